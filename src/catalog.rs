@@ -2,14 +2,14 @@
 
 use crate::{
     api::{BundleAccess, Catalog, CatalogSpec, CatalogStatus, Reason},
-    cluster::{Detail, Mirror, Scope, version_of},
-    manifest::Resource,
-    own::{self, Decoded, Standing},
+    backoff::Backoff,
+    own::{self, Listed, Roster, Standing},
     packages::Index,
     problem::{Problem, Result},
-    signal::{Backoff, Signal, Topic},
+    shard::Shard,
+    signal::{Signal, Topic},
     source::{Budget, Fetcher},
-    workers::{self, Next, Rings, Shard, Worker},
+    workers::{Next, Worker},
     world::World,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -17,7 +17,6 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-use tokio::sync::mpsc;
 
 /// Fetches and reads a catalog. Returns `None` if its content still has the digest `known`.
 pub async fn load(fetcher: &Fetcher, spec: &CatalogSpec, known: Option<&str>) -> Result<Option<Index>> {
@@ -50,48 +49,15 @@ pub async fn load(fetcher: &Fetcher, spec: &CatalogSpec, known: Option<&str>) ->
     Ok(Some(Index { priority: spec.priority, access, digest: content.digest, ..index }))
 }
 
-pub struct Catalogs {
-    resources: Arc<Mirror<Decoded<Catalog>>>,
-    rings: Rings,
+/// Tells installations which catalogs to wait for, before the first of them chooses a bundle.
+pub fn announce(world: &World, roster: &Roster<Catalog>) {
+    world.catalogs.lock().extend(roster.names(|_| true).map(|name| (name, None)));
 }
 
-impl Catalogs {
-    pub fn start(world: &World) -> Self {
-        let (doorbell, rings) = mpsc::unbounded_channel();
-        let scope = Scope::all(Resource::of::<Catalog>(), Detail::Full);
-        let resources = Mirror::start(&world.home.client, scope, Decoded::of, move |name, _, _| {
-            drop(doorbell.send((name.into(), false)))
-        });
-        Self { resources: Arc::new(resources), rings }
-    }
-
-    pub async fn listed(&self) -> Result<(), String> {
-        self.resources.listed().await
-    }
-
-    /// Tells installations which catalogs to wait for, before the first of them chooses a bundle.
-    pub fn announce(&self, world: &World) {
-        world.catalogs.lock().extend(self.resources.select(|_| true).into_iter().map(|(name, _)| (name, None)));
-    }
-
-    pub async fn run(self, world: Arc<World>, shard: Shard) {
-        let resources = self.resources;
-        let make = move |name, signal| Loader {
-            world: world.clone(),
-            resources: resources.clone(),
-            shard: shard.clone(),
-            name,
-            signal,
-            last: None,
-            backoff: Backoff::default(),
-        };
-        workers::run(self.rings, make).await;
-    }
-}
-
-struct Loader {
+/// Keeps one Catalog loaded.
+pub struct Loader {
     world: Arc<World>,
-    resources: Arc<Mirror<Decoded<Catalog>>>,
+    roster: Arc<Roster<Catalog>>,
     shard: Shard,
     name: String,
     signal: Arc<Signal>,
@@ -113,11 +79,19 @@ impl Worker for Loader {
 }
 
 impl Loader {
+    pub fn new(
+        world: Arc<World>,
+        roster: Arc<Roster<Catalog>>,
+        shard: Shard,
+        name: String,
+        signal: Arc<Signal>,
+    ) -> Self {
+        Self { world, roster, shard, name, signal, last: None, backoff: Backoff::default() }
+    }
+
     async fn reconcile(&mut self) -> Next {
-        let decoded = self.resources.get(&self.name);
-        let Some((meta, catalog)) =
-            decoded.as_ref().and_then(|decoded| Some((&decoded.meta, decoded.object.as_ref()?)))
-        else {
+        let listed = self.roster.get(&self.name);
+        let Some(Listed { meta, object: catalog }) = listed.as_deref() else {
             self.world.catalogs.lock().remove(&self.name);
             self.world.hub.publish(&Topic::Catalogs);
             return Next::Stop;
@@ -151,11 +125,11 @@ impl Loader {
             packages: index.map(|index| index.packages.len() as i64),
             conditions: own::conditions(standing, &state, meta.generation, &old.conditions),
         };
-        if status != old && self.shard.has(&meta.labels) {
-            match own::set_status::<Catalog>(&self.world.home.client, &self.name, meta, &status, Detail::Full).await {
-                Ok(written) => self.resources.learn(&self.name, version_of(&written), Decoded::of(written)),
-                Err(_) => return Next::After(Duration::from_secs(1)),
-            }
+        if status != old
+            && self.shard.has(&meta.labels)
+            && self.roster.set_status(&self.name, meta, &status).await.is_err()
+        {
+            return Next::After(Duration::from_secs(1));
         }
         self.last
             .as_ref()

@@ -4,6 +4,7 @@
 //! `windlass` binary's body, and offers nothing but its entry point.
 
 mod api;
+mod backoff;
 mod catalog;
 mod cli;
 mod cluster;
@@ -17,6 +18,7 @@ mod packages;
 mod plan;
 mod problem;
 mod render;
+mod shard;
 mod signal;
 mod source;
 mod store;

@@ -7,7 +7,6 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 use tokio::sync::Notify;
 
@@ -96,23 +95,5 @@ impl Hub {
         self.followers
             .lock()
             .retain(|_, followers| followers.len() > 1 || followers.values().any(|signal| signal.strong_count() > 0));
-    }
-}
-
-/// Delays that double.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Backoff {
-    attempts: u32,
-}
-
-impl Backoff {
-    pub fn next(&mut self, first: Duration, most: Duration) -> Duration {
-        let delay = first.saturating_mul(1 << self.attempts.min(20)).min(most);
-        self.attempts = self.attempts.saturating_add(1);
-        delay
-    }
-
-    pub fn reset(&mut self) {
-        self.attempts = 0;
     }
 }

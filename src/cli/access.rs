@@ -5,6 +5,7 @@ use crate::{
     cluster::{Client, Detail, Path},
     manifest::Resource,
     problem::{Problem, Result, with_causes},
+    source::Fetcher,
 };
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use serde::de::DeserializeOwned;
@@ -39,6 +40,10 @@ impl Access {
     pub async fn client(&self) -> Result<Client> {
         connect(self.config().await?)
     }
+
+    pub fn fetcher(&self, client: &Client) -> Fetcher {
+        Fetcher { client: client.clone(), namespace: self.namespace.clone(), timeout: Fetcher::TIMEOUT }
+    }
 }
 
 pub async fn load(path: Option<&PathBuf>, context: Option<String>) -> Result<kube::Config> {
@@ -58,7 +63,7 @@ pub async fn load(path: Option<&PathBuf>, context: Option<String>) -> Result<kub
 }
 
 pub fn connect(config: kube::Config) -> Result<Client> {
-    Ok(Client::new(config, Arc::default(), || {})?)
+    Ok(Client::new(config, Arc::default())?)
 }
 
 pub fn decode<K: DeserializeOwned>(object: Value) -> Result<K> {

@@ -64,16 +64,17 @@ pub fn run(args: Args) -> Result<()> {
         sources: config_maps.iter().map(source).collect(),
         ..InstallationSpec::default()
     };
-    // What the controller would refuse may yet be mended by patches, so it is only a warning here.
     let mut budget = Budget::INSTALLATION;
     let contents =
         config_maps.iter().map(|object| source::config_map(object, &mut budget)).collect::<Result<Vec<_>>>()?;
     let files: Vec<File> = contents.into_iter().flat_map(|content| content.files).collect();
-    match render::render(&args.name, &spec, &files) {
-        Ok(revision) => revision.warnings.iter().for_each(|warning| output::warn(warning)),
-        Err(problem) if problem.message.contains("patches:") => output::warn(&problem.message),
-        Err(problem) => return Err(problem),
-    }
+    // The controller would refuse a misplaced binding, but the admin has yet to add patches.
+    let (revision, misplaced) = render::render_leniently(&args.name, &spec, &files)?;
+    revision
+        .warnings
+        .iter()
+        .chain(misplaced.as_ref().map(|problem| &problem.message))
+        .for_each(|warning| output::warn(warning));
     let installation = json!(ControllerInstallation::new(&args.name, spec));
     output::print(&config_maps.iter().chain([&installation]).map(yaml::write).collect::<Result<String>>()?)
 }

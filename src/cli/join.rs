@@ -162,14 +162,7 @@ fn member_kubeconfig(config: &kube::Config, server: Option<&str>, token: &str) -
         "insecure-skip-tls-verify": config.accept_invalid_certs.then_some(true),
     });
     json_patch::merge(&mut cluster, &optional);
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "member",
-        "contexts": [{"name": "member", "context": {"cluster": "member", "user": "windlass"}}],
-        "clusters": [{"name": "member", "cluster": cluster}],
-        "users": [{"name": "windlass", "user": {"token": token}}],
-    })
+    kubeconfig::single(cluster, json!({"token": token}))
 }
 
 pub async fn unjoin(args: Unjoin) -> Result<()> {
@@ -188,14 +181,14 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
         )));
     }
     let secret_path = Path::named(&Resource::core("secrets"), &args.access.namespace, &reference.name);
-    let joined =
-        hub.get(&secret_path, Detail::Full).await?.filter(|secret| secret["metadata"]["labels"][JOINED] == *name);
-    if let Some(secret) = joined.as_ref().filter(|_| !args.keep_account) {
-        let config = kubeconfig::load(&secret_value(secret, reference.key()).unwrap_or_default())
-            .await
-            .map_err(Problem::invalid)?;
+    let joined = hub
+        .get(&secret_path, Detail::Metadata)
+        .await?
+        .is_some_and(|secret| secret["metadata"]["labels"][JOINED] == *name);
+    if joined && !args.keep_account {
         let binding = Path::named(&Resource::rbac("clusterrolebindings"), "", &account_name(name));
-        let deleted = access::connect(config)?.delete(&binding, json!({})).await;
+        let deleted =
+            access::connect(args.access.fetcher(&hub).kubeconfig(&reference).await?)?.delete(&binding, json!({})).await;
         deleted.map_err(|error| {
             Problem::invalid(format!(
                 "cannot remove the account from {name}: {error}; use --keep-account to go on without"
@@ -204,7 +197,7 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     }
     let path = Path::own::<MemberCluster>(name);
     hub.delete(&path, json!({})).await?;
-    if joined.is_some() {
+    if joined {
         hub.delete(&secret_path, json!({})).await?;
     }
     until("the MemberCluster is still there; is the controller running?", || async {

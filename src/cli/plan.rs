@@ -9,12 +9,12 @@ use super::{
 use crate::{
     api::{Action, ControllerInstallation, InstallationSpec, MemberCluster, Severity},
     cluster::{Detail, Path},
-    controller::plan_of,
     fleet,
     install::{Install, Local, Memory, Review},
     manifest::Json,
     plan::diff::Change,
     problem::{Problem, Result},
+    source::Fetcher,
     store::Inventory,
     world::{Settings, Summary, World},
 };
@@ -36,7 +36,7 @@ pub async fn run(args: Args) -> Result<()> {
     let found = args.input.declarations(false)?;
     let settings = Settings {
         namespace: args.access.namespace.clone(),
-        source_timeout: Duration::from_secs(30),
+        source_timeout: Fetcher::TIMEOUT,
         certificate_period: Duration::ZERO,
         actor: "plan".into(),
     };
@@ -92,7 +92,7 @@ async fn review(
 }
 
 fn as_json(name: &str, review: &Review) -> Value {
-    let mut plan = json!(plan_of(review));
+    let mut plan = json!(review.plan());
     for (step, planned) in plan.items_mut("/steps").iter_mut().zip(&review.steps) {
         step["changes"] = json!(planned.changes);
     }

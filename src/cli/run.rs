@@ -7,8 +7,8 @@ use crate::{
     controller::{self, leader::Elector},
     manifest::Digest,
     problem::{Problem, Result},
+    shard::Shard,
     telemetry::{self, LogFormat, metrics::METRICS},
-    workers::Shard,
     world::Settings,
 };
 use std::{

@@ -13,7 +13,7 @@ use crate::{
 };
 use kube::ResourceExt;
 use serde_json::json;
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,12 +40,7 @@ pub async fn load_catalogs(fetcher: &Fetcher) -> Result<Catalogs> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let fetcher = Fetcher {
-        client: args.access.client().await?,
-        namespace: args.access.namespace,
-        timeout: Duration::from_secs(30),
-    };
-    let catalogs = load_catalogs(&fetcher).await?;
+    let catalogs = load_catalogs(&args.access.fetcher(&args.access.client().await?)).await?;
     let text = args.text.unwrap_or_default().to_lowercase();
     let mut rows = Vec::new();
     for (catalog, index) in catalogs.iter().filter_map(|(name, index)| Some((name, index.as_ref()?))) {

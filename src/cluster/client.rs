@@ -1,22 +1,20 @@
 //! Requests to one API server, on JSON values.
 
-use super::{Error, Fence, Path};
+use super::{Error, Fence, Path, counted::Counted};
 use crate::{
     api::{Account, names},
+    backoff::Backoff,
     manifest::{Json, Resource},
     problem::with_causes,
-    signal::Backoff,
     telemetry::metrics::METRICS,
 };
-use futures::{FutureExt, future::BoxFuture};
-use http::{Method, Request, Response};
+use http::{Method, Request};
 use kube::client::{Body, ClientBuilder};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::{
     collections::BTreeSet,
     sync::Arc,
-    task::{Context, Poll},
     time::{Duration, Instant},
 };
 use tokio::sync::Semaphore;
@@ -52,24 +50,36 @@ struct Link {
     kube: kube::Client,
     slots: Semaphore,
     fence: Arc<Fence>,
-    on_trouble: Box<dyn Fn() + Send + Sync>,
+    /// Only a member has one.
+    on_trouble: Option<Trouble>,
 }
 
+type Trouble = Box<dyn Fn() + Send + Sync>;
+
 impl Client {
+    pub fn new(config: kube::Config, fence: Arc<Fence>) -> Result<Self, Error> {
+        Self::open(config, fence, None)
+    }
+
     /// `on_trouble` is called when a request gets no answer or its credentials are refused.
-    pub fn new(
-        mut config: kube::Config,
+    pub fn for_member(
+        config: kube::Config,
         fence: Arc<Fence>,
         on_trouble: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, Error> {
+        Self::open(config, fence, Some(Box::new(on_trouble)))
+    }
+
+    fn open(mut config: kube::Config, fence: Arc<Fence>, on_trouble: Option<Trouble>) -> Result<Self, Error> {
         // kube's own retries would hide a failure for minutes.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = http::HeaderValue::from_static(concat!("windlass/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
-        let builder = ClientBuilder::try_from(config).map_err(|error| Error::Unreachable(with_causes(&error)))?;
+        let builder = ClientBuilder::try_from(config)
+            .map_err(|error| Error::Unreachable { why: with_causes(&error), member: on_trouble.is_some() })?;
         let kube = builder.with_layer(&tower::layer::layer_fn(Counted)).build();
-        let link = Link { kube, slots: Semaphore::new(IN_FLIGHT as usize), fence, on_trouble: Box::new(on_trouble) };
+        let link = Link { kube, slots: Semaphore::new(IN_FLIGHT as usize), fence, on_trouble };
         Ok(Self { link: Arc::new(link), user: None, warnings: None, dry_run: false })
     }
 
@@ -94,7 +104,11 @@ impl Client {
     }
 
     pub(super) fn report_trouble(&self) {
-        (self.link.on_trouble)();
+        self.link.on_trouble.iter().for_each(|on_trouble| on_trouble());
+    }
+
+    fn unreachable(&self, why: String) -> Error {
+        Error::Unreachable { why, member: self.link.on_trouble.is_some() }
     }
 
     pub async fn get(&self, path: &Path, detail: Detail) -> Result<Option<Value>, Error> {
@@ -197,7 +211,7 @@ impl Client {
                 request = request.header("impersonate-user", &**user);
             }
             let request =
-                request.body(Body::from(body.clone())).map_err(|error| Error::Unreachable(error.to_string()))?;
+                request.body(Body::from(body.clone())).map_err(|error| self.unreachable(error.to_string()))?;
             attempts += 1;
             match self.attempt(request).await {
                 // A new CRD's storage answers 429 until its cache is filled.
@@ -211,7 +225,7 @@ impl Client {
                 {
                     tokio::time::sleep(backoff.next(Duration::from_millis(20), Duration::from_secs(1))).await;
                 }
-                Err(error) if matches!(error, Error::Unreachable(_)) || error.code() == 401 => {
+                Err(error) if matches!(error, Error::Unreachable { .. }) || error.code() == 401 => {
                     self.report_trouble();
                     return Err(error);
                 }
@@ -229,10 +243,9 @@ impl Client {
             let (head, body) = self.link.kube.send(request).await?.into_parts();
             Ok::<_, kube::Error>((head, body.collect_bytes().await?))
         };
-        let answer = tokio::time::timeout(TIMEOUT, exchange)
-            .await
-            .map_err(|_| Error::Unreachable("no answer in time".into()))?;
-        let (head, body) = answer.map_err(|error| Error::Unreachable(with_causes(&error)))?;
+        let answer =
+            tokio::time::timeout(TIMEOUT, exchange).await.map_err(|_| self.unreachable("no answer in time".into()))?;
+        let (head, body) = answer.map_err(|error| self.unreachable(with_causes(&error)))?;
         if let Some(warnings) = self.warnings.as_ref().filter(|_| is_apply) {
             for header in head.headers.get_all("warning").iter().filter_map(|header| header.to_str().ok()) {
                 METRICS.api_warnings.inc();
@@ -241,7 +254,7 @@ impl Client {
         }
         let parsed = serde_json::from_slice::<Value>(&body);
         if head.status.is_success() {
-            return parsed.map_err(|error| Error::Unreachable(format!("its answer is not JSON: {error}")));
+            return parsed.map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")));
         }
         let mut status = parsed.unwrap_or_default();
         Err(Error::Api {
@@ -289,33 +302,5 @@ impl Pages {
         self.next = Some(page["metadata"]["continue"].text().to_owned()).filter(|token| !token.is_empty());
         self.version = page["metadata"]["resourceVersion"].text().to_owned();
         Ok(Some(page.items_mut("/items").iter_mut().map(Value::take).collect()))
-    }
-}
-
-/// Counts every request, watches included.
-struct Counted<S>(S);
-
-impl<S, B> tower::Service<Request<Body>> for Counted<S>
-where
-    S: tower::Service<Request<Body>, Response = Response<B>, Future: Send + 'static>,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.0.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let method = request.method().clone();
-        let count = move |answer: &Result<S::Response, S::Error>| {
-            let status = answer.as_ref().ok().map(Response::status);
-            METRICS
-                .api_requests
-                .with_label_values(&[method.as_str(), status.as_ref().map_or("error", |status| status.as_str())])
-                .inc();
-        };
-        self.0.call(request).inspect(count).boxed()
     }
 }

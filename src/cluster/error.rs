@@ -6,8 +6,8 @@ use crate::{api::Reason, problem::Problem};
 pub enum Error {
     #[error("{message}")]
     Api { code: u16, message: String, causes: Vec<Cause> },
-    #[error("cannot reach the API server: {0}")]
-    Unreachable(String),
+    #[error("cannot reach the API server: {why}")]
+    Unreachable { why: String, member: bool },
     #[error("this process no longer leads")]
     Fenced,
 }
@@ -36,7 +36,7 @@ impl Error {
     pub fn code(&self) -> u16 {
         match self {
             Self::Api { code, .. } => *code,
-            Self::Unreachable(_) | Self::Fenced => 0,
+            Self::Unreachable { .. } | Self::Fenced => 0,
         }
     }
 
@@ -47,7 +47,7 @@ impl Error {
     pub fn causes(&self) -> &[Cause] {
         match self {
             Self::Api { causes, .. } => causes,
-            Self::Unreachable(_) | Self::Fenced => &[],
+            Self::Unreachable { .. } | Self::Fenced => &[],
         }
     }
 
@@ -64,7 +64,7 @@ impl Error {
 
     /// A failure that the same request may well not meet again.
     pub fn is_hiccup(&self) -> bool {
-        matches!(self, Self::Unreachable(_)) || self.code() >= 500 && !self.is_invalid() && !self.says("webhook")
+        matches!(self, Self::Unreachable { .. }) || self.code() >= 500 && !self.is_invalid() && !self.says("webhook")
     }
 
     /// Nothing is wrong but that an immutable field would change.
@@ -86,7 +86,8 @@ impl Error {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let reason = match &error {
-            Error::Unreachable(_) | Error::Fenced => Reason::ClusterUnreachable,
+            // Windlass's own API server is not a member that can be waited for, so there it is a failure like any other.
+            Error::Unreachable { member: true, .. } => Reason::ClusterUnreachable,
             _ if error.is_invalid() => Reason::InvalidManifest,
             _ if error.code() == 403 && !error.is_denial() && !error.says("being terminated") => Reason::Forbidden,
             _ => Reason::ApplyFailed,

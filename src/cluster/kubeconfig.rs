@@ -31,14 +31,21 @@ pub async fn load(bytes: &[u8]) -> Result<kube::Config, String> {
     let context = named("contexts", current, "context")?;
     let cluster = inline(&named("clusters", &context["cluster"], "cluster")?, &CLUSTER_FIELDS)?;
     let user = inline(&named("users", &context["user"], "user")?, &USER_FIELDS)?;
-    let clean = json!({
-        "current-context": "member",
-        "contexts": [{"name": "member", "context": {"cluster": "member", "user": "member"}}],
-        "clusters": [{"name": "member", "cluster": cluster}],
-        "users": [{"name": "member", "user": user}],
-    });
-    let clean = serde_json::from_value(clean).map_err(|_| "a field of the kubeconfig has the wrong type")?;
+    let clean =
+        serde_json::from_value(single(cluster, user)).map_err(|_| "a field of the kubeconfig has the wrong type")?;
     kube::Config::from_custom_kubeconfig(clean, &Default::default()).await.map_err(|error| error.to_string())
+}
+
+/// A kubeconfig with one context.
+pub fn single(cluster: Value, user: Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "member",
+        "contexts": [{"name": "member", "context": {"cluster": "member", "user": "windlass"}}],
+        "clusters": [{"name": "member", "cluster": cluster}],
+        "users": [{"name": "windlass", "user": user}],
+    })
 }
 
 fn inline(section: &Value, allowed: &[&str]) -> Result<Value, String> {

@@ -1,12 +1,14 @@
 //! Talking to one API server: the home cluster or a member.
 
 mod client;
+mod counted;
 pub mod discovery;
 mod error;
 mod fence;
 pub mod kubeconfig;
 mod mirror;
 mod path;
+mod raw;
 
 pub use client::{Client, Detail, Warnings, unless_missing};
 pub use error::{Cause, Error};

@@ -3,13 +3,13 @@
 use super::status::{self, Report};
 use crate::{
     api::{ControllerInstallation, Plan, Reason},
+    backoff::Backoff,
     cluster::Path,
     install::Install,
+    manifest::Late,
     problem::{Problem, Result, some_of},
-    signal::Backoff,
     store::{Inventory, Resolved},
 };
-
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -78,7 +78,7 @@ impl Decision {
         let renewal = inventory
             .certificates
             .as_ref()
-            .filter(|_| inventory.declared().any(|entry| entry.late == Some(crate::manifest::Late::Serves)));
+            .filter(|_| inventory.declared().any(|entry| entry.late == Some(Late::Serves)));
         let wake_at = renewal.map(|certificates| certificates.renew_at);
         Ok(Some(match &self.held {
             Some(held) => Report {
@@ -111,10 +111,7 @@ impl Decision {
         if inventory.revision() != running {
             self.backoff.reset();
         }
-        let Err(mut hold) = outcome else { return self.hold_backoff.reset() };
-        if install.summary.spec.cluster.is_none() && hold.problem.reason == Reason::ClusterUnreachable {
-            hold.problem.reason = Reason::ApplyFailed;
-        }
+        let Err(hold) = outcome else { return self.hold_backoff.reset() };
         let previous = previous.filter(|previous| {
             previous.problem.reason == hold.problem.reason && install.summary.status.observed_generation == generation
         });
@@ -130,7 +127,7 @@ impl Decision {
             .checked_sub(since.elapsed())
             .filter(|_| is_retried_in_time(hold.problem.reason));
         self.held = Some(Held {
-            plan: hold.review.map(|review| status::bounded(status::plan_of(&review))),
+            plan: hold.review.map(|review| status::bounded(review.plan())),
             retry_at: retry.into_iter().chain(deadline).min().map(|delay| Instant::now() + delay),
             problem: hold.problem,
             resolved: hold.resolved,

@@ -6,17 +6,19 @@ pub mod leader;
 mod reconcile;
 mod status;
 
-pub use status::plan_of;
-
 use crate::{
-    catalog,
+    catalog::{self, Loader},
     cluster::Fence,
-    fleet,
+    fleet::{self, Connector, Parent},
     install::scratch,
+    own::Roster,
     problem::Result,
-    workers::{self, Shard},
+    shard::Shard,
+    signal::Topic,
+    workers,
     world::{Settings, World},
 };
+use reconcile::Reconciler;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
 
@@ -25,8 +27,10 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
     let (doorbell, rings) = mpsc::unbounded_channel();
     let world =
         Arc::new(World::start(config, settings, fence, move |name, stale| drop(doorbell.send((name.into(), stale))))?);
-    let (members, fleets, catalogs) =
-        (fleet::Members::start(&world), fleet::Fleets::start(&world), catalog::Catalogs::start(&world));
+    let (client, hub) = (&world.home.client, world.hub.clone());
+    let (members, member_rings) = Roster::start(client, move || hub.publish(&Topic::Members));
+    let (fleets, fleet_rings) = Roster::start(client, || {});
+    let (catalogs, catalog_rings) = Roster::start(client, || {});
     let listed = || async {
         world.listed().await?;
         members.listed().await?;
@@ -44,14 +48,33 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
         tracing::warn!(%error, "cannot remove leftover scratch CRDs");
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
-    members.announce(&world);
-    catalogs.announce(&world);
+    fleet::announce(&world, &members);
+    catalog::announce(&world, &catalogs);
     tracing::info!("started");
-    let installations = workers::run(rings, {
-        let (world, shard) = (world.clone(), shard.clone());
-        move |name, signal| reconcile::Reconciler::new(world.clone(), shard.clone(), name, signal)
-    });
-    let fleets = fleets.run(world.clone(), members.resources(), shard.clone());
-    tokio::join!(installations, fleets, members.run(world.clone(), shard.clone()), catalogs.run(world.clone(), shard));
+    tokio::join!(
+        workers::run(rings, |name, signal| Reconciler::new(world.clone(), shard.clone(), name, signal)),
+        workers::run(fleet_rings, |name, signal| Parent::new(
+            world.clone(),
+            fleets.clone(),
+            members.clone(),
+            shard.clone(),
+            name,
+            signal
+        )),
+        workers::run(member_rings, |name, signal| Connector::new(
+            world.clone(),
+            members.clone(),
+            shard.clone(),
+            name,
+            signal
+        )),
+        workers::run(catalog_rings, |name, signal| Loader::new(
+            world.clone(),
+            catalogs.clone(),
+            shard.clone(),
+            name,
+            signal
+        )),
+    );
     Ok(())
 }

@@ -9,13 +9,14 @@ use crate::{
     api::{ControllerInstallation, DeletionPolicy, InstallationStatus, Phase, Reason},
     cluster::{Cluster, Detail},
     install::{Install, Memory, Note},
-    own,
+    own::{self, Meta},
     problem::{Problem, Result, some_of},
+    shard::Shard,
     signal::{Signal, Topic},
     store::Inventory,
     telemetry::metrics::METRICS,
-    workers::{Next, Shard, Worker},
-    world::{Meta, Summary, World},
+    workers::{Next, Worker},
+    world::{Summary, World},
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{
@@ -162,10 +163,6 @@ impl Reconciler {
         }
         match outcome {
             Ok(None) if summary.meta.deleting => self.let_go().await,
-            // Windlass's own API server is not a member that can be waited for.
-            Err(problem) if summary.spec.cluster.is_none() && problem.reason == Reason::ClusterUnreachable => {
-                Err(Problem::new(Reason::ApplyFailed, problem.message))
-            }
             outcome => outcome,
         }
     }

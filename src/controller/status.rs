@@ -1,11 +1,7 @@
 //! From what a pass found to an installation's status.
 
 use crate::{
-    api::{
-        Counts, InstallationStatus, PastRevision, Permissions, Phase, Plan, Reason, ResolvedSource, Step, StepState,
-    },
-    install::Review,
-    manifest::ObjectId,
+    api::{Counts, InstallationStatus, PastRevision, Permissions, Phase, Plan, Reason, ResolvedSource, StepState},
     own::{self, Standing},
     problem::{Problem, clip},
     store::{Inventory, Resolved},
@@ -86,38 +82,11 @@ fn classify(state: &Problem, deleting: bool, degraded: bool, upgrading: bool) ->
     (phase, state.clone())
 }
 
-fn step(id: &ObjectId, action: crate::api::Action, state: StepState, note: Option<String>) -> Step {
-    Step {
-        action,
-        group: id.group.clone(),
-        kind: id.kind.clone(),
-        namespace: id.namespace.clone(),
-        name: id.name.clone(),
-        state,
-        note,
-    }
-}
-
-/// The whole plan of a revision that has not begun.
-pub fn plan_of(review: &Review) -> Plan {
-    Plan {
-        revision: review.revision.to_string(),
-        steps: review
-            .steps
-            .iter()
-            .map(|planned| step(&planned.id, planned.action, StepState::Pending, planned.note.clone()))
-            .collect(),
-        permissions: review.permissions.clone(),
-        findings: review.findings.clone(),
-        omitted: None,
-    }
-}
-
 fn under_way(inventory: &Inventory) -> Option<Plan> {
     let current = inventory.current.as_ref().filter(|current| !current.complete)?;
     let steps = inventory.entries.iter().filter_map(|entry| {
         let done = entry.seal.is_some() || entry.kept || entry.borrowed;
-        Some(step(&entry.id, entry.action?, if done { StepState::Done } else { StepState::Pending }, None))
+        Some(entry.id.step(entry.action?, if done { StepState::Done } else { StepState::Pending }, None))
     });
     let permissions = current.permissions.clone();
     Some(bounded(Plan {

@@ -2,22 +2,21 @@
 //!
 //! Children have no ownerReference: after a restore its stale UID would have every one of them uninstalled.
 
-use super::{
-    members::MemberMirror,
-    rollout::{self, Child, Move, Slot},
-};
+use super::rollout::{self, Child, Move, Slot};
 use crate::{
     api::{
         ClusterStatus, ControllerInstallation, Counts, FleetInstallation, FleetSpec, FleetStatus, InstallationSpec,
-        Phase, Reason, names, ready_condition,
+        MemberCluster, Phase, Reason, names, ready_condition,
     },
-    cluster::{Detail, Mirror, Path, Scope, version_of},
-    manifest::{Digest, Json, Resource},
-    own::{self, Decoded, Standing},
-    problem::{Problem, Result},
-    signal::{Backoff, Signal, Topic},
-    workers::{self, Next, Rings, Shard, Worker},
-    world::{Meta, Summary, World},
+    backoff::Backoff,
+    cluster::{Detail, Path},
+    manifest::{Digest, Json},
+    own::{self, Listed, Meta, Roster, Standing},
+    problem::{Problem, Result, clip},
+    shard::Shard,
+    signal::{Signal, Topic},
+    workers::{Next, Worker},
+    world::{Summary, World},
 };
 use futures::{FutureExt, future::BoxFuture};
 use kube::core::{Selector, SelectorExt};
@@ -27,48 +26,12 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-use tokio::sync::mpsc;
 
-type FleetMirror = Arc<Mirror<Decoded<FleetInstallation>>>;
-
-pub struct Fleets {
-    resources: FleetMirror,
-    rings: Rings,
-}
-
-impl Fleets {
-    pub fn start(world: &World) -> Self {
-        let (doorbell, rings) = mpsc::unbounded_channel();
-        let scope = Scope::all(Resource::of::<FleetInstallation>(), Detail::Full);
-        let resources = Mirror::start(&world.home.client, scope, Decoded::of, move |name, _, _| {
-            drop(doorbell.send((name.into(), false)))
-        });
-        Self { resources: Arc::new(resources), rings }
-    }
-
-    pub async fn listed(&self) -> Result<(), String> {
-        self.resources.listed().await
-    }
-
-    pub async fn run(self, world: Arc<World>, members: MemberMirror, shard: Shard) {
-        let resources = self.resources;
-        let make = move |name, signal| Parent {
-            world: world.clone(),
-            resources: resources.clone(),
-            members: members.clone(),
-            shard: shard.clone(),
-            name,
-            signal,
-            backoff: Backoff::default(),
-        };
-        workers::run(self.rings, make).await;
-    }
-}
-
-struct Parent {
+/// Looks after one FleetInstallation.
+pub struct Parent {
     world: Arc<World>,
-    resources: FleetMirror,
-    members: MemberMirror,
+    roster: Arc<Roster<FleetInstallation>>,
+    members: Arc<Roster<MemberCluster>>,
     shard: Shard,
     name: String,
     signal: Arc<Signal>,
@@ -80,10 +43,8 @@ type Children = BTreeMap<String, (String, Arc<Summary>)>;
 impl Worker for Parent {
     fn pass(&mut self) -> BoxFuture<'_, Next> {
         async {
-            let decoded = self.resources.get(&self.name).filter(|decoded| self.shard.has(&decoded.meta.labels));
-            let Some((meta, fleet)) =
-                decoded.as_ref().and_then(|decoded| Some((&decoded.meta, decoded.object.as_ref()?)))
-            else {
+            let listed = self.roster.get(&self.name).filter(|listed| self.shard.has(&listed.meta.labels));
+            let Some(Listed { meta, object: fleet }) = listed.as_deref() else {
                 return Next::Stop;
             };
             [Topic::Members, Topic::Fleet(self.name.clone())]
@@ -105,6 +66,17 @@ impl Worker for Parent {
 }
 
 impl Parent {
+    pub fn new(
+        world: Arc<World>,
+        roster: Arc<Roster<FleetInstallation>>,
+        members: Arc<Roster<MemberCluster>>,
+        shard: Shard,
+        name: String,
+        signal: Arc<Signal>,
+    ) -> Self {
+        Self { world, roster, members, shard, name, signal, backoff: Backoff::default() }
+    }
+
     async fn reconcile(&self, meta: &Meta, fleet: &FleetInstallation) -> Result<()> {
         let client = &self.world.home.client;
         let finished =
@@ -131,10 +103,9 @@ impl Parent {
     fn placed(&self, spec: &FleetSpec) -> Result<BTreeSet<String>> {
         let selector = spec.placement.selector.clone().map(Selector::try_from).transpose();
         let selector = selector.map_err(|error| Problem::invalid(format!("placement.selector: {error}")))?;
-        let selected = self
-            .members
-            .select(|member| selector.as_ref().is_some_and(|selector| selector.matches(&member.meta.labels)));
-        Ok(selected.into_iter().map(|(name, _)| name).chain(spec.placement.clusters.iter().cloned()).collect())
+        let selected =
+            self.members.names(|member| selector.as_ref().is_some_and(|selector| selector.matches(&member.labels)));
+        Ok(selected.chain(spec.placement.clusters.iter().cloned()).collect())
     }
 
     fn children(&self) -> Children {
@@ -160,7 +131,7 @@ impl Parent {
                     && summary.reason() == Some(&Reason::ClusterUnreachable.to_string()),
                 installed: summary.status.revision.is_some(),
                 message: ready_condition(&summary.status.conditions)
-                    .map(|ready| crate::problem::clip(&ready.message, 500))
+                    .map(|ready| clip(&ready.message, 500))
                     .unwrap_or_default(),
             });
             Slot { cluster: cluster.clone(), placed: placed.contains(cluster), child }
@@ -262,10 +233,7 @@ impl Parent {
             conditions: own::conditions(Standing::of(phase), &state, meta.generation, &old.conditions),
         };
         if status != old {
-            let written =
-                own::set_status::<FleetInstallation>(&self.world.home.client, &self.name, meta, &status, Detail::Full)
-                    .await?;
-            self.resources.learn(&self.name, version_of(&written), Decoded::of(written));
+            self.roster.set_status(&self.name, meta, &status).await?;
         }
         Ok(())
     }

@@ -2,34 +2,29 @@
 
 use crate::{
     api::{MemberCluster, MemberSpec, MemberStatus, Reason},
-    cluster::{Client, Cluster, Detail, Mirror, Path, Scope, kubeconfig, version_of},
+    backoff::Backoff,
+    cluster::{Client, Cluster, Detail, Path},
     install::scratch,
-    manifest::{Digest, Json, Resource},
-    own::{self, Decoded, Standing},
+    manifest::{Digest, Json},
+    own::{self, Listed, Meta, Roster, Standing},
     problem::{Problem, Result, some_of},
-    signal::{Backoff, Signal, Topic},
-    source::secret_value,
-    workers::{self, Next, Rings, Shard, Worker},
+    shard::Shard,
+    signal::{Signal, Topic},
+    workers::{Next, Worker},
     world::World,
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{sync::Arc, time::Duration};
-use tokio::sync::mpsc;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub type MemberMirror = Arc<Mirror<Decoded<MemberCluster>>>;
-
 /// Connects to a member, and returns it with its Kubernetes version.
 pub async fn connect(world: &World, name: &str, spec: &MemberSpec) -> Result<(Arc<Cluster>, String)> {
-    let invalid = |message: String| Problem::new(Reason::InvalidKubeconfig, message);
-    let (secret, key) = (&spec.kubeconfig_secret.name, spec.kubeconfig_secret.key());
-    let bytes = secret_value(&world.fetcher.read("Secret", "secrets", secret).await?, key)
-        .ok_or_else(|| invalid(format!("Secret {secret} has no key {key:?}")))?;
-    let config = kubeconfig::load(&bytes).await.map_err(|error| invalid(format!("Secret {secret}: {error}")))?;
+    let config = world.fetcher.kubeconfig(&spec.kubeconfig_secret).await?;
     let (hub, trouble) = (world.hub.clone(), Topic::Trouble(name.into()));
-    let client = Client::new(config, world.fence.clone(), move || hub.publish(&trouble))
-        .map_err(|error| invalid(format!("Secret {secret}: {error}")))?;
+    let client = Client::for_member(config, world.fence.clone(), move || hub.publish(&trouble)).map_err(|error| {
+        Problem::new(Reason::InvalidKubeconfig, format!("Secret {}: {error}", spec.kubeconfig_secret.name))
+    })?;
     let version = probe(&client).await?;
     let cluster = Arc::new(Cluster::new(Some(name.into()), client, world.hub.clone()));
     let listed = tokio::time::timeout(6 * PROBE_TIMEOUT, cluster.crds.listed())
@@ -48,63 +43,15 @@ async fn probe(client: &Client) -> Result<String> {
     Ok(version.unwrap_or_default()["gitVersion"].text().to_owned())
 }
 
-pub struct Members {
-    resources: MemberMirror,
-    rings: Rings,
+/// Tells installations which members to wait for, before the first of them reports one missing.
+pub fn announce(world: &World, roster: &Roster<MemberCluster>) {
+    roster.names(|_| true).for_each(|name| world.set_member(&name, Some(Err(Problem::waiting("connecting")))));
 }
 
-impl Members {
-    pub fn start(world: &World) -> Self {
-        let (doorbell, rings) = mpsc::unbounded_channel();
-        let hub = world.hub.clone();
-        let changed = move |name: &str, _: Option<&_>, _: Option<&_>| {
-            hub.publish(&Topic::Members);
-            drop(doorbell.send((name.into(), false)));
-        };
-        Self {
-            resources: Arc::new(Mirror::start(
-                &world.home.client,
-                Scope::all(Resource::of::<MemberCluster>(), Detail::Full),
-                Decoded::of,
-                changed,
-            )),
-            rings,
-        }
-    }
-
-    pub async fn listed(&self) -> Result<(), String> {
-        self.resources.listed().await
-    }
-
-    pub fn resources(&self) -> MemberMirror {
-        self.resources.clone()
-    }
-
-    /// Tells installations which members to wait for, before the first of them reports one missing.
-    pub fn announce(&self, world: &World) {
-        for (name, _) in self.resources.select(|_| true) {
-            world.set_member(&name, Some(Err(Problem::waiting("connecting"))));
-        }
-    }
-
-    pub async fn run(self, world: Arc<World>, shard: Shard) {
-        let resources = self.resources;
-        let make = move |name, signal| Connector {
-            world: world.clone(),
-            resources: resources.clone(),
-            shard: shard.clone(),
-            name,
-            signal,
-            link: None,
-            backoff: Backoff::default(),
-        };
-        workers::run(self.rings, make).await;
-    }
-}
-
-struct Connector {
+/// Keeps one member connected.
+pub struct Connector {
     world: Arc<World>,
-    resources: MemberMirror,
+    roster: Arc<Roster<MemberCluster>>,
     shard: Shard,
     name: String,
     signal: Arc<Signal>,
@@ -126,16 +73,24 @@ impl Worker for Connector {
 }
 
 impl Connector {
+    pub fn new(
+        world: Arc<World>,
+        roster: Arc<Roster<MemberCluster>>,
+        shard: Shard,
+        name: String,
+        signal: Arc<Signal>,
+    ) -> Self {
+        Self { world, roster, shard, name, signal, link: None, backoff: Backoff::default() }
+    }
+
     async fn reconcile(&mut self) -> Next {
-        let decoded = self.resources.get(&self.name);
-        let Some((decoded, member)) = decoded.as_deref().and_then(|decoded| Some((decoded, decoded.object.as_ref()?)))
-        else {
+        let listed = self.roster.get(&self.name);
+        let Some(Listed { meta, object: member }) = listed.as_deref() else {
             self.world.set_member(&self.name, None);
             return Next::Stop;
         };
         let connected = self.keep_link(&member.spec).await;
-        let reported =
-            if self.shard.has(&decoded.meta.labels) { self.report(decoded, member, &connected).await } else { Ok(()) };
+        let reported = if self.shard.has(&meta.labels) { self.report(meta, member, &connected).await } else { Ok(()) };
         // Only a new Secret mends a bad one, and that is watched.
         let lasting = connected.as_ref().is_err_and(|problem| {
             problem.reason == Reason::InvalidKubeconfig
@@ -171,13 +126,8 @@ impl Connector {
         Ok(self.link.insert(link).version.clone())
     }
 
-    async fn report(
-        &self,
-        decoded: &Decoded<MemberCluster>,
-        member: &MemberCluster,
-        connected: &Result<String>,
-    ) -> Result<()> {
-        let (client, meta) = (&self.world.home.client, &decoded.meta);
+    async fn report(&self, meta: &Meta, member: &MemberCluster, connected: &Result<String>) -> Result<()> {
+        let client = &self.world.home.client;
         let (mut standing, mut state) = match connected {
             Ok(_) => (Standing::Ready, Problem::new(Reason::Connected, "its API server answers")),
             Err(problem) if problem.reason == Reason::InvalidKubeconfig => (Standing::Stalled, problem.clone()),
@@ -208,8 +158,7 @@ impl Connector {
             conditions: own::conditions(standing, &state, meta.generation, &old.conditions),
         };
         if status != old {
-            let written = own::set_status::<MemberCluster>(client, &self.name, meta, &status, Detail::Full).await?;
-            self.resources.learn(&self.name, version_of(&written), Decoded::of(written));
+            self.roster.set_status(&self.name, meta, &status).await?;
         }
         Ok(())
     }

@@ -4,5 +4,5 @@ mod children;
 mod members;
 mod rollout;
 
-pub use children::Fleets;
-pub use members::{Members, connect};
+pub use children::Parent;
+pub use members::{Connector, announce, connect};

@@ -1,38 +1,17 @@
 //! Deciding whether the revision that the spec asks for may begin, and beginning it.
 
-use super::{
-    Install,
-    candidate::{Candidate, Local},
-    preflight::{PlannedStep, Preflight},
-};
+use super::{Install, candidate::Candidate, review::Review};
 use crate::{
-    api::{Approval, ControllerInstallation, Finding, OnFailure, Outcome, Permissions, Reason, Severity},
+    api::{Approval, ControllerInstallation, OnFailure, Outcome, Reason, Severity},
     cluster::key_of,
-    manifest::{Class, Digest, Package, Revision},
+    manifest::{Digest, ObjectId, Revision},
     own,
-    plan::permissions,
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory, Past, Resolved, Rollout, Waiting},
     world::Summary,
 };
 use jiff::Timestamp;
 use std::sync::Arc;
-
-/// The plan for a revision, and what stands in its way.
-#[derive(Default)]
-pub struct Review {
-    pub revision: Digest,
-    pub version: Option<String>,
-    pub steps: Vec<PlannedStep>,
-    pub permissions: Permissions,
-    pub findings: Vec<Finding>,
-    /// Any one of these refuses it; the first is the reason.
-    pub problems: Vec<Problem>,
-    pub warnings: Vec<String>,
-    /// The other packages that it was solved with.
-    pub solution: Vec<Package>,
-    entries: Vec<Entry>,
-}
 
 /// Why the spec's revision is not the one that runs.
 pub struct Hold {
@@ -48,13 +27,6 @@ impl From<Problem> for Hold {
 }
 
 impl Install<'_> {
-    /// The plan that the controller would make for `local`, with field diffs.
-    pub async fn plan(&self, inventory: &mut Inventory, local: &Local<'_>) -> Result<Review> {
-        let mut candidate = self.candidate(inventory, Some(local)).await?;
-        let mut revision = self.materialize(&mut candidate, inventory).await?;
-        self.review(&candidate, &mut revision, inventory, true).await
-    }
-
     /// Makes the spec's revision the current one, unless something holds it back.
     pub async fn advance(&self, inventory: &mut Inventory) -> Result<(), Hold> {
         self.remembered().tripwires.clear();
@@ -125,11 +97,6 @@ impl Install<'_> {
         Ok(())
     }
 
-    fn version_of(&self, package: Option<&Package>) -> Option<String> {
-        let declared = self.spec.version.clone().filter(|_| self.spec.package().is_none());
-        declared.or(package.map(|package| package.version.clone()))
-    }
-
     async fn admit(&self, mut candidate: Candidate, inventory: &mut Inventory, rolling_back: bool) -> Result<(), Hold> {
         let mut revision = self.materialize(&mut candidate, inventory).await?;
         if inventory.revision() == Some(candidate.id) {
@@ -179,7 +146,7 @@ impl Install<'_> {
     }
 
     /// The waiting revision's content for the objects that other installations own too.
-    fn wants(&self, revision: &Revision, inventory: &Inventory) -> Vec<(crate::manifest::ObjectId, Digest)> {
+    fn wants(&self, revision: &Revision, inventory: &Inventory) -> Vec<(ObjectId, Digest)> {
         let shared =
             |entry: &Entry| self.watch(entry).get(&key_of(&entry.id)).is_some_and(|seen| seen.owners.len() > 1);
         let changed = revision
@@ -187,53 +154,6 @@ impl Install<'_> {
             .iter()
             .filter(|new| inventory.entry(&new.id).is_some_and(|old| old.digest != Some(new.digest) && shared(old)));
         changed.map(|new| (new.id.clone(), new.digest)).collect()
-    }
-
-    async fn review(
-        &self,
-        candidate: &Candidate,
-        revision: &mut Revision,
-        inventory: &mut Inventory,
-        with_diffs: bool,
-    ) -> Result<Review> {
-        let stored = inventory.history.iter().find(|past| past.revision == revision.id).filter(|_| candidate.returning);
-        let mut review = Review {
-            revision: revision.id,
-            version: stored.map_or_else(|| self.version_of(revision.package.as_ref()), |past| past.version.clone()),
-            warnings: revision.warnings.clone(),
-            solution: candidate.choice.as_ref().map(|choice| choice.solution.clone()).unwrap_or_default(),
-            ..Review::default()
-        };
-        let checks = async {
-            // The way back to what ran before is never barred by what the new spec requires.
-            if !candidate.returning {
-                self.check_requirements(revision).await?;
-                self.check_dependents(review.version.as_deref(), revision, inventory)?;
-            }
-            let mut checked = self.preflight(revision, inventory, candidate.returning, with_diffs).await?;
-            if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
-                inventory.entries = self.rebuild().await?;
-                checked = self.preflight(revision, inventory, candidate.returning, with_diffs).await?;
-            }
-            Ok(checked)
-        };
-        let Preflight { entries, steps, findings, problems, .. } =
-            checks.await.unwrap_or_else(|problem| Preflight { problems: vec![problem], ..Preflight::default() });
-        if entries.is_empty() || steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding)) {
-            let old = match inventory.revision() {
-                Some(current) => self.world.store.revision(self.name, current).await.unwrap_or_default(),
-                None => None,
-            };
-            review.permissions = permissions::between(old.as_ref(), revision);
-        }
-        review = Review { entries, steps, findings, problems, ..review };
-        review.steps.sort_by_key(|step| {
-            (
-                matches!(step.action, crate::api::Action::Delete | crate::api::Action::Keep),
-                crate::plan::Stage::of(step.id.class()),
-            )
-        });
-        Ok(review)
     }
 
     /// Stores the revision and lists its objects in the inventory. From here on it is what repair restores.

@@ -115,22 +115,6 @@ impl Install<'_> {
         Ok(())
     }
 
-    /// Makes the webhooks fail open that are new, or that block the installation's own fix. Returns whether any do.
-    pub(super) fn fail_open(&self, body: &mut Value, live: Option<&Value>) -> bool {
-        let mut any = false;
-        for hook in body.items_mut("/webhooks").iter_mut().filter(|hook| hook["failurePolicy"] != "Ignore") {
-            let running =
-                live.and_then(|live| live["webhooks"].items().iter().find(|twin| twin["name"] == hook["name"]));
-            if running.is_none_or(|running| running["failurePolicy"] == "Ignore")
-                || self.remembered().opened.contains(hook["name"].text())
-            {
-                hook.put(&["failurePolicy"], "Ignore");
-                any = true;
-            }
-        }
-        any
-    }
-
     /// Labels the body, records what it was made from, and gives the fields that are left to others their live values.
     pub(super) async fn finish(&self, declared: &Declared, mut body: Value, live: Option<&Value>) -> Result<Value> {
         let id = &declared.id;
@@ -182,39 +166,4 @@ impl Install<'_> {
         };
         Ok(self.admin.list(path, Detail::Full).await?.iter().any(targets))
     }
-}
-
-/// The patch that gives a live namespace what it lacks, and the declared labels that someone has set otherwise.
-pub(super) fn namespace_patch(installation: &str, declared: &Value, live: &Value) -> (Value, Vec<String>) {
-    let (mut patch, mut overruled) = (json!({}), Vec::new());
-    let shared = live["metadata"]["labels"]
-        .fields()
-        .any(|(key, _)| key.strip_prefix(names::OWNER_PREFIX).is_some_and(|owner| owner != installation));
-    for map in ["labels", "annotations"] {
-        for (key, value) in declared["metadata"][map].fields() {
-            let now = &live["metadata"][map][key];
-            let set_by_others = managed_fields::entries(&live["metadata"]).any(|entry| {
-                !managed_fields::is_windlass(entry)
-                    && entry["fieldsV1"]["f:metadata"][format!("f:{map}")].get(format!("f:{key}")).is_some()
-            });
-            if now.is_null() || now != value && !shared && !set_by_others {
-                patch.put(&["metadata", map, key], value.clone());
-            } else if now != value {
-                overruled.push(format!("{key}={}", now.text()));
-            }
-        }
-    }
-    for label in [names::MANAGED.to_owned(), names::owner_label(installation)] {
-        if live["metadata"]["labels"][&label] != "true" {
-            patch.put(&["metadata", "labels", &label], "true");
-        }
-    }
-    (patch, overruled)
-}
-
-/// The merge patch that must precede a change to `Recreate`: an apply cannot remove the defaulted `rollingUpdate`.
-pub(super) fn strategy_patch(body: &Value, live: &Value) -> Option<Value> {
-    let changes =
-        body["spec"]["strategy"]["type"] == "Recreate" && live["spec"]["strategy"]["rollingUpdate"].is_object();
-    changes.then(|| json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}))
 }

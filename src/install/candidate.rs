@@ -5,6 +5,7 @@ use crate::{
     api::{ControllerInstallation, InstallationSpec, Reason, Source},
     cluster::{Detail, Path},
     manifest::{Digest, Json, Revision, files::File},
+    own::Meta,
     packages::Choice,
     problem::{Problem, Result},
     render,
@@ -176,7 +177,7 @@ impl Install<'_> {
         let mut object = read
             .map_err(|error| Problem::new(Reason::ApplyFailed, format!("cannot read the spec: {error}")))?
             .unwrap_or_default();
-        let meta = crate::world::Meta::of(&object);
+        let meta = Meta::of(&object);
         if (&meta.uid, meta.generation) != (&self.summary.meta.uid, self.summary.meta.generation) {
             return Err(Problem::waiting("the spec has just changed"));
         }

@@ -1,13 +1,9 @@
 //! Changing a CRD that exists: other owners' claims, the stored objects, and the way across versions.
 
-use super::{
-    Install,
-    body::Form,
-    sync::{Failure, Task},
-};
+use super::{Install, body::Form, failure::Failure, sync::Task};
 use crate::{
     api::{Action, Finding, Reason, Severity},
-    manifest::{Declared, Digest, Json, crd::Crd},
+    manifest::{Declared, Digest, ObjectId, crd::Crd},
     plan::{
         Seen,
         crd::{self, first_uncovered},
@@ -16,7 +12,7 @@ use crate::{
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(super) enum Verdict {
     UseLive,
@@ -148,7 +144,7 @@ impl Install<'_> {
     }
 }
 
-fn is_own(inventory: &Inventory, id: &crate::manifest::ObjectId) -> bool {
+fn is_own(inventory: &Inventory, id: &ObjectId) -> bool {
     inventory.entry(id).is_some_and(|entry| matches!(entry.action, Some(Action::Update | Action::Delete)))
 }
 
@@ -165,12 +161,4 @@ pub(super) fn unsafe_change(findings: &[Finding], revision: Digest) -> Option<Pr
         some_of(errors, 5, "; ")
     );
     Some(Problem::new(Reason::UnsafeCRDChange, message))
-}
-
-/// The merge patch that must precede the removal of a conversion webhook: an injected `caBundle` would block it.
-pub(super) fn conversion_patch(body: &Value, live: &Value) -> Option<Value> {
-    let removes = body["kind"].text() == "CustomResourceDefinition"
-        && Crd(live).converts_by_webhook()
-        && !Crd(body).converts_by_webhook();
-    removes.then(|| json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}))
 }

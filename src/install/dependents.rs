@@ -8,7 +8,7 @@ use crate::{
     problem::{Problem, Result},
     signal::Topic,
     store::Inventory,
-    version::{self},
+    version,
     world::{Peer, Summary},
 };
 use serde_json::json;

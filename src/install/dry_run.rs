@@ -2,17 +2,22 @@
 
 use super::{
     Install,
-    body::{namespace_patch, strategy_patch},
-    crds::{change_key, conversion_patch},
+    claim::is_privileged,
+    crds::change_key,
     path_of,
     preflight::{Context, PlannedStep},
-    sync::is_privileged,
+    webhooks::is_own_webhook,
 };
 use crate::{
     api::{Action, Finding, Reason, Severity},
     cluster::{Detail, Error},
     manifest::{Class, Declared, Json, Late, ObjectId, crd::Crd},
-    plan::{Seen, crd, diff, ownership::Claim, removal},
+    plan::{
+        Seen, crd, diff,
+        ownership::Claim,
+        patches::{conversion_patch, namespace_patch, strategy_patch},
+        removal,
+    },
     problem::{Problem, Result},
     store::Entry,
 };
@@ -282,11 +287,4 @@ impl Outcome {
         self.entry.kept = true;
         self.plan(Action::Keep, Some("it cannot go back without harm, and stays as it is".into()));
     }
-}
-
-/// Whether a request failed because a webhook behind one of these Services is down.
-pub(super) fn is_own_webhook<'i>(error: &Error, objects: impl Iterator<Item = &'i ObjectId>) -> bool {
-    let mut services = objects.filter(|id| id.class() == Class::Service);
-    (error.failed_webhook().is_some() || error.says("conversion webhook"))
-        && services.any(|id| error.says(&format!("//{}.{}.svc", id.name, id.namespace)))
 }

@@ -3,9 +3,11 @@
 use super::Install;
 use crate::{
     api::Reason,
+    cluster::{Detail, Path},
     manifest::{Class, Declared, Json, Resource, Revision, crd::Crd},
     problem::{Problem, Result},
     signal::Topic,
+    store::Entry,
 };
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap};
@@ -36,6 +38,20 @@ impl Install<'_> {
         let resources;
         (revision.objects, resources) = located.into_iter().unzip();
         Ok((resources, own_crds))
+    }
+
+    /// The entry at a version that its CRD serves now, or `None` if there is no such CRD or version.
+    pub(super) async fn served_entry(&self, entry: &Entry) -> Result<Option<Entry>> {
+        if entry.id.class() != Class::Custom {
+            return Ok(Some(entry.clone()));
+        }
+        match self.admin.get(&Path::named(&Resource::crds(), "", &entry.resource().to_string()), Detail::Full).await? {
+            Some(crd) if !Crd(&crd).serves(&entry.version) => {
+                Ok(Crd(&crd).readable().map(|version| Entry { version: version.into(), ..entry.clone() }))
+            }
+            // Without a CRD it may belong to an aggregated API.
+            _ => Ok(Some(entry.clone())),
+        }
     }
 
     async fn collection_of(&self, object: &Declared, own_crds: &OwnCrds) -> Result<(Resource, bool)> {

@@ -6,11 +6,14 @@ mod admit;
 mod body;
 mod candidate;
 mod certificates;
+mod claim;
 mod contest;
 mod crds;
+mod current;
 mod data_check;
 mod dependents;
 mod dry_run;
+mod failure;
 mod locate;
 mod migrate;
 mod package;
@@ -20,15 +23,17 @@ mod readiness;
 mod rebuild;
 mod remove;
 mod requirements;
+mod review;
 mod rights;
 mod rollout;
 pub mod scratch;
 mod seal;
 mod sync;
 mod uninstall;
+mod webhooks;
 
-pub use admit::Review;
 pub use candidate::Local;
+pub use review::Review;
 
 use crate::{
     api::{InstallationSpec, Reason},

@@ -1,6 +1,6 @@
 //! The objects of a CRD that is about to go.
 
-use super::{Install, concurrently, sync::Failure};
+use super::{Install, concurrently, failure::Failure};
 use crate::{
     api::{DeletionPolicy, Reason},
     cluster::{Detail, Error, Path},

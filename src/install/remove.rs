@@ -1,6 +1,8 @@
 //! Taking one object out, for a prune or an uninstall.
 
-use super::{Install, concurrently, path_of, preflight::PlannedStep, sync::Failure, version_text};
+use super::{
+    Install, concurrently, failure::Failure, path_of, preflight::PlannedStep, version_text, webhooks::is_own_webhook,
+};
 use crate::{
     api::{Action, DeletionPolicy, Reason, names},
     cluster::{Client, Detail, Error, Path, unless_missing},
@@ -23,20 +25,6 @@ enum Fate {
 }
 
 impl Install<'_> {
-    /// The entry at a version that its CRD serves now, or `None` if there is no such CRD or version.
-    pub(super) async fn served_entry(&self, entry: &Entry) -> Result<Option<Entry>> {
-        if entry.id.class() != Class::Custom {
-            return Ok(Some(entry.clone()));
-        }
-        match self.admin.get(&Path::named(&Resource::crds(), "", &entry.resource().to_string()), Detail::Full).await? {
-            Some(crd) if !Crd(&crd).serves(&entry.version) => {
-                Ok(Crd(&crd).readable().map(|version| Entry { version: version.into(), ..entry.clone() }))
-            }
-            // Without a CRD it may belong to an aggregated API.
-            _ => Ok(Some(entry.clone())),
-        }
-    }
-
     /// The step for an object that a revision drops, unless it is gone already.
     pub(super) async fn plan_removal(
         &self,
@@ -121,7 +109,7 @@ impl Install<'_> {
             match self.try_remove(&entry, policy, inventory).await {
                 Err(Failure::Raced(_)) if attempts < 10 => {}
                 Err(Failure::Refused(error))
-                    if super::dry_run::is_own_webhook(&error, inventory.entries.iter().map(|entry| &entry.id)) =>
+                    if is_own_webhook(&error, inventory.entries.iter().map(|entry| &entry.id)) =>
                 {
                     self.open_webhook(&error, &entry.id);
                     return Err(Failure::Refused(error).about(&entry.id));

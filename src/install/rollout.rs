@@ -1,24 +1,15 @@
 //! Bringing the current revision in, stage by stage, and keeping it so afterwards.
 
-use super::{
-    Install,
-    body::Form,
-    concurrently,
-    dry_run::is_own_webhook,
-    sync::{Failure, Task},
-};
+use super::{Install, body::Form, concurrently, sync::Task};
 use crate::{
     api::{Counts, DeletionPolicy, OnFailure, Outcome, Reason},
     cluster::key_of,
-    manifest::{Class, Late, ObjectId, Revision},
+    manifest::{Class, Late, ObjectId},
     plan::{Stage, Teardown},
-    problem::{Problem, Result},
+    problem::{Problem, Result, clip},
     store::{Entry, Inventory, RolledBack},
 };
-use std::{sync::Arc, time::Duration};
-
-/// How long the installation's own webhook may refuse its configuration before it is made to fail open.
-const PATIENCE: Duration = Duration::from_secs(60);
+use std::collections::HashSet;
 
 const BEFORE_READINESS: [Stage; 5] =
     [Stage::Foundations, Stage::Roles, Stage::Configuration, Stage::Workloads, Stage::Registrations];
@@ -51,7 +42,7 @@ impl Install<'_> {
         if *inventory != before {
             self.world.store.stash(self.name, inventory);
         }
-        let in_use: std::collections::HashSet<_> = inventory.declared().map(Entry::resource).collect();
+        let in_use: HashSet<_> = inventory.declared().map(Entry::resource).collect();
         let mut remembered = self.remembered();
         remembered.watches.retain(|resource, _| in_use.contains(resource) || rolling && !inventory.is_complete());
         if inventory.time_left(self.spec.timeout()).is_none_or(|left| left.is_zero()) {
@@ -191,73 +182,6 @@ impl Install<'_> {
         problems.into_iter().next().map_or(Ok(()), Err)
     }
 
-    /// Lets a refusal by the installation's own broken webhook wait for the workloads, or opens the webhook if they
-    /// cannot come up without the refused object.
-    fn defer(&self, failure: Failure, entry: &Entry, inventory: &Inventory, may_wait: bool) -> Option<Problem> {
-        let Failure::Refused(error) = &failure else { return Some(failure.about(&entry.id)) };
-        if !is_own_webhook(error, inventory.entries.iter().map(|entry| &entry.id)) {
-            return Some(failure.about(&entry.id));
-        }
-        let overdue =
-            inventory.current.as_ref().is_some_and(|current| current.age() > PATIENCE.min(self.spec.timeout() / 2));
-        let blocks_fix =
-            Stage::of(entry.id.class()) == Stage::Workloads || entry.id.class() != Class::Custom && overdue;
-        if blocks_fix && !self.open_webhook(error, &entry.id) {
-            let problem = failure.about(&entry.id);
-            let hint = "if the operator registered this webhook itself, delete that configuration";
-            return Some(Problem::new(problem.reason, format!("{problem}; {hint}")));
-        }
-        (!may_wait).then(|| failure.about(&entry.id))
-    }
-
-    /// Returns whether the webhook that caused `error` was not yet due to fail open.
-    pub(super) fn open_webhook(&self, error: &crate::cluster::Error, blocked: &ObjectId) -> bool {
-        let Some(name) = error.failed_webhook().filter(|name| self.remembered().opened.insert((*name).to_owned()))
-        else {
-            return false;
-        };
-        self.warn(
-            "WebhookOpened",
-            format!(
-                "webhook {name} is down and blocks {blocked}, so, if declared, it fails open until the workloads are up"
-            ),
-        );
-        self.memory.signal.wake();
-        true
-    }
-
-    pub(super) async fn current_revision(&self, inventory: &Inventory) -> Result<Arc<Revision>> {
-        let id = inventory.revision().unwrap_or_default();
-        let remembered = self.remembered().revision.clone();
-        if let Some(revision) = remembered.filter(|revision| revision.id == id) {
-            return Ok(revision);
-        }
-        let revision = match self.world.store.revision(self.name, id).await {
-            Ok(Some(revision)) => revision,
-            Err(problem) if problem.reason != Reason::RepairFailed => return Err(problem),
-            lost => self.render_again(inventory, lost.err()).await?,
-        };
-        let revision = Arc::new(revision);
-        self.remembered().revision = Some(revision.clone());
-        Ok(revision)
-    }
-
-    /// Replaces a stored revision that is gone, if the spec still renders to it.
-    async fn render_again(&self, inventory: &Inventory, cause: Option<Problem>) -> Result<Revision> {
-        let id = inventory.revision().unwrap_or_default();
-        let mut candidate = self.candidate(inventory, None).await?;
-        let mut revision = self.materialize(&mut candidate, inventory).await?;
-        if revision.id != id {
-            return Err(cause.unwrap_or(Problem::new(
-                Reason::RepairFailed,
-                format!("the stored revision {id} is gone, and the spec no longer renders to it"),
-            )));
-        }
-        self.locate(&mut revision).await?;
-        self.world.store.save_revision(self.name, &revision).await?;
-        Ok(revision)
-    }
-
     fn count(&self, inventory: &Inventory) -> Counts {
         let watches = self.remembered().watches.clone();
         let is_ready = |entry: &&Entry| {
@@ -287,7 +211,7 @@ impl Install<'_> {
             return Ok(false);
         }
         let mut marked = Inventory {
-            rolled_back: Some(RolledBack { revision, cause: crate::problem::clip(&cause.message, 2000) }),
+            rolled_back: Some(RolledBack { revision, cause: clip(&cause.message, 2000) }),
             ..inventory.clone()
         };
         marked.history.iter_mut().take(1).for_each(|past| past.outcome = Outcome::RolledBack);

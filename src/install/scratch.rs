@@ -6,12 +6,12 @@
 use super::{Install, concurrently};
 use crate::{
     api::names,
+    backoff::Backoff,
     cluster::{Cause, Client, Cluster, Detail, Error, Path},
     health::{self, Health},
     manifest::{Digest, Json, ObjectId, Resource, crd::Crd},
     plan::schema,
     problem::{Problem, Result},
-    signal::Backoff,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

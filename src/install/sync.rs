@@ -1,60 +1,26 @@
 //! Bringing one object to its declared state.
 
-use super::{
-    Install,
-    body::{Form, namespace_patch, strategy_patch},
-    crds::Verdict,
-    path_of, version_text,
-};
+use super::{Install, body::Form, claim::is_privileged, crds::Verdict, failure::Failure, path_of, version_text};
 use crate::{
     api::names,
-    cluster::{Client, Detail, Error, detail_for},
-    manifest::{Class, Declared, Digest, Json, Late, ObjectId},
+    cluster::{Client, Detail, detail_for},
+    manifest::{Class, Declared, Json, Late},
     plan::{
         Seen,
         drift::{self, Match},
         managed_fields,
-        ownership::{self, Claim, Claimant, Voter},
+        ownership::Claim,
+        patches::{conversion_patch, namespace_patch, strategy_patch},
         removal,
     },
     problem::{Problem, Result},
-    signal::Topic,
     store::{Entry, Inventory},
     telemetry::metrics::METRICS,
 };
 use serde_json::{Value, json};
-use std::sync::Arc;
 
 /// Ends the digest annotation between a takeover and the apply that follows it.
 const TAKEN: &str = ".taken";
-
-pub(super) enum Failure {
-    /// The object changed between the read and the write.
-    Raced(Error),
-    Refused(Error),
-    Other(Problem),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        if error.code() == 409 { Self::Raced(error) } else { Self::Refused(error) }
-    }
-}
-
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
-        Self::Other(problem)
-    }
-}
-
-impl Failure {
-    pub(super) fn about(self, id: &ObjectId) -> Problem {
-        match self {
-            Self::Raced(error) | Self::Refused(error) => Problem::from(error).about(id),
-            Self::Other(problem) => problem,
-        }
-    }
-}
 
 /// One object's part in a pass.
 pub(super) struct Task<'t> {
@@ -66,51 +32,6 @@ pub(super) struct Task<'t> {
 }
 
 impl Install<'_> {
-    /// The other owners of an object that still have a say in it.
-    pub(super) fn voters(&self, id: &ObjectId, seen: &Seen) -> Vec<Voter> {
-        let vote = |owner: &str| {
-            self.follow(Topic::Installation(owner.into()));
-            let peer = self.world.peer(owner, &self.spec.cluster).filter(|peer| !peer.summary.meta.deleting)?;
-            let runs = peer.inventory.entry(id)?.digest?;
-            let waiting = peer.inventory.waiting.wants.iter().find(|(wanted, _)| wanted == id);
-            Some(Voter { name: owner.into(), runs, wants: waiting.map_or(runs, |(_, digest)| *digest) })
-        };
-        seen.other_owners(self.name).filter_map(vote).collect()
-    }
-
-    pub(super) fn claim(&self, entry: &Entry, digest: Digest, seen: Option<&Seen>, repairing: bool) -> Result<Claim> {
-        let wanted = |inventory: Arc<Inventory>| {
-            inventory
-                .waiting
-                .wants
-                .iter()
-                .any(|(id, wanted)| *id == entry.id && Some(*wanted) == seen.and_then(|seen| seen.digest))
-        };
-        let consents = self.summary.meta.deleting || self.world.store.inventory(self.name).is_ok_and(wanted);
-        let me =
-            Claimant { name: self.name, adopt: self.spec.adopt, applied_before: entry.applied, repairing, consents };
-        ownership::claim(&entry.id, digest, seen, &me, || {
-            seen.map(|seen| self.voters(&entry.id, seen)).unwrap_or_default()
-        })
-    }
-
-    /// Whether an object that exists is used without becoming the installation's.
-    pub(super) fn borrows(&self, entry: &Entry, declared: &Declared, seen: &Seen) -> bool {
-        match entry.id.class() {
-            Class::Secret => {
-                entry.late == Some(Late::CopiedSecret)
-                    && seen.owners.is_empty()
-                    && !(entry.applied && seen.digest.is_some())
-            }
-            // An account that is confined to a namespace has no right to label it.
-            Class::Namespace => {
-                let bare = || declared.body()["metadata"].fields().all(|(key, _)| key == "name");
-                self.spec.service_account.is_some() && !seen.owned_by(self.name) && bare()
-            }
-            _ => false,
-        }
-    }
-
     /// Returns the entry as it stands afterwards.
     pub(super) async fn sync(&self, entry: &Entry, task: Task<'_>) -> Result<Entry, Failure> {
         // A planned creation skips the read: the apply itself fails if the object exists.
@@ -252,9 +173,7 @@ impl Install<'_> {
             }
             patch
         });
-        for mut patch in
-            takeover.into_iter().chain(strategy_patch(&body, live)).chain(super::crds::conversion_patch(&body, live))
-        {
+        for mut patch in takeover.into_iter().chain(strategy_patch(&body, live)).chain(conversion_patch(&body, live)) {
             patch.put(&["metadata", "resourceVersion"], version);
             version = version_text(&client.merge(&path, patch, Detail::Metadata).await?).to_owned();
         }
@@ -356,18 +275,4 @@ enum Guess {
     /// Other installations hold it with this very content.
     Shared,
     Unknown,
-}
-
-/// Whether Windlass may still write in its own name, now that the live object is known.
-pub(super) fn is_privileged(entry: &Entry, claim: Claim, seen: Option<&Seen>, me: &str) -> bool {
-    match claim {
-        Claim::Create => true,
-        Claim::Adopt => false,
-        Claim::Join => entry.id.class() != Class::Crd,
-        // Once others rely on it, it is no longer the installation's own.
-        Claim::Change if seen.is_some_and(|seen| seen.other_owners(me).next().is_some()) => false,
-        Claim::Hold | Claim::Change | Claim::Yield => {
-            seen.is_some_and(|seen| seen.owned_by(me) || seen.owners.is_empty())
-        }
-    }
 }

@@ -1,11 +1,12 @@
 //! From release files to a list of objects, within the limits.
 
-use super::{Json, MAX_OBJECTS, ObjectId, yaml};
+use super::{
+    Json, MAX_OBJECTS, ObjectId,
+    olm::{PROPERTIES, bundle_properties, declared_properties, is_csv},
+    yaml,
+};
 use crate::problem::{Problem, Result};
 use serde_json::{Value, json};
-
-/// The annotation in which OLM keeps a bundle's properties on its ClusterServiceVersion.
-pub const PROPERTIES: &str = "olm.properties";
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -16,10 +17,6 @@ pub struct File {
 /// Whether a file in a folder or archive is read, as with `kubectl apply -f FOLDER`.
 pub fn is_manifest(path: &str) -> bool {
     [".yaml", ".yml", ".json"].iter().any(|ending| path.ends_with(ending))
-}
-
-pub fn is_csv(object: &Value) -> bool {
-    object["kind"] == "ClusterServiceVersion" && object["apiVersion"].text().starts_with("operators.coreos.com/")
 }
 
 /// The objects in `files`, with lists flattened.
@@ -50,36 +47,6 @@ pub fn objects(files: &[File]) -> Result<Vec<Value>> {
         csv.put(&["metadata", "annotations", PROPERTIES], json!(properties).to_string());
     }
     Ok(objects)
-}
-
-pub fn declared_properties(csv: &Value) -> Result<Vec<Value>> {
-    let text = csv["metadata"]["annotations"][PROPERTIES].as_str().unwrap_or("[]");
-    serde_json::from_str(text).map_err(|error| Problem::invalid(format!("annotation {PROPERTIES}: {error}")))
-}
-
-fn bundle_properties(metadata: &Value, properties: &mut Vec<Value>) -> Result<()> {
-    let annotation =
-        |name: &str| metadata["annotations"][format!("operators.operatorframework.io.bundle.{name}.v1")].as_str();
-    if let Some(format) = annotation("mediatype").filter(|format| *format != "registry+v1") {
-        return Err(Problem::invalid(format!("the bundle format {format} is not supported, only registry+v1")));
-    }
-    if let Some(package) = annotation("package") {
-        properties.push(json!({"type": "olm.package", "value": {"packageName": package}}));
-    }
-    for dependency in metadata["dependencies"].items() {
-        let value = &dependency["value"];
-        properties.push(match dependency["type"].text() {
-            "olm.package" => json!({
-                "type": "olm.package.required",
-                "value": {"packageName": value["packageName"], "versionRange": value["version"]},
-            }),
-            "olm.gvk" => json!({"type": "olm.gvk.required", "value": value}),
-            "olm.label" => json!({"type": "olm.label.required", "value": value}),
-            _ => dependency.clone(),
-        });
-    }
-    properties.extend_from_slice(metadata["properties"].items());
-    Ok(())
 }
 
 /// Adds one document, or the items of a list, to `objects`.

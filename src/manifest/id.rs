@@ -1,7 +1,7 @@
 //! What names an object, and the kinds that get special treatment.
 
 use super::Json;
-use crate::api::Target;
+use crate::api::{Action, Step, StepState, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -38,7 +38,7 @@ pub enum Class {
     Custom,
 }
 
-const RBAC: &str = "rbac.authorization.k8s.io";
+pub(super) const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Kubernetes' own groups, each with its cluster-scoped kinds.
 const BUILT_IN: &[(&str, &[&str])] = &[
@@ -122,6 +122,12 @@ impl ObjectId {
         Some(kinds.contains(&self.kind.as_str()))
     }
 
+    /// A step of a plan, on this object.
+    pub fn step(&self, action: Action, state: StepState, note: Option<String>) -> Step {
+        let Self { group, kind, namespace, name } = self.clone();
+        Step { action, group, kind, namespace, name, state, note }
+    }
+
     pub fn matches(&self, target: &Target) -> bool {
         let fits = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         target.kind == self.kind
@@ -136,53 +142,6 @@ impl fmt::Display for ObjectId {
         match self.namespace.as_str() {
             "" => write!(f, "{} {}", self.kind, self.name),
             namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
-        }
-    }
-}
-
-/// A collection of the API, at one version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Resource {
-    pub group: String,
-    pub version: String,
-    pub plural: String,
-}
-
-impl Resource {
-    pub fn new(group: &str, version: &str, plural: &str) -> Self {
-        Self { group: group.into(), version: version.into(), plural: plural.into() }
-    }
-
-    pub fn of<K: kube::Resource<DynamicType = ()>>() -> Self {
-        Self::new(&K::group(&()), &K::version(&()), &K::plural(&()))
-    }
-
-    pub fn core(plural: &str) -> Self {
-        Self::new("", "v1", plural)
-    }
-
-    pub fn crds() -> Self {
-        Self::new("apiextensions.k8s.io", "v1", "customresourcedefinitions")
-    }
-
-    pub fn rbac(plural: &str) -> Self {
-        Self::new(RBAC, "v1", plural)
-    }
-
-    pub fn api_version(&self) -> String {
-        match self.group.as_str() {
-            "" => self.version.clone(),
-            group => format!("{group}/{}", self.version),
-        }
-    }
-}
-
-/// As kubectl spells it, which for a custom resource is its CRD's name.
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.group.as_str() {
-            "" => write!(f, "{}", self.plural),
-            group => write!(f, "{}.{group}", self.plural),
         }
     }
 }

@@ -5,12 +5,15 @@ mod digest;
 pub mod files;
 mod id;
 mod json;
+pub mod olm;
+mod resource;
 mod revision;
 pub mod yaml;
 
 pub use digest::Digest;
-pub use id::{Class, ObjectId, Resource};
+pub use id::{Class, ObjectId};
 pub use json::Json;
+pub use resource::Resource;
 pub use revision::{Declared, Late, Need, Package, Revision};
 
 /// The most that one installation's sources may unpack to.

@@ -2,9 +2,8 @@
 
 use crate::{
     api::{BundleAccess, OciSource},
-    manifest::{Json, Need, files::File, yaml},
+    manifest::{Json, Need, files::File, olm::needs_of, yaml},
     problem::{Problem, Result},
-    render::needs_of,
     version::{self, Range},
 };
 use semver::Version;

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod drift;
 pub mod managed_fields;
 pub mod ownership;
+pub mod patches;
 pub mod permissions;
 pub mod removal;
 pub mod schema;

@@ -6,7 +6,10 @@ use super::{
     webhooks,
 };
 use crate::{
-    manifest::{Json, Need, ObjectId, Package, Revision, files},
+    manifest::{
+        Json, ObjectId, Package, Revision,
+        olm::{self, api_need, needs_of},
+    },
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
@@ -19,7 +22,7 @@ pub(super) fn expand(
     drafts: &mut Vec<Draft>,
     revision: &mut Revision,
 ) -> Result<()> {
-    let mut csvs = drafts.extract_if(.., |draft| files::is_csv(&draft.body)).collect::<Vec<_>>().into_iter();
+    let mut csvs = drafts.extract_if(.., |draft| olm::is_csv(&draft.body)).collect::<Vec<_>>().into_iter();
     let Some(Draft { body: csv, .. }) = csvs.next() else { return Ok(()) };
     if let Some(second) = csvs.next() {
         let names = (csv["metadata"]["name"].text(), second.body["metadata"]["name"].text());
@@ -31,29 +34,6 @@ pub(super) fn expand(
     let bundle = Bundle { csv: &csv, installation, namespace };
     let subject = format!("bundle {}", csv["metadata"]["name"].text());
     bundle.expand(drafts, revision).map_err(|problem| problem.about(subject))
-}
-
-/// The needs among a bundle's properties, or the name of a kind of need that Windlass lacks.
-pub fn needs_of<'a>(properties: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Result<Vec<Need>, String> {
-    let mut needs = Vec::new();
-    for (kind, value) in properties {
-        let field = |name: &str| value[name].text().to_owned();
-        match kind {
-            "olm.package.required" => {
-                needs.push(Need::Package { name: field("packageName"), range: field("versionRange") })
-            }
-            "olm.gvk.required" => needs.push(api_need(&field("group"), value)),
-            "olm.label.required" | "olm.constraint" => {
-                return Err(format!("dependencies of type {kind} are not supported"));
-            }
-            _ => {}
-        }
-    }
-    Ok(needs)
-}
-
-fn api_need(group: &str, api: &Value) -> Need {
-    Need::Api { group: group.into(), version: api["version"].text().into(), kind: api["kind"].text().into() }
 }
 
 struct Bundle<'a> {
@@ -118,7 +98,7 @@ impl Bundle<'_> {
 
     fn describe(&self, revision: &mut Revision) -> Result<()> {
         let spec = &self.csv["spec"];
-        let properties = files::declared_properties(self.csv)?;
+        let properties = olm::declared_properties(self.csv)?;
         let typed = properties.iter().map(|property| (property["type"].text(), &property["value"]));
         let mut needs = needs_of(typed).map_err(Problem::invalid)?;
         for crd in spec["customresourcedefinitions"]["required"].items() {

@@ -6,7 +6,6 @@ mod controllers;
 mod normalize;
 mod webhooks;
 
-pub use bundle::needs_of;
 pub use controllers::shared_role;
 
 use crate::{
@@ -57,6 +56,12 @@ pub fn revision_id(spec: &InstallationSpec, content: &[File]) -> Digest {
 
 /// Renders installation `name`. `content` holds the files of all sources but the inline ones.
 pub fn render(name: &str, spec: &InstallationSpec, content: &[File]) -> Result<Revision> {
+    let (revision, misplaced) = render_leniently(name, spec, content)?;
+    misplaced.map_or(Ok(revision), Err)
+}
+
+/// As `render`, but a binding that misses its account, which a patch can mend, is returned beside the revision.
+pub fn render_leniently(name: &str, spec: &InstallationSpec, content: &[File]) -> Result<(Revision, Option<Problem>)> {
     let mut revision = Revision {
         id: revision_id(spec, content),
         objects: Vec::new(),
@@ -81,7 +86,7 @@ pub fn render(name: &str, spec: &InstallationSpec, content: &[File]) -> Result<R
     if objects.len() > MAX_OBJECTS {
         return Err(files::too_many());
     }
-    checks::bindings(&objects)?;
+    let misplaced = checks::bindings(&objects).err();
     revision.objects = objects.into_values().map(|draft| Declared::new(&draft.body, draft.late)).collect();
     let own_name = format!("windlass:{name}");
     for object in revision.objects.iter_mut().filter(|_| !spec.controllers.is_empty()) {
@@ -92,7 +97,7 @@ pub fn render(name: &str, spec: &InstallationSpec, content: &[File]) -> Result<R
         object.routine = generated && spec.patches.is_empty();
     }
     checks::sizes(&revision.objects)?;
-    Ok(revision)
+    Ok((revision, misplaced))
 }
 
 fn gather(spec: &InstallationSpec, content: &[File], warnings: &mut Vec<String>) -> Result<Vec<Draft>> {

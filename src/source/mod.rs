@@ -1,4 +1,4 @@
-//! Fetching release files and catalogs.
+//! Fetching what specs name: release files, catalogs and members' kubeconfigs.
 
 mod archive;
 mod oci;
@@ -7,8 +7,8 @@ mod url;
 pub use archive::gunzip;
 
 use crate::{
-    api::{OciSource, UrlSource},
-    cluster::{Client, Detail, Path},
+    api::{OciSource, Reason, SecretKey, UrlSource},
+    cluster::{Client, Detail, Path, kubeconfig},
     manifest::{Json, MAX_BYTES, Resource, files::File},
     problem::{Problem, Result},
 };
@@ -58,6 +58,9 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
+    /// For the command line. The controller takes the same from its `--source-timeout`.
+    pub const TIMEOUT: Duration = Duration::from_secs(30);
+
     pub async fn config_map(&self, name: &str, budget: &mut Budget) -> Result<Content> {
         config_map(&self.read("ConfigMap", "configmaps", name).await?, budget)
     }
@@ -85,7 +88,15 @@ impl Fetcher {
         oci::Registry::new(source, secret.as_ref(), self.timeout)
     }
 
-    pub async fn read(&self, kind: &str, plural: &str, name: &str) -> Result<Value> {
+    pub async fn kubeconfig(&self, named: &SecretKey) -> Result<kube::Config> {
+        let (secret, key) = (&named.name, named.key());
+        let invalid = |message: String| Problem::new(Reason::InvalidKubeconfig, message);
+        let bytes = secret_value(&self.read("Secret", "secrets", secret).await?, key)
+            .ok_or_else(|| invalid(format!("Secret {secret} has no key {key:?}")))?;
+        kubeconfig::load(&bytes).await.map_err(|error| invalid(format!("Secret {secret}: {error}")))
+    }
+
+    async fn read(&self, kind: &str, plural: &str, name: &str) -> Result<Value> {
         let subject = format!("{kind} {}/{name}", self.namespace);
         match self.client.get(&Path::named(&Resource::core(plural), &self.namespace, name), Detail::Full).await {
             Ok(Some(object)) => Ok(object),

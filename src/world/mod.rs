@@ -2,19 +2,21 @@
 //!
 //! The controller and `windlass plan` start the same watches, so that they reach the same decisions.
 
+mod summary;
+
+pub use summary::Summary;
+
 use crate::{
-    api::{ControllerInstallation, InstallationSpec, InstallationStatus, Phase, Reason, names, ready_condition},
+    api::{ControllerInstallation, Reason},
     cluster::{Client, Cluster, Detail, Fence, Mirror, Scope, version_of},
-    manifest::{Digest, Json, Resource},
+    manifest::Resource,
     packages::Catalogs,
     problem::{Problem, Result},
-    render,
     signal::{Hub, Topic},
     source::Fetcher,
     store::{self, Inventory, Store},
 };
 use parking_lot::Mutex;
-use serde_json::Value;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 #[derive(Clone, Debug)]
@@ -50,7 +52,7 @@ impl World {
         changed: impl Fn(&str, bool) + Send + Sync + 'static,
     ) -> Result<Self> {
         let hub = Arc::new(Hub::default());
-        let client = Client::new(config, fence.clone(), || {})?;
+        let client = Client::new(config, fence.clone())?;
         let namespace = settings.namespace.clone();
         let versions = |plural: &str, fields: Option<String>, topic: fn(String) -> Topic| {
             let scope =
@@ -185,83 +187,5 @@ impl Peer {
             .spec
             .package()
             .map(|package| &*package.name))
-    }
-}
-
-/// The metadata that Windlass uses of its own resources.
-#[derive(Clone, Debug, Default)]
-pub struct Meta {
-    pub uid: String,
-    pub version: u64,
-    pub generation: i64,
-    pub deleting: bool,
-    pub finalizers: Vec<String>,
-    pub labels: BTreeMap<String, String>,
-    /// On a fleet's child, the digest of the spec that the fleet last gave it.
-    pub template: Option<Digest>,
-}
-
-impl Meta {
-    pub fn of(object: &Value) -> Self {
-        let metadata = &object["metadata"];
-        Self {
-            uid: metadata["uid"].text().into(),
-            version: version_of(object),
-            generation: metadata["generation"].as_i64().unwrap_or(0),
-            deleting: !metadata["deletionTimestamp"].is_null(),
-            finalizers: metadata["finalizers"].strings().map(String::from).collect(),
-            labels: metadata["labels"].fields().map(|(key, value)| (key.clone(), value.text().to_owned())).collect(),
-            template: metadata["annotations"][names::DIGEST].text().parse().ok(),
-        }
-    }
-
-    pub fn finalized(&self) -> bool {
-        self.finalizers.iter().any(|finalizer| finalizer == names::FINALIZER)
-    }
-}
-
-/// An installation without the parts that can be as large as a release.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub meta: Meta,
-    /// Without `crds`, `controllers`, `patches` and the inline objects.
-    pub spec: InstallationSpec,
-    /// The digest of the fields that shape objects, those included.
-    pub shape: Digest,
-    /// Why the spec cannot be decoded, in which case `spec` is empty.
-    pub undecodable: Option<String>,
-    pub status: InstallationStatus,
-}
-
-impl Summary {
-    pub fn of(mut object: Value) -> Self {
-        let meta = Meta::of(&object);
-        let status =
-            object.remove_at("", "status").and_then(|status| serde_json::from_value(status).ok()).unwrap_or_default();
-        let (mut spec, undecodable) =
-            match serde_json::from_value::<InstallationSpec>(object.remove_at("", "spec").unwrap_or_default()) {
-                Ok(spec) => (spec, None),
-                Err(error) => (InstallationSpec::default(), Some(error.to_string())),
-            };
-        let shape = render::shape(&spec);
-        (spec.crds, spec.controllers, spec.patches) = Default::default();
-        spec.rbac.iter_mut().for_each(|rbac| rbac.rules = Vec::new());
-        spec.sources.retain(|source| source.inline.is_none());
-        spec.sources.shrink_to_fit();
-        Self { meta, spec, shape, undecodable, status }
-    }
-
-    /// Only a cluster admin may name a cluster, so no other author can pose as a fleet's child.
-    pub fn fleet(&self) -> Option<&str> {
-        self.meta.labels.get(names::FLEET).filter(|_| self.spec.cluster.is_some()).map(String::as_str)
-    }
-
-    /// The phase, if the status describes the present spec.
-    pub fn phase(&self) -> Option<Phase> {
-        self.status.phase.filter(|_| self.status.observed_generation == self.meta.generation)
-    }
-
-    pub fn reason(&self) -> Option<&str> {
-        ready_condition(&self.status.conditions).map(|condition| condition.reason.as_str())
     }
 }

@@ -1,0 +1,41 @@
+//! An inventory's objects, each with its health as it is now.
+
+use crate::cli::access::{self};
+use crate::{
+    api::MemberCluster,
+    cluster::{Client, Detail, Path},
+    health::{self, Health},
+    problem::Result,
+    source::Fetcher,
+    store::{self, Entry},
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+pub(super) async fn objects(home: &Fetcher, name: &str) -> Result<Vec<Value>> {
+    let Some(inventory) = store::fetch_inventory(&home.client, &home.namespace, name).await? else {
+        return Ok(Vec::new());
+    };
+    let client = match &inventory.cluster {
+        Some(member) => {
+            let secret = access::get::<MemberCluster>(&home.client, member).await?.spec.kubeconfig_secret;
+            access::connect(home.kubeconfig(&secret).await?)?
+        }
+        None => home.client.clone(),
+    };
+    stream::iter(inventory.entries.iter().map(|entry| describe(&client, entry))).buffered(8).try_collect().await
+}
+
+async fn describe(client: &Client, entry: &Entry) -> Result<Value> {
+    let detail = if health::has_status(&entry.id) { Detail::Full } else { Detail::Metadata };
+    let live = client.get(&Path::of(&entry.resource(), &entry.id), detail).await?;
+    let mut described = json!(entry.id);
+    described["health"] = match live.map(|live| health::of(&entry.id, &live)) {
+        None if entry.id.is_job() && entry.done => "Completed".into(),
+        None => "Missing".into(),
+        Some(_) if entry.digest.is_none() => if entry.kept { "Kept" } else { "Leaving" }.into(),
+        Some(Health::Ready) => "Ready".into(),
+        Some(Health::Waiting(why)) => why.into(),
+    };
+    Ok(described)
+}

@@ -1,0 +1,49 @@
+//! Ready, Reconciling and Stalled, as kstatus reads them.
+
+use crate::{
+    api::Phase,
+    problem::{Problem, clip},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+/// How kstatus should read a resource.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Ready,
+    Reconciling,
+    Stalled,
+    /// Not ready, and nothing is being done about it.
+    Paused,
+}
+
+impl Standing {
+    pub fn of(phase: Phase) -> Self {
+        match phase {
+            Phase::Ready => Self::Ready,
+            Phase::Failed => Self::Stalled,
+            Phase::Suspended => Self::Paused,
+            _ => Self::Reconciling,
+        }
+    }
+}
+
+/// The three conditions, keeping the transition times of those in `old` that have not changed.
+pub fn conditions(standing: Standing, state: &Problem, generation: i64, old: &[Condition]) -> Vec<Condition> {
+    let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default();
+    let condition = |(name, holds): (&str, bool)| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = old.iter().find(|old| old.type_ == name && old.status == status);
+        Condition {
+            type_: name.into(),
+            status: status.into(),
+            reason: state.reason.to_string(),
+            message: if holds || name == "Ready" { clip(&state.message, 8000) } else { String::new() },
+            observed_generation: Some(generation),
+            last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
+        }
+    };
+    [("Ready", Standing::Ready), ("Reconciling", Standing::Reconciling), ("Stalled", Standing::Stalled)]
+        .map(|(name, when)| (name, standing == when))
+        .map(condition)
+        .into()
+}

@@ -1,0 +1,55 @@
+//! What is kept in memory of each installation.
+
+use crate::{
+    api::{InstallationSpec, InstallationStatus, Phase, names, ready_condition},
+    manifest::{Digest, Json},
+    own::Meta,
+    render,
+};
+use serde_json::Value;
+
+/// An installation without the parts that can be as large as a release.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub meta: Meta,
+    /// Without `crds`, `controllers`, `patches` and the inline objects.
+    pub spec: InstallationSpec,
+    /// The digest of the fields that shape objects, those included.
+    pub shape: Digest,
+    /// Why the spec cannot be decoded, in which case `spec` is empty.
+    pub undecodable: Option<String>,
+    pub status: InstallationStatus,
+}
+
+impl Summary {
+    pub fn of(mut object: Value) -> Self {
+        let meta = Meta::of(&object);
+        let status =
+            object.remove_at("", "status").and_then(|status| serde_json::from_value(status).ok()).unwrap_or_default();
+        let (mut spec, undecodable) =
+            match serde_json::from_value::<InstallationSpec>(object.remove_at("", "spec").unwrap_or_default()) {
+                Ok(spec) => (spec, None),
+                Err(error) => (InstallationSpec::default(), Some(error.to_string())),
+            };
+        let shape = render::shape(&spec);
+        (spec.crds, spec.controllers, spec.patches) = Default::default();
+        spec.rbac.iter_mut().for_each(|rbac| rbac.rules = Vec::new());
+        spec.sources.retain(|source| source.inline.is_none());
+        spec.sources.shrink_to_fit();
+        Self { meta, spec, shape, undecodable, status }
+    }
+
+    /// Only a cluster admin may name a cluster, so no other author can pose as a fleet's child.
+    pub fn fleet(&self) -> Option<&str> {
+        self.meta.labels.get(names::FLEET).filter(|_| self.spec.cluster.is_some()).map(String::as_str)
+    }
+
+    /// The phase, if the status describes the present spec.
+    pub fn phase(&self) -> Option<Phase> {
+        self.status.phase.filter(|_| self.status.observed_generation == self.meta.generation)
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        ready_condition(&self.status.conditions).map(|condition| condition.reason.as_str())
+    }
+}
