@@ -143,7 +143,10 @@ impl Client {
 
     /// A forced server-side apply, whatever the object holds now.
     pub async fn overwrite(&self, path: &Path, body: Value, detail: Detail) -> Result<Value, Error> {
-        self.write(Method::PATCH, path.with("force", "true"), "application/apply-patch+yaml", body, detail).await
+        // An apply refuses unknown fields at any level of validation. The default level would only parse the body a
+        // second time, for duplicate keys, which a JSON value cannot have.
+        let path = path.with("force", "true").with("fieldValidation", "Ignore");
+        self.write(Method::PATCH, path, "application/apply-patch+yaml", body, detail).await
     }
 
     pub async fn merge(&self, path: &Path, patch: Value, detail: Detail) -> Result<Value, Error> {

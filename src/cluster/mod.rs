@@ -8,6 +8,7 @@ mod fence;
 pub mod kubeconfig;
 mod mirror;
 mod path;
+mod pool;
 mod raw;
 
 pub use client::{Client, Detail, Warnings, unless_missing};
@@ -25,6 +26,7 @@ use crate::{
 };
 use discovery::Discovery;
 use parking_lot::Mutex;
+use pool::Pool;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
@@ -38,6 +40,8 @@ pub struct Cluster {
     pub name: Option<String>,
     pub client: Client,
     pub discovery: Discovery,
+    /// Only for requests in Windlass's own name.
+    pub pool: Pool,
     /// All CRDs, managed or not, since installations wait for others' CRDs too.
     pub crds: Watch,
     hub: Arc<Hub>,
@@ -55,7 +59,7 @@ impl Cluster {
             Some(Topic::Crds(name.clone())),
         );
         let watches = Mutex::new(HashMap::from([(Resource::crds(), Arc::downgrade(&crds))]));
-        Self { name, client, discovery: Discovery::default(), crds, hub, watches }
+        Self { name, client, discovery: Discovery::default(), pool: Pool::default(), crds, hub, watches }
     }
 
     /// The watch on the kind of `id`. It runs for as long as some installation holds it.

@@ -53,7 +53,7 @@ impl Install<'_> {
                     if seen.digest == Some(declared.digest)
                         && seen.managed
                         && !seen.deleting
-                        && id.class() != Class::Crd =>
+                        && (id.class() != Class::Crd || !seen.owners.is_empty()) =>
                 {
                     let claim = self.claim(&outcome.entry, declared.digest, Some(&seen), false)?;
                     return Ok(self.conclude(outcome, claim, Some(&seen), context));

@@ -98,6 +98,8 @@ struct Remembered {
     revision: Option<Arc<Revision>>,
     /// Objects that were read and found right, with their stamp at the time.
     verified: HashMap<ObjectId, Digest>,
+    /// The CRDs that were not established at this resourceVersion, and why.
+    unestablished: HashMap<ObjectId, (u64, String)>,
     /// The CRD changes whose data has been checked.
     checked: BTreeSet<Digest>,
     contests: HashMap<ObjectId, contest::Contest>,

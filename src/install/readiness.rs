@@ -2,7 +2,7 @@
 
 use super::{Install, concurrently};
 use crate::{
-    cluster::{Detail, Path, discovery},
+    cluster::{Detail, Path, discovery, version_of},
     health::{self, Health},
     manifest::{Class, Json, ObjectId, Resource, crd::Crd},
     plan::permissions,
@@ -10,6 +10,7 @@ use crate::{
     store::{Entry, Inventory},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde_json::Value;
 use std::time::{Duration, Instant};
 
 /// Pods are not watched. They are asked for their reasons this often, and only while a workload is not ready.
@@ -34,16 +35,27 @@ impl Install<'_> {
         if waiting.is_empty() { Ok(()) } else { Err(Problem::waiting(some_of(waiting, 3, "; "))) }
     }
 
+    /// Notes that a CRD is not established, so that it is not read again before its watch shows a change.
+    pub(super) fn expect_establishment(&self, entry: &Entry, live: &Value, why: &str) {
+        if entry.id.class() == Class::Crd {
+            self.remembered().unestablished.insert(entry.id.clone(), (version_of(live), why.into()));
+        }
+    }
+
     async fn lack_of(&self, entry: &Entry) -> Result<Option<String>> {
-        let (resource, health) = match self.read(&self.admin, entry).await? {
-            Some(live) => {
-                (Crd(&live).readable().map(|version| Crd(&live).resource(version)), health::of(&entry.id, &live))
-            }
-            None => return Ok(Some("it does not exist yet".into())),
-        };
-        if let Health::Waiting(why) = health {
+        let known = self.remembered().unestablished.remove(&entry.id);
+        let watched = self.cluster.crds.get(&entry.id.name).map(|seen| seen.version);
+        if let Some((version, why)) = known.filter(|(version, _)| watched == Some(*version)) {
+            self.remembered().unestablished.insert(entry.id.clone(), (version, why.clone()));
             return Ok(Some(why));
         }
+        let Some(live) = self.read(&self.admin, entry).await? else { return Ok(Some("it does not exist yet".into())) };
+        if let Health::Waiting(why) = health::of(&entry.id, &live) {
+            self.expect_establishment(entry, &live, &why);
+            return Ok(Some(why));
+        }
+        let resource = Crd(&live).readable().map(|version| Crd(&live).resource(version));
+        drop(live);
         // kubectl finds kinds through discovery, which follows Established by a moment.
         let Some(resource) = resource else { return Ok(None) };
         let discovered = discovery::kinds(&self.admin, &resource.group, &resource.version).await?;
@@ -59,11 +71,8 @@ impl Install<'_> {
         }
         let role = self.current_revision(inventory).await?.get(&own).map(|role| role.body()).unwrap_or_default();
         if let Some(set) = permissions::set_of(&role) {
-            let shared = self
-                .admin
-                .get(&Path::named(&Resource::rbac("clusterroles"), "", set), Detail::Full)
-                .await?
-                .unwrap_or_default();
+            let shared =
+                self.cluster.pool.get(&self.admin, &Path::named(&Resource::rbac("clusterroles"), "", set)).await?;
             if !role["rules"].items().iter().all(|rule| shared["rules"].items().contains(rule)) {
                 return Err(Problem::waiting(format!("ClusterRole {set} does not hold the new rules yet")));
             }

@@ -9,6 +9,7 @@ use crate::{
     problem::{Problem, Result, clip},
     store::{Entry, Inventory, RolledBack},
 };
+use futures::FutureExt;
 use std::collections::HashSet;
 
 const BEFORE_READINESS: [Stage; 5] =
@@ -154,16 +155,22 @@ impl Install<'_> {
         if unsettled.is_empty() {
             return Ok(());
         }
-        let revision = self.current_revision(inventory).await?;
-        let mut syncs = Vec::new();
-        for (_, entry, form) in &unsettled {
-            let lost = || Problem::new(Reason::RepairFailed, format!("the stored revision lacks {}", entry.id));
-            syncs.push(self.sync(
-                entry,
-                Task { declared: revision.get(&entry.id).ok_or_else(lost)?, inventory, form: *form, repairing },
-            ));
-        }
-        let outcomes = concurrently(syncs).await;
+        let outcomes = {
+            let inventory = &*inventory;
+            // The objects are read while the revision loads, which is a round trip less for a repair.
+            let revision = self.current_revision(inventory).shared();
+            let syncs = unsettled.iter().map(|&(_, entry, form)| {
+                let revision = revision.clone();
+                async move {
+                    let (revision, found) = tokio::join!(revision, self.look(entry));
+                    let lost = || Problem::new(Reason::RepairFailed, format!("the stored revision lacks {}", entry.id));
+                    let revision = revision?;
+                    let declared = revision.get(&entry.id).ok_or_else(lost)?;
+                    self.sync(entry, Task { declared, inventory, form, repairing }, found?).await
+                }
+            });
+            concurrently(syncs.collect()).await
+        };
         let indices: Vec<usize> = unsettled.into_iter().map(|(index, ..)| index).collect();
         let mut problems = Vec::new();
         for (index, outcome) in indices.into_iter().zip(outcomes) {

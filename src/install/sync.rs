@@ -18,6 +18,7 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 /// Ends the digest annotation between a takeover and the apply that follows it.
 const TAKEN: &str = ".taken";
@@ -31,48 +32,51 @@ pub(super) struct Task<'t> {
     pub repairing: bool,
 }
 
+/// What there is of an object before it is written.
+pub(super) enum Found {
+    Missing,
+    /// Other installations hold it with this very content.
+    Shared,
+    Live(Value),
+}
+
 impl Install<'_> {
+    /// Reads the object, unless the watch says enough.
+    pub(super) async fn look(&self, entry: &Entry) -> Result<Found> {
+        let is_namespace = entry.id.class() == Class::Namespace;
+        let Some(seen) = self.seen(entry).await?.filter(|seen| seen.managed) else {
+            let may_exist =
+                entry.applied || is_namespace && entry.action.is_none() || entry.late == Some(Late::CopiedSecret);
+            // A planned creation skips the read: the apply itself fails if the object exists.
+            return if may_exist { self.find(entry).await } else { Ok(Found::Missing) };
+        };
+        let others_hold_it = seen.digest == entry.digest && !seen.owned_by(self.name) && !seen.deleting;
+        if others_hold_it && entry.late.is_none() && !is_namespace { Ok(Found::Shared) } else { self.find(entry).await }
+    }
+
+    async fn find(&self, entry: &Entry) -> Result<Found> {
+        let reader = self.actor_for(entry.privileged || entry.id.class() == Class::Namespace).await?;
+        Ok(self.read(reader, entry).await?.map_or(Found::Missing, Found::Live))
+    }
+
     /// Returns the entry as it stands afterwards.
-    pub(super) async fn sync(&self, entry: &Entry, task: Task<'_>) -> Result<Entry, Failure> {
-        // A planned creation skips the read: the apply itself fails if the object exists.
-        let mut guess = self.seen(entry).await?.filter(|seen| seen.managed).map_or(
-            if entry.applied
-                || entry.id.class() == Class::Namespace && entry.action.is_none()
-                || entry.late == Some(Late::CopiedSecret)
-            {
-                Guess::Unknown
-            } else {
-                Guess::Missing
-            },
-            |seen| {
-                if seen.digest == entry.digest
-                    && !seen.owned_by(self.name)
-                    && !seen.deleting
-                    && entry.late.is_none()
-                    && entry.id.class() != Class::Namespace
-                {
-                    Guess::Shared
-                } else {
-                    Guess::Unknown
-                }
-            },
-        );
+    pub(super) async fn sync(&self, entry: &Entry, task: Task<'_>, mut found: Found) -> Result<Entry, Failure> {
         for _ in 0..8 {
-            match self.try_sync(entry.clone(), &task, guess).await {
-                Err(Failure::Raced(_)) => guess = Guess::Unknown,
+            match self.try_sync(entry.clone(), &task, found).await {
+                Err(Failure::Raced(_)) => found = self.find(entry).await?,
                 outcome => return outcome,
             }
         }
-        self.try_sync(entry.clone(), &task, guess).await
+        self.try_sync(entry.clone(), &task, found).await
     }
 
-    async fn try_sync(&self, mut entry: Entry, task: &Task<'_>, guess: Guess) -> Result<Entry, Failure> {
+    async fn try_sync(&self, mut entry: Entry, task: &Task<'_>, found: Found) -> Result<Entry, Failure> {
         let Task { declared, inventory, repairing, .. } = *task;
-        if guess == Guess::Shared {
-            return self.join(entry, task).await;
-        }
-        let reader = self.actor_for(entry.privileged || entry.id.class() == Class::Namespace).await?;
-        let live = if guess == Guess::Missing { None } else { self.read(reader, &entry).await? };
+        let live = match found {
+            Found::Shared => return self.join(entry, task).await,
+            Found::Missing => None,
+            Found::Live(live) => Some(live),
+        };
         let seen = live.as_ref().map(|live| Seen::of(&entry.id, live));
         if seen.as_ref().is_some_and(|seen| seen.deleting) {
             return Err(Problem::waiting(format!(
@@ -97,6 +101,7 @@ impl Install<'_> {
                 .await?;
             self.count_repair(&entry, task, "was deleted");
             entry.done = false;
+            self.expect_establishment(&entry, &created, "not established yet");
             return Ok(self.sealed(entry, &created, form, inventory));
         };
         match (entry.id.class(), claim) {
@@ -197,12 +202,13 @@ impl Install<'_> {
     async fn join(&self, mut entry: Entry, task: &Task<'_>) -> Result<Entry, Failure> {
         entry.privileged &= entry.id.class() != Class::Crd;
         let labels = json!({"metadata": {"labels": {names::MANAGED: "true", names::owner_label(self.name): "true"}}});
-        let joined = match self
-            .actor_for(entry.privileged)
-            .await?
-            .merge(&path_of(&entry), labels, detail_for(&entry.id))
-            .await
-        {
+        let (client, path, detail) = (self.actor_for(entry.privileged).await?, path_of(&entry), detail_for(&entry.id));
+        let joined = if entry.privileged || self.spec.service_account.is_none() {
+            self.cluster.pool.merge(client, &path, labels, detail).await
+        } else {
+            client.merge(&path, labels, detail).await.map(Arc::new)
+        };
+        let joined = match joined {
             // Its last owner has just removed it.
             Err(error) if error.code() == 404 => return Err(Failure::Raced(error)),
             joined => joined?,
@@ -266,13 +272,4 @@ impl Install<'_> {
             self.note("DriftRepaired", format!("{} {what}, and was restored", entry.id));
         }
     }
-}
-
-/// What the watch suggests about an object, which can save reading it.
-#[derive(Clone, Copy, PartialEq)]
-enum Guess {
-    Missing,
-    /// Other installations hold it with this very content.
-    Shared,
-    Unknown,
 }

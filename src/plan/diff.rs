@@ -159,7 +159,7 @@ fn versions(old: Crd, new: Crd, changes: &mut Vec<Change>) {
         let summaries = [
             ("fields", None, listed(topmost(&after, &before))),
             ("fields", listed(topmost(&before, &after)), None),
-            ("fields with other rules", None, listed(changed.collect())),
+            ("changed rules for", None, listed(changed.collect())),
         ];
         for (what, old, new) in summaries.into_iter().filter(|(_, old, new)| old.is_some() || new.is_some()) {
             changes.push(Change { path: format!("version {name} {what}"), old, new });
