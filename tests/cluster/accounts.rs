@@ -169,3 +169,21 @@ fn the_admission_policy_holds_authors_to_accounts_that_they_may_impersonate() {
     as_author("apply", lab.manifest("$", scoped(json!({})))).fails("no spec.serviceAccount");
     as_author("delete", lab.manifest("$", json!({}))).fails("no spec.serviceAccount");
 }
+
+#[test]
+fn a_crd_is_no_longer_its_creators_to_change_once_another_relies_on_it() {
+    let lab = tenant("creator", json!([]));
+    let wider =
+        crd_of("Widget", [version("v1", true, with(sized(), json!({"properties": {"weight": {"type": "integer"}}})))]);
+    lab.install("$", scoped(json!({"crds": [crd("Widget")]})));
+    lab.install("$-other", json!({"crds": [crd("Widget")]}));
+    let before = lab.get(WIDGETS)["spec"].clone();
+    lab.declare("$", scoped(json!({"crds": [wider]})));
+    lab.reaches("$", "Upgrading Forbidden", &["cannot list resource \"widgets\""]);
+    grant(&lab, "$-list", json!([rule("$.test", &["widgets"], &["list"])]));
+    lab.reaches("$", "Upgrading Forbidden", &["cannot patch resource \"customresourcedefinitions\""]);
+    assert_eq!(lab.get(WIDGETS)["spec"], before);
+    grant(&lab, "$-patch", json!([rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get", "patch"])]));
+    lab.ready("$");
+    assert_ne!(lab.get(WIDGETS)["spec"], before);
+}

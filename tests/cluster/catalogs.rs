@@ -199,3 +199,38 @@ fn a_broken_catalog_says_why_and_keeps_its_last_content() {
     shop.lab.reaches("catalog $", "InvalidManifest", &["catalog.yaml"]);
     shop.lab.install("$", package(json!({"name": "$-app"})));
 }
+
+#[test]
+fn a_catalog_that_is_down_at_a_restart_does_not_let_a_lower_one_win() {
+    // Every Windlass on the plane would wait for this catalog.
+    let mut shop = Shop { lab: Lab::on(Plane::start(), "outage"), registry: Registry::start() };
+    let [app, tool] =
+        ["$-app", "$-tool"].map(|name| ["1.0.0", "2.0.0"].map(|version| shop.bundle(name, version, None, vec![])));
+    let content = shop.content(&[&app[0], &tool[0]]);
+    let serve = |address: &str| {
+        let content = content.clone();
+        Server::at(address, axum::Router::new().fallback(async move || content), None)
+    };
+    // An address of this test's own, so that the port is still free when the server returns.
+    let server = serve("127.0.77.2:0");
+    let address = server.address.to_string();
+    let url = json!({"address": format!("http://{address}/catalog.yaml"), "sha256": sha256(content.as_bytes())});
+    shop.lab.apply(shop.lab.resource(
+        "Catalog",
+        "$-high",
+        json!({"source": {"url": url}, "priority": 5, "interval": "1s", "bundles": {"plainHTTP": true}}),
+    ));
+    shop.lab.reaches("catalog $-high", "Loaded", &[]);
+    shop.stock("$-low", 0, &[&app[0], &app[1], &tool[0], &tool[1]]);
+    shop.lab.install("$-app", package(json!({"name": "$-app"})));
+
+    drop(server);
+    shop.lab.start();
+    let lab = &shop.lab;
+    lab.reaches("catalog $-high", "SourceUnavailable", &[]);
+    lab.declare("$-tool", package(json!({"name": "$-tool"})));
+    lab.reaches("$-tool", "Pending SourceUnavailable", &["Catalog $-high"]);
+    lab.await_passes("deploy $/$-app");
+    let _server = serve(&address);
+    assert_eq!(["$-app", "$-tool"].map(|name| lab.ready(name)["version"].clone()), ["1.0.0"; 2]);
+}

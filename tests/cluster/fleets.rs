@@ -191,3 +191,19 @@ fn a_rotated_kubeconfig_is_picked_up_and_a_dangerous_one_refused() {
     a.delete("deploy $/app");
     a.await_image("$/app", "w:1");
 }
+
+#[test]
+fn a_cluster_that_leaves_is_not_upgraded_on_its_way_out() {
+    let (lab, [a, b], _planes) = shared_hub("leaver");
+    declare(&lab, widgets("w:1"), json!({}));
+    lab.ready(FLEET);
+    b.apply(widget("one", json!({})));
+    let only_a = json!({"placement": {"clusters": ["$-a"]}});
+    declare(&lab, widgets("w:2"), only_a.clone());
+    a.await_image("$/app", "w:2");
+    lab.reaches("$-$-b", "Terminating CustomResourcesRemain", &["$/one"]);
+    assert_eq!([text(&lab.get("cinst $-$-b")["spec"]["controllers"][0]["image"]), &b.image("$/app")], ["w:1"; 2]);
+    declare(&lab, with(widgets("w:2"), json!({"deletionPolicy": "KeepCRDs"})), only_a);
+    lab.await_gone("cinst $-$-b");
+    assert!(b.exists(WIDGET) && !b.exists("deploy $/app"));
+}

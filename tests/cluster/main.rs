@@ -18,6 +18,7 @@ mod leadership;
 mod migration;
 mod quiet;
 mod requires;
+mod sharing;
 mod sources;
 mod support;
 mod uninstall;

@@ -256,19 +256,35 @@ fn rollback_returns_to_a_stored_revision_and_keeps_a_crd_that_cannot_go_back() {
 }
 
 #[test]
-fn owners_of_a_shared_object_must_agree_on_a_change() {
-    let lab = Lab::new("agree");
-    let wanting = |value: &str| inline([config_map("shared", json!({"value": value}))]);
-    lab.install("$-a", wanting("one"));
-    lab.install("$-b", wanting("one"));
-    lab.declare("$-a", wanting("two"));
-    lab.reaches("$-a", "Failed Conflict", &["ConfigMap $/shared", "$-b"]);
-    assert_eq!(lab.get("cm $/shared")["data"]["value"], "one");
-    lab.install("$-b", wanting("two"));
-    lab.ready("$-a");
-    assert_eq!(lab.get("cm $/shared")["data"]["value"], "two");
-    lab.declare("$-a", wanting("three"));
-    lab.reaches("$-a", "Failed Conflict", &[]);
-    lab.uninstall("$-b");
-    lab.await_field("cm $/shared", "/data/value", "three".into());
+fn a_crd_that_cannot_go_back_keeps_the_service_that_it_converts_through() {
+    let lab = Lab::new("keptservice");
+    lab.install("$", widgets("w:1"));
+    let webhook =
+        json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "$", "name": "hook"}}});
+    let wider = with(
+        crd_of("Widget", [version("v1", true, with(sized(), json!({"properties": {"weight": {"type": "integer"}}})))]),
+        json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}),
+    );
+    lab.install("$", with(operator(wider, "app", "w:2"), inline([service("hook", 443), service("other", 80)])));
+    eventually(|| lab.try_apply(&widget("one", json!({"weight": 3}))));
+    lab.cli("rollback $", "").ok();
+    lab.reaches("$", "Ready Installed", &["cannot go back", "Service $/hook"]);
+    assert_eq!([lab.exists("svc $/hook"), lab.exists("svc $/other")], [true, false]);
+}
+
+#[test]
+fn a_misspelt_field_is_refused_rather_than_dropped() {
+    let lab = Lab::new("misspelt");
+    lab.install("$", widgets("w:1"));
+    for (object, patch) in [
+        (deployment("extra", "a:1"), json!({"spec": {"replicaz": 2}})),
+        (config_map("extra", json!({})), json!({"metadata": {"replicaz": 2}})),
+        (crd("Gadget"), json!({"spec": {"replicaz": 2}})),
+        (widget("one", json!({})), json!({"spec": {"replicaz": 2}})),
+        (widget("one", json!({})), json!({"metadata": {"replicaz": 2}})),
+    ] {
+        let kind = text(&object["kind"]).to_owned();
+        lab.declare("$", with(widgets("w:1"), inline([with(object, patch)])));
+        lab.reaches("$", "Failed InvalidManifest", &[&kind, "replicaz"]);
+    }
 }
