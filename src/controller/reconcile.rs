@@ -24,7 +24,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Status that only reports progress is written at most this often.
+/// How long a change of status that may well pass by itself is kept back.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Reconciler {
@@ -40,9 +40,8 @@ struct State {
     uid: String,
     cluster: std::sync::Weak<Cluster>,
     decision: Decision,
-    reported: Option<Instant>,
-    /// When a Ready installation's workload was first seen unavailable.
-    dipped: Option<Instant>,
+    /// Since when a change of status has been kept back.
+    withheld: Option<Instant>,
     /// The phase that the metric shows.
     phase: Option<Phase>,
 }
@@ -214,32 +213,26 @@ impl Reconciler {
         let described = Summary { meta: summary.meta.clone(), ..(*latest).clone() };
         let status = status::build(report, &described, &self.world.store.inventory(&self.name).unwrap_or_default());
         let old = &latest.status;
-        // The rollout that follows a repair is often over at once, and is not worth two writes and two Events.
+        // The rollout that follows a repair is often over at once, and so is one step of progress.
         let dips = latest.phase() == Some(Phase::Ready) && report.state.reason == Reason::WorkloadUnavailable;
-        self.state.dipped = dips.then(|| self.state.dipped.unwrap_or_else(Instant::now));
-        if let Some(grace) = self.state.dipped.and_then(|since| PROGRESS_INTERVAL.checked_sub(since.elapsed())) {
-            return Some(grace);
+        let progresses = (status.phase, status.observed_generation) == (old.phase, old.observed_generation)
+            && report.state.reason == Reason::Progressing
+            && latest.reason() == Some("Progressing");
+        let since = self.state.withheld.take().unwrap_or_else(Instant::now);
+        let grace = PROGRESS_INTERVAL.checked_sub(since.elapsed()).filter(|_| dips || progresses && status != *old);
+        if grace.is_some() {
+            self.state.withheld = Some(since);
+            return grace;
         }
         self.show_phase(status.phase);
         if status == *old {
             return None;
-        }
-        let only_progress = (status.phase, status.observed_generation) == (old.phase, old.observed_generation)
-            && report.state.reason == Reason::Progressing;
-        let too_soon = self
-            .state
-            .reported
-            .and_then(|at| PROGRESS_INTERVAL.checked_sub(at.elapsed()))
-            .filter(|_| only_progress && latest.reason() == Some("Progressing"));
-        if too_soon.is_some() {
-            return too_soon;
         }
         let event = phase_event(old, &status, &report.state);
         if let Err(problem) = write_status(&self.world, &self.name, &latest, status).await {
             tracing::debug!(installation = self.name, %problem);
             return Some(self.state.decision.backoff.next(Duration::from_millis(200), Duration::from_secs(10)));
         }
-        self.state.reported = Some(Instant::now());
         notes.extend(event);
         None
     }
