@@ -1,6 +1,6 @@
 //! Changing a CRD that exists: other owners' claims, the stored objects, and the way across versions.
 
-use super::{Install, body::Form, failure::Failure, sync::Task};
+use super::{Install, body::Form, failure::Failure, sync::Task, update::Manner};
 use crate::{
     api::{Action, Finding, Reason, Severity},
     manifest::{Declared, Digest, ObjectId, crd::Crd},
@@ -96,7 +96,7 @@ impl Install<'_> {
                 entry,
                 self.finish(declared, bridge.clone(), Some(live)).await?,
                 live,
-                claim == Claim::Adopt,
+                Manner::of(claim),
             )
             .await?;
         }

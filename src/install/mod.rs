@@ -30,6 +30,7 @@ pub mod scratch;
 mod seal;
 mod sync;
 mod uninstall;
+mod update;
 mod webhooks;
 
 pub use candidate::Local;

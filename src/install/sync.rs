@@ -1,6 +1,15 @@
 //! Bringing one object to its declared state.
 
-use super::{Install, body::Form, claim::is_privileged, crds::Verdict, failure::Failure, path_of, version_text};
+use super::{
+    Install,
+    body::Form,
+    claim::is_privileged,
+    crds::Verdict,
+    failure::Failure,
+    path_of,
+    update::{Manner, TAKEN},
+    version_text,
+};
 use crate::{
     api::names,
     cluster::{Client, Detail, detail_for},
@@ -10,8 +19,7 @@ use crate::{
         drift::{self, Match},
         managed_fields,
         ownership::Claim,
-        patches::{conversion_patch, namespace_patch, strategy_patch},
-        removal,
+        patches::namespace_patch,
     },
     problem::{Problem, Result},
     store::{Entry, Inventory},
@@ -19,9 +27,6 @@ use crate::{
 };
 use serde_json::{Value, json};
 use std::sync::Arc;
-
-/// Ends the digest annotation between a takeover and the apply that follows it.
-const TAKEN: &str = ".taken";
 
 /// One object's part in a pass.
 pub(super) struct Task<'t> {
@@ -116,7 +121,7 @@ impl Install<'_> {
         let body = self.finish(declared, body, Some(&live)).await?;
         let annotated = |object: &Value| object["metadata"]["annotations"][names::DIGEST].clone();
         let up_to_date = annotated(&body) == annotated(&live);
-        let strays = managed_fields::takeover(&live, &body, false).is_some_and(|takeover| takeover.strays);
+        let strays = managed_fields::has_strays(&live, &body);
         let matched = if up_to_date && !strays && seen.managed { drift::compare(&body, &live) } else { Match::Drifted };
         if matched != Match::Drifted && claim == Claim::Join {
             return self.join(entry, task).await;
@@ -135,11 +140,20 @@ impl Install<'_> {
         if drifted {
             self.check_contest(&entry.id, &live)?;
         }
-        let applied = self.update(client, &entry, body, &live, claim == Claim::Adopt).await?;
+        let unguarded = repairing && claim == Claim::Hold && !strays && self.needs_no_guard(declared, &body, &live);
+        let (manner, unchecked) =
+            if unguarded { (Manner::Unguarded, Some(body.clone())) } else { (Manner::of(claim), None) };
+        let applied = self.update(client, &entry, body, &live, manner).await?;
         if drifted && version_text(&applied) != version_text(&live) {
             self.count_repair(&entry, task, "had changed");
         }
         entry.done &= entry.id.is_job() && applied["metadata"]["uid"] == live["metadata"]["uid"];
+        // What kubectl added since the read must not be sealed in.
+        if unchecked.is_some_and(|body| managed_fields::has_strays(&applied, &body)) {
+            self.record(&entry, &applied);
+            self.memory.signal.wake();
+            return Ok(entry);
+        }
         Ok(self.sealed(entry, &applied, form, inventory))
     }
 
@@ -156,46 +170,6 @@ impl Install<'_> {
             _ => false,
         };
         if differs { Form::Interim } else { Form::Final }
-    }
-
-    /// Applies over a live object, taking over what kubectl added, and replaces it if an immutable field changed.
-    pub(super) async fn update(
-        &self,
-        client: &Client,
-        entry: &Entry,
-        body: Value,
-        live: &Value,
-        adopting: bool,
-    ) -> Result<Value, Failure> {
-        let path = path_of(entry);
-        let mut version = version_text(live).to_owned();
-        let takeover = managed_fields::takeover(live, &body, adopting).filter(|takeover| takeover.strays || adopting);
-        let takeover = takeover.map(|takeover| {
-            let mut patch = json!({"metadata": {"managedFields": takeover.managed_fields}});
-            // If the apply then fails, the strays look like Windlass's own fields, and only this says that one is due.
-            if let Some(digest) = Seen::of(&entry.id, live).digest {
-                patch.put(&["metadata", "annotations", names::DIGEST], format!("{digest}{TAKEN}"));
-            }
-            patch
-        });
-        for mut patch in takeover.into_iter().chain(strategy_patch(&body, live)).chain(conversion_patch(&body, live)) {
-            patch.put(&["metadata", "resourceVersion"], version);
-            version = version_text(&client.merge(&path, patch, Detail::Metadata).await?).to_owned();
-        }
-        let replacement = removal::replaceable(&entry.id, live).then(|| body.clone());
-        let mut guarded = body;
-        // Without the UID, an apply would create an object that was deleted since it was read.
-        guarded.put(&["metadata", "uid"], live["metadata"]["uid"].clone());
-        match (client.apply(&path, guarded, Some(&version), detail_for(&entry.id)).await, replacement) {
-            (Err(error), Some(body)) if error.is_immutable() => {
-                if !self.delete(client, entry, live, "Background", true).await? {
-                    return Err(Problem::waiting(format!("{} is being replaced", entry.id)).into());
-                }
-                self.note("Replaced", format!("{} was replaced, because an immutable field changed", entry.id));
-                Ok(client.apply(&path, body, None, detail_for(&entry.id)).await?)
-            }
-            (outcome, _) => Ok(outcome?),
-        }
     }
 
     /// Adds the owner label to an object whose content is already right.

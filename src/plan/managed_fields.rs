@@ -132,6 +132,11 @@ pub fn takeover(live: &Value, desired: &Value, adopting: bool) -> Option<Takeove
     Some(Takeover { managed_fields, strays })
 }
 
+/// Whether kubectl has added something that is drift.
+pub fn has_strays(live: &Value, desired: &Value) -> bool {
+    takeover(live, desired, false).is_some_and(|takeover| takeover.strays)
+}
+
 struct Split<'a> {
     holds_data: bool,
     adopting: bool,

@@ -189,3 +189,20 @@ fn an_unavailable_workload_degrades_the_installation_until_it_is_back() {
     hold(Value::Null);
     lab.ready("$");
 }
+
+#[test]
+fn what_is_added_between_a_repairs_read_and_its_write_is_repaired_too() {
+    let mut lab = Lab::stopped(Plane::main(), "between");
+    let proxy = Proxy::start(&lab);
+    lab.process = Some(lab.spawn("proxied", &["--no-leader-election"]));
+    lab.install("$", widgets("w:1"));
+    let declared = lab.get("deploy $/app").pointer(POD).unwrap().clone();
+    lab.await_event("$", "Ready", "");
+    let gate = proxy.writes.blocking_write();
+    proxy.mischief.lock().last_write.clear();
+    lab.kubectl("-n $ set image deploy/app controller=oops:1", "").ok();
+    until("the repair is on its way", || proxy.mischief.lock().last_write.ends_with("/deployments/app"));
+    lab.kubectl("-n $ set env deploy/app EXTRA=1", "").ok();
+    drop(gate);
+    lab.await_field("deploy $/app", POD, declared);
+}

@@ -10,6 +10,7 @@ use axum::{
 use futures::StreamExt;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use tokio::sync::RwLock;
 
 #[derive(Default)]
 pub struct Mischief {
@@ -20,10 +21,14 @@ pub struct Mischief {
     pub faults: usize,
     /// Requests whose path has this get no answer.
     pub black_hole: Option<&'static str>,
+    /// The path of the last write that came in.
+    pub last_write: String,
 }
 
 pub struct Proxy {
     pub mischief: Arc<Mutex<Mischief>>,
+    /// Writes wait while a test holds this for writing.
+    pub writes: Arc<RwLock<()>>,
     _server: Server,
 }
 
@@ -37,12 +42,16 @@ impl Proxy {
             &kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"],
         ));
         let http = reqwest::Client::builder().no_proxy().tls_certs_only(authority.unwrap()).build().unwrap();
-        let (upstream, shared) = (lab.plane.server().to_owned(), mischief.clone());
+        let writes = Arc::new(RwLock::new(()));
+        let (upstream, shared, gate) = (lab.plane.server().to_owned(), mischief.clone(), writes.clone());
         let handler = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let is_write = method != Method::GET && !uri.to_string().contains("dryRun");
             let (frozen, last, roll) = shared.lock().consider(&uri, is_write);
             if frozen {
                 return std::future::pending().await;
+            }
+            if is_write {
+                drop(gate.read().await);
             }
             if let Some(code) = [429, 500, 409].get(roll).filter(|code| is_write || **code != 409) {
                 return (
@@ -78,7 +87,7 @@ impl Proxy {
         kubeconfig["clusters"][0]["cluster"] =
             json!({"server": format!("https://{}", server.address), "certificate-authority-data": base64(&IDENTITY.0)});
         lab.write("proxied", kubeconfig.to_string());
-        Self { mischief, _server: server }
+        Self { mischief, writes, _server: server }
     }
 }
 
@@ -86,6 +95,9 @@ impl Mischief {
     /// Whether the request hangs, whether it is the last write, and the roll of the dice for it.
     fn consider(&mut self, uri: &Uri, is_write: bool) -> (bool, bool, usize) {
         let frozen = self.writes_left == Some(0) || self.black_hole.is_some_and(|part| uri.path().contains(part));
+        if is_write {
+            self.last_write = uri.path().into();
+        }
         let counts = is_write && !frozen;
         let last = counts && self.writes_left == Some(1);
         self.writes_left.iter_mut().filter(|_| counts).for_each(|left| *left -= 1);
