@@ -61,6 +61,7 @@ pub struct Loader {
     shard: Shard,
     name: String,
     signal: Arc<Signal>,
+    fetcher: Fetcher,
     last: Option<Attempt>,
     backoff: Backoff,
 }
@@ -86,12 +87,21 @@ impl Loader {
         name: String,
         signal: Arc<Signal>,
     ) -> Self {
-        Self { world, roster, shard, name, signal, last: None, backoff: Backoff::default() }
+        Self {
+            fetcher: world.fetcher.for_one_source(),
+            world,
+            roster,
+            shard,
+            name,
+            signal,
+            last: None,
+            backoff: Backoff::default(),
+        }
     }
 
     async fn reconcile(&mut self) -> Next {
         let listed = self.roster.get(&self.name);
-        let Some(Listed { meta, object: catalog }) = listed.as_deref() else {
+        let Some(Listed { meta, object: Some(catalog) }) = listed.as_deref() else {
             self.world.catalogs.lock().remove(&self.name);
             self.world.hub.publish(&Topic::Catalogs);
             return Next::Stop;
@@ -101,13 +111,11 @@ impl Loader {
         named
             .chain(source.oci.iter().filter_map(|oci| oci.secret.clone()).map(Topic::Secret))
             .for_each(|topic| self.world.hub.follow(topic, &self.signal));
-        let stale = self.signal.take_stale();
-        if stale
-            || self
-                .last
-                .as_ref()
-                .is_none_or(|last| last.spec != catalog.spec || last.again_at.is_some_and(|at| at <= Instant::now()))
-        {
+        let changed = self.signal.take_stale() || self.last.as_ref().is_none_or(|last| last.spec != catalog.spec);
+        if changed {
+            self.fetcher = self.world.fetcher.for_one_source();
+        }
+        if changed || self.last.as_ref().and_then(|last| last.again_at).is_some_and(|at| at <= Instant::now()) {
             self.refresh(catalog).await;
         }
         let index = self.index();
@@ -148,9 +156,8 @@ impl Loader {
         let old = self.index();
         let same_spec = self.last.as_ref().is_some_and(|last| last.spec == *spec && last.failure.is_none());
         let known = old.as_ref().filter(|_| same_spec).map(|index| index.digest.as_str());
-        let (loaded, failure) = load(&self.world.fetcher, spec, known)
-            .await
-            .map_or_else(|problem| (None, Some(problem)), |index| (index, None));
+        let (loaded, failure) =
+            load(&self.fetcher, spec, known).await.map_or_else(|problem| (None, Some(problem)), |index| (index, None));
         // A server that is down at a restart must not let a catalog of lower priority win.
         let awaited =
             spec.source.config_map.is_none() && catalog.status.as_ref().is_some_and(|status| status.digest.is_some());

@@ -5,6 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+const MAX_STEPS: usize = 200;
+const MAX_RIGHTS: usize = 100;
+const MAX_FINDINGS: usize = 50;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstallationStatus {
@@ -182,6 +186,30 @@ pub struct Permissions {
     /// Rights lost.
     #[serde(default)]
     pub removed: Vec<String>,
+}
+
+impl Permissions {
+    /// Cuts both lists to what status holds, and returns how many rights that drops.
+    pub fn abridge(&mut self) -> usize {
+        abridge(&mut self.added, MAX_RIGHTS) + abridge(&mut self.removed, MAX_RIGHTS)
+    }
+}
+
+impl Plan {
+    /// Cut to what status holds, with the rest counted in `omitted`.
+    pub fn abridged(mut self) -> Self {
+        let dropped = abridge(&mut self.steps, MAX_STEPS)
+            + self.permissions.abridge()
+            + abridge(&mut self.findings, MAX_FINDINGS);
+        Self { omitted: Some(self.omitted.unwrap_or(0) + dropped as i64).filter(|omitted| *omitted > 0), ..self }
+    }
+}
+
+fn abridge<T>(list: &mut Vec<T>, most: usize) -> usize {
+    let dropped = list.len().saturating_sub(most);
+    list.truncate(most);
+    list.shrink_to_fit();
+    dropped
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -42,7 +42,7 @@ impl Access {
     }
 
     pub fn fetcher(&self, client: &Client) -> Fetcher {
-        Fetcher { client: client.clone(), namespace: self.namespace.clone(), timeout: Fetcher::TIMEOUT }
+        Fetcher::new(client.clone(), self.namespace.clone(), Fetcher::TIMEOUT)
     }
 }
 

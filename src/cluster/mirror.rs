@@ -4,11 +4,7 @@ use super::{
     Client, Detail,
     raw::{Raw, api},
 };
-use crate::{
-    backoff::Backoff,
-    manifest::{Json, Resource},
-    problem::with_causes,
-};
+use crate::{backoff::Backoff, manifest::Resource, problem::with_causes};
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use parking_lot::Mutex;
@@ -60,10 +56,6 @@ struct State<T> {
     newest: u64,
     /// During a list, the keys that it has not confirmed yet. A list reports no deletions.
     unconfirmed: HashSet<Box<str>>,
-}
-
-pub fn version_of(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].text().parse().unwrap_or(0)
 }
 
 impl<T: Send + Sync + 'static> Mirror<T> {

@@ -14,7 +14,7 @@ mod raw;
 pub use client::{Client, Detail, Warnings, unless_missing};
 pub use error::{Cause, Error};
 pub use fence::Fence;
-pub use mirror::{Mirror, Scope, next_change, version_of};
+pub use mirror::{Mirror, Scope, next_change};
 pub use path::Path;
 
 use crate::{

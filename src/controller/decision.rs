@@ -1,6 +1,6 @@
 //! Which revision runs, what holds the next one back, and when that is decided anew.
 
-use super::status::{self, Report};
+use super::status::Report;
 use crate::{
     api::{ControllerInstallation, Plan, Reason},
     backoff::Backoff,
@@ -127,7 +127,7 @@ impl Decision {
             .checked_sub(since.elapsed())
             .filter(|_| is_retried_in_time(hold.problem.reason));
         self.held = Some(Held {
-            plan: hold.review.map(|review| status::bounded(review.plan())),
+            plan: hold.review.map(|review| review.plan().abridged()),
             retry_at: retry.into_iter().chain(deadline).min().map(|delay| Instant::now() + delay),
             problem: hold.problem,
             resolved: hold.resolved,

@@ -3,6 +3,7 @@
 mod decision;
 mod events;
 pub mod leader;
+mod publish;
 mod reconcile;
 mod status;
 

@@ -3,11 +3,12 @@
 use super::{
     decision::{Decision, retry_class},
     events,
-    status::{self, Report},
+    publish::{Publisher, relay_activity},
+    status::Report,
 };
 use crate::{
-    api::{ControllerInstallation, DeletionPolicy, InstallationStatus, Phase, Reason},
-    cluster::{Cluster, Detail},
+    api::{ControllerInstallation, DeletionPolicy, Reason},
+    cluster::Cluster,
     install::{Install, Memory, Note},
     own::{self, Meta},
     problem::{Problem, Result, some_of},
@@ -24,9 +25,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How long a change of status that may well pass by itself is kept back.
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-
 pub struct Reconciler {
     world: Arc<World>,
     shard: Shard,
@@ -40,10 +38,7 @@ struct State {
     uid: String,
     cluster: std::sync::Weak<Cluster>,
     decision: Decision,
-    /// Since when a change of status has been kept back.
-    withheld: Option<Instant>,
-    /// The phase that the metric shows.
-    phase: Option<Phase>,
+    publisher: Publisher,
 }
 
 impl Worker for Reconciler {
@@ -79,7 +74,8 @@ impl Reconciler {
         let outcome = self.attend(&summary, &mut notes).await.unwrap_or_else(|problem| Some(problem.into()));
         let mut delay = outcome.as_ref().and_then(|report| self.next_look(report, &summary));
         if let Some(report) = &outcome {
-            delay = delay.into_iter().chain(self.publish(report, &summary, &mut notes).await).min();
+            let again = self.state.publisher.publish(&world, &self.name, report, &summary, &mut notes).await;
+            delay = delay.into_iter().chain(again).min();
         }
         events::publish(&world.home.client, &self.name, &summary.meta.uid, notes).await;
         let result = match outcome.map(|report| report.state.reason) {
@@ -96,7 +92,6 @@ impl Reconciler {
     }
 
     fn start_over(&mut self, uid: &str) {
-        self.show_phase(None);
         self.memory.clear();
         self.state = State { uid: uid.into(), ..State::default() };
     }
@@ -204,85 +199,5 @@ impl Reconciler {
         let deadline = inventory.time_left(summary.spec.timeout()).filter(|left| !left.is_zero() && delay.is_some());
         let renewal = report.wake_at.and_then(|at| at.duration_since(jiff::Timestamp::now()).try_into().ok());
         [retry, delay, deadline, renewal].into_iter().flatten().min()
-    }
-
-    /// Writes status if it has changed. Returns when to try again, if that failed or has to wait.
-    async fn publish(&mut self, report: &Report, summary: &Summary, notes: &mut Vec<Note>) -> Option<Duration> {
-        let latest = self.world.installations.get(&self.name).filter(|latest| latest.meta.uid == summary.meta.uid)?;
-        // The status describes the spec that this pass saw, and continues the conditions that were last written.
-        let described = Summary { meta: summary.meta.clone(), ..(*latest).clone() };
-        let status = status::build(report, &described, &self.world.store.inventory(&self.name).unwrap_or_default());
-        let old = &latest.status;
-        // The rollout that follows a repair is often over at once, and so is one step of progress.
-        let dips = latest.phase() == Some(Phase::Ready) && report.state.reason == Reason::WorkloadUnavailable;
-        let progresses = (status.phase, status.observed_generation) == (old.phase, old.observed_generation)
-            && report.state.reason == Reason::Progressing
-            && latest.reason() == Some("Progressing");
-        let since = self.state.withheld.take().unwrap_or_else(Instant::now);
-        let grace = PROGRESS_INTERVAL.checked_sub(since.elapsed()).filter(|_| dips || progresses && status != *old);
-        if grace.is_some() {
-            self.state.withheld = Some(since);
-            return grace;
-        }
-        self.show_phase(status.phase);
-        if status == *old {
-            return None;
-        }
-        let event = phase_event(old, &status, &report.state);
-        if let Err(problem) = write_status(&self.world, &self.name, &latest, status).await {
-            tracing::debug!(installation = self.name, %problem);
-            return Some(self.state.decision.backoff.next(Duration::from_millis(200), Duration::from_secs(10)));
-        }
-        notes.extend(event);
-        None
-    }
-
-    fn show_phase(&mut self, phase: Option<Phase>) {
-        let old = std::mem::replace(&mut self.state.phase, phase);
-        if old != phase {
-            phase.iter().for_each(|phase| METRICS.phase.with_label_values(&[&self.name, &phase.to_string()]).set(1));
-            old.iter().for_each(|old| drop(METRICS.phase.remove_label_values(&[&self.name, &old.to_string()])));
-        }
-    }
-}
-
-fn phase_event(old: &InstallationStatus, new: &InstallationStatus, state: &Problem) -> Option<Note> {
-    let phase = new
-        .phase
-        .filter(|phase| old.phase != Some(*phase) || *phase == Phase::Ready && old.revision != new.revision)?;
-    let warning = matches!(phase, Phase::Failed | Phase::Degraded);
-    Some(Note { reason: phase.to_string(), warning, message: format!("{}: {state}", state.reason) })
-}
-
-async fn write_status(world: &World, name: &str, latest: &Summary, status: InstallationStatus) -> Result<()> {
-    let meta = Meta::of(
-        &own::set_status::<ControllerInstallation>(&world.home.client, name, &latest.meta, &status, Detail::Metadata)
-            .await?,
-    );
-    // If the spec has moved on meanwhile, only the watch can tell how.
-    if meta.generation == latest.meta.generation {
-        world.update(name, Summary { meta, status, ..latest.clone() });
-    }
-    Ok(())
-}
-
-/// Shows in status what a long check or migration is doing.
-async fn relay_activity(install: &Install<'_>) -> std::convert::Infallible {
-    let mut activity = install.activity.subscribe();
-    loop {
-        tokio::time::sleep(2 * PROGRESS_INTERVAL).await;
-        let doing = activity.borrow_and_update().clone();
-        if let (Some(doing), Some(latest)) = (doing, install.world.installations.get(install.name)) {
-            let described = Summary { meta: install.summary.meta.clone(), ..(*latest).clone() };
-            let status = status::build(
-                &doing.into(),
-                &described,
-                &install.world.store.inventory(install.name).unwrap_or_default(),
-            );
-            // A refusal that is being checked again stands until the check ends.
-            if status != latest.status && !matches!(latest.phase(), Some(Phase::Failed | Phase::Degraded)) {
-                let _ = write_status(install.world, install.name, &latest, status).await;
-            }
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! From what a pass found to an installation's status.
 
 use crate::{
-    api::{Counts, InstallationStatus, PastRevision, Permissions, Phase, Plan, Reason, ResolvedSource, StepState},
+    api::{Counts, InstallationStatus, PastRevision, Phase, Plan, Reason, ResolvedSource, StepState},
     own::{self, Standing},
     problem::{Problem, clip},
     store::{Inventory, Resolved},
@@ -9,9 +9,7 @@ use crate::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-const MAX_STEPS: usize = 200;
-const MAX_RIGHTS: usize = 100;
-const MAX_FINDINGS: usize = 50;
+const MAX_SOURCES: usize = 200;
 
 /// What a pass has to say.
 pub struct Report {
@@ -50,7 +48,7 @@ pub fn build(report: &Report, summary: &Summary, inventory: &Inventory) -> Insta
         version: inventory.applied().and_then(|past| past.version.clone()),
         revision: inventory.applied().map(|past| past.revision.to_string()),
         sources: sources
-            .take(MAX_STEPS)
+            .take(MAX_SOURCES)
             .map(|pin| ResolvedSource { source: clip(&pin.source, 300), digest: pin.digest.clone() })
             .collect(),
         conditions: own::conditions(Standing::of(phase), &state, summary.meta.generation, &summary.status.conditions),
@@ -88,26 +86,12 @@ fn under_way(inventory: &Inventory) -> Option<Plan> {
         let done = entry.seal.is_some() || entry.kept || entry.borrowed;
         Some(entry.id.step(entry.action?, if done { StepState::Done } else { StepState::Pending }, None))
     });
-    let permissions = current.permissions.clone();
-    Some(bounded(Plan {
+    let plan = Plan {
         revision: current.revision.to_string(),
         steps: steps.collect(),
-        permissions,
-        ..Plan::default()
-    }))
-}
-
-pub fn bounded(mut plan: Plan) -> Plan {
-    fn cut<T>(list: &mut Vec<T>, most: usize) -> usize {
-        let omitted = list.len().saturating_sub(most);
-        list.truncate(most);
-        list.shrink_to_fit();
-        omitted
-    }
-    let Permissions { added, removed } = &mut plan.permissions;
-    let omitted = cut(&mut plan.steps, MAX_STEPS)
-        + cut(added, MAX_RIGHTS)
-        + cut(removed, MAX_RIGHTS)
-        + cut(&mut plan.findings, MAX_FINDINGS);
-    Plan { omitted: (omitted > 0).then_some(omitted as i64), ..plan }
+        permissions: current.permissions.clone(),
+        findings: Vec::new(),
+        omitted: Some(current.omitted_rights as i64),
+    };
+    Some(plan.abridged())
 }

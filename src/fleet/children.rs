@@ -44,7 +44,7 @@ impl Worker for Parent {
     fn pass(&mut self) -> BoxFuture<'_, Next> {
         async {
             let listed = self.roster.get(&self.name).filter(|listed| self.shard.has(&listed.meta.labels));
-            let Some(Listed { meta, object: fleet }) = listed.as_deref() else {
+            let Some(Listed { meta, object: Some(fleet) }) = listed.as_deref() else {
                 return Next::Stop;
             };
             [Topic::Members, Topic::Fleet(self.name.clone())]
@@ -103,8 +103,10 @@ impl Parent {
     fn placed(&self, spec: &FleetSpec) -> Result<BTreeSet<String>> {
         let selector = spec.placement.selector.clone().map(Selector::try_from).transpose();
         let selector = selector.map_err(|error| Problem::invalid(format!("placement.selector: {error}")))?;
-        let selected =
-            self.members.names(|member| selector.as_ref().is_some_and(|selector| selector.matches(&member.labels)));
+        // One that cannot be decoded counts too, or its operator would be uninstalled.
+        let selected = self
+            .members
+            .names(|member| selector.as_ref().is_some_and(|selector| selector.matches(&member.meta.labels)));
         Ok(selected.chain(spec.placement.clusters.iter().cloned()).collect())
     }
 

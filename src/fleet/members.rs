@@ -85,7 +85,7 @@ impl Connector {
 
     async fn reconcile(&mut self) -> Next {
         let listed = self.roster.get(&self.name);
-        let Some(Listed { meta, object: member }) = listed.as_deref() else {
+        let Some(Listed { meta, object: Some(member) }) = listed.as_deref() else {
             self.world.set_member(&self.name, None);
             return Next::Stop;
         };

@@ -61,7 +61,7 @@ impl Install<'_> {
         let mut updated =
             Inventory { resolved: candidate.resolved.clone(), waiting: Waiting::default(), ..inventory.clone() };
         if !candidate.returning {
-            let version = self.version_of(inventory.package());
+            let version = self.release_version(inventory.package());
             updated.history.iter_mut().take(1).for_each(|past| past.version = version.clone());
         }
         self.save_if_changed(inventory, updated).await
@@ -171,8 +171,7 @@ impl Install<'_> {
         }
         let started = Timestamp::now();
         let mut permissions = review.permissions;
-        // One more than status shows, so that it knows there are more.
-        [&mut permissions.added, &mut permissions.removed].into_iter().for_each(|rights| rights.truncate(101));
+        let omitted_rights = permissions.abridge();
         let (needs, package) = (revision.needs.clone(), revision.package.clone());
         let mut begun = Inventory {
             cluster: self.spec.cluster.clone(),
@@ -184,6 +183,7 @@ impl Install<'_> {
                 needs,
                 package,
                 permissions,
+                omitted_rights,
             }),
             resolved: candidate.resolved,
             waiting: Waiting::default(),

@@ -115,6 +115,21 @@ impl Install<'_> {
         Ok(())
     }
 
+    /// Gives a webhook configuration or Job its interim form where that differs, and says which form it has.
+    pub(super) fn shape(&self, entry: &Entry, body: &mut Value, live: Option<&Value>, form: Form) -> Form {
+        let differs = match entry.id.class() {
+            Class::Webhook if form == Form::Interim => {
+                self.fail_open(body, live) || !self.remembered().opened.is_empty()
+            }
+            // A Job that is cleaned up before its result is recorded would run again.
+            Class::Workload if entry.id.is_job() && !entry.done => {
+                body.remove_at("/spec", "ttlSecondsAfterFinished").is_some()
+            }
+            _ => false,
+        };
+        if differs { Form::Interim } else { Form::Final }
+    }
+
     /// Labels the body, records what it was made from, and gives the fields that are left to others their live values.
     pub(super) async fn finish(&self, declared: &Declared, mut body: Value, live: Option<&Value>) -> Result<Value> {
         let id = &declared.id;

@@ -1,10 +1,10 @@
 //! Moving a CRD's objects to its storage version. Every step can be repeated, so it may be killed anywhere.
 
-use super::{Install, concurrently, path_of, version_text};
+use super::{Install, concurrently, path_of};
 use crate::{
     api::Reason,
     cluster::{Client, Detail, Error, Path, unless_missing},
-    manifest::{Json, Resource, crd::Crd},
+    manifest::{Json, Resource, crd::Crd, version_text},
     problem::{Problem, Result},
     store::Entry,
 };

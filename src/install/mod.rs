@@ -19,6 +19,7 @@ mod migrate;
 mod package;
 mod population;
 mod preflight;
+mod prune;
 mod readiness;
 mod rebuild;
 mod remove;
@@ -39,7 +40,7 @@ pub use review::Review;
 use crate::{
     api::{InstallationSpec, Reason},
     cluster::{Client, Cluster, Detail, Path, Warnings, Watch, key_of, next_change},
-    manifest::{Digest, Json, ObjectId, Resource, Revision},
+    manifest::{Digest, ObjectId, Resource, Revision},
     plan::Seen,
     problem::{Problem, Result},
     signal::{Signal, Topic},
@@ -99,8 +100,7 @@ struct Remembered {
     revision: Option<Arc<Revision>>,
     /// Objects that were read and found right, with their stamp at the time.
     verified: HashMap<ObjectId, Digest>,
-    /// The CRDs that were not established at this resourceVersion, and why.
-    unestablished: HashMap<ObjectId, (u64, String)>,
+    unestablished: HashMap<ObjectId, readiness::Unestablished>,
     /// The CRD changes whose data has been checked.
     checked: BTreeSet<Digest>,
     contests: HashMap<ObjectId, contest::Contest>,
@@ -243,10 +243,6 @@ impl<'a> Install<'a> {
 
 fn path_of(entry: &Entry) -> Path {
     Path::of(&entry.resource(), &entry.id)
-}
-
-fn version_text(object: &Value) -> &str {
-    object["metadata"]["resourceVersion"].text()
 }
 
 /// Runs futures a few at a time, and returns their results in order.

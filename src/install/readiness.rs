@@ -2,9 +2,9 @@
 
 use super::{Install, concurrently};
 use crate::{
-    cluster::{Detail, Path, discovery, version_of},
+    cluster::{Detail, Path, discovery},
     health::{self, Health},
-    manifest::{Class, Json, ObjectId, Resource, crd::Crd},
+    manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
     plan::permissions,
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory},
@@ -15,6 +15,15 @@ use std::time::{Duration, Instant};
 
 /// Pods are not watched. They are asked for their reasons this often, and only while a workload is not ready.
 const POD_INTERVAL: Duration = Duration::from_secs(2);
+
+/// How long a silent watch is taken to mean that a CRD has not changed, rather than that the watch is failing.
+const WATCH_TRUST: Duration = Duration::from_secs(5);
+
+pub(super) struct Unestablished {
+    version: u64,
+    at: Instant,
+    why: String,
+}
 
 impl Install<'_> {
     /// Unless `strict`, a CRD passes that only lacks the `caBundle` that its operator will inject.
@@ -38,17 +47,20 @@ impl Install<'_> {
     /// Notes that a CRD is not established, so that it is not read again before its watch shows a change.
     pub(super) fn expect_establishment(&self, entry: &Entry, live: &Value, why: &str) {
         if entry.id.class() == Class::Crd {
-            self.remembered().unestablished.insert(entry.id.clone(), (version_of(live), why.into()));
+            let known = Unestablished { version: version_of(live), at: Instant::now(), why: why.into() };
+            self.remembered().unestablished.insert(entry.id.clone(), known);
         }
     }
 
     async fn lack_of(&self, entry: &Entry) -> Result<Option<String>> {
-        let known = self.remembered().unestablished.remove(&entry.id);
         let watched = self.cluster.crds.get(&entry.id.name).map(|seen| seen.version);
-        if let Some((version, why)) = known.filter(|(version, _)| watched == Some(*version)) {
-            self.remembered().unestablished.insert(entry.id.clone(), (version, why.clone()));
-            return Ok(Some(why));
+        if let Some(known) = self.remembered().unestablished.get(&entry.id)
+            && watched == Some(known.version)
+            && known.at.elapsed() < WATCH_TRUST
+        {
+            return Ok(Some(known.why.clone()));
         }
+        self.remembered().unestablished.remove(&entry.id);
         let Some(live) = self.read(&self.admin, entry).await? else { return Ok(Some("it does not exist yet".into())) };
         if let Health::Waiting(why) = health::of(&entry.id, &live) {
             self.expect_establishment(entry, &live, &why);

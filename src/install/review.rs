@@ -61,7 +61,8 @@ impl Install<'_> {
         let stored = inventory.history.iter().find(|past| past.revision == revision.id).filter(|_| candidate.returning);
         let mut review = Review {
             revision: revision.id,
-            version: stored.map_or_else(|| self.version_of(revision.package.as_ref()), |past| past.version.clone()),
+            version: stored
+                .map_or_else(|| self.release_version(revision.package.as_ref()), |past| past.version.clone()),
             warnings: revision.warnings.clone(),
             solution: candidate.choice.as_ref().map(|choice| choice.solution.clone()).unwrap_or_default(),
             ..Review::default()
@@ -95,7 +96,7 @@ impl Install<'_> {
         Ok(review)
     }
 
-    pub(super) fn version_of(&self, package: Option<&Package>) -> Option<String> {
+    pub(super) fn release_version(&self, package: Option<&Package>) -> Option<String> {
         let declared = self.spec.version.clone().filter(|_| self.spec.package().is_none());
         declared.or(package.map(|package| package.version.clone()))
     }

@@ -8,12 +8,11 @@ use super::{
     failure::Failure,
     path_of,
     update::{Manner, TAKEN},
-    version_text,
 };
 use crate::{
     api::names,
     cluster::{Client, Detail, detail_for},
-    manifest::{Class, Declared, Json, Late},
+    manifest::{Class, Declared, Json, Late, version_text},
     plan::{
         Seen,
         drift::{self, Match},
@@ -140,7 +139,8 @@ impl Install<'_> {
         if drifted {
             self.check_contest(&entry.id, &live)?;
         }
-        let unguarded = repairing && claim == Claim::Hold && !strays && self.needs_no_guard(declared, &body, &live);
+        let unguarded =
+            repairing && claim == Claim::Hold && !strays && self.needs_no_guard(&entry, declared, &body, &live);
         let (manner, unchecked) =
             if unguarded { (Manner::Unguarded, Some(body.clone())) } else { (Manner::of(claim), None) };
         let applied = self.update(client, &entry, body, &live, manner).await?;
@@ -157,25 +157,14 @@ impl Install<'_> {
         Ok(self.sealed(entry, &applied, form, inventory))
     }
 
-    /// Gives a webhook configuration or Job its interim form where that differs, and says which form it has.
-    fn shape(&self, entry: &Entry, body: &mut Value, live: Option<&Value>, form: Form) -> Form {
-        let differs = match entry.id.class() {
-            Class::Webhook if form == Form::Interim => {
-                self.fail_open(body, live) || !self.remembered().opened.is_empty()
-            }
-            // A Job that is cleaned up before its result is recorded would run again.
-            Class::Workload if entry.id.is_job() && !entry.done => {
-                body.remove_at("/spec", "ttlSecondsAfterFinished").is_some()
-            }
-            _ => false,
-        };
-        if differs { Form::Interim } else { Form::Final }
+    fn labelling(&self) -> Value {
+        json!({"metadata": {"labels": {names::MANAGED: "true", names::owner_label(self.name): "true"}}})
     }
 
     /// Adds the owner label to an object whose content is already right.
     async fn join(&self, mut entry: Entry, task: &Task<'_>) -> Result<Entry, Failure> {
         entry.privileged &= entry.id.class() != Class::Crd;
-        let labels = json!({"metadata": {"labels": {names::MANAGED: "true", names::owner_label(self.name): "true"}}});
+        let labels = self.labelling();
         let (client, path, detail) = (self.actor_for(entry.privileged).await?, path_of(&entry), detail_for(&entry.id));
         let joined = if entry.privileged || self.spec.service_account.is_none() {
             self.cluster.pool.merge(client, &path, labels, detail).await
@@ -202,10 +191,8 @@ impl Install<'_> {
     /// Uses an object as another owner, or an earlier revision, has left it.
     async fn accept(&self, entry: Entry, task: &Task<'_>, live: &Value, client: &Client) -> Result<Entry, Failure> {
         let seen = Seen::of(&entry.id, live);
-        let labels = json!({"metadata": {
-            "resourceVersion": version_text(live),
-            "labels": {names::MANAGED: "true", names::owner_label(self.name): "true"},
-        }});
+        let mut labels = self.labelling();
+        labels.put(&["metadata", "resourceVersion"], version_text(live));
         let labelled = if seen.managed && seen.owned_by(self.name) {
             None
         } else {

@@ -1,10 +1,10 @@
 //! Applying over an object that exists.
 
-use super::{Install, failure::Failure, path_of, version_text};
+use super::{Install, failure::Failure, path_of};
 use crate::{
     api::names,
-    cluster::{Client, Detail, detail_for},
-    manifest::{Class, Declared, Json},
+    cluster::{Client, Detail, detail_for, key_of},
+    manifest::{Class, Declared, Json, version_text},
     plan::{
         Seen, managed_fields,
         ownership::Claim,
@@ -15,6 +15,7 @@ use crate::{
     store::Entry,
 };
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 /// Ends the digest annotation between a takeover and the apply that follows it.
 pub(super) const TAKEN: &str = ".taken";
@@ -38,11 +39,13 @@ impl Manner {
 impl Install<'_> {
     /// Whether a repair may go unguarded. A workload's controller answers an edit by writing status, which would fail
     /// nearly every guarded one. But the guard is needed wherever the body carries values of the live object.
-    pub(super) fn needs_no_guard(&self, declared: &Declared, body: &Value, live: &Value) -> bool {
-        let id = &declared.id;
+    pub(super) fn needs_no_guard(&self, entry: &Entry, declared: &Declared, body: &Value, live: &Value) -> bool {
+        let (id, seen) = (&entry.id, Seen::of(&entry.id, live));
+        let only_status_moved = |watched: Arc<Seen>| watched.stamp() == seen.stamp();
         let replicas = |object: &Value| object["spec"]["replicas"].as_i64().unwrap_or(1);
         id.class() == Class::Workload
-            && Seen::of(id, live).other_owners(self.name).next().is_none()
+            && self.watch(entry).get(&key_of(id)).is_some_and(only_status_moved)
+            && seen.other_owners(self.name).next().is_none()
             && !self.spec.ignore.iter().any(|ignore| id.matches(&ignore.target))
             && !managed_fields::is_scaled_by_controller(&live["metadata"])
             && replicas(body) == replicas(&declared.body())

@@ -50,3 +50,12 @@ impl Json for Value {
         *node = value.into();
     }
 }
+
+pub fn version_text(object: &Value) -> &str {
+    object["metadata"]["resourceVersion"].text()
+}
+
+/// The resourceVersion, or 0 from an API server that does not count them.
+pub fn version_of(object: &Value) -> u64 {
+    version_text(object).parse().unwrap_or(0)
+}

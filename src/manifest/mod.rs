@@ -12,7 +12,7 @@ pub mod yaml;
 
 pub use digest::Digest;
 pub use id::{Class, ObjectId};
-pub use json::Json;
+pub use json::{Json, version_of, version_text};
 pub use resource::Resource;
 pub use revision::{Declared, Late, Need, Package, Revision};
 

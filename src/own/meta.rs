@@ -2,8 +2,7 @@
 
 use crate::{
     api::names,
-    cluster::version_of,
-    manifest::{Digest, Json},
+    manifest::{Digest, Json, version_of},
 };
 use serde_json::Value;
 use std::collections::BTreeMap;

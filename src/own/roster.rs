@@ -2,8 +2,8 @@
 
 use super::Meta;
 use crate::{
-    cluster::{Client, Detail, Mirror, Scope, version_of},
-    manifest::Resource,
+    cluster::{Client, Detail, Mirror, Scope},
+    manifest::{Resource, version_of},
     problem::Result,
     workers::Rings,
 };
@@ -14,13 +14,13 @@ use tokio::sync::mpsc;
 
 pub struct Listed<K> {
     pub meta: Meta,
-    pub object: K,
+    /// `None` if it cannot be decoded.
+    pub object: Option<K>,
 }
 
 pub struct Roster<K> {
     client: Client,
-    /// One that cannot be decoded is `None`, and counts as missing.
-    mirror: Mirror<Option<Arc<Listed<K>>>>,
+    mirror: Mirror<Listed<K>>,
 }
 
 impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> Roster<K> {
@@ -39,13 +39,12 @@ impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'sta
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Listed<K>>> {
-        Option::clone(&*self.mirror.get(name)?)
+        self.mirror.get(name)
     }
 
-    /// The names of those whose metadata passes `keep`, in order.
-    pub fn names(&self, keep: impl Fn(&Meta) -> bool) -> impl Iterator<Item = String> {
-        let kept = self.mirror.select(|listed| listed.as_ref().is_some_and(|listed| keep(&listed.meta)));
-        kept.into_iter().map(|(name, _)| name)
+    /// The names of those that pass `keep`, in order.
+    pub fn names(&self, keep: impl Fn(&Listed<K>) -> bool) -> impl Iterator<Item = String> {
+        self.mirror.select(keep).into_iter().map(|(name, _)| name)
     }
 
     /// The next `get` sees the new status, even if the watch lags.
@@ -56,8 +55,8 @@ impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'sta
     }
 }
 
-fn decode<K: DeserializeOwned>(mut value: Value) -> Option<Arc<Listed<K>>> {
+fn decode<K: DeserializeOwned>(mut value: Value) -> Listed<K> {
     let meta = Meta::of(&value);
     value["metadata"] = json!({"name": value["metadata"]["name"]});
-    Some(Arc::new(Listed { meta, object: serde_json::from_value(value).ok()? }))
+    Listed { meta, object: serde_json::from_value(value).ok() }
 }

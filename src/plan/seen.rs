@@ -4,14 +4,14 @@ use super::managed_fields;
 use crate::{
     api::names,
     health::{self, Health},
-    manifest::{Class, Digest, Json, ObjectId},
+    manifest::{Class, Digest, Json, ObjectId, version_of},
 };
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Seen {
     pub uid: Digest,
-    /// The resourceVersion, or 0 from an API server that does not count them.
+    /// The resourceVersion.
     pub version: u64,
     pub generation: Option<i64>,
     pub managed: bool,
@@ -43,7 +43,7 @@ impl Seen {
         };
         Self {
             uid: Digest::of_bytes(metadata["uid"].text().as_bytes()),
-            version: metadata["resourceVersion"].text().parse().unwrap_or(0),
+            version: version_of(object),
             generation: metadata["generation"].as_i64(),
             managed: labels[names::MANAGED] == "true",
             owners: labels

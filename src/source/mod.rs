@@ -16,6 +16,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::time::Duration;
+use tokio::sync::OnceCell;
 
 /// The files of one source.
 pub struct Content {
@@ -55,11 +56,22 @@ pub struct Fetcher {
     pub namespace: String,
     /// How long a server may stay silent.
     pub timeout: Duration,
+    /// The registry Secret, if this fetcher is for one source.
+    login: Option<OnceCell<Value>>,
 }
 
 impl Fetcher {
-    /// For the command line. The controller takes the same from its `--source-timeout`.
+    /// For the commands that have no `--source-timeout`.
     pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+    pub fn new(client: Client, namespace: String, timeout: Duration) -> Self {
+        Self { client, namespace, timeout, login: None }
+    }
+
+    /// One that reads a registry Secret only once, so that polling a registry asks nothing of the API server.
+    pub fn for_one_source(&self) -> Self {
+        Self { login: Some(OnceCell::new()), ..self.clone() }
+    }
 
     pub async fn config_map(&self, name: &str, budget: &mut Budget) -> Result<Content> {
         config_map(&self.read("ConfigMap", "configmaps", name).await?, budget)
@@ -81,11 +93,10 @@ impl Fetcher {
     }
 
     async fn registry(&self, source: &OciSource) -> Result<oci::Registry> {
-        let secret = match &source.secret {
-            Some(name) => Some(self.read("Secret", "secrets", name).await?),
-            None => None,
-        };
-        oci::Registry::new(source, secret.as_ref(), self.timeout)
+        let Some(name) = &source.secret else { return oci::Registry::new(source, None, self.timeout) };
+        let unkept = OnceCell::new();
+        let secret = self.login.as_ref().unwrap_or(&unkept).get_or_try_init(|| self.read("Secret", "secrets", name));
+        oci::Registry::new(source, Some(secret.await?), self.timeout)
     }
 
     pub async fn kubeconfig(&self, named: &SecretKey) -> Result<kube::Config> {

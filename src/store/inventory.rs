@@ -43,6 +43,9 @@ pub struct Rollout {
     pub package: Option<Package>,
     /// For status, until it is complete.
     pub permissions: Permissions,
+    /// How many more rights there are than `permissions` holds.
+    #[serde(default)]
+    pub omitted_rights: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

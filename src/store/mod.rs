@@ -7,8 +7,8 @@ pub use inventory::*;
 
 use crate::{
     api::{Reason, names},
-    cluster::{Client, Detail, Mirror, Path, Scope, version_of},
-    manifest::{Digest, Json, Resource, Revision},
+    cluster::{Client, Detail, Mirror, Path, Scope},
+    manifest::{Digest, Json, Resource, Revision, version_of},
     problem::{Problem, Result},
     signal::{Hub, Topic},
 };

@@ -8,8 +8,8 @@ pub use summary::Summary;
 
 use crate::{
     api::{ControllerInstallation, Reason},
-    cluster::{Client, Cluster, Detail, Fence, Mirror, Scope, version_of},
-    manifest::Resource,
+    cluster::{Client, Cluster, Detail, Fence, Mirror, Scope},
+    manifest::{Resource, version_of},
     packages::Catalogs,
     problem::{Problem, Result},
     signal::{Hub, Topic},
@@ -90,7 +90,7 @@ impl World {
             config_maps: versions("configmaps", None, Topic::ConfigMap),
             secrets: versions("secrets", Some(not_records), Topic::Secret),
             store: Store::start(&client, &namespace, hub.clone()),
-            fetcher: Fetcher { client: client.clone(), namespace: namespace.clone(), timeout: settings.source_timeout },
+            fetcher: Fetcher::new(client.clone(), namespace.clone(), settings.source_timeout),
             home: Arc::new(Cluster::new(None, client, hub.clone())),
             members: Mutex::default(),
             catalogs: Mutex::default(),

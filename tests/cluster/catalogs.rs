@@ -234,3 +234,26 @@ fn a_catalog_that_is_down_at_a_restart_does_not_let_a_lower_one_win() {
     let _server = serve(&address);
     assert_eq!(["$-app", "$-tool"].map(|name| lab.ready(name)["version"].clone()), ["1.0.0"; 2]);
 }
+
+#[test]
+fn polling_a_private_registry_asks_nothing_of_the_api_server_until_its_secret_changes() {
+    // No other Windlass has this catalog's Secret, and they would all wait for it.
+    let shop = Shop { lab: Lab::on(Plane::start(), "private"), registry: Registry::start() };
+    let (lab, front) = (&shop.lab, shop.registry.front(None, Some("right")));
+    let content = shop.content(&[&shop.bundle("$-app", "1.0.0", None, vec![])]);
+    shop.registry.push("catalog:latest", &tar(&[("catalog.yaml", content.as_bytes())]));
+    lab.apply(registry_secret("$-sys/login", &front.host, "right"));
+    let oci = json!({"reference": format!("{}/catalog:latest", front.host), "secret": "login", "plainHTTP": true});
+    lab.apply(lab.resource("Catalog", "$", json!({"source": {"oci": oci}, "interval": "1s"})));
+    lab.reaches("catalog $", "Loaded", &[]);
+    let await_requests = |count: usize| {
+        front.credentials.lock().clear();
+        until("the registry is polled", || front.credentials.lock().len() >= count);
+    };
+    await_requests(1);
+    let mark = lab.plane.audit_end();
+    await_requests(3);
+    assert_eq!(lab.requests(mark), [""; 0]);
+    lab.apply(registry_secret("$-sys/login", &front.host, "wrong"));
+    lab.reaches("catalog $", "SourceUnavailable", &["refused the credentials"]);
+}

@@ -216,3 +216,17 @@ fn the_schema_refuses_what_it_can() {
         assert_has(&lab.try_apply(&lab.manifest(name, spec)).unwrap_err(), &[complaint]);
     }
 }
+
+#[test]
+fn status_counts_the_rights_that_it_has_no_room_for() {
+    let lab = Lab::new("manyrights");
+    let rules = Vec::from_iter((0..130).map(|index| rule("", &[&format!("things{index}")], &["get"])));
+    let objects =
+        [role("$/many", json!(rules)), binding("$/many", "Role", "many", "$/a"), held(deployment("app", "a:1"))];
+    lab.declare("$", with(inline(objects), json!({"approval": "Manual"})));
+    let counts =
+        |status: Value| (items(&status["plan"]["permissions"]["added"]).len(), status["plan"]["omitted"].clone());
+    assert_eq!(counts(lab.reaches("$", "AwaitingApproval ApprovalRequired", &[])), (100, json!(30)));
+    lab.cli("approve $", "").ok();
+    assert_eq!(counts(lab.reaches("$", "Installing Progressing", &[])), (100, json!(30)));
+}

@@ -1,8 +1,8 @@
 //! An inventory's objects, each with its health as it is now.
 
-use crate::cli::access::{self};
 use crate::{
     api::MemberCluster,
+    cli::access,
     cluster::{Client, Detail, Path},
     health::{self, Health},
     problem::Result,

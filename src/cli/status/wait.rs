@@ -1,8 +1,8 @@
 //! `--wait`: following installations and fleets until they settle.
 
 use super::view::{phase, ready, view};
-use crate::cli::output::{self};
 use crate::{
+    cli::output,
     cluster::{Client, Detail, Mirror, Scope},
     manifest::{Json, Resource},
     problem::{Problem, Result},
