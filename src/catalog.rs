@@ -2,15 +2,15 @@
 
 use crate::{
     api::{BundleAccess, Catalog, CatalogSpec, CatalogStatus, Reason},
-    backoff::Backoff,
-    own::{self, Listed, Roster, Standing},
+    context::Context,
     packages::Index,
     problem::{Problem, Result},
-    shard::Shard,
-    signal::{Signal, Topic},
+    resources::{self, Listed, Roster, Standing},
+    runtime::backoff::Backoff,
+    runtime::shard::Shard,
+    runtime::subscriptions::{Topic, Trigger},
+    runtime::workers::{Next, Worker},
     source::{Budget, Fetcher},
-    workers::{Next, Worker},
-    world::World,
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{
@@ -50,17 +50,17 @@ pub async fn load(fetcher: &Fetcher, spec: &CatalogSpec, known: Option<&str>) ->
 }
 
 /// Tells installations which catalogs to wait for, before the first of them chooses a bundle.
-pub fn announce(world: &World, roster: &Roster<Catalog>) {
-    world.catalogs.lock().extend(roster.names(|_| true).map(|name| (name, None)));
+pub fn announce(context: &Context, roster: &Roster<Catalog>) {
+    context.catalogs.lock().extend(roster.names(|_| true).map(|name| (name, None)));
 }
 
 /// Keeps one Catalog loaded.
 pub struct Loader {
-    world: Arc<World>,
+    context: Arc<Context>,
     roster: Arc<Roster<Catalog>>,
     shard: Shard,
     name: String,
-    signal: Arc<Signal>,
+    trigger: Arc<Trigger>,
     fetcher: Fetcher,
     last: Option<Attempt>,
     backoff: Backoff,
@@ -81,19 +81,19 @@ impl Worker for Loader {
 
 impl Loader {
     pub fn new(
-        world: Arc<World>,
+        context: Arc<Context>,
         roster: Arc<Roster<Catalog>>,
         shard: Shard,
         name: String,
-        signal: Arc<Signal>,
+        trigger: Arc<Trigger>,
     ) -> Self {
         Self {
-            fetcher: world.fetcher.for_one_source(),
-            world,
+            fetcher: context.fetcher.for_one_source(),
+            context,
             roster,
             shard,
             name,
-            signal,
+            trigger,
             last: None,
             backoff: Backoff::default(),
         }
@@ -102,18 +102,18 @@ impl Loader {
     async fn reconcile(&mut self) -> Next {
         let listed = self.roster.get(&self.name);
         let Some(Listed { meta, object: Some(catalog) }) = listed.as_deref() else {
-            self.world.catalogs.lock().remove(&self.name);
-            self.world.hub.publish(&Topic::Catalogs);
+            self.context.catalogs.lock().remove(&self.name);
+            self.context.subscriptions.publish(&Topic::Catalogs);
             return Next::Stop;
         };
         let source = &catalog.spec.source;
         let named = source.config_map.iter().map(|named| Topic::ConfigMap(named.name.clone()));
         named
             .chain(source.oci.iter().filter_map(|oci| oci.secret.clone()).map(Topic::Secret))
-            .for_each(|topic| self.world.hub.follow(topic, &self.signal));
-        let changed = self.signal.take_stale() || self.last.as_ref().is_none_or(|last| last.spec != catalog.spec);
+            .for_each(|topic| self.context.subscriptions.subscribe(topic, &self.trigger));
+        let changed = self.trigger.take_stale() || self.last.as_ref().is_none_or(|last| last.spec != catalog.spec);
         if changed {
-            self.fetcher = self.world.fetcher.for_one_source();
+            self.fetcher = self.context.fetcher.for_one_source();
         }
         if changed || self.last.as_ref().and_then(|last| last.again_at).is_some_and(|at| at <= Instant::now()) {
             self.refresh(catalog).await;
@@ -131,7 +131,7 @@ impl Loader {
             observed_generation: meta.generation,
             digest: index.as_ref().map(|index| index.digest.clone()).or(old.digest.clone()),
             packages: index.map(|index| index.packages.len() as i64),
-            conditions: own::conditions(standing, &state, meta.generation, &old.conditions),
+            conditions: resources::conditions(standing, &state, meta.generation, &old.conditions),
         };
         if status != old
             && self.shard.has(&meta.labels)
@@ -146,13 +146,13 @@ impl Loader {
     }
 
     fn index(&self) -> Option<Arc<Index>> {
-        self.world.catalogs.lock().get(&self.name).cloned().flatten()
+        self.context.catalogs.lock().get(&self.name).cloned().flatten()
     }
 
     /// A failure leaves the content that was last loaded in use.
     async fn refresh(&mut self, catalog: &Catalog) {
         let spec = &catalog.spec;
-        self.world.catalogs.lock().entry(self.name.clone()).or_insert(None);
+        self.context.catalogs.lock().entry(self.name.clone()).or_insert(None);
         let old = self.index();
         let same_spec = self.last.as_ref().is_some_and(|last| last.spec == *spec && last.failure.is_none());
         let known = old.as_ref().filter(|_| same_spec).map(|index| index.digest.as_str());
@@ -162,13 +162,13 @@ impl Loader {
         let awaited =
             spec.source.config_map.is_none() && catalog.status.as_ref().is_some_and(|status| status.digest.is_some());
         if loaded.is_some() || old.is_none() && !awaited {
-            let mut catalogs = self.world.catalogs.lock();
+            let mut catalogs = self.context.catalogs.lock();
             match loaded {
                 Some(index) => catalogs.insert(self.name.clone(), Some(Arc::new(index))),
                 None => catalogs.remove(&self.name),
             };
             drop(catalogs);
-            self.world.hub.publish(&Topic::Catalogs);
+            self.context.subscriptions.publish(&Topic::Catalogs);
         }
         let delay = match &failure {
             Some(problem) if problem.reason != Reason::InvalidManifest => {

@@ -4,27 +4,24 @@
 //! `windlass` binary's body, and offers nothing but its entry point.
 
 mod api;
-mod backoff;
 mod catalog;
 mod cli;
 mod cluster;
+mod context;
 mod controller;
 mod fleet;
 mod health;
 mod install;
 mod manifest;
-mod own;
 mod packages;
 mod plan;
 mod problem;
 mod render;
-mod shard;
-mod signal;
+mod resources;
+mod runtime;
 mod source;
 mod store;
 mod telemetry;
 mod version;
-mod workers;
-mod world;
 
 pub use cli::main;

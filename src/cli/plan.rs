@@ -9,6 +9,7 @@ use super::{
 use crate::{
     api::{Action, ControllerInstallation, InstallationSpec, MemberCluster, Severity},
     cluster::{Detail, Path},
+    context::{Context, Settings, Summary},
     fleet,
     install::{Install, Local, Memory, Review},
     manifest::Json,
@@ -16,7 +17,6 @@ use crate::{
     problem::{Problem, Result},
     source::Fetcher,
     store::Inventory,
-    world::{Settings, Summary, World},
 };
 use serde_json::{Value, json};
 use std::{fmt::Write, sync::Arc, time::Duration};
@@ -40,14 +40,14 @@ pub async fn run(args: Args) -> Result<()> {
         certificate_period: Duration::ZERO,
         actor: "plan".into(),
     };
-    let world = World::start(args.access.config().await?, settings, Arc::default(), |_, _| {})?;
-    world.listed().await.map_err(Problem::unavailable)?;
+    let context = Context::start(args.access.config().await?, settings, Arc::default(), |_, _| {})?;
+    context.listed().await.map_err(Problem::unavailable)?;
     if found.installations.iter().any(|(_, spec)| spec.package().is_some()) {
-        *world.catalogs.lock() = search::load_catalogs(&world.fetcher).await?;
+        *context.catalogs.lock() = search::load_catalogs(&context.fetcher).await?;
     }
     let (mut plans, mut refusals) = (Vec::new(), Vec::new());
     for (name, spec) in &found.installations {
-        let reviewed = review(&world, name, spec, &found.config_maps).await;
+        let reviewed = review(&context, name, spec, &found.config_maps).await;
         let (review, running) = reviewed.map_err(|problem| {
             Problem::new(problem.reason, format!("{name} would be refused ({}): {problem}", problem.reason))
         })?;
@@ -67,27 +67,27 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn review(
-    world: &World,
+    context: &Context,
     name: &str,
     spec: &InstallationSpec,
     config_maps: &[Value],
 ) -> Result<(Review, Inventory)> {
-    let client = &world.home.client;
+    let client = &context.home.client;
     let mut object = json!(ControllerInstallation::new(name, spec.clone()));
     // The API server has its say on the spec itself, such as on an immutable field.
     let path = Path::own::<ControllerInstallation>(name);
     client.dry_run().overwrite(&path, object.clone(), Detail::Metadata).await?;
-    object.put(&["metadata", "labels"], json!(world.installations.get(name).map(|live| live.meta.labels.clone())));
+    object.put(&["metadata", "labels"], json!(context.installations.get(name).map(|live| live.meta.labels.clone())));
     if let Some(member) = &spec.cluster {
         let registered: MemberCluster = access::get(client, member).await?;
-        world.set_member(
+        context.set_member(
             member,
-            Some(fleet::connect(world, member, &registered.spec).await.map(|(cluster, _)| cluster)),
+            Some(fleet::connect(context, member, &registered.spec).await.map(|(cluster, _)| cluster)),
         );
     }
     let (summary, memory) = (Summary::of(object), Memory::default());
-    let mut inventory = Inventory::clone(&*world.store.inventory(name)?);
-    let install = Install::new(world, world.cluster(spec.cluster.as_deref())?, name, &summary, &memory);
+    let mut inventory = Inventory::clone(&*context.store.inventory(name)?);
+    let install = Install::new(context, context.cluster(spec.cluster.as_deref())?, name, &summary, &memory);
     Ok((install.plan(&mut inventory, &Local { spec, config_maps }).await?, inventory))
 }
 

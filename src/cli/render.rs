@@ -3,7 +3,7 @@
 use super::{input::Input, output};
 use crate::{
     api::InstallationSpec,
-    manifest::{Late, files::File, yaml},
+    manifest::{Injection, files::File, yaml},
     plan::Stage,
     problem::{Problem, Result},
     render,
@@ -27,10 +27,10 @@ pub fn run(args: Args) -> Result<()> {
         revision.objects.sort_by_key(|object| Stage::of(object.id.class()));
         for object in &revision.objects {
             let mut body = object.body();
-            match &object.late {
+            match &object.injection {
                 // These are copied or issued in the cluster.
-                Some(Late::CopiedSecret | Late::Certificate(_)) => continue,
-                Some(Late::PullSecrets(names)) if !names.is_empty() => {
+                Some(Injection::CopiedSecret | Injection::Certificate(_)) => continue,
+                Some(Injection::PullSecrets(names)) if !names.is_empty() => {
                     body["imagePullSecrets"] = names.iter().map(|name| json!({"name": name})).collect()
                 }
                 _ => {}

@@ -4,12 +4,12 @@ use super::access::{self, Access};
 use crate::{
     api::Reason,
     cluster::{Detail, Fence, Path},
+    context::Settings,
     controller::{self, leader::Elector},
     manifest::Digest,
     problem::{Problem, Result},
-    shard::Shard,
+    runtime::shard::Shard,
     telemetry::{self, LogFormat, metrics::METRICS},
-    world::Settings,
 };
 use std::{
     net::SocketAddr,

@@ -3,9 +3,9 @@
 use super::{Error, Fence, Path, counted::Counted};
 use crate::{
     api::{Account, names},
-    backoff::Backoff,
     manifest::{Json, Resource},
     problem::with_causes,
+    runtime::backoff::Backoff,
     telemetry::metrics::METRICS,
 };
 use http::{Method, Request};

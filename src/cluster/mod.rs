@@ -1,39 +1,39 @@
 //! Talking to one API server: the home cluster or a member.
 
 mod client;
+mod coalescer;
 mod counted;
 pub mod discovery;
 mod error;
 mod fence;
 pub mod kubeconfig;
-mod mirror;
 mod path;
-mod pool;
 mod raw;
+mod watch_cache;
 
 pub use client::{Client, Detail, Warnings, unless_missing};
 pub use error::{Cause, Error};
 pub use fence::Fence;
-pub use mirror::{Mirror, Scope, next_change};
 pub use path::Path;
+pub use watch_cache::{Scope, WatchCache, next_change};
 
 use crate::{
     api::names,
     health,
     manifest::{Class, ObjectId, Resource},
     plan::Seen,
-    signal::{Hub, Topic},
+    runtime::subscriptions::{Subscriptions, Topic},
 };
+use coalescer::Coalescer;
 use discovery::Discovery;
 use parking_lot::Mutex;
-use pool::Pool;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
 };
 
 /// The managed objects of one kind.
-pub type Watch = Arc<Mirror<Seen>>;
+pub type Watch = Arc<WatchCache<Seen>>;
 
 pub struct Cluster {
     /// The MemberCluster's name; `None` at home.
@@ -41,25 +41,33 @@ pub struct Cluster {
     pub client: Client,
     pub discovery: Discovery,
     /// Only for requests in Windlass's own name.
-    pub pool: Pool,
+    pub coalescer: Coalescer,
     /// All CRDs, managed or not, since installations wait for others' CRDs too.
     pub crds: Watch,
-    hub: Arc<Hub>,
-    watches: Mutex<HashMap<Resource, Weak<Mirror<Seen>>>>,
+    subscriptions: Arc<Subscriptions>,
+    watches: Mutex<HashMap<Resource, Weak<WatchCache<Seen>>>>,
 }
 
 impl Cluster {
-    pub fn new(name: Option<String>, client: Client, hub: Arc<Hub>) -> Self {
+    pub fn new(name: Option<String>, client: Client, subscriptions: Arc<Subscriptions>) -> Self {
         let like = ObjectId::crd("");
         let crds = start(
             &client,
             Scope::all(Resource::crds(), Detail::Metadata),
             like,
-            hub.clone(),
+            subscriptions.clone(),
             Some(Topic::Crds(name.clone())),
         );
         let watches = Mutex::new(HashMap::from([(Resource::crds(), Arc::downgrade(&crds))]));
-        Self { name, client, discovery: Discovery::default(), pool: Pool::default(), crds, hub, watches }
+        Self {
+            name,
+            client,
+            discovery: Discovery::default(),
+            coalescer: Coalescer::default(),
+            crds,
+            subscriptions,
+            watches,
+        }
     }
 
     /// The watch on the kind of `id`. It runs for as long as some installation holds it.
@@ -73,7 +81,7 @@ impl Cluster {
             &self.client,
             Scope { labels, ..Scope::all(resource.clone(), detail_for(id)) },
             id.clone(),
-            self.hub.clone(),
+            self.subscriptions.clone(),
             None,
         );
         watches.retain(|_, watch| watch.strong_count() > 0);
@@ -91,13 +99,19 @@ pub fn key_of(id: &ObjectId) -> String {
     if id.namespace.is_empty() { id.name.clone() } else { format!("{}/{}", id.namespace, id.name) }
 }
 
-fn start(client: &Client, scope: Scope, like: ObjectId, hub: Arc<Hub>, also: Option<Topic>) -> Watch {
+fn start(
+    client: &Client,
+    scope: Scope,
+    like: ObjectId,
+    subscriptions: Arc<Subscriptions>,
+    also: Option<Topic>,
+) -> Watch {
     let changed = move |key: &str, old: Option<&Seen>, new: Option<&Seen>| {
-        concerned(old, new).for_each(|owner| hub.publish(&Topic::Objects(owner.to_owned())));
+        concerned(old, new).for_each(|owner| subscriptions.publish(&Topic::Objects(owner.to_owned())));
         // A data check that woke its own installation would never end.
-        also.iter().filter(|_| !key.ends_with(names::SCRATCH_GROUP)).for_each(|topic| hub.publish(topic));
+        also.iter().filter(|_| !key.ends_with(names::SCRATCH_GROUP)).for_each(|topic| subscriptions.publish(topic));
     };
-    Arc::new(Mirror::start(client, scope, move |object| Seen::of(&like, &object), changed))
+    Arc::new(WatchCache::start(client, scope, move |object| Seen::of(&like, &object), changed))
 }
 
 /// The owners to wake. When one joins a widely shared object, the others are left asleep.

@@ -3,11 +3,11 @@
 use super::status::Report;
 use crate::{
     api::{ControllerInstallation, Plan, Reason},
-    backoff::Backoff,
     cluster::Path,
     install::Install,
-    manifest::Late,
+    manifest::Injection,
     problem::{Problem, Result, some_of},
+    runtime::backoff::Backoff,
     store::{Inventory, Resolved},
 };
 use serde_json::json;
@@ -41,7 +41,7 @@ impl Decision {
         if self.decided != Some(summary.meta.generation) || due {
             if install.is_unneeded() {
                 let options = json!({"preconditions": {"uid": summary.meta.uid}});
-                install.world.home.client.delete(&Path::own::<ControllerInstallation>(install.name), options).await?;
+                install.context.home.client.delete(&Path::own::<ControllerInstallation>(install.name), options).await?;
                 return Ok(None);
             }
             self.decide(install, inventory).await;
@@ -56,11 +56,11 @@ impl Decision {
         let overdue = inventory.time_left(timeout).is_some_and(|left| left.is_zero());
         // A release that came out during a rollout may be taken once that has timed out.
         if std::mem::replace(&mut self.overdue, overdue) != overdue && overdue {
-            install.memory.signal.invalidate();
+            install.memory.trigger.invalidate();
         }
         if let Some(problem) = trouble.as_mut().filter(|problem| overdue && is_retried_in_time(problem.reason)) {
             if install.abandon(inventory, problem).await? {
-                install.memory.signal.invalidate();
+                install.memory.trigger.invalidate();
             }
             *problem = timed_out(problem, timeout);
         }
@@ -71,14 +71,14 @@ impl Decision {
         {
             self.decide(install, inventory).await;
             if !inventory.is_complete() {
-                install.memory.signal.wake();
+                install.memory.trigger.wake();
                 trouble = Some(Problem::waiting("moving on to the next release"));
             }
         }
         let renewal = inventory
             .certificates
             .as_ref()
-            .filter(|_| inventory.declared().any(|entry| entry.late == Some(Late::Serves)));
+            .filter(|_| inventory.declared().any(|entry| entry.injection == Some(Injection::Serves)));
         let wake_at = renewal.map(|certificates| certificates.renew_at);
         Ok(Some(match &self.held {
             Some(held) => Report {

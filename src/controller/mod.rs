@@ -10,14 +10,14 @@ mod status;
 use crate::{
     catalog::{self, Loader},
     cluster::Fence,
+    context::{Context, Settings},
     fleet::{self, Connector, Parent},
     install::scratch,
-    own::Roster,
     problem::Result,
-    shard::Shard,
-    signal::Topic,
-    workers,
-    world::{Settings, World},
+    resources::Roster,
+    runtime::shard::Shard,
+    runtime::subscriptions::Topic,
+    runtime::workers,
 };
 use reconcile::Reconciler;
 use std::{sync::Arc, time::Duration};
@@ -25,15 +25,15 @@ use tokio::sync::mpsc;
 
 /// Looks after the shard's resources. It only returns if it cannot start.
 pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: Arc<Fence>) -> Result<()> {
-    let (doorbell, rings) = mpsc::unbounded_channel();
-    let world =
-        Arc::new(World::start(config, settings, fence, move |name, stale| drop(doorbell.send((name.into(), stale))))?);
-    let (client, hub) = (&world.home.client, world.hub.clone());
-    let (members, member_rings) = Roster::start(client, move || hub.publish(&Topic::Members));
-    let (fleets, fleet_rings) = Roster::start(client, || {});
-    let (catalogs, catalog_rings) = Roster::start(client, || {});
+    let (waker, wakeups) = mpsc::unbounded_channel();
+    let context =
+        Arc::new(Context::start(config, settings, fence, move |name, stale| drop(waker.send((name.into(), stale))))?);
+    let (client, subscriptions) = (&context.home.client, context.subscriptions.clone());
+    let (members, member_wakeups) = Roster::start(client, move || subscriptions.publish(&Topic::Members));
+    let (fleets, fleet_wakeups) = Roster::start(client, || {});
+    let (catalogs, catalog_wakeups) = Roster::start(client, || {});
     let listed = || async {
-        world.listed().await?;
+        context.listed().await?;
         members.listed().await?;
         fleets.listed().await?;
         catalogs.listed().await
@@ -45,36 +45,36 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
         );
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
-    while let Err(error) = scratch::sweep(&world.home, &world.settings.actor).await {
+    while let Err(error) = scratch::sweep(&context.home, &context.settings.actor).await {
         tracing::warn!(%error, "cannot remove leftover scratch CRDs");
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
-    fleet::announce(&world, &members);
-    catalog::announce(&world, &catalogs);
+    fleet::announce(&context, &members);
+    catalog::announce(&context, &catalogs);
     tracing::info!("started");
     tokio::join!(
-        workers::run(rings, |name, signal| Reconciler::new(world.clone(), shard.clone(), name, signal)),
-        workers::run(fleet_rings, |name, signal| Parent::new(
-            world.clone(),
+        workers::run(wakeups, |name, trigger| Reconciler::new(context.clone(), shard.clone(), name, trigger)),
+        workers::run(fleet_wakeups, |name, trigger| Parent::new(
+            context.clone(),
             fleets.clone(),
             members.clone(),
             shard.clone(),
             name,
-            signal
+            trigger
         )),
-        workers::run(member_rings, |name, signal| Connector::new(
-            world.clone(),
+        workers::run(member_wakeups, |name, trigger| Connector::new(
+            context.clone(),
             members.clone(),
             shard.clone(),
             name,
-            signal
+            trigger
         )),
-        workers::run(catalog_rings, |name, signal| Loader::new(
-            world.clone(),
+        workers::run(catalog_wakeups, |name, trigger| Loader::new(
+            context.clone(),
             catalogs.clone(),
             shard.clone(),
             name,
-            signal
+            trigger
         )),
     );
     Ok(())

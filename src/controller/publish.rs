@@ -3,13 +3,13 @@
 use super::status::{self, Report};
 use crate::{
     api::{ControllerInstallation, InstallationStatus, Phase, Reason},
-    backoff::Backoff,
     cluster::Detail,
+    context::{Context, Summary},
     install::{Install, Note},
-    own::{self, Meta},
     problem::{Problem, Result},
+    resources::{self, Meta},
+    runtime::backoff::Backoff,
     telemetry::metrics::METRICS,
-    world::{Summary, World},
 };
 use std::{
     sync::Arc,
@@ -35,13 +35,13 @@ impl Publisher {
     /// Writes status if it has changed. Returns when to try again, if that failed or has to wait.
     pub async fn publish(
         &mut self,
-        world: &World,
+        context: &Context,
         name: &str,
         report: &Report,
         summary: &Summary,
         notes: &mut Vec<Note>,
     ) -> Option<Duration> {
-        let (latest, status) = describe(world, name, report, summary)?;
+        let (latest, status) = describe(context, name, report, summary)?;
         let (old, reason) = (&latest.status, report.state.reason);
         // What follows a repair is often over at once: a rollout, or a CRD's establishment. So is one step of progress.
         let dips = (latest.phase(), status.phase) == (Some(Phase::Ready), Some(Phase::Degraded))
@@ -60,7 +60,7 @@ impl Publisher {
             return None;
         }
         let event = phase_event(old, &status, &report.state);
-        if let Err(problem) = write_status(world, name, &latest, status).await {
+        if let Err(problem) = write_status(context, name, &latest, status).await {
             tracing::debug!(installation = name, %problem);
             return Some(self.backoff.next(Duration::from_millis(200), Duration::from_secs(10)));
         }
@@ -90,13 +90,13 @@ pub async fn relay_activity(install: &Install<'_>) -> std::convert::Infallible {
     loop {
         tokio::time::sleep(ACTIVITY_INTERVAL).await;
         let doing = activity.borrow_and_update().clone();
-        let described = doing.and_then(|doing| describe(install.world, install.name, &doing.into(), install.summary));
+        let described = doing.and_then(|doing| describe(install.context, install.name, &doing.into(), install.summary));
         // A refusal that is being checked again stands until the check ends.
         if let Some((latest, status)) = described
             && status != latest.status
             && !matches!(latest.phase(), Some(Phase::Failed | Phase::Degraded))
         {
-            let _ = write_status(install.world, install.name, &latest, status).await;
+            let _ = write_status(install.context, install.name, &latest, status).await;
         }
     }
 }
@@ -104,14 +104,14 @@ pub async fn relay_activity(install: &Install<'_>) -> std::convert::Infallible {
 /// The installation as it is now, and a status that describes the spec that this pass saw and continues the conditions
 /// that were last written.
 fn describe(
-    world: &World,
+    context: &Context,
     name: &str,
     report: &Report,
     summary: &Summary,
 ) -> Option<(Arc<Summary>, InstallationStatus)> {
-    let latest = world.installations.get(name).filter(|latest| latest.meta.uid == summary.meta.uid)?;
+    let latest = context.installations.get(name).filter(|latest| latest.meta.uid == summary.meta.uid)?;
     let described = Summary { meta: summary.meta.clone(), ..(*latest).clone() };
-    Some((latest, status::build(report, &described, &world.store.inventory(name).unwrap_or_default())))
+    Some((latest, status::build(report, &described, &context.store.inventory(name).unwrap_or_default())))
 }
 
 fn phase_event(old: &InstallationStatus, new: &InstallationStatus, state: &Problem) -> Option<Note> {
@@ -122,14 +122,20 @@ fn phase_event(old: &InstallationStatus, new: &InstallationStatus, state: &Probl
     Some(Note { reason: phase.to_string(), warning, message: format!("{}: {state}", state.reason) })
 }
 
-async fn write_status(world: &World, name: &str, latest: &Summary, status: InstallationStatus) -> Result<()> {
+async fn write_status(context: &Context, name: &str, latest: &Summary, status: InstallationStatus) -> Result<()> {
     let meta = Meta::of(
-        &own::set_status::<ControllerInstallation>(&world.home.client, name, &latest.meta, &status, Detail::Metadata)
-            .await?,
+        &resources::set_status::<ControllerInstallation>(
+            &context.home.client,
+            name,
+            &latest.meta,
+            &status,
+            Detail::Metadata,
+        )
+        .await?,
     );
     // If the spec has moved on meanwhile, only the watch can tell how.
     if meta.generation == latest.meta.generation {
-        world.update(name, Summary { meta, status, ..latest.clone() });
+        context.update(name, Summary { meta, status, ..latest.clone() });
     }
     Ok(())
 }

@@ -9,15 +9,15 @@ use super::{
 use crate::{
     api::{ControllerInstallation, DeletionPolicy, Reason},
     cluster::Cluster,
+    context::{Context, Summary},
     install::{Install, Memory, Note},
-    own::{self, Meta},
     problem::{Problem, Result, some_of},
-    shard::Shard,
-    signal::{Signal, Topic},
+    resources::{self, Meta},
+    runtime::shard::Shard,
+    runtime::subscriptions::{Topic, Trigger},
+    runtime::workers::{Next, Worker},
     store::Inventory,
     telemetry::metrics::METRICS,
-    workers::{Next, Worker},
-    world::{Summary, World},
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{
@@ -26,7 +26,7 @@ use std::{
 };
 
 pub struct Reconciler {
-    world: Arc<World>,
+    context: Arc<Context>,
     shard: Shard,
     name: String,
     memory: Memory,
@@ -48,36 +48,36 @@ impl Worker for Reconciler {
 }
 
 impl Reconciler {
-    pub fn new(world: Arc<World>, shard: Shard, name: String, signal: Arc<Signal>) -> Self {
-        Self { world, shard, name, memory: Memory::new(signal), state: State::default() }
+    pub fn new(context: Arc<Context>, shard: Shard, name: String, trigger: Arc<Trigger>) -> Self {
+        Self { context, shard, name, memory: Memory::new(trigger), state: State::default() }
     }
 
     async fn reconcile(&mut self) -> Next {
-        let (world, started) = (self.world.clone(), Instant::now());
-        let summary = world.installations.get(&self.name).filter(|summary| self.shard.has(&summary.meta.labels));
+        let (context, started) = (self.context.clone(), Instant::now());
+        let summary = context.installations.get(&self.name).filter(|summary| self.shard.has(&summary.meta.labels));
         if summary.as_ref().is_none_or(|summary| summary.meta.uid != self.state.uid) {
             self.start_over(summary.as_ref().map_or("", |summary| &summary.meta.uid));
         }
         let Some(summary) = summary else {
-            world.hub.sweep();
+            context.subscriptions.sweep();
             return Next::Stop;
         };
-        if self.memory.signal.take_stale() {
+        if self.memory.trigger.take_stale() {
             self.state.decision.decided = None;
         }
         let topics = [Topic::Objects(self.name.clone()), Topic::Inventory(self.name.clone())];
         topics
             .into_iter()
             .chain(summary.spec.cluster.clone().map(Topic::Member))
-            .for_each(|topic| world.hub.follow(topic, &self.memory.signal));
+            .for_each(|topic| context.subscriptions.subscribe(topic, &self.memory.trigger));
         let mut notes = Vec::new();
         let outcome = self.attend(&summary, &mut notes).await.unwrap_or_else(|problem| Some(problem.into()));
         let mut delay = outcome.as_ref().and_then(|report| self.next_look(report, &summary));
         if let Some(report) = &outcome {
-            let again = self.state.publisher.publish(&world, &self.name, report, &summary, &mut notes).await;
+            let again = self.state.publisher.publish(&context, &self.name, report, &summary, &mut notes).await;
             delay = delay.into_iter().chain(again).min();
         }
-        events::publish(&world.home.client, &self.name, &summary.meta.uid, notes).await;
+        events::publish(&context.home.client, &self.name, &summary.meta.uid, notes).await;
         let result = match outcome.map(|report| report.state.reason) {
             None | Some(Reason::Installed | Reason::Suspended) => "success",
             Some(
@@ -98,31 +98,33 @@ impl Reconciler {
 
     /// Returns `None` if there is nothing to report.
     async fn attend(&mut self, summary: &Summary, notes: &mut Vec<Note>) -> Result<Option<Report>> {
-        let world = &*self.world;
+        let context = &*self.context;
         if summary.meta.deleting && !summary.meta.finalized() {
             return Ok(None);
         }
         // After a restart, status stays as it is until the member has had its chance to answer.
-        if world.is_connecting(&summary.spec.cluster) {
+        if context.is_connecting(&summary.spec.cluster) {
             return Ok(None);
         }
-        let removing_windlass =
-            summary.meta.deleting && own::is_being_removed::<ControllerInstallation>(&world.home.client).await?;
+        let removing_windlass = summary.meta.deleting
+            && resources::is_being_removed::<ControllerInstallation>(&context.home.client).await?;
         let policy = if removing_windlass { DeletionPolicy::Orphan } else { summary.spec.deletion_policy };
         let cluster = match &summary.undecodable {
             Some(error) => Err(Problem::invalid(format!("the spec cannot be decoded: {error}"))),
-            None => world.cluster(summary.spec.cluster.as_deref()),
+            None => context.cluster(summary.spec.cluster.as_deref()),
         };
         if !cluster.as_ref().is_ok_and(|cluster| Arc::as_ptr(cluster) == self.state.cluster.as_ptr()) {
             self.memory.clear();
             self.state.decision.decided = None;
         }
         let cluster = match cluster {
-            Err(_) if summary.meta.deleting && policy == DeletionPolicy::Orphan => return self.let_go().await,
+            Err(_) if summary.meta.deleting && policy == DeletionPolicy::Orphan => {
+                return self.remove_finalizer().await;
+            }
             cluster => cluster?,
         };
         self.state.cluster = Arc::downgrade(&cluster);
-        let mut inventory = Inventory::clone(&*world.store.inventory(&self.name)?);
+        let mut inventory = Inventory::clone(&*context.store.inventory(&self.name)?);
         if inventory.version > 0 && inventory.cluster != summary.spec.cluster {
             let message = format!(
                 "the stored inventory of an earlier {0} is for another cluster; delete Secret windlass.inventory.{0} to start afresh",
@@ -130,7 +132,7 @@ impl Reconciler {
             );
             return Err(Problem::new(Reason::Conflict, message));
         }
-        let install = Install::new(world, cluster, &self.name, summary, &self.memory);
+        let install = Install::new(context, cluster, &self.name, summary, &self.memory);
         let work = async {
             match summary.meta.deleting {
                 true => install.uninstall(&mut inventory, policy, !removing_windlass).await.map(|()| None),
@@ -156,22 +158,26 @@ impl Reconciler {
             });
         }
         match outcome {
-            Ok(None) if summary.meta.deleting => self.let_go().await,
+            Ok(None) if summary.meta.deleting => self.remove_finalizer().await,
             outcome => outcome,
         }
     }
 
     /// The last step of an uninstall.
-    async fn let_go(&self) -> Result<Option<Report>> {
-        self.world.store.forget(&self.name).await?;
+    async fn remove_finalizer(&self) -> Result<Option<Report>> {
+        self.context.store.forget(&self.name).await?;
         self.memory.clear();
         if let Some(latest) =
-            self.world.installations.get(&self.name).filter(|latest| latest.meta.uid == self.state.uid)
+            self.context.installations.get(&self.name).filter(|latest| latest.meta.uid == self.state.uid)
         {
-            let meta =
-                own::set_finalizer::<ControllerInstallation>(&self.world.home.client, &self.name, &latest.meta, false)
-                    .await?;
-            self.world.update(
+            let meta = resources::set_finalizer::<ControllerInstallation>(
+                &self.context.home.client,
+                &self.name,
+                &latest.meta,
+                false,
+            )
+            .await?;
+            self.context.update(
                 &self.name,
                 Summary {
                     meta: Meta { finalizers: Vec::new(), version: meta.version, ..latest.meta.clone() },
@@ -183,7 +189,7 @@ impl Reconciler {
         Ok(None)
     }
 
-    /// When to look again if nothing rings first.
+    /// When to look again if nothing wakes the task first.
     fn next_look(&mut self, report: &Report, summary: &Summary) -> Option<Duration> {
         let state = &mut self.state.decision;
         let own_timer =
@@ -195,7 +201,7 @@ impl Reconciler {
         if delay.is_none() {
             state.backoff.reset();
         }
-        let inventory = self.world.store.inventory(&self.name).unwrap_or_default();
+        let inventory = self.context.store.inventory(&self.name).unwrap_or_default();
         let deadline = inventory.time_left(summary.spec.timeout()).filter(|left| !left.is_zero() && delay.is_some());
         let renewal = report.wake_at.and_then(|at| at.duration_since(jiff::Timestamp::now()).try_into().ok());
         [retry, delay, deadline, renewal].into_iter().flatten().min()

@@ -2,10 +2,10 @@
 
 use crate::{
     api::{Counts, InstallationStatus, PastRevision, Phase, Plan, Reason, ResolvedSource, StepState},
-    own::{self, Standing},
+    context::Summary,
     problem::{Problem, clip},
+    resources::{self, Standing},
     store::{Inventory, Resolved},
-    world::Summary,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -51,7 +51,12 @@ pub fn build(report: &Report, summary: &Summary, inventory: &Inventory) -> Insta
             .take(MAX_SOURCES)
             .map(|pin| ResolvedSource { source: clip(&pin.source, 300), digest: pin.digest.clone() })
             .collect(),
-        conditions: own::conditions(Standing::of(phase), &state, summary.meta.generation, &summary.status.conditions),
+        conditions: resources::conditions(
+            Standing::of(phase),
+            &state,
+            summary.meta.generation,
+            &summary.status.conditions,
+        ),
         objects: report.objects.or(summary.status.objects),
         plan: report.plan.clone().or_else(|| under_way(inventory).filter(|_| !summary.meta.deleting)),
         history: history.collect(),

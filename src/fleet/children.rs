@@ -8,15 +8,15 @@ use crate::{
         ClusterStatus, ControllerInstallation, Counts, FleetInstallation, FleetSpec, FleetStatus, InstallationSpec,
         MemberCluster, Phase, Reason, names, ready_condition,
     },
-    backoff::Backoff,
     cluster::{Detail, Path},
+    context::{Context, Summary},
     manifest::{Digest, Json},
-    own::{self, Listed, Meta, Roster, Standing},
     problem::{Problem, Result, clip},
-    shard::Shard,
-    signal::{Signal, Topic},
-    workers::{Next, Worker},
-    world::{Summary, World},
+    resources::{self, Listed, Meta, Roster, Standing},
+    runtime::backoff::Backoff,
+    runtime::shard::Shard,
+    runtime::subscriptions::{Topic, Trigger},
+    runtime::workers::{Next, Worker},
 };
 use futures::{FutureExt, future::BoxFuture};
 use kube::core::{Selector, SelectorExt};
@@ -29,12 +29,12 @@ use std::{
 
 /// Looks after one FleetInstallation.
 pub struct Parent {
-    world: Arc<World>,
+    context: Arc<Context>,
     roster: Arc<Roster<FleetInstallation>>,
     members: Arc<Roster<MemberCluster>>,
     shard: Shard,
     name: String,
-    signal: Arc<Signal>,
+    trigger: Arc<Trigger>,
     backoff: Backoff,
 }
 
@@ -49,7 +49,7 @@ impl Worker for Parent {
             };
             [Topic::Members, Topic::Fleet(self.name.clone())]
                 .into_iter()
-                .for_each(|topic| self.world.hub.follow(topic, &self.signal));
+                .for_each(|topic| self.context.subscriptions.subscribe(topic, &self.trigger));
             match self.reconcile(meta, fleet).await {
                 Ok(()) => {
                     self.backoff.reset();
@@ -67,23 +67,23 @@ impl Worker for Parent {
 
 impl Parent {
     pub fn new(
-        world: Arc<World>,
+        context: Arc<Context>,
         roster: Arc<Roster<FleetInstallation>>,
         members: Arc<Roster<MemberCluster>>,
         shard: Shard,
         name: String,
-        signal: Arc<Signal>,
+        trigger: Arc<Trigger>,
     ) -> Self {
-        Self { world, roster, members, shard, name, signal, backoff: Backoff::default() }
+        Self { context, roster, members, shard, name, trigger, backoff: Backoff::default() }
     }
 
     async fn reconcile(&self, meta: &Meta, fleet: &FleetInstallation) -> Result<()> {
-        let client = &self.world.home.client;
+        let client = &self.context.home.client;
         let finished =
-            meta.deleting && (self.children().is_empty() || own::is_leaving::<FleetInstallation>(client).await?);
+            meta.deleting && (self.children().is_empty() || resources::is_leaving::<FleetInstallation>(client).await?);
         if finished || !meta.deleting && !meta.finalized() {
             if meta.finalized() == finished {
-                own::set_finalizer::<FleetInstallation>(client, &self.name, meta, !finished).await?;
+                resources::set_finalizer::<FleetInstallation>(client, &self.name, meta, !finished).await?;
             }
             return Ok(());
         }
@@ -111,7 +111,7 @@ impl Parent {
     }
 
     fn children(&self) -> Children {
-        let labelled = self.world.installations.select(|summary| summary.fleet() == Some(&self.name));
+        let labelled = self.context.installations.select(|summary| summary.fleet() == Some(&self.name));
         labelled
             .into_iter()
             .filter_map(|(name, summary)| Some((summary.spec.cluster.clone()?, (name, summary))))
@@ -165,7 +165,7 @@ impl Parent {
         meta: &Meta,
         spec: &FleetSpec,
     ) -> Result<()> {
-        let client = &self.world.home.client;
+        let client = &self.context.home.client;
         let name = child.map_or_else(|| self.name_for(cluster), |(name, _)| name.clone());
         let path = Path::own::<ControllerInstallation>(&name);
         let failed = |error| Problem::from(error).about(format_args!("installation {name}"));
@@ -187,14 +187,14 @@ impl Parent {
             None => client.apply(&path, body, None, Detail::Full).await,
         };
         // Recorded at once, so that the next pass counts it among those under way.
-        self.world.update(&name, Summary::of(written.map_err(failed)?));
+        self.context.update(&name, Summary::of(written.map_err(failed)?));
         Ok(())
     }
 
     fn name_for(&self, cluster: &str) -> String {
         let plain = names::fit(&format!("{}-{cluster}", self.name));
         // Fleet a-b on cluster c, and fleet a on cluster b-c, would share a name.
-        if self.world.installations.get(&plain).is_some() {
+        if self.context.installations.get(&plain).is_some() {
             names::fit(&format!("{}/{cluster}", self.name))
         } else {
             plain
@@ -232,7 +232,7 @@ impl Parent {
             phase: Some(phase),
             counts: Some(Counts { total: placed.len() as i64, ready: rollout::done(&slots) as i64 }),
             clusters: clusters.collect(),
-            conditions: own::conditions(Standing::of(phase), &state, meta.generation, &old.conditions),
+            conditions: resources::conditions(Standing::of(phase), &state, meta.generation, &old.conditions),
         };
         if status != old {
             self.roster.set_status(&self.name, meta, &status).await?;

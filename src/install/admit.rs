@@ -4,11 +4,11 @@ use super::{Install, candidate::Candidate, review::Review};
 use crate::{
     api::{Approval, ControllerInstallation, OnFailure, Outcome, Reason, Severity},
     cluster::key_of,
+    context::Summary,
     manifest::{Digest, ObjectId, Revision},
-    own,
     problem::{Problem, Result, some_of},
+    resources,
     store::{Entry, Inventory, Past, Resolved, Rollout, Waiting},
-    world::Summary,
 };
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -75,7 +75,7 @@ impl Install<'_> {
         if updated != *inventory {
             self.protect().await?;
             updated.cluster = self.spec.cluster.clone();
-            self.world.store.save(self.name, &mut updated).await?;
+            self.context.store.save(self.name, &mut updated).await?;
             *inventory = updated;
         }
         Ok(())
@@ -84,15 +84,19 @@ impl Install<'_> {
     /// Adds the finalizer, which must come before anything that an uninstall would have to remove.
     pub async fn protect(&self) -> Result<()> {
         let Some(known) =
-            self.world.installations.get(self.name).filter(|known| known.meta.uid == self.summary.meta.uid)
+            self.context.installations.get(self.name).filter(|known| known.meta.uid == self.summary.meta.uid)
         else {
             return Err(Problem::waiting("the installation has just been deleted"));
         };
         if !known.meta.finalized() {
-            let meta =
-                own::set_finalizer::<ControllerInstallation>(&self.world.home.client, self.name, &known.meta, true)
-                    .await?;
-            self.world.update(self.name, Summary { meta, ..(*known).clone() });
+            let meta = resources::set_finalizer::<ControllerInstallation>(
+                &self.context.home.client,
+                self.name,
+                &known.meta,
+                true,
+            )
+            .await?;
+            self.context.update(self.name, Summary { meta, ..(*known).clone() });
         }
         Ok(())
     }
@@ -165,7 +169,7 @@ impl Install<'_> {
         inventory: &mut Inventory,
     ) -> Result<()> {
         self.protect().await?;
-        let store = &self.world.store;
+        let store = &self.context.store;
         if !candidate.returning {
             store.save_revision(self.name, &revision).await?;
         }
@@ -195,7 +199,7 @@ impl Install<'_> {
             ..inventory.clone()
         };
         if begun.remember(Past { revision: revision.id, version: review.version, started, outcome: Outcome::Started }) {
-            store.keep_revisions(self.name, &begun.history).await?;
+            store.prune_revisions(self.name, &begun.history).await?;
         }
         store.save(self.name, &mut begun).await?;
         *inventory = begun;

@@ -4,10 +4,10 @@ use super::Install;
 use crate::{
     api::{Reason, names},
     cluster::{Detail, Path},
-    manifest::{Class, Declared, Digest, Json, Late, ObjectId, Resource},
+    manifest::{Class, Declared, Digest, Injection, Json, ObjectId, Resource},
     plan::{Seen, drift, managed_fields},
     problem::{Problem, Result},
-    signal::Topic,
+    runtime::subscriptions::Topic,
     store::{Entry, Inventory},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -16,22 +16,22 @@ use std::collections::BTreeSet;
 
 /// Some objects have another form until the workloads are available.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-pub(super) enum Form {
+pub(super) enum Variant {
     Interim,
     Final,
 }
 
 impl Install<'_> {
-    /// A digest of all that is filled in late, known without reading anything.
+    /// A digest of all that is filled in injection, known without reading anything.
     pub(super) fn late_digest(&self, entry: &Entry, seen: Option<&Seen>, inventory: &Inventory) -> Option<Digest> {
         let certificates = inventory.certificates.as_ref();
-        Some(match entry.late.as_ref()? {
-            Late::PullSecrets(own) => Digest::of(&self.pull_secrets(&entry.id, own, seen)),
-            Late::CopiedSecret => {
+        Some(match entry.injection.as_ref()? {
+            Injection::PullSecrets(own) => Digest::of(&self.pull_secrets(&entry.id, own, seen)),
+            Injection::CopiedSecret => {
                 self.follow(Topic::Secret(entry.id.name.clone()));
-                Digest::of(&self.world.secrets.get(&entry.id.name))
+                Digest::of(&self.context.secrets.get(&entry.id.name))
             }
-            Late::Certificate(_) | Late::Serves | Late::CaBundle => {
+            Injection::Certificate(_) | Injection::Serves | Injection::CaBundle => {
                 Digest::of(&certificates.map(|issued| &issued.next.certificate))
             }
         })
@@ -41,9 +41,9 @@ impl Install<'_> {
     fn pull_secrets(&self, id: &ObjectId, own: &[String], seen: Option<&Seen>) -> BTreeSet<String> {
         let mut all: BTreeSet<String> = own.iter().cloned().collect();
         for owner in seen.into_iter().flat_map(|seen| seen.other_owners(self.name)) {
-            let inventory = self.world.store.inventory(owner).unwrap_or_default();
-            if let Some(Late::PullSecrets(theirs)) =
-                inventory.entry(id).filter(|entry| entry.digest.is_some()).and_then(|entry| entry.late.as_ref())
+            let inventory = self.context.store.inventory(owner).unwrap_or_default();
+            if let Some(Injection::PullSecrets(theirs)) =
+                inventory.entry(id).filter(|entry| entry.digest.is_some()).and_then(|entry| entry.injection.as_ref())
             {
                 all.extend(theirs.iter().cloned());
             }
@@ -59,41 +59,41 @@ impl Install<'_> {
         inventory: &Inventory,
     ) -> Result<Value> {
         let mut body = declared.body();
-        match (&declared.late, &inventory.certificates) {
-            (Some(Late::PullSecrets(own)), _) => {
+        match (&declared.injection, &inventory.certificates) {
+            (Some(Injection::PullSecrets(own)), _) => {
                 let secrets = self.pull_secrets(&declared.id, own, seen);
                 if !secrets.is_empty() {
                     body["imagePullSecrets"] = secrets.iter().map(|name| json!({"name": name})).collect();
                 }
             }
-            (Some(Late::CopiedSecret), _) => self.copy_pull_secret(&declared.id, &mut body).await?,
-            (Some(Late::Certificate(_)), issued) => {
+            (Some(Injection::CopiedSecret), _) => self.copy_pull_secret(&declared.id, &mut body).await?,
+            (Some(Injection::Certificate(_)), issued) => {
                 // A dry run comes before the first certificate.
                 let pair =
                     issued.as_ref().map_or(["", ""], |issued| [&*issued.serving.certificate, &*issued.serving.key]);
                 let [certificate, key] = pair.map(|pem| STANDARD.encode(pem));
                 body["data"] = json!({"tls.crt": certificate, "tls.key": key});
             }
-            (Some(Late::Serves), Some(issued)) => {
+            (Some(Injection::Serves), Some(issued)) => {
                 body.put(
                     &["spec", "template", "metadata", "annotations", names::CERTIFICATE],
                     Digest::of(&issued.serving.certificate).short(),
                 );
             }
-            (Some(Late::CaBundle), Some(issued)) => {
+            (Some(Injection::CaBundle), Some(issued)) => {
                 let bundle = STANDARD
                     .encode([&*issued.previous, &issued.serving.certificate, &issued.next.certificate].concat());
                 for holder in drift::ca_bundle_holders(&body) {
                     body.pointer_mut(&holder).into_iter().for_each(|holder| holder.put(&["caBundle"], bundle.clone()));
                 }
             }
-            (Some(Late::Serves | Late::CaBundle) | None, _) => {}
+            (Some(Injection::Serves | Injection::CaBundle) | None, _) => {}
         }
         Ok(body)
     }
 
     async fn copy_pull_secret(&self, id: &ObjectId, body: &mut Value) -> Result<()> {
-        let home = &self.world.settings.namespace;
+        let home = &self.context.settings.namespace;
         let missing = |why: &str| {
             Problem::new(
                 Reason::RequirementMissing,
@@ -102,8 +102,12 @@ impl Install<'_> {
         };
         self.follow(Topic::Secret(id.name.clone()));
         self.check_may_read("secrets", &id.name).await?;
-        let original =
-            self.world.home.client.get(&Path::named(&Resource::core("secrets"), home, &id.name), Detail::Full).await?;
+        let original = self
+            .context
+            .home
+            .client
+            .get(&Path::named(&Resource::core("secrets"), home, &id.name), Detail::Full)
+            .await?;
         let original = original.ok_or_else(|| missing(&format!("not in {home} either; create it in one of them")))?;
         let key = match original["type"].text() {
             "kubernetes.io/dockerconfigjson" => ".dockerconfigjson",
@@ -116,9 +120,9 @@ impl Install<'_> {
     }
 
     /// Gives a webhook configuration or Job its interim form where that differs, and says which form it has.
-    pub(super) fn shape(&self, entry: &Entry, body: &mut Value, live: Option<&Value>, form: Form) -> Form {
+    pub(super) fn shape(&self, entry: &Entry, body: &mut Value, live: Option<&Value>, form: Variant) -> Variant {
         let differs = match entry.id.class() {
-            Class::Webhook if form == Form::Interim => {
+            Class::Webhook if form == Variant::Interim => {
                 self.fail_open(body, live) || !self.remembered().opened.is_empty()
             }
             // A Job that is cleaned up before its result is recorded would run again.
@@ -127,7 +131,7 @@ impl Install<'_> {
             }
             _ => false,
         };
-        if differs { Form::Interim } else { Form::Final }
+        if differs { Variant::Interim } else { Variant::Final }
     }
 
     /// Labels the body, records what it was made from, and gives the fields that are left to others their live values.
@@ -151,7 +155,7 @@ impl Install<'_> {
             for ignore in self.spec.ignore.iter().filter(|ignore| id.matches(&ignore.target)) {
                 ignore.paths.iter().for_each(|pointer| drift::leave_alone(&mut body, live, pointer));
             }
-            if declared.late != Some(Late::CaBundle) {
+            if declared.injection != Some(Injection::CaBundle) {
                 drift::keep_injected_ca(&mut body, live);
             }
             let scaled = live["spec"]["replicas"]

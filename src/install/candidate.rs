@@ -5,11 +5,11 @@ use crate::{
     api::{ControllerInstallation, InstallationSpec, Reason, Source},
     cluster::{Detail, Path},
     manifest::{Digest, Json, Revision, files::File},
-    own::Meta,
     packages::Choice,
     problem::{Problem, Result},
     render,
-    signal::Topic,
+    resources::Meta,
+    runtime::subscriptions::Topic,
     source::{self, Budget, Content},
     store::{Inventory, Pin, Resolved},
 };
@@ -55,7 +55,7 @@ impl Install<'_> {
             .filter_map(|source| source.config_map.as_ref())
             .map(|named| {
                 self.follow(Topic::ConfigMap(named.name.clone()));
-                self.world.config_maps.get(&named.name)
+                self.context.config_maps.get(&named.name)
             })
             .collect();
         let bundle = choice.as_ref().map(|choice| &choice.package.bundle);
@@ -89,7 +89,7 @@ impl Install<'_> {
                     candidate.id, self.name
                 ))
             };
-            return self.world.store.revision(self.name, candidate.id).await?.ok_or_else(unknown);
+            return self.context.store.revision(self.name, candidate.id).await?.ok_or_else(unknown);
         }
         let (spec, files) = match candidate.fetched.take() {
             Some(fetched) => fetched,
@@ -141,7 +141,7 @@ impl Install<'_> {
         local: Option<&Local<'_>>,
         budget: &mut Budget,
     ) -> Result<(String, Content)> {
-        let fetcher = &self.world.fetcher;
+        let fetcher = &self.context.fetcher;
         if let Some(named) = &source.config_map {
             self.check_may_read("configmaps", &named.name).await?;
             let beside = local
@@ -173,7 +173,7 @@ impl Install<'_> {
 
     /// The spec with the large parts that are not kept in memory.
     async fn whole_spec(&self) -> Result<InstallationSpec> {
-        let read = self.world.home.client.get(&Path::own::<ControllerInstallation>(self.name), Detail::Full).await;
+        let read = self.context.home.client.get(&Path::own::<ControllerInstallation>(self.name), Detail::Full).await;
         let mut object = read
             .map_err(|error| Problem::new(Reason::ApplyFailed, format!("cannot read the spec: {error}")))?
             .unwrap_or_default();

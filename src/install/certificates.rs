@@ -3,7 +3,7 @@
 use super::Install;
 use crate::{
     api::Reason,
-    manifest::Late,
+    manifest::Injection,
     problem::{Problem, Result},
     store::{Certificates, Inventory, KeyPair},
 };
@@ -15,18 +15,18 @@ use time::OffsetDateTime;
 impl Install<'_> {
     /// Stores new certificates, if any are due, before anything is told of them.
     pub(super) async fn renew_certificates(&self, inventory: &mut Inventory) -> Result<()> {
-        let declared = inventory.declared().filter_map(|entry| match &entry.late {
-            Some(Late::Certificate(names)) => Some(names),
+        let declared = inventory.declared().filter_map(|entry| match &entry.injection {
+            Some(Injection::Certificate(names)) => Some(names),
             _ => None,
         });
         let names: Vec<String> = declared.flatten().cloned().collect();
-        let period = self.world.settings.certificate_period;
+        let period = self.context.settings.certificate_period;
         let renewed = next(inventory.certificates.as_ref(), names, period, Timestamp::now());
         let renewed = renewed
             .map_err(|error| Problem::new(Reason::ApplyFailed, format!("cannot issue a certificate: {error}")))?;
         if let Some(renewed) = renewed {
             let mut updated = Inventory { certificates: Some(renewed), ..inventory.clone() };
-            self.world.store.save(self.name, &mut updated).await?;
+            self.context.store.save(self.name, &mut updated).await?;
             *inventory = updated;
         }
         Ok(())

@@ -2,13 +2,13 @@
 
 use super::Install;
 use crate::{
-    manifest::{Class, Declared, Digest, Json, Late, ObjectId},
+    manifest::{Class, Declared, Digest, Injection, Json, ObjectId},
     plan::{
         Seen,
         ownership::{self, Claim, Claimant, Voter},
     },
     problem::Result,
-    signal::Topic,
+    runtime::subscriptions::Topic,
     store::{Entry, Inventory},
 };
 use std::sync::Arc;
@@ -18,7 +18,7 @@ impl Install<'_> {
     pub(super) fn voters(&self, id: &ObjectId, seen: &Seen) -> Vec<Voter> {
         let vote = |owner: &str| {
             self.follow(Topic::Installation(owner.into()));
-            let peer = self.world.peer(owner, &self.spec.cluster).filter(|peer| !peer.summary.meta.deleting)?;
+            let peer = self.context.peer(owner, &self.spec.cluster).filter(|peer| !peer.summary.meta.deleting)?;
             let runs = peer.inventory.entry(id)?.digest?;
             let waiting = peer.inventory.waiting.wants.iter().find(|(wanted, _)| wanted == id);
             Some(Voter { name: owner.into(), runs, wants: waiting.map_or(runs, |(_, digest)| *digest) })
@@ -34,7 +34,7 @@ impl Install<'_> {
                 .iter()
                 .any(|(id, wanted)| *id == entry.id && Some(*wanted) == seen.and_then(|seen| seen.digest))
         };
-        let consents = self.summary.meta.deleting || self.world.store.inventory(self.name).is_ok_and(wanted);
+        let consents = self.summary.meta.deleting || self.context.store.inventory(self.name).is_ok_and(wanted);
         let me =
             Claimant { name: self.name, adopt: self.spec.adopt, applied_before: entry.applied, repairing, consents };
         ownership::claim(&entry.id, digest, seen, &me, || {
@@ -46,7 +46,7 @@ impl Install<'_> {
     pub(super) fn borrows(&self, entry: &Entry, declared: &Declared, seen: &Seen) -> bool {
         match entry.id.class() {
             Class::Secret => {
-                entry.late == Some(Late::CopiedSecret)
+                entry.injection == Some(Injection::CopiedSecret)
                     && seen.owners.is_empty()
                     && !(entry.applied && seen.digest.is_some())
             }

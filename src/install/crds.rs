@@ -1,6 +1,6 @@
 //! Changing a CRD that exists: other owners' claims, the stored objects, and the way across versions.
 
-use super::{Install, body::Form, failure::Failure, sync::Task, update::Manner};
+use super::{Install, body::Variant, failure::Failure, sync::Task, update::Precondition};
 use crate::{
     api::{Action, Finding, Reason, Severity},
     manifest::{Declared, Digest, ObjectId, crd::Crd},
@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub(super) enum Verdict {
     UseLive,
-    Apply(Form),
+    Apply(Variant),
 }
 
 impl Install<'_> {
@@ -42,8 +42,8 @@ impl Install<'_> {
         dissenters.sort_by_key(|voter| voter.runs);
         dissenters.dedup_by_key(|voter| voter.runs);
         for voter in dissenters {
-            let revision = match self.world.store.inventory(&voter.name)?.revision() {
-                Some(id) => self.world.store.revision(&voter.name, id).await?,
+            let revision = match self.context.store.inventory(&voter.name)?.revision() {
+                Some(id) => self.context.store.revision(&voter.name, id).await?,
                 None => None,
             };
             let theirs = revision.as_ref().and_then(|revision| revision.get(&declared.id)).map(Declared::body);
@@ -78,13 +78,13 @@ impl Install<'_> {
         let interim = crd::interim(Crd(live), Crd(body));
         let migrates = crd::needs_migration(Crd(live), Crd(body));
         if claim == Claim::Join && interim.is_none() {
-            return Ok(Verdict::Apply(Form::Final));
+            return Ok(Verdict::Apply(Variant::Final));
         }
         self.insist_on_safe_data(entry, task, Crd(live), Crd(body), task.form).await?;
         // The new controller will not serve the webhook that the old objects need, so they move while the old one does.
         let now_or_never = migrates && Crd(live).converts_by_webhook() && !Crd(body).converts_by_webhook();
-        if (interim.is_none() && !migrates) || task.form == Form::Interim && !now_or_never {
-            let form = if interim.is_some() || migrates { Form::Interim } else { Form::Final };
+        if (interim.is_none() && !migrates) || task.form == Variant::Interim && !now_or_never {
+            let form = if interim.is_some() || migrates { Variant::Interim } else { Variant::Final };
             interim.into_iter().for_each(|interim| *body = interim);
             return Ok(Verdict::Apply(form));
         }
@@ -96,16 +96,16 @@ impl Install<'_> {
                 entry,
                 self.finish(declared, bridge.clone(), Some(live)).await?,
                 live,
-                Manner::of(claim),
+                Precondition::of(claim),
             )
             .await?;
         }
         *live = self.migrate(client, entry, Crd(body)).await?;
-        if let Some(interim) = crd::interim(Crd(live), Crd(body)).filter(|_| task.form == Form::Interim) {
+        if let Some(interim) = crd::interim(Crd(live), Crd(body)).filter(|_| task.form == Variant::Interim) {
             *body = interim;
-            return Ok(Verdict::Apply(Form::Interim));
+            return Ok(Verdict::Apply(Variant::Interim));
         }
-        Ok(Verdict::Apply(Form::Final))
+        Ok(Verdict::Apply(Variant::Final))
     }
 
     /// Fails if stored objects would be harmed. The check that preceded the revision counts for its first write.
@@ -115,16 +115,17 @@ impl Install<'_> {
         task: &Task<'_>,
         live: Crd<'_>,
         desired: Crd<'_>,
-        form: Form,
+        form: Variant,
     ) -> Result<()> {
         let forced =
             task.inventory.current.as_ref().is_some_and(|current| self.is_forced(current.revision, current.returning))
                 && !task.repairing;
-        if forced || form == Form::Interim && self.remembered().checked.contains(&change_key(task.declared, live)) {
+        if forced || form == Variant::Interim && self.remembered().checked.contains(&change_key(task.declared, live)) {
             return Ok(());
         }
-        let findings =
-            self.check_data(entry, live, desired, &|id, _| is_own(task.inventory, id) && form == Form::Interim).await?;
+        let findings = self
+            .check_data(entry, live, desired, &|id, _| is_own(task.inventory, id) && form == Variant::Interim)
+            .await?;
         let revision = task.inventory.revision().unwrap_or_default();
         unsafe_change(&findings, revision).map_or(Ok(()), |problem| {
             Err(if task.repairing {

@@ -16,7 +16,7 @@ impl Install<'_> {
         if let Some(revision) = remembered.filter(|revision| revision.id == id) {
             return Ok(revision);
         }
-        let revision = match self.world.store.revision(self.name, id).await {
+        let revision = match self.context.store.revision(self.name, id).await {
             Ok(Some(revision)) => revision,
             Err(problem) if problem.reason != Reason::RepairFailed => return Err(problem),
             lost => self.render_again(inventory, lost.err()).await?,
@@ -38,7 +38,7 @@ impl Install<'_> {
             )));
         }
         self.locate(&mut revision).await?;
-        self.world.store.save_revision(self.name, &revision).await?;
+        self.context.store.save_revision(self.name, &revision).await?;
         Ok(revision)
     }
 }

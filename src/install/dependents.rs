@@ -4,12 +4,12 @@ use super::Install;
 use crate::{
     api::{ControllerInstallation, Reason, names},
     cluster::{Detail, Path, unless_missing},
+    context::{Peer, Summary},
     manifest::{Class, Need, Revision},
     problem::{Problem, Result},
-    signal::Topic,
+    runtime::subscriptions::Topic,
     store::Inventory,
     version,
-    world::{Peer, Summary},
 };
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -39,8 +39,8 @@ impl Install<'_> {
     /// The installations that build on this one, but for those that are leaving in a cycle with it.
     pub(super) fn dependents(&self) -> Vec<String> {
         self.follow(Topic::Dependencies);
-        let Some(me) = self.world.peer(self.name, &self.spec.cluster) else { return Vec::new() };
-        let begun = self.world.peers(self.name, &self.spec.cluster, |summary| summary.meta.finalized());
+        let Some(me) = self.context.peer(self.name, &self.spec.cluster) else { return Vec::new() };
+        let begun = self.context.peers(self.name, &self.spec.cluster, |summary| summary.meta.finalized());
         let (mut below, mut frontier) = (BTreeSet::new(), vec![&me]);
         while let Some(upper) = frontier.pop() {
             let leaving = begun.iter().filter(|peer| peer.summary.meta.deleting && self.builds_on(upper, peer));
@@ -52,21 +52,21 @@ impl Install<'_> {
 
     /// Makes ordinary installations of the automatic ones that an orphaned operator goes on using.
     pub(super) async fn retain_dependencies(&self) -> Result<()> {
-        let Some(me) = self.world.peer(self.name, &self.spec.cluster) else { return Ok(()) };
+        let Some(me) = self.context.peer(self.name, &self.spec.cluster) else { return Ok(()) };
         let automatic = self
-            .world
+            .context
             .peers(self.name, &self.spec.cluster, |summary| summary.meta.labels.contains_key(names::AUTO_INSTALLED));
         for peer in automatic.iter().filter(|peer| self.builds_on(&me, peer)) {
             let patch = json!({"metadata": {"labels": {names::AUTO_INSTALLED: null}}});
             let patched = self
-                .world
+                .context
                 .home
                 .client
                 .merge(&Path::own::<ControllerInstallation>(&peer.name), patch, Detail::Full)
                 .await;
             unless_missing(patched)?
                 .into_iter()
-                .for_each(|patched| self.world.update(&peer.name, Summary::of(patched)));
+                .for_each(|patched| self.context.update(&peer.name, Summary::of(patched)));
         }
         Ok(())
     }
@@ -75,7 +75,7 @@ impl Install<'_> {
     pub(super) fn ranges_on_me(&self, package: Option<&str>) -> Vec<(String, String)> {
         self.follow(Topic::Dependencies);
         let mut ranges = Vec::new();
-        for peer in self.world.peers(self.name, &self.spec.cluster, |summary| summary.meta.finalized()) {
+        for peer in self.context.peers(self.name, &self.spec.cluster, |summary| summary.meta.finalized()) {
             let by_name = peer
                 .summary
                 .spec

@@ -5,13 +5,13 @@ use super::{
     claim::is_privileged,
     crds::change_key,
     path_of,
-    preflight::{Context, PlannedStep},
+    preflight::{Checking, PlannedStep},
     webhooks::is_own_webhook,
 };
 use crate::{
     api::{Action, Finding, Reason, Severity},
     cluster::{Detail, Error},
-    manifest::{Class, Declared, Json, Late, ObjectId, crd::Crd},
+    manifest::{Class, Declared, Injection, Json, ObjectId, crd::Crd},
     plan::{
         Seen, crd, diff,
         ownership::Claim,
@@ -37,15 +37,15 @@ impl Install<'_> {
         &self,
         declared: &Declared,
         entry: Entry,
-        context: &Context<'_>,
+        checking: &Checking<'_>,
         crd_step: Option<Action>,
     ) -> Result<Outcome> {
         let id = &declared.id;
         let mut outcome = Outcome { entry, step: None, findings: Vec::new(), unlisted: false };
-        let namespace_missing = context.namespaces.get(&id.namespace).is_some_and(Option::is_none);
+        let namespace_missing = checking.namespaces.get(&id.namespace).is_some_and(Option::is_none);
         let mut checked_creation = crd_step.is_some();
         let live = match id.class() {
-            Class::Namespace => context.namespaces.get(&id.name).cloned().flatten(),
+            Class::Namespace => checking.namespaces.get(&id.name).cloned().flatten(),
             _ if namespace_missing || crd_step == Some(Action::Create) => None,
             Class::Custom => self.read_custom(&outcome.entry).await?,
             _ => match self.seen(&outcome.entry).await? {
@@ -56,11 +56,11 @@ impl Install<'_> {
                         && (id.class() != Class::Crd || !seen.owners.is_empty()) =>
                 {
                     let claim = self.claim(&outcome.entry, declared.digest, Some(&seen), false)?;
-                    return Ok(self.conclude(outcome, claim, Some(&seen), context));
+                    return Ok(self.conclude(outcome, claim, Some(&seen), checking));
                 }
                 // The dry run of a creation also tells whether the object exists.
-                None if declared.late != Some(Late::CopiedSecret)
-                    && self.dry_run_creation(declared, &outcome.entry, context, false).await? =>
+                None if declared.injection != Some(Injection::CopiedSecret)
+                    && self.dry_run_creation(declared, &outcome.entry, checking, false).await? =>
                 {
                     checked_creation = true;
                     None
@@ -80,10 +80,10 @@ impl Install<'_> {
             return Ok(outcome);
         }
         let claim = self.claim(&outcome.entry, declared.digest, seen.as_ref(), false)?;
-        let mut outcome = self.conclude(outcome, claim, seen.as_ref(), context);
+        let mut outcome = self.conclude(outcome, claim, seen.as_ref(), checking);
         match live {
             None if !checked_creation => {
-                self.dry_run_creation(declared, &outcome.entry, context, namespace_missing).await?;
+                self.dry_run_creation(declared, &outcome.entry, checking, namespace_missing).await?;
             }
             Some(live)
                 if id.class() == Class::Namespace
@@ -92,17 +92,17 @@ impl Install<'_> {
                 outcome.plan(Action::Update, None)
             }
             Some(live) if matches!(claim, Claim::Adopt | Claim::Change) && crd_step.is_none() => {
-                self.check_update(declared, &mut outcome, &live, context).await?
+                self.check_update(declared, &mut outcome, &live, checking).await?
             }
             _ => {}
         }
         Ok(outcome)
     }
 
-    fn conclude(&self, mut outcome: Outcome, claim: Claim, seen: Option<&Seen>, context: &Context) -> Outcome {
+    fn conclude(&self, mut outcome: Outcome, claim: Claim, seen: Option<&Seen>, checking: &Checking) -> Outcome {
         let entry = &mut outcome.entry;
         outcome.unlisted =
-            seen.is_some_and(|seen| seen.owned_by(self.name)) && context.inventory.entry(&entry.id).is_none();
+            seen.is_some_and(|seen| seen.owned_by(self.name)) && checking.inventory.entry(&entry.id).is_none();
         entry.privileged &= is_privileged(entry, claim, seen, self.name)
             && (entry.id.class() != Class::Crd || claim == Claim::Create || entry.applied);
         if let Some(action) = claim.action() {
@@ -124,14 +124,14 @@ impl Install<'_> {
         &self,
         declared: &Declared,
         entry: &Entry,
-        context: &Context<'_>,
+        checking: &Checking<'_>,
         namespace_missing: bool,
     ) -> Result<bool> {
         // In a stand-in namespace, only the object's shape and an account's rights can be judged.
         if namespace_missing && declared.routine && self.spec.service_account.is_none() {
             return Ok(true);
         }
-        let mut body = self.finish(declared, self.filled(declared, None, context.inventory).await?, None).await?;
+        let mut body = self.finish(declared, self.filled(declared, None, checking.inventory).await?, None).await?;
         let mut stand_in = entry.clone();
         if namespace_missing {
             // Validation is the same in every namespace, and this one always exists.
@@ -150,7 +150,7 @@ impl Install<'_> {
             {
                 Ok(true)
             }
-            Err(error) => self.excuse(error, declared, context).map(|()| true),
+            Err(error) => self.excuse(error, declared, checking).map(|()| true),
         }
     }
 
@@ -159,13 +159,13 @@ impl Install<'_> {
         declared: &Declared,
         outcome: &mut Outcome,
         live: &Value,
-        context: &Context<'_>,
+        checking: &Checking<'_>,
     ) -> Result<()> {
         let id = &declared.id;
-        let mut body = self.filled(declared, Some(&Seen::of(id, live)), context.inventory).await?;
-        let shown = (context.with_diffs && id.class() == Class::Crd).then(|| body.clone());
+        let mut body = self.filled(declared, Some(&Seen::of(id, live)), checking.inventory).await?;
+        let shown = (checking.with_diffs && id.class() == Class::Crd).then(|| body.clone());
         if id.class() == Class::Crd {
-            if !self.check_crd(declared, outcome, Crd(&body), Crd(live), context).await? {
+            if !self.check_crd(declared, outcome, Crd(&body), Crd(live), checking).await? {
                 return Ok(());
             }
             crd::interim(Crd(live), Crd(&body)).into_iter().for_each(|interim| body = interim);
@@ -177,11 +177,11 @@ impl Install<'_> {
             patch.iter().for_each(|_| body.put(&["spec", field], live["spec"][field].clone()));
         }
         let client = self.actor_for(outcome.entry.privileged).await?.dry_run();
-        let detail = if context.with_diffs { Detail::Full } else { Detail::Metadata };
-        let declared_only = context.with_diffs.then(|| body.clone());
+        let detail = if checking.with_diffs { Detail::Full } else { Detail::Metadata };
+        let declared_only = checking.with_diffs.then(|| body.clone());
         let after = match client.overwrite(&path_of(&outcome.entry), body, detail).await {
             Ok(after) => Some(after),
-            Err(error) if error.is_immutable() && context.returning && id.class() == Class::Crd => {
+            Err(error) if error.is_immutable() && checking.returning && id.class() == Class::Crd => {
                 outcome.keep_live();
                 return Ok(());
             }
@@ -196,7 +196,7 @@ impl Install<'_> {
                 outcome.entry.done = false;
                 None
             }
-            Err(error) => self.excuse(error, declared, context).map(|()| None)?,
+            Err(error) => self.excuse(error, declared, checking).map(|()| None)?,
         };
         if let (Some(step), Some(declared_only)) = (&mut outcome.step, declared_only) {
             let mut after = after.unwrap_or_else(|| diff::overlaid(live, &declared_only));
@@ -214,11 +214,13 @@ impl Install<'_> {
         outcome: &mut Outcome,
         desired: Crd<'_>,
         live: Crd<'_>,
-        context: &Context<'_>,
+        checking: &Checking<'_>,
     ) -> Result<bool> {
-        let rewritten = |id: &ObjectId, object: &Value| match context.revision.get(id) {
-            Some(new) => context.inventory.entry(id).is_some_and(|old| old.digest.is_some_and(|old| old != new.digest)),
-            None => self.goes_with_me(id, object, context.inventory),
+        let rewritten = |id: &ObjectId, object: &Value| match checking.revision.get(id) {
+            Some(new) => {
+                checking.inventory.entry(id).is_some_and(|old| old.digest.is_some_and(|old| old != new.digest))
+            }
+            None => self.goes_with_me(id, object, checking.inventory),
         };
         let judge = async {
             match self.defers_to_live(declared, desired, live, false).await? {
@@ -229,13 +231,13 @@ impl Install<'_> {
         let judged: Result<Option<Vec<Finding>>> = judge.await;
         let harmful = |findings: &Vec<Finding>| {
             findings.iter().any(|finding| finding.severity == Severity::Error)
-                && !self.is_forced(context.revision.id, context.returning)
+                && !self.is_forced(checking.revision.id, checking.returning)
         };
         let cannot_go_back = match &judged {
             Ok(findings) => findings.as_ref().is_some_and(harmful),
             Err(problem) => matches!(problem.reason, Reason::UnsafeCRDChange | Reason::Conflict),
         };
-        if cannot_go_back && context.returning {
+        if cannot_go_back && checking.returning {
             outcome.keep_live();
             return Ok(false);
         }
@@ -254,22 +256,22 @@ impl Install<'_> {
     }
 
     /// Lets a dry run's failure pass if the revision itself brings the cure.
-    fn excuse(&self, error: Error, declared: &Declared, context: &Context) -> Result<()> {
+    fn excuse(&self, error: Error, declared: &Declared, checking: &Checking) -> Result<()> {
         let id = &declared.id;
         let own_role = || {
             let body = declared.body();
             let (kind, name) = (body["roleRef"]["kind"].text(), body["roleRef"]["name"].text());
-            context
+            checking
                 .revision
                 .get(&ObjectId::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name))
                 .is_some()
         };
-        let services = context
+        let services = checking
             .revision
             .objects
             .iter()
             .map(|object| &object.id)
-            .chain(context.inventory.entries.iter().map(|entry| &entry.id));
+            .chain(checking.inventory.entries.iter().map(|entry| &entry.id));
         let excused = is_own_webhook(&error, services)
             || id.class() == Class::Binding && error.code() == 404 && own_role()
             || id.kind == "Pod" && error.says("service account");

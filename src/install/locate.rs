@@ -6,7 +6,7 @@ use crate::{
     cluster::{Detail, Path},
     manifest::{Class, Declared, Json, Resource, Revision, crd::Crd},
     problem::{Problem, Result},
-    signal::Topic,
+    runtime::subscriptions::Topic,
     store::Entry,
 };
 use serde_json::Value;
@@ -30,7 +30,7 @@ impl Install<'_> {
             if !namespaced && !object.id.namespace.is_empty() {
                 let mut body = object.body();
                 body.remove_at("/metadata", "namespace");
-                object = Declared::new(&body, object.late);
+                object = Declared::new(&body, object.injection);
             }
             located.push((object, resource));
         }

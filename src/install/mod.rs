@@ -40,12 +40,12 @@ pub use review::Review;
 use crate::{
     api::{InstallationSpec, Reason},
     cluster::{Client, Cluster, Detail, Path, Warnings, Watch, key_of, next_change},
+    context::{Context, Summary},
     manifest::{Digest, ObjectId, Resource, Revision},
     plan::Seen,
     problem::{Problem, Result},
-    signal::{Signal, Topic},
+    runtime::subscriptions::{Topic, Trigger},
     store::Entry,
-    world::{Summary, World},
 };
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -63,7 +63,7 @@ const CONCURRENCY: usize = 8;
 
 /// One pass over one installation.
 pub struct Install<'a> {
-    pub world: &'a World,
+    pub context: &'a Context,
     pub name: &'a str,
     pub summary: &'a Summary,
     pub memory: &'a Memory,
@@ -89,7 +89,7 @@ pub struct Note {
 /// What is remembered between passes. All of it can be learned again after a restart.
 #[derive(Default)]
 pub struct Memory {
-    pub signal: Arc<Signal>,
+    pub trigger: Arc<Trigger>,
     state: Mutex<Remembered>,
 }
 
@@ -114,8 +114,8 @@ struct Remembered {
 }
 
 impl Memory {
-    pub fn new(signal: Arc<Signal>) -> Self {
-        Self { signal, ..Self::default() }
+    pub fn new(trigger: Arc<Trigger>) -> Self {
+        Self { trigger, ..Self::default() }
     }
 
     /// Ends the watches and forgets all that was learned about the cluster.
@@ -126,7 +126,7 @@ impl Memory {
 
 impl<'a> Install<'a> {
     pub fn new(
-        world: &'a World,
+        context: &'a Context,
         cluster: Arc<Cluster>,
         name: &'a str,
         summary: &'a Summary,
@@ -139,7 +139,7 @@ impl<'a> Install<'a> {
             account: OnceCell::new(),
             notes: Mutex::default(),
             activity: watch::Sender::new(None),
-            world,
+            context,
             name,
             summary,
             memory,
@@ -153,7 +153,7 @@ impl<'a> Install<'a> {
     }
 
     fn follow(&self, topic: Topic) {
-        self.world.hub.follow(topic, &self.memory.signal);
+        self.context.subscriptions.subscribe(topic, &self.memory.trigger);
     }
 
     fn note(&self, reason: &'static str, message: String) {
@@ -226,16 +226,16 @@ impl<'a> Install<'a> {
         }
         seen.other_owners(self.name)
             .filter(|_| moved)
-            .for_each(|owner| self.world.hub.publish(&Topic::Objects(owner.into())));
+            .for_each(|owner| self.context.subscriptions.publish(&Topic::Objects(owner.into())));
         seen
     }
 
     /// Has the pass's decisions made anew when a collection changes after `version`, but no sooner than `pause`.
     fn await_change(&self, resource: Resource, version: String, pause: Duration) {
-        let (client, signal, watched) = (self.admin.clone(), self.memory.signal.clone(), resource.clone());
+        let (client, trigger, watched) = (self.admin.clone(), self.memory.trigger.clone(), resource.clone());
         let task = tokio::spawn(async move {
             tokio::join!(next_change(&client, &watched, &version), tokio::time::sleep(pause));
-            signal.invalidate();
+            trigger.invalidate();
         });
         self.remembered().tripwires.insert(resource, AbortOnDropHandle::new(task));
     }

@@ -4,12 +4,12 @@ use super::Install;
 use crate::{
     api::{ControllerInstallation, InstallationSpec, PackageSource, Source, names},
     cluster::Path,
+    context::Peer,
     manifest::{Digest, Need, ObjectId, Package, Resource},
     packages::{self, Choice, Neighbour, Request},
     problem::{Problem, Result},
-    signal::Topic,
+    runtime::subscriptions::Topic,
     store::Inventory,
-    world::Peer,
 };
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -46,7 +46,7 @@ impl Install<'_> {
     /// Picks the bundle to run. The solver is run again whenever an API that it looked for turns out to be served.
     pub(super) async fn choose(&self, wanted: &PackageSource, inventory: &Inventory) -> Result<Choice> {
         [Topic::Catalogs, Topic::Dependencies].into_iter().for_each(|topic| self.follow(topic));
-        let catalogs = self.world.catalogs.lock().clone();
+        let catalogs = self.context.catalogs.lock().clone();
         let (mut request, mut looked_up) = (self.request(wanted, inventory), BTreeSet::new());
         loop {
             let (choice, sought) = tokio::task::block_in_place(|| packages::choose(&request, &catalogs));
@@ -93,7 +93,7 @@ impl Install<'_> {
                     .collect::<Vec<_>>()
                     .join("-"),
             );
-            if self.world.installations.get(&name).is_some_and(|taken| {
+            if self.context.installations.get(&name).is_some_and(|taken| {
                 taken.spec.package().is_none_or(|source| source.name != package.name)
                     || taken.spec.cluster != self.spec.cluster
             }) {
@@ -103,7 +103,7 @@ impl Install<'_> {
             labels.insert(names::AUTO_INSTALLED.into(), "true".into());
             let mut child = json!(ControllerInstallation::new(&name, spec));
             child["metadata"]["labels"] = json!(labels);
-            match self.world.home.client.create(&Path::all(&Resource::of::<ControllerInstallation>()), child).await {
+            match self.context.home.client.create(&Path::all(&Resource::of::<ControllerInstallation>()), child).await {
                 Ok(_) => self.note(
                     "DependencyInstalled",
                     format!("created installation {name} for package {} {}", package.name, package.version),

@@ -33,7 +33,7 @@ pub(super) struct Preflight {
     pub unlisted: bool,
 }
 
-pub(super) struct Context<'c> {
+pub(super) struct Checking<'c> {
     pub revision: &'c Revision,
     pub inventory: &'c Inventory,
     pub returning: bool,
@@ -52,10 +52,11 @@ impl Install<'_> {
         with_diffs: bool,
     ) -> Result<Preflight> {
         let (resources, own_crds) = self.locate(revision).await?;
-        let mut context = Context { revision, inventory, returning, with_diffs, own_crds, namespaces: BTreeMap::new() };
+        let mut checking =
+            Checking { revision, inventory, returning, with_diffs, own_crds, namespaces: BTreeMap::new() };
         let mut result = Preflight::default();
         let mut changed = Vec::new();
-        for (declared, resource) in context.revision.objects.iter().zip(&resources) {
+        for (declared, resource) in checking.revision.objects.iter().zip(&resources) {
             let entry = next_entry(declared, resource, inventory.entry(&declared.id));
             if self.is_unchanged(&entry, inventory).await? {
                 result.entries.push(entry);
@@ -63,12 +64,14 @@ impl Install<'_> {
                 changed.push((declared, entry));
             }
         }
-        context.namespaces = self.namespaces_of(&changed, context.revision).await?;
+        checking.namespaces = self.namespaces_of(&changed, checking.revision).await?;
         // Custom resources wait, since their check depends on whether their CRD changes.
         let (custom, others): (Vec<_>, Vec<_>) =
             changed.into_iter().partition(|(declared, _)| declared.id.class() == Class::Custom);
-        let checks =
-            others.iter().map(|(declared, entry)| self.check_object(declared, entry.clone(), &context, None)).collect();
+        let checks = others
+            .iter()
+            .map(|(declared, entry)| self.check_object(declared, entry.clone(), &checking, None))
+            .collect();
         result.absorb(&others, concurrently(checks).await);
         let crd_step = |entry: &Entry| {
             result
@@ -82,16 +85,16 @@ impl Install<'_> {
         let checks = custom
             .iter()
             .zip(&crd_steps)
-            .map(|((declared, entry), crd_step)| self.check_object(declared, entry.clone(), &context, *crd_step))
+            .map(|((declared, entry), crd_step)| self.check_object(declared, entry.clone(), &checking, *crd_step))
             .collect();
         result.absorb(&custom, concurrently(checks).await);
         if result.problems.is_empty() {
             let behind_changed_crds =
                 custom.iter().zip(&crd_steps).filter(|(_, step)| step.is_some()).map(|((declared, _), _)| *declared);
-            result.problems = self.check_custom_resources(behind_changed_crds.collect(), &context).await?;
+            result.problems = self.check_custom_resources(behind_changed_crds.collect(), &checking).await?;
         }
-        for old in inventory.entries.iter().filter(|old| context.revision.get(&old.id).is_none() && !old.borrowed) {
-            let step = self.plan_removal(old, context.revision, inventory).await?;
+        for old in inventory.entries.iter().filter(|old| checking.revision.get(&old.id).is_none() && !old.borrowed) {
+            let step = self.plan_removal(old, checking.revision, inventory).await?;
             result.entries.push(Entry {
                 digest: None,
                 seal: None,
@@ -108,8 +111,8 @@ impl Install<'_> {
             result.problems.insert(0, problem);
         }
         result.problems.extend(
-            unsafe_change(&result.findings, context.revision.id)
-                .filter(|_| !self.is_forced(context.revision.id, context.returning)),
+            unsafe_change(&result.findings, checking.revision.id)
+                .filter(|_| !self.is_forced(checking.revision.id, checking.returning)),
         );
         Ok(result)
     }
@@ -159,14 +162,14 @@ impl Install<'_> {
         Ok(namespaces)
     }
 
-    async fn check_custom_resources(&self, objects: Vec<&Declared>, context: &Context<'_>) -> Result<Vec<Problem>> {
+    async fn check_custom_resources(&self, objects: Vec<&Declared>, checking: &Checking<'_>) -> Result<Vec<Problem>> {
         let mut by_version: BTreeMap<(&String, &String, &String), Vec<Value>> = BTreeMap::new();
         for object in objects {
             by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object.body());
         }
         let mut problems = Vec::new();
         for ((group, kind, version), objects) in by_version {
-            if let Some(crd) = context.own_crds.get(&(group.clone(), kind.clone())) {
+            if let Some(crd) = checking.own_crds.get(&(group.clone(), kind.clone())) {
                 problems.extend(self.validate_against(Crd(crd), version, objects).await?);
             }
         }
@@ -208,7 +211,7 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> 
     let is_shared_role = id.class() == Class::Role && declared.digest == Digest::of(&render::shared_role(&id.name));
     Entry {
         digest: Some(declared.digest),
-        late: declared.late.clone(),
+        injection: declared.injection.clone(),
         seal: same.and_then(|old| old.seal),
         applied: old.is_some_and(|old| old.applied),
         done: same.is_some_and(|old| old.done),

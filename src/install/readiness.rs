@@ -84,7 +84,7 @@ impl Install<'_> {
         let role = self.current_revision(inventory).await?.get(&own).map(|role| role.body()).unwrap_or_default();
         if let Some(set) = permissions::set_of(&role) {
             let shared =
-                self.cluster.pool.get(&self.admin, &Path::named(&Resource::rbac("clusterroles"), "", set)).await?;
+                self.cluster.coalescer.get(&self.admin, &Path::named(&Resource::rbac("clusterroles"), "", set)).await?;
             if !role["rules"].items().iter().all(|rule| shared["rules"].items().contains(rule)) {
                 return Err(Problem::waiting(format!("ClusterRole {set} does not hold the new rules yet")));
             }
@@ -112,9 +112,9 @@ impl Install<'_> {
         if !finished.is_empty() {
             let mut recorded = inventory.clone();
             recorded.entries.iter_mut().for_each(|entry| entry.done |= finished.contains(&entry.id));
-            self.world.store.save(self.name, &mut recorded).await?;
+            self.context.store.save(self.name, &mut recorded).await?;
             *inventory = recorded;
-            self.memory.signal.wake();
+            self.memory.trigger.wake();
         }
         if waiting.is_empty() {
             self.remembered().pods = None;

@@ -4,12 +4,12 @@ use super::Install;
 use crate::{
     api::{Phase, Reason, Requirement},
     cluster::{Detail, Path},
+    context::Peer,
     health::{self, Health},
     manifest::{Class, Need, ObjectId, Resource, Revision, crd::Crd},
     problem::{Problem, Result, some_of},
-    signal::Topic,
+    runtime::subscriptions::Topic,
     version::{self, Range},
-    world::Peer,
 };
 use std::collections::BTreeSet;
 
@@ -18,8 +18,8 @@ impl Install<'_> {
     fn required(&self, name: &str) -> Option<Peer> {
         self.follow(Topic::Installation(name.into()));
         self.follow(Topic::Fleet(name.into()));
-        let child = || self.world.peers("", &self.spec.cluster, |summary| summary.fleet() == Some(name)).pop();
-        self.world.peer(name, &self.spec.cluster).or_else(child)
+        let child = || self.context.peers("", &self.spec.cluster, |summary| summary.fleet() == Some(name)).pop();
+        self.context.peer(name, &self.spec.cluster).or_else(child)
     }
 
     pub(super) fn is_named(&self, name: &str) -> bool {
@@ -112,7 +112,7 @@ impl Install<'_> {
     }
 
     pub(super) fn neighbours(&self) -> Vec<Peer> {
-        self.world.peers(self.name, &self.spec.cluster, |_| true)
+        self.context.peers(self.name, &self.spec.cluster, |_| true)
     }
 }
 

@@ -84,7 +84,7 @@ impl Install<'_> {
             checks.await.unwrap_or_else(|problem| Preflight { problems: vec![problem], ..Preflight::default() });
         if entries.is_empty() || steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding)) {
             let old = match inventory.revision() {
-                Some(current) => self.world.store.revision(self.name, current).await.unwrap_or_default(),
+                Some(current) => self.context.store.revision(self.name, current).await.unwrap_or_default(),
                 None => None,
             };
             review.permissions = permissions::between(old.as_ref(), revision);

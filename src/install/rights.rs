@@ -30,7 +30,7 @@ impl Install<'_> {
         if self.spec.cluster.is_some() {
             return Ok(());
         }
-        let id = ObjectId::new("", "", &self.world.settings.namespace, name);
+        let id = ObjectId::new("", "", &self.context.settings.namespace, name);
         self.demand(BTreeSet::from([Right::on("get", Resource::core(plural), &id)])).await
     }
 

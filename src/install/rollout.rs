@@ -1,10 +1,10 @@
 //! Bringing the current revision in, stage by stage, and keeping it so afterwards.
 
-use super::{Install, body::Form, concurrently, sync::Task};
+use super::{Install, body::Variant, concurrently, sync::Task};
 use crate::{
     api::{Counts, DeletionPolicy, OnFailure, Outcome, Reason},
     cluster::key_of,
-    manifest::{Class, Late, ObjectId},
+    manifest::{Class, Injection, ObjectId},
     plan::{Stage, Teardown},
     problem::{Problem, Result, clip},
     store::{Entry, Inventory, RolledBack},
@@ -34,14 +34,14 @@ impl Install<'_> {
         };
         if rolling && outcome.is_ok() || !rolling && *inventory != before {
             let mut next = if rolling { completed(inventory) } else { inventory.clone() };
-            let saved = self.world.store.save(self.name, &mut next).await;
+            let saved = self.context.store.save(self.name, &mut next).await;
             if saved.is_ok() {
                 *inventory = next;
             }
             outcome = outcome.and(saved);
         }
         if *inventory != before {
-            self.world.store.stash(self.name, inventory);
+            self.context.store.stash(self.name, inventory);
         }
         let in_use: HashSet<_> = inventory.declared().map(Entry::resource).collect();
         let mut remembered = self.remembered();
@@ -57,16 +57,16 @@ impl Install<'_> {
     async fn roll_out(&self, inventory: &mut Inventory) -> Result<()> {
         if !self.remembered().opened.is_empty() {
             self.remove_all(inventory, Teardown::Registrations, DeletionPolicy::IfUnused).await?;
-            self.stage(inventory, Stage::Registrations, Form::Interim, false).await?;
+            self.stage(inventory, Stage::Registrations, Variant::Interim, false).await?;
         }
         for stage in BEFORE_READINESS {
-            self.stage(inventory, stage, Form::Interim, false).await?;
+            self.stage(inventory, stage, Variant::Interim, false).await?;
             match stage {
                 Stage::Foundations => self.await_crds(inventory, false).await?,
                 Stage::Configuration => {
                     // A pod may mount what another operator makes of these, such as a Certificate's Secret. One that
                     // is refused now is tried again with the other custom resources.
-                    let _ = self.stage(inventory, Stage::ForeignResources, Form::Final, false).await;
+                    let _ = self.stage(inventory, Stage::ForeignResources, Variant::Final, false).await;
                     self.await_aggregation(inventory).await?;
                 }
                 _ => {}
@@ -90,10 +90,10 @@ impl Install<'_> {
             Stage::ForeignResources,
             Stage::CustomResources,
         ] {
-            self.stage(inventory, stage, Form::Final, false).await?;
+            self.stage(inventory, stage, Variant::Final, false).await?;
         }
         self.prune(inventory).await?;
-        self.stage(inventory, Stage::Foundations, Form::Final, false).await?;
+        self.stage(inventory, Stage::Foundations, Variant::Final, false).await?;
         self.await_crds(inventory, true).await
     }
 
@@ -105,7 +105,8 @@ impl Install<'_> {
         for stage in BEFORE_READINESS.into_iter().chain([Stage::ForeignResources, Stage::CustomResources]) {
             let open = stage == Stage::Registrations && !self.remembered().opened.is_empty();
             outcome = outcome.and(
-                self.stage(inventory, stage, if unfinished || open { Form::Interim } else { Form::Final }, true).await,
+                self.stage(inventory, stage, if unfinished || open { Variant::Interim } else { Variant::Final }, true)
+                    .await,
             );
         }
         let ready = self.await_workloads(inventory).await;
@@ -114,10 +115,10 @@ impl Install<'_> {
             && !self.summary.meta.deleting
             && !std::mem::take(&mut self.remembered().opened).is_empty()
         {
-            self.memory.signal.wake();
+            self.memory.trigger.wake();
         }
         if ready.is_err() && outcome.is_ok() && self.recheck_pull_secrets(inventory).await {
-            self.memory.signal.wake();
+            self.memory.trigger.wake();
         }
         let ready = ready.map_err(|problem| match problem.reason {
             Reason::Progressing => Problem::new(Reason::WorkloadUnavailable, problem.message),
@@ -129,8 +130,10 @@ impl Install<'_> {
     /// A borrowed pull secret is not watched, so it is looked for when pods are in trouble. Returns whether one is gone.
     async fn recheck_pull_secrets(&self, inventory: &mut Inventory) -> bool {
         let mut any = false;
-        for entry in
-            inventory.entries.iter_mut().filter(|entry| entry.borrowed && entry.late == Some(Late::CopiedSecret))
+        for entry in inventory
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.borrowed && entry.injection == Some(Injection::CopiedSecret))
         {
             entry.borrowed = !matches!(self.read(&self.admin, entry).await, Ok(None));
             any |= !entry.borrowed;
@@ -139,7 +142,7 @@ impl Install<'_> {
     }
 
     /// Brings the objects of one stage to `form`, a few at a time.
-    async fn stage(&self, inventory: &mut Inventory, stage: Stage, form: Form, repairing: bool) -> Result<()> {
+    async fn stage(&self, inventory: &mut Inventory, stage: Stage, form: Variant, repairing: bool) -> Result<()> {
         let mut unsettled = Vec::new();
         let in_stage = inventory
             .entries
@@ -147,7 +150,8 @@ impl Install<'_> {
             .enumerate()
             .filter(|(_, entry)| entry.digest.is_some() && stage_of(entry, inventory) == stage);
         for (index, entry) in in_stage {
-            let form = if entry.id.is_job() { if entry.done { Form::Final } else { Form::Interim } } else { form };
+            let form =
+                if entry.id.is_job() { if entry.done { Variant::Final } else { Variant::Interim } } else { form };
             if !(entry.borrowed || self.is_settled(entry, self.seen(entry).await?.as_deref(), form, inventory)) {
                 unsettled.push((index, entry, form));
             }
@@ -180,7 +184,7 @@ impl Install<'_> {
                     failure,
                     &inventory.entries[index],
                     inventory,
-                    form == Form::Interim && !repairing,
+                    form == Variant::Interim && !repairing,
                 )),
             }
         }
@@ -222,7 +226,7 @@ impl Install<'_> {
             ..inventory.clone()
         };
         marked.history.iter_mut().take(1).for_each(|past| past.outcome = Outcome::RolledBack);
-        self.world.store.save(self.name, &mut marked).await?;
+        self.context.store.save(self.name, &mut marked).await?;
         *inventory = marked;
         Ok(true)
     }

@@ -6,12 +6,12 @@
 use super::{Install, concurrently};
 use crate::{
     api::names,
-    backoff::Backoff,
     cluster::{Cause, Client, Cluster, Detail, Error, Path},
     health::{self, Health},
     manifest::{Digest, Json, ObjectId, Resource, crd::Crd},
     plan::schema,
     problem::{Problem, Result},
+    runtime::backoff::Backoff,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -54,7 +54,7 @@ impl<'s> Scratch<'s> {
         let copy = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": resource.to_string(), "labels": {names::SCRATCH: self.install.world.settings.actor}},
+            "metadata": {"name": resource.to_string(), "labels": {names::SCRATCH: self.install.context.settings.actor}},
             "spec": {
                 "group": resource.group,
                 "scope": "Cluster",

@@ -1,6 +1,6 @@
 //! Remembering that an object is right, so that its metadata alone can confirm it later.
 
-use super::{Install, body::Form};
+use super::{Install, body::Variant};
 use crate::{
     manifest::{Class, Digest},
     plan::Seen,
@@ -9,9 +9,9 @@ use crate::{
 use serde_json::Value;
 
 impl Install<'_> {
-    pub(super) fn seal(&self, entry: &Entry, seen: &Seen, form: Form, inventory: &Inventory) -> Digest {
+    pub(super) fn seal(&self, entry: &Entry, seen: &Seen, form: Variant, inventory: &Inventory) -> Digest {
         let opened =
-            (form == Form::Interim && entry.id.class() == Class::Webhook).then(|| self.remembered().opened.clone());
+            (form == Variant::Interim && entry.id.class() == Class::Webhook).then(|| self.remembered().opened.clone());
         let ignored: Vec<_> = self
             .spec
             .ignore
@@ -23,15 +23,15 @@ impl Install<'_> {
     }
 
     /// Whether metadata alone shows that the object is as it should be.
-    pub(super) fn is_settled(&self, entry: &Entry, seen: Option<&Seen>, form: Form, inventory: &Inventory) -> bool {
+    pub(super) fn is_settled(&self, entry: &Entry, seen: Option<&Seen>, form: Variant, inventory: &Inventory) -> bool {
         let Some(seen) = seen.filter(|seen| seen.managed && seen.owned_by(self.name) && !seen.deleting) else {
             return entry.borrowed || entry.id.is_job() && entry.done && seen.is_none_or(|seen| seen.deleting);
         };
         let must_open = entry.id.class() == Class::Webhook && !self.remembered().opened.is_empty();
-        let acceptable: &[Form] = match form {
-            Form::Interim if must_open => &[Form::Interim],
-            Form::Interim => &[Form::Final, Form::Interim],
-            Form::Final => &[Form::Final],
+        let acceptable: &[Variant] = match form {
+            Variant::Interim if must_open => &[Variant::Interim],
+            Variant::Interim => &[Variant::Final, Variant::Interim],
+            Variant::Final => &[Variant::Final],
         };
         acceptable.iter().map(|form| self.seal(entry, seen, *form, inventory)).any(|seal| {
             entry.seal == Some(seal)
@@ -39,7 +39,7 @@ impl Install<'_> {
         })
     }
 
-    pub(super) fn sealed(&self, mut entry: Entry, object: &Value, form: Form, inventory: &Inventory) -> Entry {
+    pub(super) fn sealed(&self, mut entry: Entry, object: &Value, form: Variant, inventory: &Inventory) -> Entry {
         let seen = self.record(&entry, object);
         self.remembered().verified.remove(&entry.id);
         entry.seal = Some(self.seal(&entry, &seen, form, inventory));
@@ -48,7 +48,7 @@ impl Install<'_> {
     }
 
     /// Remembers that the object is right until it next changes.
-    pub(super) fn verified(&self, mut entry: Entry, object: &Value, form: Form, inventory: &Inventory) -> Entry {
+    pub(super) fn verified(&self, mut entry: Entry, object: &Value, form: Variant, inventory: &Inventory) -> Entry {
         let seen = self.record(&entry, object);
         let stamp = Digest::of(&(self.seal(&entry, &seen, form, inventory), seen.stamp()));
         self.remembered().verified.insert(entry.id.clone(), stamp);

@@ -2,17 +2,17 @@
 
 use super::{
     Install,
-    body::Form,
+    body::Variant,
     claim::is_privileged,
     crds::Verdict,
     failure::Failure,
     path_of,
-    update::{Manner, TAKEN},
+    update::{Precondition, TAKEN},
 };
 use crate::{
     api::names,
     cluster::{Client, Detail, detail_for},
-    manifest::{Class, Declared, Json, Late, version_text},
+    manifest::{Class, Declared, Injection, Json, version_text},
     plan::{
         Seen,
         drift::{self, Match},
@@ -31,7 +31,7 @@ use std::sync::Arc;
 pub(super) struct Task<'t> {
     pub declared: &'t Declared,
     pub inventory: &'t Inventory,
-    pub form: Form,
+    pub form: Variant,
     /// The revision has been applied in full, or is no longer being rolled out.
     pub repairing: bool,
 }
@@ -49,13 +49,18 @@ impl Install<'_> {
     pub(super) async fn look(&self, entry: &Entry) -> Result<Found> {
         let is_namespace = entry.id.class() == Class::Namespace;
         let Some(seen) = self.seen(entry).await?.filter(|seen| seen.managed) else {
-            let may_exist =
-                entry.applied || is_namespace && entry.action.is_none() || entry.late == Some(Late::CopiedSecret);
+            let may_exist = entry.applied
+                || is_namespace && entry.action.is_none()
+                || entry.injection == Some(Injection::CopiedSecret);
             // A planned creation skips the read: the apply itself fails if the object exists.
             return if may_exist { self.find(entry).await } else { Ok(Found::Missing) };
         };
         let others_hold_it = seen.digest == entry.digest && !seen.owned_by(self.name) && !seen.deleting;
-        if others_hold_it && entry.late.is_none() && !is_namespace { Ok(Found::Shared) } else { self.find(entry).await }
+        if others_hold_it && entry.injection.is_none() && !is_namespace {
+            Ok(Found::Shared)
+        } else {
+            self.find(entry).await
+        }
     }
 
     async fn find(&self, entry: &Entry) -> Result<Found> {
@@ -142,7 +147,7 @@ impl Install<'_> {
         let unguarded =
             repairing && claim == Claim::Hold && !strays && self.needs_no_guard(&entry, declared, &body, &live);
         let (manner, unchecked) =
-            if unguarded { (Manner::Unguarded, Some(body.clone())) } else { (Manner::of(claim), None) };
+            if unguarded { (Precondition::Unguarded, Some(body.clone())) } else { (Precondition::of(claim), None) };
         let applied = self.update(client, &entry, body, &live, manner).await?;
         if drifted && version_text(&applied) != version_text(&live) {
             self.count_repair(&entry, task, "had changed");
@@ -151,7 +156,7 @@ impl Install<'_> {
         // What kubectl added since the read must not be sealed in.
         if unchecked.is_some_and(|body| managed_fields::has_strays(&applied, &body)) {
             self.record(&entry, &applied);
-            self.memory.signal.wake();
+            self.memory.trigger.wake();
             return Ok(entry);
         }
         Ok(self.sealed(entry, &applied, form, inventory))
@@ -167,7 +172,7 @@ impl Install<'_> {
         let labels = self.labelling();
         let (client, path, detail) = (self.actor_for(entry.privileged).await?, path_of(&entry), detail_for(&entry.id));
         let joined = if entry.privileged || self.spec.service_account.is_none() {
-            self.cluster.pool.merge(client, &path, labels, detail).await
+            self.cluster.coalescer.merge(client, &path, labels, detail).await
         } else {
             client.merge(&path, labels, detail).await.map(Arc::new)
         };
@@ -181,9 +186,9 @@ impl Install<'_> {
         entry.applied = true;
         // An interim form, or a change that came between, is left unsealed for the next pass to read.
         if seen.digest == entry.digest
-            && (entry.late.is_some() || !joined["metadata"]["annotations"][names::DIGEST].text().contains('.'))
+            && (entry.injection.is_some() || !joined["metadata"]["annotations"][names::DIGEST].text().contains('.'))
         {
-            entry.seal = Some(self.seal(&entry, &seen, Form::Final, task.inventory));
+            entry.seal = Some(self.seal(&entry, &seen, Variant::Final, task.inventory));
         }
         Ok(entry)
     }
@@ -201,8 +206,8 @@ impl Install<'_> {
         let live = labelled.as_ref().unwrap_or(live);
         // Only a CRD stays as it is once the other owner has gone.
         Ok(match entry.id.class() {
-            Class::Crd => self.sealed(entry, live, Form::Final, task.inventory),
-            _ => self.verified(entry, live, Form::Final, task.inventory),
+            Class::Crd => self.sealed(entry, live, Variant::Final, task.inventory),
+            _ => self.verified(entry, live, Variant::Final, task.inventory),
         })
     }
 
@@ -217,14 +222,14 @@ impl Install<'_> {
         if patch.fields().next().is_none() {
             let at_rest = task.repairing && entry.seal.is_some();
             return Ok(if at_rest {
-                self.verified(entry, live, Form::Final, task.inventory)
+                self.verified(entry, live, Variant::Final, task.inventory)
             } else {
-                self.sealed(entry, live, Form::Final, task.inventory)
+                self.sealed(entry, live, Variant::Final, task.inventory)
             });
         }
         let patched = self.actor().await?.merge(&path_of(&entry), patch, Detail::Metadata).await?;
         self.count_repair(&entry, task, "had lost a label");
-        Ok(self.sealed(entry, &patched, Form::Final, task.inventory))
+        Ok(self.sealed(entry, &patched, Variant::Final, task.inventory))
     }
 
     fn count_repair(&self, entry: &Entry, task: &Task, what: &str) {

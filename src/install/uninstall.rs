@@ -35,12 +35,12 @@ impl Install<'_> {
             if rebuilt.entries.is_empty() {
                 return Ok(());
             }
-            self.world.store.save(self.name, &mut rebuilt).await?;
+            self.context.store.save(self.name, &mut rebuilt).await?;
             *inventory = rebuilt;
         }
         let outcome = self.take_apart(inventory, policy, wait_for_dependents).await;
         if outcome.is_err() {
-            self.world.store.stash(self.name, inventory);
+            self.context.store.stash(self.name, inventory);
             // What is still declared stays under repair: finalizers need their controller.
             if inventory.current.is_some() && inventory.declared().next().is_some() && !self.spec.suspend {
                 self.converge(inventory).await;
@@ -89,7 +89,7 @@ impl Install<'_> {
             (entry.digest, entry.kept) = (None, false);
         }
         if next != *inventory {
-            self.world.store.save(self.name, &mut next).await?;
+            self.context.store.save(self.name, &mut next).await?;
             *inventory = next;
         }
         Ok(())

@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub(super) const TAKEN: &str = ".taken";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Manner {
+pub(super) enum Precondition {
     /// The apply fails if the object has changed since it was read.
     Guarded,
     /// As `Guarded`, and the fields of Helm and other installers are taken over too.
@@ -30,7 +30,7 @@ pub(super) enum Manner {
     Unguarded,
 }
 
-impl Manner {
+impl Precondition {
     pub fn of(claim: Claim) -> Self {
         if claim == Claim::Adopt { Self::Adopting } else { Self::Guarded }
     }
@@ -58,9 +58,9 @@ impl Install<'_> {
         entry: &Entry,
         body: Value,
         live: &Value,
-        manner: Manner,
+        manner: Precondition,
     ) -> Result<Value, Failure> {
-        let (path, adopting) = (path_of(entry), manner == Manner::Adopting);
+        let (path, adopting) = (path_of(entry), manner == Precondition::Adopting);
         let mut version = version_text(live).to_owned();
         let takeover = managed_fields::takeover(live, &body, adopting).filter(|takeover| takeover.strays || adopting);
         let takeover = takeover.map(|takeover| {
@@ -79,7 +79,7 @@ impl Install<'_> {
         let mut guarded = body;
         // Without the UID, an apply would create an object that was deleted since it was read.
         guarded.put(&["metadata", "uid"], live["metadata"]["uid"].clone());
-        if manner != Manner::Unguarded || version != version_text(live) {
+        if manner != Precondition::Unguarded || version != version_text(live) {
             guarded.put(&["metadata", "resourceVersion"], version);
         }
         match (client.overwrite(&path, guarded, detail_for(&entry.id)).await, replacement) {

@@ -68,7 +68,7 @@ impl Install<'_> {
                 "webhook {name} is down and blocks {blocked}, so, if declared, it fails open until the workloads are up"
             ),
         );
-        self.memory.signal.wake();
+        self.memory.trigger.wake();
         true
     }
 }

@@ -14,7 +14,7 @@ pub use digest::Digest;
 pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};
 pub use resource::Resource;
-pub use revision::{Declared, Late, Need, Package, Revision};
+pub use revision::{Declared, Injection, Need, Package, Revision};
 
 /// The most that one installation's sources may unpack to.
 pub const MAX_BYTES: usize = 64 << 20;

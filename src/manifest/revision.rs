@@ -32,8 +32,8 @@ pub struct Declared {
     pub id: ObjectId,
     pub version: String,
     pub digest: Digest,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub late: Option<Late>,
+    #[serde(default, rename = "late", skip_serializing_if = "Option::is_none")]
+    pub injection: Option<Injection>,
     /// Windlass made it, in a shape that no input can make invalid.
     #[serde(skip)]
     pub routine: bool,
@@ -41,14 +41,14 @@ pub struct Declared {
 }
 
 impl Declared {
-    pub fn new(body: &Value, late: Option<Late>) -> Self {
+    pub fn new(body: &Value, injection: Option<Injection>) -> Self {
         let raw = serde_json::value::to_raw_value(body).unwrap_or_default();
         let api_version = body["apiVersion"].as_str().unwrap_or_default();
         Self {
             id: ObjectId::of(body),
             version: api_version.rsplit('/').next().unwrap_or_default().to_owned(),
             digest: Digest::of_bytes(raw.get().as_bytes()),
-            late,
+            injection,
             routine: false,
             body: raw,
         }
@@ -66,7 +66,7 @@ impl Declared {
 /// Content that is filled in when an object is applied, and so is outside the revision's digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Late {
+pub enum Injection {
     /// A set's account gets the pull secrets of all its owners. These are this owner's.
     PullSecrets(Vec<String>),
     /// The namespace's own Secret is used if it has one; otherwise Windlass's is copied.

@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::{
     api::{Base, Controller, InstallationSpec, names},
-    manifest::{Json, Late, crd::Crd},
+    manifest::{Injection, Json, crd::Crd},
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ pub(super) fn render(name: &str, spec: &InstallationSpec) -> Result<Vec<Draft>> 
         .iter()
         .map(|name| Draft {
             body: json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}),
-            late: Some(Late::CopiedSecret),
+            injection: Some(Injection::CopiedSecret),
         })
         .collect();
     if spec.controllers.is_empty() {
@@ -32,7 +32,7 @@ pub(super) fn render(name: &str, spec: &InstallationSpec) -> Result<Vec<Draft>> 
     let account = json!({"kind": "ServiceAccount", "name": set, "namespace": spec.namespace});
     drafts.push(Draft {
         body: json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": set, "labels": {names::SET: set}}}),
-        late: Some(Late::PullSecrets(pull_secrets)),
+        injection: Some(Injection::PullSecrets(pull_secrets)),
     });
     let mut member_role = role("ClusterRole", &own, rules(spec));
     member_role.put(&["metadata", "labels", names::MEMBER_OF], set);

@@ -11,7 +11,7 @@ pub use controllers::shared_role;
 use crate::{
     api::{InstallationSpec, Patch},
     manifest::{
-        Class, Declared, Digest, Json, Late, MAX_OBJECTS, ObjectId, Revision,
+        Class, Declared, Digest, Injection, Json, MAX_OBJECTS, ObjectId, Revision,
         crd::Crd,
         files::{self, File},
     },
@@ -23,12 +23,12 @@ use std::collections::{BTreeMap, btree_map::Entry};
 /// An object on its way into a revision.
 struct Draft {
     body: Value,
-    late: Option<Late>,
+    injection: Option<Injection>,
 }
 
 impl From<Value> for Draft {
     fn from(body: Value) -> Self {
-        Self { body, late: None }
+        Self { body, injection: None }
     }
 }
 
@@ -87,13 +87,13 @@ pub fn render_leniently(name: &str, spec: &InstallationSpec, content: &[File]) -
         return Err(files::too_many());
     }
     let misplaced = checks::bindings(&objects).err();
-    revision.objects = objects.into_values().map(|draft| Declared::new(&draft.body, draft.late)).collect();
+    revision.objects = objects.into_values().map(|draft| Declared::new(&draft.body, draft.injection)).collect();
     let own_name = format!("windlass:{name}");
     for object in revision.objects.iter_mut().filter(|_| !spec.controllers.is_empty()) {
         let generated = object.id.namespace == spec.namespace
             && object.id.name == own_name
             && matches!(object.id.class(), Class::Role | Class::Binding)
-            || matches!(object.late, Some(Late::PullSecrets(_)));
+            || matches!(object.injection, Some(Injection::PullSecrets(_)));
         object.routine = generated && spec.patches.is_empty();
     }
     checks::sizes(&revision.objects)?;

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::{
-    manifest::{Json, Late},
+    manifest::{Injection, Json},
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ pub(super) fn render(
             "metadata": {"name": format!("{installation}.windlass.dev")},
             "webhooks": hooks,
         }),
-        late: Some(Late::CaBundle),
+        injection: Some(Injection::CaBundle),
     }));
     Ok(())
 }
@@ -99,7 +99,7 @@ fn convert_through(definition: &Value, client: &Value, shipped: &mut [Draft]) ->
         let versions = Some(known.collect::<Vec<_>>()).filter(|versions| !versions.is_empty()).unwrap_or(vec!["v1"]);
         let webhook = json!({"clientConfig": client, "conversionReviewVersions": versions});
         crd.body.put(&["spec", "conversion"], json!({"strategy": "Webhook", "webhook": webhook}));
-        crd.late = Some(Late::CaBundle);
+        crd.injection = Some(Injection::CaBundle);
     }
     Ok(())
 }
@@ -111,7 +111,7 @@ fn serve(name: &str, namespace: &str, ports: Vec<Value>, made: &mut Vec<Draft>) 
     let deployment = made.iter_mut().find(is_it).ok_or_else(missing)?;
     let service = service_name(name);
     let secret = format!("{service}-cert");
-    deployment.late = Some(Late::Serves);
+    deployment.injection = Some(Injection::Serves);
     if let Some(pod) = deployment.body.pointer_mut("/spec/template/spec") {
         mount(pod, &secret);
     }
@@ -124,7 +124,7 @@ fn serve(name: &str, namespace: &str, ports: Vec<Value>, made: &mut Vec<Draft>) 
     })));
     made.push(Draft {
         body: json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "type": "kubernetes.io/tls"}),
-        late: Some(Late::Certificate(vec![format!("{service}.{namespace}.svc")])),
+        injection: Some(Injection::Certificate(vec![format!("{service}.{namespace}.svc")])),
     });
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Action, Outcome, Permissions},
-    manifest::{Class, Digest, Late, Need, ObjectId, Package, Resource},
+    manifest::{Class, Digest, Injection, Need, ObjectId, Package, Resource},
     plan::Teardown,
 };
 use jiff::Timestamp;
@@ -127,8 +127,8 @@ pub struct Entry {
     /// Its content in the current revision. Without one, it is on its way out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub late: Option<Late>,
+    #[serde(default, rename = "late", skip_serializing_if = "Option::is_none")]
+    pub injection: Option<Injection>,
     /// The current revision's step for it, until that revision is complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
@@ -161,7 +161,7 @@ impl Entry {
             version: resource.version.clone(),
             plural: resource.plural.clone(),
             digest: None,
-            late: None,
+            injection: None,
             action: None,
             seal: None,
             applied: false,

@@ -7,10 +7,10 @@ pub use inventory::*;
 
 use crate::{
     api::{Reason, names},
-    cluster::{Client, Detail, Mirror, Path, Scope},
+    cluster::{Client, Detail, Path, Scope, WatchCache},
     manifest::{Digest, Json, Resource, Revision, version_of},
     problem::{Problem, Result},
-    signal::{Hub, Topic},
+    runtime::subscriptions::{Subscriptions, Topic},
 };
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -25,26 +25,26 @@ const PART_BYTES: usize = 1_000_000;
 pub struct Store {
     client: Client,
     namespace: String,
-    hub: Arc<Hub>,
-    inventories: Mirror<Result<Arc<Inventory>>>,
+    subscriptions: Arc<Subscriptions>,
+    inventories: WatchCache<Result<Arc<Inventory>>>,
 }
 
 impl Store {
-    pub fn start(client: &Client, namespace: &str, hub: Arc<Hub>) -> Self {
+    pub fn start(client: &Client, namespace: &str, subscriptions: Arc<Subscriptions>) -> Self {
         let scope = Scope {
             namespace: namespace.into(),
             fields: Some(format!("type={INVENTORY_TYPE}")),
             ..Scope::all(Resource::core("secrets"), Detail::Full)
         };
-        let announcer = hub.clone();
+        let announcer = subscriptions.clone();
         let changed = move |key: &str, old: Option<&Result<Arc<Inventory>>>, new: Option<&Result<Arc<Inventory>>>| {
             let name = key.strip_prefix(INVENTORY_PREFIX).unwrap_or(key);
             announcer.publish(&Topic::Inventory(name.into()));
             let [old, new] = [old, new].map(|read| read.and_then(|read| read.as_deref().ok()));
             announce(&announcer, name, old, new);
         };
-        let inventories = Mirror::start(client, scope, |secret| read_inventory(&secret).map(Arc::new), changed);
-        Self { client: client.clone(), namespace: namespace.into(), hub, inventories }
+        let inventories = WatchCache::start(client, scope, |secret| read_inventory(&secret).map(Arc::new), changed);
+        Self { client: client.clone(), namespace: namespace.into(), subscriptions, inventories }
     }
 
     pub async fn listed(&self) -> Result<(), String> {
@@ -66,7 +66,7 @@ impl Store {
         let old = self.inventory(name).ok();
         inventory.version = version_of(&saved.map_err(|error| self.failed("store the inventory", error))?);
         self.stash(name, inventory);
-        announce(&self.hub, name, old.as_deref(), Some(inventory));
+        announce(&self.subscriptions, name, old.as_deref(), Some(inventory));
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl Store {
     }
 
     /// Deletes an installation's revisions, but for those in `history`.
-    pub async fn keep_revisions(&self, name: &str, history: &[Past]) -> Result<()> {
+    pub async fn prune_revisions(&self, name: &str, history: &[Past]) -> Result<()> {
         let mut selector = format!("{}={name}", names::INSTALLATION);
         selector.extend(history.iter().map(|past| format!(",{}!={}", names::REVISION, past.revision)));
         let all = Path::within(&Resource::core("secrets"), &self.namespace)
@@ -125,14 +125,14 @@ impl Store {
     }
 
     pub async fn forget(&self, name: &str) -> Result<()> {
-        self.keep_revisions(name, &[]).await?;
+        self.prune_revisions(name, &[]).await?;
         let (key, old) = (inventory_name(name), self.inventory(name).ok());
         self.client
             .delete(&self.path(&key), json!({}))
             .await
             .map_err(|error| self.failed("delete the inventory", error))?;
         self.inventories.forget(&key, u64::MAX);
-        announce(&self.hub, name, old.as_deref(), None);
+        announce(&self.subscriptions, name, old.as_deref(), None);
         Ok(())
     }
 
@@ -151,15 +151,15 @@ pub async fn fetch_inventory(client: &Client, namespace: &str, name: &str) -> Re
     client.get(&path, Detail::Full).await?.as_ref().map(read_inventory).transpose()
 }
 
-fn announce(hub: &Hub, name: &str, old: Option<&Inventory>, new: Option<&Inventory>) {
-    hub.publish(&Topic::Installation(name.into()));
+fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, new: Option<&Inventory>) {
+    subscriptions.publish(&Topic::Installation(name.into()));
     let dependencies = |inventory: Option<&Inventory>| {
         let inventory =
             inventory.filter(|inventory| inventory.package().is_some() || !inventory.waiting.solution.is_empty())?;
         Some(Digest::of(&(inventory.package(), inventory.needs(), &inventory.waiting.solution)))
     };
     if dependencies(old) != dependencies(new) {
-        hub.publish(&Topic::Dependencies);
+        subscriptions.publish(&Topic::Dependencies);
     }
 }
 

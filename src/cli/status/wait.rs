@@ -3,7 +3,7 @@
 use super::view::{phase, ready, view};
 use crate::{
     cli::output,
-    cluster::{Client, Detail, Mirror, Scope},
+    cluster::{Client, Detail, Scope, WatchCache},
     manifest::{Json, Resource},
     problem::{Problem, Result},
 };
@@ -19,7 +19,7 @@ pub(super) async fn wait(
     timeout: Duration,
 ) -> Result<bool> {
     let changed = Arc::new(Notify::new());
-    let mirror = |resource: &Resource| {
+    let watch_cache = |resource: &Resource| {
         let scope = Scope {
             fields: name.map(|name| {
                 format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
@@ -27,16 +27,16 @@ pub(super) async fn wait(
             ..Scope::all(resource.clone(), Detail::Full)
         };
         let changed = changed.clone();
-        Mirror::start(client, scope, view, move |_, _, _| changed.notify_one())
+        WatchCache::start(client, scope, view, move |_, _, _| changed.notify_one())
     };
-    let mirrors: Vec<Mirror<Value>> = resources.iter().map(mirror).collect();
+    let mirrors: Vec<WatchCache<Value>> = resources.iter().map(watch_cache).collect();
     let mut told = BTreeMap::new();
     let settle = async {
-        for mirror in &mirrors {
-            mirror.listed().await.map_err(Problem::unavailable)?;
+        for watch_cache in &mirrors {
+            watch_cache.listed().await.map_err(Problem::unavailable)?;
         }
         loop {
-            let views: Vec<_> = mirrors.iter().flat_map(|mirror| mirror.select(|_| true)).collect();
+            let views: Vec<_> = mirrors.iter().flat_map(|watch_cache| watch_cache.select(|_| true)).collect();
             for (name, view) in views.iter().filter(|(_, view)| phase(view) != "Unknown") {
                 let line = format!(
                     "{name}: {} ({}): {}",

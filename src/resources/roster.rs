@@ -2,10 +2,10 @@
 
 use super::Meta;
 use crate::{
-    cluster::{Client, Detail, Mirror, Scope},
+    cluster::{Client, Detail, Scope, WatchCache},
     manifest::{Resource, version_of},
     problem::Result,
-    workers::Rings,
+    runtime::workers::Wakeups,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -20,37 +20,38 @@ pub struct Listed<K> {
 
 pub struct Roster<K> {
     client: Client,
-    mirror: Mirror<Listed<K>>,
+    watch_cache: WatchCache<Listed<K>>,
 }
 
 impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> Roster<K> {
-    /// Each change calls `changed`, and rings for the resource's worker.
-    pub fn start(client: &Client, changed: impl Fn() + Send + Sync + 'static) -> (Arc<Self>, Rings) {
-        let (doorbell, rings) = mpsc::unbounded_channel();
-        let mirror = Mirror::start(client, Scope::all(Resource::of::<K>(), Detail::Full), decode, move |name, _, _| {
-            changed();
-            drop(doorbell.send((name.into(), false)));
-        });
-        (Arc::new(Self { client: client.clone(), mirror }), rings)
+    /// Each change calls `changed`, and wakes the resource's worker.
+    pub fn start(client: &Client, changed: impl Fn() + Send + Sync + 'static) -> (Arc<Self>, Wakeups) {
+        let (waker, wakeups) = mpsc::unbounded_channel();
+        let watch_cache =
+            WatchCache::start(client, Scope::all(Resource::of::<K>(), Detail::Full), decode, move |name, _, _| {
+                changed();
+                drop(waker.send((name.into(), false)));
+            });
+        (Arc::new(Self { client: client.clone(), watch_cache }), wakeups)
     }
 
     pub async fn listed(&self) -> Result<(), String> {
-        self.mirror.listed().await
+        self.watch_cache.listed().await
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Listed<K>>> {
-        self.mirror.get(name)
+        self.watch_cache.get(name)
     }
 
     /// The names of those that pass `keep`, in order.
     pub fn names(&self, keep: impl Fn(&Listed<K>) -> bool) -> impl Iterator<Item = String> {
-        self.mirror.select(keep).into_iter().map(|(name, _)| name)
+        self.watch_cache.select(keep).into_iter().map(|(name, _)| name)
     }
 
     /// The next `get` sees the new status, even if the watch lags.
     pub async fn set_status(&self, name: &str, meta: &Meta, status: &impl Serialize) -> Result<()> {
         let written = super::set_status::<K>(&self.client, name, meta, status, Detail::Full).await?;
-        self.mirror.learn(name, version_of(&written), decode(written));
+        self.watch_cache.learn(name, version_of(&written), decode(written));
         Ok(())
     }
 }

@@ -37,14 +37,14 @@ pub enum Topic {
     Catalogs,
 }
 
-/// One task's doorbell.
+/// Wakes one task.
 #[derive(Default)]
-pub struct Signal {
+pub struct Trigger {
     notify: Notify,
     stale: AtomicBool,
 }
 
-impl Signal {
+impl Trigger {
     pub fn wake(&self) {
         self.notify.notify_one();
     }
@@ -65,35 +65,35 @@ impl Signal {
 }
 
 #[derive(Default)]
-pub struct Hub {
-    followers: Mutex<HashMap<Topic, HashMap<usize, Weak<Signal>>>>,
+pub struct Subscriptions {
+    subscribers: Mutex<HashMap<Topic, HashMap<usize, Weak<Trigger>>>>,
 }
 
-impl Hub {
-    /// Rings `signal` at the next change. Follow a topic before reading what it stands for, and no change is missed.
-    pub fn follow(&self, topic: Topic, signal: &Arc<Signal>) {
-        let mut topics = self.followers.lock();
-        let followers = topics.entry(topic).or_default();
-        if followers.len() == followers.capacity() {
-            followers.retain(|_, signal| signal.strong_count() > 0);
+impl Subscriptions {
+    /// Wakes `trigger` at the next change. Subscribe to a topic before reading what it stands for, and no change is missed.
+    pub fn subscribe(&self, topic: Topic, trigger: &Arc<Trigger>) {
+        let mut topics = self.subscribers.lock();
+        let subscribers = topics.entry(topic).or_default();
+        if subscribers.len() == subscribers.capacity() {
+            subscribers.retain(|_, trigger| trigger.strong_count() > 0);
         }
-        followers.insert(Arc::as_ptr(signal).addr(), Arc::downgrade(signal));
+        subscribers.insert(Arc::as_ptr(trigger).addr(), Arc::downgrade(trigger));
     }
 
     pub fn publish(&self, topic: &Topic) {
-        let followers = self.followers.lock().remove(topic).unwrap_or_default();
-        for signal in followers.values().filter_map(Weak::upgrade) {
+        let subscribers = self.subscribers.lock().remove(topic).unwrap_or_default();
+        for trigger in subscribers.values().filter_map(Weak::upgrade) {
             match topic {
-                Topic::Objects(_) => signal.wake(),
-                _ => signal.invalidate(),
+                Topic::Objects(_) => trigger.wake(),
+                _ => trigger.invalidate(),
             }
         }
     }
 
-    /// Forgets the followers that are gone.
+    /// Forgets the subscribers that are gone.
     pub fn sweep(&self) {
-        self.followers
-            .lock()
-            .retain(|_, followers| followers.len() > 1 || followers.values().any(|signal| signal.strong_count() > 0));
+        self.subscribers.lock().retain(|_, subscribers| {
+            subscribers.len() > 1 || subscribers.values().any(|trigger| trigger.strong_count() > 0)
+        });
     }
 }

@@ -8,11 +8,11 @@ pub use summary::Summary;
 
 use crate::{
     api::{ControllerInstallation, Reason},
-    cluster::{Client, Cluster, Detail, Fence, Mirror, Scope},
+    cluster::{Client, Cluster, Detail, Fence, Scope, WatchCache},
     manifest::{Resource, version_of},
     packages::Catalogs,
     problem::{Problem, Result},
-    signal::{Hub, Topic},
+    runtime::subscriptions::{Subscriptions, Topic},
     source::Fetcher,
     store::{self, Inventory, Store},
 };
@@ -28,22 +28,22 @@ pub struct Settings {
     pub actor: String,
 }
 
-pub struct World {
+pub struct Context {
     pub settings: Settings,
-    pub hub: Arc<Hub>,
+    pub subscriptions: Arc<Subscriptions>,
     pub fence: Arc<Fence>,
     pub home: Arc<Cluster>,
     pub store: Store,
     pub fetcher: Fetcher,
-    pub installations: Mirror<Summary>,
+    pub installations: WatchCache<Summary>,
     /// The resourceVersions of the ConfigMaps and Secrets in Windlass's namespace.
-    pub config_maps: Mirror<u64>,
-    pub secrets: Mirror<u64>,
+    pub config_maps: WatchCache<u64>,
+    pub secrets: WatchCache<u64>,
     members: Mutex<BTreeMap<String, Result<Arc<Cluster>>>>,
     pub catalogs: Mutex<Catalogs>,
 }
 
-impl World {
+impl Context {
     /// `changed` is told the name of each installation that changes, and whether its spec did.
     pub fn start(
         config: kube::Config,
@@ -51,23 +51,23 @@ impl World {
         fence: Arc<Fence>,
         changed: impl Fn(&str, bool) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let hub = Arc::new(Hub::default());
+        let subscriptions = Arc::new(Subscriptions::default());
         let client = Client::new(config, fence.clone())?;
         let namespace = settings.namespace.clone();
         let versions = |plural: &str, fields: Option<String>, topic: fn(String) -> Topic| {
             let scope =
                 Scope { namespace: namespace.clone(), fields, ..Scope::all(Resource::core(plural), Detail::Metadata) };
-            let hub = hub.clone();
-            Mirror::start(
+            let subscriptions = subscriptions.clone();
+            WatchCache::start(
                 &client,
                 scope,
                 |object| version_of(&object),
-                move |name, _, _| hub.publish(&topic(name.into())),
+                move |name, _, _| subscriptions.publish(&topic(name.into())),
             )
         };
         let not_records = format!("type!={},type!={}", store::INVENTORY_TYPE, store::REVISION_TYPE);
-        let announcer = hub.clone();
-        let installations = Mirror::start(
+        let announcer = subscriptions.clone();
+        let installations = WatchCache::start(
             &client,
             Scope::all(Resource::of::<ControllerInstallation>(), Detail::Full),
             Summary::of,
@@ -89,13 +89,13 @@ impl World {
             installations,
             config_maps: versions("configmaps", None, Topic::ConfigMap),
             secrets: versions("secrets", Some(not_records), Topic::Secret),
-            store: Store::start(&client, &namespace, hub.clone()),
+            store: Store::start(&client, &namespace, subscriptions.clone()),
             fetcher: Fetcher::new(client.clone(), namespace.clone(), settings.source_timeout),
-            home: Arc::new(Cluster::new(None, client, hub.clone())),
+            home: Arc::new(Cluster::new(None, client, subscriptions.clone())),
             members: Mutex::default(),
             catalogs: Mutex::default(),
             settings,
-            hub,
+            subscriptions,
             fence,
         })
     }
@@ -135,7 +135,7 @@ impl World {
         };
         drop(members);
         if !unchanged {
-            self.hub.publish(&Topic::Member(name.into()));
+            self.subscriptions.publish(&Topic::Member(name.into()));
         }
     }
 
@@ -160,16 +160,16 @@ impl World {
     }
 }
 
-fn announce(hub: &Hub, name: &str, old: Option<&Summary>, new: Option<&Summary>) {
-    hub.publish(&Topic::Installation(name.into()));
+fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Summary>, new: Option<&Summary>) {
+    subscriptions.publish(&Topic::Installation(name.into()));
     for fleet in [old, new].into_iter().flatten().filter_map(Summary::fleet) {
-        hub.publish(&Topic::Fleet(fleet.into()));
+        subscriptions.publish(&Topic::Fleet(fleet.into()));
     }
     let dependencies = |summary: Option<&Summary>| {
         summary.map(|summary| (summary.meta.generation, summary.meta.deleting, summary.meta.finalized()))
     };
     if dependencies(old) != dependencies(new) {
-        hub.publish(&Topic::Dependencies);
+        subscriptions.publish(&Topic::Dependencies);
     }
 }
 

@@ -3,8 +3,8 @@
 use crate::{
     api::{InstallationSpec, InstallationStatus, Phase, names, ready_condition},
     manifest::{Digest, Json},
-    own::Meta,
     render,
+    resources::Meta,
 };
 use serde_json::Value;
 

@@ -14,26 +14,26 @@ use tokio::sync::OnceCell;
 
 /// Callers who come while a request is under way share the next one, so no answer is older than its question.
 #[derive(Default)]
-pub struct Pool {
+pub struct Coalescer {
     /// By path, and by whether it is written.
-    lanes: Mutex<HashMap<(String, bool), Weak<Lane>>>,
+    queues: Mutex<HashMap<(String, bool), Weak<Queue>>>,
 }
 
 #[derive(Default)]
-struct Lane {
-    boarding: Mutex<Arc<Ride>>,
+struct Queue {
+    filling: Mutex<Arc<Batch>>,
     under_way: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Ride {
+struct Batch {
     patch: Mutex<Value>,
     answer: OnceCell<Answer>,
 }
 
 type Answer = Result<Arc<Value>, Error>;
 
-impl Pool {
+impl Coalescer {
     /// Null if the object is missing.
     pub async fn get(&self, client: &Client, path: &Path) -> Answer {
         let read = |_| async { client.get(path, Detail::Full).await.map(Option::unwrap_or_default) };
@@ -49,34 +49,34 @@ impl Pool {
     where
         F: Future<Output = Result<Value, Error>>,
     {
-        let lane = self.lane((path.to_string(), patch.is_some()));
-        let ride = {
-            let boarding = lane.boarding.lock();
-            patch.iter().for_each(|patch| json_patch::merge(&mut boarding.patch.lock(), patch));
-            boarding.clone()
+        let queue = self.queue((path.to_string(), patch.is_some()));
+        let batch = {
+            let filling = queue.filling.lock();
+            patch.iter().for_each(|patch| json_patch::merge(&mut filling.patch.lock(), patch));
+            filling.clone()
         };
-        let depart = || async {
-            let _turn = lane.under_way.lock().await;
+        let dispatch = || async {
+            let _turn = queue.under_way.lock().await;
             {
-                let mut boarding = lane.boarding.lock();
+                let mut filling = queue.filling.lock();
                 // It has left already if its first sender was cancelled.
-                if Arc::ptr_eq(&boarding, &ride) {
-                    *boarding = Arc::default();
+                if Arc::ptr_eq(&filling, &batch) {
+                    *filling = Arc::default();
                 }
             }
-            let patch = ride.patch.lock().clone();
+            let patch = batch.patch.lock().clone();
             send(patch).await.map(Arc::new)
         };
-        ride.answer.get_or_init(depart).await.clone()
+        batch.answer.get_or_init(dispatch).await.clone()
     }
 
-    fn lane(&self, key: (String, bool)) -> Arc<Lane> {
-        let mut lanes = self.lanes.lock();
-        lanes.retain(|_, lane| lane.strong_count() > 0);
-        let slot = lanes.entry(key).or_default();
-        let lane = slot.upgrade().unwrap_or_default();
-        *slot = Arc::downgrade(&lane);
-        lane
+    fn queue(&self, key: (String, bool)) -> Arc<Queue> {
+        let mut queues = self.queues.lock();
+        queues.retain(|_, queue| queue.strong_count() > 0);
+        let slot = queues.entry(key).or_default();
+        let queue = slot.upgrade().unwrap_or_default();
+        *slot = Arc::downgrade(&queue);
+        queue
     }
 }
 
@@ -89,12 +89,12 @@ mod tests {
 
     #[test]
     fn callers_who_come_during_a_request_share_the_next() {
-        let (pool, path, server) = (Pool::default(), Path::fixed("/role"), Semaphore::new(0));
+        let (coalescer, path, server) = (Coalescer::default(), Path::fixed("/role"), Semaphore::new(0));
         let echo = async |patch| {
             server.acquire().await.unwrap().forget();
             Ok(patch)
         };
-        let mut calls = ["a", "b", "c"].map(|key| Box::pin(pool.share(&path, Some(json!({key: 1})), echo)));
+        let mut calls = ["a", "b", "c"].map(|key| Box::pin(coalescer.share(&path, Some(json!({key: 1})), echo)));
         assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
         server.add_permits(2);
         let answers = calls.map(|call| Value::clone(&call.now_or_never().unwrap().unwrap()));

@@ -4,7 +4,7 @@ use super::{
     Client, Detail,
     raw::{Raw, api},
 };
-use crate::{backoff::Backoff, manifest::Resource, problem::with_causes};
+use crate::{manifest::Resource, problem::with_causes, runtime::backoff::Backoff};
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use parking_lot::Mutex;
@@ -34,7 +34,7 @@ impl Scope {
 }
 
 /// Keyed by name, or by `namespace/name` where the scope spans namespaces. The watch ends when this is dropped.
-pub struct Mirror<T> {
+pub struct WatchCache<T> {
     shared: Arc<Shared<T>>,
     _watch: AbortOnDropHandle<()>,
 }
@@ -58,7 +58,7 @@ struct State<T> {
     unconfirmed: HashSet<Box<str>>,
 }
 
-impl<T: Send + Sync + 'static> Mirror<T> {
+impl<T: Send + Sync + 'static> WatchCache<T> {
     /// `changed` is told of each change that the watch brings, with the old and the new value.
     pub fn start(
         client: &Client,

@@ -1,6 +1,6 @@
 //! One task for each resource, so that a stuck one holds up no other and none is ever worked on twice at once.
 
-use crate::signal::Signal;
+use crate::runtime::subscriptions::Trigger;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use tokio::sync::mpsc;
@@ -19,46 +19,46 @@ pub trait Worker: Send + 'static {
 }
 
 /// Each names a resource to wake, and says whether its decisions are stale.
-pub type Rings = mpsc::UnboundedReceiver<(String, bool)>;
+pub type Wakeups = mpsc::UnboundedReceiver<(String, bool)>;
 
-/// Starts a worker for each name that rings. This never returns while the doorbell exists.
-pub async fn run<W: Worker>(mut rings: Rings, make: impl Fn(String, Arc<Signal>) -> W) {
-    let mut signals: HashMap<String, Arc<Signal>> = HashMap::new();
+/// Starts a worker for each name that is woken. This never returns while the waker exists.
+pub async fn run<W: Worker>(mut wakeups: Wakeups, make: impl Fn(String, Arc<Trigger>) -> W) {
+    let mut triggers: HashMap<String, Arc<Trigger>> = HashMap::new();
     // Not a JoinSet, which aborts its tasks when dropped: at a shutdown, writes under way must get their answers.
     let mut tasks = FuturesUnordered::new();
     loop {
-        let (name, signal) = tokio::select! {
-            Some(Ok(name)) = tasks.next() => match signals.remove(&name) {
-                // It rang while its worker was ending: a new resource may have taken the name.
-                Some(signal) if signal.woken().now_or_never().is_some() => (name, signal),
+        let (name, trigger) = tokio::select! {
+            Some(Ok(name)) = tasks.next() => match triggers.remove(&name) {
+                // It was woken while its worker was ending: a new resource may have taken the name.
+                Some(trigger) if trigger.woken().now_or_never().is_some() => (name, trigger),
                 _ => continue,
             },
-            ring = rings.recv() => {
-                let Some((name, stale)) = ring else { return };
-                if let Some(signal) = signals.get(&name) {
-                    if stale { signal.invalidate() } else { signal.wake() }
+            wakeup = wakeups.recv() => {
+                let Some((name, stale)) = wakeup else { return };
+                if let Some(trigger) = triggers.get(&name) {
+                    if stale { trigger.invalidate() } else { trigger.wake() }
                     continue;
                 }
                 (name, Arc::default())
             }
         };
-        signals.insert(name.clone(), signal.clone());
-        tasks.push(tokio::spawn(work(make(name.clone(), signal.clone()), name, signal)));
+        triggers.insert(name.clone(), trigger.clone());
+        tasks.push(tokio::spawn(work(make(name.clone(), trigger.clone()), name, trigger)));
     }
 }
 
 /// Returns the name once the worker is used up.
-async fn work(mut worker: impl Worker, name: String, signal: Arc<Signal>) -> String {
+async fn work(mut worker: impl Worker, name: String, trigger: Arc<Trigger>) -> String {
     loop {
         // A bug that one resource trips must not leave it unattended in silence.
         match AssertUnwindSafe(worker.pass()).catch_unwind().await {
-            Ok(Next::Rest) => signal.woken().await,
-            Ok(Next::After(delay)) => drop(tokio::time::timeout(delay, signal.woken()).await),
+            Ok(Next::Rest) => trigger.woken().await,
+            Ok(Next::After(delay)) => drop(tokio::time::timeout(delay, trigger.woken()).await),
             Ok(Next::Stop) => return name,
             Err(_) => {
                 tracing::error!(name, "a pass panicked, and is tried again in a minute");
                 tokio::time::sleep(Duration::from_secs(60)).await;
-                signal.wake();
+                trigger.wake();
                 return name;
             }
         }
