@@ -4,12 +4,10 @@
 //! `windlass` binary's body, and offers nothing but its entry point.
 
 mod api;
-mod catalog;
 mod cli;
 mod cluster;
 mod context;
 mod controller;
-mod fleet;
 mod health;
 mod install;
 mod manifest;

@@ -10,7 +10,7 @@ use crate::{
     api::{Action, ControllerInstallation, InstallationSpec, MemberCluster, Severity},
     cluster::{Detail, Path},
     context::{Context, Settings, Summary},
-    fleet,
+    controller::member,
     install::{Install, Local, Memory, Review},
     manifest::Json,
     plan::diff::Change,
@@ -82,7 +82,7 @@ async fn review(
         let registered: MemberCluster = access::get(client, member).await?;
         context.set_member(
             member,
-            Some(fleet::connect(context, member, &registered.spec).await.map(|(cluster, _)| cluster)),
+            Some(member::connect(context, member, &registered.spec).await.map(|(cluster, _)| cluster)),
         );
     }
     let (summary, memory) = (Summary::of(object), Memory::default());

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::Catalog,
-    catalog,
+    controller::catalog,
     packages::Catalogs,
     problem::{Result, some_of},
     source::Fetcher,

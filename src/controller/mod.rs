@@ -1,17 +1,14 @@
 //! The running controller: when to act, and how to report.
 
-mod decision;
-mod events;
+pub mod catalog;
+mod fleet;
+mod installation;
 pub mod leader;
-mod publish;
-mod reconcile;
-mod status;
+pub mod member;
 
 use crate::{
-    catalog::{self, Loader},
     cluster::Fence,
     context::{Context, Settings},
-    fleet::{self, Connector, Parent},
     install::scratch,
     problem::Result,
     resources::Roster,
@@ -19,7 +16,10 @@ use crate::{
     runtime::subscriptions::Topic,
     runtime::workers,
 };
-use reconcile::Reconciler;
+use catalog::Loader;
+use fleet::Parent;
+use installation::Reconciler;
+use member::Connector;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
 
@@ -49,7 +49,7 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
         tracing::warn!(%error, "cannot remove leftover scratch CRDs");
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
-    fleet::announce(&context, &members);
+    member::announce(&context, &members);
     catalog::announce(&context, &catalogs);
     tracing::info!("started");
     tokio::join!(

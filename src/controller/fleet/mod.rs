@@ -2,7 +2,8 @@
 //!
 //! Children have no ownerReference: after a restore its stale UID would have every one of them uninstalled.
 
-use super::rollout::{self, Child, Move, Slot};
+mod rollout;
+
 use crate::{
     api::{
         ClusterStatus, ControllerInstallation, Counts, FleetInstallation, FleetSpec, FleetStatus, InstallationSpec,
@@ -20,6 +21,7 @@ use crate::{
 };
 use futures::{FutureExt, future::BoxFuture};
 use kube::core::{Selector, SelectorExt};
+use rollout::{Child, Move, Slot};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet},

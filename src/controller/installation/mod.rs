@@ -1,11 +1,10 @@
 //! One pass over one installation: decide, converge, report.
 
-use super::{
-    decision::{Decision, retry_class},
-    events,
-    publish::{Publisher, relay_activity},
-    status::Report,
-};
+mod decision;
+mod events;
+mod publish;
+mod status;
+
 use crate::{
     api::{ControllerInstallation, DeletionPolicy, Reason},
     cluster::Cluster,
@@ -19,7 +18,10 @@ use crate::{
     store::Inventory,
     telemetry::metrics::METRICS,
 };
+use decision::{Decision, retry_class};
 use futures::{FutureExt, future::BoxFuture};
+use publish::{Publisher, relay_activity};
+use status::Report;
 use std::{
     sync::Arc,
     time::{Duration, Instant},
