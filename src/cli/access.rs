@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Reason, names},
-    cluster::{Client, Detail, Path},
+    cluster::{Client, Detail, ErrorKind, Path},
     manifest::Resource,
     problem::{Problem, Result, with_causes},
     source::Fetcher,
@@ -83,8 +83,10 @@ pub async fn get<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(client:
 }
 
 pub async fn list<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Result<Vec<Value>> {
-    client.list(Path::all(&Resource::of::<K>()), Detail::Full).await.map_err(|error| match error.code() {
-        404 => Problem::invalid("Windlass's CRDs are not installed in this cluster; `windlass crds` prints them"),
+    client.list(Path::all(&Resource::of::<K>()), Detail::Full).await.map_err(|error| match error.kind() {
+        ErrorKind::NotServed => {
+            Problem::invalid("Windlass's CRDs are not installed in this cluster; `windlass crds` prints them")
+        }
         _ => error.into(),
     })
 }

@@ -12,6 +12,7 @@ use crate::{
     source::secret_value,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
 
@@ -187,8 +188,9 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
         .is_some_and(|secret| secret["metadata"]["labels"][JOINED] == *name);
     if joined && !args.keep_account {
         let binding = Path::named(&Resource::rbac("clusterrolebindings"), "", &account_name(name));
-        let deleted =
-            access::connect(args.access.fetcher(&hub).kubeconfig(&reference).await?)?.delete(&binding, json!({})).await;
+        let deleted = access::connect(args.access.fetcher(&hub).kubeconfig(&reference).await?)?
+            .delete(&binding, DeleteParams::default())
+            .await;
         deleted.map_err(|error| {
             Problem::invalid(format!(
                 "cannot remove the account from {name}: {error}; use --keep-account to go on without"
@@ -196,9 +198,9 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
         })?;
     }
     let path = Path::own::<MemberCluster>(name);
-    hub.delete(&path, json!({})).await?;
+    hub.delete(&path, DeleteParams::default()).await?;
     if joined {
-        hub.delete(&secret_path, json!({})).await?;
+        hub.delete(&secret_path, DeleteParams::default()).await?;
     }
     until("the MemberCluster is still there; is the controller running?", || async {
         Ok(hub.get(&path, Detail::Metadata).await?.is_none().then_some(()))

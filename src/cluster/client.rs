@@ -1,15 +1,20 @@
 //! Requests to one API server, on JSON values.
 
-use super::{Error, Fence, Path, counted::Counted};
+use super::{Error, ErrorKind, Fence, Path, counted::Counted};
 use crate::{
     api::{Account, names},
     manifest::{Json, Resource},
     problem::with_causes,
-    runtime::backoff::Backoff,
+    runtime::backoff::doubling,
     telemetry::metrics::METRICS,
 };
+use backon::Retryable;
 use http::{Method, Request};
-use kube::client::{Body, ClientBuilder};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use kube::{
+    api::{DeleteParams, Preconditions},
+    client::{Body, ClientBuilder},
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::{
@@ -76,8 +81,7 @@ impl Client {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = http::HeaderValue::from_static(concat!("windlass/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
-        let builder = ClientBuilder::try_from(config)
-            .map_err(|error| Error::Unreachable { why: with_causes(&error), member: on_trouble.is_some() })?;
+        let builder = ClientBuilder::try_from(config).map_err(|error| unreachable(&on_trouble, with_causes(&error)))?;
         let kube = builder.with_layer(&tower::layer::layer_fn(Counted)).build();
         let link = Link { kube, slots: Semaphore::new(IN_FLIGHT as usize), fence, on_trouble };
         Ok(Self { link: Arc::new(link), user: None, warnings: None, dry_run: false })
@@ -104,15 +108,22 @@ impl Client {
     }
 
     pub(super) fn report_trouble(&self) {
-        self.link.on_trouble.iter().for_each(|on_trouble| on_trouble());
+        if let Some(on_trouble) = &self.link.on_trouble {
+            on_trouble();
+        }
     }
 
     fn unreachable(&self, why: String) -> Error {
-        Error::Unreachable { why, member: self.link.on_trouble.is_some() }
+        unreachable(&self.link.on_trouble, why)
     }
 
+    /// `None` for any 404. Use `read` where an API version may have been removed.
     pub async fn get(&self, path: &Path, detail: Detail) -> Result<Option<Value>, Error> {
-        unless_missing(self.send(Method::GET, path.to_string(), accept(detail), JSON, Vec::new()).await)
+        unless_missing(self.read(path, detail).await)
+    }
+
+    pub async fn read(&self, path: &Path, detail: Detail) -> Result<Value, Error> {
+        self.send(Method::GET, path.to_string(), accept(detail), JSON, Vec::new()).await
     }
 
     /// Lists page by page. A collection that cannot be listed is an error, never an empty list.
@@ -166,21 +177,26 @@ impl Client {
     }
 
     /// Returns whether the object is gone, rather than waiting for finalizers.
-    pub async fn delete(&self, path: &Path, options: Value) -> Result<bool, Error> {
-        let mut options = options;
-        if self.dry_run {
-            options.put(&["dryRun"], json!(["All"]));
-        }
+    pub async fn delete(&self, path: &Path, options: DeleteParams) -> Result<bool, Error> {
+        let options = json!(DeleteParams { dry_run: self.dry_run, ..options });
         let answer = unless_missing(self.send(Method::DELETE, path.to_string(), JSON, JSON, bytes(options)).await)?;
         Ok(answer.is_none_or(|answer| answer["metadata"]["deletionTimestamp"].is_null()))
     }
 
     /// Whether this client's user may do `verb`.
     pub async fn may(&self, verb: &str, resource: &Resource, namespace: &str, name: &str) -> Result<bool, Error> {
-        let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace, "name": name});
-        let reviews = Path::all(&Resource::new("authorization.k8s.io", "v1", "selfsubjectaccessreviews"));
-        Ok(self.create(&reviews, json!({"spec": {"resourceAttributes": attributes}})).await?["status"]["allowed"]
-            == true)
+        let attributes = ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(resource.group.clone()),
+            resource: Some(resource.plural.clone()),
+            namespace: Some(namespace.into()),
+            name: Some(name.into()),
+            ..ResourceAttributes::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+        let review = json!(SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() });
+        let answer = self.create(&Path::all(&Resource::of::<SelfSubjectAccessReview>()), review).await?;
+        Ok(answer["status"]["allowed"] == true)
     }
 
     async fn write(
@@ -204,37 +220,30 @@ impl Client {
         format: &str,
         body: Vec<u8>,
     ) -> Result<Value, Error> {
-        let mut backoff = Backoff::default();
-        let (mut attempts, started) = (0, Instant::now());
-        let repeatable = method == Method::GET || self.dry_run;
-        loop {
+        let attempt = || async {
             let mut request =
                 Request::builder().method(&method).uri(&uri).header("accept", accept).header("content-type", format);
             if let Some(user) = &self.user {
                 request = request.header("impersonate-user", &**user);
             }
-            let request =
-                request.body(Body::from(body.clone())).map_err(|error| self.unreachable(error.to_string()))?;
-            attempts += 1;
-            match self.attempt(request).await {
-                // A new CRD's storage answers 429 until its cache is filled.
-                // And a check takes many reads, so one hiccup among them must not send it back to the start.
-                Err(error)
-                    if error.code() == 429 && attempts < 8
-                        || repeatable
-                            && error.is_hiccup()
-                            && attempts < 3
-                            && started.elapsed() < Duration::from_secs(1) =>
-                {
-                    tokio::time::sleep(backoff.next(Duration::from_millis(20), Duration::from_secs(1))).await;
-                }
-                Err(error) if matches!(error, Error::Unreachable { .. }) || error.code() == 401 => {
-                    self.report_trouble();
-                    return Err(error);
-                }
-                answer => return answer,
+            let request = request.body(Body::from(body.clone()));
+            self.attempt(request.map_err(|error| self.unreachable(error.to_string()))?).await
+        };
+        let (mut failures, started) = (0, Instant::now());
+        let repeatable = method == Method::GET || self.dry_run;
+        // A new CRD's storage answers 429 until its cache is filled. And a check takes many reads, so one transient
+        // failure among them must not send it back to the start.
+        let worth_retrying = move |error: &Error| {
+            failures += 1;
+            error.is_throttled()
+                || repeatable && error.is_transient() && failures < 3 && started.elapsed() < Duration::from_secs(1)
+        };
+        let delays = doubling(Duration::from_millis(20), Duration::from_secs(1)).with_max_times(7);
+        attempt.retry(delays).when(worth_retrying).await.inspect_err(|error| {
+            if error.is_unreachable() || error.kind() == ErrorKind::Unauthorized {
+                self.report_trouble();
             }
-        }
+        })
     }
 
     async fn attempt(&self, request: Request<Body>) -> Result<Value, Error> {
@@ -255,19 +264,10 @@ impl Client {
                 warnings.lock().insert(header.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\""));
             }
         }
-        let parsed = serde_json::from_slice::<Value>(&body);
-        if head.status.is_success() {
-            return parsed.map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")));
+        if !head.status.is_success() {
+            return Err(Error::of(head.status, &body));
         }
-        let mut status = parsed.unwrap_or_default();
-        Err(Error::Api {
-            code: head.status.as_u16(),
-            message: status["message"].as_str().map_or_else(|| head.status.to_string(), String::from),
-            causes: status
-                .remove_at("/details", "causes")
-                .and_then(|causes| serde_json::from_value(causes).ok())
-                .unwrap_or_default(),
-        })
+        serde_json::from_slice(&body).map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")))
     }
 }
 
@@ -276,13 +276,23 @@ fn bytes(body: Value) -> Vec<u8> {
     body.to_string().into_bytes()
 }
 
+fn unreachable(on_trouble: &Option<Trouble>, why: String) -> Error {
+    let kind = if on_trouble.is_some() { ErrorKind::MemberUnreachable } else { ErrorKind::HomeUnreachable };
+    Error::new(kind, format!("cannot reach the API server: {why}"))
+}
+
+/// Options that delete the object with this UID, and no namesake.
+pub fn with_uid(uid: &str) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None })
+}
+
 fn accept(detail: Detail) -> &'static str {
     if detail == Detail::Full { JSON } else { METADATA }
 }
 
 pub fn unless_missing<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
     match answer {
-        Err(error) if error.code() == 404 => Ok(None),
+        Err(error) if error.is_missing() => Ok(None),
         answer => answer.map(Some),
     }
 }

@@ -1,6 +1,6 @@
 //! Which kinds a cluster serves. Only the groups in use are asked for, so a broken APIService harms no other.
 
-use super::{Client, Detail, Error, Path};
+use super::{Client, Detail, Error, ErrorKind, Path};
 use crate::manifest::{Json, ObjectId, Resource};
 use std::collections::HashMap;
 use tokio::sync::Mutex;
@@ -62,7 +62,7 @@ pub async fn everything(client: &Client) -> Result<(Vec<Served>, Vec<String>), E
                     found.retain(|new| !all.iter().any(|old| old.resource.group == name && old.kind == new.kind));
                     all.extend(found);
                 }
-                Err(error) if error.code() == 503 => silent.push(name.to_owned()),
+                Err(error) if error.kind() == ErrorKind::Unavailable => silent.push(name.to_owned()),
                 Err(error) => return Err(error),
             }
         }

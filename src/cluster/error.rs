@@ -1,23 +1,51 @@
-//! What a request can fail with, and what the API server's answers mean.
+//! What a request can fail with. This is the only place that reads the API server's words.
 
-use crate::{api::Reason, problem::Problem};
+use crate::{api::Reason, manifest::ObjectId, problem::Problem};
+use kube::core::Status;
+pub use kube::core::response::StatusCause as Cause;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{message}")]
-    Api { code: u16, message: String, causes: Vec<Cause> },
-    #[error("cannot reach the API server: {why}")]
-    Unreachable { why: String, member: bool },
-    #[error("this process no longer leads")]
-    Fenced,
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    /// The server asks for another try, whatever else it says.
+    throttled: bool,
+    message: String,
+    causes: Vec<Cause>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
-pub struct Cause {
-    #[serde(default)]
-    pub field: String,
-    #[serde(default)]
-    pub message: String,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    /// The object, or one that it refers to, does not exist.
+    NotFound,
+    /// The collection does not exist at this API version. That says nothing about the object.
+    NotServed,
+    /// The object exists already, or has changed since it was read.
+    Conflict,
+    Invalid,
+    /// Nothing is wrong but that an immutable field would change.
+    Immutable,
+    /// An admission webhook or policy refused.
+    Denied,
+    OverQuota,
+    /// A pod names a ServiceAccount that does not exist.
+    AccountMissing,
+    Forbidden,
+    /// A role or binding would grant a right that its writer lacks.
+    Escalation,
+    Unauthorized,
+    AdmissionWebhookDown,
+    ConversionWebhookDown,
+    /// The server behind an APIService does not answer.
+    Unavailable,
+    /// The API server failed in some other way.
+    Internal,
+    /// The request was refused for some other reason.
+    Refused,
+    HomeUnreachable,
+    MemberUnreachable,
+    /// This process no longer leads, so the write was not sent.
+    Fenced,
 }
 
 /// Permanent faults of the input that the API server reports with status 500.
@@ -33,65 +61,167 @@ const IMMUTABLE: [&str; 5] = [
 ];
 
 impl Error {
-    pub fn code(&self) -> u16 {
-        match self {
-            Self::Api { code, .. } => *code,
-            Self::Unreachable { .. } | Self::Fenced => 0,
-        }
+    pub(super) fn new(kind: ErrorKind, message: String) -> Self {
+        Self { kind, throttled: false, message, causes: Vec::new() }
     }
 
-    pub fn says(&self, text: &str) -> bool {
-        matches!(self, Self::Api { message, .. } if message.contains(text))
+    /// Reads a failed request's answer, whose body may not be a `Status`.
+    pub(super) fn of(code: http::StatusCode, body: &[u8]) -> Self {
+        let status = Status { code: code.as_u16(), ..serde_json::from_slice(body).unwrap_or_default() };
+        let kind = classify(&status);
+        let message = if status.message.is_empty() { code.to_string() } else { status.message };
+        let causes = status.details.map(|details| details.causes).unwrap_or_default();
+        Self { kind, throttled: status.code == 429, message, causes }
     }
 
-    pub fn causes(&self) -> &[Cause] {
-        match self {
-            Self::Api { causes, .. } => causes,
-            Self::Unreachable { .. } | Self::Fenced => &[],
-        }
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
-    /// A webhook or policy of the cluster refused, which says nothing about the object's validity.
-    pub fn is_denial(&self) -> bool {
-        self.says("denied the request") || self.says("denied request")
+    /// The fields at fault, without the remark that validation stopped early.
+    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+        self.causes.iter().filter(|cause| !cause.message.contains("rules were not checked"))
+    }
+
+    pub(super) fn is_throttled(&self) -> bool {
+        self.throttled
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self.kind, ErrorKind::NotFound | ErrorKind::NotServed)
     }
 
     pub fn is_invalid(&self) -> bool {
-        !self.is_denial()
-            && (matches!(self.code(), 400 | 413 | 422)
-                || self.code() == 500 && INVALID_AS_500.iter().any(|text| self.says(text)))
+        matches!(self.kind, ErrorKind::Invalid | ErrorKind::Immutable)
     }
 
-    /// A failure that the same request may well not meet again.
-    pub fn is_hiccup(&self) -> bool {
-        matches!(self, Self::Unreachable { .. }) || self.code() >= 500 && !self.is_invalid() && !self.says("webhook")
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self.kind, ErrorKind::HomeUnreachable | ErrorKind::MemberUnreachable)
     }
 
-    /// Nothing is wrong but that an immutable field would change.
-    pub fn is_immutable(&self) -> bool {
-        let about_immutability = |cause: &Cause| IMMUTABLE.iter().any(|text| cause.message.contains(text));
-        self.code() == 422
-            && !self.is_denial()
-            && !self.causes().is_empty()
-            && self.causes().iter().all(about_immutability)
+    /// Whether the same request may well succeed a moment later.
+    pub fn is_transient(&self) -> bool {
+        self.is_unreachable() || matches!(self.kind, ErrorKind::Internal | ErrorKind::Unavailable)
     }
 
     /// The name of the admission webhook that could not be reached.
     pub fn failed_webhook(&self) -> Option<&str> {
-        let Self::Api { message, .. } = self else { return None };
-        message.split_once("failed calling webhook \"")?.1.split('"').next()
+        let rest = self.message.split_once("failed calling webhook \"")?.1;
+        rest.split('"').next().filter(|_| self.kind == ErrorKind::AdmissionWebhookDown)
     }
+
+    /// Whether the request failed because a webhook behind this Service is down.
+    pub fn is_caused_by(&self, service: &ObjectId) -> bool {
+        matches!(self.kind, ErrorKind::AdmissionWebhookDown | ErrorKind::ConversionWebhookDown)
+            && self.message.contains(&format!("//{}.{}.svc", service.name, service.namespace))
+    }
+}
+
+fn classify(status: &Status) -> ErrorKind {
+    let words = unquoted(&status.message);
+    let says = |phrase: &str| words.contains(phrase);
+    let details = status.details.as_ref();
+    let causes = details.map_or(&[][..], |details| &details.causes);
+    let is_immutable = |cause: &Cause| IMMUTABLE.iter().any(|phrase| unquoted(&cause.message).contains(phrase));
+    match status.code {
+        _ if says("denied the request") || says("denied request") => ErrorKind::Denied,
+        _ if says("failed calling webhook") => ErrorKind::AdmissionWebhookDown,
+        _ if says("conversion webhook for") => ErrorKind::ConversionWebhookDown,
+        401 => ErrorKind::Unauthorized,
+        403 if says("attempting to grant") => ErrorKind::Escalation,
+        403 if says("exceeded quota") => ErrorKind::OverQuota,
+        403 if says("error looking up service account") => ErrorKind::AccountMissing,
+        403 if says("being terminated") => ErrorKind::Refused,
+        403 => ErrorKind::Forbidden,
+        404 if details.is_some_and(|details| !details.name.is_empty()) => ErrorKind::NotFound,
+        404 => ErrorKind::NotServed,
+        409 => ErrorKind::Conflict,
+        422 if !causes.is_empty() && causes.iter().all(is_immutable) => ErrorKind::Immutable,
+        400 | 413 | 422 => ErrorKind::Invalid,
+        500 if INVALID_AS_500.iter().any(|phrase| says(phrase)) => ErrorKind::Invalid,
+        503 => ErrorKind::Unavailable,
+        500.. => ErrorKind::Internal,
+        _ => ErrorKind::Refused,
+    }
+}
+
+/// A message without its quoted strings, which hold users' names and values.
+fn unquoted(message: &str) -> String {
+    let (mut words, mut letters, mut quoted) = (String::new(), message.chars(), false);
+    while let Some(letter) = letters.next() {
+        match letter {
+            '"' => quoted = !quoted,
+            '\\' if quoted => drop(letters.next()),
+            _ if quoted => {}
+            _ => words.push(letter),
+        }
+    }
+    words
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let reason = match &error {
+        use ErrorKind::*;
+        let reason = match error.kind {
             // Windlass's own API server is not a member that can be waited for, so there it is a failure like any other.
-            Error::Unreachable { member: true, .. } => Reason::ClusterUnreachable,
-            _ if error.is_invalid() => Reason::InvalidManifest,
-            _ if error.code() == 403 && !error.is_denial() && !error.says("being terminated") => Reason::Forbidden,
+            MemberUnreachable => Reason::ClusterUnreachable,
+            Invalid | Immutable => Reason::InvalidManifest,
+            Forbidden | Escalation | OverQuota | AccountMissing => Reason::Forbidden,
             _ => Reason::ApplyFailed,
         };
-        Self::new(reason, error.to_string())
+        Self::new(reason, error.message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ErrorKind::*, *};
+    use serde_json::json;
+
+    fn kind(code: u16, body: serde_json::Value) -> ErrorKind {
+        Error::of(code.try_into().unwrap(), body.to_string().as_bytes()).kind()
+    }
+
+    #[test]
+    fn only_the_servers_own_words_make_a_field_immutable() {
+        for (causes, expected) in [
+            (vec![r#"Invalid value: {"matchLabels":{"app":"b"}}: field is immutable"#], Immutable),
+            (vec!["Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden"], Immutable),
+            (vec![r#"Invalid value: "immutable_cache": a lowercase RFC 1123 label must consist of"#], Invalid),
+            (vec![r#"Invalid value: "a\": field is immutable": must be a name"#], Invalid),
+            (vec![r#"Invalid value: "a": field is immutable"#, "Required value"], Invalid),
+            (vec![], Invalid),
+        ] {
+            let listed = Vec::from_iter(causes.iter().map(|message| json!({"message": message})));
+            assert_eq!(kind(422, json!({"details": {"causes": listed}})), expected, "{causes:?}");
+        }
+    }
+
+    #[test]
+    fn a_message_is_classified_by_what_is_not_quoted() {
+        for (code, message, expected) in [
+            (400, r#"admission webhook "a" denied the request: that field is immutable"#, Denied),
+            (
+                422,
+                r#"pods "a" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no"#,
+                Denied,
+            ),
+            (422, r#"ConfigMap "denied the request" is invalid"#, Invalid),
+            (500, r#"Internal error occurred: failed calling webhook "a": connection refused"#, AdmissionWebhookDown),
+            (500, "conversion webhook for a.test/v1, Kind=A failed: connection refused", ConversionWebhookDown),
+            (500, "failed to create typed patch object (a/b; /v1, Kind=Service): .x: field not declared", Invalid),
+            (500, "etcdserver: leader changed", Internal),
+            (403, r#"roles "a" is forbidden: user "b" is attempting to grant RBAC permissions"#, Escalation),
+            (403, r#"roles "attempting to grant" is forbidden: User "b" cannot patch resource "roles""#, Forbidden),
+        ] {
+            assert_eq!(kind(code, json!({"message": message})), expected, "{message}");
+        }
+    }
+
+    #[test]
+    fn an_object_is_only_gone_if_the_server_names_it() {
+        assert_eq!(kind(404, json!({"details": {"name": "a", "kind": "pods"}})), NotFound);
+        assert_eq!(kind(404, json!({"details": {}})), NotServed);
+        assert_eq!(Error::of(http::StatusCode::NOT_FOUND, b"404 page not found").kind(), NotServed);
     }
 }

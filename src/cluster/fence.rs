@@ -1,6 +1,6 @@
 //! Keeping a process that may have lost its Lease from writing.
 
-use super::Error;
+use super::{Error, ErrorKind};
 use parking_lot::Mutex;
 use std::time::Instant;
 use tokio::sync::{RwLock, RwLockReadGuard};
@@ -27,6 +27,6 @@ impl Fence {
     pub(super) async fn pass(&self) -> Result<RwLockReadGuard<'_, ()>, Error> {
         let pass = self.writes.read().await;
         let closed = self.deadline.lock().is_some_and(|deadline| deadline <= Instant::now());
-        if closed { Err(Error::Fenced) } else { Ok(pass) }
+        if closed { Err(Error::new(ErrorKind::Fenced, "this process no longer leads".into())) } else { Ok(pass) }
     }
 }

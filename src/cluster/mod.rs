@@ -11,8 +11,8 @@ mod path;
 mod raw;
 mod watch_cache;
 
-pub use client::{Client, Detail, Warnings, unless_missing};
-pub use error::{Cause, Error};
+pub use client::{Client, Detail, Warnings, unless_missing, with_uid};
+pub use error::{Cause, Error, ErrorKind};
 pub use fence::Fence;
 pub use path::Path;
 pub use watch_cache::{Scope, WatchCache, next_change};

@@ -6,10 +6,12 @@ use crate::{
     packages::Index,
     problem::{Problem, Result},
     resources::{self, Listed, Roster, Standing},
-    runtime::backoff::Backoff,
-    runtime::shard::Shard,
-    runtime::subscriptions::{Topic, Trigger},
-    runtime::workers::{Next, Worker},
+    runtime::{
+        backoff::Backoff,
+        shard::Shard,
+        subscriptions::{Topic, Trigger},
+        workers::{Next, Worker},
+    },
     source::{Budget, Fetcher},
 };
 use futures::{FutureExt, future::BoxFuture};

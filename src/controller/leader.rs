@@ -1,7 +1,7 @@
 //! Leader election by Lease.
 
 use crate::{
-    cluster::{Client, Detail, Error, Fence, Path},
+    cluster::{Client, Detail, Error, ErrorKind, Fence, Path},
     manifest::{Json, Resource},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -49,7 +49,7 @@ impl Elector {
             };
             match tokio::time::timeout(self.trusted() / 2, attempt).await {
                 Ok(Ok(true)) => return started + self.trusted(),
-                Ok(Err(error)) if error.code() != 409 && !std::mem::replace(&mut complained, true) => {
+                Ok(Err(error)) if error.kind() != ErrorKind::Conflict && !std::mem::replace(&mut complained, true) => {
                     tracing::warn!(%error, "cannot take the Lease; retrying")
                 }
                 _ => {}

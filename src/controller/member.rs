@@ -8,10 +8,12 @@ use crate::{
     manifest::{Digest, Json},
     problem::{Problem, Result, some_of},
     resources::{self, Listed, Meta, Roster, Standing},
-    runtime::backoff::Backoff,
-    runtime::shard::Shard,
-    runtime::subscriptions::{Topic, Trigger},
-    runtime::workers::{Next, Worker},
+    runtime::{
+        backoff::Backoff,
+        shard::Shard,
+        subscriptions::{Topic, Trigger},
+        workers::{Next, Worker},
+    },
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{sync::Arc, time::Duration};

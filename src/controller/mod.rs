@@ -12,9 +12,7 @@ use crate::{
     install::scratch,
     problem::Result,
     resources::Roster,
-    runtime::shard::Shard,
-    runtime::subscriptions::Topic,
-    runtime::workers,
+    runtime::{shard::Shard, subscriptions::Topic, workers},
 };
 use catalog::Loader;
 use fleet::Parent;

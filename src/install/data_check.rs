@@ -3,7 +3,7 @@
 use super::{Install, scratch::Scratch};
 use crate::{
     api::{Finding, Reason, Severity},
-    cluster::{Cause, Detail, Error, Path},
+    cluster::{Cause, Detail, Error, ErrorKind, Path},
     manifest::{ObjectId, crd::Crd},
     plan::{
         crd::{self, Check},
@@ -163,7 +163,7 @@ fn is_same_fault(old: &Cause, new: &Cause) -> bool {
 }
 
 fn unreadable(entry: &Entry, version: &str, error: Error) -> Problem {
-    if error.says("conversion webhook") {
+    if error.kind() == ErrorKind::ConversionWebhookDown {
         let message = format!(
             "{}: its objects cannot be read at {version}, so they cannot be moved; bring its conversion webhook back first ({error})",
             entry.id

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Action, Finding, Reason, Severity},
-    cluster::{Detail, Error},
+    cluster::{Detail, Error, ErrorKind},
     manifest::{Class, Declared, Injection, Json, ObjectId, crd::Crd},
     plan::{
         Seen, crd, diff,
@@ -141,12 +141,12 @@ impl Install<'_> {
         let client = self.actor_for(entry.privileged).await?.dry_run();
         match client.apply(&path_of(&stand_in), body, None, Detail::Metadata).await {
             Ok(_) => Ok(true),
-            Err(error) if error.code() == 409 => Ok(namespace_missing),
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(namespace_missing),
             Err(error)
-                if namespace_missing
-                    && matches!(error.code(), 400..500)
-                    && !error.is_invalid()
-                    && !error.says("attempting to grant") =>
+                if namespace_missing && {
+                    use ErrorKind::*;
+                    matches!(error.kind(), Forbidden | Denied | OverQuota | AccountMissing | NotFound | Refused)
+                } =>
             {
                 Ok(true)
             }
@@ -181,12 +181,12 @@ impl Install<'_> {
         let declared_only = checking.with_diffs.then(|| body.clone());
         let after = match client.overwrite(&path_of(&outcome.entry), body, detail).await {
             Ok(after) => Some(after),
-            Err(error) if error.is_immutable() && checking.returning && id.class() == Class::Crd => {
+            Err(error) if error.kind() == ErrorKind::Immutable && checking.returning && id.class() == Class::Crd => {
                 outcome.keep_live();
                 return Ok(());
             }
-            Err(error) if error.is_immutable() => {
-                let fields = error.causes().iter().map(|cause| cause.field.as_str()).collect::<Vec<_>>().join(", ");
+            Err(error) if error.kind() == ErrorKind::Immutable => {
+                let fields = error.causes().map(|cause| cause.field.as_str()).collect::<Vec<_>>().join(", ");
                 if !removal::replaceable(id, live) {
                     return Err(Problem::invalid(format!(
                         "{id}: {fields} is immutable, and this object is never replaced; patch the field back, or delete the object yourself"
@@ -273,8 +273,8 @@ impl Install<'_> {
             .map(|object| &object.id)
             .chain(checking.inventory.entries.iter().map(|entry| &entry.id));
         let excused = is_own_webhook(&error, services)
-            || id.class() == Class::Binding && error.code() == 404 && own_role()
-            || id.kind == "Pod" && error.says("service account");
+            || id.class() == Class::Binding && error.is_missing() && own_role()
+            || id.kind == "Pod" && error.kind() == ErrorKind::AccountMissing;
         if excused { Ok(()) } else { Err(Problem::from(error).about(id)) }
     }
 }

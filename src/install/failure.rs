@@ -1,6 +1,10 @@
 //! Why one object could not be written, kept apart from a `Problem` for as long as a retry or an excuse depends on it.
 
-use crate::{cluster::Error, manifest::ObjectId, problem::Problem};
+use crate::{
+    cluster::{Error, ErrorKind},
+    manifest::ObjectId,
+    problem::Problem,
+};
 
 pub(super) enum Failure {
     /// The object changed between the read and the write.
@@ -11,7 +15,7 @@ pub(super) enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        if error.code() == 409 { Self::Raced(error) } else { Self::Refused(error) }
+        if error.kind() == ErrorKind::Conflict { Self::Raced(error) } else { Self::Refused(error) }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Install, concurrently, path_of};
 use crate::{
     api::Reason,
-    cluster::{Client, Detail, Error, Path, unless_missing},
+    cluster::{Client, Detail, Error, ErrorKind, Path, unless_missing},
     manifest::{Json, Resource, crd::Crd, version_text},
     problem::{Problem, Result},
     store::Entry,
@@ -117,10 +117,12 @@ async fn rewrite(
         attempts += 1;
         match unless_missing(client.merge(&path, patch, Detail::Metadata).await) {
             Ok(patched) => return Ok(patched.is_some_and(|patched| version_text(&patched) != version_text(&object))),
-            Err(error) if error.code() == 409 && attempts < 10 => match client.get(&path, Detail::Metadata).await? {
-                Some(newer) => object = newer,
-                None => return Ok(false),
-            },
+            Err(error) if error.kind() == ErrorKind::Conflict && attempts < 10 => {
+                match client.get(&path, Detail::Metadata).await? {
+                    Some(newer) => object = newer,
+                    None => return Ok(false),
+                }
+            }
             Err(error) => return Err(error),
         }
     }

@@ -3,7 +3,7 @@
 use super::Install;
 use crate::{
     api::{ControllerInstallation, InstallationSpec, PackageSource, Source, names},
-    cluster::Path,
+    cluster::{ErrorKind, Path},
     context::Peer,
     manifest::{Digest, Need, ObjectId, Package, Resource},
     packages::{self, Choice, Neighbour, Request},
@@ -108,7 +108,7 @@ impl Install<'_> {
                     "DependencyInstalled",
                     format!("created installation {name} for package {} {}", package.name, package.version),
                 ),
-                Err(error) if error.code() == 409 => {}
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
                 Err(error) => return Err(Problem::from(error).about(format_args!("cannot create installation {name}"))),
             }
         }

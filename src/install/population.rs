@@ -9,7 +9,8 @@ use crate::{
     problem::{Problem, Result},
     store::{Entry, Inventory},
 };
-use serde_json::{Value, json};
+use kube::api::DeleteParams;
+use serde_json::Value;
 use std::time::Duration;
 
 /// A CRD's objects.
@@ -102,7 +103,7 @@ impl Install<'_> {
                 .filter(|object| object["metadata"]["deletionTimestamp"].is_null())
                 .map(|object| Path::of(&resource, &crd.id_of(object)))
                 .collect();
-            let deletions = paths.iter().map(|path| actor.delete(path, json!({}))).collect();
+            let deletions = paths.iter().map(|path| actor.delete(path, DeleteParams::default())).collect();
             concurrently(deletions).await.into_iter().collect::<Result<Vec<bool>, Error>>()?;
         }
         Err(Problem::waiting(format!(

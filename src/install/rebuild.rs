@@ -3,7 +3,7 @@
 use super::{Install, concurrently};
 use crate::{
     api::names,
-    cluster::{Detail, Path, discovery},
+    cluster::{Detail, ErrorKind, Path, discovery},
     manifest::{Json, ObjectId},
     plan::managed_fields,
     problem::{Problem, Result},
@@ -23,9 +23,11 @@ impl Install<'_> {
         for (kind, listed) in kinds.iter().zip(concurrently(lists).await) {
             let objects = match listed {
                 Ok(objects) => objects,
-                Err(error) if error.code() == 404 => continue,
+                Err(error) if error.is_missing() => continue,
                 // Another operator's broken API must not keep this one from being looked after.
-                Err(error) if error.code() == 503 || error.says("conversion webhook") => {
+                Err(error)
+                    if error.kind() == ErrorKind::Unavailable || error.kind() == ErrorKind::ConversionWebhookDown =>
+                {
                     silent.push(kind.resource.to_string());
                     continue;
                 }

@@ -12,6 +12,7 @@ use crate::{
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory},
 };
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -110,7 +111,8 @@ impl Install<'_> {
                 return Ok(Fate::Kept);
             }
             Removal::Delete => {
-                let propagation = if id.class() == Class::Workload { "Foreground" } else { "Background" };
+                let propagation =
+                    if id.class() == Class::Workload { DeleteParams::foreground() } else { DeleteParams::background() };
                 if !deleting
                     && self.delete(client, entry, &live, propagation, policy != DeletionPolicy::Cascade).await?
                 {
@@ -187,7 +189,7 @@ impl Install<'_> {
         client: &Client,
         entry: &Entry,
         live: &Value,
-        propagation: &str,
+        propagation: DeleteParams,
         spare_claims: bool,
     ) -> Result<bool, Failure> {
         let spared = if spare_claims && entry.id.kind == "StatefulSet" {
@@ -195,11 +197,11 @@ impl Install<'_> {
         } else {
             None
         };
-        let preconditions =
-            json!({"uid": live["metadata"]["uid"], "resourceVersion": version_text(spared.as_ref().unwrap_or(live))});
-        Ok(client
-            .delete(&path_of(entry), json!({"preconditions": preconditions, "propagationPolicy": propagation}))
-            .await?)
+        let preconditions = kube::api::Preconditions {
+            uid: Some(live["metadata"]["uid"].text().into()),
+            resource_version: Some(version_text(spared.as_ref().unwrap_or(live)).into()),
+        };
+        Ok(client.delete(&path_of(entry), propagation.preconditions(preconditions)).await?)
     }
 
     /// Under `whenDeleted: Delete` a StatefulSet owns its claims, and the garbage collector would take them with it.

@@ -14,6 +14,7 @@ use crate::{
     runtime::backoff::Backoff,
 };
 use jiff::{SignedDuration, Timestamp};
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
@@ -99,7 +100,7 @@ impl<'s> Scratch<'s> {
             // A POST to a new CRD is held for two seconds and an apply is not, but only a POST names wrong types.
             let answer = match client.overwrite(&Path::named(resource, "", name), copy.clone(), Detail::Metadata).await
             {
-                Err(error) if error.code() != 422 && error.is_invalid() => {
+                Err(error) if error.is_invalid() && error.causes().next().is_none() => {
                     client.create(&Path::all(resource), copy.clone()).await
                 }
                 answer => answer,
@@ -107,17 +108,12 @@ impl<'s> Scratch<'s> {
             attempts += 1;
             return match answer {
                 Ok(_) => Ok(Vec::new()),
-                Err(error) if error.is_invalid() && error.causes().is_empty() => {
-                    Ok(vec![Cause { field: String::new(), message: error.to_string() }])
+                Err(error) if error.is_invalid() && error.causes().next().is_none() => {
+                    Ok(vec![Cause { field: String::new(), reason: String::new(), message: error.to_string() }])
                 }
-                Err(error) if error.is_invalid() => Ok(error
-                    .causes()
-                    .iter()
-                    .filter(|cause| !cause.message.contains("rules were not checked"))
-                    .cloned()
-                    .collect()),
+                Err(error) if error.is_invalid() => Ok(error.causes().cloned().collect()),
                 // The handler, or another API server, can lag behind Established.
-                Err(error) if error.code() == 404 && attempts < 10 => {
+                Err(error) if error.is_missing() && attempts < 10 => {
                     tokio::time::sleep(backoff.next(Duration::from_millis(20), Duration::from_secs(2))).await;
                     continue;
                 }
@@ -129,11 +125,11 @@ impl<'s> Scratch<'s> {
     pub async fn remove(self) {
         let Some(resource) = &self.resource else { return };
         let (client, path) = (self.client().clone(), Path::named(&Resource::crds(), "", &resource.to_string()));
-        if client.delete(&path, json!({})).await.is_err() {
+        if client.delete(&path, DeleteParams::default()).await.is_err() {
             tokio::spawn(async move {
                 for _ in 0..100 {
                     tokio::time::sleep(Duration::from_secs(3)).await;
-                    if client.delete(&path, json!({})).await.is_ok() {
+                    if client.delete(&path, DeleteParams::default()).await.is_ok() {
                         break;
                     }
                 }
@@ -157,7 +153,9 @@ pub async fn sweep(cluster: &Cluster, actor: &str) -> Result<(), Error> {
         if metadata["name"].text().ends_with(names::SCRATCH_GROUP)
             && (abandoned || metadata["labels"][names::SCRATCH] == actor)
         {
-            client.delete(&Path::named(&Resource::crds(), "", metadata["name"].text()), json!({})).await?;
+            client
+                .delete(&Path::named(&Resource::crds(), "", metadata["name"].text()), DeleteParams::default())
+                .await?;
         }
     }
     Ok(())

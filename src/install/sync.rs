@@ -178,7 +178,7 @@ impl Install<'_> {
         };
         let joined = match joined {
             // Its last owner has just removed it.
-            Err(error) if error.code() == 404 => return Err(Failure::Raced(error)),
+            Err(error) if error.is_missing() => return Err(Failure::Raced(error)),
             joined => joined?,
         };
         self.count_repair(&entry, task, "had lost its owner label");

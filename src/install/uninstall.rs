@@ -15,7 +15,7 @@ use crate::{
     problem::{Problem, Result, some_of},
     store::Inventory,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 impl Install<'_> {
     /// Succeeds once nothing of the installation is left in its cluster.
@@ -148,7 +148,7 @@ impl Install<'_> {
                     && !kept
                 {
                     let path = Path::named(&resource, "", metadata["name"].text());
-                    self.actor().await?.delete(&path, json!({"preconditions": {"uid": metadata["uid"]}})).await?;
+                    self.actor().await?.delete(&path, crate::cluster::with_uid(metadata["uid"].text())).await?;
                 }
             }
         }

@@ -3,7 +3,7 @@
 use super::{Install, failure::Failure, path_of};
 use crate::{
     api::names,
-    cluster::{Client, Detail, detail_for, key_of},
+    cluster::{Client, Detail, ErrorKind, detail_for, key_of},
     manifest::{Class, Declared, Json, version_text},
     plan::{
         Seen, managed_fields,
@@ -14,6 +14,7 @@ use crate::{
     problem::{Problem, Result},
     store::Entry,
 };
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -83,8 +84,8 @@ impl Install<'_> {
             guarded.put(&["metadata", "resourceVersion"], version);
         }
         match (client.overwrite(&path, guarded, detail_for(&entry.id)).await, replacement) {
-            (Err(error), Some(body)) if error.is_immutable() => {
-                if !self.delete(client, entry, live, "Background", true).await? {
+            (Err(error), Some(body)) if error.kind() == ErrorKind::Immutable => {
+                if !self.delete(client, entry, live, DeleteParams::background(), true).await? {
                     return Err(Problem::waiting(format!("{} is being replaced", entry.id)).into());
                 }
                 self.note("Replaced", format!("{} was replaced, because an immutable field changed", entry.id));

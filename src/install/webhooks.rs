@@ -76,6 +76,5 @@ impl Install<'_> {
 /// Whether a request failed because a webhook behind one of these Services is down.
 pub(super) fn is_own_webhook<'i>(error: &Error, objects: impl Iterator<Item = &'i ObjectId>) -> bool {
     let mut services = objects.filter(|id| id.class() == Class::Service);
-    (error.failed_webhook().is_some() || error.says("conversion webhook"))
-        && services.any(|id| error.says(&format!("//{}.{}.svc", id.name, id.namespace)))
+    services.any(|id| error.is_caused_by(id))
 }

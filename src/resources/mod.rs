@@ -10,7 +10,7 @@ pub use roster::{Listed, Roster};
 
 use crate::{
     api::{ControllerInstallation, Reason, names},
-    cluster::{Client, Detail, Path},
+    cluster::{Client, Detail, ErrorKind, Path},
     manifest::Resource,
     problem::{Problem, Result},
 };
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 fn failed(what: &str, error: crate::cluster::Error) -> Problem {
     // A conflict only means that the watch is behind.
     Problem::new(
-        if error.code() == 409 { Reason::Progressing } else { Reason::ApplyFailed },
+        if error.kind() == ErrorKind::Conflict { Reason::Progressing } else { Reason::ApplyFailed },
         format!("cannot {what}: {error}"),
     )
 }

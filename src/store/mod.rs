@@ -12,6 +12,7 @@ use crate::{
     problem::{Problem, Result},
     runtime::subscriptions::{Subscriptions, Topic},
 };
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -120,7 +121,7 @@ impl Store {
         selector.extend(history.iter().map(|past| format!(",{}!={}", names::REVISION, past.revision)));
         let all = Path::within(&Resource::core("secrets"), &self.namespace)
             .with("fieldSelector", &format!("type={REVISION_TYPE}"));
-        let deleted = self.client.delete(&all.with("labelSelector", &selector), json!({})).await;
+        let deleted = self.client.delete(&all.with("labelSelector", &selector), DeleteParams::default()).await;
         deleted.map(drop).map_err(|error| self.failed("delete stored revisions", error))
     }
 
@@ -128,7 +129,7 @@ impl Store {
         self.prune_revisions(name, &[]).await?;
         let (key, old) = (inventory_name(name), self.inventory(name).ok());
         self.client
-            .delete(&self.path(&key), json!({}))
+            .delete(&self.path(&key), DeleteParams::default())
             .await
             .map_err(|error| self.failed("delete the inventory", error))?;
         self.inventories.forget(&key, u64::MAX);

@@ -1,8 +1,11 @@
 //! Status as tables for people to read.
 
 use super::view::{phase, ready};
-use crate::cli::output::{self, BOLD};
-use crate::{manifest::Json, problem::clip};
+use crate::{
+    cli::output::{self, BOLD},
+    manifest::Json,
+    problem::clip,
+};
 use serde_json::Value;
 
 pub(super) fn overview(installations: &[Value], fleets: &[Value]) -> String {

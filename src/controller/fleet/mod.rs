@@ -9,15 +9,17 @@ use crate::{
         ClusterStatus, ControllerInstallation, Counts, FleetInstallation, FleetSpec, FleetStatus, InstallationSpec,
         MemberCluster, Phase, Reason, names, ready_condition,
     },
-    cluster::{Detail, Path},
+    cluster::{Detail, Path, with_uid},
     context::{Context, Summary},
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
     resources::{self, Listed, Meta, Roster, Standing},
-    runtime::backoff::Backoff,
-    runtime::shard::Shard,
-    runtime::subscriptions::{Topic, Trigger},
-    runtime::workers::{Next, Worker},
+    runtime::{
+        backoff::Backoff,
+        shard::Shard,
+        subscriptions::{Topic, Trigger},
+        workers::{Next, Worker},
+    },
 };
 use futures::{FutureExt, future::BoxFuture};
 use kube::core::{Selector, SelectorExt};
@@ -172,11 +174,7 @@ impl Parent {
         let path = Path::own::<ControllerInstallation>(&name);
         let failed = |error| Problem::from(error).about(format_args!("installation {name}"));
         if let (Move::Delete, Some((_, summary))) = (step, child) {
-            return client
-                .delete(&path, json!({"preconditions": {"uid": summary.meta.uid}}))
-                .await
-                .map(drop)
-                .map_err(failed);
+            return client.delete(&path, with_uid(&summary.meta.uid)).await.map(drop).map_err(failed);
         }
         let mut body = self.desired(cluster, meta, spec).0;
         body.put(&["metadata", "name"], name.clone());

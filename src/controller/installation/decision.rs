@@ -3,14 +3,13 @@
 use super::status::Report;
 use crate::{
     api::{ControllerInstallation, Plan, Reason},
-    cluster::Path,
+    cluster::{Path, with_uid},
     install::Install,
     manifest::Injection,
     problem::{Problem, Result, some_of},
     runtime::backoff::Backoff,
     store::{Inventory, Resolved},
 };
-use serde_json::json;
 use std::time::{Duration, Instant};
 
 #[derive(Default)]
@@ -40,7 +39,7 @@ impl Decision {
         let due = self.held.as_ref().and_then(|held| held.retry_at).is_some_and(|at| at <= Instant::now());
         if self.decided != Some(summary.meta.generation) || due {
             if install.is_unneeded() {
-                let options = json!({"preconditions": {"uid": summary.meta.uid}});
+                let options = with_uid(&summary.meta.uid);
                 install.context.home.client.delete(&Path::own::<ControllerInstallation>(install.name), options).await?;
                 return Ok(None);
             }

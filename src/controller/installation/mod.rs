@@ -12,9 +12,11 @@ use crate::{
     install::{Install, Memory, Note},
     problem::{Problem, Result, some_of},
     resources::{self, Meta},
-    runtime::shard::Shard,
-    runtime::subscriptions::{Topic, Trigger},
-    runtime::workers::{Next, Worker},
+    runtime::{
+        shard::Shard,
+        subscriptions::{Topic, Trigger},
+        workers::{Next, Worker},
+    },
     store::Inventory,
     telemetry::metrics::METRICS,
 };
