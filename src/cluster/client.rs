@@ -16,6 +16,7 @@ use kube::{
     client::{Body, ClientBuilder},
 };
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::{
     collections::BTreeSet,
@@ -115,6 +116,11 @@ impl Client {
 
     fn unreachable(&self, why: String) -> Error {
         unreachable(&self.link.on_trouble, why)
+    }
+
+    /// Gives an answer its type.
+    pub fn decode<K: DeserializeOwned>(&self, answer: Value) -> Result<K, Error> {
+        serde_json::from_value(answer).map_err(|error| self.unreachable(format!("its answer is malformed: {error}")))
     }
 
     /// `None` for any 404. Use `read` where an API version may have been removed.

@@ -2,10 +2,10 @@
 
 use crate::{
     cluster::{Client, Detail, Error, ErrorKind, Fence, Path},
-    manifest::{Json, Resource},
+    manifest::Resource,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use serde_json::{Value, json};
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use serde_json::json;
 use std::time::{Duration, Instant};
 
 pub struct Elector {
@@ -19,7 +19,7 @@ pub struct Elector {
 
 impl Elector {
     fn collection(&self) -> Path {
-        Path::within(&Resource::new("coordination.k8s.io", "v1", "leases"), &self.namespace)
+        Path::within(&Resource::of::<Lease>(), &self.namespace)
     }
 
     /// Writes end after two thirds of the Lease. The last third is for those already on their way.
@@ -31,20 +31,20 @@ impl Elector {
     /// server answers.
     pub async fn acquire(&self, on_contact: impl Fn()) -> Instant {
         // Expiry is timed on this machine's clock, from when the Lease was last seen to change.
-        let mut observed = (Value::Null, Instant::now());
+        let mut observed = (None, Instant::now());
         let mut complained = false;
         loop {
             let started = Instant::now();
             let attempt = async {
                 let lease = self.read().await?;
                 on_contact();
-                let spec = lease.as_ref().map_or(&Value::Null, |lease| &lease["spec"]);
-                if *spec != observed.0 {
-                    observed = (spec.clone(), Instant::now());
+                let spec = lease.as_ref().and_then(|lease| lease.spec.clone());
+                let seconds = spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+                if spec != observed.0 {
+                    observed = (spec, Instant::now());
                 }
-                let expired =
-                    observed.1.elapsed() > Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(0));
-                let free = ["", &self.identity].contains(&spec["holderIdentity"].text()) || expired;
+                let expired = observed.1.elapsed() > Duration::from_secs(seconds.unsigned_abs().into());
+                let free = ["", &self.identity].contains(&lease.as_ref().map_or("", holder)) || expired;
                 if free { self.write(lease, &self.identity).await.map(|_| true) } else { Ok(false) }
             };
             match tokio::time::timeout(self.trusted() / 2, attempt).await {
@@ -69,7 +69,7 @@ impl Elector {
                     None => self.read().await?,
                     known => known,
                 };
-                match lease.filter(|lease: &Value| lease["spec"]["holderIdentity"] == self.identity) {
+                match lease.filter(|lease| holder(lease) == self.identity) {
                     Some(lease) => Ok::<_, Error>(Some((self.write(Some(lease), &self.identity).await?, started))),
                     None => Ok(None),
                 }
@@ -90,33 +90,43 @@ impl Elector {
 
     /// Lets a standby take over at once.
     pub async fn release(&self) -> Result<(), Error> {
-        match self.read().await?.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
+        match self.read().await?.filter(|lease| holder(lease) == self.identity) {
             Some(lease) => self.write(Some(lease), "").await.map(drop),
             None => Ok(()),
         }
     }
 
-    async fn read(&self) -> Result<Option<Value>, Error> {
-        self.client.get(&self.collection().then(&self.lease), Detail::Full).await
+    async fn read(&self) -> Result<Option<Lease>, Error> {
+        self.client
+            .get(&self.collection().then(&self.lease), Detail::Full)
+            .await?
+            .map(|lease| self.client.decode(lease))
+            .transpose()
     }
 
     /// Fails if the Lease has changed since it was read.
-    async fn write(&self, lease: Option<Value>, holder: &str) -> Result<Value, Error> {
+    async fn write(&self, lease: Option<Lease>, new_holder: &str) -> Result<Lease, Error> {
         let exists = lease.is_some();
-        let mut lease = lease.unwrap_or_else(|| json!({"metadata": {"name": self.lease}}));
-        let now = json!(MicroTime(jiff::Timestamp::now()));
-        if lease["spec"]["holderIdentity"] != holder && !holder.is_empty() {
-            let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
-            lease.put(&["spec", "leaseTransitions"], transitions);
-            lease.put(&["spec", "acquireTime"], now.clone());
+        let mut lease = lease.unwrap_or_default();
+        lease.metadata.name = Some(self.lease.clone());
+        let changes_hands = holder(&lease) != new_holder && !new_holder.is_empty();
+        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(jiff::Timestamp::now())));
+        if changes_hands {
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count + 1));
+            spec.acquire_time = now.clone();
         }
-        lease.put(&["spec", "holderIdentity"], holder);
-        lease.put(&["spec", "renewTime"], now);
-        lease.put(&["spec", "leaseDurationSeconds"], self.duration.as_secs_f64().ceil() as u64);
-        if exists {
-            self.client.replace(&self.collection().then(&self.lease), lease).await
+        spec.holder_identity = Some(new_holder.into());
+        spec.renew_time = now;
+        spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
+        let written = if exists {
+            self.client.replace(&self.collection().then(&self.lease), json!(lease)).await
         } else {
-            self.client.create(&self.collection(), lease).await
-        }
+            self.client.create(&self.collection(), json!(lease)).await
+        };
+        self.client.decode(written?)
     }
+}
+
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }

@@ -6,7 +6,10 @@ use crate::{
     manifest::Resource,
     problem::{clip, some_of},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
 use serde_json::json;
 use std::collections::BTreeMap;
 
@@ -22,22 +25,27 @@ pub async fn publish(client: &Client, name: &str, uid: &str, notes: Vec<Note>) {
         by_reason.entry((reason, *warning)).or_default().push(message);
     }
     for ((reason, warning), messages) in by_reason {
-        let event = json!({
-            "metadata": {"generateName": format!("{name}-")},
-            "eventTime": MicroTime(jiff::Timestamp::now()),
-            "type": if warning { "Warning" } else { "Normal" },
-            "reason": reason,
-            "action": "Reconcile",
-            "note": clip(&some_of(messages, 8, "; "), 1000),
-            "regarding": {"apiVersion": "windlass.dev/v1", "kind": "ControllerInstallation", "name": name, "uid": uid},
-            "reportingController": "windlass.dev/windlass",
-            "reportingInstance": "windlass",
-        });
+        let event = Event {
+            metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
+            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(reason.into()),
+            action: Some("Reconcile".into()),
+            note: Some(clip(&some_of(messages, 8, "; "), 1000)),
+            regarding: Some(ObjectReference {
+                api_version: Some("windlass.dev/v1".into()),
+                kind: Some("ControllerInstallation".into()),
+                name: Some(name.into()),
+                uid: Some(uid.into()),
+                ..ObjectReference::default()
+            }),
+            reporting_controller: Some("windlass.dev/windlass".into()),
+            reporting_instance: Some("windlass".into()),
+            ..Event::default()
+        };
         // Events about cluster-scoped objects belong in this namespace.
-        if let Err(error) =
-            client.create(&Path::within(&Resource::new("events.k8s.io", "v1", "events"), "default"), event).await
-        {
-            tracing::debug!(installation = name, %error, "cannot record an Event");
+        if let Err(error) = client.create(&Path::within(&Resource::of::<Event>(), "default"), json!(event)).await {
+            tracing::warn!(installation = name, %error, "cannot record an Event");
         }
     }
 }
