@@ -4,15 +4,16 @@
 //! `windlass` binary's body, and offers nothing but its entry point.
 
 mod api;
+mod apply;
 mod cli;
 mod cluster;
 mod context;
 mod controller;
+mod crd;
 mod health;
 mod install;
 mod manifest;
 mod packages;
-mod plan;
 mod problem;
 mod render;
 mod resources;

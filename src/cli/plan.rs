@@ -8,12 +8,12 @@ use super::{
 };
 use crate::{
     api::{Action, ControllerInstallation, InstallationSpec, MemberCluster, Severity},
+    apply::diff::Change,
     cluster::{Detail, Path},
     context::{Context, Settings, Summary},
     controller::member,
     install::{Install, Local, Memory, Review},
     manifest::Json,
-    plan::diff::Change,
     problem::{Problem, Result},
     source::Fetcher,
     store::Inventory,

@@ -3,8 +3,7 @@
 use super::{input::Input, output};
 use crate::{
     api::InstallationSpec,
-    manifest::{Injection, files::File, yaml},
-    plan::Stage,
+    manifest::{Injection, Stage, files::File, yaml},
     problem::{Problem, Result},
     render,
     source::{self, Budget},

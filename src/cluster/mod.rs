@@ -9,19 +9,20 @@ mod fence;
 pub mod kubeconfig;
 mod path;
 mod raw;
+mod seen;
 mod watch_cache;
 
 pub use client::{Client, Detail, Warnings, unless_missing, with_uid};
 pub use error::{Cause, Error, ErrorKind};
 pub use fence::Fence;
 pub use path::Path;
+pub use seen::Seen;
 pub use watch_cache::{Scope, WatchCache, next_change};
 
 use crate::{
     api::names,
     health,
     manifest::{Class, ObjectId, Resource},
-    plan::Seen,
     runtime::subscriptions::{Subscriptions, Topic},
 };
 use coalescer::Coalescer;

@@ -3,9 +3,9 @@
 use super::Install;
 use crate::{
     api::{Reason, names},
-    cluster::{Detail, Path},
-    manifest::{Class, Declared, Digest, Injection, Json, ObjectId, Resource},
-    plan::{Seen, drift, managed_fields},
+    apply::drift,
+    cluster::{Detail, Path, Seen},
+    manifest::{Class, Declared, Digest, Injection, Json, ObjectId, Resource, managed_fields},
     problem::{Problem, Result},
     runtime::subscriptions::Topic,
     store::{Entry, Inventory},

@@ -2,11 +2,9 @@
 
 use super::Install;
 use crate::{
+    apply::ownership::{self, Claim, Claimant, Voter},
+    cluster::Seen,
     manifest::{Class, Declared, Digest, Injection, Json, ObjectId},
-    plan::{
-        Seen,
-        ownership::{self, Claim, Claimant, Voter},
-    },
     problem::Result,
     runtime::subscriptions::Topic,
     store::{Entry, Inventory},

@@ -3,8 +3,7 @@
 use super::Install;
 use crate::{
     api::Reason,
-    manifest::ObjectId,
-    plan::managed_fields,
+    manifest::{ObjectId, managed_fields},
     problem::{Problem, Result},
 };
 use serde_json::Value;

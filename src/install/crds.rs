@@ -3,12 +3,10 @@
 use super::{Install, body::Variant, failure::Failure, sync::Task, update::Precondition};
 use crate::{
     api::{Action, Finding, Reason, Severity},
+    apply::ownership::Claim,
+    cluster::Seen,
+    crd::transition::{self, first_uncovered},
     manifest::{Declared, Digest, ObjectId, crd::Crd},
-    plan::{
-        Seen,
-        crd::{self, first_uncovered},
-        ownership::Claim,
-    },
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory},
 };
@@ -75,8 +73,8 @@ impl Install<'_> {
         {
             return Ok(Verdict::UseLive);
         }
-        let interim = crd::interim(Crd(live), Crd(body));
-        let migrates = crd::needs_migration(Crd(live), Crd(body));
+        let interim = transition::interim(Crd(live), Crd(body));
+        let migrates = transition::needs_migration(Crd(live), Crd(body));
         if claim == Claim::Join && interim.is_none() {
             return Ok(Verdict::Apply(Variant::Final));
         }
@@ -101,7 +99,7 @@ impl Install<'_> {
             .await?;
         }
         *live = self.migrate(client, entry, Crd(body)).await?;
-        if let Some(interim) = crd::interim(Crd(live), Crd(body)).filter(|_| task.form == Variant::Interim) {
+        if let Some(interim) = transition::interim(Crd(live), Crd(body)).filter(|_| task.form == Variant::Interim) {
             *body = interim;
             return Ok(Verdict::Apply(Variant::Interim));
         }

@@ -4,11 +4,11 @@ use super::{Install, scratch::Scratch};
 use crate::{
     api::{Finding, Reason, Severity},
     cluster::{Cause, Detail, Error, ErrorKind, Path},
-    manifest::{ObjectId, crd::Crd},
-    plan::{
-        crd::{self, Check},
+    crd::{
         schema,
+        transition::{self, Check},
     },
+    manifest::{ObjectId, crd::Crd},
     problem::{Problem, Result, clip},
     store::Entry,
 };
@@ -29,7 +29,7 @@ impl Install<'_> {
         desired: Crd<'_>,
         skip: Skip<'_>,
     ) -> Result<Vec<Finding>> {
-        let checks = crd::checks(live, desired).map_err(|version| {
+        let checks = transition::checks(live, desired).map_err(|version| {
             let message = format!("{}: objects may be stored at {version}, which is not served, so they cannot be checked; first install a release that serves it", entry.id);
             Problem::new(Reason::UnsafeCRDChange, message)
         })?;

@@ -10,14 +10,15 @@ use super::{
 };
 use crate::{
     api::{Action, Finding, Reason, Severity},
-    cluster::{Detail, Error, ErrorKind},
-    manifest::{Class, Declared, Injection, Json, ObjectId, crd::Crd},
-    plan::{
-        Seen, crd, diff,
+    apply::{
+        diff,
         ownership::Claim,
         patches::{conversion_patch, namespace_patch, strategy_patch},
         removal,
     },
+    cluster::{Detail, Error, ErrorKind, Seen},
+    crd::transition,
+    manifest::{Class, Declared, Injection, Json, ObjectId, crd::Crd},
     problem::{Problem, Result},
     store::Entry,
 };
@@ -168,7 +169,7 @@ impl Install<'_> {
             if !self.check_crd(declared, outcome, Crd(&body), Crd(live), checking).await? {
                 return Ok(());
             }
-            crd::interim(Crd(live), Crd(&body)).into_iter().for_each(|interim| body = interim);
+            transition::interim(Crd(live), Crd(&body)).into_iter().for_each(|interim| body = interim);
         }
         let mut body = self.finish(declared, body, Some(live)).await?;
         // These two changes take a patch of their own, which a dry run cannot precede the apply with.
@@ -248,7 +249,7 @@ impl Install<'_> {
         if !harmful(&findings) {
             self.remembered().checked.insert(change_key(declared, live));
         }
-        if let Some(step) = outcome.step.as_mut().filter(|_| crd::needs_migration(live, desired)) {
+        if let Some(step) = outcome.step.as_mut().filter(|_| transition::needs_migration(live, desired)) {
             step.note = Some(format!("its objects move to {}", desired.storage()));
         }
         outcome.findings = findings;

@@ -17,6 +17,7 @@ mod failure;
 mod locate;
 mod migrate;
 mod package;
+mod permissions;
 mod population;
 mod preflight;
 mod prune;
@@ -39,10 +40,9 @@ pub use review::Review;
 
 use crate::{
     api::{InstallationSpec, Reason},
-    cluster::{Client, Cluster, Detail, Path, Warnings, Watch, key_of, next_change},
+    cluster::{Client, Cluster, Detail, Path, Seen, Warnings, Watch, key_of, next_change},
     context::{Context, Summary},
     manifest::{Digest, ObjectId, Resource, Revision},
-    plan::Seen,
     problem::{Problem, Result},
     runtime::subscriptions::{Topic, Trigger},
     store::Entry,

@@ -3,9 +3,9 @@
 use super::{Install, concurrently, failure::Failure};
 use crate::{
     api::{DeletionPolicy, Reason},
+    apply::removal::{self, Removal},
     cluster::{Detail, Error, Path},
     manifest::{Json, ObjectId, Resource, crd::Crd},
-    plan::removal::{self, Removal},
     problem::{Problem, Result},
     store::{Entry, Inventory},
 };

@@ -3,9 +3,9 @@
 use super::{Install, concurrently, crds::unsafe_change, dry_run::Outcome, locate::OwnCrds};
 use crate::{
     api::{Action, Finding, Reason},
+    apply::diff,
     cluster::{Detail, Path},
     manifest::{Class, Declared, Digest, ObjectId, Resource, Revision, crd::Crd},
-    plan::diff,
     problem::{Problem, Result},
     render,
     store::{Entry, Inventory},

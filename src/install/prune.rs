@@ -3,11 +3,8 @@
 use super::{Install, preflight::PlannedStep};
 use crate::{
     api::{Action, DeletionPolicy},
-    manifest::{Class, ObjectId, Revision, crd::Crd},
-    plan::{
-        Teardown,
-        removal::{self, Removal},
-    },
+    apply::removal::{self, Removal},
+    manifest::{Class, ObjectId, Revision, Teardown, crd::Crd},
     problem::Result,
     store::{Entry, Inventory},
 };

@@ -4,8 +4,8 @@ use super::{Install, concurrently};
 use crate::{
     cluster::{Detail, Path, discovery},
     health::{self, Health},
+    install::permissions,
     manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
-    plan::permissions,
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory},
 };

@@ -4,8 +4,7 @@ use super::{Install, concurrently};
 use crate::{
     api::names,
     cluster::{Detail, ErrorKind, Path, discovery},
-    manifest::{Json, ObjectId},
-    plan::managed_fields,
+    manifest::{Json, ObjectId, managed_fields},
     problem::{Problem, Result},
     store::Entry,
 };

@@ -3,12 +3,9 @@
 use super::{Install, concurrently, failure::Failure, path_of, webhooks::is_own_webhook};
 use crate::{
     api::{DeletionPolicy, Reason, names},
-    cluster::{Client, Detail, Error, Path, unless_missing},
-    manifest::{Class, Json, Resource, crd::Crd, version_text},
-    plan::{
-        Seen, Teardown,
-        removal::{self, Removal},
-    },
+    apply::removal::{self, Removal},
+    cluster::{Client, Detail, Error, Path, Seen, unless_missing},
+    manifest::{Class, Json, Resource, Teardown, crd::Crd, version_text},
     problem::{Problem, Result, some_of},
     store::{Entry, Inventory},
 };

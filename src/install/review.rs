@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     api::{Action, Finding, Permissions, Plan, StepState},
-    manifest::{Class, Digest, Package, Revision},
-    plan::{Stage, permissions},
+    install::permissions,
+    manifest::{Class, Digest, Package, Revision, Stage},
     problem::{Problem, Result},
     store::{Entry, Inventory},
 };

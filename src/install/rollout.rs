@@ -4,8 +4,7 @@ use super::{Install, body::Variant, concurrently, sync::Task};
 use crate::{
     api::{Counts, DeletionPolicy, OnFailure, Outcome, Reason},
     cluster::key_of,
-    manifest::{Class, Injection, ObjectId},
-    plan::{Stage, Teardown},
+    manifest::{Class, Injection, ObjectId, Stage, Teardown},
     problem::{Problem, Result, clip},
     store::{Entry, Inventory, RolledBack},
 };

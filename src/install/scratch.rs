@@ -7,9 +7,9 @@ use super::{Install, concurrently};
 use crate::{
     api::names,
     cluster::{Cause, Client, Cluster, Detail, Error, Path},
+    crd::schema,
     health::{self, Health},
     manifest::{Digest, Json, ObjectId, Resource, crd::Crd},
-    plan::schema,
     problem::{Problem, Result},
     runtime::backoff::Backoff,
 };

@@ -2,8 +2,8 @@
 
 use super::{Install, body::Variant};
 use crate::{
+    cluster::Seen,
     manifest::{Class, Digest},
-    plan::Seen,
     store::{Entry, Inventory},
 };
 use serde_json::Value;

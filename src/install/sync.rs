@@ -11,15 +11,14 @@ use super::{
 };
 use crate::{
     api::names,
-    cluster::{Client, Detail, detail_for},
-    manifest::{Class, Declared, Injection, Json, version_text},
-    plan::{
-        Seen,
+    apply::{
         drift::{self, Match},
-        managed_fields,
         ownership::Claim,
         patches::namespace_patch,
+        takeover,
     },
+    cluster::{Client, Detail, Seen, detail_for},
+    manifest::{Class, Declared, Injection, Json, version_text},
     problem::{Problem, Result},
     store::{Entry, Inventory},
     telemetry::metrics::METRICS,
@@ -125,7 +124,7 @@ impl Install<'_> {
         let body = self.finish(declared, body, Some(&live)).await?;
         let annotated = |object: &Value| object["metadata"]["annotations"][names::DIGEST].clone();
         let up_to_date = annotated(&body) == annotated(&live);
-        let strays = managed_fields::has_strays(&live, &body);
+        let strays = takeover::has_strays(&live, &body);
         let matched = if up_to_date && !strays && seen.managed { drift::compare(&body, &live) } else { Match::Drifted };
         if matched != Match::Drifted && claim == Claim::Join {
             return self.join(entry, task).await;
@@ -154,7 +153,7 @@ impl Install<'_> {
         }
         entry.done &= entry.id.is_job() && applied["metadata"]["uid"] == live["metadata"]["uid"];
         // What kubectl added since the read must not be sealed in.
-        if unchecked.is_some_and(|body| managed_fields::has_strays(&applied, &body)) {
+        if unchecked.is_some_and(|body| takeover::has_strays(&applied, &body)) {
             self.record(&entry, &applied);
             self.memory.trigger.wake();
             return Ok(entry);

@@ -3,14 +3,11 @@
 use super::Install;
 use crate::{
     api::{DeletionPolicy, Reason, names},
+    apply::removal::{self, Removal},
     cluster::{Detail, Path},
     manifest::{
-        Class, Json, ObjectId, Resource,
+        Class, Json, ObjectId, Resource, Teardown,
         crd::{Crd, service_of},
-    },
-    plan::{
-        Teardown,
-        removal::{self, Removal},
     },
     problem::{Problem, Result, some_of},
     store::Inventory,

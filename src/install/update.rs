@@ -3,14 +3,13 @@
 use super::{Install, failure::Failure, path_of};
 use crate::{
     api::names,
-    cluster::{Client, Detail, ErrorKind, detail_for, key_of},
-    manifest::{Class, Declared, Json, version_text},
-    plan::{
-        Seen, managed_fields,
+    apply::{
         ownership::Claim,
         patches::{conversion_patch, strategy_patch},
-        removal,
+        removal, takeover,
     },
+    cluster::{Client, Detail, ErrorKind, Seen, detail_for, key_of},
+    manifest::{Class, Declared, Json, managed_fields, version_text},
     problem::{Problem, Result},
     store::Entry,
 };
@@ -63,7 +62,7 @@ impl Install<'_> {
     ) -> Result<Value, Failure> {
         let (path, adopting) = (path_of(entry), manner == Precondition::Adopting);
         let mut version = version_text(live).to_owned();
-        let takeover = managed_fields::takeover(live, &body, adopting).filter(|takeover| takeover.strays || adopting);
+        let takeover = takeover::takeover(live, &body, adopting).filter(|takeover| takeover.strays || adopting);
         let takeover = takeover.map(|takeover| {
             let mut patch = json!({"metadata": {"managedFields": takeover.managed_fields}});
             // If the apply then fails, the strays look like Windlass's own fields, and only this says that one is due.

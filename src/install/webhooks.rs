@@ -3,8 +3,7 @@
 use super::{Install, failure::Failure};
 use crate::{
     cluster::Error,
-    manifest::{Class, Json, ObjectId},
-    plan::Stage,
+    manifest::{Class, Json, ObjectId, Stage},
     problem::Problem,
     store::{Entry, Inventory},
 };

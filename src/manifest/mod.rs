@@ -5,9 +5,11 @@ mod digest;
 pub mod files;
 mod id;
 mod json;
+pub mod managed_fields;
 pub mod olm;
 mod resource;
 mod revision;
+mod stage;
 pub mod yaml;
 
 pub use digest::Digest;
@@ -15,6 +17,7 @@ pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};
 pub use resource::Resource;
 pub use revision::{Declared, Injection, Need, Package, Revision};
+pub use stage::{Stage, Teardown};
 
 /// The most that one installation's sources may unpack to.
 pub const MAX_BYTES: usize = 64 << 20;

@@ -2,8 +2,7 @@
 
 use crate::{
     api::{Action, Outcome, Permissions},
-    manifest::{Class, Digest, Injection, Need, ObjectId, Package, Resource},
-    plan::Teardown,
+    manifest::{Class, Digest, Injection, Need, ObjectId, Package, Resource, Teardown},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -1,9 +1,8 @@
 //! The changes that an apply cannot make, as merge patches.
 
-use super::managed_fields;
 use crate::{
     api::names,
-    manifest::{Json, crd::Crd},
+    manifest::{Json, crd::Crd, managed_fields},
 };
 use serde_json::{Value, json};
 

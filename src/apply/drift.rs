@@ -1,7 +1,9 @@
 //! Telling drift from changes that belong to others.
 
-use super::managed_fields::{self, has_key, list_key};
-use crate::manifest::Json;
+use crate::manifest::{
+    Json,
+    managed_fields::{self, has_key, list_key},
+};
 use serde_json::Value;
 
 /// How a live object compares with what would be applied.

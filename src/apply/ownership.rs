@@ -1,8 +1,8 @@
 //! Whether an installation may write an object that it declares.
 
-use super::Seen;
 use crate::{
     api::{Action, Reason},
+    cluster::Seen,
     manifest::{Class, Digest, ObjectId},
     problem::{Problem, Result},
 };

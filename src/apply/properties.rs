@@ -1,12 +1,12 @@
 //! The planner's decisions, played against a model of a cluster.
 
 use super::{
-    Seen,
     ownership::{Claim, Claimant, Voter, claim},
     removal::{Removal, decide, replaceable},
 };
 use crate::{
     api::{Action, DeletionPolicy, names},
+    cluster::Seen,
     manifest::{Class, Digest, Json, ObjectId},
 };
 use proptest::prelude::*;

@@ -1,9 +1,8 @@
 //! What becomes of an object that its installation no longer declares.
 
-use super::managed_fields;
 use crate::{
     api::{DeletionPolicy, names},
-    manifest::{Class, Json, ObjectId},
+    manifest::{Class, Json, ObjectId, managed_fields},
 };
 use serde_json::Value;
 

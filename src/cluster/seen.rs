@@ -1,10 +1,9 @@
 //! The few bytes that are kept of a live object: enough to tell, without reading it, that it has not drifted.
 
-use super::managed_fields;
 use crate::{
     api::names,
     health::{self, Health},
-    manifest::{Class, Digest, Json, ObjectId, version_of},
+    manifest::{Class, Digest, Json, ObjectId, managed_fields, version_of},
 };
 use serde_json::Value;
 

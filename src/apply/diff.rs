@@ -1,8 +1,8 @@
 //! Field diffs for people to read. A Secret's values never appear in one.
 
-use super::schema;
 use crate::{
     api::names,
+    crd::schema,
     manifest::{Class, Json, ObjectId, crd::Crd},
     problem::{clip, some_of},
 };
