@@ -5,6 +5,7 @@
 
 mod api;
 mod apply;
+mod blocking;
 mod cli;
 mod cluster;
 mod context;
@@ -13,6 +14,7 @@ mod crd;
 mod health;
 mod install;
 mod manifest;
+mod memory;
 mod packages;
 mod problem;
 mod render;

@@ -3,10 +3,10 @@
 use super::{dns_label, input::Input, output};
 use crate::{
     api::{ControllerInstallation, InstallationSpec, Named, Source, names},
-    manifest::{Class, Digest, Json, ObjectId, files::File, yaml},
+    manifest::{Class, Digest, Json, ObjectId, yaml},
     problem::{Problem, Result},
     render,
-    source::{self, Budget},
+    source::Content,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzEncoder};
@@ -64,12 +64,9 @@ pub fn run(args: Args) -> Result<()> {
         sources: config_maps.iter().map(source).collect(),
         ..InstallationSpec::default()
     };
-    let mut budget = Budget::INSTALLATION;
-    let contents =
-        config_maps.iter().map(|object| source::config_map(object, &mut budget)).collect::<Result<Vec<_>>>()?;
-    let files: Vec<File> = contents.into_iter().flat_map(|content| content.files).collect();
+    let contents = Content::of_config_maps(&config_maps)?;
     // The controller would refuse a misplaced binding, but the admin has yet to add patches.
-    let (revision, misplaced) = render::render_leniently(&args.name, &spec, &files)?;
+    let (revision, misplaced) = render::render_leniently(&args.name, &spec, &contents)?;
     revision
         .warnings
         .iter()

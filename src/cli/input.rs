@@ -95,17 +95,13 @@ fn open(path: &Path, budget: &mut Budget) -> Result<File> {
     let name = path.display().to_string();
     let opened = std::fs::File::open(path).map_err(|error| Problem::invalid(format!("{name}: {error}")))?;
     let Some(plain) = name.strip_suffix(".gz") else { return file(name, opened, budget) };
-    let packed = file(name.clone(), opened, &mut { *budget })?;
+    let packed = file(name.clone(), opened, &mut { Budget::INSTALLATION })?;
     Ok(File { name: plain.into(), bytes: gunzip(&packed.bytes, budget).map_err(|problem| problem.about(&name))? })
 }
 
 fn file(name: String, reader: impl Read, budget: &mut Budget) -> Result<File> {
-    let mut bytes = Vec::new();
-    reader
-        .take(budget.left() as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| Problem::invalid(format!("{name}: {error}")))?;
-    budget.spend(bytes.len()).map_err(|problem| problem.about(&name))?;
+    let read = budget.read(reader, |error| Problem::invalid(error.to_string()));
+    let bytes = read.map_err(|problem| problem.about(&name))?;
     Ok(File { name, bytes })
 }
 

@@ -3,10 +3,10 @@
 use super::{input::Input, output};
 use crate::{
     api::InstallationSpec,
-    manifest::{Injection, Stage, files::File, yaml},
+    manifest::{Injection, Stage, yaml},
     problem::{Problem, Result},
     render,
-    source::{self, Budget},
+    source::Content,
 };
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ pub fn run(args: Args) -> Result<()> {
     let found = args.input.declarations(true)?;
     let mut text = String::new();
     for (name, spec) in &found.installations {
-        let rendered = content(spec, &found.config_maps).and_then(|files| render::render(name, spec, &files));
+        let rendered = content(spec, &found.config_maps).and_then(|contents| render::render(name, spec, &contents));
         let mut revision = rendered.map_err(|problem| problem.about(format_args!("ControllerInstallation {name}")))?;
         revision.warnings.iter().for_each(|warning| output::warn(warning));
         revision.objects.sort_by_key(|object| Stage::of(object.id.class()));
@@ -40,8 +40,8 @@ pub fn run(args: Args) -> Result<()> {
     output::print(&text)
 }
 
-fn content(spec: &InstallationSpec, config_maps: &[Value]) -> Result<Vec<File>> {
-    let (mut files, mut budget) = (Vec::new(), Budget::INSTALLATION);
+fn content(spec: &InstallationSpec, config_maps: &[Value]) -> Result<Vec<Content>> {
+    let mut named = Vec::new();
     for (index, source) in spec.sources.iter().enumerate().filter(|(_, source)| source.inline.is_none()) {
         let remote = || {
             Problem::invalid(format!("sources[{index}] must be fetched, and render is offline; use `windlass plan`"))
@@ -49,7 +49,7 @@ fn content(spec: &InstallationSpec, config_maps: &[Value]) -> Result<Vec<File>> 
         let name = &source.config_map.as_ref().ok_or_else(remote)?.name;
         let missing = || Problem::invalid(format!("ConfigMap {name} is not in the input; add its file with -f"));
         let config_map = config_maps.iter().find(|object| object["metadata"]["name"] == *name).ok_or_else(missing)?;
-        files.extend(source::config_map(config_map, &mut budget)?.files);
+        named.push(config_map);
     }
-    Ok(files)
+    Content::of_config_maps(named)
 }

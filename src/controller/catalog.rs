@@ -12,7 +12,7 @@ use crate::{
         subscriptions::{Topic, Trigger},
         workers::{Next, Worker},
     },
-    source::{Budget, Fetcher},
+    source::{Fetcher, Origin},
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{
@@ -22,33 +22,34 @@ use std::{
 
 /// Fetches and reads a catalog. Returns `None` if its content still has the digest `known`.
 pub async fn load(fetcher: &Fetcher, spec: &CatalogSpec, known: Option<&str>) -> Result<Option<Index>> {
-    let mut budget = Budget::CATALOG;
     let source = &spec.source;
-    let content = match (&source.config_map, &source.url, &source.oci) {
-        (Some(named), ..) => fetcher.config_map(&named.name, &mut budget).await?,
+    let origin = match (&source.config_map, &source.url, &source.oci) {
+        (Some(named), ..) => Origin::ConfigMap(named.name.clone()),
         (_, Some(url), _)
             if known.zip(url.sha256.as_deref()).is_some_and(|(known, pinned)| known.ends_with(pinned)) =>
         {
             return Ok(None);
         }
-        (_, Some(url), _) => fetcher.url(url, &mut budget).await?,
+        (_, Some(url), _) => Origin::Url(url.clone()),
         (.., Some(oci)) => {
             let digest = fetcher.oci_digest(oci).await?;
             if known == Some(&digest) {
                 return Ok(None);
             }
-            fetcher.oci(oci, Some(&digest), &mut budget).await?
+            Origin::Oci { source: oci.clone(), pinned: Some(digest) }
         }
         (None, None, None) => return Err(Problem::invalid("the source has no key")),
     };
-    if known == Some(&content.digest) {
+    let mut fetched = fetcher.fetch_catalog(origin).await?;
+    let digest = fetched.digests.pop().unwrap_or_default();
+    if known == Some(&digest) {
         return Ok(None);
     }
     let as_catalog =
         source.oci.as_ref().map(|oci| BundleAccess { secret: oci.secret.clone(), plain_http: oci.plain_http });
     let access = spec.bundles.clone().or(as_catalog).unwrap_or_default();
-    let index = tokio::task::block_in_place(|| Index::read(&content.files))?;
-    Ok(Some(Index { priority: spec.priority, access, digest: content.digest, ..index }))
+    let index = fetched.read_catalog(Index::read).await?;
+    Ok(Some(Index { priority: spec.priority, access, digest, ..index }))
 }
 
 /// Tells installations which catalogs to wait for, before the first of them chooses a bundle.

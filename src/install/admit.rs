@@ -129,7 +129,7 @@ impl Install<'_> {
             review.problems.insert(0, Problem::new(Reason::ApprovalRequired, message));
         }
         let Some(problem) = review.problems.first().cloned() else {
-            return Ok(self.begin(candidate, revision, review, inventory).await?);
+            return Ok(self.begin(candidate, revision.clone(), review, inventory).await?);
         };
         let mut solution = if approved { review.solution.clone() } else { Vec::new() };
         // A provider drops out of the solution once its API is served, but is needed all the same.

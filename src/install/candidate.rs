@@ -4,13 +4,14 @@ use super::Install;
 use crate::{
     api::{ControllerInstallation, InstallationSpec, Reason, Source},
     cluster::{Detail, Path},
-    manifest::{Digest, Json, Revision, files::File},
+    manifest::{Digest, Json, Revision},
+    memory::{Held, STORED},
     packages::Choice,
     problem::{Problem, Result},
     render,
     resources::Meta,
     runtime::subscriptions::Topic,
-    source::{self, Budget, Content},
+    source::{Fetched, Origin},
     store::{Inventory, Pin, Resolved},
 };
 use serde_json::Value;
@@ -29,7 +30,7 @@ pub struct Candidate {
     pub resolved: Option<Resolved>,
     pub choice: Option<Choice>,
     /// The spec and the sources' files, if finding the id took fetching them.
-    fetched: Option<(InstallationSpec, Vec<File>)>,
+    fetched: Option<(InstallationSpec, Fetched)>,
 }
 
 impl Candidate {
@@ -81,7 +82,7 @@ impl Install<'_> {
     }
 
     /// The candidate's objects: stored if it is returned to, and otherwise rendered.
-    pub async fn materialize(&self, candidate: &mut Candidate, inventory: &Inventory) -> Result<Revision> {
+    pub async fn materialize(&self, candidate: &mut Candidate, inventory: &Inventory) -> Result<Held<Revision>> {
         if candidate.returning {
             let unknown = || {
                 Problem::unavailable(format!(
@@ -89,7 +90,8 @@ impl Install<'_> {
                     candidate.id, self.name
                 ))
             };
-            return self.context.store.revision(self.name, candidate.id).await?.ok_or_else(unknown);
+            let revision = self.context.store.revision(self.name, candidate.id).await?.ok_or_else(unknown)?;
+            return Ok(STORED.take(revision.objects.iter().map(|object| object.size()).sum()).await.hold(revision));
         }
         let (spec, files) = match candidate.fetched.take() {
             Some(fetched) => fetched,
@@ -97,7 +99,7 @@ impl Install<'_> {
                 self.fetch(inventory, candidate.choice.as_ref(), None).await.map(|(spec, files, _)| (spec, files))?
             }
         };
-        let mut revision = tokio::task::block_in_place(|| render::render(self.name, &spec, &files))?;
+        let mut revision = render::render_fetched(self.name, spec, files).await?;
         // A URL without a digest may have changed since it was last resolved.
         candidate.id = revision.id;
         candidate.resolved.iter_mut().for_each(|resolved| resolved.revision = revision.id);
@@ -115,45 +117,41 @@ impl Install<'_> {
         inventory: &Inventory,
         choice: Option<&Choice>,
         local: Option<&Local<'_>>,
-    ) -> Result<(InstallationSpec, Vec<File>, Vec<Pin>)> {
+    ) -> Result<(InstallationSpec, Fetched, Vec<Pin>)> {
         let spec = match local {
             Some(local) => local.spec.clone(),
             None => self.whole_spec().await?,
         };
         let known = inventory.resolved.as_ref().map_or(&[][..], |resolved| &resolved.sources);
-        let (mut files, mut pins, mut budget) = (Vec::new(), Vec::new(), Budget::INSTALLATION);
+        let (mut origins, mut entries) = (Vec::new(), Vec::new());
         for source in spec.sources.iter().filter(|source| source.inline.is_none()) {
             let entry =
                 Digest::of(&(source, choice.filter(|_| source.package.is_some()).map(|choice| &choice.package.bundle)));
             let pinned = known.iter().find(|pin| pin.entry == entry);
-            let (name, content) = self.fetch_source(source, pinned, choice, local, &mut budget).await?;
-            files.extend(content.files);
-            pins.push(Pin { entry, source: name, digest: content.digest });
+            origins.push(self.origin(source, pinned, choice, local).await?);
+            entries.push(entry);
         }
+        let files = self.context.fetcher.fetch(&origins).await?;
+        let pins = entries.into_iter().zip(&origins).zip(files.digests.clone());
+        let pins = pins.map(|((entry, origin), digest)| Pin { entry, source: origin.to_string(), digest }).collect();
         Ok((spec, files, pins))
     }
 
-    async fn fetch_source(
+    async fn origin(
         &self,
         source: &Source,
         pinned: Option<&Pin>,
         choice: Option<&Choice>,
         local: Option<&Local<'_>>,
-        budget: &mut Budget,
-    ) -> Result<(String, Content)> {
-        let fetcher = &self.context.fetcher;
+    ) -> Result<Origin> {
         if let Some(named) = &source.config_map {
             self.check_may_read("configmaps", &named.name).await?;
             let beside = local
                 .and_then(|local| local.config_maps.iter().find(|object| object["metadata"]["name"] == named.name));
-            let content = match beside {
-                Some(object) => source::config_map(object, budget)?,
-                None => fetcher.config_map(&named.name, budget).await?,
-            };
-            return Ok((format!("configMap {}", named.name), content));
+            return Ok(beside.cloned().map_or_else(|| Origin::ConfigMap(named.name.clone()), Origin::LocalConfigMap));
         }
         if let Some(url) = &source.url {
-            return Ok((source::shown_address(&url.address), fetcher.url(url, budget).await?));
+            return Ok(Origin::Url(url.clone()));
         }
         let image = source.oci.as_ref().or(choice.and_then(|choice| choice.image.as_ref()));
         let image = image.ok_or_else(|| {
@@ -168,7 +166,7 @@ impl Install<'_> {
         if let Some(secret) = source.oci.as_ref().and_then(|oci| oci.secret.as_ref()) {
             self.check_may_read("secrets", secret).await?;
         }
-        Ok((image.reference.clone(), fetcher.oci(image, pinned.map(|pin| &*pin.digest), budget).await?))
+        Ok(Origin::Oci { source: image.clone(), pinned: pinned.map(|pin| pin.digest.clone()) })
     }
 
     /// The spec with the large parts that are not kept in memory.

@@ -39,6 +39,6 @@ impl Install<'_> {
         }
         self.locate(&mut revision).await?;
         self.context.store.save_revision(self.name, &revision).await?;
-        Ok(revision)
+        Ok(revision.clone())
     }
 }

@@ -2,11 +2,17 @@
 
 use super::{
     Json, MAX_OBJECTS, ObjectId,
+    limits::{Allowance, Meter, Size},
     olm::{PROPERTIES, bundle_properties, declared_properties, is_csv},
     yaml,
 };
 use crate::problem::{Problem, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
+
+const MAX_METADATA_VALUES: usize = 10_000;
+const MAX_METADATA_BYTES: usize = 1 << 20;
+/// An object's identity is copied into ids, messages and the inventory.
+const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -19,51 +25,89 @@ pub fn is_manifest(path: &str) -> bool {
     [".yaml", ".yml", ".json"].iter().any(|ending| path.ends_with(ending))
 }
 
-/// The objects in `files`, with lists flattened.
-///
-/// A bundle's `metadata/` files are not objects. They are folded into its ClusterServiceVersion, so that a bundle
-/// is a plain list of objects from here on, whatever source it came from.
+/// The objects in `files`, all parsed at once. Only the command line can afford that.
 pub fn objects(files: &[File]) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
-    let mut properties = Vec::new();
-    let bundle = files.iter().find_map(|file| file.name.strip_suffix("metadata/annotations.yaml"));
+    let meter = Meter::new(Allowance::INSTALLATION);
+    let (mut reader, mut objects) = (Reader::new(files, &meter), Vec::new());
     for file in files {
-        let in_bundle = bundle.and_then(|root| file.name.strip_prefix(root));
-        if in_bundle.is_some_and(|path| path.starts_with("tests/")) {
-            continue;
-        }
-        let base_name = file.name.rsplit('/').next().unwrap_or_default();
-        let is_metadata = in_bundle.is_some_and(|path| path.starts_with("metadata/"))
-            || ["annotations.yaml", "dependencies.yaml", "properties.yaml"].contains(&base_name);
-        yaml::each(&file.name, &file.bytes, |document| {
-            if is_metadata && document.value.get("kind").is_none() {
-                return bundle_properties(&document.value, &mut properties);
-            }
-            collect(document.value, &mut objects)
+        reader.read(file, &mut |object| {
+            objects.push(object);
+            check_count(objects.len())
         })?;
     }
-    if let Some(csv) = objects.iter_mut().find(|object| is_csv(object)).filter(|_| !properties.is_empty()) {
-        properties.extend(declared_properties(csv)?);
-        csv.put(&["metadata", "annotations", PROPERTIES], json!(properties).to_string());
+    if let Some(csv) = objects.iter_mut().find(|object| is_csv(object)) {
+        reader.annotate(csv)?;
     }
     Ok(objects)
 }
 
-/// Adds one document, or the items of a list, to `objects`.
-pub fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<()> {
-    if document["kind"].text().ends_with("List") && document.get("items").is_some() {
-        return document.items_mut("/items").iter_mut().try_for_each(|item| collect(item.take(), objects));
-    }
-    check_identity(&document)?;
-    if objects.len() == MAX_OBJECTS {
-        return Err(too_many());
-    }
-    objects.push(document);
-    Ok(())
+/// Reads files one object at a time, with lists flattened.
+///
+/// A bundle's `metadata/` files are not objects. They are folded into its ClusterServiceVersion, so that a bundle
+/// is a plain list of objects from here on, whatever source it came from.
+pub struct Reader<'a> {
+    meter: &'a Meter,
+    /// The bundle's folder.
+    bundle: Option<&'a str>,
+    properties: Vec<Value>,
+    /// Of all `metadata/` files, which count as one document because their properties stay parsed.
+    metadata: Size,
 }
 
-pub fn too_many() -> Problem {
-    Problem::invalid(format!("more than {MAX_OBJECTS} objects, the limit for one installation"))
+impl<'a> Reader<'a> {
+    /// `files` are all that will be read.
+    pub fn new(files: impl IntoIterator<Item = &'a File>, meter: &'a Meter) -> Self {
+        let bundle = files.into_iter().find_map(|file| file.name.strip_suffix("metadata/annotations.yaml"));
+        Self { meter, bundle, properties: Vec::new(), metadata: Size::default() }
+    }
+
+    pub fn read(&mut self, file: &File, visit: &mut impl FnMut(Value) -> Result<()>) -> Result<()> {
+        let in_bundle = self.bundle.and_then(|root| file.name.strip_prefix(root));
+        if in_bundle.is_some_and(|path| path.starts_with("tests/")) {
+            return Ok(());
+        }
+        let base_name = file.name.rsplit('/').next().unwrap_or_default();
+        let is_metadata = in_bundle.is_some_and(|path| path.starts_with("metadata/"))
+            || ["annotations.yaml", "dependencies.yaml", "properties.yaml"].contains(&base_name);
+        yaml::each_within(self.meter, &file.name, &file.bytes, |document| {
+            if !is_metadata || document.value.get("kind").is_some() {
+                return flatten(document.value, visit);
+            }
+            self.metadata = self.metadata + Size::of(&document.value);
+            if self.metadata.values > MAX_METADATA_VALUES || self.metadata.bytes > MAX_METADATA_BYTES {
+                return Err(Problem::invalid(format!(
+                    "more than {MAX_METADATA_VALUES} values or {} MiB, the limit for a bundle's metadata",
+                    MAX_METADATA_BYTES >> 20
+                )));
+            }
+            bundle_properties(&document.value, &mut self.properties)
+        })
+    }
+
+    /// Writes the properties in the `metadata/` files to the bundle's ClusterServiceVersion.
+    pub fn annotate(mut self, csv: &mut Value) -> Result<()> {
+        if !self.properties.is_empty() {
+            self.properties.extend(declared_properties(csv)?);
+            csv.put(&["metadata", "annotations", PROPERTIES], Value::Array(self.properties).to_string());
+        }
+        Ok(())
+    }
+}
+
+/// Passes one document, or the items of a list, to `visit`.
+pub fn flatten(mut document: Value, visit: &mut impl FnMut(Value) -> Result<()>) -> Result<()> {
+    if document["kind"].text().ends_with("List") && document.get("items").is_some() {
+        return document.items_mut("/items").iter_mut().try_for_each(|item| flatten(item.take(), visit));
+    }
+    check_identity(&document)?;
+    visit(document)
+}
+
+pub fn check_count(objects: usize) -> Result<()> {
+    if objects > MAX_OBJECTS {
+        return Err(Problem::invalid(format!("more than {MAX_OBJECTS} objects, the limit for one installation")));
+    }
+    Ok(())
 }
 
 pub fn check_identity(object: &Value) -> Result<()> {
@@ -72,12 +116,16 @@ pub fn check_identity(object: &Value) -> Result<()> {
             let field = field[1..].replace('/', ".");
             let hint = match object["kind"].text() {
                 "Kustomization" => "; build it with `kustomize build` first",
-                _ if object.to_string().contains('\u{a0}') => {
-                    "; it has a no-break space, as text copied from a web page can"
-                }
+                _ if has_no_break_space(object) => "; it has a no-break space, as text copied from a web page can",
                 _ => "",
             };
             return Err(Problem::invalid(format!("not a Kubernetes object: {field} is missing or is not text{hint}")));
+        }
+    }
+    for field in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
+        if object.pointer(field).is_some_and(|value| value.text().len() > MAX_NAME_BYTES) {
+            let field = field[1..].replace('/', ".");
+            return Err(Problem::invalid(format!("{field} is longer than {MAX_NAME_BYTES} bytes, the limit")));
         }
     }
     let id = ObjectId::of(object);
@@ -90,4 +138,10 @@ pub fn check_identity(object: &Value) -> Result<()> {
         return Err(Problem::invalid(format!("{id}: metadata.namespace is not text; put it in quotes")));
     }
     Ok(())
+}
+
+fn has_no_break_space(value: &Value) -> bool {
+    value.text().contains('\u{a0}')
+        || value.items().iter().any(has_no_break_space)
+        || value.fields().any(|(key, child)| key.contains('\u{a0}') || has_no_break_space(child))
 }

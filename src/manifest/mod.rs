@@ -1,16 +1,20 @@
 //! Kubernetes objects as data. They stay JSON values, because typed structs drop the fields they do not know.
 
+mod bounded;
 pub mod crd;
 mod digest;
 pub mod files;
 mod id;
 mod json;
+pub mod json_text;
+pub mod limits;
 pub mod managed_fields;
 pub mod olm;
 mod resource;
 mod revision;
 mod stage;
 pub mod yaml;
+mod yaml_text;
 
 pub use digest::Digest;
 pub use id::{Class, ObjectId};

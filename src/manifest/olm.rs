@@ -1,6 +1,6 @@
 //! A bundle's properties, as OLM writes them in bundles and in catalogs.
 
-use super::{Json, Need};
+use super::{Json, Need, json_text};
 use crate::problem::{Problem, Result};
 use serde_json::{Value, json};
 
@@ -13,7 +13,10 @@ pub fn is_csv(object: &Value) -> bool {
 
 pub fn declared_properties(csv: &Value) -> Result<Vec<Value>> {
     let text = csv["metadata"]["annotations"][PROPERTIES].as_str().unwrap_or("[]");
-    serde_json::from_str(text).map_err(|error| Problem::invalid(format!("annotation {PROPERTIES}: {error}")))
+    match json_text::parse(text).map_err(|problem| problem.about(format_args!("annotation {PROPERTIES}")))? {
+        Value::Array(properties) => Ok(properties),
+        _ => Err(Problem::invalid(format!("annotation {PROPERTIES}: not a list"))),
+    }
 }
 
 /// Adds the properties in one of a bundle's `metadata/` files.

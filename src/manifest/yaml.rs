@@ -1,10 +1,18 @@
 //! The one YAML reader and writer. YAML means here what it means to kubectl.
 
-use super::MAX_BYTES;
+use super::{
+    MAX_BYTES, json_text,
+    limits::{Allowance, Meter},
+    yaml_text,
+};
 use crate::problem::{Problem, Result};
 use serde::Serialize;
 use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Options, Spanned};
+
+/// At the deepest nesting that is allowed, the YAML parser overflows a thread's 2 MiB. Only what is used takes memory.
+const PARSER_STACK: usize = 16 << 20;
+/// Decoding UTF-16 makes a copy of the whole file.
+const MAX_UTF16_BYTES: usize = 16 << 20;
 
 /// A document and the line where it starts.
 pub struct Document {
@@ -12,59 +20,42 @@ pub struct Document {
     pub value: Value,
 }
 
-fn options() -> Options {
-    serde_saphyr::options! {
-        // Without this, `defaultMode: 0644` reads as 644.0.
-        legacy_octal_numbers: true,
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        emit_comments: false,
-        // A snippet could quote a Secret.
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_reader_input_bytes: None,
-            max_documents: MAX_BYTES,
-            max_events: MAX_BYTES,
-            max_nodes: MAX_BYTES / 16,
-            max_depth: 120,
-            max_total_scalar_bytes: MAX_BYTES,
-            max_total_comment_bytes: MAX_BYTES,
-            enforce_alias_anchor_ratio: false,
-        },
-    }
-}
-
 /// Passes each document of a file to `visit`, skipping empty ones.
 ///
 /// A file named `*.json` is a stream of JSON values, as kubectl and OLM's catalogs allow and YAML does not.
-pub fn each(name: &str, bytes: &[u8], mut visit: impl FnMut(Document) -> Result<()>) -> Result<()> {
-    let broken = |error: &dyn std::fmt::Display| Problem::invalid(format!("{name}: {error}"));
+pub fn each(name: &str, bytes: &[u8], visit: impl FnMut(Document) -> Result<()>) -> Result<()> {
+    each_within(&Meter::new(Allowance::INSTALLATION), name, bytes, visit)
+}
+
+/// As `each`, for one of several files that share their limits.
+pub fn each_within(
+    meter: &Meter,
+    name: &str,
+    bytes: &[u8],
+    mut visit: impl FnMut(Document) -> Result<()>,
+) -> Result<()> {
+    let broken = |message: &str| Problem::invalid(format!("{name}: {message}"));
     // Follows a byte order mark to UTF-16, as Windows PowerShell writes and kubectl reads.
     let (encoding, mark) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
+    if encoding != encoding_rs::UTF_8 && bytes.len() > MAX_UTF16_BYTES {
+        let limit = MAX_UTF16_BYTES >> 20;
+        return Err(broken(&format!("more than {limit} MiB, the limit for UTF-16; save it as UTF-8")));
+    }
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
-    let text = text.ok_or_else(|| broken(&"this is not UTF-8 text; save it as UTF-8"))?;
-    let mut visit = |document: Document| {
-        let line = document.line;
-        visit(document).map_err(|problem| problem.about(format_args!("{name}, line {line}")))
+    let text = text.ok_or_else(|| broken("this is not UTF-8 text; save it as UTF-8"))?;
+    let documents: &mut dyn Iterator<Item = Result<Document>> = if name.ends_with(".json") {
+        &mut json_text::documents(&text, meter)
+    } else {
+        &mut yaml_text::documents(&text, meter)
     };
-    if name.ends_with(".json") {
-        let mut stream = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
-        let (mut line, mut counted) = (1, 0);
-        loop {
-            let start = text.len() - text[stream.byte_offset()..].trim_start().len();
-            line += text[counted..start].matches('\n').count() as u64;
-            counted = start;
-            let Some(value) = stream.next() else { return Ok(()) };
-            visit(Document { line, value: value.map_err(|error| broken(&error))? })?;
+    stacker::maybe_grow(PARSER_STACK, PARSER_STACK, || {
+        for document in documents {
+            let document = document.map_err(|problem| problem.about(name))?;
+            let line = document.line;
+            visit(document).map_err(|problem| problem.about(format_args!("{name}, line {line}")))?;
         }
-    }
-    let mut reader = text.as_bytes();
-    for document in serde_saphyr::read_with_options::<_, Spanned<Value>>(&mut reader, options()) {
-        let document = document.map_err(|error| broken(&error))?;
-        if !document.value.is_null() {
-            visit(Document { line: document.referenced.line(), value: document.value })?;
-        }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// One document, with its leading `---`.
@@ -97,10 +88,18 @@ mod tests {
             ("a: yes\nb: 'yes'\nc: off", json!([{"a": true, "b": "yes", "c": false}])),
             ("enum:\n- =\n- '!='", json!([{"enum": ["=", "!="]}])),
             ("a: &x {b: 1}\nc:\n  <<: *x\n  d: 2", json!([{"a": {"b": 1}, "c": {"b": 1, "d": 2}}])),
+            (
+                "a: &x {b: 1}\nc:\n  !!merge <<: [*x, {b: 2, d: 2}]\n  '<<': 3",
+                json!([{"a": {"b": 1}, "c": {"b": 1, "d": 2, "<<": 3}}]),
+            ),
             ("---\n# nothing\n---\na: 1\n---\n---\nb: ~\n", json!([{"a": 1}, {"b": null}])),
             ("\u{feff}a: |\r\n  x\r\n  y\r\n", json!([{"a": "x\ny\n"}])),
             ("{\n\t\"a\": [1, 2]\n}", json!([{"a": [1, 2]}])),
             ("a: 1\na: 2", json!([{"a": 2}])),
+            ("a: |+\n  x\n\n--- {b: 1}\n", json!([{"a": "x\n\n"}, {"b": 1}])),
+            ("a: 1\n---x: 2\n...y: 3", json!([{"a": 1, "---x": 2, "...y": 3}])),
+            ("%YAML 1.2\n# why\n---\na: 1\n...\n%YAML 1.2\n---\nb: 2\n...\n", json!([{"a": 1}, {"b": 2}])),
+            ("a: 1\r\n---\r\nb: 2\r---\rc: 3", json!([{"a": 1}, {"b": 2}, {"c": 3}])),
             ("8080: tcp\nday: 2024-01-02", json!([{"8080": "tcp", "day": "2024-01-02"}])),
         ] {
             assert_eq!(json!(read("f.yaml", text.as_bytes()).unwrap()), expected, "{text}");
@@ -124,6 +123,12 @@ mod tests {
     #[test]
     fn a_json_file_may_hold_a_stream() {
         assert_eq!(read("f.json", b"{\"a\":1}\n{\"a\":2}").unwrap(), [json!({"a": 1}), json!({"a": 2})]);
+    }
+
+    #[test]
+    fn a_json_error_names_its_line_in_the_file() {
+        let message = read("f.json", b"{}\n\n{\n\"a\" 1}").unwrap_err().message;
+        assert!(message.starts_with("f.json") && message.contains("line 4"), "{message}");
     }
 
     #[test]

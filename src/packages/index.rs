@@ -2,7 +2,7 @@
 
 use crate::{
     api::{BundleAccess, OciSource},
-    manifest::{Json, Need, files::File, olm::needs_of, yaml},
+    manifest::{Json, Need, files::File, limits::Meter, olm::needs_of, yaml},
     problem::{Problem, Result},
     version::{self, Range},
 };
@@ -12,6 +12,9 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
+
+/// An index stays in memory, and an entry can take far more there than in its file.
+const MAX_ENTRIES: usize = 500_000;
 
 #[derive(Debug, Default)]
 pub struct Index {
@@ -72,10 +75,16 @@ impl Listing {
 }
 
 impl Index {
-    pub fn read(files: &[File]) -> Result<Self> {
-        let (mut index, mut shared) = (Self::default(), BTreeSet::new());
+    pub fn read(files: &[File], meter: &Meter) -> Result<Self> {
+        let (mut index, mut shared, mut entries) = (Self::default(), BTreeSet::new(), 0);
         for file in files {
-            yaml::each(&file.name, &file.bytes, |document| index.add(&document.value, &mut shared))?;
+            yaml::each_within(meter, &file.name, &file.bytes, |document| {
+                entries += entries_in(&document.value);
+                if entries > MAX_ENTRIES {
+                    return Err(Problem::invalid(format!("more than {MAX_ENTRIES} entries, the limit for a catalog")));
+                }
+                index.add(&document.value, &mut shared)
+            })?;
         }
         if index.packages.is_empty() {
             return Err(Problem::invalid("it holds no olm.package; only file-based catalogs are supported"));
@@ -133,6 +142,12 @@ impl Index {
             plain_http: self.access.plain_http,
         }
     }
+}
+
+/// The blob itself, its properties, its channel entries and the bundles that they skip.
+fn entries_in(blob: &Value) -> usize {
+    let edges: usize = blob["entries"].items().iter().map(|entry| 1 + entry["skips"].items().len()).sum();
+    1 + blob["properties"].items().len() + edges
 }
 
 fn bundle(blob: &Value, shared: &mut BTreeSet<Arc<[Need]>>) -> Result<Bundle> {

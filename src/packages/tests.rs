@@ -1,5 +1,8 @@
 use super::*;
-use crate::manifest::files::File;
+use crate::manifest::{
+    files::File,
+    limits::{Allowance, Meter},
+};
 use serde_json::{Value, json};
 
 /// A package, its version, the rest of its channel entry, and the packages that it needs.
@@ -22,7 +25,7 @@ fn catalogs(rows: &[Row]) -> Catalogs {
     }
     let file =
         File { name: "catalog.json".into(), bytes: blobs.iter().map(Value::to_string).collect::<String>().into() };
-    Catalogs::from([("only".into(), Some(Arc::new(Index::read(&[file]).unwrap())))])
+    Catalogs::from([("only".into(), Some(Arc::new(Index::read(&[file], &Meter::new(Allowance::CATALOG)).unwrap())))])
 }
 
 fn chosen(catalogs: &Catalogs, installed: Option<&str>, range: &str) -> Result<String, String> {

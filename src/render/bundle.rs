@@ -1,7 +1,7 @@
 //! An OLM `registry+v1` bundle as plain objects.
 
 use super::{
-    Draft,
+    Draft, Drafts, Packed,
     controllers::{binding, role},
     webhooks,
 };
@@ -15,22 +15,26 @@ use crate::{
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Each entry of a ClusterServiceVersion grows into much more, and all of that is parsed at once.
+const MAX_ENTRIES: usize = 1000;
+
 /// Replaces the ClusterServiceVersion among `drafts`, if there is one, by what it describes.
 pub(super) fn expand(
     installation: &str,
     namespace: &str,
-    drafts: &mut Vec<Draft>,
+    drafts: &mut Drafts<'_>,
     revision: &mut Revision,
 ) -> Result<()> {
-    let mut csvs = drafts.extract_if(.., |draft| olm::is_csv(&draft.body)).collect::<Vec<_>>().into_iter();
-    let Some(Draft { body: csv, .. }) = csvs.next() else { return Ok(()) };
-    if let Some(second) = csvs.next() {
-        let names = (csv["metadata"]["name"].text(), second.body["metadata"]["name"].text());
-        return Err(Problem::invalid(format!(
-            "an installation holds one bundle, but here are {} and {}",
-            names.0, names.1
-        )));
-    }
+    let csv = match &drafts.remove(Packed::is_csv)[..] {
+        [] => return Ok(()),
+        [csv] => csv.open()?.body,
+        [first, second, ..] => {
+            return Err(Problem::invalid(format!(
+                "an installation holds one bundle, but here are {} and {}",
+                first.id.name, second.id.name
+            )));
+        }
+    };
     let bundle = Bundle { csv: &csv, installation, namespace };
     let subject = format!("bundle {}", csv["metadata"]["name"].text());
     bundle.expand(drafts, revision).map_err(|problem| problem.about(subject))
@@ -43,8 +47,9 @@ struct Bundle<'a> {
 }
 
 impl Bundle<'_> {
-    fn expand(&self, drafts: &mut Vec<Draft>, revision: &mut Revision) -> Result<()> {
+    fn expand(&self, drafts: &mut Drafts<'_>, revision: &mut Revision) -> Result<()> {
         let spec = &self.csv["spec"];
+        self.check_entries()?;
         self.refuse_unsupported(drafts)?;
         self.describe(revision)?;
         let watches_all = self.watches_all_namespaces()?;
@@ -59,24 +64,39 @@ impl Bundle<'_> {
         )?;
         made.extend(self.rights(watches_all).into_iter().map(Draft::from));
         // As in OLM, a generated Service or Secret replaces the bundle's placeholder, and the bundle's own account stays.
-        let key =
-            |draft: &Draft| (draft.body["kind"].text().to_owned(), draft.body["metadata"]["name"].text().to_owned());
-        let generated: BTreeSet<_> = made.iter().map(key).collect();
-        drafts.retain(|draft| !generated.contains(&key(draft)));
-        let shipped: BTreeSet<_> = drafts.iter().map(key).collect();
-        let accounts = self
-            .accounts()
-            .into_iter()
-            .map(|name| Draft::from(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})));
-        made.extend(accounts.filter(|account| !shipped.contains(&key(account))));
-        for binding in drafts.iter_mut().filter(|draft| draft.body["kind"].text().ends_with("RoleBinding")) {
-            self.move_subjects(&mut binding.body);
+        let key = |id: &ObjectId| (id.kind.clone(), id.name.clone());
+        let generated: BTreeSet<_> = made.iter().map(|draft| key(&ObjectId::of(&draft.body))).collect();
+        drafts.remove(|packed| generated.contains(&key(&packed.id)));
+        let shipped: BTreeSet<_> = drafts.iter().map(|packed| key(&packed.id)).collect();
+        let accounts = self.accounts();
+        let missing = accounts.iter().filter(|name| !shipped.contains(&("ServiceAccount".into(), (**name).into())));
+        made.extend(
+            missing
+                .map(|name| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}).into()),
+        );
+        drafts.edit(
+            |packed| packed.id.kind.ends_with("RoleBinding"),
+            |binding| {
+                self.move_subjects(&mut binding.body, &accounts);
+                Ok(())
+            },
+        )?;
+        drafts.extend(made)
+    }
+
+    fn check_entries(&self) -> Result<()> {
+        let pods = self.strategy("deployments").iter().map(|deployment| &deployment["spec"]["template"]["spec"]);
+        let in_pods: usize = pods.map(|pod| pod["containers"].items().len() + pod["volumes"].items().len()).sum();
+        let listed = ["deployments", "permissions", "clusterPermissions"].map(|list| self.strategy(list).len());
+        if in_pods + listed.iter().sum::<usize>() + self.csv["spec"]["webhookdefinitions"].items().len() > MAX_ENTRIES {
+            return Err(Problem::invalid(format!(
+                "more than {MAX_ENTRIES} deployments, containers, volumes, permissions and webhooks, the limit"
+            )));
         }
-        drafts.extend(made);
         Ok(())
     }
 
-    fn refuse_unsupported(&self, drafts: &[Draft]) -> Result<()> {
+    fn refuse_unsupported(&self, drafts: &Drafts<'_>) -> Result<()> {
         let spec = &self.csv["spec"];
         if spec["install"]["strategy"] != "deployment" {
             return Err(Problem::invalid(format!(
@@ -87,7 +107,8 @@ impl Bundle<'_> {
         if !spec["apiservicedefinitions"]["owned"].items().is_empty() {
             return Err(Problem::invalid("apiservicedefinitions.owned is not supported"));
         }
-        let ships = |name: &Value| drafts.iter().any(|draft| draft.body["metadata"]["name"] == *name);
+        let shipped: BTreeSet<&str> = drafts.iter().map(|packed| packed.id.name.as_str()).collect();
+        let ships = |name: &Value| shipped.contains(name.text());
         match spec["customresourcedefinitions"]["owned"].items().iter().find(|owned| !ships(&owned["name"])) {
             Some(missing) => {
                 Err(Problem::invalid(format!("it owns the CRD {} but does not ship it", missing["name"].text())))
@@ -179,8 +200,7 @@ impl Bundle<'_> {
     }
 
     /// A bundle cannot know its namespace, so its bindings to its own accounts name a placeholder.
-    fn move_subjects(&self, binding: &mut Value) {
-        let accounts = self.accounts();
+    fn move_subjects(&self, binding: &mut Value, accounts: &BTreeSet<&str>) {
         for subject in binding.items_mut("/subjects") {
             let account =
                 ObjectId::new("", subject["kind"].text(), subject["namespace"].text(), subject["name"].text());

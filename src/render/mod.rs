@@ -1,36 +1,32 @@
 //! From a spec and its sources' content to a revision. Nothing here does I/O.
+//!
+//! Only one object is parsed at a time, so the memory that a render takes follows the limits in `manifest::limits`.
 
 mod bundle;
 mod checks;
 mod controllers;
+mod draft;
+mod gather;
+mod job;
 mod normalize;
+mod patch;
 mod webhooks;
 
 pub use controllers::shared_role;
+pub use job::render_fetched;
 
 use crate::{
-    api::{InstallationSpec, Patch},
+    api::InstallationSpec,
     manifest::{
-        Class, Declared, Digest, Injection, Json, MAX_OBJECTS, ObjectId, Revision,
-        crd::Crd,
-        files::{self, File},
+        Class, Digest, Injection, Json, ObjectId, Revision, files,
+        limits::{Allowance, Meter},
     },
     problem::{Problem, Result},
+    source::Content,
 };
-use serde_json::{Value, json};
-use std::collections::{BTreeMap, btree_map::Entry};
-
-/// An object on its way into a revision.
-struct Draft {
-    body: Value,
-    injection: Option<Injection>,
-}
-
-impl From<Value> for Draft {
-    fn from(body: Value) -> Self {
-        Self { body, injection: None }
-    }
-}
+use draft::{Draft, Drafts, Packed};
+use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 /// The digest of the spec fields that shape objects. Unset fields are left out, so new ones change no digest.
 pub fn shape(spec: &InstallationSpec) -> Digest {
@@ -49,104 +45,92 @@ pub fn shape(spec: &InstallationSpec) -> Digest {
 }
 
 /// The revision that `spec` renders to, without rendering it. Where the content came from does not count.
-pub fn revision_id(spec: &InstallationSpec, content: &[File]) -> Digest {
-    let content: Vec<Digest> = content.iter().map(|file| Digest::of_bytes(&file.bytes)).collect();
-    Digest::of(&(shape(spec), content))
+pub fn revision_id(spec: &InstallationSpec, contents: &[Content]) -> Digest {
+    let files: Vec<Digest> = contents.iter().flat_map(Content::file_digests).collect();
+    Digest::of(&(shape(spec), files))
 }
 
-/// Renders installation `name`. `content` holds the files of all sources but the inline ones.
-pub fn render(name: &str, spec: &InstallationSpec, content: &[File]) -> Result<Revision> {
-    let (revision, misplaced) = render_leniently(name, spec, content)?;
-    misplaced.map_or(Ok(revision), Err)
+/// Renders installation `name` on this thread. `contents` are those of all sources but the inline ones.
+pub fn render(name: &str, spec: &InstallationSpec, contents: &[Content]) -> Result<Revision> {
+    render_strictly(name, spec, contents, &Meter::new(Allowance::INSTALLATION))
 }
 
 /// As `render`, but a binding that misses its account, which a patch can mend, is returned beside the revision.
-pub fn render_leniently(name: &str, spec: &InstallationSpec, content: &[File]) -> Result<(Revision, Option<Problem>)> {
+pub fn render_leniently(
+    name: &str,
+    spec: &InstallationSpec,
+    contents: &[Content],
+) -> Result<(Revision, Option<Problem>)> {
+    build(name, spec, contents, &Meter::new(Allowance::INSTALLATION))
+}
+
+fn render_strictly(name: &str, spec: &InstallationSpec, contents: &[Content], meter: &Meter) -> Result<Revision> {
+    let (revision, misplaced) = build(name, spec, contents, meter)?;
+    misplaced.map_or(Ok(revision), Err)
+}
+
+fn build(
+    name: &str,
+    spec: &InstallationSpec,
+    contents: &[Content],
+    meter: &Meter,
+) -> Result<(Revision, Option<Problem>)> {
+    meter.count_values(checks::spec_size(spec)?.values)?;
     let mut revision = Revision {
-        id: revision_id(spec, content),
+        id: revision_id(spec, contents),
         objects: Vec::new(),
         needs: Vec::new(),
         package: None,
         warnings: Vec::new(),
     };
-    let mut drafts = gather(spec, content, &mut revision.warnings)?;
+    let mut drafts = gather::objects(spec, contents, meter, &mut revision.warnings)?;
     bundle::expand(name, &spec.namespace, &mut drafts, &mut revision)?;
-    drafts.extend(controllers::render(name, spec)?);
+    drafts.extend(controllers::render(name, spec)?)?;
     let mut objects = settle(drafts, &spec.namespace)?;
-    let namespace = ObjectId::new("", "Namespace", "", &spec.namespace);
-    objects.entry(namespace).or_insert_with(|| {
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": spec.namespace}}).into()
-    });
+    files::check_count(objects.len())?;
+    if let Entry::Vacant(vacant) = objects.entry(ObjectId::new("", "Namespace", "", &spec.namespace)) {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": spec.namespace}});
+        vacant.insert(Packed::new(namespace.into())?);
+    }
     if !spec.patches.is_empty() {
-        for (index, patch) in spec.patches.iter().enumerate() {
-            apply_patch(patch, &mut objects).map_err(|problem| problem.about(format_args!("patches[{index}]")))?;
-        }
-        objects = settle(objects.into_values().collect(), &spec.namespace)?;
+        objects = settle(patch::apply(&spec.patches, objects, meter)?, &spec.namespace)?;
     }
-    if objects.len() > MAX_OBJECTS {
-        return Err(files::too_many());
-    }
-    let misplaced = checks::bindings(&objects).err();
-    revision.objects = objects.into_values().map(|draft| Declared::new(&draft.body, draft.injection)).collect();
-    let own_name = format!("windlass:{name}");
-    for object in revision.objects.iter_mut().filter(|_| !spec.controllers.is_empty()) {
+    let misplaced = checks::bindings(&objects)?;
+    let mut bytes = 0;
+    for packed in objects.into_values() {
+        let mut object = checks::declare(packed.open()?)?;
+        bytes += object.size();
+        meter.check_bytes(bytes)?;
         let generated = object.id.namespace == spec.namespace
-            && object.id.name == own_name
+            && object.id.name.strip_prefix("windlass:") == Some(name)
             && matches!(object.id.class(), Class::Role | Class::Binding)
             || matches!(object.injection, Some(Injection::PullSecrets(_)));
-        object.routine = generated && spec.patches.is_empty();
+        object.routine = generated && !spec.controllers.is_empty() && spec.patches.is_empty();
+        revision.objects.push(object);
     }
-    checks::sizes(&revision.objects)?;
     Ok((revision, misplaced))
 }
 
-fn gather(spec: &InstallationSpec, content: &[File], warnings: &mut Vec<String>) -> Result<Vec<Draft>> {
-    let mut objects = files::objects(content)?;
-    for (index, crd) in spec.crds.iter().enumerate() {
-        if ObjectId::of(crd).class() != Class::Crd {
-            return Err(Problem::invalid(format!(
-                "crds[{index}] is not a CustomResourceDefinition; put it in an inline source"
-            )));
-        }
-        files::collect(crd.clone(), &mut objects).map_err(|problem| problem.about(format_args!("crds[{index}]")))?;
-    }
-    for (index, source) in spec.sources.iter().enumerate() {
-        for (item, object) in source.inline.iter().flatten().enumerate() {
-            let place = format_args!("sources[{index}].inline[{item}]");
-            files::collect(object.clone(), &mut objects).map_err(|problem| problem.about(place))?;
-        }
-    }
-    objects.retain(|object| {
-        let hook = normalize::excluded_hook(object);
-        warnings.extend(hook.map(|hook| format!("{} is left out: it is a Helm {hook} hook", ObjectId::of(object))));
-        hook.is_none()
-    });
-    Ok(objects.into_iter().map(Draft::from).collect())
-}
-
 /// Normalizes each object, gives it its namespace, and refuses one that is declared in two ways.
-fn settle(drafts: Vec<Draft>, namespace: &str) -> Result<BTreeMap<ObjectId, Draft>> {
-    let cluster_kinds: Vec<(String, String)> = drafts
-        .iter()
-        .filter(|draft| ObjectId::of(&draft.body).class() == Class::Crd && !Crd(&draft.body).is_namespaced())
-        .map(|draft| (Crd(&draft.body).group().to_owned(), Crd(&draft.body).kind().to_owned()))
-        .collect();
-    let mut objects = BTreeMap::new();
-    for mut draft in drafts {
-        files::check_identity(&draft.body)?;
-        let id = ObjectId::of(&draft.body);
+fn settle(drafts: Drafts<'_>, namespace: &str) -> Result<BTreeMap<ObjectId, Packed>> {
+    let cluster_kinds: BTreeSet<Digest> = drafts.iter().filter_map(|packed| packed.cluster_kind).collect();
+    let (meter, mut objects, mut bytes) = (drafts.meter, BTreeMap::new(), 0);
+    for packed in drafts {
+        let (id, mut draft) = (&packed.id, packed.open()?);
         // Another operator's kind is taken to be namespaced until the cluster says otherwise.
-        let declared_cluster_scoped =
-            || cluster_kinds.iter().any(|(group, kind)| *group == id.group && *kind == id.kind);
+        let declared_cluster_scoped = || cluster_kinds.contains(&draft::kind_key(&id.group, &id.kind));
         if id.built_in_cluster_scoped().unwrap_or_else(declared_cluster_scoped) {
             draft.body.remove_at("/metadata", "namespace");
         } else if id.namespace.is_empty() {
             draft.body.put(&["metadata", "namespace"], namespace);
         }
-        normalize::object(&id, &mut draft.body).map_err(|problem| problem.about(&id))?;
-        match objects.entry(ObjectId::of(&draft.body)) {
-            Entry::Vacant(vacant) => drop(vacant.insert(draft)),
-            Entry::Occupied(first) if first.get().body == draft.body => {}
+        normalize::object(id, &mut draft.body).map_err(|problem| problem.about(id))?;
+        let settled = Packed::new(draft)?;
+        bytes += settled.len();
+        meter.check_bytes(bytes)?;
+        match objects.entry(settled.id.clone()) {
+            Entry::Vacant(vacant) => drop(vacant.insert(settled)),
+            Entry::Occupied(first) if first.get().has_body_of(&settled) => {}
             Entry::Occupied(first) => {
                 return Err(Problem::invalid(format!("{} is declared twice, with different content", first.key())));
             }
@@ -155,19 +139,7 @@ fn settle(drafts: Vec<Draft>, namespace: &str) -> Result<BTreeMap<ObjectId, Draf
     Ok(objects)
 }
 
-fn apply_patch(patch: &Patch, objects: &mut BTreeMap<ObjectId, Draft>) -> Result<()> {
-    let operations: json_patch::Patch =
-        serde_json::from_value(json!(patch.patch)).map_err(|error| Problem::invalid(error.to_string()))?;
-    let mut matched = false;
-    for (id, draft) in objects.iter_mut().filter(|(id, _)| id.matches(&patch.target)) {
-        json_patch::patch(&mut draft.body, &operations).map_err(|error| Problem::invalid(format!("{id}: {error}")))?;
-        matched = true;
-    }
-    if !matched {
-        return Err(Problem::invalid(format!("the target {} matches no rendered object", json!(patch.target))));
-    }
-    Ok(())
-}
-
+#[cfg(test)]
+mod hostile_tests;
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,5 @@
 use super::*;
+use serde_json::Value;
 
 fn rendered(spec: Value) -> Result<Revision> {
     let mut full = json!({"namespace": "apps"});

@@ -1,12 +1,12 @@
 //! A bundle's `webhookdefinitions` as configurations, Services and certificate Secrets.
 
-use super::Draft;
+use super::{Draft, Drafts, Packed};
 use crate::{
-    manifest::{Injection, Json},
+    manifest::{Injection, Json, limits::Size},
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
 /// Where OLM mounts the certificate, and under which file names.
 const MOUNTS: [(&str, &str, [&str; 2]); 2] = [
@@ -31,10 +31,11 @@ pub(super) fn render(
     namespace: &str,
     watches_all: bool,
     made: &mut Vec<Draft>,
-    shipped: &mut [Draft],
+    shipped: &mut Drafts<'_>,
 ) -> Result<()> {
     let mut ports: BTreeMap<&str, BTreeMap<i64, Value>> = BTreeMap::new();
     let mut hooks: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
+    let mut conversions = BTreeMap::new();
     for definition in definitions {
         let deployment = definition["deploymentName"].text();
         let port = definition["containerPort"].as_i64().filter(|port| *port > 0).unwrap_or(443);
@@ -51,7 +52,8 @@ pub(super) fn render(
             "ValidatingAdmissionWebhook" => "ValidatingWebhookConfiguration",
             "MutatingAdmissionWebhook" => "MutatingWebhookConfiguration",
             "ConversionWebhook" => {
-                convert_through(definition, &client, shipped)?;
+                let conversion = Rc::new(conversion(definition, client));
+                conversions.extend(definition["conversionCRDs"].strings().map(|name| (name, conversion.clone())));
                 continue;
             }
             other => return Err(Problem::invalid(format!("the webhook type {other:?} is not supported"))),
@@ -65,6 +67,7 @@ pub(super) fn render(
         }
         hooks.entry(kind).or_default().push(hook);
     }
+    convert(conversions, shipped)?;
     for (deployment, ports) in ports {
         serve(deployment, namespace, ports.into_values().collect(), made)?;
     }
@@ -86,20 +89,27 @@ fn service_name(deployment: &str) -> String {
     format!("{}-service", &base[..base.floor_char_boundary(55)])
 }
 
-fn convert_through(definition: &Value, client: &Value, shipped: &mut [Draft]) -> Result<()> {
-    for name in definition["conversionCRDs"].strings() {
-        let is_it = |draft: &&mut Draft| {
-            draft.body["kind"] == "CustomResourceDefinition" && draft.body["metadata"]["name"] == name
-        };
-        let missing = || Problem::invalid(format!("it converts the CRD {name} but does not ship it"));
-        let crd = shipped.iter_mut().find(is_it).ok_or_else(missing)?;
-        // Bundles often list their CRD's versions here, and the API server only knows these two.
-        let known =
-            definition["admissionReviewVersions"].strings().filter(|version| ["v1", "v1beta1"].contains(version));
-        let versions = Some(known.collect::<Vec<_>>()).filter(|versions| !versions.is_empty()).unwrap_or(vec!["v1"]);
-        let webhook = json!({"clientConfig": client, "conversionReviewVersions": versions});
-        crd.body.put(&["spec", "conversion"], json!({"strategy": "Webhook", "webhook": webhook}));
-        crd.injection = Some(Injection::CaBundle);
+/// A CRD's `spec.conversion`.
+fn conversion(definition: &Value, client: Value) -> Value {
+    // Bundles often list their CRD's versions here, and the API server only knows these two.
+    let known = definition["admissionReviewVersions"].strings().filter(|version| ["v1", "v1beta1"].contains(version));
+    let versions = Some(known.collect::<Vec<_>>()).filter(|versions| !versions.is_empty()).unwrap_or(vec!["v1"]);
+    json!({"strategy": "Webhook", "webhook": {"clientConfig": client, "conversionReviewVersions": versions}})
+}
+
+/// `conversions` are by the name of their CRD.
+fn convert(conversions: BTreeMap<&str, Rc<Value>>, shipped: &mut Drafts<'_>) -> Result<()> {
+    let meter = shipped.meter;
+    for (name, conversion) in conversions {
+        let is_it = |crd: &Packed| crd.id.kind == "CustomResourceDefinition" && crd.id.name == name;
+        if !shipped.iter().any(is_it) {
+            return Err(Problem::invalid(format!("it converts the CRD {name} but does not ship it")));
+        }
+        shipped.edit(is_it, |crd| {
+            crd.body.put(&["spec", "conversion"], Value::clone(&conversion));
+            crd.injection = Some(Injection::CaBundle);
+            meter.count_values(Size::of(&conversion).values)
+        })?;
     }
     Ok(())
 }

@@ -7,17 +7,18 @@ use crate::{
 };
 use flate2::read::MultiGzDecoder;
 use std::{
+    cell::Cell,
     collections::BTreeMap,
-    io::Read,
+    io::{self, Read},
     path::{Component, Path},
 };
 
+/// The tar crate reads long names and extended headers into memory before it yields their entry.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const MAX_PATH_BYTES: usize = 4096;
+
 pub fn gunzip(bytes: &[u8], budget: &mut Budget) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    let mut reader = MultiGzDecoder::new(bytes).take(budget.left() as u64 + 1);
-    reader.read_to_end(&mut plain).map_err(|error| Problem::invalid(format!("not valid gzip: {error}")))?;
-    budget.spend(plain.len())?;
-    Ok(plain)
+    budget.read(MultiGzDecoder::new(bytes), |error| Problem::invalid(format!("not valid gzip: {error}")))
 }
 
 /// How a download is packed, as its name or media type says.
@@ -49,9 +50,15 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn add(&mut self, name: &str, bytes: Vec<u8>, packing: Packing, budget: &mut Budget) -> Result<()> {
+    /// Adds the download that `budget` holds, off the runtime's threads.
+    pub async fn with(mut self, name: String, bytes: Vec<u8>, packing: Packing, budget: &mut Budget) -> Result<Self> {
+        budget.unpack(move |budget| self.add(&name, bytes, packing, budget).map(|()| self)).await
+    }
+
+    fn add(&mut self, name: &str, bytes: Vec<u8>, packing: Packing, budget: &mut Budget) -> Result<()> {
         match packing {
             Packing::Plain => {
+                budget.hold_download(0)?;
                 budget.spend(bytes.len())?;
                 self.files.insert(name.into(), bytes);
             }
@@ -59,38 +66,50 @@ impl Tree {
             Packing::Tar => self.untar(&bytes[..], budget)?,
             Packing::TarGzip => self.untar(MultiGzDecoder::new(&bytes[..]), budget)?,
         }
-        Ok(())
+        budget.hold_download(0)
     }
 
     fn untar(&mut self, reader: impl Read, budget: &mut Budget) -> Result<()> {
-        let broken = |error: std::io::Error| Problem::invalid(format!("not a valid tar archive: {error}"));
-        // Long names and extended headers are read before an entry can be counted.
-        let mut archive = tar::Archive::new(reader.take(2 * budget.left() as u64 + (1 << 20)));
+        let broken = |error: io::Error| Problem::invalid(format!("not a valid tar archive: {error}"));
+        let left = Cell::new(MAX_HEADER_BYTES);
+        let mut archive = tar::Archive::new(Rationed { reader, left: &left });
         let mut layer = BTreeMap::new();
         for entry in archive.entries().map_err(broken)? {
             let mut entry = entry.map_err(broken)?;
-            budget.spend(usize::try_from(entry.size()).unwrap_or(usize::MAX))?;
+            budget.skip((MAX_HEADER_BYTES - left.replace(u64::MAX)) as usize)?;
             let path = inside(&entry.path().map_err(broken)?)?;
             let (folder, base) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-            if let Some(removed) = base.strip_prefix(".wh.") {
-                let removed = if removed == ".wh..opq" {
-                    folder.trim_end_matches('/').to_owned()
-                } else {
-                    format!("{folder}{removed}")
-                };
-                self.files.retain(|name, _| !Path::new(name).starts_with(&removed));
-            } else if entry.header().entry_type().is_file()
+            match base.strip_prefix(".wh.") {
+                Some(".wh..opq") => self.remove(folder.trim_end_matches('/')),
+                Some(removed) => self.remove(format!("{folder}{removed}").trim_end_matches('/')),
+                None => {}
+            }
+            if entry.header().entry_type().is_file()
                 && is_manifest(base)
                 && !base.starts_with('.')
                 && Path::new(&path).starts_with(&self.root)
             {
-                let mut bytes = Vec::new();
-                entry.read_to_end(&mut bytes).map_err(broken)?;
-                layer.insert(path, bytes);
+                budget.spend(size_of::<File>() + path.len())?;
+                layer.insert(path, budget.read(&mut entry, broken)?);
+            } else {
+                while let skipped @ 1.. = io::copy(&mut (&mut entry).take(1 << 20), &mut io::sink()).map_err(broken)? {
+                    budget.skip(skipped as usize)?;
+                }
             }
+            left.set(MAX_HEADER_BYTES);
         }
         self.files.extend(layer);
         Ok(())
+    }
+
+    /// Removes a file, or a folder with all that is in it.
+    fn remove(&mut self, path: &str) {
+        if path.is_empty() {
+            self.files.clear();
+        }
+        self.files.remove(path);
+        // `0` is the character after `/`.
+        self.files.extract_if(format!("{path}/")..format!("{path}0"), |_, _| true).for_each(drop);
     }
 
     pub fn into_files(self) -> Result<Vec<File>> {
@@ -101,11 +120,90 @@ impl Tree {
     }
 }
 
+/// A reader that fails once the bytes `left` for an entry's headers are used up.
+struct Rationed<'a, R> {
+    reader: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.reader.read(buffer)?;
+        let exceeded =
+            || io::Error::other(format!("a header is larger than {} MiB, the limit", MAX_HEADER_BYTES >> 20));
+        self.left.set(self.left.get().checked_sub(read as u64).ok_or_else(exceeded)?);
+        Ok(read)
+    }
+}
+
 /// A path relative to the archive's root. Image builders write some with a leading slash, which means that root.
 fn inside(path: &Path) -> Result<String> {
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(Problem::invalid(format!("the archive has a path longer than {MAX_PATH_BYTES} bytes, the limit")));
+    }
     if path.components().any(|part| part == Component::ParentDir) {
         return Err(Problem::invalid(format!("the archive has a path outside its root: {}", path.display())));
     }
     let parts = path.components().filter(|part| matches!(part, Component::Normal(_)));
     Ok(parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use flate2::{Compression, write::GzEncoder};
+
+    /// An archive of files that hold so many zeros.
+    fn archive(files: impl IntoIterator<Item = (impl AsRef<Path>, u64)>) -> Vec<u8> {
+        let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        for (path, size) in files {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(size);
+            builder.append_data(&mut header, path, io::repeat(0).take(size)).unwrap();
+        }
+        builder.into_inner().unwrap().finish().unwrap()
+    }
+
+    fn unpacked(layers: Vec<Vec<u8>>, mut budget: Budget) -> Result<Vec<String>> {
+        let mut tree = Tree::default();
+        layers.into_iter().try_for_each(|layer| tree.add("", layer, Packing::TarGzip, &mut budget))?;
+        Ok(tree.into_files()?.into_iter().map(|file| file.name).collect())
+    }
+
+    #[test]
+    fn a_whiteout_removes_what_earlier_layers_had_at_its_path() {
+        let base = archive(["a/x.yaml", "a/y.yaml", "a-b/x.yaml", "a0.yaml"].map(|path| (path, 1)));
+        for (upper, expected) in [
+            (&["a/.wh.x.yaml"][..], &["a-b/x.yaml", "a/y.yaml", "a0.yaml"][..]),
+            (&[".wh.a"], &["a-b/x.yaml", "a0.yaml"]),
+            (&["a/z.yaml", "a/.wh..wh..opq"], &["a-b/x.yaml", "a/z.yaml", "a0.yaml"]),
+            (&[".wh..wh..opq", "z.yaml"], &["z.yaml"]),
+        ] {
+            let layers = vec![base.clone(), archive(upper.iter().map(|path| (path, 0)))];
+            assert_eq!(unpacked(layers, Budget::INSTALLATION).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_hostile_archive_is_refused_with_the_limit_named() {
+        let padded = |index| (format!("{}{index}", "x".repeat(4000)), 0);
+        for (layer, limit) in [
+            (archive([("a.yaml", 65 << 20)]), "64 MiB"),
+            (archive([("skipped", 65 << 20)]), "64 MiB"),
+            (archive((0..15_000).map(padded)), "64 MiB"),
+            (archive([("a/".repeat(1 << 20) + "a", 0)]), "1 MiB"),
+            (archive([("a/".repeat(3000) + "a", 0)]), "4096 bytes"),
+        ] {
+            let message = unpacked(vec![layer], Budget::INSTALLATION).unwrap_err().message;
+            assert!(message.contains(limit) && message.contains("the limit"), "{limit}: {message}");
+        }
+    }
+
+    #[test]
+    fn a_catalog_may_skip_more_than_it_may_keep() {
+        assert_eq!(unpacked(vec![archive([("opm", 97 << 20), ("a.json", 1)])], Budget::CATALOG).unwrap(), ["a.json"]);
+        assert!(
+            unpacked(vec![archive([("a.json", 97 << 20)])], Budget::CATALOG).unwrap_err().message.contains("96 MiB")
+        );
+    }
 }

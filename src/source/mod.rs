@@ -1,51 +1,55 @@
 //! Fetching what specs name: release files, catalogs and members' kubeconfigs.
 
 mod archive;
+mod budget;
+mod config_map;
+mod content;
+mod http;
+mod login;
 mod oci;
+mod registry;
 mod url;
 
 pub use archive::gunzip;
+pub use budget::Budget;
+pub use content::{Content, Fetched, no_object};
+pub use login::secret_value;
 
 use crate::{
     api::{OciSource, Reason, SecretKey, UrlSource},
     cluster::{Client, Detail, Path, kubeconfig},
-    manifest::{Json, MAX_BYTES, Resource, files::File},
+    manifest::{Resource, files::File},
     problem::{Problem, Result},
 };
-use base64::{Engine, engine::general_purpose::STANDARD};
+use registry::Registry;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use std::time::Duration;
+use std::{fmt, time::Duration};
 use tokio::sync::OnceCell;
 
-/// The files of one source.
-pub struct Content {
-    pub files: Vec<File>,
-    /// `sha256:` and the hash of the content, or of the OCI manifest.
-    pub digest: String,
+/// Where files come from.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// The name of a ConfigMap in Windlass's namespace.
+    ConfigMap(String),
+    /// A ConfigMap that lies beside the installation in the files of `windlass plan`.
+    LocalConfigMap(Value),
+    Url(UrlSource),
+    Oci {
+        source: OciSource,
+        /// The digest that its tag was resolved to before.
+        pinned: Option<String>,
+    },
 }
 
-/// How many more bytes may be unpacked.
-#[derive(Clone, Copy)]
-pub struct Budget {
-    left: usize,
-    limit: usize,
-}
-
-impl Budget {
-    pub const INSTALLATION: Self = Self { left: MAX_BYTES, limit: MAX_BYTES };
-    /// Catalog images also carry a server binary and its cache.
-    pub const CATALOG: Self = Self { left: 512 << 20, limit: 512 << 20 };
-
-    pub fn left(&self) -> usize {
-        self.left
-    }
-
-    pub fn spend(&mut self, bytes: usize) -> Result<()> {
-        let exceeded =
-            || Problem::invalid(format!("the content is larger than {} MiB unpacked, the limit", self.limit >> 20));
-        self.left = self.left.checked_sub(bytes).ok_or_else(exceeded)?;
-        Ok(())
+/// The text in `status.sources`.
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ConfigMap(name) => write!(f, "configMap {name}"),
+            Self::LocalConfigMap(object) => write!(f, "configMap {}", config_map::name(object)),
+            Self::Url(source) => f.write_str(&url::shown_address(&source.address)),
+            Self::Oci { source, .. } => f.write_str(&source.reference),
+        }
     }
 }
 
@@ -73,30 +77,61 @@ impl Fetcher {
         Self { login: Some(OnceCell::new()), ..self.clone() }
     }
 
-    pub async fn config_map(&self, name: &str, budget: &mut Budget) -> Result<Content> {
-        config_map(&self.read("ConfigMap", "configmaps", name).await?, budget)
+    /// Fetches the sources of one installation. Dropping the future stops that and frees its memory.
+    pub async fn fetch(&self, origins: &[Origin]) -> Result<Fetched> {
+        self.fetch_within(origins, Budget::INSTALLATION.shared()).await
     }
 
-    pub async fn url(&self, source: &UrlSource, budget: &mut Budget) -> Result<Content> {
-        url::fetch(source, self.timeout, budget).await.map_err(|problem| problem.about(shown_address(&source.address)))
+    pub async fn fetch_catalog(&self, origin: Origin) -> Result<Fetched> {
+        self.fetch_within(&[origin], Budget::CATALOG.shared()).await
     }
 
-    /// Pulls the artifact, at `pinned` if its tag has been resolved before.
-    pub async fn oci(&self, source: &OciSource, pinned: Option<&str>, budget: &mut Budget) -> Result<Content> {
-        let pull = async { self.registry(source).await?.pull(pinned, budget).await };
-        pull.await.map_err(|problem| problem.about(&source.reference))
+    async fn fetch_within(&self, origins: &[Origin], mut budget: Budget) -> Result<Fetched> {
+        loop {
+            match self.contents(origins, &mut budget).await {
+                Ok((contents, digests)) => return Ok(Fetched { contents, digests, share: budget.into_share() }),
+                Err(problem) => budget = budget.renewed().await.ok_or(problem)?,
+            }
+        }
+    }
+
+    async fn contents(&self, origins: &[Origin], budget: &mut Budget) -> Result<(Vec<Content>, Vec<String>)> {
+        let (mut contents, mut digests) = (Vec::new(), Vec::new());
+        for origin in origins {
+            let (files, digest) = self.files(origin, budget).await?;
+            let name = origin.to_string();
+            contents.push(budget.unpack(|_| Content::new(name, files)).await?);
+            digests.push(digest);
+        }
+        Ok((contents, digests))
+    }
+
+    /// The files of one source, and its digest.
+    async fn files(&self, origin: &Origin, budget: &mut Budget) -> Result<(Vec<File>, String)> {
+        let named = |problem: Problem| problem.about(origin);
+        match origin {
+            Origin::ConfigMap(name) => {
+                config_map::unpack(self.read("ConfigMap", "configmaps", name).await?, budget).await
+            }
+            Origin::LocalConfigMap(object) => config_map::unpack(object.clone(), budget).await,
+            Origin::Url(source) => url::fetch(source, self.timeout, budget).await.map_err(named),
+            Origin::Oci { source, pinned } => {
+                oci::fetch(self.registry(source).await.map_err(named)?, pinned.as_deref(), budget).await.map_err(named)
+            }
+        }
     }
 
     pub async fn oci_digest(&self, source: &OciSource) -> Result<String> {
-        let resolve = async { self.registry(source).await?.digest().await };
+        let mut budget = Budget::CATALOG;
+        let resolve = async { self.registry(source).await?.digest(&mut budget).await };
         resolve.await.map_err(|problem| problem.about(&source.reference))
     }
 
-    async fn registry(&self, source: &OciSource) -> Result<oci::Registry> {
-        let Some(name) = &source.secret else { return oci::Registry::new(source, None, self.timeout) };
+    async fn registry(&self, source: &OciSource) -> Result<Registry> {
+        let Some(name) = &source.secret else { return Registry::new(source, None, self.timeout) };
         let unkept = OnceCell::new();
         let secret = self.login.as_ref().unwrap_or(&unkept).get_or_try_init(|| self.read("Secret", "secrets", name));
-        oci::Registry::new(source, Some(secret.await?), self.timeout)
+        Registry::new(source, Some(secret.await?), self.timeout)
     }
 
     pub async fn kubeconfig(&self, named: &SecretKey) -> Result<kube::Config> {
@@ -115,45 +150,4 @@ impl Fetcher {
             Err(error) => Err(Problem::unavailable(format!("{subject}: {error}"))),
         }
     }
-}
-
-/// A ConfigMap's keys as files, in order.
-pub fn config_map(object: &Value, budget: &mut Budget) -> Result<Content> {
-    let name_of = |key: &str| format!("ConfigMap {}/{key}", object["metadata"]["name"].text());
-    let mut files = Vec::new();
-    for (key, text) in object["data"].fields() {
-        budget.spend(text.text().len())?;
-        files.push(File { name: name_of(key), bytes: text.text().into() });
-    }
-    for (key, encoded) in object["binaryData"].fields() {
-        let bytes =
-            STANDARD.decode(encoded.text()).map_err(|_| Problem::invalid(format!("{}: not base64", name_of(key))))?;
-        files.push(match key.strip_suffix(".gz") {
-            Some(key) => File {
-                name: name_of(key),
-                bytes: gunzip(&bytes, budget).map_err(|problem| problem.about(name_of(key) + ".gz"))?,
-            },
-            None => budget.spend(bytes.len()).map(|()| File { name: name_of(key), bytes })?,
-        });
-    }
-    files.sort_by(|a, b| a.name.cmp(&b.name));
-    let digest = sha256(files.iter().map(|file| &file.bytes[..]));
-    Ok(Content { files, digest })
-}
-
-/// The bytes under one key of a Secret.
-pub fn secret_value(secret: &Value, key: &str) -> Option<Vec<u8>> {
-    STANDARD.decode(secret["data"][key].as_str()?).ok()
-}
-
-/// An address without the password or signed query that it may hold.
-pub fn shown_address(address: &str) -> String {
-    let Ok(mut url) = reqwest::Url::parse(address) else { return "the url".into() };
-    url.set_query(None);
-    let _ = (url.set_username(""), url.set_password(None));
-    url.into()
-}
-
-fn sha256<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    format!("sha256:{}", hex::encode(parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize()))
 }

@@ -1,117 +1,98 @@
 //! Flux and ORAS artifacts, and OLM's bundle and catalog images.
 
 use super::{
-    Budget, Content,
+    Budget,
     archive::{Packing, Tree},
-    secret_value,
+    registry::Registry,
 };
 use crate::{
-    api::OciSource,
-    manifest::{Json, files::is_manifest},
-    problem::{Problem, Result, with_causes},
+    manifest::files::{File, is_manifest},
+    problem::{Problem, Result, clip},
 };
-use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::TryStreamExt;
 use oci_client::{
-    Reference,
-    client::{ClientConfig, ClientProtocol, current_platform_resolver},
-    errors::OciDistributionError,
-    manifest::OciDescriptor,
-    secrets::RegistryAuth,
+    client::current_platform_resolver,
+    manifest::{ImageIndexEntry, OciDescriptor},
 };
-use serde_json::Value;
-use std::time::Duration;
+use serde::Deserialize;
 
-const CATALOG_ROOT: &str = "operators.operatorframework.io.index.configs.v1";
-
-/// A client for one artifact. None is shared, so credentials reach no other registry.
-pub struct Registry {
-    client: oci_client::Client,
-    reference: Reference,
-    auth: RegistryAuth,
+/// An image's manifest, or an index of manifests.
+#[derive(Deserialize)]
+struct Manifest {
+    config: Option<OciDescriptor>,
+    #[serde(default)]
+    layers: Vec<OciDescriptor>,
+    manifests: Option<Vec<ImageIndexEntry>>,
 }
 
-impl Registry {
-    pub fn new(source: &OciSource, secret: Option<&Value>, timeout: Duration) -> Result<Self> {
-        let reference = source.reference.trim_start_matches("oci://").parse::<Reference>();
-        let reference = reference.map_err(|error| Problem::invalid(format!("not an OCI reference: {error}")))?;
-        let config = ClientConfig {
-            protocol: if source.plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
-            // The manifests are the same on every platform.
-            platform_resolver: Some(Box::new(|entries| {
-                current_platform_resolver(entries).or_else(|| Some(entries.first()?.digest.clone()))
-            })),
-            connect_timeout: Some(timeout),
-            read_timeout: Some(timeout),
-            user_agent: concat!("windlass/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
-        };
-        let auth = secret.map_or(Ok(RegistryAuth::Anonymous), |secret| credentials(secret, &reference))?;
-        Ok(Self {
-            client: config.try_into().map_err(|error| Problem::unavailable(with_causes(&error)))?,
-            reference,
-            auth,
-        })
-    }
+/// The one label that is read from an image's configuration. All else is skipped unparsed.
+#[derive(Default, Deserialize)]
+struct ImageConfig {
+    config: ContainerConfig,
+}
 
-    pub async fn digest(&self) -> Result<String> {
-        self.client.fetch_manifest_digest(&self.reference, &self.auth).await.map_err(|error| self.failed(error))
-    }
+#[derive(Default, Deserialize)]
+struct ContainerConfig {
+    #[serde(rename = "Labels")]
+    labels: Labels,
+}
 
-    pub async fn pull(&self, pinned: Option<&str>, budget: &mut Budget) -> Result<Content> {
-        let digest = match pinned.or(self.reference.digest()) {
-            Some(digest) => digest.to_owned(),
-            None => self.digest().await?,
-        };
-        let reference = self.reference.clone_with_digest(digest.clone());
-        let (manifest, _) =
-            self.client.pull_image_manifest(&reference, &self.auth).await.map_err(|error| self.failed(error))?;
-        let mut tree = Tree::default();
-        if manifest.config.media_type.contains("image") {
-            let config: Value =
-                serde_json::from_slice(&self.blob(&manifest.config, *budget).await?).unwrap_or_default();
-            tree.root = config["config"]["Labels"][CATALOG_ROOT].text().trim_matches('/').to_owned();
+#[derive(Default, Deserialize)]
+struct Labels {
+    #[serde(rename = "operators.operatorframework.io.index.configs.v1")]
+    catalog_root: String,
+}
+
+/// A layer that may hold manifests.
+struct Layer {
+    digest: String,
+    name: String,
+    packing: Packing,
+}
+
+/// The artifact's files and digest. `pinned` is the digest that its tag was resolved to before.
+pub async fn fetch(mut registry: Registry, pinned: Option<&str>, budget: &mut Budget) -> Result<(Vec<File>, String)> {
+    let digest = match pinned {
+        Some(digest) => digest.to_owned(),
+        None => registry.digest(budget).await?,
+    };
+    let (config, layers) = describe(&mut registry, &digest, budget).await?;
+    let mut tree = Tree::default();
+    if let Some(config) = config {
+        let config: ImageConfig = serde_json::from_slice(&registry.config(&config, budget).await?).unwrap_or_default();
+        tree.root = config.config.labels.catalog_root.trim_matches('/').to_owned();
+    }
+    for Layer { digest, name, packing } in layers {
+        let bytes = registry.layer(&digest, budget).await?;
+        tree = tree.with(name, bytes, packing, budget).await?;
+    }
+    Ok((tree.into_files()?, digest))
+}
+
+/// The digest of the configuration, if the artifact is an image, and the layers.
+async fn describe(registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<(Option<String>, Vec<Layer>)> {
+    let mut manifest = decode(&registry.manifest(digest, budget).await?)?;
+    if let Some(entries) = manifest.manifests {
+        // The manifests are the same on every platform.
+        let chosen = current_platform_resolver(&entries).or_else(|| Some(entries.first()?.digest.clone()));
+        let chosen = chosen.ok_or_else(|| Problem::unavailable("its index lists no image"))?;
+        drop((entries, manifest.config, manifest.layers));
+        manifest = decode(&registry.manifest(&chosen, budget).await?)?;
+    }
+    let config = manifest.config.ok_or_else(|| Problem::unavailable("its manifest is not that of an image"))?;
+    let mut layers = Vec::new();
+    for layer in &manifest.layers {
+        if let Some((name, packing)) = packing_of(layer)? {
+            budget.check_download(usize::try_from(layer.size).unwrap_or(usize::MAX))?;
+            budget.spend(size_of::<Layer>() + layer.digest.len() + name.len())?;
+            layers.push(Layer { digest: layer.digest.clone(), name: name.into(), packing });
         }
-        for layer in &manifest.layers {
-            if let Some((name, packing)) = packing_of(layer)? {
-                let bytes = self.blob(layer, *budget).await?;
-                tokio::task::block_in_place(|| tree.add(name, bytes, packing, budget))?;
-            }
-        }
-        Ok(Content { files: tree.into_files()?, digest })
     }
+    Ok((config.media_type.contains("image").then_some(config.digest), layers))
+}
 
-    /// The stream checks the blob's digest.
-    async fn blob(&self, descriptor: &OciDescriptor, mut allowance: Budget) -> Result<Vec<u8>> {
-        { allowance }.spend(usize::try_from(descriptor.size).unwrap_or(usize::MAX))?;
-        // By digest alone: a descriptor's `urls` would send the request elsewhere.
-        let mut stream = self
-            .client
-            .pull_blob_stream(&self.reference, descriptor.digest.as_str())
-            .await
-            .map_err(|error| self.failed(error))?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = stream.try_next().await.map_err(|error| Problem::unavailable(with_causes(&error)))? {
-            allowance.spend(chunk.len())?;
-            bytes.extend_from_slice(&chunk);
-        }
-        Ok(bytes)
-    }
-
-    fn failed(&self, error: OciDistributionError) -> Problem {
-        let registry = self.reference.registry();
-        let refused = matches!(
-            error,
-            OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_)
-        );
-        Problem::unavailable(match self.auth {
-            RegistryAuth::Anonymous if refused => {
-                format!("{registry} wants credentials; name a `secret` that has an entry for it")
-            }
-            _ if refused => format!("{registry} refused the credentials; check the user and password in the `secret`"),
-            _ => with_causes(&error),
-        })
-    }
+fn decode(bytes: &[u8]) -> Result<Manifest> {
+    let invalid = |error: serde_json::Error| format!("its manifest is not valid: {}", clip(&error.to_string(), 200));
+    serde_json::from_slice(bytes).map_err(|error| Problem::unavailable(invalid(error)))
 }
 
 /// `None` for a layer that holds no manifests, such as a README.
@@ -134,30 +115,4 @@ fn packing_of(layer: &OciDescriptor) -> Result<Option<(&str, Packing)>> {
         media if media.ends_with("yaml") => Ok(Some((&layer.digest, Packing::Plain))),
         media => Err(Problem::invalid(format!("layers of type {media} are not supported"))),
     }
-}
-
-/// The entry of a Docker configuration that is for this very registry, if it has one.
-fn credentials(secret: &Value, reference: &Reference) -> Result<RegistryAuth> {
-    let config =
-        secret_value(secret, ".dockerconfigjson").and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-    let unusable = || {
-        Problem::unavailable(format!("Secret {} has no valid .dockerconfigjson key", secret["metadata"]["name"].text()))
-    };
-    let config = config.ok_or_else(unusable)?;
-    let repository = format!("{}/", reference.repository());
-    let fits = |key: &str| {
-        let place = key.split_once("://").map_or(key, |(_, place)| place);
-        let (host, path) = place.split_once('/').unwrap_or((place, ""));
-        let path = path.trim_end_matches('/');
-        [reference.registry(), reference.resolve_registry()].contains(&host)
-            && (["", "v1", "v2"].contains(&path) || repository.starts_with(&format!("{path}/")))
-    };
-    let Some((_, entry)) = config["auths"].fields().filter(|(key, _)| fits(key)).max_by_key(|(key, _)| key.len())
-    else {
-        return Ok(RegistryAuth::Anonymous);
-    };
-    let joined =
-        STANDARD.decode(entry["auth"].text()).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
-    let (user, password) = joined.split_once(':').unwrap_or((entry["username"].text(), entry["password"].text()));
-    Ok(RegistryAuth::Basic(user.into(), password.into()))
 }

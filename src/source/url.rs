@@ -1,41 +1,42 @@
 //! A release file or archive over HTTP.
 
 use super::{
-    Budget, Content,
+    Budget,
     archive::{Packing, Tree},
-    sha256,
+    http::{self, Hash, failed},
 };
 use crate::{
     api::UrlSource,
-    problem::{Problem, Result, with_causes},
+    manifest::files::File,
+    problem::{Problem, Result},
 };
 use std::time::Duration;
 
-pub async fn fetch(source: &UrlSource, timeout: Duration, budget: &mut Budget) -> Result<Content> {
-    let failed = |error: reqwest::Error| Problem::unavailable(with_causes(&error.without_url()));
-    let client = reqwest::Client::builder()
-        .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
-        // This also stops a redirect to HTTP.
-        .https_only(source.sha256.is_none())
-        .connect_timeout(timeout)
-        .read_timeout(timeout)
-        .timeout(timeout * 20)
-        .build()
-        .map_err(failed)?;
+/// The files, and the digest of the download.
+pub async fn fetch(source: &UrlSource, timeout: Duration, budget: &mut Budget) -> Result<(Vec<File>, String)> {
+    // `https_only` also stops a redirect to HTTP.
+    let client = http::client(timeout).https_only(source.sha256.is_none()).build().map_err(failed)?;
     let request = client.get(&source.address).build().map_err(failed)?;
     let name = request.url().path().rsplit('/').next().unwrap_or_default().to_owned();
-    let mut response = client.execute(request).await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
-    let (mut bytes, mut allowance) = (Vec::new(), *budget);
-    { *budget }.spend(response.content_length().and_then(|length| usize::try_from(length).ok()).unwrap_or(0))?;
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        allowance.spend(chunk.len())?;
-        bytes.extend_from_slice(&chunk);
-    }
-    let digest = sha256([&bytes[..]]);
+    let response = budget.wait_for(client.execute(request)).await?.and_then(reqwest::Response::error_for_status);
+    let mut hash = Hash::sha256();
+    let inspect = |chunk: &[u8]| {
+        hash.update(chunk);
+        Ok(())
+    };
+    let bytes = http::download(response.map_err(failed)?, budget, inspect).await?;
+    let digest = hash.finish();
     if let Some(expected) = source.sha256.as_ref().filter(|expected| !digest.ends_with(&expected.to_lowercase())) {
         return Err(Problem::unavailable(format!("its digest is {digest}, but the spec expects sha256:{expected}")));
     }
-    let mut tree = Tree::default();
-    tokio::task::block_in_place(|| tree.add(&name, bytes, Packing::by_name(&name), budget))?;
-    Ok(Content { files: tree.into_files()?, digest })
+    let packing = Packing::by_name(&name);
+    Ok((Tree::default().with(name, bytes, packing, budget).await?.into_files()?, digest))
+}
+
+/// An address without the password or signed query that it may hold.
+pub fn shown_address(address: &str) -> String {
+    let Ok(mut url) = reqwest::Url::parse(address) else { return "the url".into() };
+    url.set_query(None);
+    let _ = (url.set_username(""), url.set_password(None));
+    url.into()
 }

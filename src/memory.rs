@@ -1,0 +1,209 @@
+//! The memory that content may take in this process, however many installations work at once.
+//!
+//! Each pool has tiers by size, so a small release never queues behind a large one. A task takes shares in the order
+//! `CONTENT`, `RENDERED`, `STORED`, and never waits for a pool while it holds a share of that pool or a later one, so
+//! nothing deadlocks. The one exception is `Tier::Large` of `CONTENT`, which a holder of a smaller share may wait for.
+//!
+//! docs/operations.md adds these figures up to the limit in deploy/deployment.yaml.
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::atomic::{AtomicUsize, Ordering},
+};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// Downloads and files. The large tier has room for one task, and includes what that task needs to parse and render.
+pub static CONTENT: Pool =
+    Pool([Room::new(128 * KIB, 8 * MIB), Room::new(8 * MIB, 32 * MIB), Room::exclusive(192 * MIB)]);
+/// Revisions that were just rendered.
+pub static RENDERED: Pool = Pool::for_revisions();
+/// Revisions that were read from their Secrets.
+pub static STORED: Pool = Pool::for_revisions();
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Tier {
+    Small,
+    Medium,
+    Large,
+}
+
+pub struct Pool([Room; 3]);
+
+/// One tier of a pool. A permit is a byte.
+struct Room {
+    smallest: usize,
+    largest: usize,
+    free: Semaphore,
+    waiting: AtomicUsize,
+}
+
+impl Room {
+    const fn new(largest: usize, total: usize) -> Self {
+        Self { smallest: 0, largest, free: Semaphore::const_new(total), waiting: AtomicUsize::new(0) }
+    }
+
+    const fn exclusive(total: usize) -> Self {
+        let mut room = Self::new(total, total);
+        room.smallest = total;
+        room
+    }
+
+    fn permits(&self, bytes: usize) -> u32 {
+        u32::try_from(bytes.clamp(self.smallest, self.largest)).unwrap_or(u32::MAX)
+    }
+}
+
+impl Pool {
+    const fn for_revisions() -> Self {
+        Self([Room::new(128 * KIB, 4 * MIB), Room::new(4 * MIB, 12 * MIB), Room::new(32 * MIB, 32 * MIB)])
+    }
+
+    pub fn tier(&self, bytes: usize) -> Tier {
+        [Tier::Small, Tier::Medium].into_iter().find(|tier| bytes <= self.largest(*tier)).unwrap_or(Tier::Large)
+    }
+
+    /// The largest share in a tier.
+    pub fn largest(&self, tier: Tier) -> usize {
+        self.0[tier as usize].largest
+    }
+
+    /// A share of nothing, to be grown.
+    pub fn empty(&'static self) -> Share {
+        Share { pool: self, tier: Tier::Small, permit: None }
+    }
+
+    /// Waits until `bytes` are free. Those in one tier are served in order.
+    pub async fn take(&'static self, bytes: usize) -> Share {
+        let tier = self.tier(bytes);
+        let room = &self.0[tier as usize];
+        let _waiting = Waiting::on(room);
+        // No semaphore here is ever closed.
+        Share { pool: self, tier, permit: room.free.acquire_many(room.permits(bytes)).await.ok() }
+    }
+}
+
+struct Waiting(&'static Room);
+
+impl Waiting {
+    fn on(room: &'static Room) -> Self {
+        room.waiting.fetch_add(1, Ordering::Relaxed);
+        Self(room)
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Memory that goes back to its pool when this is dropped.
+pub struct Share {
+    pool: &'static Pool,
+    tier: Tier,
+    permit: Option<SemaphorePermit<'static>>,
+}
+
+impl Share {
+    pub fn tier(&self) -> Tier {
+        self.tier
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.permit.as_ref().map_or(0, SemaphorePermit::num_permits)
+    }
+
+    /// Grows to at least `bytes` if that takes no waiting, and says whether it did.
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        if bytes <= self.bytes() {
+            return true;
+        }
+        let tier = self.pool.tier(bytes);
+        let room = &self.pool.0[tier as usize];
+        let kept = self.permit.as_ref().filter(|_| tier == self.tier).map_or(0, SemaphorePermit::num_permits);
+        let Ok(mut more) = room.free.try_acquire_many(room.permits(bytes) - kept as u32) else { return false };
+        if let Some(old) = self.permit.take().filter(|_| tier == self.tier) {
+            more.merge(old);
+        }
+        (self.tier, self.permit) = (tier, Some(more));
+        true
+    }
+
+    /// Whether another task waits for memory in the tier that this share takes from.
+    pub fn is_wanted(&self) -> bool {
+        self.bytes() > 0 && self.pool.0[self.tier as usize].waiting.load(Ordering::Relaxed) > 0
+    }
+
+    pub fn hold<T>(self, value: T) -> Held<T> {
+        Held { value, _share: self }
+    }
+}
+
+/// A value with the share that pays for it.
+pub struct Held<T> {
+    value: T,
+    _share: Share,
+}
+
+impl<T> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Held<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
+#[cfg(test)]
+impl Pool {
+    /// Room for two small shares of 10 bytes, two medium ones of 100, and one large one.
+    pub fn for_tests() -> &'static Self {
+        Box::leak(Box::new(Self([Room::new(10, 20), Room::new(100, 200), Room::exclusive(64 * MIB)])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::FutureExt;
+
+    #[test]
+    fn a_small_share_does_not_queue_behind_large_ones() {
+        let pool = Pool::for_tests();
+        let large = pool.take(101).now_or_never().unwrap();
+        let mut next = Box::pin(pool.take(101));
+        assert!(next.as_mut().now_or_never().is_none());
+        assert!(large.is_wanted());
+        for bytes in [10, 100] {
+            assert!(!pool.take(bytes).now_or_never().unwrap().is_wanted());
+        }
+        drop(large);
+        assert!(!next.now_or_never().unwrap().is_wanted());
+    }
+
+    #[test]
+    fn a_share_that_outgrows_its_tier_leaves_it() {
+        let pool = Pool::for_tests();
+        let [mut first, mut second, mut third] = [(); 3].map(|()| pool.empty());
+        assert!(first.try_grow(4) && first.try_grow(10) && second.try_grow(10));
+        assert!(!third.try_grow(1));
+        assert!(first.try_grow(11) && third.try_grow(10));
+        assert_eq!((first.tier(), first.bytes()), (Tier::Medium, 11));
+    }
+
+    #[test]
+    fn a_task_that_stops_waiting_wants_nothing() {
+        let pool = Pool::for_tests();
+        let large = pool.take(101).now_or_never().unwrap();
+        assert!(pool.take(101).now_or_never().is_none());
+        assert!(!large.is_wanted());
+    }
+}

@@ -1,0 +1,252 @@
+//! What one fetch may download, unpack and keep, and the memory that it holds meanwhile.
+//!
+//! A fetch takes memory as content arrives, so a server that says nothing holds none. A fetch never waits for more
+//! while it holds some: it drops what it has, waits for the largest share of the tier that it needs, and starts again.
+
+use crate::{
+    blocking::Threads,
+    manifest::MAX_BYTES,
+    memory::{CONTENT, Pool, Share},
+    problem::{Problem, Result},
+};
+use std::{io::Read, pin::pin, time::Duration};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// At most one fetch is in the large tier, so one thread is always there for the others.
+static UNPACKING: Threads = Threads::new(2);
+
+/// While others wait for its memory, a download must bring 1/`PACE` of its share in each `WINDOW`.
+const WINDOW: Duration = Duration::from_secs(3);
+const PACE: usize = 64;
+
+const CHUNK: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+struct Limits {
+    /// One file or layer, as it is sent.
+    download: usize,
+    /// The files that are kept.
+    kept: usize,
+    /// All that is unpacked, including the files of an archive that are skipped.
+    unpacked: usize,
+}
+
+pub struct Budget {
+    limits: Limits,
+    /// The size of the download that is in memory.
+    download: usize,
+    kept: usize,
+    unpacked: usize,
+    /// `None` on the command line, which has no one to share memory with.
+    memory: Option<Memory>,
+    cancellation: Option<CancellationToken>,
+}
+
+struct Memory {
+    pool: &'static Pool,
+    share: Share,
+    /// The size that the share could not grow to.
+    refused: Option<usize>,
+    /// The time spent waiting for servers in this window, and the bytes that they sent.
+    waited: Duration,
+    received: usize,
+}
+
+impl Budget {
+    pub const INSTALLATION: Self = Self::new(Limits { download: MAX_BYTES, kept: MAX_BYTES, unpacked: MAX_BYTES });
+    /// Catalog images also carry a server binary and its cache.
+    pub const CATALOG: Self = Self::new(Limits { download: 96 << 20, kept: 96 << 20, unpacked: 512 << 20 });
+
+    const fn new(limits: Limits) -> Self {
+        Self { limits, download: 0, kept: 0, unpacked: 0, memory: None, cancellation: None }
+    }
+
+    /// Takes its memory from the pool that all fetches share.
+    pub(super) fn shared(self) -> Self {
+        self.paid_by(&CONTENT, CONTENT.empty())
+    }
+
+    fn paid_by(self, pool: &'static Pool, share: Share) -> Self {
+        Self { memory: Some(Memory { pool, share, refused: None, waited: Duration::ZERO, received: 0 }), ..self }
+    }
+
+    /// If the fetch failed for want of memory, waits for that memory and returns a budget to start again with.
+    pub(super) async fn renewed(self) -> Option<Self> {
+        let Memory { pool, share, refused, .. } = self.memory?;
+        drop(share);
+        let share = pool.take(pool.largest(pool.tier(refused?))).await;
+        Some(Self::new(self.limits).paid_by(pool, share))
+    }
+
+    pub(super) fn into_share(self) -> Share {
+        self.memory.map_or_else(|| CONTENT.empty(), |memory| memory.share)
+    }
+
+    /// Counts bytes that are kept.
+    pub fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.kept = self.kept.saturating_add(bytes);
+        within(self.kept, self.limits.kept, "unpacked")?;
+        self.skip(bytes)
+    }
+
+    /// Counts bytes that are unpacked and dropped. They take a share too, so that tiers bound time as well as memory.
+    pub(super) fn skip(&mut self, bytes: usize) -> Result<()> {
+        self.unpacked = self.unpacked.saturating_add(bytes);
+        within(self.unpacked, self.limits.unpacked, "unpacked")?;
+        self.cover()
+    }
+
+    /// Sets the size of the download that is in memory. It is 0 once that is unpacked.
+    pub(super) fn hold_download(&mut self, bytes: usize) -> Result<()> {
+        self.download = bytes;
+        self.check_download(bytes)?;
+        self.cover()
+    }
+
+    pub(super) fn check_download(&self, bytes: usize) -> Result<()> {
+        within(bytes, self.limits.download, "to download")
+    }
+
+    fn cover(&mut self) -> Result<()> {
+        if self.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            return Err(Problem::waiting("the work was cancelled"));
+        }
+        let needed = self.download + self.unpacked;
+        if let Some(memory) = &mut self.memory
+            && !memory.share.try_grow(needed)
+        {
+            memory.refused = Some(needed);
+            return Err(Problem::waiting("other sources take all the memory"));
+        }
+        Ok(())
+    }
+
+    /// Reads to the end, and keeps what it reads.
+    pub fn read(&mut self, mut reader: impl Read, failed: impl Fn(std::io::Error) -> Problem) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        loop {
+            make_room(&mut bytes, self.limits.kept);
+            match reader.by_ref().take(CHUNK as u64).read_to_end(&mut bytes).map_err(&failed)? {
+                0 => break,
+                read => self.spend(read)?,
+            }
+        }
+        bytes.shrink_to_fit();
+        Ok(bytes)
+    }
+
+    /// Runs `work` off the runtime's threads. It stops at its next use of the budget if the future is dropped.
+    pub(super) async fn unpack<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut lent = std::mem::replace(self, Self::new(self.limits));
+        let unpacking = UNPACKING.run(move |cancellation| {
+            lent.cancellation = Some(cancellation);
+            let outcome = work(&mut lent);
+            (Self { cancellation: None, ..lent }, outcome)
+        });
+        let outcome;
+        (*self, outcome) = unpacking.await?;
+        outcome
+    }
+
+    /// Adds a chunk from a server to its download.
+    pub(super) fn receive(&mut self, download: &mut Vec<u8>, chunk: &[u8]) -> Result<()> {
+        self.hold_download(download.len() + chunk.len())?;
+        if let Some(memory) = &mut self.memory {
+            memory.received += chunk.len();
+        }
+        make_room(download, self.limits.download);
+        download.extend_from_slice(chunk);
+        Ok(())
+    }
+
+    /// Waits for a server, but gives up on a slow one while another fetch waits for the memory that this one holds.
+    pub(super) async fn wait_for<T>(&mut self, answer: impl Future<Output = T>) -> Result<T> {
+        let Some(memory) = &mut self.memory else { return Ok(answer.await) };
+        let mut answer = pin!(answer);
+        loop {
+            if memory.waited >= WINDOW {
+                let needed = memory.share.bytes() / PACE;
+                if memory.received <= needed && memory.share.is_wanted() {
+                    return Err(Problem::unavailable(format!(
+                        "the server sent no more than {needed} bytes in {} s while other sources waited for memory",
+                        WINDOW.as_secs()
+                    )));
+                }
+                (memory.waited, memory.received) = (Duration::ZERO, 0);
+            }
+            let started = Instant::now();
+            let answered = timeout(WINDOW - memory.waited, &mut answer).await;
+            memory.waited += started.elapsed();
+            if let Ok(answer) = answered {
+                return Ok(answer);
+            }
+        }
+    }
+}
+
+/// Reserves all that a large buffer may come to hold, which takes no memory until it is written. Growing by doubling
+/// would leave copies behind, and take three times the limit.
+fn make_room(buffer: &mut Vec<u8>, limit: usize) {
+    if buffer.len() > 1 << 20 {
+        buffer.reserve_exact((limit + CHUNK).saturating_sub(buffer.len()));
+    }
+}
+
+fn within(bytes: usize, limit: usize, how: &str) -> Result<()> {
+    if bytes > limit {
+        return Err(Problem::invalid(format!("the content is larger than {} MiB {how}, the limit", limit >> 20)));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Reason;
+    use futures::FutureExt;
+    use std::future::pending;
+
+    fn budget(pool: &'static Pool) -> Budget {
+        Budget::INSTALLATION.paid_by(pool, pool.empty())
+    }
+
+    #[tokio::test]
+    async fn a_fetch_that_finds_no_room_gives_back_its_memory_and_starts_again() {
+        let pool = Pool::for_tests();
+        let [mut first, mut second, mut third] = [(); 3].map(|()| budget(pool));
+        first.spend(1000).unwrap();
+        second.spend(100).unwrap();
+        third.spend(100).unwrap();
+        assert!(second.spend(1).is_err());
+        let mut renewal = Box::pin(second.renewed());
+        assert!(renewal.as_mut().now_or_never().is_none());
+        budget(pool).spend(100).unwrap();
+        drop(first);
+        renewal.await.unwrap().spend(MAX_BYTES).unwrap();
+    }
+
+    #[tokio::test]
+    async fn content_over_the_limit_does_not_start_again() {
+        let mut budget = budget(Pool::for_tests());
+        assert!(budget.spend(MAX_BYTES + 1).unwrap_err().message.contains("64 MiB"));
+        assert!(budget.renewed().await.is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_server_loses_its_memory_only_when_another_fetch_wants_it() {
+        let pool = Pool::for_tests();
+        let mut slow = budget(pool);
+        slow.hold_download(1000).unwrap();
+        assert!(timeout(WINDOW * 10, slow.wait_for(pending::<()>())).await.is_err());
+
+        let mut rival = Box::pin(pool.take(1000));
+        assert!(rival.as_mut().now_or_never().is_none());
+        slow.receive(&mut Vec::new(), &vec![0; 2 << 20]).unwrap();
+        assert!(timeout(WINDOW * 3 / 2, slow.wait_for(pending::<()>())).await.is_err());
+        assert_eq!(slow.wait_for(pending::<()>()).await.unwrap_err().reason, Reason::SourceUnavailable);
+    }
+}

@@ -1,0 +1,223 @@
+//! The pull side of the OCI distribution API.
+//!
+//! oci-client has one too, but it reads manifests, tokens and errors whole, so a registry could fill the memory.
+
+use super::{
+    Budget,
+    http::{self, Hash, failed},
+    login::{Login, credentials},
+};
+use crate::{
+    api::OciSource,
+    problem::{Problem, Result, clip},
+};
+use oci_client::{Reference, manifest};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, header};
+use serde::Deserialize;
+use serde_json::Value;
+use std::time::Duration;
+
+/// The limit for each answer other than a layer.
+const MAX_METADATA_BYTES: usize = 1 << 20;
+
+const MANIFEST_TYPES: [&str; 4] = [
+    manifest::IMAGE_MANIFEST_MEDIA_TYPE,
+    manifest::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    manifest::OCI_IMAGE_MEDIA_TYPE,
+    manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,
+];
+
+/// A client for one artifact. None is shared, so credentials reach no other registry.
+pub struct Registry {
+    client: reqwest::Client,
+    reference: Reference,
+    /// The address of the repository.
+    base: Url,
+    login: Option<Login>,
+    /// What the registry last asked for.
+    authorization: Authorization,
+}
+
+enum Authorization {
+    None,
+    Basic(Login),
+    Bearer(String),
+}
+
+impl Authorization {
+    /// reqwest drops the header at a redirect to another host.
+    fn sign(&self, request: RequestBuilder) -> RequestBuilder {
+        match self {
+            Self::None => request,
+            Self::Basic(login) => request.basic_auth(&login.user, Some(&login.password)),
+            Self::Bearer(token) => request.bearer_auth(token),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Token {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+impl Registry {
+    pub fn new(source: &OciSource, secret: Option<&Value>, timeout: Duration) -> Result<Self> {
+        let malformed = |error: &dyn std::fmt::Display| Problem::invalid(format!("not an OCI reference: {error}"));
+        let reference = source.reference.trim_start_matches("oci://").parse::<Reference>();
+        let reference = reference.map_err(|error| malformed(&error))?;
+        let scheme = if source.plain_http { "http" } else { "https" };
+        let base = format!("{scheme}://{}/v2/{}/", reference.resolve_registry(), reference.repository());
+        Ok(Self {
+            client: http::client(timeout).build().map_err(failed)?,
+            base: Url::parse(&base).map_err(|error| malformed(&error))?,
+            login: secret.map(|secret| credentials(secret, &reference)).transpose()?.flatten(),
+            reference,
+            authorization: Authorization::None,
+        })
+    }
+
+    /// The digest that the reference names, or that its tag points at.
+    pub async fn digest(&mut self, budget: &mut Budget) -> Result<String> {
+        if let Some(digest) = self.reference.digest() {
+            return Ok(digest.into());
+        }
+        let path = format!("manifests/{}", self.reference.tag().unwrap_or("latest"));
+        // A HEAD does not count towards Docker Hub's rate limit. If it fails, the GET tells why.
+        let head = self.request(Method::HEAD, &path, budget).await?;
+        let named = head.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
+        if let Some(digest) = named.filter(|digest| head.status().is_success() && is_digest(digest)) {
+            return Ok(digest.into());
+        }
+        let mut hash = Hash::sha256();
+        hash.update(&metadata(self.get(&path, budget).await?, budget).await?);
+        Ok(hash.finish())
+    }
+
+    pub async fn manifest(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        self.verified_metadata("manifests", digest, budget).await
+    }
+
+    pub async fn config(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        self.verified_metadata("blobs", digest, budget).await
+    }
+
+    /// By digest alone: a descriptor's `urls` would send the request elsewhere.
+    pub async fn layer(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        let (response, mut hash) = (self.get(&path("blobs", digest)?, budget).await?, Hash::like(digest));
+        let inspect = |chunk: &[u8]| {
+            hash.update(chunk);
+            Ok(())
+        };
+        let bytes = http::download(response, budget, inspect).await?;
+        verify(hash, digest).map(|()| bytes)
+    }
+
+    async fn verified_metadata(&mut self, folder: &str, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        let (response, mut hash) = (self.get(&path(folder, digest)?, budget).await?, Hash::like(digest));
+        let bytes = metadata(response, budget).await?;
+        hash.update(&bytes);
+        verify(hash, digest).map(|()| bytes)
+    }
+
+    async fn get(&mut self, path: &str, budget: &mut Budget) -> Result<Response> {
+        let response = self.request(Method::GET, path, budget).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body = metadata(response, budget).await?;
+        let why = clip(String::from_utf8_lossy(&body).trim(), 300);
+        Err(Problem::unavailable(format!("the registry answered {status} for {path}: {why}")))
+    }
+
+    /// Logs in if the registry asks for that, as it also does when a token has expired.
+    async fn request(&mut self, method: Method, path: &str, budget: &mut Budget) -> Result<Response> {
+        let address = format!("{}{path}", self.base);
+        let client = self.client.clone();
+        let request = || client.request(method.clone(), &address).header(header::ACCEPT, MANIFEST_TYPES.join(", "));
+        let mut response = http::send(self.authorization.sign(request()), budget).await?;
+        // A server that a redirect led to must not choose where the credentials go.
+        if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.base.origin() {
+            self.authorization = self.log_in(&response, budget).await?;
+            response = http::send(self.authorization.sign(request()), budget).await?;
+        }
+        if response.status() == StatusCode::UNAUTHORIZED { Err(self.refused()) } else { Ok(response) }
+    }
+
+    async fn log_in(&self, challenge: &Response, budget: &mut Budget) -> Result<Authorization> {
+        let basic = self.login.clone().map_or(Authorization::None, Authorization::Basic);
+        let Some(mut server) = token_server(challenge) else { return Ok(basic) };
+        server.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.reference.repository()));
+        let response = http::send(basic.sign(self.client.get(server)), budget).await?;
+        let broken = |why: String| Problem::unavailable(format!("the registry's token server {why}"));
+        match response.status() {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Err(self.refused()),
+            status => return Err(broken(format!("answered {status}"))),
+        }
+        let answer = serde_json::from_slice::<Token>(&metadata(response, budget).await?).ok();
+        let token = answer.and_then(|answer| answer.token.or(answer.access_token));
+        token.map(Authorization::Bearer).ok_or_else(|| broken("sent no token".into()))
+    }
+
+    fn refused(&self) -> Problem {
+        let registry = self.reference.registry();
+        Problem::unavailable(match self.login {
+            None => format!("{registry} wants credentials; name a `secret` that has an entry for it"),
+            Some(_) => format!("{registry} refused the credentials; check the user and password in the `secret`"),
+        })
+    }
+}
+
+/// Where to ask for a token, if the registry wants one rather than a password.
+fn token_server(response: &Response) -> Option<Url> {
+    let headers = response.headers().get_all(header::WWW_AUTHENTICATE);
+    let mut challenges =
+        headers.iter().filter_map(|value| http_auth::parse_challenges(value.to_str().ok()?).ok()).flatten();
+    let bearer = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+    let parameter = |name: &str| {
+        bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
+    };
+    let mut server = Url::parse(&parameter("realm")?).ok()?;
+    if let Some(service) = parameter("service") {
+        server.query_pairs_mut().append_pair("service", &service);
+    }
+    Some(server)
+}
+
+async fn metadata(response: Response, budget: &mut Budget) -> Result<Vec<u8>> {
+    let mut size = 0;
+    let inspect = |chunk: &[u8]| {
+        size += chunk.len();
+        if size > MAX_METADATA_BYTES {
+            let limit = MAX_METADATA_BYTES >> 20;
+            return Err(Problem::invalid(format!(
+                "more than {limit} MiB, the limit for an answer that is not a layer"
+            )));
+        }
+        Ok(())
+    };
+    http::download(response, budget, inspect).await
+}
+
+fn is_digest(text: &str) -> bool {
+    let hash = text.strip_prefix("sha256:").or(text.strip_prefix("sha512:"));
+    hash.is_some_and(|hash| matches!(hash.len(), 64 | 128) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// A digest comes from the registry, and must not lead out of its folder.
+fn path(folder: &str, digest: &str) -> Result<String> {
+    let unknown = || Problem::unavailable(format!("{} is not a SHA-256 or SHA-512 digest", clip(digest, 200)));
+    is_digest(digest).then(|| format!("{folder}/{digest}")).ok_or_else(unknown)
+}
+
+fn verify(hash: Hash, expected: &str) -> Result<()> {
+    match hash.finish() {
+        actual if actual == expected => Ok(()),
+        actual => Err(Problem::unavailable(format!("the registry sent {actual} when asked for {expected}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests;
