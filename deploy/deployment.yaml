@@ -53,12 +53,14 @@ spec:
           httpGet: {path: /readyz, port: metrics}
           periodSeconds: 5
           timeoutSeconds: 5
-        # No memory limit: the peak follows the largest release, and one large release must not
-        # crash the controller for all the others.
+        # The limits on content fit in this memory, however many installations render at once.
+        # docs/operations.md has the sum, and says when to raise it.
         resources:
           requests:
             cpu: 20m
             memory: 128Mi
+          limits:
+            memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

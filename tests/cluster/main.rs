@@ -15,6 +15,7 @@ mod faults;
 mod fleets;
 mod install;
 mod leadership;
+mod limits;
 mod migration;
 mod quiet;
 mod requires;
