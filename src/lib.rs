@@ -17,6 +17,7 @@ mod manifest;
 mod memory;
 mod packages;
 mod problem;
+mod progress;
 mod render;
 mod resources;
 mod runtime;

@@ -1,6 +1,21 @@
-//! When work runs: a task for each resource, what wakes it, and how long it waits after a failure.
+//! When work runs: a task for each resource, what wakes it, its background jobs, and its delays after a failure.
 
 pub mod backoff;
+pub mod jobs;
 pub mod shard;
 pub mod subscriptions;
 pub mod workers;
+
+use futures::{StreamExt, stream};
+
+/// How many futures of one list run at once.
+const CONCURRENCY: usize = 8;
+
+/// Runs futures a few at a time, and returns their results in order. A slow one holds up no other.
+pub async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {
+    let numbered: Vec<_> =
+        futures.into_iter().enumerate().map(|(index, future)| async move { (index, future.await) }).collect();
+    let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

@@ -1,0 +1,58 @@
+//! Waiting as a value. A step that waits has not failed: it is taken again in a later pass.
+
+use crate::{api::Reason, problem::some_of};
+
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub enum Progress<T = ()> {
+    Done(T),
+    Waiting(Wait),
+}
+
+/// What a step is waiting for, in the words that status will use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Wait {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// A wait that ends without anyone's help.
+    pub fn progressing(message: impl Into<String>) -> Self {
+        Self::new(Reason::Progressing, message)
+    }
+}
+
+impl<T> Progress<T> {
+    pub fn waiting(message: impl Into<String>) -> Self {
+        Self::Waiting(Wait::progressing(message))
+    }
+}
+
+impl Progress {
+    pub const DONE: Self = Self::Done(());
+
+    /// Done if there are no waits. A wait that needs a person is reported alone, and the others together.
+    pub fn after(waits: Vec<Wait>) -> Self {
+        match waits.iter().find(|wait| wait.reason != Reason::Progressing) {
+            Some(wait) => Self::Waiting(wait.clone()),
+            None if waits.is_empty() => Self::DONE,
+            None => Self::waiting(some_of(waits.iter().map(|wait| &wait.message), 3, "; ")),
+        }
+    }
+}
+
+/// Like `?` for a `Progress`: gives the value of `Done`, or returns the wait from the function.
+macro_rules! done {
+    ($progress:expr) => {
+        match $progress {
+            $crate::progress::Progress::Done(value) => value,
+            $crate::progress::Progress::Waiting(wait) => return Ok($crate::progress::Progress::Waiting(wait)),
+        }
+    };
+}
+pub(crate) use done;
