@@ -15,6 +15,7 @@ mod health;
 mod install;
 mod manifest;
 mod memory;
+mod notes;
 mod packages;
 mod problem;
 mod progress;

@@ -1,7 +1,7 @@
 //! The memory that content may take in this process, however many installations work at once.
 //!
 //! Each pool has tiers by size, so a small release never queues behind a large one. A task takes shares in the order
-//! `CONTENT`, `RENDERED`, `STORED`, and never waits for a pool while it holds a share of that pool or a later one, so
+//! `CONTENT`, `RENDERED`, `STORED`, `BODIES`, and never waits for a pool while it holds a share of that pool or a later one, so
 //! nothing deadlocks. The one exception is `Tier::Large` of `CONTENT`, which a holder of a smaller share may wait for.
 //!
 //! docs/operations.md adds these figures up to the limit in deploy/deployment.yaml.
@@ -22,6 +22,12 @@ pub static CONTENT: Pool =
 pub static RENDERED: Pool = Pool::for_revisions();
 /// Revisions that were read from their Secrets.
 pub static STORED: Pool = Pool::for_revisions();
+
+/// Revisions that a rollout keeps between its passes. Nothing waits for this pool: a revision that does not fit is read again.
+pub static KEPT: Pool = Pool([Room::new(128 * KIB, 4 * MIB), Room::new(MIB, 4 * MIB), Room::new(8 * MIB, 8 * MIB)]);
+/// The parsed bodies of objects that are being checked or written.
+pub static BODIES: Pool =
+    Pool([Room::new(256 * KIB, 8 * MIB), Room::new(2 * MIB, 8 * MIB), Room::new(16 * MIB, 32 * MIB)]);
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Tier {
@@ -138,14 +144,25 @@ impl Share {
     }
 
     pub fn hold<T>(self, value: T) -> Held<T> {
-        Held { value, _share: self }
+        Held { value, share: self }
     }
 }
 
 /// A value with the share that pays for it.
 pub struct Held<T> {
     value: T,
-    _share: Share,
+    share: Share,
+}
+
+impl<T> Held<T> {
+    /// Has `pool` pay for the value instead, if it has room now.
+    pub fn move_to(self, pool: &'static Pool) -> Option<Self> {
+        if std::ptr::eq(self.share.pool, pool) {
+            return Some(self);
+        }
+        let (bytes, mut share) = (self.share.bytes(), pool.empty());
+        (bytes <= pool.largest(Tier::Large) && share.try_grow(bytes)).then(|| share.hold(self.value))
+    }
 }
 
 impl<T> Deref for Held<T> {

@@ -1,4 +1,4 @@
-//! Why an installation is not Ready, in the words that its status will use.
+//! What has gone wrong, in the words that status will use. The reason decides whether, and how soon, it is retried.
 
 use crate::api::Reason;
 
@@ -24,7 +24,8 @@ impl Problem {
         Self::new(Reason::SourceUnavailable, message)
     }
 
-    pub fn waiting(message: impl Into<String>) -> Self {
+    /// Something changed in the middle of a step, which is simply taken again.
+    pub fn raced(message: impl Into<String>) -> Self {
         Self::new(Reason::Progressing, message)
     }
 

@@ -19,6 +19,10 @@ pub const SCRATCH: &str = "windlass.dev/scratch";
 
 /// The digest of an object as declared, so that metadata alone tells whether it is up to date.
 pub const DIGEST: &str = "windlass.dev/digest";
+/// The installation that last applied an object, its member, and a hash of the object's name, which no copy shares.
+pub const APPLIED_BY: &str = "windlass.dev/applied-by";
+/// Followed by an installation's name. The value is the digest that it is waiting to give a shared object.
+pub const WANTS_PREFIX: &str = "wants.windlass.dev/";
 pub const KEEP: &str = "windlass.dev/keep";
 /// On a pod template; it changes with the serving certificate, which restarts the pods.
 pub const CERTIFICATE: &str = "windlass.dev/certificate";
@@ -26,12 +30,19 @@ pub const CERTIFICATE: &str = "windlass.dev/certificate";
 /// How the API group of a scratch CRD ends.
 pub const SCRATCH_GROUP: &str = ".scratch.windlass.dev";
 pub const FINALIZER: &str = "windlass.dev/uninstall";
+/// Keeps the garbage collector from the dependents of a deleted object until those that must stay are detached.
+pub const HOLD_FINALIZER: &str = "windlass.dev/spare-dependents";
 pub const FIELD_MANAGER: &str = "windlass";
 pub const DEFAULT_NAMESPACE: &str = "windlass-system";
 pub const DEFAULT_SET: &str = "windlass-common";
 
 pub fn owner_label(installation: &str) -> String {
     format!("{OWNER_PREFIX}{installation}")
+}
+
+/// Whether a label or annotation is one that Windlass keeps on the objects that it manages.
+pub fn is_bookkeeping(key: &str) -> bool {
+    [MANAGED, DIGEST, APPLIED_BY].contains(&key) || key.starts_with(OWNER_PREFIX) || key.starts_with(WANTS_PREFIX)
 }
 
 /// A valid name for an installation that Windlass makes. One that has to be changed or cut gets a hash.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Change {
+pub struct FieldChange {
     pub path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub old: Option<String>,
@@ -20,7 +20,7 @@ pub struct Change {
 }
 
 /// Compares two states of an object as the API server returns them.
-pub fn between(id: &ObjectId, old: &Value, new: &Value) -> Vec<Change> {
+pub fn between(id: &ObjectId, old: &Value, new: &Value) -> Vec<FieldChange> {
     let mut changes = Vec::new();
     let (before, after) = (comparable(id, old), comparable(id, new));
     walk("", Some(&before), Some(&after), &mut changes);
@@ -65,10 +65,9 @@ fn comparable(id: &ObjectId, object: &Value) -> Value {
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect();
     for map in ["labels", "annotations"] {
-        let own = |key: &str| key == names::DIGEST || key == names::MANAGED || key.starts_with(names::OWNER_PREFIX);
         let values = object["metadata"][map]
             .fields()
-            .filter(|(key, _)| !own(key) && !key.ends_with("/last-applied-configuration"));
+            .filter(|(key, _)| !names::is_bookkeeping(key) && !key.ends_with("/last-applied-configuration"));
         kept.put(&["metadata", map], values.map(|(key, value)| (key.clone(), value.clone())).collect::<Value>());
     }
     if id.class() == Class::Crd {
@@ -82,7 +81,7 @@ fn by_name(list: &[Value]) -> Option<BTreeMap<&str, &Value>> {
     (named.len() == list.len()).then_some(named)
 }
 
-fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<Change>) {
+fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<FieldChange>) {
     let show = |value: &Value| clip(&value.to_string(), 200);
     match (old, new) {
         _ if old == new => {}
@@ -108,30 +107,30 @@ fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<
                 };
                 let (gone, added) = (only_in(old, new), only_in(new, old));
                 if gone.is_empty() && added.is_empty() {
-                    changes.push(Change {
+                    changes.push(FieldChange {
                         path: path.into(),
                         old: Some(show(&old.clone().into())),
                         new: Some(show(&new.clone().into())),
                     });
                 }
-                changes.extend(gone.into_iter().map(|item| Change {
+                changes.extend(gone.into_iter().map(|item| FieldChange {
                     path: format!("{path}[]"),
                     old: Some(item),
                     new: None,
                 }));
-                changes.extend(added.into_iter().map(|item| Change {
+                changes.extend(added.into_iter().map(|item| FieldChange {
                     path: format!("{path}[]"),
                     old: None,
                     new: Some(item),
                 }));
             }
         },
-        _ => changes.push(Change { path: path.into(), old: old.map(show), new: new.map(show) }),
+        _ => changes.push(FieldChange { path: path.into(), old: old.map(show), new: new.map(show) }),
     }
 }
 
 /// Summarises a CRD by version and field: its schema diff can run to thousands of lines.
-fn versions(old: Crd, new: Crd, changes: &mut Vec<Change>) {
+fn versions(old: Crd, new: Crd, changes: &mut Vec<FieldChange>) {
     let role = |version: &Value| {
         let served = if version["served"] == true { "served" } else { "not served" };
         if version["storage"] == true { format!("{served}, storage") } else { served.to_owned() }
@@ -142,7 +141,7 @@ fn versions(old: Crd, new: Crd, changes: &mut Vec<Change>) {
         let (before, after) = (old.version(name).map(role), new.version(name).map(role));
         let in_both = before.is_some() && after.is_some();
         if before != after {
-            changes.push(Change { path: format!("version {name}"), old: before, new: after });
+            changes.push(FieldChange { path: format!("version {name}"), old: before, new: after });
         }
         if !in_both {
             continue;
@@ -162,7 +161,7 @@ fn versions(old: Crd, new: Crd, changes: &mut Vec<Change>) {
             ("changed rules for", None, listed(changed.collect())),
         ];
         for (what, old, new) in summaries.into_iter().filter(|(_, old, new)| old.is_some() || new.is_some()) {
-            changes.push(Change { path: format!("version {name} {what}"), old, new });
+            changes.push(FieldChange { path: format!("version {name} {what}"), old, new });
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Telling drift from changes that belong to others.
 
-use crate::manifest::{
-    Json,
-    managed_fields::{self, has_key, list_key},
+use crate::{
+    api::names,
+    manifest::{
+        Json,
+        managed_fields::{self, has_key, list_key},
+    },
 };
 use serde_json::Value;
 
@@ -25,8 +28,9 @@ pub fn compare(desired: &Value, live: &Value) -> Match {
         .map(|(key, value)| field(value, &live[key], child(ours, key)));
     let metadata = ["labels", "annotations"].map(|map| {
         let held = child(child(ours, "metadata"), map);
-        let declared =
-            desired["metadata"][map].fields().filter(|(key, _)| !key.starts_with(crate::api::names::OWNER_PREFIX));
+        // These say who has the object, and differ from owner to owner.
+        let is_content = |key: &str| !key.starts_with(names::OWNER_PREFIX) && key != names::APPLIED_BY;
+        let declared = desired["metadata"][map].fields().filter(|(key, _)| is_content(key));
         worst(declared.map(|(key, value)| field(value, &live["metadata"][map][key], child(held, key))))
     });
     worst(body.chain(metadata))
@@ -95,7 +99,9 @@ fn copy(desired: &mut Value, live: &Value, tokens: &[String]) {
                 Some(name) => live.items().iter().find(|twin| twin["name"] == *name),
                 None => live.get(index),
             };
-            twin.into_iter().for_each(|twin| copy(item, twin, rest));
+            if let Some(twin) = twin {
+                copy(item, twin, rest);
+            }
         }
         Value::Object(map) => match (live.get(token), map.get_mut(token)) {
             (None, Some(_)) if rest.is_empty() => drop(map.remove(token)),

@@ -1,11 +1,74 @@
-//! Decisions about one object: from what is declared and what is observed to what must be done.
+//! The apply engine: bringing one object to its declared state, or deleting it. It knows no installation.
+//!
+//! A caller observes the object, has `decide` turn that into a `Change`, and gives the same value to `dry_run` or to
+//! `execute`. So a plan and a rollout cannot come to different conclusions from the same facts.
 
+mod body;
+mod contest;
+mod decide;
+mod delete;
+mod dependents;
 pub mod diff;
-pub mod drift;
-pub mod ownership;
-pub mod patches;
+mod drift;
+mod dry_run;
+mod entry;
+mod execute;
+mod failure;
+mod observe;
+mod owner;
+mod ownership;
+mod patches;
 pub mod removal;
-pub mod takeover;
+mod takeover;
+
+pub use body::{Desired, Injected, Intent, Variant};
+pub use decide::{Change, Decision, Trust, borrows, decide};
+pub use delete::{Doomed, Sparing, delete, is_held, release};
+pub use dry_run::{dry_run, immutable_fields};
+pub use entry::Entry;
+pub use execute::{Applied, Executed, execute};
+pub use failure::Failure;
+pub use observe::Live;
+pub use owner::Owner;
+pub use ownership::{Claim, Owners, Voter};
+
+use crate::{
+    cluster::{Cluster, Identity, Watch},
+    manifest::Resource,
+    notes::Notes,
+};
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+/// The engine as one owner uses it on one cluster, for the length of a pass or a job.
+#[derive(Clone)]
+pub struct Engine {
+    pub cluster: Arc<Cluster>,
+    pub identity: Identity,
+    pub owner: Arc<Owner>,
+    pub notes: Notes,
+    memory: Arc<Memory>,
+    started: Instant,
+}
+
+/// What the engine remembers between passes. All of it can be learned again after a restart.
+#[derive(Default)]
+pub struct Memory {
+    /// Holding a watch keeps it running.
+    watches: Mutex<HashMap<Resource, Watch>>,
+    pub contests: contest::Contests,
+    pub censuses: dependents::Censuses,
+}
+
+impl Engine {
+    pub fn new(cluster: Arc<Cluster>, identity: Identity, owner: Owner, notes: Notes, memory: Arc<Memory>) -> Self {
+        Self { cluster, identity, owner: Arc::new(owner), notes, memory, started: Instant::now() }
+    }
+
+    pub fn with_identity(&self, identity: Identity) -> Self {
+        Self { identity, ..self.clone() }
+    }
+}
 
 #[cfg(test)]
-mod properties;
+mod tests;

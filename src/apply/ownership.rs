@@ -1,31 +1,35 @@
 //! Whether an installation may write an object that it declares.
 
+use super::{Desired, Intent, Owner};
 use crate::{
-    api::{Action, Reason},
+    api::{Action, Reason, names},
     cluster::Seen,
-    manifest::{Class, Digest, ObjectId},
+    crd::transition::{disagreement, first_uncovered},
+    manifest::{Class, ContentDigest, ObjectId, crd::Crd},
     problem::{Problem, Result},
 };
+use serde_json::Value;
 
-/// Another owner of an object. One that is leaving has no vote and is not listed.
+/// Who has a say in an object.
+pub struct Owners<'o> {
+    pub me: &'o Owner,
+    /// The other owners, but for those that are leaving. They only matter if the content differs.
+    pub voters: Vec<Voter>,
+    /// This owner is leaving, or its waiting revision wants the live content.
+    pub consents: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Voter {
     pub name: String,
+    /// This Windlass has its inventory. Any other owner is taken to run the live content.
+    pub known: bool,
     /// The content in its running revision.
-    pub runs: Digest,
+    pub runs: Option<ContentDigest>,
     /// The content that its spec now renders to.
-    pub wants: Digest,
-}
-
-pub struct Claimant<'a> {
-    pub name: &'a str,
-    pub adopt: bool,
-    /// It has applied this object before, so missing labels are drift.
-    pub applied_before: bool,
-    /// It is restoring a revision rather than bringing one in.
-    pub repairing: bool,
-    /// It is leaving, or its waiting revision wants the live content.
-    pub consents: bool,
+    pub wants: Option<ContentDigest>,
+    /// Its copy of a CRD, if that can be read.
+    pub copy: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,9 +39,9 @@ pub enum Claim {
     /// The content is right and only the owner label is missing.
     Join,
     /// The content was last applied from this very declaration.
-    Hold,
+    Own,
     Change,
-    /// Another owner has moved the object on, with this one's consent.
+    /// The object is used as another owner, or an earlier revision, has left it.
     Yield,
 }
 
@@ -47,51 +51,89 @@ impl Claim {
             Self::Create => Some(Action::Create),
             Self::Adopt => Some(Action::Adopt),
             Self::Join | Self::Change => Some(Action::Update),
-            Self::Hold | Self::Yield => None,
+            Self::Own | Self::Yield => None,
+        }
+    }
+
+    /// Whether Windlass may still write a privileged object in its own name.
+    pub(super) fn keeps_privilege(self, id: &ObjectId, seen: &Seen, me: &Owner) -> bool {
+        match self {
+            Self::Create => true,
+            Self::Adopt => false,
+            Self::Join => id.class() != Class::Crd,
+            // Once others rely on it, it is no longer the installation's own.
+            Self::Change if me.shares(seen) => false,
+            Self::Own | Self::Change | Self::Yield => me.owns(seen) || seen.owners.is_empty(),
         }
     }
 }
 
-/// `voters` is only called when the content would change, since an object may have a thousand owners.
-pub fn claim(
-    id: &ObjectId,
-    digest: Digest,
-    live: Option<&Seen>,
-    me: &Claimant,
-    voters: impl FnOnce() -> Vec<Voter>,
-) -> Result<Claim> {
-    let Some(live) = live else { return Ok(Claim::Create) };
-    let as_it_is = if live.owned_by(me.name) { Claim::Hold } else { Claim::Join };
-    if id.class() == Class::Namespace {
+/// The claim on an object that exists. For a CRD, `Change` is subject to `defers_to_live`.
+pub(super) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<Claim> {
+    let (entry, digest, me) = (&desired.entry, Some(desired.declared.digest), owners.me);
+    let as_it_is = if me.owns(live) { Claim::Own } else { Claim::Join };
+    // A digest covers the object's name, so a copy under another name never has the right one.
+    if entry.id.class() == Class::Namespace || live.digest == digest && !live.owners.is_empty() {
         return Ok(as_it_is);
     }
-    if live.owners.is_empty() {
-        return match (me.applied_before || live.remnant, me.adopt) {
-            (true, _) => Ok(Claim::Change),
-            (false, true) => Ok(Claim::Adopt),
-            (false, false) => Err(Problem::new(
-                Reason::Conflict,
-                format!("{id} exists and no installation owns it; set adopt: true to take it over, or delete it"),
-            )),
+    let proven = live.authentic || entry.applied || owners.voters.iter().any(|voter| voter.known);
+    if live.owners.is_empty() || !proven {
+        let message =
+            format!("{} exists and no installation owns it; set adopt: true to take it over, or delete it", entry.id);
+        return match entry.applied || live.remnant {
+            true => Ok(Claim::Change),
+            false if me.adopts => Ok(Claim::Adopt),
+            false => Err(Problem::new(Reason::Conflict, message)),
         };
     }
-    if live.digest == Some(digest) {
-        return Ok(as_it_is);
-    }
-    // Owners may disagree on a CRD; its versions and fields settle that.
-    if id.class() == Class::Crd {
+    if entry.id.class() == Class::Crd {
         return Ok(Claim::Change);
     }
-    let voters = voters();
-    let opposes = |voter: &&Voter| if me.repairing { Some(voter.runs) == live.digest } else { voter.wants != digest };
-    match voters.iter().find(opposes) {
-        Some(_) if me.repairing && me.consents => Ok(Claim::Yield),
+    let opposes = |voter: &&Voter| match desired.intent {
+        Intent::Rollout => voter.wants != digest,
+        Intent::Repair => live.digest.is_some() && voter.runs == live.digest,
+    };
+    match owners.voters.iter().find(opposes) {
         None => Ok(Claim::Change),
-        Some(Voter { name, .. }) => Err(Problem::new(
-            Reason::Conflict,
-            format!(
-                "{id} is also declared by installation {name}, with different content; make the two agree, or drop it from one"
-            ),
+        Some(_) if desired.intent == Intent::Repair && owners.consents => Ok(Claim::Yield),
+        Some(voter) => Err(conflict(
+            format!("{} is also declared by installation {}, with different content", entry.id, voter.name),
+            "make the two agree, or drop it from one",
+            voter,
         )),
     }
+}
+
+/// Owners may disagree on a CRD. Returns whether the live one is used as it is, and fails if changing it would take
+/// something from another owner.
+pub(super) fn defers_to_live(desired: &Desired, own: Crd, live: Crd, seen: &Seen, owners: &Owners) -> Result<bool> {
+    let (id, digest) = (&desired.entry.id, Some(desired.declared.digest));
+    let dissenters: Vec<&Voter> = owners.voters.iter().filter(|voter| voter.wants != digest).collect();
+    let repairing = desired.intent == Intent::Repair && seen.digest.is_some();
+    // A CRD that a former owner left wider stays so until a revision says otherwise. Its storage was agreed then.
+    let agrees = repairing && owners.me.owns(seen) || disagreement(own, live).is_none();
+    if seen.digest != digest && (repairing || !dissenters.is_empty()) && agrees && first_uncovered(live, own).is_none()
+    {
+        return Ok(true);
+    }
+    for voter in dissenters.into_iter().filter(|_| seen.digest != digest) {
+        let theirs = voter.copy.as_ref().map_or(live, Crd);
+        let lacked = first_uncovered(own, theirs).map(|lost| format!("{lost}, which this revision lacks"));
+        if let Some(difference) = lacked.or_else(|| disagreement(own, theirs)) {
+            let problem = format!("{id}: installation {} declares {difference}", voter.name);
+            return Err(conflict(problem, "upgrade that installation too", voter));
+        }
+    }
+    Ok(false)
+}
+
+fn conflict(problem: String, way_out: &str, voter: &Voter) -> Problem {
+    let mut message = format!("{problem}; {way_out}");
+    if !voter.known {
+        let label = names::owner_label(&voter.name);
+        message += &format!(
+            ". This Windlass has no record of that installation here; if it is gone, remove the label {label}"
+        );
+    }
+    Problem::new(Reason::Conflict, message)
 }

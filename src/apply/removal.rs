@@ -1,10 +1,12 @@
 //! What becomes of an object that its installation no longer declares.
 
+use super::{Entry, Owner};
 use crate::{
-    api::{DeletionPolicy, names},
-    manifest::{Class, Json, ObjectId, managed_fields},
+    api::{Action, DeletionPolicy, names},
+    cluster::Seen,
+    manifest::{Class, Json, precious, version_text},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Removal {
@@ -16,59 +18,53 @@ pub enum Removal {
     Release(&'static str),
     /// A CRD that has objects stays in the inventory.
     Keep,
+    /// A CRD only goes if it turns out to have no objects.
     Delete,
 }
 
-/// `in_use` says whether a CRD has objects that are not the installation's to delete. A prune passes `IfUnused`.
-pub fn decide(installation: &str, id: &ObjectId, live: &Value, policy: DeletionPolicy, in_use: bool) -> Removal {
-    let labels = &live["metadata"]["labels"];
-    let own_label = names::owner_label(installation);
-    if managed_fields::is_aggregation_remnant(&live["metadata"]) && policy != DeletionPolicy::Orphan {
+/// A prune passes `IfUnused`.
+pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy) -> Removal {
+    let seen = Seen::of(&entry.id, live);
+    if seen.remnant && policy != DeletionPolicy::Orphan {
         return Removal::Delete;
     }
-    if labels.get(&own_label).is_none() {
+    // Anyone can copy a label.
+    if !me.owns(&seen) || !(entry.applied || seen.authentic || entry.id.class() == Class::Namespace) {
         return Removal::Forget;
     }
-    if labels.fields().any(|(key, _)| key.starts_with(names::OWNER_PREFIX) && *key != own_label) {
-        return Removal::Leave;
-    }
-    match (policy, id.class(), precious(id, live)) {
+    match (policy, entry.id.class(), precious::why(&entry.id, live)) {
+        _ if me.shares(&seen) => Removal::Leave,
         (DeletionPolicy::Orphan, ..) => Removal::Release("the policy is Orphan"),
         (_, Class::Namespace, _) => Removal::Release("namespaces are never deleted"),
         (DeletionPolicy::Cascade, ..) => Removal::Delete,
         (DeletionPolicy::KeepCRDs, Class::Crd, _) => Removal::Release("the policy is KeepCRDs"),
-        (_, _, Some(why)) => Removal::Release(why),
-        (_, Class::Crd, _) if in_use => Removal::Keep,
+        (.., Some(why)) => Removal::Release(why),
         _ => Removal::Delete,
     }
 }
 
-/// Why an object must outlive its installation, if it must.
-pub fn precious(id: &ObjectId, live: &Value) -> Option<&'static str> {
-    let annotations = &live["metadata"]["annotations"];
-    if annotations.get(names::KEEP).is_some_and(|value| value != "false")
-        || annotations["helm.sh/resource-policy"] == "keep"
-    {
-        return Some("it is annotated to be kept");
-    }
-    match id.class() {
-        Class::Volume => Some("it holds data"),
-        Class::Secret if has_foreign_keys(live) => Some("it has keys that the revision did not declare"),
-        _ => None,
+/// A rollout deletes nothing that its plan did not, whatever has changed since.
+pub fn within_plan(removal: Removal, entry: &Entry) -> Removal {
+    let planned = entry.action == Some(Action::Delete) || entry.goes_with_last_owner;
+    match removal {
+        Removal::Delete if planned => removal,
+        Removal::Delete if entry.id.class() == Class::Crd => Removal::Keep,
+        Removal::Delete => Removal::Release("the plan did not delete it"),
+        _ => removal,
     }
 }
 
-fn has_foreign_keys(secret: &Value) -> bool {
-    secret["data"].fields().any(|(key, _)| {
-        let member = format!("f:{key}");
-        let mut holders = managed_fields::entries(&secret["metadata"])
-            .filter(|entry| entry["fieldsV1"]["f:data"].get(&member).is_some())
-            .peekable();
-        holders.peek().is_none() || holders.any(|entry| !managed_fields::is_windlass(entry))
-    })
-}
-
-/// Whether an object may be deleted and made anew when an immutable field changes.
-pub fn replaceable(id: &ObjectId, live: &Value) -> bool {
-    !matches!(id.class(), Class::Crd | Class::Custom | Class::Namespace) && precious(id, live).is_none()
+/// The merge patch that takes this owner's marks off an object that stays, and all of Windlass's if it is released.
+pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal) -> Value {
+    let seen = Seen::of(&entry.id, live);
+    let mut patch =
+        json!({"metadata": {"resourceVersion": version_text(live), "labels": {me.label_on(Some(&seen)): null}}});
+    for map in ["labels", "annotations"] {
+        for (key, _) in live["metadata"][map].fields().filter(|(key, _)| names::is_bookkeeping(key)) {
+            if removal != Removal::Leave || key == names::APPLIED_BY && me.has_signed(&seen) {
+                patch.put(&["metadata", map, key], Value::Null);
+            }
+        }
+    }
+    patch
 }

@@ -4,12 +4,21 @@ use crate::{
     api::names,
     manifest::{
         Json,
-        managed_fields::{has_key, is_installer, is_kubectl, is_ours, list_key},
+        managed_fields::{self, has_key, is_installer, is_kubectl, is_ours, is_windlass, list_key},
     },
 };
 use serde_json::{Map, Value, json};
+use std::collections::BTreeSet;
 
 const LAST_APPLIED: &str = "f:kubectl.kubernetes.io/last-applied-configuration";
+
+/// Whose fields are taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Kubectl,
+    /// Also those of whatever installed the object before, for an adoption.
+    FormerInstallers,
+}
 
 /// What a takeover would do.
 pub struct Takeover {
@@ -19,16 +28,38 @@ pub struct Takeover {
     pub strays: bool,
 }
 
-/// Moves kubectl's fields, and with `adopting` those of Helm and other installers, to Windlass.
+/// The managers that installed an object: the usual tools, and any other that holds a field which the release sets.
+pub fn former_installers<'l>(live: &'l Value, desired: &Value) -> BTreeSet<&'l str> {
+    let entries = managed_fields::entries(&live["metadata"]);
+    entries.filter(|entry| is_former_installer(entry, desired)).map(|entry| entry["manager"].text()).collect()
+}
+
+fn is_former_installer(entry: &Value, desired: &Value) -> bool {
+    is_installer(entry)
+        || !is_windlass(entry) && entry["subresource"].is_null() && holds_declared(&entry["fieldsV1"], desired)
+}
+
+/// Autoscalers and CA injectors hold declared fields too, and so does whatever fills in one that is left empty.
+fn holds_declared(fields: &Value, desired: &Value) -> bool {
+    let mut members =
+        fields.fields().filter(|(member, _)| ![".", "f:replicas", "f:caBundle"].contains(&member.as_str()));
+    members.any(|(member, below)| match member_of(desired, member) {
+        Some(declared) if below.fields().next().is_some() => holds_declared(below, declared),
+        Some(declared) => ![json!(null), json!(""), json!([]), json!({})].contains(declared),
+        None => false,
+    })
+}
+
+/// Moves other managers' fields to Windlass.
 ///
 /// A forced apply leaves what others added. Once the fields are Windlass's, the same apply removes them. Added
 /// labels, annotations and data keys stay with whoever added them.
-pub fn takeover(live: &Value, desired: &Value, adopting: bool) -> Option<Takeover> {
+pub fn takeover(live: &Value, desired: &Value, source: Source) -> Option<Takeover> {
     let holds_data = live["apiVersion"] == "v1" && ["ConfigMap", "Secret"].contains(&live["kind"].text());
     let mut managed_fields = live["metadata"]["managedFields"].items().to_vec();
-    let (mut taken, mut strays) = (json!({}), false);
-    for entry in &mut managed_fields {
-        if entry["subresource"] != "status" && (is_kubectl(entry) || adopting && is_installer(entry)) {
+    let (mut taken, mut strays, adopting) = (json!({}), false, source == Source::FormerInstallers);
+    for entry in managed_fields.iter_mut().filter(|entry| entry["subresource"] != "status") {
+        if is_kubectl(entry) || adopting && is_former_installer(entry, desired) {
             let mut split = Split { holds_data, adopting, injector: !is_installer(entry), strays: &mut strays };
             let moved = split.take(&mut entry["fieldsV1"], Some(desired), &mut Vec::new());
             json_patch::merge(&mut taken, &Value::Object(moved));
@@ -51,7 +82,7 @@ pub fn takeover(live: &Value, desired: &Value, adopting: bool) -> Option<Takeove
 
 /// Whether kubectl has added something that is drift.
 pub fn has_strays(live: &Value, desired: &Value) -> bool {
-    takeover(live, desired, false).is_some_and(|takeover| takeover.strays)
+    takeover(live, desired, Source::Kubectl).is_some_and(|takeover| takeover.strays)
 }
 
 struct Split<'a> {
@@ -113,5 +144,25 @@ fn member_of<'a>(value: &'a Value, member: &str) -> Option<&'a Value> {
             serde_json::from_str::<Value>(item).ok().and_then(|item| value.items().iter().find(|own| **own == item))
         }
         _ => Some(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_former_installer_is_known_by_what_it_holds() {
+        let desired = json!({"spec": {"replicas": 1, "image": "a:1", "token": ""}});
+        for (manager, fields, expected) in [
+            ("helm", json!({"f:other": {}}), true),
+            ("argocd-controller", json!({"f:image": {}, "f:other": {}}), true),
+            ("autoscaler", json!({"f:replicas": {}}), false),
+            ("operator", json!({".": {}, "f:token": {}, "f:other": {}}), false),
+            ("windlass", json!({"f:image": {}}), false),
+        ] {
+            let live = json!({"metadata": {"managedFields": [{"manager": manager, "fieldsV1": {"f:spec": fields}}]}});
+            assert_eq!(former_installers(&live, &desired).contains(manager), expected, "{manager}");
+        }
     }
 }

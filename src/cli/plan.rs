@@ -8,13 +8,15 @@ use super::{
 };
 use crate::{
     api::{Action, ControllerInstallation, InstallationSpec, MemberCluster, Severity},
-    apply::diff::Change,
+    apply::diff::FieldChange,
     cluster::{Detail, Path},
-    context::{Context, Settings, Summary},
+    context::{Context, Member, Settings, Summary, View},
     controller::member,
-    install::{Install, Local, Memory, Review},
+    install::{self, Installation, Local, Memory, Review},
     manifest::Json,
+    notes::Notes,
     problem::{Problem, Result},
+    runtime::subscriptions::Trigger,
     source::Fetcher,
     store::Inventory,
 };
@@ -67,12 +69,12 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn review(
-    context: &Context,
+    context: &Arc<Context>,
     name: &str,
     spec: &InstallationSpec,
     config_maps: &[Value],
 ) -> Result<(Review, Inventory)> {
-    let client = &context.home.client;
+    let client = &context.client;
     let mut object = json!(ControllerInstallation::new(name, spec.clone()));
     // The API server has its say on the spec itself, such as on an immutable field.
     let path = Path::own::<ControllerInstallation>(name);
@@ -80,15 +82,13 @@ async fn review(
     object.put(&["metadata", "labels"], json!(context.installations.get(name).map(|live| live.meta.labels.clone())));
     if let Some(member) = &spec.cluster {
         let registered: MemberCluster = access::get(client, member).await?;
-        context.set_member(
-            member,
-            Some(member::connect(context, member, &registered.spec).await.map(|(cluster, _)| cluster)),
-        );
+        let link = member::connect(context, member, &registered.spec).await;
+        context.set_member(member, Some(link.map_or_else(Member::Unreachable, |link| Member::Connected(link.cluster))));
     }
-    let (summary, memory) = (Summary::of(object), Memory::default());
-    let mut inventory = Inventory::clone(&*context.store.inventory(name)?);
-    let install = Install::new(context, context.cluster(spec.cluster.as_deref())?, name, &summary, &memory);
-    Ok((install.plan(&mut inventory, &Local { spec, config_maps }).await?, inventory))
+    let (cluster, trigger) = (context.cluster(spec.cluster.as_deref())?, Arc::<Trigger>::default());
+    let (view, memory) = (View::new(context.clone(), trigger.clone()), Memory::new(trigger));
+    let installation = Installation::new(name, Arc::new(Summary::of(object)), view, cluster, Notes::default(), memory);
+    install::preview(&installation, &Local { spec, config_maps }).await
 }
 
 fn as_json(name: &str, review: &Review) -> Value {
@@ -133,7 +133,7 @@ fn text(name: &str, review: &Review, running: &Inventory) -> Result<String, std:
         };
         let note = step.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default();
         writeln!(out, "{style}{sign} {:7}{style:#} {}{note}", step.action, step.id)?;
-        for Change { path, old, new } in &step.changes {
+        for FieldChange { path, old, new } in &step.changes {
             match (old, new) {
                 (Some(old), Some(new)) => writeln!(out, "        {YELLOW}~{YELLOW:#} {path}: {old} -> {new}")?,
                 (None, Some(new)) => writeln!(out, "        {GREEN}+{GREEN:#} {path}: {new}")?,

@@ -9,6 +9,7 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 use backon::Retryable;
+use futures::future::OptionFuture;
 use http::{Method, Request};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{
@@ -25,14 +26,15 @@ use std::{
 };
 use tokio::sync::Semaphore;
 
-/// More requests in flight add latency and next to no throughput.
-const IN_FLIGHT: u32 = 16;
+/// More requests in flight add latency and next to no throughput. One installation takes at most 16 of these.
+const IN_FLIGHT: u32 = 20;
 /// Past the API server's own limit of a minute, so that its answer comes first.
 const TIMEOUT: Duration = Duration::from_secs(65);
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// How much of an object to ask for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +49,8 @@ pub struct Client {
     /// The user to impersonate.
     user: Option<Arc<str>>,
     warnings: Option<Warnings>,
+    /// The share of the link's slots that this client may take.
+    share: Option<Arc<Semaphore>>,
     dry_run: bool,
 }
 
@@ -85,10 +89,10 @@ impl Client {
         let builder = ClientBuilder::try_from(config).map_err(|error| unreachable(&on_trouble, with_causes(&error)))?;
         let kube = builder.with_layer(&tower::layer::layer_fn(Counted)).build();
         let link = Link { kube, slots: Semaphore::new(IN_FLIGHT as usize), fence, on_trouble };
-        Ok(Self { link: Arc::new(link), user: None, warnings: None, dry_run: false })
+        Ok(Self { link: Arc::new(link), user: None, warnings: None, share: None, dry_run: false })
     }
 
-    pub fn acting_as(&self, account: &Account) -> Self {
+    pub(super) fn acting_as(&self, account: &Account) -> Self {
         Self {
             user: Some(format!("system:serviceaccount:{}:{}", account.namespace, account.name).into()),
             ..self.clone()
@@ -98,6 +102,10 @@ impl Client {
     /// Collects the warnings that applies give.
     pub fn noting(&self, warnings: Warnings) -> Self {
         Self { warnings: Some(warnings), ..self.clone() }
+    }
+
+    pub(super) fn limited(&self, share: Arc<Semaphore>) -> Self {
+        Self { share: Some(share), ..self.clone() }
     }
 
     pub fn dry_run(&self) -> Self {
@@ -130,6 +138,11 @@ impl Client {
 
     pub async fn read(&self, path: &Path, detail: Detail) -> Result<Value, Error> {
         self.send(Method::GET, path.to_string(), accept(detail), JSON, Vec::new()).await
+    }
+
+    /// All groups under `/api` or `/apis`, with their versions and kinds.
+    pub(super) async fn discover(&self, root: &str) -> Result<Value, Error> {
+        self.send(Method::GET, root.into(), DISCOVERY, JSON, Vec::new()).await
     }
 
     /// Lists page by page. A collection that cannot be listed is an error, never an empty list.
@@ -253,6 +266,7 @@ impl Client {
     }
 
     async fn attempt(&self, request: Request<Body>) -> Result<Value, Error> {
+        let _share = OptionFuture::from(self.share.as_ref().map(|share| share.acquire())).await;
         let _slot = self.link.slots.acquire().await;
         let is_write = request.method() != Method::GET;
         let _pass = if is_write { Some(self.link.fence.pass().await?) } else { None };

@@ -1,9 +1,9 @@
-//! One request for all who want the same of an object.
+//! One request for all who ask the same at about the same time.
 //!
 //! Every member of a set labels and reads its shared role, and that role grows with the set. Each on its own, they would
 //! cost the API server the square of their number, and the writes would collide in etcd.
 
-use super::{Client, Detail, Error, Path};
+use super::Error;
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::{
@@ -13,55 +13,52 @@ use std::{
 use tokio::sync::OnceCell;
 
 /// Callers who come while a request is under way share the next one, so no answer is older than its question.
-#[derive(Default)]
-pub struct Coalescer {
-    /// By path, and by whether it is written.
-    queues: Mutex<HashMap<(String, bool), Weak<Queue>>>,
+pub(super) struct Coalescer<T> {
+    queues: Mutex<HashMap<String, Weak<Queue<T>>>>,
 }
 
-#[derive(Default)]
-struct Queue {
-    filling: Mutex<Arc<Batch>>,
+/// The requests for one key: at most one under way, and one that callers are joining.
+struct Queue<T> {
+    filling: Mutex<Arc<Batch<T>>>,
     under_way: tokio::sync::Mutex<()>,
 }
 
-#[derive(Default)]
-struct Batch {
+struct Batch<T> {
     patch: Mutex<Value>,
-    answer: OnceCell<Answer>,
+    answer: OnceCell<Answer<T>>,
 }
 
-type Answer = Result<Arc<Value>, Error>;
+pub(super) type Answer<T> = Result<Arc<T>, Error>;
 
-impl Coalescer {
-    /// Null if the object is missing.
-    pub async fn get(&self, client: &Client, path: &Path) -> Answer {
-        let read = |_| async { client.get(path, Detail::Full).await.map(Option::unwrap_or_default) };
-        self.share(path, None, read).await
+impl<T> Batch<T> {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { patch: Mutex::default(), answer: OnceCell::new() })
+    }
+}
+
+impl<T> Coalescer<T> {
+    pub fn new() -> Self {
+        Self { queues: Mutex::default() }
     }
 
-    /// A merge patch that only adds, and that no other caller's contradicts.
-    pub async fn merge(&self, client: &Client, path: &Path, patch: Value, detail: Detail) -> Answer {
-        self.share(path, Some(patch), |all| client.merge(path, all, detail)).await
-    }
-
-    async fn share<F>(&self, path: &Path, patch: Option<Value>, send: impl FnOnce(Value) -> F) -> Answer
+    /// `send` gets the `patch`es of all callers in the batch, merged. A read has none, and passes null.
+    pub async fn share<F>(&self, key: String, patch: Value, send: impl FnOnce(Value) -> F) -> Answer<T>
     where
-        F: Future<Output = Result<Value, Error>>,
+        F: Future<Output = Result<T, Error>>,
     {
-        let queue = self.queue((path.to_string(), patch.is_some()));
+        let queue = self.queue(key);
         let batch = {
             let filling = queue.filling.lock();
-            patch.iter().for_each(|patch| json_patch::merge(&mut filling.patch.lock(), patch));
+            json_patch::merge(&mut filling.patch.lock(), &patch);
             filling.clone()
         };
         let dispatch = || async {
             let _turn = queue.under_way.lock().await;
             {
                 let mut filling = queue.filling.lock();
-                // It has left already if its first sender was cancelled.
+                // The batch is closed already if its first sender was cancelled.
                 if Arc::ptr_eq(&filling, &batch) {
-                    *filling = Arc::default();
+                    *filling = Batch::new();
                 }
             }
             let patch = batch.patch.lock().clone();
@@ -70,11 +67,12 @@ impl Coalescer {
         batch.answer.get_or_init(dispatch).await.clone()
     }
 
-    fn queue(&self, key: (String, bool)) -> Arc<Queue> {
+    fn queue(&self, key: String) -> Arc<Queue<T>> {
         let mut queues = self.queues.lock();
         queues.retain(|_, queue| queue.strong_count() > 0);
         let slot = queues.entry(key).or_default();
-        let queue = slot.upgrade().unwrap_or_default();
+        let empty = || Arc::new(Queue { filling: Mutex::new(Batch::new()), under_way: Default::default() });
+        let queue = slot.upgrade().unwrap_or_else(empty);
         *slot = Arc::downgrade(&queue);
         queue
     }
@@ -89,12 +87,12 @@ mod tests {
 
     #[test]
     fn callers_who_come_during_a_request_share_the_next() {
-        let (coalescer, path, server) = (Coalescer::default(), Path::fixed("/role"), Semaphore::new(0));
+        let (coalescer, server) = (Coalescer::new(), Semaphore::new(0));
         let echo = async |patch| {
             server.acquire().await.unwrap().forget();
             Ok(patch)
         };
-        let mut calls = ["a", "b", "c"].map(|key| Box::pin(coalescer.share(&path, Some(json!({key: 1})), echo)));
+        let mut calls = ["a", "b", "c"].map(|key| Box::pin(coalescer.share("role".into(), json!({key: 1}), echo)));
         assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
         server.add_permits(2);
         let answers = calls.map(|call| Value::clone(&call.now_or_never().unwrap().unwrap()));

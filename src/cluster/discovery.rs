@@ -1,7 +1,7 @@
 //! Which kinds a cluster serves. Only the groups in use are asked for, so a broken APIService harms no other.
 
-use super::{Client, Detail, Error, ErrorKind, Path};
-use crate::manifest::{Json, ObjectId, Resource};
+use super::{Client, Detail, Error, Path};
+use crate::manifest::{Class, Json, ObjectId, Resource, crd::Crd};
 use std::collections::HashMap;
 use tokio::sync::Mutex;
 
@@ -10,7 +10,6 @@ pub struct Served {
     pub kind: String,
     pub resource: Resource,
     pub namespaced: bool,
-    pub listable: bool,
 }
 
 /// Remembers Kubernetes' own groups. Others come and go with CRDs, and are asked for each time.
@@ -45,28 +44,26 @@ pub async fn kinds(client: &Client, group: &str, version: &str) -> Result<Vec<Se
         kind: resource["kind"].text().into(),
         resource: Resource::new(group, version, resource["name"].text()),
         namespaced: resource["namespaced"] == true,
-        listable: ["list", "watch"].iter().all(|verb| resource["verbs"].strings().any(|known| known == *verb)),
     });
     Ok(served.collect())
 }
 
-/// Every kind that can be listed, at its group's most preferred version, and the groups that did not answer.
-pub async fn everything(client: &Client) -> Result<(Vec<Served>, Vec<String>), Error> {
-    let groups = client.get(&Path::fixed("/apis"), Detail::Full).await?.unwrap_or_default();
-    let (mut all, mut silent) = (kinds(client, "", "v1").await?, Vec::new());
-    for group in groups["groups"].items() {
-        let name = group["name"].text();
-        for version in group["versions"].items() {
-            match kinds(client, name, version["version"].text()).await {
-                Ok(mut found) => {
-                    found.retain(|new| !all.iter().any(|old| old.resource.group == name && old.kind == new.kind));
-                    all.extend(found);
-                }
-                Err(error) if error.kind() == ErrorKind::Unavailable => silent.push(name.to_owned()),
-                Err(error) => return Err(error),
-            }
+/// The version at which a CRD or a group now serves the collection that `resource` no longer reaches.
+pub async fn other_version(client: &Client, id: &ObjectId, resource: &Resource) -> Result<Option<String>, Error> {
+    if id.class() == Class::Custom
+        && let Some(crd) = client.get(&Path::named(&Resource::crds(), "", &resource.to_string()), Detail::Full).await?
+    {
+        return Ok(Crd(&crd).readable().filter(|_| !Crd(&crd).serves(&resource.version)).map(String::from));
+    }
+    if id.group.is_empty() {
+        return Ok(None);
+    }
+    let group = client.get(&Path::fixed("/apis").then(&id.group), Detail::Full).await?.unwrap_or_default();
+    let versions = group["versions"].items().iter().map(|version| version["version"].text());
+    for version in versions.filter(|version| *version != resource.version) {
+        if kinds(client, &id.group, version).await?.iter().any(|served| served.resource.plural == resource.plural) {
+            return Ok(Some(version.into()));
         }
     }
-    all.retain(|served| served.listable);
-    Ok((all, silent))
+    Ok(None)
 }

@@ -1,37 +1,47 @@
 //! Talking to one API server: the home cluster or a member.
 
+mod census;
 mod client;
 mod coalescer;
 mod counted;
 pub mod discovery;
 mod error;
 mod fence;
+mod identity;
 pub mod kubeconfig;
 mod path;
 mod raw;
 mod seen;
+mod survey;
+mod tripwires;
 mod watch_cache;
 
-pub use client::{Client, Detail, Warnings, unless_missing, with_uid};
+pub use census::{Census, Dependent};
+pub use client::{Client, Detail, Pages, Warnings, unless_missing, with_uid};
 pub use error::{Cause, Error, ErrorKind};
 pub use fence::Fence;
+pub use identity::{Identity, Purpose, Slots, may_be_privileged};
 pub use path::Path;
-pub use seen::Seen;
-pub use watch_cache::{Scope, WatchCache, next_change};
+pub use seen::{Seen, applied_by};
+pub use survey::survey;
+pub use tripwires::Tripwires;
+pub use watch_cache::{Scope, WatchCache};
 
 use crate::{
     api::names,
     health,
-    manifest::{Class, ObjectId, Resource},
+    manifest::{Class, Json, ObjectId, Resource},
     runtime::subscriptions::{Subscriptions, Topic},
 };
-use coalescer::Coalescer;
+use coalescer::{Answer, Coalescer};
 use discovery::Discovery;
 use parking_lot::Mutex;
+use serde_json::Value;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
 };
+use tokio::sync::OnceCell;
 
 /// The managed objects of one kind.
 pub type Watch = Arc<WatchCache<Seen>>;
@@ -39,10 +49,13 @@ pub type Watch = Arc<WatchCache<Seen>>;
 pub struct Cluster {
     /// The MemberCluster's name; `None` at home.
     pub name: Option<String>,
-    pub client: Client,
+    /// Private, so that all requests for an installation go through an `Identity`.
+    client: Client,
+    uid: OnceCell<String>,
     pub discovery: Discovery,
-    /// Only for requests in Windlass's own name.
-    pub coalescer: Coalescer,
+    reads: Coalescer<Value>,
+    writes: Coalescer<Value>,
+    censuses: Coalescer<Census>,
     /// All CRDs, managed or not, since installations wait for others' CRDs too.
     pub crds: Watch,
     subscriptions: Arc<Subscriptions>,
@@ -64,11 +77,50 @@ impl Cluster {
             name,
             client,
             discovery: Discovery::default(),
-            coalescer: Coalescer::default(),
+            uid: OnceCell::new(),
+            reads: Coalescer::new(),
+            writes: Coalescer::new(),
+            censuses: Coalescer::new(),
             crds,
             subscriptions,
             watches,
         }
+    }
+
+    /// The UID of `kube-system`, which tells this cluster from any other, whatever its name.
+    pub async fn uid(&self) -> Result<&str, Error> {
+        self.uid.get_or_try_init(|| self.read_uid()).await.map(String::as_str)
+    }
+
+    /// Whether the address still leads to the same cluster.
+    pub async fn is_unchanged(&self) -> Result<bool, Error> {
+        Ok(self.uid().await? == self.read_uid().await?)
+    }
+
+    async fn read_uid(&self) -> Result<String, Error> {
+        let path = Path::named(&Resource::core("namespaces"), "", "kube-system");
+        Ok(self.client.read(&path, Detail::Metadata).await?["metadata"]["uid"].text().into())
+    }
+
+    /// A read that callers share, so `client` must act as Windlass. The answer is null if the object is missing.
+    pub async fn shared_get(&self, client: &Client, path: &Path) -> Answer<Value> {
+        let read = |_| async { client.get(path, Detail::Full).await.map(Option::unwrap_or_default) };
+        self.reads.share(path.to_string(), Value::Null, read).await
+    }
+
+    /// Likewise, a merge patch that only adds, and that no other caller's contradicts.
+    pub async fn shared_merge(&self, client: &Client, path: &Path, patch: Value, detail: Detail) -> Answer<Value> {
+        self.writes.share(path.to_string(), patch, |all| client.merge(path, all, detail)).await
+    }
+
+    /// Likewise, the ownerReferences in one namespace, or in the whole cluster if that is empty.
+    pub async fn census(&self, client: &Client, namespace: &str) -> Answer<Census> {
+        self.censuses.share(namespace.into(), Value::Null, |_| Census::take(client, namespace)).await
+    }
+
+    /// Wakes an installation because one of its objects has changed.
+    pub fn wake_owner(&self, owner: &str) {
+        self.subscriptions.publish(&Topic::Objects(owner.into()));
     }
 
     /// The watch on the kind of `id`. It runs for as long as some installation holds it.

@@ -3,8 +3,9 @@
 use crate::{
     api::names,
     health::{self, Health},
-    manifest::{Class, Digest, Json, ObjectId, managed_fields, version_of},
+    manifest::{Class, ContentDigest, Digest, Json, ObjectId, managed_fields, version_of},
 };
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,9 +18,13 @@ pub struct Seen {
     /// Sorted.
     pub owners: Vec<Box<str>>,
     /// The digest that the object was last applied from.
-    pub digest: Option<Digest>,
+    pub digest: Option<ContentDigest>,
     /// Changes when the annotation changes, when Windlass loses a field, and when kubectl gains one.
     pub fields: Digest,
+    /// Windlass wrote this very object. Labels and annotations that were copied from another do not count.
+    pub authentic: bool,
+    /// The signature of the installation that last applied it. Objects of release 0.1.0 have none.
+    pub signature: Option<Box<str>>,
     pub deleting: bool,
     /// It is no one's, and came back by accident after its deletion.
     pub remnant: bool,
@@ -52,6 +57,8 @@ impl Seen {
                 .collect(),
             digest: annotation.split('.').next().and_then(|digest| digest.parse().ok()),
             fields,
+            authentic: is_authentic(id, metadata),
+            signature: signature(id, metadata).map(Box::from),
             remnant: managed_fields::is_aggregation_remnant(metadata),
             deleting: !metadata["deletionTimestamp"].is_null(),
             health: (!health::has_status(id) || object.get("spec").is_some()).then(|| health::of(id, object)),
@@ -78,5 +85,61 @@ impl Seen {
 
     pub fn is_ready(&self) -> bool {
         self.health == Some(Health::Ready)
+    }
+}
+
+/// The value of the `applied-by` annotation.
+pub fn applied_by(signature: &str, id: &ObjectId) -> String {
+    format!("{signature} {}", name_hash(&id.kind, &id.namespace, &id.name))
+}
+
+fn name_hash(kind: &str, namespace: &str, name: &str) -> String {
+    Digest::of(&(kind, namespace, name)).short()
+}
+
+/// Only the kind of `id` is used, since a watch passes one id for all of its objects.
+fn signature<'m>(id: &ObjectId, metadata: &'m Value) -> Option<&'m str> {
+    let (signature, hash) = metadata["annotations"][names::APPLIED_BY].text().split_once(' ')?;
+    (hash == name_hash(&id.kind, metadata["namespace"].text(), metadata["name"].text())).then_some(signature)
+}
+
+pub(super) fn is_authentic(id: &ObjectId, metadata: &Value) -> bool {
+    if metadata["annotations"].get(names::APPLIED_BY).is_some() {
+        return signature(id, metadata).is_some();
+    }
+    // Without the annotation, managedFields tell. Copied ones are older than their object; real ones only by as long as
+    // admission took.
+    let time = |value: &Value| value.text().parse::<Timestamp>().ok();
+    let created = time(&metadata["creationTimestamp"]);
+    managed_fields::entries(metadata).filter(|entry| managed_fields::is_windlass(entry)).any(|entry| {
+        let lead = created.zip(time(&entry["time"])).map(|(created, written)| created.duration_since(written));
+        lead.is_none_or(|lead| lead <= SignedDuration::from_mins(1))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_copy_is_not_authentic_whatever_was_copied_with_it() {
+        let id = ObjectId::new("", "ConfigMap", "a", "original");
+        let signed = json!({names::APPLIED_BY: applied_by("one", &id)});
+        let written = |manager: &str, time: &str| json!([{"manager": manager, "time": time}]);
+        let (now, earlier) = ("2026-01-02T00:00:00Z", "2026-01-01T00:00:00Z");
+        for (name, annotations, managers, expected) in [
+            ("original", &signed, written("windlass", now), true),
+            ("original", &signed, written("velero", now), true),
+            ("copy", &signed, written("windlass", now), false),
+            ("original", &json!({}), written("windlass", now), true),
+            ("copy", &json!({}), written("kubectl-create", now), false),
+            ("copy", &json!({}), written("windlass", earlier), false),
+        ] {
+            let metadata = json!({
+                "namespace": "a", "name": name, "creationTimestamp": now, "annotations": annotations, "managedFields": managers,
+            });
+            assert_eq!(is_authentic(&id, &metadata), expected, "{metadata}");
+        }
     }
 }

@@ -4,7 +4,11 @@ use super::{
     Client, Detail,
     raw::{Raw, api},
 };
-use crate::{manifest::Resource, problem::with_causes, runtime::backoff::Backoff};
+use crate::{
+    manifest::{Resource, json_text},
+    problem::with_causes,
+    runtime::backoff::Backoff,
+};
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use parking_lot::Mutex;
@@ -30,6 +34,11 @@ pub struct Scope {
 impl Scope {
     pub fn all(resource: Resource, detail: Detail) -> Self {
         Self { resource, detail, namespace: String::new(), labels: None, fields: None }
+    }
+
+    /// The metadata of a collection's objects in one namespace.
+    pub fn within(resource: Resource, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..Self::all(resource, Detail::Metadata) }
     }
 }
 
@@ -141,7 +150,7 @@ impl<T> Shared<T> {
             ..watcher::Config::default()
         };
         let mut events = watcher(api, config).boxed();
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut failing) = (Backoff::default(), false);
         let key = |raw: &Raw<METADATA>| match (&raw.meta.namespace, raw.meta.name.as_deref().unwrap_or_default()) {
             (Some(namespace), name) if scope.namespace.is_empty() => format!("{namespace}/{name}"),
             (_, name) => name.to_owned(),
@@ -164,14 +173,10 @@ impl<T> Shared<T> {
                     self.listed.send_replace(Some(Ok(())));
                 }
                 Err(error) => {
-                    tracing::debug!(resource = %scope.resource, %error, "a watch failed");
-                    if *self.listed.borrow() != Some(Ok(())) {
-                        self.listed.send_replace(Some(Err(format!(
-                            "cannot list {}: {}",
-                            scope.resource,
-                            with_causes(&error)
-                        ))));
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!(resource = %scope.resource, %error, "a watch failed, and is retried");
                     }
+                    self.note_failure(&scope.resource, &error);
                     if is_trouble(&error) {
                         client.report_trouble();
                     }
@@ -180,11 +185,28 @@ impl<T> Shared<T> {
                 }
             }
             backoff.reset();
+            failing = false;
+        }
+    }
+
+    /// A collection that is no longer served is not trusted, and whoever has objects in it is told.
+    fn note_failure(&self, resource: &Resource, error: &watcher::Error) {
+        let was_listed = *self.listed.borrow() == Some(Ok(()));
+        let unserved = matches!(cause_of(error), Some(kube::Error::Api(status)) if status.code == 404);
+        if !was_listed || unserved {
+            self.listed.send_replace(Some(Err(format!("cannot list {resource}: {}", with_causes(error)))));
+        }
+        if was_listed && unserved {
+            let items: Vec<_> =
+                self.state.lock().items.iter().map(|(key, (_, item))| (key.clone(), item.clone())).collect();
+            for (key, item) in items {
+                (self.changed)(&key, item.as_deref(), item.as_deref());
+            }
         }
     }
 
     fn record(&self, key: &str, version: u64, json: Option<&RawValue>) {
-        let new = json.map(|json| Arc::new((self.convert)(serde_json::from_str(json.get()).unwrap_or_default())));
+        let new = json.map(|json| Arc::new((self.convert)(json_text::parse_object(json.get()))));
         let mut state = self.state.lock();
         state.newest = state.newest.max(version);
         // A list overrules what was known before it, since versions go back when etcd is restored.
@@ -205,11 +227,14 @@ impl<T> Shared<T> {
 
 /// Whether the server, rather than the one collection, is failing.
 fn is_trouble(error: &watcher::Error) -> bool {
+    cause_of(error).is_some_and(|error| !matches!(error, kube::Error::Api(status) if status.code != 401))
+}
+
+fn cause_of(error: &watcher::Error) -> Option<&kube::Error> {
+    use watcher::Error::*;
     match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => !matches!(error, kube::Error::Api(status) if status.code != 401),
-        _ => false,
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => Some(error),
+        _ => None,
     }
 }
 

@@ -2,11 +2,14 @@
 
 use crate::{
     api::{InstallationSpec, InstallationStatus, Phase, names, ready_condition},
-    manifest::{Digest, Json},
+    manifest::{Digest, Json, json_text, limits::Size},
     render,
     resources::Meta,
 };
 use serde_json::Value;
+
+/// A map with one short key is three values, and takes 650 bytes.
+const BYTES_PER_VALUE: usize = 220;
 
 /// An installation without the parts that can be as large as a release.
 #[derive(Clone, Debug)]
@@ -18,12 +21,18 @@ pub struct Summary {
     pub shape: Digest,
     /// Why the spec cannot be decoded, in which case `spec` is empty.
     pub undecodable: Option<String>,
+    /// The limit that the spec exceeds, in which case `spec` lacks its large fields.
+    pub excess: Option<String>,
+    /// About how many bytes the whole spec takes once it is parsed.
+    pub parsed_size: usize,
     pub status: InstallationStatus,
 }
 
 impl Summary {
     pub fn of(mut object: Value) -> Self {
         let meta = Meta::of(&object);
+        let excess = object[json_text::EXCESS].as_str().map(String::from);
+        let size = Size::of(&object["spec"]);
         let status =
             object.remove_at("", "status").and_then(|status| serde_json::from_value(status).ok()).unwrap_or_default();
         let (mut spec, undecodable) =
@@ -31,12 +40,13 @@ impl Summary {
                 Ok(spec) => (spec, None),
                 Err(error) => (InstallationSpec::default(), Some(error.to_string())),
             };
-        let shape = render::shape(&spec);
+        // What is left of a spec past the limits must not pass for the one that ran before.
+        let shape = if excess.is_some() { Digest::default() } else { render::shape(&spec) };
         (spec.crds, spec.controllers, spec.patches) = Default::default();
         spec.rbac.iter_mut().for_each(|rbac| rbac.rules = Vec::new());
         spec.sources.retain(|source| source.inline.is_none());
         spec.sources.shrink_to_fit();
-        Self { meta, spec, shape, undecodable, status }
+        Self { meta, spec, shape, undecodable, excess, parsed_size: size.bytes + size.values * BYTES_PER_VALUE, status }
     }
 
     /// Only a cluster admin may name a cluster, so no other author can pose as a fleet's child.

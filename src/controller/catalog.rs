@@ -2,10 +2,10 @@
 
 use crate::{
     api::{BundleAccess, Catalog, CatalogSpec, CatalogStatus, Reason},
-    context::Context,
+    context::{Context, View},
     packages::Index,
     problem::{Problem, Result},
-    resources::{self, Listed, Roster, Standing},
+    resources::{self, Listed, Roster, Standing, State},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -110,10 +110,15 @@ impl Loader {
             return Next::Stop;
         };
         let source = &catalog.spec.source;
-        let named = source.config_map.iter().map(|named| Topic::ConfigMap(named.name.clone()));
-        named
-            .chain(source.oci.iter().filter_map(|oci| oci.secret.clone()).map(Topic::Secret))
-            .for_each(|topic| self.context.subscriptions.subscribe(topic, &self.trigger));
+        let view = View::new(self.context.clone(), self.trigger.clone());
+        if let Some(named) = &source.config_map
+            && view.config_map_version(&named.name).await.is_err()
+        {
+            return Next::After(Duration::from_secs(1));
+        }
+        if let Some(secret) = source.oci.as_ref().and_then(|oci| oci.secret.clone()) {
+            view.subscribe(Topic::Secret(secret));
+        }
         let changed = self.trigger.take_stale() || self.last.as_ref().is_none_or(|last| last.spec != catalog.spec);
         if changed {
             self.fetcher = self.context.fetcher.for_one_source();
@@ -129,7 +134,7 @@ impl Loader {
             Some(_) => Standing::Reconciling,
         };
         let old = catalog.status.clone().unwrap_or_default();
-        let state = failure.unwrap_or(Problem::new(Reason::Loaded, "the catalog is loaded"));
+        let state = failure.map(State::from).unwrap_or(State::new(Reason::Loaded, "the catalog is loaded"));
         let status = CatalogStatus {
             observed_generation: meta.generation,
             digest: index.as_ref().map(|index| index.digest.clone()).or(old.digest.clone()),

@@ -3,11 +3,11 @@
 use crate::{
     api::{MemberCluster, MemberSpec, MemberStatus, Reason},
     cluster::{Client, Cluster, Detail, Path},
-    context::Context,
-    install::scratch,
+    context::{Context, Member},
+    crd::scratch,
     manifest::{Digest, Json},
     problem::{Problem, Result, some_of},
-    resources::{self, Listed, Meta, Roster, Standing},
+    resources::{self, Finalizer, Listed, Meta, Roster, Standing, State},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -20,20 +20,36 @@ use std::{sync::Arc, time::Duration};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Connects to a member, and returns it with its Kubernetes version.
-pub async fn connect(context: &Context, name: &str, spec: &MemberSpec) -> Result<(Arc<Cluster>, String)> {
+/// Connects to a member.
+pub async fn connect(context: &Context, name: &str, spec: &MemberSpec) -> Result<Link> {
+    let inputs = inputs(context, spec);
     let config = context.fetcher.kubeconfig(&spec.kubeconfig_secret).await?;
     let (subscriptions, trouble) = (context.subscriptions.clone(), Topic::Trouble(name.into()));
     let client = Client::for_member(config, context.fence.clone(), move || subscriptions.publish(&trouble)).map_err(
         |error| Problem::new(Reason::InvalidKubeconfig, format!("Secret {}: {error}", spec.kubeconfig_secret.name)),
     )?;
     let version = probe(&client).await?;
-    let cluster = Arc::new(Cluster::new(Some(name.into()), client, context.subscriptions.clone()));
+    let cluster = Arc::new(Cluster::new(Some(name.into()), client.clone(), context.subscriptions.clone()));
     let listed = tokio::time::timeout(6 * PROBE_TIMEOUT, cluster.crds.listed())
         .await
         .unwrap_or(Err("listing CRDs timed out".into()));
     listed.map_err(|error| Problem::new(Reason::ClusterUnreachable, error))?;
-    Ok((cluster, version))
+    cluster.uid().await.map_err(|error| Problem::new(Reason::ClusterUnreachable, error.to_string()))?;
+    Ok(Link { inputs, client, cluster, version })
+}
+
+fn inputs(context: &Context, spec: &MemberSpec) -> Digest {
+    Digest::of(&(spec, context.secrets.get(&spec.kubeconfig_secret.name)))
+}
+
+/// After trouble, the same address may lead to a cluster that has been built anew.
+async fn probe_again(link: Link) -> Result<Link> {
+    let version = probe(&link.client).await?;
+    let unreachable = |why: String| Problem::new(Reason::ClusterUnreachable, why);
+    match link.cluster.is_unchanged().await.map_err(|error| unreachable(error.to_string()))? {
+        true => Ok(Link { version, ..link }),
+        false => Err(unreachable("its address now leads to another cluster; connecting anew".into())),
+    }
 }
 
 async fn probe(client: &Client) -> Result<String> {
@@ -47,7 +63,7 @@ async fn probe(client: &Client) -> Result<String> {
 
 /// Tells installations which members to wait for, before the first of them reports one missing.
 pub fn announce(context: &Context, roster: &Roster<MemberCluster>) {
-    roster.names(|_| true).for_each(|name| context.set_member(&name, Some(Err(Problem::waiting("connecting")))));
+    roster.names(|_| true).for_each(|name| context.set_member(&name, Some(Member::Connecting)));
 }
 
 /// Keeps one member connected.
@@ -61,10 +77,11 @@ pub struct Connector {
     backoff: Backoff,
 }
 
-struct Link {
+pub struct Link {
     /// The spec and Secret that it was made from.
     inputs: Digest,
-    cluster: Arc<Cluster>,
+    client: Client,
+    pub cluster: Arc<Cluster>,
     version: String,
 }
 
@@ -109,38 +126,43 @@ impl Connector {
         let context = &self.context;
         context.subscriptions.subscribe(Topic::Secret(spec.kubeconfig_secret.name.clone()), &self.trigger);
         let troubled = self.trigger.take_stale();
-        let inputs = Digest::of(&(spec, context.secrets.get(&spec.kubeconfig_secret.name)));
+        let inputs = inputs(context, spec);
         let outcome = match self.link.take().filter(|link| link.inputs == inputs) {
-            Some(link) if troubled => probe(&link.cluster.client).await.map(|version| Link { version, ..link }),
+            Some(link) if troubled => probe_again(link).await,
             Some(link) => Ok(link),
             None => match connect(context, &self.name, spec).await {
-                Ok((cluster, version)) => {
-                    let _ = scratch::sweep(&cluster, &context.settings.actor).await;
-                    context.set_member(&self.name, Some(Ok(cluster.clone())));
-                    Ok(Link { inputs, cluster, version })
+                Ok(link) => {
+                    if let Err(problem) = scratch::sweep(&link.cluster, &context.settings.actor).await {
+                        tracing::warn!(member = self.name, %problem, "cannot remove leftover scratch CRDs");
+                    }
+                    context.set_member(&self.name, Some(Member::Connected(link.cluster.clone())));
+                    Ok(link)
                 }
                 Err(problem) => Err(problem),
             },
         };
-        let link = outcome.inspect_err(|problem| context.set_member(&self.name, Some(Err(problem.clone()))))?;
+        let link = outcome
+            .inspect_err(|problem| context.set_member(&self.name, Some(Member::Unreachable(problem.clone()))))?;
         // Only now, or each failed probe would prompt the next at once.
         context.subscriptions.subscribe(Topic::Trouble(self.name.clone()), &self.trigger);
         Ok(self.link.insert(link).version.clone())
     }
 
     async fn report(&self, meta: &Meta, member: &MemberCluster, connected: &Result<String>) -> Result<()> {
-        let client = &self.context.home.client;
+        let client = &self.context.client;
         let (mut standing, mut state) = match connected {
-            Ok(_) => (Standing::Ready, Problem::new(Reason::Connected, "its API server answers")),
-            Err(problem) if problem.reason == Reason::InvalidKubeconfig => (Standing::Stalled, problem.clone()),
-            Err(problem) => (Standing::Reconciling, problem.clone()),
+            Ok(_) => (Standing::Ready, State::new(Reason::Connected, "its API server answers")),
+            Err(problem) if problem.reason == Reason::InvalidKubeconfig => (Standing::Stalled, problem.clone().into()),
+            Err(problem) => (Standing::Reconciling, problem.clone().into()),
         };
         if meta.deleting {
             self.context.subscriptions.subscribe(Topic::Dependencies, &self.trigger);
             let users = self.context.installations.select(|summary| summary.spec.cluster.as_ref() == Some(&self.name));
             if users.is_empty() || resources::is_being_removed::<MemberCluster>(client).await? {
                 return if meta.finalized() {
-                    resources::set_finalizer::<MemberCluster>(client, &self.name, meta, false).await.map(drop)
+                    resources::set_finalizer::<MemberCluster>(client, &self.name, meta, Finalizer::Absent)
+                        .await
+                        .map(drop)
                 } else {
                     Ok(())
                 };
@@ -148,10 +170,10 @@ impl Connector {
             let names = some_of(users.iter().map(|(name, _)| name), 10, ", ");
             (standing, state) = (
                 Standing::Reconciling,
-                Problem::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}")),
+                State::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}")),
             );
         } else if !meta.finalized() {
-            resources::set_finalizer::<MemberCluster>(client, &self.name, meta, true).await?;
+            resources::set_finalizer::<MemberCluster>(client, &self.name, meta, Finalizer::Present).await?;
         }
         let old = member.status.clone().unwrap_or_default();
         let status = MemberStatus {

@@ -9,7 +9,7 @@ pub mod member;
 use crate::{
     cluster::Fence,
     context::{Context, Settings},
-    install::scratch,
+    crd::scratch,
     problem::Result,
     resources::Roster,
     runtime::{shard::Shard, subscriptions::Topic, workers},
@@ -24,9 +24,8 @@ use tokio::sync::mpsc;
 /// Looks after the shard's resources. It only returns if it cannot start.
 pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: Arc<Fence>) -> Result<()> {
     let (waker, wakeups) = mpsc::unbounded_channel();
-    let context =
-        Arc::new(Context::start(config, settings, fence, move |name, stale| drop(waker.send((name.into(), stale))))?);
-    let (client, subscriptions) = (&context.home.client, context.subscriptions.clone());
+    let context = Context::start(config, settings, fence, move |name, stale| drop(waker.send((name.into(), stale))))?;
+    let (client, subscriptions) = (&context.client, context.subscriptions.clone());
     let (members, member_wakeups) = Roster::start(client, move || subscriptions.publish(&Topic::Members));
     let (fleets, fleet_wakeups) = Roster::start(client, || {});
     let (catalogs, catalog_wakeups) = Roster::start(client, || {});

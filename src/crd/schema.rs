@@ -1,62 +1,72 @@
-//! Structural schemas: what they keep of an object, and what one keeps that another does not.
+//! Structural schemas: what one keeps that another does not, and what an object has lost under one.
 
 use crate::manifest::Json;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// A field that a schema does not keep.
-#[derive(Debug, PartialEq)]
-pub struct Pruned {
-    pub path: String,
-    /// It holds nothing, or only what the old schema defaults it to, so no user's data goes with it.
-    pub is_default: bool,
-}
+const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 fn keeps_unknown(schema: &Value) -> bool {
-    schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true
+    schema[PRESERVE] == true && schema["additionalProperties"] != true
+}
+
+/// Under `additionalProperties: true` any key is kept, but nothing that is nested below it.
+fn keeps_unknown_keys(schema: &Value) -> bool {
+    schema[PRESERVE] == true || schema["additionalProperties"] == true
 }
 
 fn property<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     schema["properties"].get(key).or(schema.get("additionalProperties").filter(|values| values.is_object()))
 }
 
-/// Removes from a custom resource what the API server would under `schema`.
-pub fn prune(object: &mut Value, schema: &Value, old_schema: &Value) -> Vec<Pruned> {
-    let mut pruned = Vec::new();
-    prune_below(object, schema, old_schema, "", &mut pruned);
-    pruned
+/// The paths of the data in `before` that `after` lacks. A null, or a default of `old_schema`, is no one's data.
+pub fn lost_fields(before: &Value, after: &Value, old_schema: &Value) -> Vec<String> {
+    let mut lost = Vec::new();
+    compare(before, after, old_schema, "", &mut lost);
+    lost
 }
 
-fn prune_below(value: &mut Value, schema: &Value, old: &Value, path: &str, pruned: &mut Vec<Pruned>) {
-    match value {
-        Value::Array(items) if schema["items"].is_object() => {
-            for (index, item) in items.iter_mut().enumerate() {
-                prune_below(item, &schema["items"], &old["items"], &format!("{path}[{index}]"), pruned);
-            }
+fn compare(before: &Value, after: &Value, old: &Value, path: &str, lost: &mut Vec<String>) {
+    for (index, (before, after)) in before.items().iter().zip(after.items()).enumerate() {
+        compare(before, after, &old["items"], &format!("{path}[{index}]"), lost);
+    }
+    for (key, child) in before.fields().filter(|(key, _)| !path.is_empty() || *key != "metadata") {
+        let below = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+        let old = property(old, key).unwrap_or(&Value::Null);
+        // The API server drops the empty fields of an embedded object's metadata.
+        let is_blank = || path.ends_with(".metadata") && [json!(""), json!([]), json!({})].contains(child);
+        match after.get(key) {
+            Some(after) => compare(child, after, old, &below, lost),
+            None if is_default(child, old) || is_blank() => {}
+            None => lost.push(below),
         }
-        // Where the type changed, validation has more to say than pruning.
-        Value::Object(map) if schema["type"] == "object" => {
-            let is_resource = path.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
-            map.retain(|key, child| {
-                if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) {
-                    return true;
-                }
-                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                let old = property(old, key).unwrap_or(&Value::Null);
-                match property(schema, key) {
-                    Some(schema) => prune_below(child, schema, old, &path, pruned),
-                    None if keeps_unknown(schema) => {}
-                    None => {
-                        pruned.push(Pruned { path, is_default: is_default(child, old) });
-                        return false;
-                    }
-                }
-                true
-            });
-        }
-        _ => {}
     }
 }
+
+/// A schema that prunes as `schema` does, and refuses as little as it can.
+pub fn shape(schema: &Value) -> Value {
+    if schema["type"] != "object" && schema["type"] != "array" {
+        return json!({PRESERVE: true});
+    }
+    let mut kept = json!({"type": schema["type"], "nullable": true});
+    for (key, child) in schema.fields() {
+        kept[key] = match key.as_str() {
+            PRESERVE | "x-kubernetes-embedded-resource" => child.clone(),
+            "items" | "additionalProperties" if child.is_object() => shape(child),
+            "additionalProperties" => child.clone(),
+            "properties" => {
+                let is_resource = schema["x-kubernetes-embedded-resource"] == true;
+                let own = child.fields().filter(|(name, _)| !is_resource || !IDENTITY.contains(&name.as_str()));
+                own.map(|(name, schema)| (name.clone(), shape(schema))).collect()
+            }
+            _ => continue,
+        };
+    }
+    kept
+}
+
+/// The fields of a resource that the API server keeps whatever the schema says.
+pub const IDENTITY: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 fn is_default(value: &Value, schema: &Value) -> bool {
     let defaulted_below = || {
@@ -71,7 +81,9 @@ fn is_default(value: &Value, schema: &Value) -> bool {
 /// The first field that `narrow` declares and `wide` would prune or reads as another type.
 pub fn first_uncovered(wide: &Value, narrow: &Value) -> Option<String> {
     let accepts_any_type = wide["type"].is_null() || wide["type"] == "number" && narrow["type"] == "integer";
-    if wide["type"] != narrow["type"] && !accepts_any_type || keeps_unknown(narrow) && !keeps_unknown(wide) {
+    let loses_unknown =
+        keeps_unknown(narrow) && !keeps_unknown(wide) || keeps_unknown_keys(narrow) && !keeps_unknown_keys(wide);
+    if wide["type"] != narrow["type"] && !accepts_any_type || loses_unknown {
         return Some(String::new());
     }
     let named = narrow["properties"].fields().map(|(key, schema)| (format!(".{key}"), property(wide, key), schema));
@@ -81,8 +93,13 @@ pub fn first_uncovered(wide: &Value, narrow: &Value) -> Option<String> {
     named.chain(unnamed).find_map(|(step, covering, schema)| match covering {
         Some(covering) => first_uncovered(covering, schema).map(|rest| step + &rest),
         None if keeps_unknown(wide) || [".apiVersion", ".kind", ".metadata"].contains(&step.as_str()) => None,
+        None if keeps_unknown_keys(wide) && step != "[]" && is_scalar(schema) => None,
         None => Some(step),
     })
+}
+
+fn is_scalar(schema: &Value) -> bool {
+    ["string", "integer", "number", "boolean"].contains(&schema["type"].text())
 }
 
 /// The schema without the prose, which changes in every release and affects no object.
@@ -108,7 +125,9 @@ pub fn flatten(schema: &Value) -> BTreeMap<String, Value> {
             properties.into_iter().for_each(|(key, child)| walk(child, format!("{path}.{key}"), fields));
         }
         for (step, key) in [("[]", "items"), (".*", "additionalProperties")] {
-            schema.remove_at("", key).into_iter().for_each(|child| walk(child, format!("{path}{step}"), fields));
+            if let Some(child) = schema.remove_at("", key) {
+                walk(child, format!("{path}{step}"), fields);
+            }
         }
         fields.insert(path, schema);
     }
@@ -120,25 +139,31 @@ pub fn flatten(schema: &Value) -> BTreeMap<String, Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     fn object(properties: Value) -> Value {
         json!({"type": "object", "properties": properties})
     }
 
     #[test]
-    fn pruning_names_lost_fields_and_knows_defaults_from_data() {
+    fn lost_fields_are_named_unless_they_held_a_default() {
         let old = object(json!({"spec": object(json!({"mode": {"default": "auto"}, "size": {"default": 1}}))}));
-        let new = object(json!({"spec": object(json!({
-            "list": {"type": "array", "items": object(json!({"a": {}}))},
-            "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
-        }))}));
-        let mut value =
-            json!({"kind": "K", "spec": {"mode": "auto", "size": 2, "list": [{"a": 1, "b": 2}], "free": {"x": 1}}});
-        let lost: Vec<_> =
-            prune(&mut value, &new, &old).into_iter().map(|field| (field.path, field.is_default)).collect();
-        assert_eq!(lost, [("spec.list[0].b".into(), false), ("spec.mode".into(), true), ("spec.size".into(), false)]);
-        assert_eq!(value, json!({"kind": "K", "spec": {"list": [{"a": 1}], "free": {"x": 1}}}));
+        let before = json!({"metadata": {"uid": "a"}, "spec": {"mode": "auto", "size": 2, "none": null, "list": [{"a": 1, "b": 2}]}});
+        let after = json!({"metadata": {}, "spec": {"list": [{"a": 1}], "new": true}});
+        assert_eq!(lost_fields(&before, &after, &old), ["spec.list[0].b", "spec.size"]);
+    }
+
+    #[test]
+    fn keeping_any_key_does_not_cover_keeping_what_is_nested() {
+        let (nested, keys) =
+            (json!({"type": "object", PRESERVE: true}), json!({"type": "object", "additionalProperties": true}));
+        for (wide, narrow, covers) in [
+            (&nested, &keys, true),
+            (&keys, &nested, false),
+            (&keys, &object(json!({"a": {"type": "string"}})), true),
+            (&keys, &object(json!({"a": object(json!({"b": {"type": "string"}}))})), false),
+        ] {
+            assert_eq!(first_uncovered(wide, narrow).is_none(), covers, "{wide} over {narrow}");
+        }
     }
 
     #[test]

@@ -22,6 +22,24 @@ pub fn first_uncovered(wide: Crd, narrow: Crd) -> Option<String> {
     })
 }
 
+/// What keeps `other` from standing in for `own`, beyond its fields: where and how the objects are stored.
+pub fn disagreement(own: Crd, other: Crd) -> Option<String> {
+    let conversion = |crd: Crd| {
+        let target = &crd.0["spec"]["conversion"]["webhook"]["clientConfig"];
+        let service = &target["service"];
+        let port = service["port"].as_i64().unwrap_or(443);
+        crd.converts_by_webhook()
+            .then(|| json!([target["url"], crd.conversion_service(), service["path"].text(), port]))
+    };
+    if (own.kind(), own.is_namespaced()) != (other.kind(), other.is_namespaced()) {
+        Some("another kind or scope".into())
+    } else if own.storage() != other.storage() {
+        Some(format!("storage version {}", other.storage()))
+    } else {
+        (conversion(own) != conversion(other)).then(|| "another conversion".into())
+    }
+}
+
 /// Read every object at version `read`, and check it against the new schema of version `against`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Check {
@@ -85,6 +103,11 @@ pub fn checks(live: Crd, desired: Crd) -> Result<BTreeSet<Check>, String> {
     Ok(checks)
 }
 
+/// The new controller will not serve the webhook that the old objects need, so they must move while the old one does.
+pub fn must_migrate_first(live: Crd, desired: Crd) -> bool {
+    live.converts_by_webhook() && !desired.converts_by_webhook() && needs_migration(live, desired)
+}
+
 /// `desired` with the versions that the old controller or stored objects still need, if it lacks any.
 pub fn interim(live: Crd, desired: Crd) -> Option<Value> {
     let needed = |name: &str| {
@@ -92,8 +115,7 @@ pub fn interim(live: Crd, desired: Crd) -> Option<Value> {
             || live.stored().any(|stored| stored == name) && desired.version(name).is_none()
     };
     let kept: Vec<&Value> = live.versions().iter().filter(|version| needed(version["name"].text())).collect();
-    let loses_webhook = live.converts_by_webhook() && !desired.converts_by_webhook() && needs_migration(live, desired);
-    if kept.is_empty() && !loses_webhook {
+    if kept.is_empty() && !must_migrate_first(live, desired) {
         return None;
     }
     let mut versions = desired.versions().to_vec();
@@ -154,6 +176,25 @@ mod tests {
                 expected,
                 "{desired}"
             );
+        }
+    }
+
+    #[test]
+    fn copies_agree_only_on_the_same_storage_version_and_conversion() {
+        let converted = |service: Value| {
+            let mut crd = crd(&[("v1", "*", "a")], true);
+            crd.put(&["spec", "conversion", "webhook", "clientConfig"], service);
+            crd
+        };
+        let own = converted(json!({"service": {"namespace": "a", "name": "hook"}}));
+        for (other, expected) in [
+            (converted(json!({"service": {"namespace": "a", "name": "hook", "port": 443}, "caBundle": "x"})), None),
+            (converted(json!({"service": {"namespace": "b", "name": "hook"}})), Some("another conversion")),
+            (converted(json!({"url": "https://hook.test"})), Some("another conversion")),
+            (crd(&[("v1", "*", "a")], false), Some("another conversion")),
+            (crd(&[("v1", "", "a"), ("v2", "*", "a")], true), Some("storage version v2")),
+        ] {
+            assert_eq!(disagreement(Crd(&own), Crd(&other)).as_deref(), expected, "{other}");
         }
     }
 

@@ -1,17 +1,19 @@
-//! Finding the revision that the spec asks for.
+//! Finding the revision that the spec asks for, and building it.
 
-use super::Install;
+use super::{
+    Installation, package, rights,
+    state::{Candidate, Route},
+};
 use crate::{
-    api::{ControllerInstallation, InstallationSpec, Reason, Source},
-    cluster::{Detail, Path},
-    manifest::{Digest, Json, Revision},
-    memory::{Held, STORED},
+    api::{InstallationSpec, Source},
+    manifest::{Digest, Package, Revision, RevisionId},
+    memory::Held,
     packages::Choice,
     problem::{Problem, Result},
+    progress::Wait,
     render,
-    resources::Meta,
-    runtime::subscriptions::Topic,
-    source::{Fetched, Origin},
+    runtime::jobs::Activity,
+    source::Origin,
     store::{Inventory, Pin, Resolved},
 };
 use serde_json::Value;
@@ -22,130 +24,134 @@ pub struct Local<'l> {
     pub config_maps: &'l [Value],
 }
 
-pub struct Candidate {
-    pub id: Digest,
-    /// It is a stored revision that is returned to.
-    pub returning: bool,
-    /// What the sources resolved to, unless a pin made them irrelevant.
-    pub resolved: Option<Resolved>,
-    pub choice: Option<Choice>,
-    /// The spec and the sources' files, if finding the id took fetching them.
-    fetched: Option<(InstallationSpec, Fetched)>,
+/// What the spec asks for, as far as that is known without fetching anything.
+#[derive(Clone)]
+pub(super) struct Request {
+    /// A digest of all that decides what the sources yield.
+    pub inputs: Digest,
+    pin: Option<RevisionId>,
+    choice: Option<Choice>,
 }
 
-impl Candidate {
-    pub(super) fn stored(id: Digest, resolved: Option<Resolved>) -> Self {
-        Self { id, returning: true, resolved, choice: None, fetched: None }
-    }
+pub(super) struct Built {
+    pub candidate: Candidate,
+    /// `None` if it is the current revision, which need not be rendered.
+    pub revision: Option<Held<Revision>>,
 }
 
-impl Install<'_> {
-    /// Fetches nothing if the inputs are those that the inventory last resolved.
-    pub async fn candidate(&self, inventory: &Inventory, local: Option<&Local<'_>>) -> Result<Candidate> {
-        if let Ok(pinned) = self.spec.pin_revision.parse() {
-            return Ok(Candidate::stored(pinned, inventory.resolved.clone()));
+impl Request {
+    pub async fn of(installation: &Installation, inventory: &Inventory) -> Result<Self> {
+        let spec = installation.spec();
+        if let Ok(pin) = spec.pin_revision.parse() {
+            return Ok(Self { inputs: Digest::of(&pin), pin: Some(pin), choice: None });
         }
-        let choice = match self.spec.package() {
-            Some(wanted) => Some(self.choose(wanted, inventory).await?),
+        let choice = match spec.package() {
+            Some(wanted) => Some(package::choose(installation, wanted, inventory).await?),
             None => None,
         };
-        let versions: Vec<_> = self
-            .spec
-            .sources
-            .iter()
-            .filter_map(|source| source.config_map.as_ref())
-            .map(|named| {
-                self.follow(Topic::ConfigMap(named.name.clone()));
-                self.context.config_maps.get(&named.name)
-            })
-            .collect();
-        let bundle = choice.as_ref().map(|choice| &choice.package.bundle);
-        let inputs = Digest::of(&(self.summary.shape, &self.spec.sources, versions, bundle));
-        if let Some(known) = inventory.resolved.as_ref().filter(|known| known.inputs == inputs && local.is_none()) {
-            return Ok(Candidate {
-                id: known.revision,
-                returning: false,
-                resolved: Some(known.clone()),
-                choice,
-                fetched: None,
-            });
+        let mut versions = Vec::new();
+        for named in spec.sources.iter().filter_map(|source| source.config_map.as_ref()) {
+            versions.push(installation.view.config_map_version(&named.name).await?);
         }
-        let (spec, files, sources) = self.fetch(inventory, choice.as_ref(), local).await?;
-        let id = render::revision_id(&spec, &files);
-        Ok(Candidate {
-            id,
-            returning: false,
-            resolved: Some(Resolved { inputs, revision: id, sources }),
+        let bundle = choice.as_ref().map(|choice| &choice.package.bundle);
+        Ok(Self {
+            inputs: Digest::of(&(installation.summary.shape, &spec.sources, versions, bundle)),
+            pin: None,
             choice,
-            fetched: Some((spec, files)),
         })
     }
 
-    /// The candidate's objects: stored if it is returned to, and otherwise rendered.
-    pub async fn materialize(&self, candidate: &mut Candidate, inventory: &Inventory) -> Result<Held<Revision>> {
-        if candidate.returning {
-            let unknown = || {
-                Problem::unavailable(format!(
-                    "revision {} is not stored; `windlass history {}` lists those that are",
-                    candidate.id, self.name
-                ))
-            };
-            let revision = self.context.store.revision(self.name, candidate.id).await?.ok_or_else(unknown)?;
-            return Ok(STORED.take(revision.objects.iter().map(|object| object.size()).sum()).await.hold(revision));
+    /// The candidate, if it is pinned or the inputs are those that the inventory last resolved.
+    pub fn known(&self, inventory: &Inventory) -> Option<Candidate> {
+        let resolved = inventory.resolved.clone();
+        if let Some(id) = self.pin {
+            return Some(Candidate { id, route: Route::Pinned, resolved });
         }
-        let (spec, files) = match candidate.fetched.take() {
-            Some(fetched) => fetched,
+        let id = resolved.as_ref().filter(|known| known.inputs == self.inputs)?.revision;
+        Some(Candidate { id, route: Route::Forward, resolved })
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pin.is_some()
+    }
+
+    /// The other packages that the chosen bundle was solved with.
+    pub fn solution(&self) -> Vec<Package> {
+        self.choice.as_ref().map(|choice| choice.solution.clone()).unwrap_or_default()
+    }
+
+    /// Fetches the sources and renders them, unless they turn out to give the revision `skip`.
+    pub async fn build(
+        &self,
+        installation: &Installation,
+        resolved: Option<&Resolved>,
+        skip: Option<RevisionId>,
+        local: Option<&Local<'_>>,
+        activity: &Activity,
+    ) -> Result<Built> {
+        if let Some(excess) = &installation.summary.excess {
+            return Err(Problem::invalid(format!("spec: {excess}")));
+        }
+        let (entries, origins) = self.origins(installation, resolved, local).await?;
+        if let Some(remote) = origins.iter().find(|origin| is_remote(origin)) {
+            activity.set(Wait::progressing(format!("fetching {remote}")));
+        }
+        let mut fetched = installation.view.fetcher().fetch(&origins).await?;
+        fetched.make_room(installation.summary.parsed_size).await;
+        let spec = match local {
+            Some(local) => local.spec.clone(),
             None => {
-                self.fetch(inventory, candidate.choice.as_ref(), None).await.map(|(spec, files, _)| (spec, files))?
+                installation.view.installations().whole_spec(&installation.name, &installation.summary.meta).await?
             }
         };
-        let mut revision = render::render_fetched(self.name, spec, files).await?;
-        // A URL without a digest may have changed since it was last resolved.
-        candidate.id = revision.id;
-        candidate.resolved.iter_mut().for_each(|resolved| resolved.revision = revision.id);
-        if let Some(choice) = &candidate.choice {
+        let id = render::revision_id(&spec, &fetched);
+        let pins = entries.into_iter().zip(&origins).zip(fetched.digests.clone());
+        let sources = pins.map(|((entry, origin), digest)| Pin { entry, source: origin.to_string(), digest }).collect();
+        let candidate = Candidate {
+            id,
+            route: Route::Forward,
+            resolved: Some(Resolved { inputs: self.inputs, revision: id, sources }),
+        };
+        if skip == Some(id) {
+            return Ok(Built { candidate, revision: None });
+        }
+        let mut revision = render::render_fetched(&installation.name, spec, fetched).await?;
+        if let Some(choice) = &self.choice {
             revision.package = Some(choice.package.clone());
             revision.needs.extend(choice.needs.iter().cloned());
             revision.needs.sort();
             revision.needs.dedup();
         }
-        Ok(revision)
+        Ok(Built { candidate, revision: Some(revision) })
     }
 
-    async fn fetch(
+    /// Where each source's files come from, with the digest of its entry. Fails if the account may not read one.
+    pub async fn origins(
         &self,
-        inventory: &Inventory,
-        choice: Option<&Choice>,
+        installation: &Installation,
+        resolved: Option<&Resolved>,
         local: Option<&Local<'_>>,
-    ) -> Result<(InstallationSpec, Fetched, Vec<Pin>)> {
-        let spec = match local {
-            Some(local) => local.spec.clone(),
-            None => self.whole_spec().await?,
-        };
-        let known = inventory.resolved.as_ref().map_or(&[][..], |resolved| &resolved.sources);
-        let (mut origins, mut entries) = (Vec::new(), Vec::new());
-        for source in spec.sources.iter().filter(|source| source.inline.is_none()) {
-            let entry =
-                Digest::of(&(source, choice.filter(|_| source.package.is_some()).map(|choice| &choice.package.bundle)));
-            let pinned = known.iter().find(|pin| pin.entry == entry);
-            origins.push(self.origin(source, pinned, choice, local).await?);
+    ) -> Result<(Vec<Digest>, Vec<Origin>)> {
+        let (mut entries, mut origins) = (Vec::new(), Vec::new());
+        for source in &installation.spec().sources {
+            let bundle = self.choice.as_ref().filter(|_| source.package.is_some()).map(|choice| &choice.package.bundle);
+            let entry = Digest::of(&(source, bundle));
+            let pinned = resolved.and_then(|resolved| resolved.sources.iter().find(|pin| pin.entry == entry));
+            origins.push(self.origin(installation, source, pinned, local).await?);
             entries.push(entry);
         }
-        let files = self.context.fetcher.fetch(&origins).await?;
-        let pins = entries.into_iter().zip(&origins).zip(files.digests.clone());
-        let pins = pins.map(|((entry, origin), digest)| Pin { entry, source: origin.to_string(), digest }).collect();
-        Ok((spec, files, pins))
+        Ok((entries, origins))
     }
 
     async fn origin(
         &self,
+        installation: &Installation,
         source: &Source,
         pinned: Option<&Pin>,
-        choice: Option<&Choice>,
         local: Option<&Local<'_>>,
     ) -> Result<Origin> {
         if let Some(named) = &source.config_map {
-            self.check_may_read("configmaps", &named.name).await?;
+            rights::demand_read(installation, "configmaps", &named.name).await?;
             let beside = local
                 .and_then(|local| local.config_maps.iter().find(|object| object["metadata"]["name"] == named.name));
             return Ok(beside.cloned().map_or_else(|| Origin::ConfigMap(named.name.clone()), Origin::LocalConfigMap));
@@ -153,33 +159,29 @@ impl Install<'_> {
         if let Some(url) = &source.url {
             return Ok(Origin::Url(url.clone()));
         }
-        let image = source.oci.as_ref().or(choice.and_then(|choice| choice.image.as_ref()));
-        let image = image.ok_or_else(|| {
-            Problem::unavailable(
-                "no Catalog offers the installed bundle any longer, so the spec cannot be rendered anew",
-            )
-        })?;
+        let image = source.oci.as_ref().or(self.choice.as_ref().and_then(|choice| choice.image.as_ref()));
+        let withdrawn = "no Catalog offers the installed bundle any longer, so the spec cannot be rendered anew";
+        let image = image.ok_or_else(|| Problem::unavailable(withdrawn))?;
         if let Some(secret) = &image.secret {
-            self.follow(Topic::Secret(secret.clone()));
-        }
-        // A Catalog's Secret is the choice of the admin who made the Catalog.
-        if let Some(secret) = source.oci.as_ref().and_then(|oci| oci.secret.as_ref()) {
-            self.check_may_read("secrets", secret).await?;
+            // A pull that fails is tried again as soon as the credentials change.
+            installation.view.secret_version(secret);
+            // A Catalog's Secret is the choice of the admin who made the Catalog.
+            if source.oci.is_some() {
+                rights::demand_read(installation, "secrets", secret).await?;
+            }
         }
         Ok(Origin::Oci { source: image.clone(), pinned: pinned.map(|pin| pin.digest.clone()) })
     }
+}
 
-    /// The spec with the large parts that are not kept in memory.
-    async fn whole_spec(&self) -> Result<InstallationSpec> {
-        let read = self.context.home.client.get(&Path::own::<ControllerInstallation>(self.name), Detail::Full).await;
-        let mut object = read
-            .map_err(|error| Problem::new(Reason::ApplyFailed, format!("cannot read the spec: {error}")))?
-            .unwrap_or_default();
-        let meta = Meta::of(&object);
-        if (&meta.uid, meta.generation) != (&self.summary.meta.uid, self.summary.meta.generation) {
-            return Err(Problem::waiting("the spec has just changed"));
-        }
-        serde_json::from_value(object.remove_at("", "spec").unwrap_or_default())
-            .map_err(|error| Problem::invalid(format!("spec: {error}")))
-    }
+fn is_remote(origin: &Origin) -> bool {
+    matches!(origin, Origin::Url(_) | Origin::Oci { .. })
+}
+
+/// Loads the stored revision that a candidate returns to.
+pub(super) async fn load(installation: &Installation, id: RevisionId) -> Result<Held<Revision>> {
+    let name = &installation.name;
+    let unknown =
+        || Problem::unavailable(format!("revision {id} is not stored; `windlass history {name}` lists those that are"));
+    installation.view.store().revision(name, id).await?.ok_or_else(unknown)
 }

@@ -1,6 +1,6 @@
 //! Issuing and renewing the serving certificate of a bundle's webhooks.
 
-use super::Install;
+use super::{Installation, Ledger};
 use crate::{
     api::Reason,
     manifest::Injection,
@@ -12,25 +12,21 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpos
 use std::time::Duration;
 use time::OffsetDateTime;
 
-impl Install<'_> {
-    /// Stores new certificates, if any are due, before anything is told of them.
-    pub(super) async fn renew_certificates(&self, inventory: &mut Inventory) -> Result<()> {
-        let declared = inventory.declared().filter_map(|entry| match &entry.injection {
-            Some(Injection::Certificate(names)) => Some(names),
-            _ => None,
-        });
-        let names: Vec<String> = declared.flatten().cloned().collect();
-        let period = self.context.settings.certificate_period;
-        let renewed = next(inventory.certificates.as_ref(), names, period, Timestamp::now());
-        let renewed = renewed
-            .map_err(|error| Problem::new(Reason::ApplyFailed, format!("cannot issue a certificate: {error}")))?;
-        if let Some(renewed) = renewed {
-            let mut updated = Inventory { certificates: Some(renewed), ..inventory.clone() };
-            self.context.store.save(self.name, &mut updated).await?;
-            *inventory = updated;
-        }
-        Ok(())
+/// Stores new certificates, if any are due, before anything is told of them.
+pub(super) async fn renew(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+    let declared = ledger.declared().filter_map(|entry| match &entry.injection {
+        Some(Injection::Certificate(names)) => Some(names),
+        _ => None,
+    });
+    let names: Vec<String> = declared.flatten().cloned().collect();
+    let period = installation.view.settings().certificate_period;
+    let renewed = next(ledger.certificates.as_ref(), names, period, Timestamp::now());
+    let renewed =
+        renewed.map_err(|error| Problem::new(Reason::ApplyFailed, format!("cannot issue a certificate: {error}")))?;
+    if let Some(renewed) = renewed {
+        ledger.commit(Inventory { certificates: Some(renewed), ..ledger.clone() }).await?;
     }
+    Ok(())
 }
 
 fn next(

@@ -1,44 +1,78 @@
 //! The objects of the current revision, which are loaded only when one of them is to be written or compared.
 
-use super::Install;
+use super::{Installation, candidate::Request, locate::locate};
 use crate::{
     api::Reason,
-    manifest::Revision,
+    manifest::{Revision, RevisionId},
+    memory::{Held, KEPT},
     problem::{Problem, Result},
+    progress::{Progress, Wait, done},
+    runtime::jobs::Jobs,
     store::Inventory,
 };
+use parking_lot::Mutex;
 use std::sync::Arc;
 
-impl Install<'_> {
-    pub(super) async fn current_revision(&self, inventory: &Inventory) -> Result<Arc<Revision>> {
-        let id = inventory.revision().unwrap_or_default();
-        let remembered = self.remembered().revision.clone();
-        if let Some(revision) = remembered.filter(|revision| revision.id == id) {
-            return Ok(revision);
-        }
-        let revision = match self.context.store.revision(self.name, id).await {
-            Ok(Some(revision)) => revision,
-            Err(problem) if problem.reason != Reason::RepairFailed => return Err(problem),
-            lost => self.render_again(inventory, lost.err()).await?,
-        };
-        let revision = Arc::new(revision);
-        self.remembered().revision = Some(revision.clone());
-        Ok(revision)
+pub(super) type Loaded = Arc<Held<Revision>>;
+
+#[derive(Default)]
+pub(super) struct CurrentRevision {
+    loaded: Mutex<Option<Loaded>>,
+    renders: Jobs<RevisionId, ()>,
+}
+
+impl CurrentRevision {
+    pub fn set(&self, revision: Held<Revision>) {
+        *self.loaded.lock() = Some(Arc::new(revision));
     }
 
-    /// Replaces a stored revision that is gone, if the spec still renders to it.
-    async fn render_again(&self, inventory: &Inventory, cause: Option<Problem>) -> Result<Revision> {
+    /// Ends a pass. A rollout keeps the revision for its next one, if the memory for that is free.
+    pub fn put_aside(&self) {
+        let mut loaded = self.loaded.lock();
+        *loaded = loaded.take().and_then(Arc::into_inner).and_then(|revision| revision.move_to(&KEPT)).map(Arc::new);
+    }
+
+    pub fn unload(&self) {
+        *self.loaded.lock() = None;
+    }
+
+    /// Waits while a stored revision that is gone or corrupt is rendered again.
+    pub async fn get(&self, installation: &Installation, inventory: &Inventory) -> Result<Progress<Loaded>> {
         let id = inventory.revision().unwrap_or_default();
-        let mut candidate = self.candidate(inventory, None).await?;
-        let mut revision = self.materialize(&mut candidate, inventory).await?;
-        if revision.id != id {
-            return Err(cause.unwrap_or(Problem::new(
+        if let Some(revision) = self.loaded.lock().clone().filter(|revision| revision.id == id) {
+            return Ok(Progress::Done(revision));
+        }
+        self.unload();
+        if let Some(rendering) = self.renders.poll(&id) {
+            done!(rendering?);
+        }
+        let cause = match installation.view.store().revision(&installation.name, id).await {
+            Ok(Some(revision)) => return Ok(Progress::Done(self.loaded.lock().insert(Arc::new(revision)).clone())),
+            Ok(None) => Problem::new(
                 Reason::RepairFailed,
                 format!("the stored revision {id} is gone, and the spec no longer renders to it"),
-            )));
-        }
-        self.locate(&mut revision).await?;
-        self.context.store.save_revision(self.name, &revision).await?;
-        Ok(revision.clone())
+            ),
+            Err(problem) if problem.reason == Reason::RepairFailed => problem,
+            Err(problem) => return Err(problem),
+        };
+        let doing = Wait::progressing(format!("rendering revision {id} again, since its stored copy is lost"));
+        let (job, inventory) = (installation.for_job(), inventory.clone());
+        let work = |_| async move { render_again(&job, &inventory).await?.then_some(()).ok_or(cause) };
+        self.renders.start(id, &installation.view.trigger, doing, work).map(Progress::Waiting)
     }
+}
+
+/// Returns whether the spec still renders to the current revision.
+async fn render_again(installation: &Installation, inventory: &Inventory) -> Result<bool> {
+    let request = Request::of(installation, inventory).await?;
+    if request.is_pinned() {
+        return Ok(false);
+    }
+    let built = request.build(installation, inventory.resolved.as_ref(), None, None, &Default::default()).await?;
+    let Some(mut revision) = built.revision.filter(|revision| Some(revision.id) == inventory.revision()) else {
+        return Ok(false);
+    };
+    locate(installation, &mut revision).await?;
+    installation.view.store().save_revision(&installation.name, &revision).await?;
+    Ok(true)
 }

@@ -1,13 +1,11 @@
 //! Finding the collection that each object of a revision belongs to.
 
-use super::Install;
+use super::Installation;
 use crate::{
     api::Reason,
-    cluster::{Detail, Path},
     manifest::{Class, Declared, Json, Resource, Revision, crd::Crd},
     problem::{Problem, Result},
     runtime::subscriptions::Topic,
-    store::Entry,
 };
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap};
@@ -15,69 +13,48 @@ use std::collections::{BTreeSet, HashMap};
 /// The revision's CRDs that its own custom resources belong to, by group and kind.
 pub(super) type OwnCrds = HashMap<(String, String), Value>;
 
-impl Install<'_> {
-    /// Finds each object's collection, and drops the namespace of those that turn out to be cluster-scoped.
-    pub(super) async fn locate(&self, revision: &mut Revision) -> Result<(Vec<Resource>, OwnCrds)> {
-        let own_crds = own_crds(revision);
-        let mut known: HashMap<(String, String, String), (Resource, bool)> = HashMap::new();
-        let mut located = Vec::new();
-        for mut object in std::mem::take(&mut revision.objects) {
-            let key = (object.id.group.clone(), object.id.kind.clone(), object.version.clone());
-            if !known.contains_key(&key) {
-                known.insert(key.clone(), self.collection_of(&object, &own_crds).await?);
-            }
-            let (resource, namespaced) = known[&key].clone();
-            if !namespaced && !object.id.namespace.is_empty() {
-                let mut body = object.body();
-                body.remove_at("/metadata", "namespace");
-                object = Declared::new(&body, object.injection);
-            }
-            located.push((object, resource));
+/// Finds each object's collection, and drops the namespace of those that turn out to be cluster-scoped.
+pub(super) async fn locate(installation: &Installation, revision: &mut Revision) -> Result<(Vec<Resource>, OwnCrds)> {
+    let own_crds = own_crds(revision);
+    let mut known: HashMap<(String, String, String), (Resource, bool)> = HashMap::new();
+    let mut located = Vec::new();
+    for mut object in std::mem::take(&mut revision.objects) {
+        let key = (object.id.group.clone(), object.id.kind.clone(), object.version.clone());
+        if !known.contains_key(&key) {
+            known.insert(key.clone(), collection_of(installation, &object, &own_crds).await?);
         }
-        located.sort_by(|a, b| a.0.id.cmp(&b.0.id));
-        let resources;
-        (revision.objects, resources) = located.into_iter().unzip();
-        Ok((resources, own_crds))
+        let (resource, namespaced) = known[&key].clone();
+        if !namespaced && !object.id.namespace.is_empty() {
+            let mut body = object.body();
+            body.remove_at("/metadata", "namespace");
+            object = Declared::new(&body, object.injection);
+        }
+        located.push((object, resource));
     }
+    located.sort_by(|a, b| a.0.id.cmp(&b.0.id));
+    let resources;
+    (revision.objects, resources) = located.into_iter().unzip();
+    Ok((resources, own_crds))
+}
 
-    /// The entry at a version that its CRD serves now, or `None` if there is no such CRD or version.
-    pub(super) async fn served_entry(&self, entry: &Entry) -> Result<Option<Entry>> {
-        if entry.id.class() != Class::Custom {
-            return Ok(Some(entry.clone()));
-        }
-        match self.admin.get(&Path::named(&Resource::crds(), "", &entry.resource().to_string()), Detail::Full).await? {
-            Some(crd) if !Crd(&crd).serves(&entry.version) => {
-                Ok(Crd(&crd).readable().map(|version| Entry { version: version.into(), ..entry.clone() }))
-            }
-            // Without a CRD it may belong to an aggregated API.
-            _ => Ok(Some(entry.clone())),
-        }
+async fn collection_of(installation: &Installation, object: &Declared, own_crds: &OwnCrds) -> Result<(Resource, bool)> {
+    let (id, version) = (&object.id, &object.version);
+    if let Some(crd) = own_crds.get(&(id.group.clone(), id.kind.clone())).map(Crd) {
+        let unserved = || Problem::invalid(format!("{id}: the revision's own CRD does not serve {version}"));
+        return crd.serves(version).then(|| (crd.resource(version), crd.is_namespaced())).ok_or_else(unserved);
     }
-
-    async fn collection_of(&self, object: &Declared, own_crds: &OwnCrds) -> Result<(Resource, bool)> {
-        let (id, version) = (&object.id, &object.version);
-        if let Some(crd) = own_crds.get(&(id.group.clone(), id.kind.clone())).map(Crd) {
-            let unserved = || Problem::invalid(format!("{id}: the revision's own CRD does not serve {version}"));
-            return crd.serves(version).then(|| (crd.resource(version), crd.is_namespaced())).ok_or_else(unserved);
-        }
-        if id.class() == Class::Custom {
-            self.follow(Topic::Crds(self.cluster.name.clone()));
-        }
-        let api = Resource::new(&id.group, version, "").api_version();
-        match self
-            .cluster
-            .discovery
-            .find(&self.admin, id, version)
-            .await
-            .map_err(|error| Problem::from(error).about(format_args!("{id}: {api}")))?
-        {
-            Some(served) => Ok((served.resource, served.namespaced)),
-            None if id.class() == Class::Custom => Err(Problem::new(
-                Reason::RequirementMissing,
-                format!("{id}: the cluster does not serve {} in {api}; install its CRD first", id.kind),
-            )),
-            None => Err(Problem::invalid(format!("{id}: this Kubernetes version has no {} in {api}", id.kind))),
-        }
+    if id.class() == Class::Custom {
+        installation.view.subscribe(Topic::Crds(installation.engine.cluster.name.clone()));
+    }
+    let api = Resource::new(&id.group, version, "").api_version();
+    let served = installation.engine.cluster.discovery.find(&installation.observer().await?, id, version).await;
+    match served.map_err(|error| Problem::from(error).about(format_args!("{id}: {api}")))? {
+        Some(served) => Ok((served.resource, served.namespaced)),
+        None if id.class() == Class::Custom => Err(Problem::new(
+            Reason::RequirementMissing,
+            format!("{id}: the cluster does not serve {} in {api}; install its CRD first", id.kind),
+        )),
+        None => Err(Problem::invalid(format!("{id}: this Kubernetes version has no {} in {api}", id.kind))),
     }
 }
 

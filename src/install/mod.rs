@@ -1,255 +1,156 @@
-//! The steps of looking after one installation, shared by the controller and `windlass plan`.
+//! Looking after one installation, for the controller and for `windlass plan`.
 //!
-//! Each step does what can be done now and returns. Waiting is an outcome, with reason `Progressing`.
+//! - `state` is the revision's state machine, and `ledger` stores its result.
+//! - `admission` finds the revision that the spec asks for, has it checked (`review`), and begins or holds it.
+//! - `steps` lists what a rollout, a repair and an uninstall consist of, and `runner` takes those steps.
+//!
+//! Each call does what can be done now and returns. Whatever is slow runs as a job.
 
-mod admit;
-mod body;
+mod admission;
+mod announcements;
 mod candidate;
 mod certificates;
-mod claim;
-mod contest;
-mod crds;
+mod crd_guard;
+mod crd_removal;
 mod current;
-mod data_check;
-mod dependents;
-mod dry_run;
-mod failure;
+mod dependencies;
+mod gates;
+mod injection;
+mod ledger;
 mod locate;
-mod migrate;
+mod object;
+mod object_check;
 mod package;
 mod permissions;
-mod population;
 mod preflight;
-mod prune;
-mod readiness;
 mod rebuild;
-mod remove;
 mod requirements;
 mod review;
 mod rights;
-mod rollout;
-pub mod scratch;
+mod runner;
 mod seal;
+mod stages;
+pub mod state;
+pub mod steps;
 mod sync;
-mod uninstall;
-mod update;
+mod teardown;
+mod voters;
 mod webhooks;
 
+pub use admission::{Admission, Hold, Outcome, Work};
 pub use candidate::Local;
-pub use review::Review;
+pub use gates::count;
+pub use ledger::Ledger;
+pub use review::{Review, preview};
+pub use runner::Runner;
 
 use crate::{
-    api::{InstallationSpec, Reason},
-    cluster::{Client, Cluster, Detail, Path, Seen, Warnings, Watch, key_of, next_change},
-    context::{Context, Summary},
-    manifest::{Digest, ObjectId, Resource, Revision},
-    problem::{Problem, Result},
-    runtime::subscriptions::{Topic, Trigger},
-    store::Entry,
+    api::{InstallationSpec, names},
+    apply::{self, Engine, Owner},
+    cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
+    context::{Peer, Record, Summary, View},
+    crd::data_check::Passed,
+    notes::Notes,
+    problem::Result,
+    runtime::subscriptions::Trigger,
+    store::Inventory,
 };
-use futures::{StreamExt, stream};
-use parking_lot::Mutex;
-use serde_json::Value;
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-    time::{Duration, Instant},
-};
-use tokio::sync::{OnceCell, watch};
-use tokio_util::task::AbortOnDropHandle;
+use std::sync::Arc;
 
-/// Half of a cluster's request slots, so that one installation behind a slow webhook cannot take them all.
-const CONCURRENCY: usize = 8;
-
-/// One pass over one installation.
-pub struct Install<'a> {
-    pub context: &'a Context,
-    pub name: &'a str,
-    pub summary: &'a Summary,
-    pub memory: &'a Memory,
-    cluster: Arc<Cluster>,
-    spec: &'a InstallationSpec,
-    /// Windlass's own identity.
-    admin: Client,
-    /// The installation's account, once it is known to exist.
-    account: OnceCell<Result<Client>>,
-    pub warnings: Warnings,
-    pub notes: Mutex<Vec<Note>>,
-    /// What a long step is doing, for status.
-    pub activity: watch::Sender<Option<Problem>>,
+/// One installation as a pass or a job sees it. It holds no decision, and is cheap to clone.
+#[derive(Clone)]
+pub struct Installation {
+    pub name: Arc<str>,
+    pub summary: Arc<Summary>,
+    pub view: View,
+    pub engine: Engine,
+    memory: Arc<Memory>,
 }
 
-/// Something to tell the admin in an Event.
-pub struct Note {
-    pub reason: String,
-    pub warning: bool,
-    pub message: String,
-}
-
-/// What is remembered between passes. All of it can be learned again after a restart.
-#[derive(Default)]
+/// What an installation's passes and jobs share. All of it can be learned again after a restart.
 pub struct Memory {
-    pub trigger: Arc<Trigger>,
-    state: Mutex<Remembered>,
-}
-
-#[derive(Default)]
-struct Remembered {
-    watches: HashMap<Resource, Watch>,
-    /// The current revision, during its rollout.
-    revision: Option<Arc<Revision>>,
-    /// Objects that were read and found right, with their stamp at the time.
-    verified: HashMap<ObjectId, Digest>,
-    unestablished: HashMap<ObjectId, readiness::Unestablished>,
-    /// The CRD changes whose data has been checked.
-    checked: BTreeSet<Digest>,
-    contests: HashMap<ObjectId, contest::Contest>,
-    /// The installation's own webhooks that fail open because they block its fix.
-    opened: BTreeSet<String>,
-    /// The revision whose rules the shared role is known to hold.
-    aggregated: Option<Digest>,
-    /// What the pods of an unready workload last said, and when.
-    pods: Option<(Instant, Option<(ObjectId, String)>)>,
-    tripwires: HashMap<Resource, AbortOnDropHandle<()>>,
+    engine: Arc<apply::Memory>,
+    verified: seal::Verified,
+    passed: Passed,
+    /// For what holds back the current revision or the uninstall.
+    tripwires: Tripwires,
+    pass_slots: Slots,
+    job_slots: Slots,
 }
 
 impl Memory {
-    pub fn new(trigger: Arc<Trigger>) -> Self {
-        Self { trigger, ..Self::default() }
-    }
-
-    /// Ends the watches and forgets all that was learned about the cluster.
-    pub fn clear(&self) {
-        *self.state.lock() = Remembered::default();
+    pub fn new(trigger: Arc<Trigger>) -> Arc<Self> {
+        Arc::new(Self {
+            engine: Arc::default(),
+            verified: Default::default(),
+            passed: Passed::default(),
+            tripwires: Tripwires::new(trigger),
+            pass_slots: Slots::default(),
+            job_slots: Slots::default(),
+        })
     }
 }
 
-impl<'a> Install<'a> {
+impl Installation {
     pub fn new(
-        context: &'a Context,
+        name: &str,
+        summary: Arc<Summary>,
+        view: View,
         cluster: Arc<Cluster>,
-        name: &'a str,
-        summary: &'a Summary,
-        memory: &'a Memory,
+        notes: Notes,
+        memory: Arc<Memory>,
     ) -> Self {
-        let warnings = Warnings::default();
-        Self {
-            admin: cluster.client.noting(warnings.clone()),
-            spec: &summary.spec,
-            account: OnceCell::new(),
-            notes: Mutex::default(),
-            activity: watch::Sender::new(None),
-            context,
-            name,
-            summary,
-            memory,
-            cluster,
-            warnings,
+        let account = summary.spec.service_account.clone();
+        let identity = Identity::new(&cluster, account, &memory.pass_slots, notes.api_warnings.clone());
+        let engine = Engine::new(cluster, identity, Owner::new(name, &summary.spec), notes, memory.engine.clone());
+        Self { name: name.into(), summary, view, engine, memory }
+    }
+
+    /// A copy whose requests take none of the slots that repair needs.
+    fn for_job(&self) -> Self {
+        let Engine { cluster, identity, notes, .. } = &self.engine;
+        let identity =
+            Identity::new(cluster, identity.account().cloned(), &self.memory.job_slots, notes.api_warnings.clone());
+        Self { engine: self.engine.with_identity(identity), ..self.clone() }
+    }
+
+    pub fn spec(&self) -> &InstallationSpec {
+        &self.summary.spec
+    }
+
+    async fn observer(&self) -> Result<Client> {
+        self.engine.identity.client(Purpose::Observe).await
+    }
+
+    fn as_peer(&self, inventory: &Inventory) -> Peer {
+        Peer {
+            name: self.name.to_string(),
+            summary: self.summary.clone(),
+            inventory: Arc::new(inventory.clone()),
+            record: Record::Stored,
         }
     }
 
-    fn remembered(&self) -> parking_lot::MutexGuard<'_, Remembered> {
-        self.memory.state.lock()
-    }
-
-    fn follow(&self, topic: Topic) {
-        self.context.subscriptions.subscribe(topic, &self.memory.trigger);
-    }
-
-    fn note(&self, reason: &'static str, message: String) {
-        self.notes.lock().push(Note { reason: reason.into(), warning: false, message });
-    }
-
-    fn warn(&self, reason: &'static str, message: String) {
-        self.notes.lock().push(Note { reason: reason.into(), warning: true, message });
-    }
-
-    /// Whom to act as: the installation's account if it names one, and otherwise Windlass.
-    async fn actor(&self) -> Result<&Client> {
-        let Some(account) = &self.spec.service_account else { return Ok(&self.admin) };
-        // The API server lets a deleted account be impersonated, with whatever is still bound to its name.
-        let look_up = || async {
-            let path = Path::named(&Resource::core("serviceaccounts"), &account.namespace, &account.name);
-            let missing = format!(
-                "ServiceAccount {}/{} does not exist; create it, or change spec.serviceAccount",
-                account.namespace, account.name
-            );
-            self.admin.get(&path, Detail::Metadata).await?.ok_or(Problem::new(Reason::Forbidden, missing))?;
-            Ok(self.admin.acting_as(account))
+    /// The other installations on the same cluster.
+    fn neighbours(&self) -> dependencies::Neighbours<'_> {
+        let mut peers = self.view.installations_on(&self.engine.cluster);
+        peers.retain(|peer| peer.name != *self.name);
+        let sole_owner = |crd: &str| match &self.view.crd(&self.engine.cluster, crd)?.owners[..] {
+            [only] => Some(only.to_string()),
+            _ => None,
         };
-        self.account.get_or_init(look_up).await.as_ref().map_err(Clone::clone)
+        dependencies::Neighbours { peers, sole_owner: Box::new(sole_owner) }
     }
 
-    async fn actor_for(&self, privileged: bool) -> Result<&Client> {
-        let actor = self.actor().await?;
-        Ok(if privileged { &self.admin } else { actor })
+    /// Lets go of all that a complete revision does not need.
+    pub fn rest(&self, inventory: &Inventory) {
+        self.engine.watch_only(&inventory.declared().map(apply::Entry::resource).collect());
+        self.memory.passed.clear();
     }
 
-    /// Starts, or keeps alive, the watch on an entry's kind.
-    fn watch(&self, entry: &Entry) -> Watch {
-        let resource = entry.resource();
-        let watch = self.cluster.watch(&resource, &entry.id);
-        self.remembered().watches.insert(resource, watch.clone());
-        watch
+    /// Whether this is an automatic dependency that nothing needs any longer.
+    pub fn is_unneeded(&self, inventory: &Inventory) -> bool {
+        self.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
+            && !self.neighbours().may_need(&self.as_peer(inventory))
     }
-
-    /// What the watch says of a managed object. Without a working watch, the object is read.
-    async fn seen(&self, entry: &Entry) -> Result<Option<Arc<Seen>>> {
-        let watch = self.watch(entry);
-        if watch.is_listed() || tokio::time::timeout(Duration::from_secs(5), watch.listed()).await == Ok(Ok(())) {
-            return Ok(watch.get(&key_of(&entry.id)));
-        }
-        Ok(self.read(&self.admin, entry).await?.map(|live| Arc::new(Seen::of(&entry.id, &live))))
-    }
-
-    async fn read(&self, client: &Client, entry: &Entry) -> Result<Option<Value>> {
-        let key = key_of(&entry.id);
-        let watch = self.remembered().watches.get(&entry.resource()).cloned();
-        let known = watch.as_ref().and_then(|watch| watch.get(&key));
-        let live =
-            client.get(&path_of(entry), Detail::Full).await.map_err(|error| Problem::from(error).about(&entry.id))?;
-        if let (None, Some(watch), Some(known)) = (&live, watch, known) {
-            watch.forget(&key, known.version);
-        }
-        Ok(live)
-    }
-
-    /// Tells the watch's map of an answer, and returns what it holds.
-    fn record(&self, entry: &Entry, object: &Value) -> Seen {
-        let seen = Seen::of(&entry.id, object);
-        let watch = self.watch(entry);
-        let key = key_of(&entry.id);
-        // The watch drops an echo of what it was told, and a change of owners concerns the others too.
-        let moved = watch.get(&key).is_some_and(|old| old.digest != seen.digest);
-        if seen.managed {
-            watch.put(&key, seen.version, seen.clone());
-        }
-        seen.other_owners(self.name)
-            .filter(|_| moved)
-            .for_each(|owner| self.context.subscriptions.publish(&Topic::Objects(owner.into())));
-        seen
-    }
-
-    /// Has the pass's decisions made anew when a collection changes after `version`, but no sooner than `pause`.
-    fn await_change(&self, resource: Resource, version: String, pause: Duration) {
-        let (client, trigger, watched) = (self.admin.clone(), self.memory.trigger.clone(), resource.clone());
-        let task = tokio::spawn(async move {
-            tokio::join!(next_change(&client, &watched, &version), tokio::time::sleep(pause));
-            trigger.invalidate();
-        });
-        self.remembered().tripwires.insert(resource, AbortOnDropHandle::new(task));
-    }
-}
-
-fn path_of(entry: &Entry) -> Path {
-    Path::of(&entry.resource(), &entry.id)
-}
-
-/// Runs futures a few at a time, and returns their results in order.
-async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {
-    let numbered: Vec<_> =
-        futures.into_iter().enumerate().map(|(index, future)| async move { (index, future.await) }).collect();
-    let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

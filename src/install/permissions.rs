@@ -8,11 +8,10 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Verbs by who holds them on what.
-type Grants = BTreeMap<(String, String), BTreeSet<String>>;
+pub type Grants = BTreeMap<(String, String), BTreeSet<String>>;
 
-pub fn between(old: Option<&Revision>, new: &Revision) -> Permissions {
-    let (old, new) = (old.map(grants).unwrap_or_default(), grants(new));
-    Permissions { added: beyond(&new, &old), removed: beyond(&old, &new) }
+pub fn between(old: &Grants, new: &Grants) -> Permissions {
+    Permissions { added: beyond(new, old), removed: beyond(old, new) }
 }
 
 fn beyond(these: &Grants, those: &Grants) -> Vec<String> {
@@ -24,7 +23,7 @@ fn beyond(these: &Grants, those: &Grants) -> Vec<String> {
     these.iter().filter_map(line).collect()
 }
 
-fn grants(revision: &Revision) -> Grants {
+pub fn grants(revision: &Revision) -> Grants {
     let of_class = |class: Class| {
         revision
             .objects

@@ -1,214 +1,204 @@
 //! Checking the whole of a revision before its first write.
 
-use super::{Install, concurrently, crds::unsafe_change, dry_run::Outcome, locate::OwnCrds};
+use super::{
+    crd_removal,
+    locate::{OwnCrds, locate},
+    object_check::{Checked, ObjectCheck},
+    review::{PlannedStep, Review, Scope},
+    rights, state,
+};
 use crate::{
-    api::{Action, Finding, Reason},
-    apply::diff,
-    cluster::{Detail, Path},
-    manifest::{Class, Declared, Digest, ObjectId, Resource, Revision, crd::Crd},
+    api::{Action, DeletionPolicy, Reason},
+    apply::{
+        Entry,
+        removal::{self, Removal},
+    },
+    cluster::{Detail, Path, Purpose, may_be_privileged},
+    crd::data_check,
+    manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
     problem::{Problem, Result},
     render,
-    store::{Entry, Inventory},
+    runtime::concurrently,
+    store::Inventory,
 };
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Clone, Debug)]
-pub struct PlannedStep {
-    pub id: ObjectId,
-    pub action: Action,
-    pub note: Option<String>,
-    /// Only filled in for `windlass plan`.
-    pub changes: Vec<diff::Change>,
-}
-
-#[derive(Default)]
-pub(super) struct Preflight {
-    /// The inventory's entries once the revision has begun.
-    pub entries: Vec<Entry>,
-    pub steps: Vec<PlannedStep>,
-    pub findings: Vec<Finding>,
-    pub problems: Vec<Problem>,
-    /// Some object already carries the owner label, though the inventory does not know it.
-    pub unlisted: bool,
-}
-
-pub(super) struct Checking<'c> {
-    pub revision: &'c Revision,
-    pub inventory: &'c Inventory,
-    pub returning: bool,
-    pub with_diffs: bool,
-    own_crds: OwnCrds,
+pub(super) struct Preflight<'p> {
+    pub scope: Scope<'p>,
+    pub revision: &'p Revision,
+    pub inventory: &'p Inventory,
     /// The live namespaces that the changed objects are in; `None` for a missing one.
     pub namespaces: BTreeMap<String, Option<Value>>,
 }
 
-impl Install<'_> {
-    pub(super) async fn preflight(
-        &self,
-        revision: &mut Revision,
-        inventory: &Inventory,
-        returning: bool,
-        with_diffs: bool,
-    ) -> Result<Preflight> {
-        let (resources, own_crds) = self.locate(revision).await?;
-        let mut checking =
-            Checking { revision, inventory, returning, with_diffs, own_crds, namespaces: BTreeMap::new() };
-        let mut result = Preflight::default();
-        let mut changed = Vec::new();
-        for (declared, resource) in checking.revision.objects.iter().zip(&resources) {
-            let entry = next_entry(declared, resource, inventory.entry(&declared.id));
-            if self.is_unchanged(&entry, inventory).await? {
-                result.entries.push(entry);
-            } else {
-                changed.push((declared, entry));
-            }
-        }
-        checking.namespaces = self.namespaces_of(&changed, checking.revision).await?;
-        // Custom resources wait, since their check depends on whether their CRD changes.
-        let (custom, others): (Vec<_>, Vec<_>) =
-            changed.into_iter().partition(|(declared, _)| declared.id.class() == Class::Custom);
-        let checks = others
-            .iter()
-            .map(|(declared, entry)| self.check_object(declared, entry.clone(), &checking, None))
-            .collect();
-        result.absorb(&others, concurrently(checks).await);
-        let crd_step = |entry: &Entry| {
-            result
-                .steps
-                .iter()
-                .find(|step| step.id.class() == Class::Crd && step.id.name == entry.resource().to_string())
-                .map(|step| step.action)
-        };
-        let crd_steps: Vec<Option<Action>> =
-            custom.iter().map(|(_, entry)| crd_step(entry).filter(|action| *action != Action::Keep)).collect();
-        let checks = custom
-            .iter()
-            .zip(&crd_steps)
-            .map(|((declared, entry), crd_step)| self.check_object(declared, entry.clone(), &checking, *crd_step))
-            .collect();
-        result.absorb(&custom, concurrently(checks).await);
-        if result.problems.is_empty() {
-            let behind_changed_crds =
-                custom.iter().zip(&crd_steps).filter(|(_, step)| step.is_some()).map(|((declared, _), _)| *declared);
-            result.problems = self.check_custom_resources(behind_changed_crds.collect(), &checking).await?;
-        }
-        for old in inventory.entries.iter().filter(|old| checking.revision.get(&old.id).is_none() && !old.borrowed) {
-            let step = self.plan_removal(old, checking.revision, inventory).await?;
-            result.entries.push(Entry {
-                digest: None,
-                seal: None,
-                kept: false,
-                action: step.as_ref().map(|step| step.action),
-                ..old.clone()
-            });
-            result.steps.extend(step.filter(|step| !(old.kept && old.digest.is_none() && step.action == Action::Keep)));
-        }
-        result.entries.sort_by(|a, b| a.id.cmp(&b.id));
-        result.findings.sort();
-        // A missing right explains most other failures, and comes with all the others that are missing.
-        if let Err(problem) = self.check_rights(&result.entries, &result.steps).await {
-            result.problems.insert(0, problem);
-        }
-        result.problems.extend(
-            unsafe_change(&result.findings, checking.revision.id)
-                .filter(|_| !self.is_forced(checking.revision.id, checking.returning)),
-        );
-        Ok(result)
+type Changed<'r> = Vec<(&'r Declared, Entry)>;
+
+pub(super) async fn preflight(scope: Scope<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
+    let (resources, own_crds) = locate(scope.installation, revision).await?;
+    let mut preflight = Preflight { scope, revision, inventory, namespaces: BTreeMap::new() };
+    let (mut review, mut changed) = (Review::default(), Vec::new());
+    for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
+        let entry = next_entry(declared, resource, inventory.entry(&declared.id));
+        if preflight.is_unchanged(&entry).await? { review.entries.push(entry) } else { changed.push((declared, entry)) }
+    }
+    preflight.namespaces = preflight.namespaces_of(&changed).await?;
+    // Custom resources come second, since their check depends on whether their CRD changes.
+    let (custom, others): (Changed, Changed) =
+        changed.into_iter().partition(|(declared, _)| declared.id.class() == Class::Custom);
+    preflight.check_objects(others, &mut review).await;
+    let unchecked = preflight.check_objects(custom, &mut review).await;
+    if review.problems.is_empty() {
+        review.problems = preflight.check_against_own_crds(unchecked, &own_crds).await?;
+    }
+    for old in inventory.entries.iter().filter(|old| preflight.revision.get(&old.id).is_none() && !old.borrowed) {
+        preflight.plan_removal(old, &mut review).await?;
+    }
+    review.entries.sort_by(|a, b| a.id.cmp(&b.id));
+    review.findings.sort();
+    // A missing right explains most other failures, and comes with all the others that are missing.
+    if let Err(problem) = rights::demand_for(scope.installation, &review.entries, &review.steps).await {
+        review.problems.insert(0, problem);
+    }
+    review.problems.extend(data_check::refusal(&review.findings, revision.id).filter(|_| !preflight.is_forced()));
+    Ok(review)
+}
+
+impl<'p> Preflight<'p> {
+    pub fn is_forced(&self) -> bool {
+        state::is_forced(self.scope.installation.spec(), self.revision.id, self.scope.route.returns())
     }
 
-    async fn is_unchanged(&self, entry: &Entry, inventory: &Inventory) -> Result<bool> {
-        if inventory
-            .entry(&entry.id)
-            .is_none_or(|old| old.digest != entry.digest || old.kept || !(old.applied || old.borrowed))
-        {
+    async fn is_unchanged(&self, entry: &Entry) -> Result<bool> {
+        let as_before = |old: &Entry| old.digest == entry.digest && !old.kept && (old.applied || old.borrowed);
+        if !self.inventory.entry(&entry.id).is_some_and(as_before) {
             return Ok(false);
         }
-        let exists = || async { Ok(self.seen(entry).await?.is_some_and(|seen| seen.owned_by(self.name))) };
-        if entry.borrowed || entry.id.is_job() && entry.done { Ok(true) } else { exists().await }
+        let engine = &self.scope.installation.engine;
+        Ok(entry.borrowed
+            || entry.is_finished_job()
+            || engine.seen(entry).await?.is_some_and(|seen| engine.owner.owns(&seen)))
     }
 
-    async fn namespaces_of(
-        &self,
-        changed: &[(&Declared, Entry)],
-        revision: &Revision,
-    ) -> Result<BTreeMap<String, Option<Value>>> {
-        let names: BTreeSet<&String> = changed
-            .iter()
-            .map(
-                |(object, _)| {
-                    if object.id.class() == Class::Namespace { &object.id.name } else { &object.id.namespace }
-                },
-            )
-            .collect();
-        let mut namespaces = BTreeMap::new();
+    async fn namespaces_of(&self, changed: &Changed<'_>) -> Result<BTreeMap<String, Option<Value>>> {
+        let ids = changed.iter().map(|(declared, _)| &declared.id);
+        let names: BTreeSet<&String> =
+            ids.map(|id| if id.class() == Class::Namespace { &id.name } else { &id.namespace }).collect();
+        let (client, mut namespaces) = (self.scope.installation.observer().await?, BTreeMap::new());
         for name in names.into_iter().filter(|name| !name.is_empty()) {
             let id = ObjectId::new("", "Namespace", "", name);
-            let live = self.admin.get(&Path::of(&Resource::core("namespaces"), &id), Detail::Full).await?;
-            if live.as_ref().is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null()) {
-                return Err(Problem::new(
-                    Reason::RequirementMissing,
-                    format!("{id} is terminating; the installation carries on once it is gone"),
-                ));
-            }
-            if live.is_none() && revision.get(&id).is_none() {
-                return Err(Problem::new(
-                    Reason::RequirementMissing,
-                    format!("the revision has objects in {id}, which does not exist; create it, or install into it"),
-                ));
-            }
-            namespaces.insert(name.clone(), live);
+            let live = client.get(&Path::of(&Resource::core("namespaces"), &id), Detail::Full).await?;
+            let lack = match &live {
+                Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
+                    format!("{id} is terminating; the installation carries on once it is gone")
+                }
+                None if self.revision.get(&id).is_none() => {
+                    format!("the revision has objects in {id}, which does not exist; create it, or install into it")
+                }
+                _ => {
+                    namespaces.insert(name.clone(), live);
+                    continue;
+                }
+            };
+            return Err(Problem::new(Reason::RequirementMissing, lack));
         }
         Ok(namespaces)
     }
 
-    async fn check_custom_resources(&self, objects: Vec<&Declared>, checking: &Checking<'_>) -> Result<Vec<Problem>> {
-        let mut by_version: BTreeMap<(&String, &String, &String), Vec<Value>> = BTreeMap::new();
-        for object in objects {
-            by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object.body());
+    /// Returns the custom resources that no dry run can judge, because the revision changes their CRD.
+    async fn check_objects(&self, objects: Changed<'p>, review: &mut Review) -> Vec<&'p Declared> {
+        let crd_steps: BTreeMap<String, Action> = review
+            .steps
+            .iter()
+            .filter(|step| step.id.class() == Class::Crd && step.action != Action::Keep)
+            .map(|step| (step.id.name.clone(), step.action))
+            .collect();
+        let checks: Vec<ObjectCheck> = objects
+            .into_iter()
+            .map(|(declared, entry)| {
+                let crd_step =
+                    crd_steps.get(&entry.resource().to_string()).copied().filter(|_| entry.id.class() == Class::Custom);
+                ObjectCheck { preflight: self, declared, entry, crd_step }
+            })
+            .collect();
+        let unchecked = checks.iter().filter(|check| check.crd_step.is_some()).map(|check| check.declared).collect();
+        for checked in concurrently(checks.into_iter().map(ObjectCheck::run).collect()).await {
+            self.absorb(checked, review).await;
         }
-        let mut problems = Vec::new();
+        unchecked
+    }
+
+    async fn absorb(&self, checked: Checked, review: &mut Review) {
+        let Checked { entry, step, findings, problem, conflict, unlisted } = checked;
+        if let Some(conflict) = conflict {
+            // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
+            if review.problems.is_empty()
+                && let Ok(client) = self.scope.installation.observer().await
+            {
+                conflict.watch(&client, &entry, self.scope.tripwires);
+            }
+            review.contested.extend(conflict.with_stranger.then(|| entry.clone()));
+        }
+        review.entries.push(entry);
+        review.steps.extend(step);
+        review.findings.extend(findings);
+        review.problems.extend(problem);
+        review.unlisted |= unlisted;
+    }
+
+    async fn check_against_own_crds(&self, objects: Vec<&Declared>, own_crds: &OwnCrds) -> Result<Vec<Problem>> {
+        let mut by_version: BTreeMap<(&String, &String, &String), Vec<&Declared>> = BTreeMap::new();
+        for object in objects {
+            by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object);
+        }
+        let (installation, mut problems) = (self.scope.installation, Vec::new());
         for ((group, kind, version), objects) in by_version {
-            if let Some(crd) = checking.own_crds.get(&(group.clone(), kind.clone())) {
-                problems.extend(self.validate_against(Crd(crd), version, objects).await?);
+            if let Some(crd) = own_crds.get(&(group.clone(), kind.clone())) {
+                let (identity, actor) = (&installation.engine.identity, &installation.view.settings().actor);
+                problems.extend(data_check::validate_declared(identity, actor, Crd(crd), version, &objects).await?);
             }
         }
         Ok(problems)
     }
-}
 
-impl Preflight {
-    fn absorb(&mut self, objects: &[(&Declared, Entry)], outcomes: Vec<Result<Outcome>>) {
-        for ((_, entry), outcome) in objects.iter().zip(outcomes) {
-            match outcome {
-                Ok(outcome) => {
-                    self.entries.push(outcome.entry);
-                    self.steps.extend(outcome.step);
-                    self.findings.extend(outcome.findings);
-                    self.unlisted |= outcome.unlisted;
-                }
-                Err(problem) => {
-                    let action = if entry.applied { Action::Update } else { Action::Create };
-                    self.entries.push(entry.clone());
-                    self.steps.push(PlannedStep {
-                        id: entry.id.clone(),
-                        action,
-                        note: Some(format!("refused: {}", problem.reason)),
-                        changes: Vec::new(),
-                    });
-                    self.problems.push(problem);
-                }
+    /// Lists an object that the revision drops, with a step unless it is gone already.
+    async fn plan_removal(&self, old: &Entry, review: &mut Review) -> Result<()> {
+        let installation = self.scope.installation;
+        let (located, live) = installation.engine.locate(Purpose::Observe, old).await?;
+        let decide = |live| removal::decide(&installation.engine.owner, old, live, DeletionPolicy::IfUnused);
+        let mut removal = live.as_ref().map_or(Removal::Forget, decide);
+        if let (Some(crd), Class::Crd, Removal::Delete) = (&live, old.id.class(), removal) {
+            let dropped_too = |id: &ObjectId| self.revision.get(id).is_none();
+            let users = crd_removal::users_objects(installation, old, Crd(crd), dropped_too, self.inventory).await;
+            if !users.is_ok_and(|users| users.count == 0) {
+                removal = Removal::Keep;
             }
         }
+        let step = match removal {
+            Removal::Forget => None,
+            Removal::Leave => Some((Action::Keep, Some("another installation owns it; it goes with its last owner"))),
+            Removal::Release(why) => Some((Action::Keep, Some(why))),
+            Removal::Keep => Some((Action::Keep, Some("it still has objects"))),
+            Removal::Delete => Some((Action::Delete, None)),
+        };
+        let (action, goes_with_last_owner) = (step.map(|(action, _)| action), removal == Removal::Leave);
+        review.entries.push(Entry { digest: None, seal: None, kept: false, action, goes_with_last_owner, ..located });
+        // A CRD that an earlier revision dropped and kept is no news.
+        let is_news = !(old.kept && old.digest.is_none() && action == Some(Action::Keep));
+        if let Some((action, note)) = step.filter(|_| is_news) {
+            review.steps.push(PlannedStep::new(&old.id, action, note.map(String::from)));
+        }
+        Ok(())
     }
 }
 
 /// An object's entry under a new revision, keeping what still holds of its old one.
 fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> Entry {
-    let id = &declared.id;
+    let (id, class) = (&declared.id, declared.id.class());
     let same = old.filter(|old| old.digest == Some(declared.digest) && !old.kept);
     // By content, so that no patch can smuggle rules into a role that Windlass writes in its own name.
-    let is_shared_role = id.class() == Class::Role && declared.digest == Digest::of(&render::shared_role(&id.name));
+    let is_shared_role = class == Class::Role && declared.digest == ContentDigest::of(&render::shared_role(&id.name));
+    let kind = || same.and_then(|old| old.defines.clone()).unwrap_or_else(|| Crd(&declared.body()).kind().into());
     Entry {
         digest: Some(declared.digest),
         injection: declared.injection.clone(),
@@ -216,8 +206,9 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> 
         applied: old.is_some_and(|old| old.applied),
         done: same.is_some_and(|old| old.done),
         borrowed: same.is_some_and(|old| old.borrowed),
-        privileged: is_shared_role || id.class() == Class::Crd && old.is_none_or(|old| old.privileged),
-        aggregates: id.class() == Class::Role && declared.body().get("aggregationRule").is_some(),
+        privileged: is_shared_role || may_be_privileged(id) && old.is_none_or(|old| old.privileged),
+        aggregates: class == Class::Role && declared.body().get("aggregationRule").is_some(),
+        defines: (class == Class::Crd).then(kind),
         ..Entry::new(id.clone(), resource)
     }
 }

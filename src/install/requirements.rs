@@ -1,123 +1,133 @@
-//! What an installation needs of others.
+//! What an installation needs of others before a revision may begin, and what they need of it.
 
-use super::Install;
+use super::Installation;
 use crate::{
     api::{Phase, Reason, Requirement},
-    cluster::{Detail, Path},
+    cluster::{Detail, Path, discovery::Served},
     context::Peer,
     health::{self, Health},
     manifest::{Class, Need, ObjectId, Resource, Revision, crd::Crd},
     problem::{Problem, Result, some_of},
     runtime::subscriptions::Topic,
+    store::Inventory,
     version::{self, Range},
 };
 use std::collections::BTreeSet;
 
-impl Install<'_> {
-    /// The installation, or the child of the fleet, that has this name on the same cluster.
-    fn required(&self, name: &str) -> Option<Peer> {
-        self.follow(Topic::Installation(name.into()));
-        self.follow(Topic::Fleet(name.into()));
-        let child = || self.context.peers("", &self.spec.cluster, |summary| summary.fleet() == Some(name)).pop();
-        self.context.peer(name, &self.spec.cluster).or_else(child)
+pub(super) async fn check(installation: &Installation, revision: &Revision) -> Result<()> {
+    let requires = &installation.spec().requires;
+    if let Some(chain) = way_back(installation, requires, &mut BTreeSet::new()) {
+        let chain = chain.join(", which requires ");
+        let message = format!("{} requires {chain}; remove one of these requirements", installation.name);
+        return Err(Problem::new(Reason::RequirementCycle, message));
     }
-
-    pub(super) fn is_named(&self, name: &str) -> bool {
-        name == self.name || self.summary.fleet() == Some(name)
+    let mut missing = Vec::new();
+    for Requirement { installation: required, crd, version } in requires {
+        missing.extend(match (required, crd) {
+            (Some(name), _) => lack_of(&format!("installation {name}"), named(installation, name), version.as_deref())?,
+            (_, Some(name)) => lack_of_crd(installation, name, version.as_deref()).await?,
+            (None, None) => None,
+        });
     }
-
-    /// A chain of `requires` that leads from `name` back to this installation.
-    fn way_back(&self, requires: &[Requirement], visited: &mut BTreeSet<String>) -> Option<Vec<String>> {
-        requires.iter().filter_map(|requirement| requirement.installation.as_ref()).find_map(|name| {
-            if self.is_named(name) {
-                return Some(vec![name.clone()]);
-            }
-            let peer = visited.insert(name.clone()).then(|| self.required(name))??;
-            let rest = self.way_back(&peer.summary.spec.requires, visited)?;
-            Some([vec![name.clone()], rest].concat())
-        })
+    for need in &revision.needs {
+        missing.extend(lack_of_need(installation, need, revision).await?);
     }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(Problem::new(Reason::RequirementMissing, format!("waiting for {}", some_of(missing, 20, "; "))))
+}
 
-    pub(super) async fn check_requirements(&self, revision: &Revision) -> Result<()> {
-        if let Some(chain) = self.way_back(&self.spec.requires, &mut BTreeSet::new()) {
-            return Err(Problem::new(
-                Reason::RequirementCycle,
-                format!("{} requires {}; remove one of these requirements", self.name, chain.join(", which requires ")),
-            ));
+/// Refuses a version that would take a dependent's requirement from it.
+pub(super) fn check_dependents(
+    installation: &Installation,
+    inventory: &Inventory,
+    revision: &Revision,
+    new: Option<&str>,
+) -> Result<()> {
+    let old = inventory.applied().and_then(|past| past.version.as_deref());
+    let Some((old, new)) = old.zip(new).filter(|(old, new)| old != new) else { return Ok(()) };
+    let package = revision.package.as_ref().map(|package| &*package.name);
+    let ranges = installation.neighbours().ranges_on(&installation.as_peer(inventory), package);
+    let Some((name, range)) =
+        ranges.iter().find(|(_, range)| version::satisfies(old, range) && !version::satisfies(new, range))
+    else {
+        return Ok(());
+    };
+    let message = format!("installation {name} requires {range}, which version {new} is outside; change that first");
+    Err(Problem::new(Reason::Unresolvable, message))
+}
+
+/// Where the cluster serves a kind, if it does. The task is woken when any CRD changes.
+pub(super) async fn find_api(
+    installation: &Installation,
+    group: &str,
+    version: &str,
+    kind: &str,
+) -> Result<Option<Served>> {
+    let cluster = &installation.engine.cluster;
+    installation.view.subscribe(Topic::Crds(cluster.name.clone()));
+    Ok(cluster.discovery.find(&installation.observer().await?, &ObjectId::new(group, kind, "", ""), version).await?)
+}
+
+fn named(installation: &Installation, name: &str) -> Option<Peer> {
+    installation.view.named(name, &installation.engine.cluster)
+}
+
+/// A chain of `requires` that leads back to this installation.
+fn way_back(
+    installation: &Installation,
+    requires: &[Requirement],
+    visited: &mut BTreeSet<String>,
+) -> Option<Vec<String>> {
+    requires.iter().filter_map(|requirement| requirement.installation.as_ref()).find_map(|name| {
+        if **name == *installation.name || installation.summary.fleet() == Some(name) {
+            return Some(vec![name.clone()]);
         }
-        let mut missing = Vec::new();
-        for requirement in &self.spec.requires {
-            missing.extend(match (&requirement.installation, &requirement.crd) {
-                (Some(name), _) => lack_of(
-                    &format!("installation {name}"),
-                    self.required(name).as_ref(),
-                    requirement.version.as_deref(),
-                )?,
-                (_, Some(name)) => self.lack_of_crd(name, requirement.version.as_deref()).await?,
-                (None, None) => None,
-            });
-        }
-        for need in &revision.needs {
-            missing.extend(self.lack_of_need(need, revision).await?);
-        }
-        if missing.is_empty() {
-            Ok(())
-        } else {
-            Err(Problem::new(Reason::RequirementMissing, format!("waiting for {}", some_of(missing, 20, "; "))))
-        }
-    }
+        let peer = visited.insert(name.clone()).then(|| named(installation, name))??;
+        let rest = way_back(installation, &peer.summary.spec.requires, visited)?;
+        Some([vec![name.clone()], rest].concat())
+    })
+}
 
-    async fn lack_of_crd(&self, name: &str, version: Option<&str>) -> Result<Option<String>> {
-        self.follow(Topic::Crds(self.cluster.name.clone()));
-        let Some(crd) = self.admin.get(&Path::named(&Resource::crds(), "", name), Detail::Full).await? else {
-            return Ok(Some(format!("CRD {name}, which does not exist")));
-        };
-        Ok(match (health::of(&ObjectId::of(&crd), &crd), version) {
-            (Health::Waiting(why), _) => Some(format!("CRD {name}, which is {why}")),
-            (_, Some(version)) if !Crd(&crd).serves(version) => Some(format!("CRD {name} to serve {version}")),
-            _ => None,
-        })
-    }
+async fn lack_of_crd(installation: &Installation, name: &str, version: Option<&str>) -> Result<Option<String>> {
+    installation.view.subscribe(Topic::Crds(installation.engine.cluster.name.clone()));
+    let Some(crd) = installation.observer().await?.get(&Path::named(&Resource::crds(), "", name), Detail::Full).await?
+    else {
+        return Ok(Some(format!("CRD {name}, which does not exist")));
+    };
+    Ok(match (health::of(&ObjectId::of(&crd), &crd), version) {
+        (Health::Waiting(why), _) => Some(format!("CRD {name}, which is {why}")),
+        (_, Some(version)) if !Crd(&crd).serves(version) => Some(format!("CRD {name} to serve {version}")),
+        _ => None,
+    })
+}
 
-    async fn lack_of_need(&self, need: &Need, revision: &Revision) -> Result<Option<String>> {
-        self.follow(Topic::Dependencies);
-        match need {
-            Need::Package { name, range } => {
-                let provider = self.neighbours().into_iter().find(|peer| peer.package() == Some(name));
-                provider.iter().for_each(|peer| self.follow(Topic::Installation(peer.name.clone())));
-                lack_of(&need.to_string(), provider.as_ref(), Some(range))
-            }
-            Need::Api { group, version, kind } => {
-                self.follow(Topic::Crds(self.cluster.name.clone()));
-                let in_group = |id: &ObjectId| id.class() == Class::Crd && id.name.ends_with(&format!(".{group}"));
-                if revision.objects.iter().any(|object| in_group(&object.id) && Crd(&object.body()).kind() == kind) {
-                    return Ok(None);
-                }
-                let Some(served) =
-                    self.cluster.discovery.find(&self.admin, &ObjectId::new(group, kind, "", ""), version).await?
-                else {
-                    return Ok(Some(format!("{need}, which the cluster does not serve")));
-                };
-                // Its CRD comes long before the controller that gives it meaning.
-                let crd = self.cluster.crds.get(&served.resource.to_string());
-                let owners: Vec<Peer> = crd
-                    .iter()
-                    .flat_map(|crd| crd.other_owners(self.name))
-                    .filter_map(|owner| self.required(owner))
-                    .collect();
-                let running = owners.is_empty() || owners.iter().any(|owner| owner.inventory.applied().is_some());
-                Ok((!running).then(|| format!("{need}, whose installation {} is not Ready", owners[0].name)))
-            }
+async fn lack_of_need(installation: &Installation, need: &Need, revision: &Revision) -> Result<Option<String>> {
+    let (group, version, kind) = match need {
+        Need::Api { group, version, kind } => (group, version, kind),
+        Need::Package { name, range } => {
+            let provider = installation.neighbours().running(name).and_then(|peer| named(installation, &peer.name));
+            return lack_of(&need.to_string(), provider, Some(range));
         }
+    };
+    let in_group = |id: &ObjectId| id.class() == Class::Crd && id.name.ends_with(&format!(".{group}"));
+    if revision.objects.iter().any(|object| in_group(&object.id) && Crd(&object.body()).kind() == kind) {
+        return Ok(None);
     }
-
-    pub(super) fn neighbours(&self) -> Vec<Peer> {
-        self.context.peers(self.name, &self.spec.cluster, |_| true)
-    }
+    let Some(served) = find_api(installation, group, version, kind).await? else {
+        return Ok(Some(format!("{need}, which the cluster does not serve")));
+    };
+    // Its CRD comes long before the controller that gives it meaning.
+    let crd = installation.view.crd(&installation.engine.cluster, &served.resource.to_string());
+    let owners = crd.iter().flat_map(|crd| crd.other_owners(&installation.name));
+    let owners: Vec<Peer> = owners.filter_map(|owner| named(installation, owner)).collect();
+    let running = owners.is_empty() || owners.iter().any(|owner| owner.inventory.applied().is_some());
+    Ok((!running).then(|| format!("{need}, whose installation {} is not Ready", owners[0].name)))
 }
 
 /// What keeps an installation from satisfying a requirement, if anything.
-fn lack_of(subject: &str, peer: Option<&Peer>, range: Option<&str>) -> Result<Option<String>> {
+fn lack_of(subject: &str, peer: Option<Peer>, range: Option<&str>) -> Result<Option<String>> {
     range.map(Range::parse).transpose().map_err(|error| Problem::invalid(format!("{subject}: {error}")))?;
     let Some(Peer { summary, .. }) = peer else { return Ok(Some(format!("{subject}, which is not installed"))) };
     let version = summary.status.version.as_deref();

@@ -1,22 +1,28 @@
-//! The plan for a revision, which status and `windlass plan` both show.
+//! The plan for a revision, which status and `windlass plan` both show, and which its rollout is bound by.
 
 use super::{
-    Install,
-    candidate::{Candidate, Local},
-    preflight::{PlannedStep, Preflight},
+    Installation, Ledger,
+    candidate::{self, Local, Request},
+    permissions,
+    preflight::preflight,
+    rebuild::rebuild,
+    requirements,
+    state::{self, Route},
 };
 use crate::{
     api::{Action, Finding, Permissions, Plan, StepState},
-    install::permissions,
-    manifest::{Class, Digest, Package, Revision, Stage},
+    apply::{Entry, diff::FieldChange},
+    cluster::{Detail, Tripwires},
+    manifest::{Class, ObjectId, Package, Revision, RevisionId, Stage},
     problem::{Problem, Result},
-    store::{Entry, Inventory},
+    runtime::jobs::Activity,
+    store::Inventory,
 };
 
 /// The plan for a revision, and what stands in its way.
 #[derive(Default)]
 pub struct Review {
-    pub revision: Digest,
+    pub revision: RevisionId,
     pub version: Option<String>,
     pub steps: Vec<PlannedStep>,
     pub permissions: Permissions,
@@ -26,7 +32,27 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// The other packages that it was solved with.
     pub solution: Vec<Package>,
+    /// The inventory's entries once the revision has begun.
     pub(super) entries: Vec<Entry>,
+    /// The objects on which it conflicts with an owner that this Windlass does not know.
+    pub(super) contested: Vec<Entry>,
+    /// Some object already carries the owner label, though the inventory does not list it.
+    pub(super) unlisted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlannedStep {
+    pub id: ObjectId,
+    pub action: Action,
+    pub note: Option<String>,
+    /// Only filled in for `windlass plan`.
+    pub changes: Vec<FieldChange>,
+}
+
+impl PlannedStep {
+    pub(super) fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
+        Self { id: id.clone(), action, note, changes: Vec::new() }
+    }
 }
 
 impl Review {
@@ -43,61 +69,77 @@ impl Review {
     }
 }
 
-impl Install<'_> {
-    /// The plan that the controller would make for `local`, with field diffs.
-    pub async fn plan(&self, inventory: &mut Inventory, local: &Local<'_>) -> Result<Review> {
-        let mut candidate = self.candidate(inventory, Some(local)).await?;
-        let mut revision = self.materialize(&mut candidate, inventory).await?;
-        self.review(&candidate, &mut revision, inventory, true).await
-    }
+/// The circumstances of one review.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'s> {
+    pub installation: &'s Installation,
+    pub route: Route,
+    /// `Full` adds field diffs to the steps.
+    pub detail: Detail,
+    pub activity: &'s Activity,
+    /// Gets a tripwire on whatever refuses the revision, where that can be watched.
+    pub tripwires: &'s Tripwires,
+}
 
-    pub(super) async fn review(
-        &self,
-        candidate: &Candidate,
-        revision: &mut Revision,
-        inventory: &mut Inventory,
-        with_diffs: bool,
-    ) -> Result<Review> {
-        let stored = inventory.history.iter().find(|past| past.revision == revision.id).filter(|_| candidate.returning);
-        let mut review = Review {
-            revision: revision.id,
-            version: stored
-                .map_or_else(|| self.release_version(revision.package.as_ref()), |past| past.version.clone()),
-            warnings: revision.warnings.clone(),
-            solution: candidate.choice.as_ref().map(|choice| choice.solution.clone()).unwrap_or_default(),
-            ..Review::default()
-        };
-        let checks = async {
-            // The way back to what ran before is never barred by what the new spec requires.
-            if !candidate.returning {
-                self.check_requirements(revision).await?;
-                self.check_dependents(review.version.as_deref(), revision, inventory)?;
-            }
-            let mut checked = self.preflight(revision, inventory, candidate.returning, with_diffs).await?;
-            if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
-                inventory.entries = self.rebuild().await?;
-                checked = self.preflight(revision, inventory, candidate.returning, with_diffs).await?;
-            }
-            Ok(checked)
-        };
-        let Preflight { entries, steps, findings, problems, .. } =
-            checks.await.unwrap_or_else(|problem| Preflight { problems: vec![problem], ..Preflight::default() });
-        if entries.is_empty() || steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding)) {
-            let old = match inventory.revision() {
-                Some(current) => self.context.store.revision(self.name, current).await.unwrap_or_default(),
-                None => None,
-            };
-            review.permissions = permissions::between(old.as_ref(), revision);
-        }
-        review = Review { entries, steps, findings, problems, ..review };
-        review
-            .steps
-            .sort_by_key(|step| (matches!(step.action, Action::Delete | Action::Keep), Stage::of(step.id.class())));
-        Ok(review)
-    }
+/// The plan that the controller would make for `local`, with field diffs, and the inventory that it starts from.
+pub async fn preview(installation: &Installation, local: &Local<'_>) -> Result<(Review, Inventory)> {
+    let (inventory, activity) = (Inventory::clone(&*Ledger::open(installation).await?), &Activity::default());
+    let request = Request::of(installation, &inventory).await?;
+    let (route, revision) = match request.known(&inventory).filter(|_| request.is_pinned()) {
+        Some(pinned) => (pinned.route, Some(candidate::load(installation, pinned.id).await?)),
+        None => (
+            Route::Forward,
+            request.build(installation, inventory.resolved.as_ref(), None, Some(local), activity).await?.revision,
+        ),
+    };
+    let mut revision = revision.ok_or_else(|| Problem::invalid("the spec renders to nothing"))?;
+    let scope =
+        Scope { installation, route, detail: Detail::Full, activity, tripwires: &installation.memory.tripwires };
+    Ok((review(scope, &mut revision, inventory.clone(), request.solution()).await, inventory))
+}
 
-    pub(super) fn release_version(&self, package: Option<&Package>) -> Option<String> {
-        let declared = self.spec.version.clone().filter(|_| self.spec.package().is_none());
-        declared.or(package.map(|package| package.version.clone()))
+pub(super) async fn review(
+    scope: Scope<'_>,
+    revision: &mut Revision,
+    mut inventory: Inventory,
+    solution: Vec<Package>,
+) -> Review {
+    let installation = scope.installation;
+    let version = match inventory.history.iter().find(|past| past.revision == revision.id && scope.route.returns()) {
+        Some(stored) => stored.version.clone(),
+        None => state::release_version(installation.spec(), revision.package.as_ref()),
+    };
+    let checked = check(scope, revision, &mut inventory, version.as_deref()).await;
+    let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
+    if review.entries.is_empty()
+        || review.steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding))
+    {
+        let old = match inventory.revision() {
+            Some(current) => installation.view.store().inspect(&installation.name, current, permissions::grants).await,
+            None => Ok(None),
+        };
+        review.permissions =
+            permissions::between(&old.unwrap_or_default().unwrap_or_default(), &permissions::grants(revision));
     }
+    review.steps.sort_by_key(|step| (matches!(step.action, Action::Delete | Action::Keep), Stage::of(step.id.class())));
+    Review { revision: revision.id, version, warnings: revision.warnings.clone(), solution, ..review }
+}
+
+async fn check(
+    scope: Scope<'_>,
+    revision: &mut Revision,
+    inventory: &mut Inventory,
+    version: Option<&str>,
+) -> Result<Review> {
+    // The way back to what ran before is never barred by what the new spec requires.
+    if !scope.route.returns() {
+        requirements::check(scope.installation, revision).await?;
+        requirements::check_dependents(scope.installation, inventory, revision, version)?;
+    }
+    let checked = preflight(scope, revision, inventory).await?;
+    if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
+        inventory.entries = rebuild(scope.installation).await?;
+        return preflight(scope, revision, inventory).await;
+    }
+    Ok(checked)
 }

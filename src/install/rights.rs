@@ -1,11 +1,13 @@
 //! Asking the API server, before any write, whether a scoped account may do what a revision needs.
 
-use super::{Install, concurrently, preflight::PlannedStep};
+use super::{Installation, review::PlannedStep};
 use crate::{
     api::{Action, Reason},
+    apply::Entry,
+    cluster::Purpose,
     manifest::{ObjectId, Resource},
     problem::{Problem, Result, some_of},
-    store::Entry,
+    runtime::concurrently,
 };
 use std::collections::BTreeSet;
 
@@ -23,64 +25,67 @@ impl Right {
     }
 }
 
-impl Install<'_> {
-    /// Whoever can name a ConfigMap or Secret could otherwise have it copied to where they can read it.
-    pub(super) async fn check_may_read(&self, plural: &str, name: &str) -> Result<()> {
-        // The account of an installation on a member lives there, and only a cluster admin may write one.
-        if self.spec.cluster.is_some() {
-            return Ok(());
-        }
-        let id = ObjectId::new("", "", &self.context.settings.namespace, name);
-        self.demand(BTreeSet::from([Right::on("get", Resource::core(plural), &id)])).await
+/// Whoever can name a ConfigMap or Secret could otherwise have it copied to where they can read it.
+pub(super) async fn demand_read(installation: &Installation, plural: &str, name: &str) -> Result<()> {
+    // The account of an installation on a member lives there, and only a cluster admin may write one.
+    if installation.spec().cluster.is_some() {
+        return Ok(());
     }
+    let id = ObjectId::new("", "", &installation.view.settings().namespace, name);
+    demand(installation, BTreeSet::from([Right::on("get", Resource::core(plural), &id)])).await
+}
 
-    pub(super) async fn check_rights(&self, entries: &[Entry], steps: &[PlannedStep]) -> Result<()> {
-        if self.spec.service_account.is_none() {
-            return Ok(());
-        }
-        let mut rights = BTreeSet::new();
-        for step in steps {
-            let Some(entry) = entries.iter().find(|entry| entry.id == step.id && !entry.privileged) else { continue };
-            let verbs: &[&'static str] = match step.action {
-                Action::Create => &["get", "create", "patch"],
-                Action::Update | Action::Adopt => &["get", "patch"],
-                Action::Replace => &["get", "create", "patch", "delete"],
-                Action::Delete => &["get", "delete"],
-                Action::Keep => &["get"],
-            };
-            rights.extend(verbs.iter().map(|verb| Right::on(verb, entry.resource(), &entry.id)));
-        }
-        // The escalation check passes a binding to an empty role, and a set's role grows with its members.
-        let sets = entries.iter().filter(|entry| entry.digest.is_some() && entry.is_shared_role());
-        rights.extend(sets.map(|set| Right::on("bind", set.resource(), &set.id)));
-        self.demand(rights).await
+/// `entries` are in the order of their ids.
+pub(super) async fn demand_for(installation: &Installation, entries: &[Entry], steps: &[PlannedStep]) -> Result<()> {
+    if installation.spec().service_account.is_none() {
+        return Ok(());
     }
+    let mut rights = BTreeSet::new();
+    for step in steps {
+        let Some(entry) = entries
+            .binary_search_by(|entry| entry.id.cmp(&step.id))
+            .ok()
+            .map(|index| &entries[index])
+            .filter(|entry| !entry.privileged)
+        else {
+            continue;
+        };
+        let verbs: &[&'static str] = match step.action {
+            Action::Create => &["get", "create", "patch"],
+            Action::Update | Action::Adopt => &["get", "patch"],
+            Action::Replace => &["get", "create", "patch", "delete"],
+            Action::Delete => &["get", "delete"],
+            Action::Keep => &["get"],
+        };
+        rights.extend(verbs.iter().map(|verb| Right::on(verb, entry.resource(), &entry.id)));
+    }
+    // The escalation check passes a binding to an empty role, and a set's role grows with its members.
+    let sets = entries.iter().filter(|entry| entry.digest.is_some() && entry.is_shared_role());
+    rights.extend(sets.map(|set| Right::on("bind", set.resource(), &set.id)));
+    demand(installation, rights).await
+}
 
-    async fn demand(&self, rights: BTreeSet<Right>) -> Result<()> {
-        let Some(account) = &self.spec.service_account else { return Ok(()) };
-        let actor = self.actor().await?;
-        let reviews =
-            rights.iter().map(|right| actor.may(right.verb, &right.resource, &right.namespace, &right.name)).collect();
-        let mut missing = Vec::new();
-        for (right, allowed) in rights.iter().zip(concurrently(reviews).await) {
-            if !allowed? {
-                let place = if right.namespace.is_empty() {
-                    String::new()
-                } else {
-                    format!(" in namespace {}", right.namespace)
-                };
-                missing.push(format!("{} {} {:?}{place}", right.verb, right.resource, right.name));
-            }
+async fn demand(installation: &Installation, rights: BTreeSet<Right>) -> Result<()> {
+    let Some(account) = &installation.spec().service_account else { return Ok(()) };
+    let actor = installation.engine.identity.client(Purpose::Manage).await?;
+    let reviews =
+        rights.iter().map(|right| actor.may(right.verb, &right.resource, &right.namespace, &right.name)).collect();
+    let mut missing = Vec::new();
+    for (right, allowed) in rights.iter().zip(concurrently(reviews).await) {
+        if !allowed? {
+            let place =
+                if right.namespace.is_empty() { String::new() } else { format!(" in namespace {}", right.namespace) };
+            missing.push(format!("{} {} {:?}{place}", right.verb, right.resource, right.name));
         }
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let message = format!(
-            "ServiceAccount {}/{} cannot {}; grant it that",
-            account.namespace,
-            account.name,
-            some_of(missing, 20, ", ")
-        );
-        Err(Problem::new(Reason::Forbidden, message))
     }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "ServiceAccount {}/{} cannot {}; grant it that",
+        account.namespace,
+        account.name,
+        some_of(missing, 20, ", ")
+    );
+    Err(Problem::new(Reason::Forbidden, message))
 }

@@ -1,58 +1,75 @@
 //! Remembering that an object is right, so that its metadata alone can confirm it later.
 
-use super::{Install, body::Variant};
+use super::{Installation, injection};
 use crate::{
+    apply::{Applied, Entry, Trust, Variant},
     cluster::Seen,
-    manifest::{Class, Digest},
-    store::{Entry, Inventory},
+    manifest::{Class, Digest, ObjectId, Seal},
+    store::Inventory,
 };
-use serde_json::Value;
+use parking_lot::Mutex;
+use std::collections::{BTreeSet, HashMap};
 
-impl Install<'_> {
-    pub(super) fn seal(&self, entry: &Entry, seen: &Seen, form: Variant, inventory: &Inventory) -> Digest {
-        let opened =
-            (form == Variant::Interim && entry.id.class() == Class::Webhook).then(|| self.remembered().opened.clone());
-        let ignored: Vec<_> = self
-            .spec
-            .ignore
-            .iter()
-            .filter(|ignore| entry.id.matches(&ignore.target))
-            .map(|ignore| &ignore.paths)
-            .collect();
-        Digest::of(&(seen.fields, entry.digest, self.late_digest(entry, Some(seen), inventory), form, opened, ignored))
+/// The objects that were read and found right, each with a digest that any edit changes.
+#[derive(Default)]
+pub(super) struct Verified(Mutex<HashMap<ObjectId, Digest>>);
+
+impl Verified {
+    pub fn clear(&self) {
+        *self.0.lock() = HashMap::new();
+    }
+}
+
+pub(super) struct Seals<'s> {
+    pub installation: &'s Installation,
+    pub inventory: &'s Inventory,
+    /// The installation's own webhooks that fail open.
+    pub opened: &'s BTreeSet<String>,
+}
+
+impl Seals<'_> {
+    /// Seals are stored. If this tuple changed, every object would be read again after an upgrade of Windlass.
+    fn seal(&self, entry: &Entry, seen: &Seen, variant: Variant) -> Seal {
+        let opened = (variant == Variant::Interim && entry.id.class() == Class::Webhook).then_some(self.opened);
+        let ignores = self.installation.spec().ignore.iter().filter(|ignore| entry.id.matches(&ignore.target));
+        let ignored: Vec<_> = ignores.map(|ignore| &ignore.paths).collect();
+        let injected = injection::digest(self.installation, self.inventory, entry, seen);
+        Seal::of(&(seen.fields, entry.digest, injected, variant, opened, ignored))
     }
 
-    /// Whether metadata alone shows that the object is as it should be.
-    pub(super) fn is_settled(&self, entry: &Entry, seen: Option<&Seen>, form: Variant, inventory: &Inventory) -> bool {
-        let Some(seen) = seen.filter(|seen| seen.managed && seen.owned_by(self.name) && !seen.deleting) else {
-            return entry.borrowed || entry.id.is_job() && entry.done && seen.is_none_or(|seen| seen.deleting);
+    /// Whether metadata alone shows that the object is as it should be. A final variant also does for an interim one.
+    pub fn is_settled(&self, entry: &Entry, seen: Option<&Seen>, variant: Variant) -> bool {
+        let Some(seen) =
+            seen.filter(|seen| seen.managed && self.installation.engine.owner.owns(seen) && !seen.deleting)
+        else {
+            return entry.is_finished_job() && seen.is_none_or(|seen| seen.deleting);
         };
-        let must_open = entry.id.class() == Class::Webhook && !self.remembered().opened.is_empty();
-        let acceptable: &[Variant] = match form {
-            Variant::Interim if must_open => &[Variant::Interim],
+        let acceptable: &[Variant] = match variant {
+            Variant::Interim if entry.id.class() == Class::Webhook && !self.opened.is_empty() => &[Variant::Interim],
             Variant::Interim => &[Variant::Final, Variant::Interim],
             Variant::Final => &[Variant::Final],
         };
-        acceptable.iter().map(|form| self.seal(entry, seen, *form, inventory)).any(|seal| {
-            entry.seal == Some(seal)
-                || self.remembered().verified.get(&entry.id) == Some(&Digest::of(&(seal, seen.stamp())))
-        })
+        let verified = self.installation.memory.verified.0.lock().get(&entry.id).copied();
+        let holds = |seal: Seal| entry.seal == Some(seal) || verified.is_some_and(|known| known == stamp(seal, seen));
+        acceptable.iter().any(|variant| holds(self.seal(entry, seen, *variant)))
     }
 
-    pub(super) fn sealed(&self, mut entry: Entry, object: &Value, form: Variant, inventory: &Inventory) -> Entry {
-        let seen = self.record(&entry, object);
-        self.remembered().verified.remove(&entry.id);
-        entry.seal = Some(self.seal(&entry, &seen, form, inventory));
-        entry.applied = true;
+    /// The entry of an object that has just been written, or found right.
+    pub fn affix(&self, applied: Applied) -> Entry {
+        let Applied { mut entry, seen, variant, trust } = applied;
+        let (Some(seen), Trust::Sealed | Trust::UntilChanged) = (seen, trust) else { return entry };
+        let seal = self.seal(&entry, &seen, variant);
+        let mut verified = self.installation.memory.verified.0.lock();
+        if trust == Trust::Sealed {
+            verified.remove(&entry.id);
+            entry.seal = Some(seal);
+        } else {
+            verified.insert(entry.id.clone(), stamp(seal, &seen));
+        }
         entry
     }
+}
 
-    /// Remembers that the object is right until it next changes.
-    pub(super) fn verified(&self, mut entry: Entry, object: &Value, form: Variant, inventory: &Inventory) -> Entry {
-        let seen = self.record(&entry, object);
-        let stamp = Digest::of(&(self.seal(&entry, &seen, form, inventory), seen.stamp()));
-        self.remembered().verified.insert(entry.id.clone(), stamp);
-        entry.applied = true;
-        entry
-    }
+fn stamp(seal: Seal, seen: &Seen) -> Digest {
+    Digest::of(&(seal, seen.stamp()))
 }

@@ -1,79 +1,136 @@
 //! Keeping an operator's own webhook from blocking its install, its fix or its removal.
 
-use super::{Install, failure::Failure};
+use super::{Installation, teardown};
 use crate::{
-    cluster::Error,
-    manifest::{Class, Json, ObjectId, Stage},
-    problem::Problem,
-    store::{Entry, Inventory},
+    api::{DeletionPolicy, names},
+    apply::{self, Doomed, Entry, Failure},
+    cluster::{Detail, Error, Path, Purpose},
+    manifest::{Class, Json, ObjectId, Resource, Stage, crd::service_of, precious},
+    problem::{Problem, Result},
+    progress::Progress,
+    store::Inventory,
 };
+use jiff::Timestamp;
 use serde_json::Value;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 /// How long the installation's own webhook may refuse its configuration before it is made to fail open.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-impl Install<'_> {
-    /// Makes the webhooks fail open that are new, or that block the installation's own fix. Returns whether any do.
-    pub(super) fn fail_open(&self, body: &mut Value, live: Option<&Value>) -> bool {
-        let mut any = false;
-        for hook in body.items_mut("/webhooks").iter_mut().filter(|hook| hook["failurePolicy"] != "Ignore") {
-            let running =
-                live.and_then(|live| live["webhooks"].items().iter().find(|twin| twin["name"] == hook["name"]));
-            if running.is_none_or(|running| running["failurePolicy"] == "Ignore")
-                || self.remembered().opened.contains(hook["name"].text())
-            {
-                hook.put(&["failurePolicy"], "Ignore");
-                any = true;
-            }
-        }
-        any
-    }
+/// The names of the installation's own webhooks that fail open because they block its fix.
+#[derive(Default)]
+pub(super) struct Opened(pub BTreeSet<String>);
 
-    /// Lets a refusal by the installation's own broken webhook wait for the workloads, or opens the webhook if they
-    /// cannot come up without the refused object.
-    pub(super) fn defer(
-        &self,
-        failure: Failure,
-        entry: &Entry,
+/// What a refused write comes to.
+pub(super) enum Refusal {
+    /// The installation's own webhook is down, which its workloads may cure.
+    Curable(Problem),
+    Final(Problem),
+}
+
+impl Opened {
+    /// Opens the installation's own broken webhook if the workloads cannot come up without the refused object.
+    pub fn after_write(
+        &mut self,
+        installation: &Installation,
         inventory: &Inventory,
-        may_wait: bool,
-    ) -> Option<Problem> {
-        let Failure::Refused(error) = &failure else { return Some(failure.about(&entry.id)) };
-        if !is_own_webhook(error, inventory.entries.iter().map(|entry| &entry.id)) {
-            return Some(failure.about(&entry.id));
-        }
-        let overdue =
-            inventory.current.as_ref().is_some_and(|current| current.age() > PATIENCE.min(self.spec.timeout() / 2));
+        entry: &Entry,
+        failure: Failure,
+    ) -> Refusal {
+        let Some(error) = own_webhook_error(&failure, inventory) else {
+            return Refusal::Final(failure.about(&entry.id));
+        };
+        let patience = PATIENCE.min(installation.spec().timeout() / 2);
+        let overdue = inventory.current.as_ref().is_some_and(|current| current.age(Timestamp::now()) > patience);
         let blocks_fix =
             Stage::of(entry.id.class()) == Stage::Workloads || entry.id.class() != Class::Custom && overdue;
-        if blocks_fix && !self.open_webhook(error, &entry.id) {
+        if blocks_fix && !self.open(installation, error, &entry.id) {
             let problem = failure.about(&entry.id);
             let hint = "if the operator registered this webhook itself, delete that configuration";
-            return Some(Problem::new(problem.reason, format!("{problem}; {hint}")));
+            return Refusal::Final(Problem::new(problem.reason, format!("{problem}; {hint}")));
         }
-        (!may_wait).then(|| failure.about(&entry.id))
+        Refusal::Curable(failure.about(&entry.id))
+    }
+
+    /// Opens the installation's own broken webhook if it has refused a deletion.
+    pub fn after_removal(
+        &mut self,
+        installation: &Installation,
+        inventory: &Inventory,
+        entry: &Entry,
+        failure: Failure,
+    ) -> Problem {
+        if let Some(error) = own_webhook_error(&failure, inventory) {
+            self.open(installation, error, &entry.id);
+        }
+        failure.about(&entry.id)
     }
 
     /// Returns whether the webhook that caused `error` was not yet due to fail open.
-    pub(super) fn open_webhook(&self, error: &Error, blocked: &ObjectId) -> bool {
-        let Some(name) = error.failed_webhook().filter(|name| self.remembered().opened.insert((*name).to_owned()))
-        else {
-            return false;
-        };
-        self.warn(
-            "WebhookOpened",
-            format!(
-                "webhook {name} is down and blocks {blocked}, so, if declared, it fails open until the workloads are up"
-            ),
+    fn open(&mut self, installation: &Installation, error: &Error, blocked: &ObjectId) -> bool {
+        let Some(name) = error.failed_webhook().filter(|name| self.0.insert((*name).to_owned())) else { return false };
+        let message = format!(
+            "webhook {name} is down and blocks {blocked}, so, if declared, it fails open until the workloads are up"
         );
-        self.memory.trigger.wake();
+        installation.engine.notes.warn("WebhookOpened", message);
+        installation.view.trigger.wake();
         true
+    }
+}
+
+fn own_webhook_error<'f>(failure: &'f Failure, inventory: &Inventory) -> Option<&'f Error> {
+    match failure {
+        Failure::Refused(error) if is_own_webhook(error, inventory.entries.iter().map(|entry| &entry.id)) => {
+            Some(error)
+        }
+        _ => None,
     }
 }
 
 /// Whether a request failed because a webhook behind one of these Services is down.
 pub(super) fn is_own_webhook<'i>(error: &Error, objects: impl Iterator<Item = &'i ObjectId>) -> bool {
-    let mut services = objects.filter(|id| id.class() == Class::Service);
-    services.any(|id| error.is_caused_by(id))
+    objects.filter(|id| id.class() == Class::Service).any(|service| error.is_caused_by(service))
+}
+
+/// Deletes the webhook configurations that the operator made itself, and that would point at nothing.
+pub(super) async fn remove_registered(
+    installation: &Installation,
+    inventory: &Inventory,
+    policy: DeletionPolicy,
+) -> Result<Progress> {
+    let (engine, mut going, mut waits) = (&installation.engine, Vec::new(), Vec::new());
+    for entry in inventory.entries.iter().filter(|entry| entry.id.class() == Class::Service) {
+        if engine.seen(entry).await?.is_some_and(|seen| engine.owner.owns(&seen) && !engine.owner.shares(&seen)) {
+            going.push(&entry.id);
+        }
+    }
+    if going.is_empty() {
+        return Ok(Progress::DONE);
+    }
+    let points_at_going =
+        |hook: &Value| service_of(&hook["clientConfig"]).is_some_and(|service| going.contains(&&service));
+    for (plural, kind) in [
+        ("validatingwebhookconfigurations", "ValidatingWebhookConfiguration"),
+        ("mutatingwebhookconfigurations", "MutatingWebhookConfiguration"),
+    ] {
+        let resource = Resource::new("admissionregistration.k8s.io", "v1", plural);
+        for live in installation.observer().await?.list(Path::all(&resource), Detail::Full).await? {
+            let (metadata, hooks) = (&live["metadata"], live["webhooks"].items());
+            let declared_or_kept =
+                metadata["labels"].get(names::MANAGED).is_some() || precious::is_annotated_to_keep(&live);
+            if hooks.is_empty() || !hooks.iter().all(points_at_going) || declared_or_kept {
+                continue;
+            }
+            let id = ObjectId::new(&resource.group, kind, "", metadata["name"].text());
+            let doomed = Doomed { id: &id, path: Path::of(&resource, &id), live: &live, purpose: Purpose::Manage };
+            let deletion = apply::delete(engine, doomed, teardown::sparing(installation, policy)).await;
+            // One that only someone else's finalizer holds is no reason to wait.
+            if let Progress::Waiting(wait) = deletion.map_err(|failure| failure.about(&id))?
+                && metadata["finalizers"].strings().all(|finalizer| finalizer == names::HOLD_FINALIZER)
+            {
+                waits.push(wait);
+            }
+        }
+    }
+    Ok(Progress::after(waits))
 }

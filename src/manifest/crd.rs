@@ -61,6 +61,13 @@ impl<'a> Crd<'a> {
         Some(self.storage()).filter(|storage| self.serves(storage)).or_else(|| self.served().next())
     }
 
+    /// False for a live CRD that was never established, which has no objects and nowhere to list them.
+    pub fn has_storage(self) -> bool {
+        let established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
+        let status = &self.0["status"];
+        status["conditions"].items().iter().any(established) || !status["acceptedNames"]["plural"].text().is_empty()
+    }
+
     pub fn resource(self, version: &str) -> Resource {
         Resource::new(self.group(), version, self.plural())
     }

@@ -1,14 +1,34 @@
-//! The first 128 bits of a SHA-256: the name of a revision, and of an object's content.
+//! The first 128 bits of a SHA-256, with a type for each kind of thing that is digested.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use std::{fmt, io, str::FromStr};
+use std::{fmt, io, marker::PhantomData, str::FromStr};
 
+/// The digest of anything that has no kind of its own.
+pub type Digest = Tagged<kind::Other>;
+/// Names a revision by the spec and the sources' content that it is rendered from.
+pub type RevisionId = Tagged<kind::Revision>;
+/// The digest of one object as it is declared.
+pub type ContentDigest = Tagged<kind::Content>;
+/// The digest of an object's metadata, and of all that it was applied from, at a moment when it was right.
+pub type Seal = Tagged<kind::Seal>;
+
+mod kind {
+    macro_rules! kinds {
+        ($($name:ident),*) => {$(
+            #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+            pub struct $name;
+        )*};
+    }
+    kinds!(Other, Revision, Content, Seal);
+}
+
+/// A digest that cannot be confused with one of another kind.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct Digest([u8; 16]);
+#[serde(into = "String", try_from = "String", bound = "K: Clone")]
+pub struct Tagged<K>([u8; 16], PhantomData<K>);
 
-impl Digest {
+impl<K> Tagged<K> {
     /// The digest of a value's JSON, in which maps are sorted by key.
     pub fn of(value: &impl Serialize) -> Self {
         let mut hasher = Hasher(Sha256::new());
@@ -22,7 +42,7 @@ impl Digest {
     }
 
     fn cut(hash: &[u8]) -> Self {
-        Self(std::array::from_fn(|index| hash[index]))
+        Self(std::array::from_fn(|index| hash[index]), PhantomData)
     }
 
     /// Ten characters, for names.
@@ -44,27 +64,27 @@ impl io::Write for Hasher {
     }
 }
 
-impl fmt::Display for Digest {
+impl<K> fmt::Display for Tagged<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&hex::encode(self.0))
     }
 }
 
-impl fmt::Debug for Digest {
+impl<K> fmt::Debug for Tagged<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
-impl FromStr for Digest {
+impl<K> FromStr for Tagged<K> {
     type Err = hex::FromHexError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        hex::FromHex::from_hex(text).map(Self)
+        hex::FromHex::from_hex(text).map(|bytes| Self(bytes, PhantomData))
     }
 }
 
-impl TryFrom<String> for Digest {
+impl<K> TryFrom<String> for Tagged<K> {
     type Error = hex::FromHexError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -72,8 +92,8 @@ impl TryFrom<String> for Digest {
     }
 }
 
-impl From<Digest> for String {
-    fn from(digest: Digest) -> Self {
+impl<K> From<Tagged<K>> for String {
+    fn from(digest: Tagged<K>) -> Self {
         digest.to_string()
     }
 }

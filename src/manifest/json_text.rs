@@ -1,17 +1,51 @@
 //! Parsing JSON within the limits.
 
 use super::{
+    Json,
     bounded::Bounded,
     limits::{Excess, MAX_DOCUMENT_BYTES, Meter},
     yaml::Document,
 };
 use crate::problem::{Problem, Result};
-use serde_json::Value;
+use serde_json::{Value, json, value::RawValue};
+use std::collections::BTreeMap;
+
+pub const EXCESS: &str = "excess";
+const MAX_OUTLINED_BYTES: usize = 64 << 10;
 
 /// Parses one value, and stops at the limits for one document.
 pub fn parse(text: &str) -> Result<Value> {
     let parsed = serde_json::from_str::<Bounded>(text);
     parsed.map(|bounded| bounded.value).map_err(|error| Problem::invalid(error.to_string()))
+}
+
+/// About how many bytes a text takes once it is parsed. Most of that is for maps, however small they are.
+pub fn parsed_size(text: &str) -> usize {
+    let cost = |byte| match byte {
+        b'{' => 650,
+        b',' | b'[' => 64,
+        _ => 1,
+    };
+    text.bytes().map(cost).sum()
+}
+
+/// Parses a Kubernetes object. Of one past the limits, it keeps the small fields of the metadata, spec and status, and
+/// names the limit under the key `EXCESS`.
+pub fn parse_object(text: &str) -> Value {
+    type Fields<'t> = BTreeMap<String, &'t RawValue>;
+    parse(text).unwrap_or_else(|excess| {
+        let mut outline = json!({EXCESS: excess.message});
+        let sections: Fields = serde_json::from_str(text).unwrap_or_default();
+        for section in ["metadata", "spec", "status"] {
+            let fields: Option<Fields> = sections.get(section).and_then(|raw| serde_json::from_str(raw.get()).ok());
+            for (key, raw) in fields.into_iter().flatten().filter(|(_, raw)| raw.get().len() <= MAX_OUTLINED_BYTES) {
+                if let Ok(value) = parse(raw.get()) {
+                    outline.put(&[section, &key], value);
+                }
+            }
+        }
+        outline
+    })
 }
 
 /// The values of a stream, up to the first error.

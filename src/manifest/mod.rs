@@ -10,13 +10,14 @@ pub mod json_text;
 pub mod limits;
 pub mod managed_fields;
 pub mod olm;
+pub mod precious;
 mod resource;
 mod revision;
 mod stage;
 pub mod yaml;
 mod yaml_text;
 
-pub use digest::Digest;
+pub use digest::{ContentDigest, Digest, RevisionId, Seal};
 pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};
 pub use resource::Resource;

@@ -1,13 +1,13 @@
 //! A revision: the objects that one spec and one content of its sources render to. This is a stored format.
 
-use super::{Digest, ObjectId};
+use super::{ContentDigest, ObjectId, RevisionId, json_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use std::fmt;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Revision {
-    pub id: Digest,
+    pub id: RevisionId,
     /// In the order of their ids.
     pub objects: Vec<Declared>,
     /// What its OLM bundle depends on.
@@ -21,6 +21,11 @@ pub struct Revision {
 }
 
 impl Revision {
+    /// About how many bytes it takes in memory.
+    pub fn size(&self) -> usize {
+        self.objects.iter().map(|object| size_of::<Declared>() + object.size()).sum()
+    }
+
     pub fn get(&self, id: &ObjectId) -> Option<&Declared> {
         self.objects.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &self.objects[index])
     }
@@ -31,7 +36,7 @@ impl Revision {
 pub struct Declared {
     pub id: ObjectId,
     pub version: String,
-    pub digest: Digest,
+    pub digest: ContentDigest,
     #[serde(default, rename = "late", skip_serializing_if = "Option::is_none")]
     pub injection: Option<Injection>,
     /// Windlass made it, in a shape that no input can make invalid.
@@ -47,7 +52,7 @@ impl Declared {
         Self {
             id: ObjectId::of(body),
             version: api_version.rsplit('/').next().unwrap_or_default().to_owned(),
-            digest: Digest::of_bytes(raw.get().as_bytes()),
+            digest: ContentDigest::of_bytes(raw.get().as_bytes()),
             injection,
             routine: false,
             body: raw,
@@ -60,6 +65,11 @@ impl Declared {
 
     pub fn size(&self) -> usize {
         self.body.get().len()
+    }
+
+    /// About how many bytes its body takes once it is parsed.
+    pub fn parsed_size(&self) -> usize {
+        json_text::parsed_size(self.body.get())
     }
 }
 

@@ -125,7 +125,7 @@ fn a_float_is_rendered_as_it_was_read() {
     let floats = json!([f64::MAX, 0.1 + 0.2, 1.234_567_890_123_456_7e-200, -0.0]);
     let object = json!({"apiVersion": "a.test/v1", "kind": "Thing", "metadata": {"name": "t", "namespace": "a"}, "spec": floats});
     let revision = render("demo", &spec(json!({"sources": [{"inline": [object]}]})), &[]).unwrap();
-    assert_eq!(revision.get(&ObjectId::of(&object)).unwrap().digest, Digest::of(&object));
+    assert_eq!(revision.get(&ObjectId::of(&object)).unwrap().digest, crate::manifest::ContentDigest::of(&object));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::{
     api::InstallationSpec,
     blocking::Threads,
     manifest::{
-        Declared, Revision,
+        Revision,
         limits::{Allowance, Meter},
     },
     memory::{Held, RENDERED, Tier},
@@ -49,7 +49,7 @@ pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched
                 break;
             }
             let revision = outcome?;
-            let bytes = size(&revision);
+            let bytes = revision.size();
             if share.try_grow(bytes) {
                 return Ok(share.hold(revision));
             }
@@ -63,7 +63,7 @@ pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched
     // The job's share pays for the revision until that has its own.
     let (_job, outcome, _) = job.run(&LARGE, Allowance::INSTALLATION).await?;
     let revision = outcome?;
-    Ok(RENDERED.take(size(&revision)).await.hold(revision))
+    Ok(RENDERED.take(revision.size()).await.hold(revision))
 }
 
 impl Job {
@@ -77,10 +77,6 @@ impl Job {
         };
         threads.run(work).await
     }
-}
-
-fn size(revision: &Revision) -> usize {
-    revision.objects.iter().map(|object| size_of::<Declared>() + object.size()).sum()
 }
 
 #[cfg(test)]

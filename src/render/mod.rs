@@ -18,7 +18,7 @@ pub use job::render_fetched;
 use crate::{
     api::InstallationSpec,
     manifest::{
-        Class, Digest, Injection, Json, ObjectId, Revision, files,
+        Class, Digest, Injection, Json, ObjectId, Revision, RevisionId, files,
         limits::{Allowance, Meter},
     },
     problem::{Problem, Result},
@@ -45,9 +45,9 @@ pub fn shape(spec: &InstallationSpec) -> Digest {
 }
 
 /// The revision that `spec` renders to, without rendering it. Where the content came from does not count.
-pub fn revision_id(spec: &InstallationSpec, contents: &[Content]) -> Digest {
+pub fn revision_id(spec: &InstallationSpec, contents: &[Content]) -> RevisionId {
     let files: Vec<Digest> = contents.iter().flat_map(Content::file_digests).collect();
-    Digest::of(&(shape(spec), files))
+    RevisionId::of(&(shape(spec), files))
 }
 
 /// Renders installation `name` on this thread. `contents` are those of all sources but the inline ones.

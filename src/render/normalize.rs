@@ -32,7 +32,7 @@ pub fn object(id: &ObjectId, body: &mut Value) -> Result<()> {
     for key in SERVER_METADATA {
         body.remove_at("/metadata", key);
     }
-    for key in ["kubectl.kubernetes.io/last-applied-configuration", names::DIGEST] {
+    for key in ["kubectl.kubernetes.io/last-applied-configuration", names::DIGEST, names::APPLIED_BY] {
         body.remove_at("/metadata/annotations", key);
     }
     if let Some(labels) = body.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {

@@ -1,10 +1,36 @@
 //! Ready, Reconciling and Stalled, as kstatus reads them.
 
 use crate::{
-    api::Phase,
+    api::{Phase, Reason},
     problem::{Problem, clip},
+    progress::Wait,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+/// The reason and message of a resource's conditions: a success, a wait or a problem.
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl State {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+impl From<Problem> for State {
+    fn from(Problem { reason, message }: Problem) -> Self {
+        Self { reason, message }
+    }
+}
+
+impl From<Wait> for State {
+    fn from(Wait { reason, message }: Wait) -> Self {
+        Self { reason, message }
+    }
+}
 
 /// How kstatus should read a resource.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +54,7 @@ impl Standing {
 }
 
 /// The three conditions, keeping the transition times of those in `old` that have not changed.
-pub fn conditions(standing: Standing, state: &Problem, generation: i64, old: &[Condition]) -> Vec<Condition> {
+pub fn conditions(standing: Standing, state: &State, generation: i64, old: &[Condition]) -> Vec<Condition> {
     let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default();
     let condition = |(name, holds): (&str, bool)| {
         let status = if holds { "True" } else { "False" };

@@ -4,7 +4,7 @@ mod conditions;
 mod meta;
 mod roster;
 
-pub use conditions::{Standing, conditions};
+pub use conditions::{Standing, State, conditions};
 pub use meta::Meta;
 pub use roster::{Listed, Roster};
 
@@ -16,6 +16,12 @@ use crate::{
 };
 use serde::Serialize;
 use serde_json::{Value, json};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finalizer {
+    Present,
+    Absent,
+}
 
 fn failed(what: &str, error: crate::cluster::Error) -> Problem {
     // A conflict only means that the watch is behind.
@@ -29,10 +35,10 @@ pub async fn set_finalizer<K: kube::Resource<DynamicType = ()>>(
     client: &Client,
     name: &str,
     meta: &Meta,
-    present: bool,
+    finalizer: Finalizer,
 ) -> Result<Meta> {
     let others = meta.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != names::FINALIZER);
-    let finalizers: Vec<&str> = others.chain(present.then_some(names::FINALIZER)).collect();
+    let finalizers: Vec<&str> = others.chain((finalizer == Finalizer::Present).then_some(names::FINALIZER)).collect();
     let patch = json!({"metadata": {"resourceVersion": meta.version.to_string(), "finalizers": finalizers}});
     let patched = client.merge(&Path::own::<K>(name), patch, Detail::Metadata).await;
     Ok(Meta::of(&patched.map_err(|error| failed("update the finalizer", error))?))

@@ -16,6 +16,8 @@ pub enum Topic {
     Objects(String),
     /// This installation's spec, status or inventory.
     Installation(String),
+    /// What this installation declares or is waiting to declare, or whether it is leaving.
+    Declarations(String),
     /// This installation's inventory, changed by someone else.
     Inventory(String),
     /// What any installation requires or provides, or whether it exists.

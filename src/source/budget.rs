@@ -110,14 +110,14 @@ impl Budget {
 
     fn cover(&mut self) -> Result<()> {
         if self.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled) {
-            return Err(Problem::waiting("the work was cancelled"));
+            return Err(Problem::raced("the work was cancelled"));
         }
         let needed = self.download + self.unpacked;
         if let Some(memory) = &mut self.memory
             && !memory.share.try_grow(needed)
         {
             memory.refused = Some(needed);
-            return Err(Problem::waiting("other sources take all the memory"));
+            return Err(Problem::raced("other sources take all the memory"));
         }
         Ok(())
     }

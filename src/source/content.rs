@@ -75,6 +75,13 @@ impl Deref for Fetched {
 }
 
 impl Fetched {
+    /// Pays for a parsed spec as well, which lives as long as the files do. One of the small tier is free.
+    pub async fn make_room(&mut self, bytes: usize) {
+        if CONTENT.tier(bytes) > Tier::Small && !self.share.try_grow(self.share.bytes() + bytes) {
+            self.enter_large_tier().await;
+        }
+    }
+
     pub fn tier(&self) -> Tier {
         self.share.tier()
     }

@@ -1,14 +1,13 @@
 //! What Windlass remembers of an installation. This is a stored format: add fields, and never change their meaning.
 
 use crate::{
-    api::{Action, Outcome, Permissions},
-    manifest::{Class, Digest, Injection, Need, ObjectId, Package, Resource, Teardown},
+    api::{Outcome, Permissions},
+    apply::Entry,
+    manifest::{ContentDigest, Digest, Need, ObjectId, Package, RevisionId},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{ops::Not, time::Duration};
-
-const HISTORY: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -18,6 +17,15 @@ pub struct Inventory {
     pub version: u64,
     /// The member that the objects are on.
     pub cluster: Option<String>,
+    /// The UID of that cluster's `kube-system`. Records of release 0.1.0 lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
+    /// An uninstall has begun to take the current revision apart.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub dismantled: bool,
+    /// The objects that carry this installation's `wants` annotation, each with the digest in it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub announced: Vec<Entry>,
     /// The revision that repair restores, from its first write on.
     pub current: Option<Rollout>,
     /// Newest first, starting with the current one.
@@ -33,7 +41,7 @@ pub struct Inventory {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    pub revision: Digest,
+    pub revision: RevisionId,
     pub started: Timestamp,
     pub complete: bool,
     /// It is a stored revision that was returned to.
@@ -50,7 +58,7 @@ pub struct Rollout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Past {
-    pub revision: Digest,
+    pub revision: RevisionId,
     pub version: Option<String>,
     pub started: Timestamp,
     pub outcome: Outcome,
@@ -62,7 +70,7 @@ pub struct Past {
 pub struct Resolved {
     /// A digest of all that decides what the sources yield.
     pub inputs: Digest,
-    pub revision: Digest,
+    pub revision: RevisionId,
     pub sources: Vec<Pin>,
 }
 
@@ -79,8 +87,11 @@ pub struct Pin {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Waiting {
-    /// Its content for shared objects, where that differs from the running revision's.
-    pub wants: Vec<(ObjectId, Digest)>,
+    /// Its content for objects, where that differs from the running revision's.
+    pub wants: Vec<(ObjectId, ContentDigest)>,
+    /// The objects that it no longer declares, while a conflict holds it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drops: Vec<ObjectId>,
     /// The releases of other packages that it was solved with.
     pub solution: Vec<Package>,
 }
@@ -88,7 +99,7 @@ pub struct Waiting {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RolledBack {
-    pub revision: Digest,
+    pub revision: RevisionId,
     pub cause: String,
 }
 
@@ -116,85 +127,21 @@ pub struct KeyPair {
     pub key: String,
 }
 
-/// An object that the installation has, or may have, in the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Entry {
-    pub id: ObjectId,
-    pub version: String,
-    pub plural: String,
-    /// Its content in the current revision. Without one, it is on its way out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub digest: Option<Digest>,
-    #[serde(default, rename = "late", skip_serializing_if = "Option::is_none")]
-    pub injection: Option<Injection>,
-    /// The current revision's step for it, until that revision is complete.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub action: Option<Action>,
-    /// A digest of its metadata when it was last found right. While that holds, it need not be read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seal: Option<Digest>,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub applied: bool,
-    /// A CRD was seen established, or a Job complete, since it was last written.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub done: bool,
-    /// It is someone else's, and is used as it is: a pull secret, or a scoped account's namespace.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub borrowed: bool,
-    /// A CRD that this installation created, or its set's shared role. Windlass writes these in its own name.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub privileged: bool,
-    /// A ClusterRole that Kubernetes fills with the rules of others.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub aggregates: bool,
-    /// A CRD that stays as it is: one that cannot go back, or one that was dropped while in use.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub kept: bool,
-}
-
-impl Entry {
-    pub fn new(id: ObjectId, resource: &Resource) -> Self {
-        Self {
-            id,
-            version: resource.version.clone(),
-            plural: resource.plural.clone(),
-            digest: None,
-            injection: None,
-            action: None,
-            seal: None,
-            applied: false,
-            done: false,
-            borrowed: false,
-            privileged: false,
-            aggregates: false,
-            kept: false,
-        }
-    }
-
-    pub fn is_shared_role(&self) -> bool {
-        self.privileged && self.id.class() == Class::Role
-    }
-
-    pub fn teardown(&self) -> Teardown {
-        if self.aggregates { Teardown::AggregatedRoles } else { Teardown::of(self.id.class()) }
-    }
-
-    pub fn resource(&self) -> Resource {
-        Resource::new(&self.id.group, &self.version, &self.plural)
-    }
-}
-
 impl Rollout {
-    pub fn age(&self) -> Duration {
-        Timestamp::now().duration_since(self.started).try_into().unwrap_or_default()
+    pub fn age(&self, now: Timestamp) -> Duration {
+        now.duration_since(self.started).try_into().unwrap_or_default()
     }
 }
 
 impl Inventory {
+    /// The rollout that is under way.
+    pub fn unfinished(&self) -> Option<&Rollout> {
+        self.current.as_ref().filter(|current| !current.complete)
+    }
+
     /// How long an unfinished rollout has until its timeout.
-    pub fn time_left(&self, timeout: Duration) -> Option<Duration> {
-        self.current.as_ref().filter(|current| !current.complete).map(|current| timeout.saturating_sub(current.age()))
+    pub fn time_left(&self, timeout: Duration, now: Timestamp) -> Option<Duration> {
+        self.unfinished().map(|current| timeout.saturating_sub(current.age(now)))
     }
 
     pub fn entry(&self, id: &ObjectId) -> Option<&Entry> {
@@ -205,7 +152,7 @@ impl Inventory {
         self.entries.iter().filter(|entry| entry.digest.is_some())
     }
 
-    pub fn revision(&self) -> Option<Digest> {
+    pub fn revision(&self) -> Option<RevisionId> {
         self.current.as_ref().map(|current| current.revision)
     }
 
@@ -224,21 +171,5 @@ impl Inventory {
     /// The last revision that was applied in full.
     pub fn applied(&self) -> Option<&Past> {
         self.history.iter().find(|past| past.outcome == Outcome::Applied)
-    }
-
-    /// Puts a revision at the head of the history. Returns whether another fell off its end.
-    ///
-    /// The last one applied in full never does, however many have failed since.
-    pub fn remember(&mut self, past: Past) -> bool {
-        let fallback = self.applied().map(|applied| applied.revision);
-        self.history.retain(|old| old.revision != past.revision);
-        let outcome = if fallback == Some(past.revision) { Outcome::Applied } else { past.outcome };
-        self.history.insert(0, Past { outcome, ..past });
-        let oldest = self
-            .history
-            .iter()
-            .rposition(|old| Some(old.revision) != fallback)
-            .filter(|_| self.history.len() > HISTORY);
-        oldest.map(|index| self.history.remove(index)).is_some()
     }
 }

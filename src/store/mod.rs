@@ -1,14 +1,17 @@
 //! Inventories and revisions, kept in Secrets in Windlass's namespace.
 
 mod inventory;
+mod packed;
 mod record;
 
 pub use inventory::*;
+pub use packed::Packed;
 
 use crate::{
     api::{Reason, names},
     cluster::{Client, Detail, Path, Scope, WatchCache},
-    manifest::{Digest, Json, Resource, Revision, version_of},
+    manifest::{Digest, Json, Resource, Revision, RevisionId, version_of},
+    memory::Held,
     problem::{Problem, Result},
     runtime::subscriptions::{Subscriptions, Topic},
 };
@@ -77,10 +80,10 @@ impl Store {
     }
 
     pub async fn save_revision(&self, name: &str, revision: &Revision) -> Result<()> {
-        let encoded = record::encode(revision);
+        let encoded = packed::encode(revision);
         let parts = encoded.chunks(PART_BYTES);
         let count = parts.len();
-        // The first part goes last, so that it vouches for the rest.
+        // Part 0 is written last, so a revision whose part 0 exists is complete.
         for (index, part) in parts.enumerate().rev() {
             let key = revision_name(name, revision.id, index);
             let mut secret = record::secret(
@@ -98,8 +101,19 @@ impl Store {
         Ok(())
     }
 
-    /// `None` if it is not stored in full.
-    pub async fn revision(&self, name: &str, id: Digest) -> Result<Option<Revision>> {
+    /// `None` if it is not stored in full. It waits for memory, so the caller must not hold another loaded revision.
+    pub async fn revision(&self, name: &str, id: RevisionId) -> Result<Option<Held<Revision>>> {
+        let Some(packed) = self.download(name, id).await? else { return Ok(None) };
+        packed.unpack().await.map(Some).map_err(|problem| corrupt(problem, name, id))
+    }
+
+    /// Takes a short look at a revision, beside one that is loaded.
+    pub async fn inspect<T>(&self, name: &str, id: RevisionId, look: impl FnOnce(&Revision) -> T) -> Result<Option<T>> {
+        let Some(packed) = self.download(name, id).await? else { return Ok(None) };
+        packed.inspect(look).await.map(Some).map_err(|problem| corrupt(problem, name, id))
+    }
+
+    async fn download(&self, name: &str, id: RevisionId) -> Result<Option<Packed>> {
         let (mut encoded, mut count, mut index) = (Vec::new(), 1, 0);
         while index < count {
             let read = self.client.get(&self.path(&revision_name(name, id, index)), Detail::Full).await;
@@ -110,9 +124,7 @@ impl Store {
             encoded.extend(record::payload(&secret));
             index += 1;
         }
-        record::decode(&encoded)
-            .map(Some)
-            .map_err(|problem| problem.about(format_args!("Secret {}", revision_name(name, id, 0))))
+        Ok(Some(Packed::stored(encoded)))
     }
 
     /// Deletes an installation's revisions, but for those in `history`.
@@ -154,6 +166,7 @@ pub async fn fetch_inventory(client: &Client, namespace: &str, name: &str) -> Re
 
 fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, new: Option<&Inventory>) {
     subscriptions.publish(&Topic::Installation(name.into()));
+    subscriptions.publish(&Topic::Declarations(name.into()));
     let dependencies = |inventory: Option<&Inventory>| {
         let inventory =
             inventory.filter(|inventory| inventory.package().is_some() || !inventory.waiting.solution.is_empty())?;
@@ -164,11 +177,15 @@ fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, 
     }
 }
 
+fn corrupt(problem: Problem, installation: &str, id: RevisionId) -> Problem {
+    problem.about(format_args!("Secret {}", revision_name(installation, id, 0)))
+}
+
 fn inventory_name(installation: &str) -> String {
     format!("{INVENTORY_PREFIX}{installation}")
 }
 
-fn revision_name(installation: &str, id: Digest, part: usize) -> String {
+fn revision_name(installation: &str, id: RevisionId, part: usize) -> String {
     format!("windlass.revision.{installation}.{id}.{part}")
 }
 

@@ -25,7 +25,7 @@ pub fn log_to_stderr(format: LogFormat, level: Level) {
     let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let layer = match format {
         LogFormat::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => layer.json().flatten_event(true).boxed(),
+        LogFormat::Json => layer.json().with_span_list(false).flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(layer).with(Targets::new().with_target("windlass", level)).init();
 }

@@ -2,12 +2,13 @@
 
 use crate::{
     api::MemberCluster,
+    apply::Entry,
     cli::access,
-    cluster::{Client, Detail, Path},
+    cluster::{Client, Detail},
     health::{self, Health},
     problem::Result,
     source::Fetcher,
-    store::{self, Entry},
+    store,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -28,10 +29,10 @@ pub(super) async fn objects(home: &Fetcher, name: &str) -> Result<Vec<Value>> {
 
 async fn describe(client: &Client, entry: &Entry) -> Result<Value> {
     let detail = if health::has_status(&entry.id) { Detail::Full } else { Detail::Metadata };
-    let live = client.get(&Path::of(&entry.resource(), &entry.id), detail).await?;
+    let live = client.get(&entry.path(), detail).await?;
     let mut described = json!(entry.id);
     described["health"] = match live.map(|live| health::of(&entry.id, &live)) {
-        None if entry.id.is_job() && entry.done => "Completed".into(),
+        None if entry.is_finished_job() => "Completed".into(),
         None => "Missing".into(),
         Some(_) if entry.digest.is_none() => if entry.kept { "Kept" } else { "Leaving" }.into(),
         Some(Health::Ready) => "Ready".into(),

@@ -13,7 +13,7 @@ use crate::{
     context::{Context, Summary},
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
-    resources::{self, Listed, Meta, Roster, Standing},
+    resources::{self, Finalizer, Listed, Meta, Roster, Standing},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -60,7 +60,7 @@ impl Worker for Parent {
                     Next::Rest
                 }
                 Err(problem) => {
-                    tracing::debug!(fleet = self.name, %problem);
+                    tracing::warn!(fleet = self.name, %problem);
                     Next::After(self.backoff.next(Duration::from_millis(100), Duration::from_secs(30)))
                 }
             }
@@ -82,12 +82,18 @@ impl Parent {
     }
 
     async fn reconcile(&self, meta: &Meta, fleet: &FleetInstallation) -> Result<()> {
-        let client = &self.context.home.client;
+        let client = &self.context.client;
         let finished =
             meta.deleting && (self.children().is_empty() || resources::is_leaving::<FleetInstallation>(client).await?);
         if finished || !meta.deleting && !meta.finalized() {
             if meta.finalized() == finished {
-                resources::set_finalizer::<FleetInstallation>(client, &self.name, meta, !finished).await?;
+                resources::set_finalizer::<FleetInstallation>(
+                    client,
+                    &self.name,
+                    meta,
+                    if finished { Finalizer::Absent } else { Finalizer::Present },
+                )
+                .await?;
             }
             return Ok(());
         }
@@ -169,7 +175,7 @@ impl Parent {
         meta: &Meta,
         spec: &FleetSpec,
     ) -> Result<()> {
-        let client = &self.context.home.client;
+        let client = &self.context.client;
         let name = child.map_or_else(|| self.name_for(cluster), |(name, _)| name.clone());
         let path = Path::own::<ControllerInstallation>(&name);
         let failed = |error| Problem::from(error).about(format_args!("installation {name}"));
@@ -187,7 +193,7 @@ impl Parent {
             None => client.apply(&path, body, None, Detail::Full).await,
         };
         // Recorded at once, so that the next pass counts it among those under way.
-        self.context.update(&name, Summary::of(written.map_err(failed)?));
+        self.context.installations.learn(&name, Summary::of(written.map_err(failed)?));
         Ok(())
     }
 
@@ -218,7 +224,7 @@ impl Parent {
             } else {
                 phase
             };
-            state = failure.clone();
+            state = failure.clone().into();
         }
         let old = fleet.status.clone().unwrap_or_default();
         let clusters = children.into_iter().map(|(name, (_, summary))| ClusterStatus {

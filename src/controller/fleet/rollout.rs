@@ -2,7 +2,8 @@
 
 use crate::{
     api::{Phase, Reason},
-    problem::{Problem, some_of},
+    problem::some_of,
+    resources::State,
 };
 
 /// A cluster that is placed, has an installation, or both.
@@ -83,7 +84,7 @@ pub fn done(slots: &[Slot]) -> usize {
     slots.iter().filter(|slot| slot.placed && slot.child.as_ref().is_some_and(Child::is_done)).count()
 }
 
-pub fn standing(slots: &[Slot], deleting: bool) -> (Phase, Problem) {
+pub fn standing(slots: &[Slot], deleting: bool) -> (Phase, State) {
     let described = |keep: &dyn Fn(&Slot, &Child) -> bool| {
         let matching = slots.iter().filter_map(|slot| {
             slot.child.as_ref().filter(|child| keep(slot, child)).map(|child| match child.phase {
@@ -98,16 +99,16 @@ pub fn standing(slots: &[Slot], deleting: bool) -> (Phase, Problem) {
     let any = |keep: &dyn Fn(&Child) -> bool| slots.iter().filter_map(|slot| slot.child.as_ref()).any(keep);
     let in_phase = |phase: Phase| any(&|child| child.current && child.phase == Some(phase));
     if deleting {
-        return (Phase::Terminating, Problem::waiting(unfinished.unwrap_or_default()));
+        return (Phase::Terminating, State::new(Reason::Progressing, unfinished.unwrap_or_default()));
     }
     if let Some(failures) = described(&|slot, child| slot.placed && child.has_failed()) {
         let phase = if in_phase(Phase::Failed) { Phase::Failed } else { Phase::Degraded };
-        return (phase, Problem::new(Reason::RolloutHalted, failures));
+        return (phase, State::new(Reason::RolloutHalted, failures));
     }
     let Some(unfinished) =
         unfinished.or(slots.iter().any(|slot| slot.child.is_none()).then(|| "creating installations".into()))
     else {
-        return (Phase::Ready, Problem::new(Reason::Installed, format!("{} clusters are Ready", slots.len())));
+        return (Phase::Ready, State::new(Reason::Installed, format!("{} clusters are Ready", slots.len())));
     };
     let (phase, reason) = match () {
         () if any(&|child| child.unreachable) => (Phase::Pending, Reason::ClusterUnreachable),
@@ -116,7 +117,7 @@ pub fn standing(slots: &[Slot], deleting: bool) -> (Phase, Problem) {
         () if any(&|child| child.installed && !child.is_done()) => (Phase::Upgrading, Reason::Progressing),
         () => (Phase::Installing, Reason::Progressing),
     };
-    (phase, Problem::new(reason, unfinished))
+    (phase, State::new(reason, unfinished))
 }
 
 #[cfg(test)]

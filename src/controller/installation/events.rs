@@ -2,8 +2,8 @@
 
 use crate::{
     cluster::{Client, Path},
-    install::Note,
     manifest::Resource,
+    notes::{Level, Note},
     problem::{clip, some_of},
 };
 use k8s_openapi::{
@@ -15,20 +15,20 @@ use std::collections::BTreeMap;
 
 /// Logs each note, and records one Event for each reason. An Event that fails is not worth a retry.
 pub async fn publish(client: &Client, name: &str, uid: &str, notes: Vec<Note>) {
-    let mut by_reason: BTreeMap<(&str, bool), Vec<&str>> = BTreeMap::new();
-    for Note { reason, warning, message } in &notes {
-        if *warning {
+    let mut by_reason: BTreeMap<(&str, Level), Vec<&str>> = BTreeMap::new();
+    for Note { level, reason, message } in &notes {
+        if *level == Level::Warning {
             tracing::warn!(installation = name, reason, "{message}");
         } else {
             tracing::info!(installation = name, reason, "{message}");
         }
-        by_reason.entry((reason, *warning)).or_default().push(message);
+        by_reason.entry((reason, *level)).or_default().push(message);
     }
-    for ((reason, warning), messages) in by_reason {
+    for ((reason, level), messages) in by_reason {
         let event = Event {
             metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
             event_time: Some(MicroTime(jiff::Timestamp::now())),
-            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+            type_: Some(if level == Level::Warning { "Warning" } else { "Normal" }.into()),
             reason: Some(reason.into()),
             action: Some("Reconcile".into()),
             note: Some(clip(&some_of(messages, 8, "; "), 1000)),

@@ -3,37 +3,71 @@
 use crate::{
     api::{Counts, InstallationStatus, PastRevision, Phase, Plan, Reason, ResolvedSource, StepState},
     context::Summary,
-    problem::{Problem, clip},
-    resources::{self, Standing},
+    problem::clip,
+    resources::{self, Standing, State},
     store::{Inventory, Resolved},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use std::time::Duration;
 
 const MAX_SOURCES: usize = 200;
 
 /// What a pass has to say.
+#[derive(Default)]
 pub struct Report {
-    pub state: Problem,
-    /// The state is that of the running revision, rather than of one that is held back.
-    pub about_current: bool,
-    /// What is wrong with the running revision, while the state is about one that is held back.
-    pub underneath: Option<Reason>,
-    /// When certificates are due.
-    pub wake_at: Option<jiff::Timestamp>,
+    /// `None` leaves status as it is.
+    pub state: Option<State>,
+    pub subject: Subject,
     pub objects: Option<Counts>,
     pub plan: Option<Plan>,
     pub resolved: Option<Resolved>,
+    /// The inventory as it holds for this cluster, if the pass got as far as opening it.
+    pub inventory: Option<Inventory>,
+    /// What the next pass tries again, which decides how soon it comes.
+    pub retry: Option<Reason>,
+    /// Delays after which something is due, such as a timeout or a certificate.
+    pub timers: Vec<Duration>,
 }
 
-impl From<Problem> for Report {
-    fn from(state: Problem) -> Self {
-        Self { state, about_current: false, underneath: None, wake_at: None, objects: None, plan: None, resolved: None }
+/// What a report's state is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Subject {
+    /// The spec, or the installation as a whole.
+    #[default]
+    Spec,
+    /// The job that builds or checks the spec's revision.
+    Work,
+    /// The revision that runs or is being rolled out.
+    Current,
+}
+
+impl From<State> for Report {
+    fn from(state: State) -> Self {
+        Self { retry: Some(state.reason), state: Some(state), ..Self::default() }
     }
 }
 
-pub fn build(report: &Report, summary: &Summary, inventory: &Inventory) -> InstallationStatus {
-    let degraded = report.about_current && inventory.is_complete();
-    let (phase, state) = classify(&report.state, summary.meta.deleting, degraded, inventory.applied().is_some());
+/// Where an installation is in its life.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Life {
+    Installing,
+    Upgrading,
+    /// The state is about a revision that was once Ready.
+    Running,
+    Leaving,
+}
+
+pub fn build(state: &State, report: &Report, summary: &Summary, inventory: &Inventory) -> InstallationStatus {
+    // A history without a current revision is that of another cluster, or of an earlier namesake.
+    let applied = inventory.current.as_ref().and(inventory.applied());
+    let life = match applied {
+        _ if summary.meta.deleting => Life::Leaving,
+        _ if report.subject == Subject::Current && inventory.is_complete() => Life::Running,
+        Some(_) => Life::Upgrading,
+        None => Life::Installing,
+    };
+    let (phase, reason) = classify(state.reason, life);
+    let state = State::new(reason, &state.message);
     let sources =
         report.resolved.as_ref().or(inventory.resolved.as_ref()).into_iter().flat_map(|resolved| &resolved.sources);
     let history = inventory.history.iter().map(|past| PastRevision {
@@ -45,8 +79,8 @@ pub fn build(report: &Report, summary: &Summary, inventory: &Inventory) -> Insta
     InstallationStatus {
         observed_generation: summary.meta.generation,
         phase: Some(phase),
-        version: inventory.applied().and_then(|past| past.version.clone()),
-        revision: inventory.applied().map(|past| past.revision.to_string()),
+        version: applied.and_then(|past| past.version.clone()),
+        revision: applied.map(|past| past.revision.to_string()),
         sources: sources
             .take(MAX_SOURCES)
             .map(|pin| ResolvedSource { source: clip(&pin.source, 300), digest: pin.digest.clone() })
@@ -63,30 +97,30 @@ pub fn build(report: &Report, summary: &Summary, inventory: &Inventory) -> Insta
     }
 }
 
-/// The one place where a reason becomes a phase. `degraded` says that it is about a revision that was once Ready.
-fn classify(state: &Problem, deleting: bool, degraded: bool, upgrading: bool) -> (Phase, Problem) {
+/// The one place where a reason becomes a phase. Some phases allow few reasons, so the reason may change too.
+fn classify(reason: Reason, life: Life) -> (Phase, Reason) {
     use Reason::*;
-    let renamed = |reason: Reason| Problem::new(reason, &state.message);
-    let busy = if upgrading { Phase::Upgrading } else { Phase::Installing };
-    let phase = match state.reason {
+    let (deleting, degraded) = (life == Life::Leaving, life == Life::Running);
+    let busy = if life == Life::Upgrading { Phase::Upgrading } else { Phase::Installing };
+    let phase = match reason {
         CustomResourcesRemain | DependentsRemain | Forbidden | ClusterUnreachable if deleting => Phase::Terminating,
-        _ if deleting => return (Phase::Terminating, renamed(Progressing)),
+        _ if deleting => return (Phase::Terminating, Progressing),
         Installed | Loaded | Connected => Phase::Ready,
         Suspended => Phase::Suspended,
         ClusterUnreachable | InvalidKubeconfig => Phase::Pending,
         WorkloadUnavailable | Contested | RepairFailed => Phase::Degraded,
-        _ if degraded => return (Phase::Degraded, renamed(RepairFailed)),
+        _ if degraded => return (Phase::Degraded, RepairFailed),
         SourceUnavailable | RequirementMissing => Phase::Pending,
         ApprovalRequired => Phase::AwaitingApproval,
         Progressing | MigratingStorage | ApplyFailed | Forbidden | CustomResourcesRemain | DependentsRemain => busy,
         InvalidManifest | Conflict | UnsafeCRDChange | RequirementCycle | Unresolvable | TimedOut | RolledBack
         | RolloutHalted => Phase::Failed,
     };
-    (phase, state.clone())
+    (phase, reason)
 }
 
 fn under_way(inventory: &Inventory) -> Option<Plan> {
-    let current = inventory.current.as_ref().filter(|current| !current.complete)?;
+    let current = inventory.unfinished()?;
     let steps = inventory.entries.iter().filter_map(|entry| {
         let done = entry.seal.is_some() || entry.kept || entry.borrowed;
         Some(entry.id.step(entry.action?, if done { StepState::Done } else { StepState::Pending }, None))
@@ -99,4 +133,26 @@ fn under_way(inventory: &Inventory) -> Option<Plan> {
         omitted: Some(current.omitted_rights as i64),
     };
     Some(plan.abridged())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Life::*, Reason::*, *};
+
+    #[test]
+    fn the_same_reason_means_another_phase_at_another_time() {
+        for (reason, life, expected) in [
+            (ApplyFailed, Installing, (Phase::Installing, ApplyFailed)),
+            (ApplyFailed, Upgrading, (Phase::Upgrading, ApplyFailed)),
+            (ApplyFailed, Running, (Phase::Degraded, RepairFailed)),
+            (ApplyFailed, Leaving, (Phase::Terminating, Progressing)),
+            (Conflict, Upgrading, (Phase::Failed, Conflict)),
+            (Conflict, Running, (Phase::Degraded, RepairFailed)),
+            (ClusterUnreachable, Running, (Phase::Pending, ClusterUnreachable)),
+            (Forbidden, Leaving, (Phase::Terminating, Forbidden)),
+            (Installed, Running, (Phase::Ready, Installed)),
+        ] {
+            assert_eq!(classify(reason, life), expected, "{reason} while {life:?}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use crate::{
     problem::Problem,
 };
 
-pub(super) enum Failure {
+pub enum Failure {
     /// The object changed between the read and the write.
     Raced(Error),
     Refused(Error),
@@ -26,7 +26,7 @@ impl From<Problem> for Failure {
 }
 
 impl Failure {
-    pub(super) fn about(self, id: &ObjectId) -> Problem {
+    pub fn about(self, id: &ObjectId) -> Problem {
         match self {
             Self::Raced(error) | Self::Refused(error) => Problem::from(error).about(id),
             Self::Other(problem) => problem,

@@ -1,0 +1,136 @@
+//! From a declared object to the body of an apply.
+
+use super::{Entry, Live, Owner, drift};
+use crate::{
+    api::names,
+    cluster::applied_by,
+    manifest::{Class, ContentDigest, Declared, Injection, Json, managed_fields},
+};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+/// All that decides what an object should be.
+pub struct Desired<'d> {
+    pub declared: &'d Declared,
+    pub entry: Entry,
+    pub injected: Injected,
+    pub variant: Variant,
+    pub intent: Intent,
+    /// JSON pointers to the fields that keep their live values.
+    pub ignored: Vec<String>,
+    /// The installation's own webhooks that fail open because they block its fix.
+    pub opened: &'d BTreeSet<String>,
+}
+
+/// CRDs, webhook configurations and Jobs have an interim variant until the workloads are available. Seals hold the names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+pub enum Variant {
+    Interim,
+    Final,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Intent {
+    /// Bringing a revision in.
+    Rollout,
+    /// Restoring what a revision has brought in.
+    Repair,
+}
+
+/// The content for a declared object's `Injection`.
+#[derive(Default)]
+pub enum Injected {
+    #[default]
+    Nothing,
+    PullSecrets(BTreeSet<String>),
+    /// Fields of a Secret, such as `data`.
+    Secret(Value),
+    /// Names the serving certificate, so that the pods restart when it changes.
+    CertificateId(String),
+    CaBundle(String),
+}
+
+impl Desired<'_> {
+    /// The declared object with its injected content.
+    pub fn body(&self) -> Value {
+        let mut body = self.declared.body();
+        match &self.injected {
+            Injected::PullSecrets(names) if !names.is_empty() => {
+                body["imagePullSecrets"] = names.iter().map(|name| json!({"name": name})).collect();
+            }
+            Injected::Secret(fields) => fields.fields().for_each(|(key, value)| body[key] = value.clone()),
+            Injected::CertificateId(id) => {
+                body.put(&["spec", "template", "metadata", "annotations", names::CERTIFICATE], id.as_str());
+            }
+            Injected::CaBundle(bundle) => {
+                for pointer in drift::ca_bundle_holders(&body) {
+                    if let Some(holder) = body.pointer_mut(&pointer) {
+                        holder.put(&["caBundle"], bundle.as_str());
+                    }
+                }
+            }
+            Injected::PullSecrets(_) | Injected::Nothing => {}
+        }
+        body
+    }
+}
+
+/// The body in the variant that is asked for. It is `Final` if the two do not differ.
+pub(super) fn in_variant(desired: &Desired, live: Option<&Value>) -> (Value, Variant) {
+    let (id, mut body) = (&desired.entry.id, desired.body());
+    let differs = desired.variant == Variant::Interim
+        && match id.class() {
+            Class::Webhook => fail_open(&mut body, live, desired.opened) || !desired.opened.is_empty(),
+            // A Job that is cleaned up before its result is recorded would run again.
+            _ => id.is_job() && body.remove_at("/spec", "ttlSecondsAfterFinished").is_some(),
+        };
+    (body, if differs { Variant::Interim } else { Variant::Final })
+}
+
+/// Makes the webhooks fail open that are new, or that block the installation's own fix. Returns whether any do.
+fn fail_open(body: &mut Value, live: Option<&Value>, opened: &BTreeSet<String>) -> bool {
+    let mut any = false;
+    for hook in body.items_mut("/webhooks").iter_mut().filter(|hook| hook["failurePolicy"] != "Ignore") {
+        let running = live.and_then(|live| live["webhooks"].items().iter().find(|twin| twin["name"] == hook["name"]));
+        if running.is_none_or(|running| running["failurePolicy"] == "Ignore") || opened.contains(hook["name"].text()) {
+            hook.put(&["failurePolicy"], "Ignore");
+            any = true;
+        }
+    }
+    any
+}
+
+/// Gives the fields that are left to others their live values, records what the body was made from, and labels it.
+pub(super) fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owner) -> Value {
+    let (id, declared) = (&desired.entry.id, desired.declared);
+    let (seen, object) = (live.map(|live| &live.seen), live.and_then(|live| live.object.as_ref()));
+    let mut made_from = ContentDigest::of(&body);
+    // `kubectl scale` to 0 leaves no trace in managedFields unless it takes the field from someone.
+    let scales = id.group == "apps" && ["Deployment", "StatefulSet"].contains(&id.kind.as_str());
+    let scaled = object.is_some_and(|object| managed_fields::is_scaled_by_controller(&object["metadata"]));
+    if scales && body["spec"]["replicas"].is_null() && !scaled {
+        body.put(&["spec", "replicas"], 1);
+    }
+    if let Some(object) = object {
+        desired.ignored.iter().for_each(|pointer| drift::leave_alone(&mut body, object, pointer));
+        // Other owners trust the annotation, so `ignore` must not let a CRD pass for the declared one.
+        if id.class() == Class::Crd && !desired.ignored.is_empty() {
+            made_from = ContentDigest::of(&body);
+        }
+        if declared.injection != Some(Injection::CaBundle) {
+            drift::keep_injected_ca(&mut body, object);
+        }
+    }
+    // All owners share one field manager, so leaving out another's label would remove it.
+    for owner in seen.into_iter().flat_map(|seen| &seen.owners) {
+        body.put(&["metadata", "labels", &names::owner_label(owner)], "true");
+    }
+    let exact = made_from == declared.digest;
+    let digest = if exact { made_from.to_string() } else { format!("{}.{}", declared.digest, made_from.short()) };
+    body.put(&["apiVersion"], desired.entry.resource().api_version());
+    body.put(&["metadata", "annotations", names::DIGEST], digest);
+    body.put(&["metadata", "annotations", names::APPLIED_BY], applied_by(&me.signature_on(seen), id));
+    body.put(&["metadata", "labels", names::MANAGED], "true");
+    body.put(&["metadata", "labels", &me.label_on(seen)], "true");
+    body
+}

@@ -1,0 +1,277 @@
+//! The one decision about an object, from what is declared and what is live. It does no I/O.
+
+use super::{
+    Claim, Desired, Entry, Intent, Live, Owner, Owners, Variant,
+    body::{finish, in_variant},
+    drift::{self, Match},
+    ownership,
+    patches::namespace_patch,
+    takeover::{self, Source},
+};
+use crate::{
+    api::{Action, names},
+    cluster::Seen,
+    crd::transition,
+    manifest::{Class, Declared, Injection, Json, crd::Crd, managed_fields, precious, version_text},
+    problem::Result,
+};
+use serde_json::{Value, json};
+
+/// Ends the digest annotation between a takeover and the apply that follows it.
+const TAKEN: &str = ".taken";
+
+#[derive(Debug)]
+pub struct Decision {
+    pub change: Change,
+    pub claim: Claim,
+    /// The variant that the object has afterwards.
+    pub variant: Variant,
+    pub trust: Trust,
+    /// Whether Windlass writes it in its own name.
+    pub privileged: bool,
+    /// The declared labels of a namespace that someone has set otherwise, and that stay so.
+    pub overruled: Vec<String>,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    None,
+    /// The object is someone else's, and is used as it is.
+    Borrow,
+    Create(Value),
+    /// The object is being deleted, and is created once it is gone.
+    Recreate(Value),
+    /// The content is right, and only the owner label is added.
+    Join,
+    /// A merge patch of labels and annotations.
+    Label(Value),
+    Update(Update),
+    /// A CRD's objects are rewritten, after an update that changes its storage version. Then it is decided anew.
+    Migrate(Option<Update>),
+}
+
+#[derive(Debug)]
+pub struct Update {
+    pub body: Value,
+    /// The merge patch that first takes fields, labels and ownerReferences from others.
+    pub takeover: Option<Value>,
+    pub precondition: Precondition,
+    pub replacement: Replacement,
+    /// It undoes someone's change, rather than bringing a new one.
+    pub restores: bool,
+    /// Who made that change. A person with kubectl is no rival, and is always undone.
+    pub rival: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precondition {
+    /// The apply fails if the object has changed since it was read.
+    Version,
+    /// It only fails if the object has been deleted, so the answer may hold changes that no one has looked at.
+    Uid,
+}
+
+/// What happens if an immutable field would change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Replacement {
+    Allowed,
+    /// The rollout's plan has another step for the object.
+    Unplanned,
+    /// It holds data.
+    Never,
+}
+
+/// For how long the object may be taken to be right without reading it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trust {
+    /// Until its metadata shows drift. This is stored.
+    Sealed,
+    /// Until it changes in any way. This is kept in memory.
+    UntilChanged,
+    None,
+}
+
+impl Decision {
+    /// Whether it changes a CRD that exists, which the stored objects must be checked for.
+    pub fn alters_crd(&self, entry: &Entry) -> bool {
+        entry.id.class() == Class::Crd && matches!(self.change, Change::Update(_) | Change::Migrate(_))
+    }
+}
+
+pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result<Decision> {
+    let (entry, me) = (&desired.entry, owners.me);
+    let Some(live) = live.filter(|live| !live.seen.deleting) else {
+        let (body, variant) = in_variant(desired, None);
+        let body = finish(desired, body, None, me);
+        let change = if live.is_some() { Change::Recreate(body) } else { Change::Create(body) };
+        return Ok(Decision { variant, privileged: entry.privileged, ..outline(change, Claim::Create) });
+    };
+    if borrows(entry, desired.declared, &live.seen, me) {
+        return Ok(outline(Change::Borrow, Claim::Yield));
+    }
+    let claim = ownership::claim(desired, &live.seen, owners)?;
+    let decision = match (&live.object, entry.id.class(), claim) {
+        (None, _, Claim::Join) => outline(Change::Join, claim),
+        (None, ..) => Decision { trust: Trust::None, ..outline(Change::None, claim) },
+        (Some(object), Class::Namespace, _) => label_namespace(desired, live, object, claim, me),
+        (Some(object), _, Claim::Yield) => use_as_it_is(desired, live, object, me),
+        (Some(object), Class::Crd, _) => change_crd(desired, live, object, claim, owners)?,
+        (Some(object), ..) => converge(desired, in_variant(desired, Some(object)), live, object, claim, me),
+    };
+    Ok(Decision { privileged: entry.privileged && claim.keeps_privilege(&entry.id, &live.seen, me), ..decision })
+}
+
+fn outline(change: Change, claim: Claim) -> Decision {
+    Decision { change, claim, variant: Variant::Final, trust: Trust::Sealed, privileged: false, overruled: Vec::new() }
+}
+
+/// Whether an object that exists is used without becoming the installation's.
+pub fn borrows(entry: &Entry, declared: &Declared, seen: &Seen, me: &Owner) -> bool {
+    match entry.id.class() {
+        Class::Secret => {
+            let was_ours = entry.applied && seen.digest.is_some();
+            entry.injection == Some(Injection::CopiedSecret) && seen.owners.is_empty() && !was_ours
+        }
+        // An account that is confined to a namespace has no right to label it.
+        Class::Namespace => {
+            me.scoped && !me.owns(seen) && declared.body()["metadata"].fields().all(|(key, _)| key == "name")
+        }
+        _ => false,
+    }
+}
+
+/// At rest nothing is written, not even a new seal.
+fn trust_without_write(desired: &Desired) -> Trust {
+    if desired.intent == Intent::Repair && desired.entry.seal.is_some() { Trust::UntilChanged } else { Trust::Sealed }
+}
+
+/// A namespace is patched and never applied, since it may be anyone's.
+fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Decision {
+    let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &desired.declared.body(), object);
+    match patch == json!({}) {
+        false => Decision { overruled, ..outline(Change::Label(patch), claim) },
+        true => Decision { overruled, trust: trust_without_write(desired), ..outline(Change::None, claim) },
+    }
+}
+
+fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) -> Decision {
+    let labels = json!({names::MANAGED: "true", me.label_on(Some(&live.seen)): "true"});
+    let patch = json!({"metadata": {"resourceVersion": version_text(object), "labels": labels}});
+    let change = if live.seen.managed && me.owns(&live.seen) { Change::None } else { Change::Label(patch) };
+    // Only a CRD stays as it is once the other owner has gone.
+    let trust = if desired.entry.id.class() == Class::Crd { Trust::Sealed } else { Trust::UntilChanged };
+    Decision { trust, ..outline(change, Claim::Yield) }
+}
+
+/// A CRD keeps the versions that the old controller and the stored objects need, until those have moved on.
+fn change_crd(desired: &Desired, live: &Live, object: &Value, claim: Claim, owners: &Owners) -> Result<Decision> {
+    let (body, me) = (desired.body(), owners.me);
+    let (own, now) = (Crd(&body), Crd(object));
+    if desired.entry.kept || claim == Claim::Change && ownership::defers_to_live(desired, own, now, &live.seen, owners)?
+    {
+        return Ok(use_as_it_is(desired, live, object, me));
+    }
+    let interim = transition::interim(now, own);
+    // The owner that changed the storage version is the one to migrate.
+    let in_transit = interim.is_some() || claim != Claim::Join && transition::needs_migration(now, own);
+    let migrates_now = desired.variant == Variant::Final || transition::must_migrate_first(now, own);
+    if in_transit && migrates_now && !live.migrated {
+        let bridge = (now.storage() != own.storage()).then_some(interim.unwrap_or(body));
+        let bridge =
+            bridge.map(|bridge| update(desired, finish(desired, bridge, Some(live), me), live, object, claim, me));
+        return Ok(outline(Change::Migrate(bridge), claim));
+    }
+    let shaped = match desired.variant {
+        Variant::Interim if in_transit => (interim.unwrap_or(body), Variant::Interim),
+        _ => (body, Variant::Final),
+    };
+    Ok(converge(desired, shaped, live, object, claim, me))
+}
+
+fn converge(
+    desired: &Desired,
+    shaped: (Value, Variant),
+    live: &Live,
+    object: &Value,
+    claim: Claim,
+    me: &Owner,
+) -> Decision {
+    let (body, variant) = (finish(desired, shaped.0, Some(live), me), shaped.1);
+    let comparable = digest_annotation(&body) == digest_annotation(object)
+        && live.seen.managed
+        && live.seen.authentic
+        && !takeover::has_strays(object, &body);
+    let (change, trust) = match (claim, if comparable { drift::compare(&body, object) } else { Match::Drifted }) {
+        (Claim::Join, Match::Held | Match::Equal) => (Change::Join, Trust::Sealed),
+        (Claim::Own, Match::Held) => (Change::None, trust_without_write(desired)),
+        (Claim::Own, Match::Equal) => (Change::None, Trust::UntilChanged),
+        _ => (Change::Update(update(desired, body, live, object, claim, me)), Trust::Sealed),
+    };
+    Decision { variant, trust, ..outline(change, claim) }
+}
+
+fn digest_annotation(object: &Value) -> &str {
+    object["metadata"]["annotations"][names::DIGEST].text()
+}
+
+fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Update {
+    let (entry, seen, annotated) = (&desired.entry, &live.seen, digest_annotation(object));
+    let takeover = match claim {
+        Claim::Adopt => Some(adoption(&mut body, seen, object, me)),
+        _ => takeover::takeover(object, &body, Source::Kubectl).filter(|takeover| takeover.strays).map(|takeover| {
+            let mut patch = json!({"metadata": {"managedFields": takeover.managed_fields}});
+            // If the apply then fails, the strays look like Windlass's own fields, and only this says that one is due.
+            if let Some(digest) = seen.digest {
+                patch.put(&["metadata", "annotations", names::DIGEST], format!("{digest}{TAKEN}"));
+            }
+            patch
+        }),
+    };
+    let restores = annotated == digest_annotation(&body)
+        || annotated.ends_with(TAKEN)
+        || desired.intent == Intent::Repair && (seen.digest != entry.digest || is_peers_work(entry, seen, object, me));
+    let rival = match restores {
+        true if is_peers_work(entry, seen, object, me) => Some("another installation".into()),
+        true => managed_fields::rival(&object["metadata"]).map(String::from),
+        false => None,
+    };
+    let replacement = match (entry.id.class(), entry.action) {
+        (Class::Crd | Class::Custom | Class::Namespace, _) => Replacement::Never,
+        _ if precious::why(&entry.id, object).is_some() => Replacement::Never,
+        (_, None | Some(Action::Replace)) => Replacement::Allowed,
+        _ => Replacement::Unplanned,
+    };
+    // A workload's controller answers an edit by writing status, which would fail nearly every repair that insists on
+    // the version. But the version is needed wherever the body carries values of the live object.
+    let by_uid = desired.intent == Intent::Repair
+        && (entry.id.class(), claim) == (Class::Workload, Claim::Own)
+        && takeover.is_none()
+        && desired.ignored.is_empty()
+        && !me.shares(seen)
+        && !managed_fields::is_scaled_by_controller(&object["metadata"]);
+    let precondition = if by_uid { Precondition::Uid } else { Precondition::Version };
+    Update { body, takeover, precondition, replacement, restores, rival }
+}
+
+/// Whether some Windlass has applied other content than this owner's, which no vote can always prevent: two hubs may use
+/// the same names, and each owner issues its own certificates.
+fn is_peers_work(entry: &Entry, seen: &Seen, object: &Value, me: &Owner) -> bool {
+    let annotations = managed_fields::ours(&object["metadata"]).map(|ours| &ours["f:metadata"]["f:annotations"]);
+    let applied_by_windlass = annotations.is_some_and(|held| held.get(format!("f:{}", names::DIGEST)).is_some());
+    let own_injection = !matches!(entry.injection, None | Some(Injection::PullSecrets(_)));
+    let signed_by_peer = seen.signature.is_some() && !me.has_signed(seen);
+    applied_by_windlass && (seen.digest != entry.digest || own_injection && signed_by_peer)
+}
+
+/// Frees an object from its former installers: their fields, their ownerReferences, and any copied owner labels.
+fn adoption(body: &mut Value, seen: &Seen, object: &Value, me: &Owner) -> Value {
+    let mut patch = json!({"metadata": {"ownerReferences": null}});
+    if let Some(takeover) = takeover::takeover(object, body, Source::FormerInstallers) {
+        patch.put(&["metadata", "managedFields"], takeover.managed_fields);
+    }
+    for label in me.others(seen).map(names::owner_label) {
+        body.remove_at("/metadata/labels", &label);
+        patch.put(&["metadata", "labels", &label], Value::Null);
+    }
+    patch
+}

@@ -1,0 +1,233 @@
+//! Deleting an object without the dependents that must outlive it. Every deletion of a user's object goes through here.
+//!
+//! A running operator puts an ownerReference back as soon as it is removed. So the owner is deleted first, under a
+//! finalizer that keeps the garbage collector waiting, and is let go once a fresh census finds nothing left to detach.
+
+use super::{
+    Engine, Entry, Failure,
+    dependents::{Age, Fallout, Rule, fallout},
+};
+use crate::{
+    api::names,
+    cluster::{Client, Detail, Error, Path, Purpose, unless_missing, with_uid},
+    manifest::{Class, Json, ObjectId, Resource, version_text},
+    problem::some_of,
+    progress::Progress,
+    runtime::concurrently,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{
+    api::{DeleteParams, Preconditions},
+    core::Selector,
+};
+use serde_json::{Value, json};
+use std::collections::HashSet;
+
+/// An object to delete, as it was read.
+pub struct Doomed<'d> {
+    pub id: &'d ObjectId,
+    pub path: Path,
+    pub live: &'d Value,
+    pub purpose: Purpose<'d>,
+}
+
+impl<'d> Doomed<'d> {
+    pub fn of(entry: &'d Entry, live: &'d Value) -> Self {
+        Self { id: &entry.id, path: entry.path(), live, purpose: entry.purpose() }
+    }
+
+    fn uid(&self) -> &'d str {
+        self.live["metadata"]["uid"].text()
+    }
+
+    /// A workload goes after its pods, which may need the rights that are removed next.
+    fn propagation(&self) -> DeleteParams {
+        if self.id.class() == Class::Workload { DeleteParams::foreground() } else { DeleteParams::background() }
+    }
+
+    /// Deletes the object if it is as `known` shows it.
+    async fn delete(&self, client: &Client, known: &Value, options: DeleteParams) -> Result<Progress, Failure> {
+        let preconditions =
+            Preconditions { uid: Some(self.uid().into()), resource_version: Some(version_text(known).into()) };
+        let gone = client.delete(&self.path, options.preconditions(preconditions)).await?;
+        Ok(if gone { Progress::DONE } else { self.waiting() })
+    }
+
+    fn waiting(&self) -> Progress {
+        let finalizers = some_of(foreign_finalizers(self.live), 10, ", ");
+        let held = if finalizers.is_empty() { String::new() } else { format!(", held by {finalizers}") };
+        Progress::waiting(format!("{} is being deleted{held}", self.id))
+    }
+}
+
+/// Which dependents outlive the object.
+#[derive(Clone, Copy)]
+pub enum Sparing<'s> {
+    Nothing,
+    /// Those that may hold data. The objects of the `disposable` CRDs hold none.
+    Data {
+        disposable: &'s [String],
+    },
+    /// All but the pods and revisions that this successor cannot adopt.
+    Adoptable(&'s Value),
+}
+
+/// Takes the next step in deleting an object. It is done once the object is gone.
+pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -> Result<Progress, Failure> {
+    let (client, live) = (engine.identity.client(doomed.purpose).await?, doomed.live);
+    let windlass = engine.identity.client(Purpose::SpareDependents).await?;
+    let deleting = !live["metadata"]["deletionTimestamp"].is_null();
+    if deleting && (!is_held(live) || foreign_finalizers(live).next().is_some()) {
+        return Ok(doomed.waiting());
+    }
+    let (rule, propagation) = match sparing {
+        Sparing::Nothing => {
+            let live = release(&windlass, &doomed.path, live).await?;
+            return if deleting {
+                Ok(Progress::DONE)
+            } else {
+                doomed.delete(&client, &live, doomed.propagation()).await
+            };
+        }
+        Sparing::Adoptable(successor) if !deleting && adopts_all(doomed.id, live, successor) => {
+            return doomed.delete(&client, live, DeleteParams::orphan()).await;
+        }
+        Sparing::Adoptable(successor) => (
+            Rule::Successor { adoptable: adoptable(&windlass, doomed.id, successor).await? },
+            DeleteParams::background(),
+        ),
+        Sparing::Data { disposable } => (Rule::Data { disposable }, doomed.propagation()),
+    };
+    let age = if deleting { Age::ThisPass } else { Age::Recent };
+    let census = engine.memory.censuses.get(engine, &doomed.id.namespace, age).await?;
+    let fallout = fallout(&census, doomed.uid(), &rule);
+    if !deleting && fallout.spared.is_empty() {
+        return doomed.delete(&client, live, propagation).await;
+    }
+    if !deleting {
+        // An account that may not delete it must not leave it with a finalizer.
+        drop(doomed.delete(&client.dry_run(), live, DeleteParams::background()).await?);
+        let held = hold(&windlass, &doomed.path, live).await?;
+        drop(doomed.delete(&client, &held, DeleteParams::background()).await?);
+    } else if fallout.spared.is_empty() {
+        return finish(&windlass, &doomed, &fallout, propagation).await;
+    } else {
+        stop_controllers(&windlass, &fallout).await?;
+    }
+    detach(engine, &windlass, doomed.id, &fallout, &rule).await?;
+    Ok(doomed.waiting())
+}
+
+pub fn is_held(object: &Value) -> bool {
+    object["metadata"]["finalizers"].strings().any(|finalizer| finalizer == names::HOLD_FINALIZER)
+}
+
+fn foreign_finalizers(object: &Value) -> impl Iterator<Item = &str> {
+    object["metadata"]["finalizers"].strings().filter(|finalizer| *finalizer != names::HOLD_FINALIZER)
+}
+
+async fn set_finalizers(client: &Client, path: &Path, object: &Value, finalizers: Vec<&str>) -> Result<Value, Error> {
+    let patch = json!({"metadata": {"resourceVersion": version_text(object), "finalizers": finalizers}});
+    client.merge(path, patch, Detail::Metadata).await
+}
+
+async fn hold(client: &Client, path: &Path, object: &Value) -> Result<Value, Error> {
+    set_finalizers(client, path, object, foreign_finalizers(object).chain([names::HOLD_FINALIZER]).collect()).await
+}
+
+/// Removes Windlass's finalizer, if the object has it. Returns the object's metadata as that leaves it.
+pub async fn release(client: &Client, path: &Path, object: &Value) -> Result<Value, Error> {
+    if !is_held(object) {
+        return Ok(json!({"metadata": {"resourceVersion": version_text(object)}}));
+    }
+    set_finalizers(client, path, object, foreign_finalizers(object).collect()).await
+}
+
+/// The metadata of the object at `path`, if it still has this UID.
+async fn reread(client: &Client, path: &Path, uid: &str) -> Result<Option<Value>, Error> {
+    Ok(client.get(path, Detail::Metadata).await?.filter(|object| object["metadata"]["uid"] == uid))
+}
+
+/// Deletes, under the finalizer, the owners in between that have put their ownerReferences back.
+async fn stop_controllers(client: &Client, fallout: &Fallout<'_>) -> Result<(), Error> {
+    for owner in &fallout.controllers {
+        let path = Path::of(&owner.resource, &owner.id);
+        let live = reread(client, &path, &owner.uid).await?;
+        if let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) {
+            hold(client, &path, &live).await?;
+            client.delete(&path, with_uid(&owner.uid)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn detach(
+    engine: &Engine,
+    client: &Client,
+    root: &ObjectId,
+    fallout: &Fallout<'_>,
+    rule: &Rule<'_>,
+) -> Result<(), Error> {
+    let detachments = fallout.spared.iter().map(|dependent| async move {
+        let path = Path::of(&dependent.resource, &dependent.id);
+        let Some(live) = reread(client, &path, &dependent.uid).await? else { return Ok(None) };
+        let references = live["metadata"]["ownerReferences"].items();
+        let others: Vec<&Value> =
+            references.iter().filter(|owner| !fallout.doomed.contains(owner["uid"].text())).collect();
+        if others.len() == references.len() {
+            return Ok(None);
+        }
+        let patch = json!({"metadata": {"resourceVersion": version_text(&live), "ownerReferences": others}});
+        Ok(unless_missing(client.merge(&path, patch, Detail::Metadata).await)?.map(|_| &dependent.id))
+    });
+    let outcomes: Vec<Result<Option<&ObjectId>, Error>> = concurrently(detachments.collect()).await;
+    let detached: Vec<&ObjectId> = outcomes.iter().flatten().flatten().copied().collect();
+    if !detached.is_empty() && matches!(rule, Rule::Data { .. }) {
+        // A scoped account's author may not learn the names of objects elsewhere.
+        let named = !engine.owner.scoped || !root.namespace.is_empty();
+        let which = if named { some_of(&detached, 5, ", ") } else { format!("{} objects", detached.len()) };
+        engine.notes.tell("DependentKept", format!("{root} goes, but not what it owns that may hold data: {which}"));
+    }
+    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
+}
+
+/// Lets the garbage collector have what is left.
+async fn finish(
+    client: &Client,
+    doomed: &Doomed<'_>,
+    fallout: &Fallout<'_>,
+    propagation: DeleteParams,
+) -> Result<Progress, Failure> {
+    for owner in &fallout.held {
+        let path = Path::of(&owner.resource, &owner.id);
+        if let Some(live) = reread(client, &path, &owner.uid).await? {
+            release(client, &path, &live).await?;
+        }
+    }
+    drop(doomed.delete(client, doomed.live, propagation).await?);
+    let Some(live) = reread(client, &doomed.path, doomed.uid()).await? else { return Ok(Progress::DONE) };
+    release(client, &doomed.path, &live).await?;
+    let lingers = foreign_finalizers(&live).next().is_some() || doomed.id.kind == "Pod";
+    Ok(if lingers { doomed.waiting() } else { Progress::DONE })
+}
+
+/// Whether the successor takes over all of the old object's pods, if there are any. A Job's selector is generated.
+fn adopts_all(id: &ObjectId, live: &Value, successor: &Value) -> bool {
+    id.class() != Class::Workload || !id.is_job() && live["spec"]["selector"] == successor["spec"]["selector"]
+}
+
+/// The UIDs of the pods and revisions that the successor's selector matches.
+async fn adoptable(client: &Client, id: &ObjectId, successor: &Value) -> Result<HashSet<String>, Error> {
+    let selector = serde_json::from_value::<LabelSelector>(successor["spec"]["selector"].clone()).ok();
+    let selector =
+        selector.and_then(|selector| Selector::try_from(selector).ok()).filter(|_| id.class() == Class::Workload);
+    let Some(selector) = selector else { return Ok(HashSet::new()) };
+    let apps = |plural| Resource::new("apps", "v1", plural);
+    let mut uids = HashSet::new();
+    for resource in [Resource::core("pods"), apps("replicasets"), apps("controllerrevisions")] {
+        let path = Path::within(&resource, &id.namespace).with("labelSelector", &selector.to_string());
+        let matched = client.list(path, Detail::Metadata).await?;
+        uids.extend(matched.iter().map(|object| object["metadata"]["uid"].text().to_owned()));
+    }
+    Ok(uids)
+}

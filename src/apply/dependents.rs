@@ -1,0 +1,251 @@
+//! What the garbage collector would take with an object, and which of that must stay.
+
+use super::Engine;
+use crate::{
+    cluster::{Census, Dependent, Purpose},
+    manifest::{Class, ObjectId},
+    problem::{Problem, Result},
+};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+/// How long one census serves the deletions of a prune or an uninstall, which come in several passes.
+const CENSUS_LIFE: Duration = Duration::from_secs(2);
+
+/// Which dependents stay.
+pub(super) enum Rule<'r> {
+    /// Those that may hold data. The objects of the `disposable` CRDs hold none.
+    Data { disposable: &'r [String] },
+    /// All direct ones, but for the pods and revisions whose UIDs the successor's selector does not match.
+    Successor { adoptable: HashSet<String> },
+}
+
+#[derive(Default)]
+pub(super) struct Fallout<'c> {
+    /// The UIDs of the object and of the dependents that are not spared.
+    pub doomed: HashSet<&'c str>,
+    pub spared: Vec<&'c Dependent>,
+    /// The doomed owners of spared objects whose controllers would attach those again.
+    pub controllers: Vec<&'c Dependent>,
+    /// The doomed dependents whose deletion Windlass holds.
+    pub held: Vec<&'c Dependent>,
+}
+
+/// A dependent is spared if any of its owners is doomed, even while it has another: that one may be going too.
+pub(super) fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c> {
+    let (mut reached, mut spared) = (BTreeMap::new(), BTreeMap::new());
+    // The flag says that the owner is a controller's pod, or belongs to one. What it owns is lost at any restart.
+    let (mut frontier, mut visited) = (vec![(root, false)], HashSet::new());
+    while let Some((owner, ephemeral)) = frontier.pop() {
+        for dependent in census.dependents_of(owner).filter(|dependent| dependent.uid != root) {
+            let uid = dependent.uid.as_str();
+            let stays = dependent.annotated_to_keep
+                || dependent.managed
+                || match rule {
+                    Rule::Successor { adoptable } if owner == root => !is_replica(dependent) || adoptable.contains(uid),
+                    Rule::Successor { .. } => !ephemeral && may_hold_data(dependent, &[]),
+                    Rule::Data { disposable } => !ephemeral && may_hold_data(dependent, disposable),
+                };
+            let next = (uid, ephemeral || is_replica(dependent));
+            if stays {
+                spared.insert(uid, dependent);
+            } else if visited.insert(next) {
+                reached.insert(uid, dependent);
+                frontier.push(next);
+            }
+        }
+    }
+    reached.retain(|uid, _| !spared.contains_key(uid));
+    let collected = collected(root, &reached);
+    let owns_spared =
+        |uid: &str| census.dependents_of(uid).any(|dependent| spared.contains_key(dependent.uid.as_str()));
+    let reattaches = |id: &ObjectId| id.class() == Class::Custom || id.kind == "StatefulSet";
+    let controllers = reached.values().filter(|owner| {
+        collected.contains(owner.uid.as_str()) && reattaches(&owner.id) && owns_spared(&owner.uid) && !owner.held
+    });
+    Fallout {
+        controllers: controllers.copied().collect(),
+        held: reached.values().filter(|dependent| dependent.held).copied().collect(),
+        doomed: reached.keys().copied().chain([root]).collect(),
+        spared: spared.into_values().collect(),
+    }
+}
+
+/// Those of `reached` that have no owner left once `root` is gone.
+fn collected<'c>(root: &'c str, reached: &BTreeMap<&'c str, &'c Dependent>) -> HashSet<&'c str> {
+    let mut gone = HashSet::from([root]);
+    loop {
+        let known = gone.len();
+        for (uid, dependent) in reached {
+            if dependent.owners.iter().all(|owner| gone.contains(owner.as_str())) {
+                gone.insert(uid);
+            }
+        }
+        if gone.len() == known {
+            return gone;
+        }
+    }
+}
+
+fn is_replica(dependent: &Dependent) -> bool {
+    let kind = (dependent.id.group.as_str(), dependent.id.kind.as_str());
+    dependent.controlled && matches!(kind, ("", "Pod") | ("apps", "ReplicaSet" | "ControllerRevision"))
+}
+
+fn may_hold_data(dependent: &Dependent, disposable: &[String]) -> bool {
+    match dependent.id.class() {
+        Class::Volume | Class::Secret | Class::Crd | Class::Namespace => true,
+        Class::Custom => !disposable.contains(&dependent.resource.to_string()),
+        _ => false,
+    }
+}
+
+/// How recent a census must be.
+#[derive(Clone, Copy)]
+pub(super) enum Age {
+    Recent,
+    /// Begun during this pass, and so after all that earlier passes did.
+    ThisPass,
+}
+
+/// The censuses of a prune or an uninstall, by namespace.
+#[derive(Default)]
+pub struct Censuses {
+    known: parking_lot::Mutex<HashMap<String, Arc<Census>>>,
+    taking: tokio::sync::Mutex<()>,
+}
+
+impl Censuses {
+    /// A census that holds all that can depend on an object in `namespace`.
+    pub(super) async fn get(&self, engine: &Engine, namespace: &str, age: Age) -> Result<Arc<Census>> {
+        let _turn = self.taking.lock().await;
+        let serves = |census: &Arc<Census>| {
+            census.started >= engine.started || matches!(age, Age::Recent) && census.ended.elapsed() < CENSUS_LIFE
+        };
+        let known = [namespace, ""].into_iter().find_map(|scope| self.known.lock().get(scope).cloned().filter(serves));
+        if let Some(census) = known {
+            return Ok(census);
+        }
+        let client = engine.identity.client(Purpose::SpareDependents).await?;
+        let census = engine.cluster.census(&client, namespace).await;
+        let census = census.map_err(|error| Problem::from(error).about("cannot look for dependents"))?;
+        if !census.silent.is_empty() {
+            let apis = census.silent.join(", ");
+            engine.notes.warn(
+                "DependentsUnknown",
+                format!("these APIs did not answer, so none of their objects is spared: {apis}"),
+            );
+        }
+        self.known.lock().insert(namespace.into(), census.clone());
+        Ok(census)
+    }
+
+    pub fn clear(&self) {
+        *self.known.lock() = HashMap::new();
+    }
+
+    pub fn forget_old(&self) {
+        self.known.lock().retain(|_, census| census.ended.elapsed() < CENSUS_LIFE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::Resource;
+    use proptest::prelude::*;
+
+    const KINDS: [(&str, &str); 8] = [
+        ("", "ConfigMap"),
+        ("", "Secret"),
+        ("", "PersistentVolumeClaim"),
+        ("", "Pod"),
+        ("apps", "ReplicaSet"),
+        ("apps", "StatefulSet"),
+        ("a.test", "Widget"),
+        ("a.test", "Cache"),
+    ];
+
+    /// A name is also the UID. Pods and ReplicaSets are controlled, and a name that ends in `!` is annotated to be kept.
+    fn dependent(kind: &str, name: &str, owners: &[&str]) -> Dependent {
+        let (group, _) = KINDS.iter().find(|known| known.1 == kind).unwrap();
+        Dependent {
+            id: ObjectId::new(group, kind, "a", name),
+            resource: Resource::new(group, "v1", &format!("{}s", kind.to_lowercase())),
+            uid: name.into(),
+            owners: owners.iter().map(|owner| owner.to_string()).collect(),
+            controlled: true,
+            annotated_to_keep: name.ends_with('!'),
+            managed: false,
+            held: false,
+        }
+    }
+
+    fn names(dependents: &[&Dependent]) -> Vec<String> {
+        dependents.iter().map(|dependent| dependent.uid.clone()).collect()
+    }
+
+    #[test]
+    fn data_is_spared_at_any_depth_but_not_below_a_pod() {
+        let census = Census::of(vec![
+            dependent("ConfigMap", "plain", &["root"]),
+            dependent("ConfigMap", "kept!", &["plain"]),
+            dependent("StatefulSet", "set", &["root"]),
+            dependent("PersistentVolumeClaim", "claim", &["set"]),
+            dependent("Pod", "pod", &["set"]),
+            dependent("PersistentVolumeClaim", "ephemeral", &["pod"]),
+            dependent("Secret", "token!", &["pod"]),
+            dependent("Cache", "cache", &["root", "stranger"]),
+            dependent("Widget", "widget", &["cache"]),
+            dependent("Secret", "below-spared", &["widget"]),
+        ]);
+        let fallout = fallout(&census, "root", &Rule::Data { disposable: &["caches.a.test".into()] });
+        assert_eq!(names(&fallout.spared), ["claim", "kept!", "token!", "widget"]);
+        assert_eq!(names(&fallout.controllers), ["set"], "the cache has an owner that stays");
+    }
+
+    #[test]
+    fn a_successor_inherits_all_but_the_replicas_that_it_cannot_adopt() {
+        let census = Census::of(vec![
+            dependent("ConfigMap", "plain", &["root"]),
+            dependent("ReplicaSet", "matching", &["root"]),
+            dependent("ReplicaSet", "other", &["root"]),
+            dependent("Pod", "pod", &["other"]),
+        ]);
+        let fallout = fallout(&census, "root", &Rule::Successor { adoptable: ["matching".into()].into() });
+        assert_eq!(names(&fallout.spared), ["matching", "plain"]);
+    }
+
+    proptest! {
+        /// Plays the garbage collector on any graph of owners, cycles included.
+        #[test]
+        fn after_detaching_the_collector_takes_nothing_precious(
+            nodes in prop::collection::vec((0..KINDS.len(), any::<bool>(), prop::collection::vec(0..10usize, 1..3)), 9),
+        ) {
+            let name = |index: usize| format!("{index}{}", if index > 0 && nodes[index - 1].1 { "!" } else { "" });
+            let mut all = Vec::from_iter(nodes.iter().enumerate().map(|(index, (kind, _, owners))| {
+                let owners = Vec::from_iter(owners.iter().map(|owner| name(*owner)));
+                dependent(KINDS[*kind].1, &name(index + 1), &Vec::from_iter(owners.iter().map(String::as_str)))
+            }));
+            let census = Census::of(all.clone());
+            let fallout = fallout(&census, "0", &Rule::Data { disposable: &[] });
+            for dependent in all.iter_mut().filter(|dependent| names(&fallout.spared).contains(&dependent.uid)) {
+                dependent.owners.retain(|owner| !fallout.doomed.contains(owner.as_str()));
+            }
+            // Each object that has gone, and whether it went with a controller's pod.
+            let mut gone = HashMap::from([("0".to_owned(), false)]);
+            let is_due = |dependent: &Dependent, gone: &HashMap<String, bool>| {
+                let orphaned = dependent.owners.iter().all(|owner| gone.contains_key(owner));
+                !dependent.owners.is_empty() && orphaned && !gone.contains_key(&dependent.uid)
+            };
+            while let Some(next) = all.iter().find(|dependent| is_due(dependent, &gone)) {
+                let ephemeral = next.owners.iter().all(|owner| gone[owner]);
+                prop_assert!(!next.annotated_to_keep && (ephemeral || !may_hold_data(next, &[])), "{} is lost", next.id);
+                gone.insert(next.uid.clone(), ephemeral || is_replica(next));
+            }
+        }
+    }
+}

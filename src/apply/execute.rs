@@ -1,0 +1,218 @@
+//! Carrying out a `Decision`.
+
+use super::{
+    Change, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Trust, Variant,
+    decide::{Precondition, Replacement, Update},
+    delete,
+    dry_run::{immutable_fields, try_creation},
+    is_held,
+    patches::{conversion_patch, strategy_patch},
+    takeover,
+};
+use crate::{
+    api::names,
+    cluster::{Client, Detail, Error, ErrorKind, Seen, detail_for},
+    crd::migration::Migration,
+    manifest::{Json, crd::Crd, version_text},
+    problem::Problem,
+    progress::{Progress, Wait},
+    runtime::jobs::Activity,
+    telemetry::metrics::METRICS,
+};
+use serde_json::{Value, json};
+use std::{sync::Arc, time::Instant};
+
+pub enum Executed {
+    Applied(Applied),
+    Waiting(Wait),
+    /// The CRD as its migration has left it, to be decided on again.
+    Migrated(Live),
+}
+
+pub struct Applied {
+    pub entry: Entry,
+    /// The object afterwards, unless it is borrowed.
+    pub seen: Option<Seen>,
+    pub variant: Variant,
+    pub trust: Trust,
+}
+
+/// `live` is what the decision was made from. `Failure::Raced` means that it is out of date.
+pub async fn execute(
+    engine: &Engine,
+    desired: &Desired<'_>,
+    live: Option<&Live>,
+    decision: Decision,
+    activity: &Activity,
+) -> Result<Executed, Failure> {
+    let Decision { change, variant, trust, privileged, overruled, .. } = decision;
+    let entry = Entry { privileged, borrowed: false, ..desired.entry.clone() };
+    if !overruled.is_empty() && entry.seal.is_none() {
+        let message = format!("{} keeps {}, though the revision declares otherwise", entry.id, overruled.join(", "));
+        engine.notes.warn("NamespaceLabelKept", message);
+    }
+    let client = engine.identity.client(entry.purpose()).await?;
+    let object = live.and_then(|live| live.object.as_ref()).unwrap_or(&Value::Null);
+    let write = Write { engine, client, intent: desired.intent, entry, variant, trust, object };
+    match change {
+        Change::None => Ok(write.applied(object)),
+        Change::Borrow => {
+            let entry = Entry { borrowed: true, ..write.entry };
+            Ok(Executed::Applied(Applied { entry, seen: None, variant, trust: Trust::None }))
+        }
+        Change::Create(body) => write.create(body).await,
+        Change::Recreate(body) => write.await_deletion(body).await,
+        Change::Join => write.join(live.map(|live| &live.seen)).await,
+        Change::Label(patch) => write.label(patch).await,
+        Change::Update(update) => write.update(update).await,
+        Change::Migrate(bridge) => write.migrate(bridge, Crd(&desired.body()), activity).await,
+    }
+}
+
+/// The write of one object.
+struct Write<'w> {
+    engine: &'w Engine,
+    client: Client,
+    intent: Intent,
+    entry: Entry,
+    variant: Variant,
+    trust: Trust,
+    /// The live object as it was read; null if it was not.
+    object: &'w Value,
+}
+
+impl Write<'_> {
+    fn applied(self, object: &Value) -> Executed {
+        let seen = Some(self.engine.record(&self.entry, object));
+        let entry = Entry { applied: true, ..self.entry };
+        Executed::Applied(Applied { entry, seen, variant: self.variant, trust: self.trust })
+    }
+
+    fn count_repair(&self, what: &str) {
+        let Entry { id, applied, seal, .. } = &self.entry;
+        if *applied && (self.intent == Intent::Repair || seal.is_some()) {
+            METRICS.drift_repairs.with_label_values(&[&id.kind]).inc();
+            self.engine.notes.tell("DriftRepaired", format!("{id} {what}, and was restored"));
+        }
+    }
+
+    async fn create(mut self, body: Value) -> Result<Executed, Failure> {
+        let created = self.client.apply(&self.entry.path(), body, None, detail_for(&self.entry.id)).await?;
+        self.count_repair("was deleted");
+        self.entry.done = false;
+        Ok(self.applied(&created))
+    }
+
+    /// A deletion that Windlass holds for the sake of dependents is its own to finish.
+    async fn await_deletion(self, body: Value) -> Result<Executed, Failure> {
+        if is_held(self.object) && self.delete_for(&body).await? == Progress::DONE {
+            return self.create(body).await;
+        }
+        let message = format!("{} is being deleted; it is created again once it is gone", self.entry.id);
+        Ok(Executed::Waiting(Wait::progressing(message)))
+    }
+
+    async fn delete_for(&self, successor: &Value) -> Result<Progress, Failure> {
+        delete(self.engine, Doomed::of(&self.entry, self.object), Sparing::Adoptable(successor)).await
+    }
+
+    async fn join(mut self, seen: Option<&Seen>) -> Result<Executed, Failure> {
+        let labels =
+            json!({"metadata": {"labels": {names::MANAGED: "true", self.engine.owner.label_on(seen): "true"}}});
+        let (path, detail) = (self.entry.path(), detail_for(&self.entry.id));
+        let joined = if self.engine.identity.is_windlass(self.entry.purpose()) {
+            self.engine.cluster.shared_merge(&self.client, &path, labels, detail).await
+        } else {
+            self.client.merge(&path, labels, detail).await.map(Arc::new)
+        };
+        // If it is missing, its last owner has just removed it.
+        let joined = joined.map_err(|error| if error.is_missing() { Failure::Raced(error) } else { error.into() })?;
+        self.count_repair("had lost its owner label");
+        // An interim variant, or a change that came between, is left for the next pass to read.
+        let annotation = joined["metadata"]["annotations"][names::DIGEST].text();
+        let (digest, variant) = annotation.split_once('.').unwrap_or((annotation, ""));
+        let as_declared =
+            digest.parse().ok() == self.entry.digest && (variant.is_empty() || self.entry.injection.is_some());
+        if !as_declared {
+            self.trust = Trust::None;
+        }
+        Ok(self.applied(&joined))
+    }
+
+    async fn label(self, patch: Value) -> Result<Executed, Failure> {
+        let labelled = self.client.merge(&self.entry.path(), patch, detail_for(&self.entry.id)).await?;
+        self.count_repair("had lost a label");
+        Ok(self.applied(&labelled))
+    }
+
+    async fn update(mut self, update: Update) -> Result<Executed, Failure> {
+        let Update { restores, replacement, precondition, .. } = update;
+        if let Some(rival) = &update.rival {
+            self.engine.memory.contests.admit(&self.entry.id, rival, Instant::now())?;
+        }
+        let body = (replacement != Replacement::Never).then(|| update.body.clone());
+        let applied = match (self.apply(update).await, &body) {
+            (Err(error), Some(body)) if error.kind() == ErrorKind::Immutable => {
+                return self.replace(body.clone(), replacement, &error).await;
+            }
+            (outcome, _) => outcome?,
+        };
+        if restores && version_text(&applied) != version_text(self.object) {
+            self.count_repair("had changed");
+        }
+        self.entry.done &= self.entry.id.is_job();
+        // What kubectl has added since the read must not be sealed in.
+        if precondition == Precondition::Uid && body.is_none_or(|body| takeover::has_strays(&applied, &body)) {
+            self.trust = Trust::None;
+        }
+        Ok(self.applied(&applied))
+    }
+
+    async fn apply(&self, update: Update) -> Result<Value, Error> {
+        let Update { mut body, takeover, precondition, .. } = update;
+        let (path, live) = (self.entry.path(), self.object);
+        let mut version = version_text(live).to_owned();
+        for mut patch in takeover.into_iter().chain(strategy_patch(&body, live)).chain(conversion_patch(&body, live)) {
+            patch.put(&["metadata", "resourceVersion"], version);
+            version = version_text(&self.client.merge(&path, patch, Detail::Metadata).await?).to_owned();
+        }
+        // Without the UID, an apply would create an object that was deleted since it was read.
+        body.put(&["metadata", "uid"], live["metadata"]["uid"].clone());
+        let only_status_moved = || {
+            let stamp = Seen::of(&self.entry.id, live).stamp();
+            self.engine.cached(&self.entry).is_some_and(|watched| watched.stamp() == stamp)
+        };
+        if precondition == Precondition::Version || version != version_text(live) || !only_status_moved() {
+            body.put(&["metadata", "resourceVersion"], version);
+        }
+        self.client.overwrite(&path, body, detail_for(&self.entry.id)).await
+    }
+
+    async fn replace(self, body: Value, replacement: Replacement, refusal: &Error) -> Result<Executed, Failure> {
+        let (id, fields) = (&self.entry.id, immutable_fields(refusal));
+        if replacement != Replacement::Allowed {
+            let message = format!(
+                "{id}: {fields} is immutable, and the plan does not replace this object; delete it yourself to have it created anew"
+            );
+            return Err(Problem::invalid(message).into());
+        }
+        // Admission may have changed since the plan was made.
+        try_creation(&self.client, &self.entry, &body, self.object).await?;
+        let deletion = self.delete_for(&body).await?;
+        self.engine.notes.tell("Replaced", format!("{id} was replaced, because an immutable field changed"));
+        match deletion {
+            Progress::Done(()) => self.create(body).await,
+            Progress::Waiting(_) => Ok(Executed::Waiting(Wait::progressing(format!("{id} is being replaced")))),
+        }
+    }
+
+    async fn migrate(self, bridge: Option<Update>, desired: Crd<'_>, activity: &Activity) -> Result<Executed, Failure> {
+        if let Some(bridge) = bridge {
+            self.apply(bridge).await?;
+        }
+        let Engine { identity, notes, .. } = self.engine;
+        let (managing, counting) = (self.entry.purpose(), self.entry.counting());
+        let migrated = Migration { identity, managing, counting, desired, notes, activity }.run().await?;
+        Ok(Executed::Migrated(Live { migrated: true, ..Live::of(&self.entry.id, migrated) }))
+    }
+}

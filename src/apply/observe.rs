@@ -1,0 +1,121 @@
+//! Looking at objects: through the watch cache where that says enough, and by reading them otherwise.
+
+use super::{Engine, Entry};
+use crate::{
+    cluster::{Detail, ErrorKind, Path, Purpose, Seen, Watch, discovery, key_of},
+    manifest::{Class, ObjectId, Resource},
+    problem::{Problem, Result},
+};
+use serde_json::Value;
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+/// How long a watch may take over its first list before the object is read instead.
+const FIRST_LIST: Duration = Duration::from_secs(5);
+
+/// An object that exists.
+pub struct Live {
+    pub seen: Seen,
+    /// Left unread if some owner has applied the declared content.
+    pub object: Option<Value>,
+    /// It is a CRD whose objects have just been rewritten.
+    pub migrated: bool,
+}
+
+impl Live {
+    pub fn of(id: &ObjectId, object: Value) -> Self {
+        Self { seen: Seen::of(id, &object), object: Some(object), migrated: false }
+    }
+
+    /// The object by its metadata alone, if that shows the declared content.
+    pub fn unread(entry: &Entry, seen: &Seen) -> Option<Self> {
+        let enough = seen.digest == entry.digest && seen.managed && !seen.owners.is_empty() && !seen.deleting;
+        (enough && entry.id.class() != Class::Namespace).then(|| Self {
+            seen: seen.clone(),
+            object: None,
+            migrated: false,
+        })
+    }
+}
+
+impl Engine {
+    /// Starts, or keeps alive, the watch on an entry's kind.
+    pub fn watch(&self, entry: &Entry) -> Watch {
+        let resource = entry.resource();
+        let watch = self.cluster.watch(&resource, &entry.id);
+        self.memory.watches.lock().insert(resource, watch.clone());
+        watch
+    }
+
+    /// Lets go of the watches on all other kinds.
+    pub fn watch_only(&self, resources: &HashSet<Resource>) {
+        self.memory.watches.lock().retain(|resource, _| resources.contains(resource));
+    }
+
+    /// What the watch says of a managed object, if one runs.
+    pub fn cached(&self, entry: &Entry) -> Option<Arc<Seen>> {
+        self.memory.watches.lock().get(&entry.resource())?.get(&key_of(&entry.id))
+    }
+
+    /// What the watch says of a managed object. Without a working watch, the object is read.
+    pub async fn seen(&self, entry: &Entry) -> Result<Option<Arc<Seen>>> {
+        let watch = self.watch(entry);
+        if watch.is_listed() || tokio::time::timeout(FIRST_LIST, watch.listed()).await == Ok(Ok(())) {
+            return Ok(watch.get(&key_of(&entry.id)));
+        }
+        Ok(self.read(Purpose::Observe, entry).await?.map(|live| Arc::new(Seen::of(&entry.id, &live))))
+    }
+
+    /// Reads an object, at another API version if the entry's is not served.
+    pub async fn read(&self, purpose: Purpose<'_>, entry: &Entry) -> Result<Option<Value>> {
+        Ok(self.locate(purpose, entry).await?.1)
+    }
+
+    /// As `read`, and also returns the entry at the version that is served.
+    pub async fn locate(&self, purpose: Purpose<'_>, entry: &Entry) -> Result<(Entry, Option<Value>)> {
+        let (client, mut entry) = (self.identity.client(purpose).await?, entry.clone());
+        let known = self.cached(&entry).map(|known| (known.version, self.watch(&entry)));
+        let mut answer = client.read(&entry.path(), Detail::Full).await;
+        if answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotServed) {
+            let observer = self.identity.client(Purpose::Observe).await?;
+            let served = discovery::other_version(&observer, &entry.id, &entry.resource()).await;
+            let Some(version) = served.map_err(|error| Problem::from(error).about(&entry.id))? else {
+                return Ok((entry, None));
+            };
+            entry.version = version;
+            answer = client.read(&entry.path(), Detail::Full).await;
+        }
+        match answer {
+            Ok(object) => Ok((entry, Some(object))),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                if let Some((version, watch)) = known {
+                    watch.forget(&key_of(&entry.id), version);
+                }
+                Ok((entry, None))
+            }
+            Err(error) => Err(Problem::from(error).about(&entry.id)),
+        }
+    }
+
+    /// Tells the watch cache of an answer, so that the next read sees it.
+    pub(super) fn record(&self, entry: &Entry, object: &Value) -> Seen {
+        let (seen, watch, key) = (Seen::of(&entry.id, object), self.watch(entry), key_of(&entry.id));
+        // The watch drops an echo of what it was told, and new content concerns the other owners too.
+        let moved = watch.get(&key).is_some_and(|old| old.digest != seen.digest);
+        if seen.managed {
+            watch.put(&key, seen.version, seen.clone());
+        }
+        if moved {
+            self.owner.others(&seen).for_each(|owner| self.cluster.wake_owner(owner));
+        }
+        seen
+    }
+
+    pub async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool> {
+        let path = Path::within(&Resource::new("autoscaling", "v2", "horizontalpodautoscalers"), &id.namespace);
+        let targets = |autoscaler: &Value| {
+            let target = &autoscaler["spec"]["scaleTargetRef"];
+            target["kind"] == id.kind && target["name"] == id.name
+        };
+        Ok(self.identity.client(Purpose::Observe).await?.list(path, Detail::Full).await?.iter().any(targets))
+    }
+}

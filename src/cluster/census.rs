@@ -1,0 +1,75 @@
+//! Which objects name which others as their owner, which is what the garbage collector goes by.
+
+use super::{Client, Error, seen, survey::survey};
+use crate::{
+    api::names,
+    manifest::{Json, ObjectId, Resource, precious},
+};
+use serde_json::Value;
+use std::{collections::HashMap, time::Instant};
+
+/// An object that has ownerReferences.
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    pub id: ObjectId,
+    pub resource: Resource,
+    pub uid: String,
+    /// The UIDs of its owners.
+    pub owners: Vec<String>,
+    /// One of its owners is its controller.
+    pub controlled: bool,
+    pub annotated_to_keep: bool,
+    /// Windlass applied it for some installation.
+    pub managed: bool,
+    /// It has the finalizer with which Windlass holds a deletion.
+    pub held: bool,
+}
+
+impl Dependent {
+    pub fn of(id: ObjectId, resource: &Resource, object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let references = Some(metadata["ownerReferences"].items()).filter(|references| !references.is_empty())?;
+        Some(Self {
+            resource: resource.clone(),
+            uid: metadata["uid"].text().into(),
+            owners: references.iter().map(|reference| reference["uid"].text().into()).collect(),
+            controlled: references.iter().any(|reference| reference["controller"] == true),
+            annotated_to_keep: precious::is_annotated_to_keep(object),
+            managed: metadata["labels"][names::MANAGED] == "true" && seen::is_authentic(&id, metadata),
+            held: metadata["finalizers"].strings().any(|finalizer| finalizer == names::HOLD_FINALIZER),
+            id,
+        })
+    }
+}
+
+pub struct Census {
+    dependents: Vec<Dependent>,
+    by_owner: HashMap<String, Vec<usize>>,
+    /// The APIs whose objects it lacks.
+    pub silent: Vec<String>,
+    pub started: Instant,
+    pub ended: Instant,
+}
+
+impl Census {
+    /// An empty `namespace` stands for the whole cluster.
+    pub(super) async fn take(client: &Client, namespace: &str) -> Result<Self, Error> {
+        let started = Instant::now();
+        let survey = survey(client, namespace, "", Dependent::of).await?;
+        Ok(Self { silent: survey.silent, started, ..Self::of(survey.found) })
+    }
+
+    pub fn of(dependents: Vec<Dependent>) -> Self {
+        let mut by_owner: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, dependent) in dependents.iter().enumerate() {
+            for owner in &dependent.owners {
+                by_owner.entry(owner.clone()).or_default().push(index);
+            }
+        }
+        Self { dependents, by_owner, silent: Vec::new(), started: Instant::now(), ended: Instant::now() }
+    }
+
+    pub fn dependents_of(&self, uid: &str) -> impl Iterator<Item = &Dependent> {
+        self.by_owner.get(uid).into_iter().flatten().map(|index| &self.dependents[*index])
+    }
+}

@@ -1,0 +1,77 @@
+//! Watching what holds a step back, so that it is tried again when that changes and nothing is polled.
+
+use super::{Client, Scope, WatchCache, watch_cache::next_change};
+use crate::{
+    manifest::{Digest, ObjectId, Resource},
+    runtime::subscriptions::Trigger,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio_util::task::AbortOnDropHandle;
+
+/// At most one watch for each collection. Each has the task's decisions made anew, and they end when this is dropped.
+pub struct Tripwires {
+    trigger: Arc<Trigger>,
+    watches: Mutex<HashMap<Resource, AbortOnDropHandle<()>>>,
+}
+
+impl Tripwires {
+    pub fn new(trigger: Arc<Trigger>) -> Self {
+        Self { trigger, watches: Mutex::default() }
+    }
+
+    /// Trips when a collection changes after `version`, but no sooner than `pause`.
+    pub fn on_collection(&self, client: Client, resource: Resource, version: String, pause: Duration) {
+        let trigger = self.trigger.clone();
+        self.start(resource.clone(), async move {
+            tokio::join!(next_change(&client, &resource, &version), tokio::time::sleep(pause));
+            trigger.invalidate();
+        });
+    }
+
+    /// Trips when the object is gone, or when `fingerprint` of its metadata is no longer `known`.
+    pub fn on_object(
+        &self,
+        client: &Client,
+        resource: Resource,
+        id: &ObjectId,
+        fingerprint: fn(&Value) -> Digest,
+        known: Digest,
+    ) {
+        let escaped = id.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let scope = Scope {
+            fields: Some(format!("metadata.name={escaped}")),
+            ..Scope::within(resource.clone(), &id.namespace)
+        };
+        let (trigger, on_change, name) = (self.trigger.clone(), self.trigger.clone(), id.name.clone());
+        let changed = move |_: &str, _: Option<&Digest>, new: Option<&Digest>| {
+            if new != Some(&known) {
+                on_change.invalidate();
+            }
+        };
+        let cache = WatchCache::start(client, scope, move |object| fingerprint(&object), changed);
+        self.start(resource, async move {
+            if cache.listed().await.is_err() {
+                tokio::time::sleep(Duration::from_secs(30)).await;
+            }
+            // An object that went before the first list causes no event.
+            if cache.get(&name).is_none() {
+                trigger.invalidate();
+            }
+            std::future::pending().await
+        });
+    }
+
+    pub fn is_armed(&self) -> bool {
+        !self.watches.lock().is_empty()
+    }
+
+    pub fn clear(&self) {
+        *self.watches.lock() = HashMap::new();
+    }
+
+    fn start(&self, resource: Resource, watch: impl Future<Output = ()> + Send + 'static) {
+        self.watches.lock().insert(resource, AbortOnDropHandle::new(tokio::spawn(watch)));
+    }
+}

@@ -1,0 +1,153 @@
+//! The ControllerInstallations of the home cluster: their watch cache, and the writes that Windlass makes to them.
+
+use super::Summary;
+use crate::{
+    api::{ControllerInstallation, InstallationSpec, InstallationStatus, Reason},
+    cluster::{Client, Detail, Error, Path, Scope, WatchCache, unless_missing, with_uid},
+    manifest::{Json, Resource},
+    problem::{Problem, Result},
+    resources::{self, Finalizer, Meta},
+    runtime::subscriptions::{Subscriptions, Topic},
+};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub struct Installations {
+    client: Client,
+    cache: WatchCache<Summary>,
+}
+
+impl Installations {
+    /// `changed` is told the name of each installation that changes, and whether its spec did.
+    pub(super) fn start(
+        client: &Client,
+        subscriptions: Arc<Subscriptions>,
+        changed: impl Fn(&str, bool) + Send + Sync + 'static,
+    ) -> Self {
+        let scope = Scope::all(Resource::of::<ControllerInstallation>(), Detail::Full);
+        let cache = WatchCache::start(client, scope, Summary::of, move |name, old, new| {
+            announce(&subscriptions, name, old, new);
+            let stale = old.map(|old| (&old.meta.uid, old.meta.generation))
+                != new.map(|new| (&new.meta.uid, new.meta.generation));
+            // A status write must not wake its own writer, or no backoff would hold.
+            let only_status = old.zip(new).is_some_and(|(old, new)| {
+                (&old.meta.labels, &old.meta.finalizers) == (&new.meta.labels, &new.meta.finalizers)
+                    && new.status.phase.is_some()
+            });
+            if stale || !only_status {
+                changed(name, stale);
+            }
+        });
+        Self { client: client.clone(), cache }
+    }
+
+    pub(super) async fn listed(&self) -> Result<(), String> {
+        self.cache.listed().await
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Summary>> {
+        self.cache.get(name)
+    }
+
+    /// The installation that `meta` is from, as it is now. `None` if it is gone, even if a namesake has come.
+    pub fn latest(&self, name: &str, meta: &Meta) -> Option<Arc<Summary>> {
+        self.get(name).filter(|latest| latest.meta.uid == meta.uid)
+    }
+
+    pub fn select(&self, keep: impl Fn(&Summary) -> bool) -> Vec<(String, Arc<Summary>)> {
+        self.cache.select(keep)
+    }
+
+    /// Records this process's own write.
+    pub fn learn(&self, name: &str, summary: Summary) {
+        self.cache.learn(name, summary.meta.version, summary);
+    }
+
+    /// The spec with the large parts that a `Summary` leaves out.
+    pub async fn whole_spec(&self, name: &str, meta: &Meta) -> Result<InstallationSpec> {
+        let read = self.client.get(&path(name), Detail::Full).await;
+        let unreadable = |error| Problem::new(Reason::ApplyFailed, format!("cannot read the spec: {error}"));
+        let mut object = read.map_err(unreadable)?.unwrap_or_default();
+        let now = Meta::of(&object);
+        if (&now.uid, now.generation) != (&meta.uid, meta.generation) {
+            return Err(Problem::raced("the spec has just changed"));
+        }
+        serde_json::from_value(object.remove_at("", "spec").unwrap_or_default())
+            .map_err(|error| Problem::invalid(format!("spec: {error}")))
+    }
+
+    pub async fn add_finalizer(&self, name: &str, meta: &Meta) -> Result<()> {
+        let latest = self.latest(name, meta).ok_or_else(|| Problem::raced("the installation has just been deleted"))?;
+        if !latest.meta.finalized() {
+            let patched = resources::set_finalizer::<ControllerInstallation>(
+                &self.client,
+                name,
+                &latest.meta,
+                Finalizer::Present,
+            );
+            self.learn(name, Summary { meta: patched.await?, ..(*latest).clone() });
+        }
+        Ok(())
+    }
+
+    pub async fn remove_finalizer(&self, name: &str, meta: &Meta) -> Result<()> {
+        let Some(latest) = self.latest(name, meta) else { return Ok(()) };
+        let patched =
+            resources::set_finalizer::<ControllerInstallation>(&self.client, name, &latest.meta, Finalizer::Absent);
+        let meta = Meta { finalizers: Vec::new(), version: patched.await?.version, ..latest.meta.clone() };
+        self.learn(name, Summary { meta, ..(*latest).clone() });
+        Ok(())
+    }
+
+    pub async fn set_status(&self, name: &str, latest: &Summary, status: InstallationStatus) -> Result<()> {
+        let written = resources::set_status::<ControllerInstallation>(
+            &self.client,
+            name,
+            &latest.meta,
+            &status,
+            Detail::Metadata,
+        );
+        let meta = Meta::of(&written.await?);
+        // If the spec has moved on meanwhile, only the watch can tell how.
+        if meta.generation == latest.meta.generation {
+            self.learn(name, Summary { meta, status, ..latest.clone() });
+        }
+        Ok(())
+    }
+
+    pub async fn create(&self, installation: Value) -> Result<(), Error> {
+        self.client.create(&Path::all(&Resource::of::<ControllerInstallation>()), installation).await.map(drop)
+    }
+
+    pub async fn remove_label(&self, name: &str, label: &str) -> Result<()> {
+        let patch = json!({"metadata": {"labels": {label: null}}});
+        if let Some(patched) = unless_missing(self.client.merge(&path(name), patch, Detail::Full).await)? {
+            self.learn(name, Summary::of(patched));
+        }
+        Ok(())
+    }
+
+    pub async fn delete(&self, name: &str, meta: &Meta) -> Result<(), Error> {
+        self.client.delete(&path(name), with_uid(&meta.uid)).await.map(drop)
+    }
+}
+
+fn path(name: &str) -> Path {
+    Path::own::<ControllerInstallation>(name)
+}
+
+fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Summary>, new: Option<&Summary>) {
+    subscriptions.publish(&Topic::Installation(name.into()));
+    for fleet in [old, new].into_iter().flatten().filter_map(Summary::fleet) {
+        subscriptions.publish(&Topic::Fleet(fleet.into()));
+    }
+    if old.map(|old| old.meta.deleting) != new.map(|new| new.meta.deleting) {
+        subscriptions.publish(&Topic::Declarations(name.into()));
+    }
+    let dependencies = |summary: Option<&Summary>| {
+        summary.map(|summary| (summary.meta.generation, summary.meta.deleting, summary.meta.finalized()))
+    };
+    if dependencies(old) != dependencies(new) {
+        subscriptions.publish(&Topic::Dependencies);
+    }
+}

@@ -1,0 +1,244 @@
+//! Which revision runs, what holds the next one back, and when that is decided anew.
+
+use super::{
+    retry::{delays, times_out},
+    status::{Report, Subject},
+};
+use crate::{
+    api::{Phase, Reason},
+    apply::Entry,
+    install::{self, Admission, Hold, Installation, Ledger, Outcome, Runner, Work, state, steps::Departure},
+    manifest::Injection,
+    problem::{Result, some_of},
+    progress::{Progress, Wait},
+    resources::State,
+    runtime::backoff::Backoff,
+    store::Inventory,
+};
+use jiff::Timestamp;
+use std::time::{Duration, Instant};
+
+/// How long a job that says what it is doing may run before status shows that.
+const REPORT_ACTIVITY: Duration = Duration::from_secs(1);
+/// The same for a job that does not. Most checks end sooner, and cost no status write of their own.
+const REPORT_ANY_JOB: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Keeper {
+    admission: Admission,
+    runner: Runner,
+    /// The generation that was last looked at. `None` has the spec looked at anew.
+    decided: Option<i64>,
+    held: Option<Held>,
+    /// The rollout had timed out at the end of the last pass.
+    overdue: bool,
+}
+
+/// A refusal, kept so that a repair does not repeat the checks behind it.
+struct Held {
+    hold: Box<Hold>,
+    since: Instant,
+    backoff: Backoff,
+    retry_at: Option<Instant>,
+}
+
+impl Keeper {
+    /// Begins the spec's revision if it may, and converges on whichever revision is then current.
+    pub async fn keep(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Report> {
+        self.runner.follow_spec(installation);
+        ledger.bind_to_cluster().await?;
+        if self.is_due(installation) {
+            if installation.is_unneeded(ledger) {
+                self.decided = None;
+                installation.view.installations().delete(&installation.name, &installation.summary.meta).await?;
+                return Ok(Report::default());
+            }
+            self.decide(installation, ledger).await;
+        } else {
+            let outcome = self.admission.advance(installation, ledger).await;
+            self.accept(installation, outcome);
+        }
+        let was_complete = ledger.is_complete();
+        let trouble = self.converge(installation, ledger).await?;
+        // The next step along a channel, the report of a rollback and the end of an announcement all wait for this.
+        let awaited =
+            ledger.rolled_back.is_some() || installation.spec().package().is_some() || !ledger.announced.is_empty();
+        if !was_complete && ledger.is_complete() && awaited {
+            self.decide(installation, ledger).await;
+        }
+        if ledger.is_complete() && self.admission.work().is_none() {
+            installation.rest(ledger);
+        }
+        Ok(self.report(installation, ledger, trouble))
+    }
+
+    pub async fn uninstall(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        departure: Departure,
+    ) -> Result<Progress> {
+        (self.admission, self.held) = Default::default();
+        self.runner.follow_spec(installation);
+        self.runner.uninstall(installation, ledger, departure).await
+    }
+
+    fn is_due(&self, installation: &Installation) -> bool {
+        let retry = self.held.as_ref().and_then(|held| held.retry_at).is_some_and(|at| at <= Instant::now());
+        installation.view.trigger.take_stale() || retry || self.decided != Some(installation.summary.meta.generation)
+    }
+
+    async fn decide(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+        let generation = installation.summary.meta.generation;
+        let same_spec = self.decided.replace(generation) == Some(generation);
+        // A refusal that is being checked again stands until the check ends.
+        self.held = self.held.take().filter(|_| same_spec).map(|held| Held { retry_at: None, ..held });
+        let outcome = self.admission.restart(installation, ledger).await;
+        self.accept(installation, outcome);
+    }
+
+    fn accept(&mut self, installation: &Installation, outcome: Option<Outcome>) {
+        match outcome {
+            None => {}
+            Some(Outcome::Current) => self.held = None,
+            Some(Outcome::Begun(revision)) => {
+                self.held = None;
+                self.runner.begin(installation, revision);
+            }
+            Some(Outcome::Held(hold)) => {
+                self.held = Some(Held::after(self.held.take(), hold, installation.spec().timeout()))
+            }
+        }
+    }
+
+    /// Returns why the current revision is not, or no longer, Ready.
+    async fn converge(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Option<State>> {
+        if ledger.current.is_none() {
+            return Ok(None);
+        }
+        ledger.add_finalizer().await?;
+        let outcome = if ledger.is_complete() {
+            self.runner.repair(installation, ledger).await
+        } else if self.admission.work().is_some_and(|work| work.checks) {
+            self.runner.pause(installation, ledger).await;
+            return Ok(None);
+        } else {
+            self.runner.roll_out(installation, ledger).await
+        };
+        let trouble = match outcome {
+            Ok(Progress::Done(())) => None,
+            Ok(Progress::Waiting(wait)) => Some(State::from(wait)),
+            Err(problem) => Some(State::from(problem)),
+        };
+        self.enforce_timeout(installation, ledger, trouble).await
+    }
+
+    async fn enforce_timeout(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        trouble: Option<State>,
+    ) -> Result<Option<State>> {
+        let (spec, trigger) = (installation.spec(), &installation.view.trigger);
+        let overdue = ledger.time_left(spec.timeout(), Timestamp::now()).is_some_and(|left| left.is_zero());
+        // A release that came out during a rollout may be taken once that has timed out.
+        if !std::mem::replace(&mut self.overdue, overdue) && overdue {
+            trigger.invalidate();
+        }
+        let Some(last) = trouble.as_ref().filter(|trouble| overdue && times_out(trouble.reason)) else {
+            return Ok(trouble);
+        };
+        if let Some(abandoned) = state::abandon(ledger, spec, &last.message) {
+            ledger.commit(abandoned).await?;
+            trigger.invalidate();
+        }
+        Ok(Some(timed_out(last, spec.timeout())))
+    }
+
+    fn report(&self, installation: &Installation, inventory: &Inventory, trouble: Option<State>) -> Report {
+        let (timeout, now) = (installation.spec().timeout(), Timestamp::now());
+        let serves = inventory.declared().any(|entry| entry.injection == Some(Injection::Serves));
+        let renewal = inventory
+            .certificates
+            .as_ref()
+            .filter(|_| serves)
+            .and_then(|issued| issued.renew_at.duration_since(now).try_into().ok());
+        let mut report = Report {
+            retry: trouble.as_ref().map(|trouble| trouble.reason),
+            timers: [renewal, inventory.time_left(timeout, now).filter(|left| !left.is_zero())]
+                .into_iter()
+                .flatten()
+                .collect(),
+            objects: inventory.current.as_ref().map(|_| install::count(installation, inventory)),
+            inventory: Some(inventory.clone()),
+            ..Report::default()
+        };
+        if let Some(Held { hold, since, retry_at, .. }) = &self.held {
+            report.state = Some(within(timeout, *since, hold.state.clone()));
+            (report.plan, report.resolved) = (hold.plan.clone(), hold.resolved.clone());
+            report.timers.extend(retry_at.map(|at| at.saturating_duration_since(Instant::now())));
+        } else if let Some(work) = self.admission.work() {
+            report.state = activity(installation, work).map(|doing| within(timeout, work.since, doing.into()));
+            report.subject = Subject::Work;
+            report.timers.push(REPORT_ACTIVITY);
+        } else {
+            (report.state, report.subject) = (Some(trouble.unwrap_or_else(|| installed(inventory))), Subject::Current);
+        }
+        report
+    }
+}
+
+impl Held {
+    fn after(previous: Option<Self>, hold: Box<Hold>, timeout: Duration) -> Self {
+        let reason = hold.state.reason;
+        let previous = previous.filter(|previous| previous.hold.state.reason == reason);
+        let (since, mut backoff) =
+            previous.map_or_else(|| (Instant::now(), Backoff::default()), |held| (held.since, held.backoff));
+        let watched =
+            reason == Reason::Conflict && hold.tripwires.as_ref().is_some_and(|tripwires| tripwires.is_armed());
+        let retry = delays(reason).filter(|_| !watched).map(|(first, most)| backoff.next(first, most));
+        let deadline = timeout.checked_sub(since.elapsed()).filter(|_| times_out(reason));
+        Self {
+            hold,
+            since,
+            backoff,
+            retry_at: retry.into_iter().chain(deadline).min().map(|delay| Instant::now() + delay),
+        }
+    }
+}
+
+/// What status says while the spec's revision is built and checked. `None` leaves it as it is.
+fn activity(installation: &Installation, work: &Work) -> Option<Wait> {
+    // After a restart, a refusal of this very spec stands until the check ends.
+    let refused =
+        matches!(installation.summary.phase(), Some(Phase::Failed | Phase::Pending | Phase::AwaitingApproval));
+    let age = work.since.elapsed();
+    let doing = work.activity().filter(|_| age >= REPORT_ACTIVITY);
+    doing
+        .or_else(|| (age >= REPORT_ANY_JOB).then(|| Wait::progressing("checking the new revision")))
+        .filter(|_| !refused)
+}
+
+fn within(timeout: Duration, since: Instant, state: State) -> State {
+    if since.elapsed() > timeout && times_out(state.reason) { timed_out(&state, timeout) } else { state }
+}
+
+fn timed_out(last: &State, timeout: Duration) -> State {
+    let message =
+        format!("not finished after {}, and still retrying: {}", humantime::format_duration(timeout), last.message);
+    State::new(Reason::TimedOut, message)
+}
+
+fn installed(inventory: &Inventory) -> State {
+    let mut message = format!("{} objects are in place", inventory.declared().count());
+    let (declared, dropped): (Vec<&Entry>, Vec<&Entry>) =
+        inventory.entries.iter().filter(|entry| entry.kept).partition(|entry| entry.digest.is_some());
+    let kept = [
+        (dropped, "no longer declared, but kept for their objects"),
+        (declared, "kept as they were, since they cannot go back"),
+    ];
+    for (entries, why) in kept.iter().filter(|(entries, _)| !entries.is_empty()) {
+        message += &format!("; {why}: {}", some_of(entries.iter().map(|entry| &entry.id), 10, ", "));
+    }
+    State::new(Reason::Installed, message)
+}

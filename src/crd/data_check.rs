@@ -1,0 +1,283 @@
+//! Judging a CRD change by the stored objects rather than by the schema diff.
+
+use super::{
+    Instances,
+    judge::{Harm, Judge},
+    schema,
+    scratch::{Rules, Scratch, Verdict},
+    transition::{self, Check},
+};
+use crate::{
+    api::{Finding, Reason, Severity},
+    cluster::{Cause, Detail, Error, ErrorKind, Identity, Purpose, Tripwires},
+    manifest::{Declared, Digest, ObjectId, RevisionId, crd::Crd, version_of},
+    problem::{Problem, Result, clip, some_of},
+    progress::Wait,
+    runtime::jobs::Activity,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+use tokio::sync::Semaphore;
+
+/// Enough to show a pattern. The check stops here, since the revision is refused anyway.
+const MAX_FINDINGS: usize = 200;
+
+/// How often the objects that changed during a check are checked in turn. Some operators never stop writing.
+const MAX_ROUNDS: usize = 3;
+
+/// Caps the pages of objects that are being judged at once, over all installations.
+static PAGES: Semaphore = Semaphore::const_new(4);
+
+/// For each check that has passed, the resourceVersion up to which it holds.
+#[derive(Default)]
+pub struct Passed(Mutex<HashMap<Digest, u64>>);
+
+impl Passed {
+    pub fn clear(&self) {
+        *self.0.lock() = HashMap::new();
+    }
+}
+
+/// One change of one CRD.
+pub struct DataCheck<'c> {
+    pub identity: &'c Identity,
+    /// The purpose under which the CRD's objects may be counted.
+    pub counting: Purpose<'c>,
+    pub actor: &'c str,
+    pub live: Crd<'c>,
+    pub desired: Crd<'c>,
+    /// Names the objects that the revision itself rewrites or deletes.
+    pub skip: &'c (dyn Fn(&ObjectId, &Value) -> bool + Sync),
+    pub passed: &'c Passed,
+    pub activity: &'c Activity,
+    /// Gets a tripwire on the objects if they refuse the change.
+    pub tripwires: &'c Tripwires,
+}
+
+/// The copies of the CRD that one `Check` needs.
+struct Copies<'c> {
+    new: Judge<'c>,
+    old: Scratch<'c>,
+}
+
+struct Round {
+    findings: Vec<Finding>,
+    judged: usize,
+}
+
+impl DataCheck<'_> {
+    /// What would happen to all stored objects.
+    pub async fn before_the_revision(&self) -> Result<Vec<Finding>> {
+        for check in self.checks()? {
+            self.passed.0.lock().remove(&self.key(&check));
+        }
+        let findings = self.run(1).await?;
+        let touches_objects = !findings.is_empty() || transition::needs_migration(self.live, self.desired);
+        if touches_objects && !has_errors(&findings) {
+            self.authorise_harm().await?;
+        } else {
+            self.authorise().await?;
+        }
+        Ok(findings)
+    }
+
+    /// What would happen to the objects that have been written since the last check passed.
+    pub async fn before_the_write(&self) -> Result<Vec<Finding>> {
+        self.authorise().await?;
+        self.run(MAX_ROUNDS).await
+    }
+
+    /// An account may only lose or move what it could rewrite itself.
+    pub async fn authorise_harm(&self) -> Result<()> {
+        match self.authorise().await? {
+            Some(instances) => instances.demand("patch").await,
+            None => Ok(()),
+        }
+    }
+
+    /// Any change of a CRD can reach its objects, through a default or a conversion webhook, so a scoped account must be
+    /// able to read them all.
+    async fn authorise(&self) -> Result<Option<Instances>> {
+        let readable = self.live.readable().filter(|_| self.identity.account().is_some() && self.live.has_storage());
+        let Some(version) = readable else { return Ok(None) };
+        Instances::open(self.identity, self.counting, self.live.resource(version)).await.map(Some)
+    }
+
+    fn checks(&self) -> Result<Vec<Check>> {
+        transition::checks(self.live, self.desired).map(Vec::from_iter).map_err(|version| {
+            let message = format!(
+                "{}: objects may be stored at {version}, which is not served, so they cannot be checked; first install a release that serves it",
+                self.id()
+            );
+            Problem::new(Reason::UnsafeCRDChange, message)
+        })
+    }
+
+    async fn run(&self, rounds: usize) -> Result<Vec<Finding>> {
+        let (client, mut findings) = (self.identity.client(Purpose::Scratch).await?, Vec::new());
+        for check in &self.checks()? {
+            let mut copies = Copies {
+                new: Judge::new(&client, self.actor, self.desired, &check.against),
+                old: Scratch::new(&client, self.actor, self.live, &check.read, Rules::All),
+            };
+            let mut outcome = self.round(check, &mut copies).await;
+            for _ in 1..rounds {
+                if outcome.as_ref().is_ok_and(|round| round.judged > 0 && !has_errors(&round.findings)) {
+                    outcome = self.round(check, &mut copies).await;
+                }
+            }
+            tokio::join!(copies.new.dismiss(), copies.old.remove());
+            findings.extend(outcome?.findings);
+        }
+        findings.sort();
+        // One field that is lost at two versions is one finding.
+        findings.dedup_by(|a, b| (&a.object, &a.field, &a.message) == (&b.object, &b.field, &b.message));
+        Ok(findings)
+    }
+
+    /// Judges the objects that are newer than the last round that passed.
+    async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round> {
+        let (started, key) = (Instant::now(), self.key(check));
+        let since = self.passed.0.lock().get(&key).copied().unwrap_or(0);
+        // With equal schemas, the list only proves that the conversion webhook answers.
+        let same =
+            schema::essence(self.desired.schema(&check.against)) == schema::essence(self.live.schema(&check.read));
+        let instances = Instances::open(self.identity, self.counting, self.live.resource(&check.read)).await?;
+        let mut pages = instances.pages(Detail::Full);
+        let (mut round, mut errors) = (Round { findings: Vec::new(), judged: 0 }, 0);
+        while errors < MAX_FINDINGS
+            && let Some(page) = pages.next().await.map_err(|error| self.unreadable(&check.read, error))?
+        {
+            let is_due =
+                |object: &&Value| !same && version_of(object) > since && !(self.skip)(&self.live.id_of(object), object);
+            let due: Vec<&Value> = page.iter().filter(is_due).collect();
+            let mut found = self.judge(check, &due, copies).await?;
+            errors += found.iter().filter(|finding| finding.severity == Severity::Error).count();
+            found.retain(|finding| finding.severity == Severity::Error || round.findings.len() < MAX_FINDINGS);
+            round.findings.extend(found);
+            round.judged += due.len();
+            self.activity.set(Wait::progressing(format!("{}: checked {} stored objects", self.id(), round.judged)));
+        }
+        match pages.version {
+            Some(version) if errors == 0 => drop(self.passed.0.lock().insert(key, version)),
+            Some(version) => {
+                let pause = (started.elapsed() * 3).max(Duration::from_secs(1));
+                let observer = self.identity.client(Purpose::Observe).await?;
+                self.tripwires.on_collection(observer, instances.resource, version.to_string(), pause);
+            }
+            None => {}
+        }
+        Ok(round)
+    }
+
+    async fn judge(&self, check: &Check, objects: &[&Value], copies: &mut Copies<'_>) -> Result<Vec<Finding>> {
+        let _turn = PAGES.acquire().await;
+        let mut harms = copies.new.harm(objects, self.live.schema(&check.read)).await?;
+        let (suspects, harmed): (Vec<&Value>, Vec<&mut Harm>) =
+            objects.iter().copied().zip(&mut harms).filter(|(_, harm)| !harm.invalid.is_empty()).unzip();
+        for (harm, before) in harmed.into_iter().zip(copies.old.judge(&suspects).await?) {
+            if let Verdict::Invalid(known) = before {
+                harm.invalid.retain(|cause| !known.iter().any(|known| is_same_fault(known, cause)));
+            }
+        }
+        let described =
+            objects.iter().zip(&harms).map(|(object, harm)| findings(&self.live.id_of(object), &check.against, harm));
+        Ok(described.flatten().collect())
+    }
+
+    /// A digest of all that a check's result depends on, but for the objects.
+    fn key(&self, check: &Check) -> Digest {
+        let conversion = (self.live.converts_by_webhook(), self.live.conversion_service());
+        let schemas = (self.live.schema(&check.read), self.desired.schema(&check.against));
+        Digest::of(&(&self.live.0["metadata"]["uid"], &check.read, &check.against, schemas, conversion))
+    }
+
+    fn id(&self) -> ObjectId {
+        ObjectId::crd(self.live.name())
+    }
+
+    fn unreadable(&self, version: &str, error: Error) -> Problem {
+        if error.kind() != ErrorKind::ConversionWebhookDown {
+            return Problem::from(error).about(format_args!("{}: cannot list its objects", self.id()));
+        }
+        let message = format!(
+            "{}: its objects cannot be read at {version}, so they cannot be moved; bring its conversion webhook back first ({error})",
+            self.id()
+        );
+        Problem::new(Reason::UnsafeCRDChange, message)
+    }
+}
+
+fn findings(object: &ObjectId, version: &str, harm: &Harm) -> Vec<Finding> {
+    let finding = |severity, field: &str, message: &str| Finding {
+        severity,
+        object: object.to_string(),
+        version: version.into(),
+        field: clip(field, 300),
+        message: clip(message, 300),
+    };
+    let lost = harm.lost.iter().map(|path| {
+        let in_status = path == "status" || path.starts_with("status.");
+        finding(if in_status { Severity::Warning } else { Severity::Error }, path, "the field would be lost")
+    });
+    let invalid = harm
+        .invalid
+        .iter()
+        .map(|cause| finding(Severity::Error, &cause.field, &format!("it would be invalid: {}", cause.message)));
+    let unknown = (harm.unknown && harm.invalid.is_empty())
+        .then(|| finding(Severity::Error, "", "it is invalid already, so what it would lose cannot be told"));
+    lost.chain(invalid).chain(unknown).collect()
+}
+
+/// A field that already failed a bound has not turned invalid by failing a stricter one.
+fn is_same_fault(old: &Cause, new: &Cause) -> bool {
+    let wording = |cause: &Cause| cause.message.chars().filter(|letter| !letter.is_ascii_digit()).collect::<String>();
+    old.field == new.field && wording(old) == wording(new)
+}
+
+pub fn has_errors(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.severity == Severity::Error)
+}
+
+/// The refusal that findings amount to, if any is an error.
+pub fn refusal(findings: &[Finding], revision: RevisionId) -> Option<Problem> {
+    let errors = some_of(findings.iter().filter(|finding| finding.severity == Severity::Error), 5, "; ");
+    let message =
+        format!("{errors}. Mend or delete these objects, or accept the harm with forceRevision: \"{revision}\"");
+    has_errors(findings).then(|| Problem::new(Reason::UnsafeCRDChange, message))
+}
+
+/// Why a revision's own custom resources would be refused by a CRD that the cluster does not have yet.
+pub async fn validate_declared(
+    identity: &Identity,
+    actor: &str,
+    crd: Crd<'_>,
+    version: &str,
+    objects: &[&Declared],
+) -> Result<Vec<Problem>> {
+    let mut judge = Judge::new(&identity.client(Purpose::Scratch).await?, actor, crd, version);
+    let mut harms = Vec::new();
+    let judged = async {
+        // Parsed, an object takes many times the memory of its text.
+        for batch in objects.chunks(16) {
+            let bodies: Vec<Value> = batch.iter().map(|object| object.body()).collect();
+            harms.extend(judge.harm(&Vec::from_iter(&bodies), &Value::Null).await?);
+        }
+        Result::<()>::Ok(())
+    };
+    let judged = judged.await;
+    judge.dismiss().await;
+    judged?;
+    let mut problems = Vec::new();
+    for (Declared { id, .. }, harm) in objects.iter().zip(harms) {
+        problems.extend(harm.lost.iter().map(|path| Problem::invalid(format!("{id}: unknown field {path}"))));
+        // The copy has no status subresource, which would keep status out of a creation.
+        let about_spec = harm.invalid.iter().filter(|cause| !cause.field.starts_with("status"));
+        problems.extend(about_spec.map(|cause| Problem::invalid(format!("{id}: {}: {}", cause.field, cause.message))));
+    }
+    Ok(problems)
+}

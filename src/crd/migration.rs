@@ -1,0 +1,153 @@
+//! Moving a CRD's objects to its storage version. Every step can be repeated, so it may be killed anywhere.
+
+use super::Instances;
+use crate::{
+    api::Reason,
+    cluster::{Detail, Error, ErrorKind, Identity, Path, Purpose},
+    manifest::{Json, ObjectId, Resource, crd::Crd, version_text},
+    notes::Notes,
+    problem::{Problem, Result},
+    progress::Wait,
+    runtime::{concurrently, jobs::Activity},
+};
+use serde_json::{Value, json};
+use std::time::Duration;
+
+/// For a moment after the storage version changes, a rewrite succeeds and still stores the old one.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// How many passes may change objects before the migration gives up for now.
+const MAX_PASSES: usize = 4;
+
+pub struct Migration<'m> {
+    pub identity: &'m Identity,
+    /// The purpose under which the CRD is written, and the one under which its objects are counted.
+    pub managing: Purpose<'m>,
+    pub counting: Purpose<'m>,
+    /// The CRD as it will be afterwards.
+    pub desired: Crd<'m>,
+    pub notes: &'m Notes,
+    pub activity: &'m Activity,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rewrite {
+    All,
+    /// The objects are stored at the right version, so only those whose managedFields name another are touched.
+    StaleManagers,
+}
+
+impl Migration<'_> {
+    /// Rewrites every object, points its managedFields at versions that stay served, and trims `storedVersions`.
+    /// Returns the CRD as that leaves it.
+    pub async fn run(&self) -> Result<Value> {
+        let (id, client) = (self.id(), self.identity.client(self.managing).await?);
+        let path = Path::of(&Resource::crds(), &id);
+        let read = || async {
+            let live = client.get(&path, Detail::Full).await?;
+            live.ok_or_else(|| Problem::raced(format!("{id} has just been deleted")))
+        };
+        let live = read().await?;
+        let crd = Crd(&live);
+        let unserved =
+            || Problem::new(Reason::UnsafeCRDChange, format!("{id} serves no version, so its objects cannot be moved"));
+        let resource = crd.resource(crd.readable().ok_or_else(unserved)?);
+        self.report("moving its");
+        if crd.stored().all(|stored| stored == crd.storage()) {
+            self.pass(&resource, Rewrite::StaleManagers).await?;
+            return read().await;
+        }
+        tokio::time::sleep(SETTLE).await;
+        // Only a pass that changes nothing proves that the ones before it were complete.
+        let mut passes = 1;
+        while self.pass(&resource, Rewrite::All).await? > 0 {
+            passes += 1;
+            if passes > MAX_PASSES {
+                let message =
+                    format!("{id}: its objects change at every rewrite, so the move to {} is repeated", crd.storage());
+                return Err(Problem::new(Reason::MigratingStorage, message));
+            }
+        }
+        let now = read().await?;
+        if Crd(&now).storage() != crd.storage() {
+            return Err(Problem::raced(format!("the storage version of {id} changed during its migration")));
+        }
+        let trim =
+            json!({"metadata": {"resourceVersion": version_text(&now)}, "status": {"storedVersions": [crd.storage()]}});
+        let trimmed =
+            client.merge(&path.then("status"), trim, Detail::Full).await.map_err(|error| self.failed(error))?;
+        self.notes.tell("StorageMigrated", format!("the objects of {id} are now stored at {}", crd.storage()));
+        Ok(trimmed)
+    }
+
+    /// Returns how many objects it changed.
+    async fn pass(&self, resource: &Resource, which: Rewrite) -> Result<usize> {
+        let instances = Instances::open(self.identity, self.counting, resource.clone()).await?;
+        let mut pages = instances.pages(Detail::Metadata);
+        let (mut seen, mut changed) = (0, 0);
+        while let Some(page) = pages.next().await.map_err(|error| self.failed(error))? {
+            seen += page.len();
+            let rewrites = page.into_iter().map(|object| rewrite(&instances, self.desired, object, which)).collect();
+            for outcome in concurrently(rewrites).await {
+                changed += usize::from(outcome.map_err(|error| self.failed(error))?);
+            }
+            self.report(&format!("{} {seen}", if changed > 0 { "moved" } else { "verified" }));
+        }
+        Ok(changed)
+    }
+
+    fn id(&self) -> ObjectId {
+        ObjectId::crd(self.desired.name())
+    }
+
+    fn report(&self, doing: &str) {
+        self.activity.set(Wait::new(Reason::MigratingStorage, format!("{}: {doing} objects", self.id())));
+    }
+
+    fn failed(&self, error: Error) -> Problem {
+        let reason = if error.kind() == ErrorKind::Forbidden { Reason::Forbidden } else { Reason::ApplyFailed };
+        Problem::new(reason, format!("{}: cannot move its objects to {}: {error}", self.id(), self.desired.storage()))
+    }
+}
+
+/// Returns whether the stored object changed. Even an empty patch stores it at the storage version.
+async fn rewrite(instances: &Instances, desired: Crd<'_>, mut object: Value, which: Rewrite) -> Result<bool, Error> {
+    let Instances { client, resource, .. } = instances;
+    let path = Path::of(resource, &desired.id_of(&object));
+    let mut attempts = 0;
+    loop {
+        let mut patch = json!({"metadata": {"resourceVersion": version_text(&object)}});
+        match repaired_managers(&object, desired, resource) {
+            Some(managers) => patch["metadata"]["managedFields"] = managers,
+            None if which == Rewrite::All => {}
+            None => return Ok(false),
+        }
+        attempts += 1;
+        match client.merge(&path, patch, Detail::Metadata).await {
+            Ok(patched) => return Ok(version_text(&patched) != version_text(&object)),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::Conflict && attempts < 10 => {
+                let Some(newer) = client.get(&path, Detail::Metadata).await? else { return Ok(false) };
+                object = newer;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// An entry that names a version which is gone makes every later apply to the object fail.
+fn repaired_managers(object: &Value, desired: Crd, resource: &Resource) -> Option<Value> {
+    let mut managers = object["metadata"]["managedFields"].clone();
+    let target =
+        desired.readable().map_or_else(|| resource.api_version(), |version| desired.resource(version).api_version());
+    let mut any = false;
+    for manager in managers.items_mut("") {
+        if !desired.serves(manager["apiVersion"].text().rsplit('/').next().unwrap_or_default())
+            && manager["apiVersion"] != target
+        {
+            manager.put(&["apiVersion"], target.clone());
+            any = true;
+        }
+    }
+    any.then_some(managers)
+}

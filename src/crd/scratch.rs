@@ -1,0 +1,192 @@
+//! Asking the API server what it would make of objects under a schema that it does not have yet.
+//!
+//! A dry-run update of an invalid object passes, because of ratcheting. A dry-run creation under a short-lived copy
+//! of the CRD gives the server's own verdict, CEL rules and pruning included.
+
+use super::schema;
+use crate::{
+    api::names,
+    cluster::{Cause, Client, Cluster, Detail, Error, Identity, Path, Purpose, Slots},
+    health::{self, Health},
+    manifest::{Digest, Json, ObjectId, Resource, crd::Crd},
+    problem::{Problem, Result},
+    runtime::{backoff::doubling, concurrently},
+};
+use backon::{BackoffBuilder, ConstantBuilder, Retryable};
+use jiff::{SignedDuration, Timestamp};
+use kube::api::DeleteParams;
+use serde_json::{Value, json};
+use std::{
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
+    time::Duration,
+};
+
+pub enum Verdict {
+    /// The object as it would be stored.
+    Accepted(Value),
+    Invalid(Vec<Cause>),
+}
+
+/// What a copy's schema enforces.
+#[derive(Clone, Copy)]
+pub enum Rules {
+    All,
+    /// Only which fields are kept.
+    Shape,
+}
+
+/// A copy of one version of a CRD. It is made when it is first needed, and deleted when this is dropped.
+pub struct Scratch<'s> {
+    client: Client,
+    /// The label value by which the next process knows a copy that a crash has left.
+    actor: &'s str,
+    crd: Crd<'s>,
+    version: &'s str,
+    rules: Rules,
+    /// Set once the copy may exist.
+    resource: Option<Resource>,
+    /// An apply has failed without naming a field, and the next most likely would too.
+    needs_post: AtomicBool,
+}
+
+impl<'s> Scratch<'s> {
+    pub fn new(client: &Client, actor: &'s str, crd: Crd<'s>, version: &'s str, rules: Rules) -> Self {
+        let client = client.noting(Default::default());
+        Self { client, actor, crd, version, rules, resource: None, needs_post: AtomicBool::new(false) }
+    }
+
+    pub async fn judge(&mut self, objects: &[&Value]) -> Result<Vec<Verdict>> {
+        if objects.is_empty() {
+            return Ok(Vec::new());
+        }
+        let resource = match self.resource.clone() {
+            Some(resource) => resource,
+            None => self.create().await?,
+        };
+        let verdicts = objects.iter().map(|object| self.verdict(&resource, object)).collect();
+        concurrently(verdicts).await.into_iter().collect()
+    }
+
+    fn schema(&self) -> Value {
+        let schema = self.crd.schema(self.version);
+        let Rules::Shape = self.rules else { return schema::essence(schema) };
+        let mut shape = schema::shape(schema);
+        shape.remove_at("", "nullable");
+        for field in schema::IDENTITY {
+            shape.remove_at("/properties", field);
+        }
+        shape
+    }
+
+    async fn create(&mut self) -> Result<Resource> {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let unique = Digest::of(&(self.actor, MADE.fetch_add(1, Ordering::Relaxed), Timestamp::now()));
+        let resource = Resource::new(&format!("x{}{}", unique.short(), names::SCRATCH_GROUP), self.version, "copies");
+        let copy = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": resource.to_string(), "labels": {names::SCRATCH: self.actor}},
+            "spec": {
+                "group": resource.group,
+                "scope": "Cluster",
+                "names": {"kind": self.crd.kind(), "plural": "copies"},
+                "versions": [{"name": self.version, "served": true, "storage": true, "schema": {"openAPIV3Schema": self.schema()}}],
+            },
+        });
+        let (id, path) = (ObjectId::of(&copy), path_of(&resource));
+        self.resource = Some(resource.clone());
+        let subject = format!("cannot make a scratch copy of CRD {}", self.crd.name());
+        let failed = |error: Error| Problem::from(error).about(&subject);
+        let mut live = self.client.overwrite(&path, copy, Detail::Full).await.map_err(failed)?;
+        let mut delays = doubling(Duration::from_millis(20), Duration::from_secs(1)).with_max_times(35).build();
+        while health::of(&id, &live) != Health::Ready {
+            let delay = delays.next().ok_or_else(|| Problem::raced(format!("{subject}: it is not established yet")))?;
+            tokio::time::sleep(delay).await;
+            live = self.client.get(&path, Detail::Full).await.map_err(failed)?.unwrap_or_default();
+        }
+        Ok(resource)
+    }
+
+    async fn verdict(&self, resource: &Resource, object: &Value) -> Result<Verdict> {
+        let name = object["metadata"]["name"].text();
+        let mut copy = object.clone();
+        copy.put(&["apiVersion"], resource.api_version());
+        copy.put(&["kind"], self.crd.kind());
+        copy.put(&["metadata"], json!({"name": name}));
+        let client = self.client.dry_run();
+        // A POST to a new CRD is held for two seconds and an apply is not. But only a POST prunes unknown fields, and
+        // names those of the wrong type.
+        let ask = || async {
+            if !self.needs_post.load(Ordering::Relaxed) {
+                match client.overwrite(&Path::named(resource, "", name), copy.clone(), Detail::Full).await {
+                    Err(error) if error.is_invalid() && error.causes().next().is_none() => {
+                        self.needs_post.store(true, Ordering::Relaxed)
+                    }
+                    answer => return answer,
+                }
+            }
+            client.create(&Path::all(resource), copy.clone()).await
+        };
+        // The handler, or another API server, can lag behind Established.
+        let delays = doubling(Duration::from_millis(20), Duration::from_secs(2)).with_max_times(9);
+        match ask.retry(delays).when(Error::is_missing).await {
+            Ok(stored) => Ok(Verdict::Accepted(stored)),
+            Err(error) if error.is_invalid() => {
+                let mut causes: Vec<Cause> = error.causes().cloned().collect();
+                if causes.is_empty() {
+                    causes.push(Cause { field: String::new(), reason: String::new(), message: error.to_string() });
+                }
+                Ok(Verdict::Invalid(causes))
+            }
+            Err(error) => Err(Problem::from(error).about(format_args!("cannot check {}", self.crd.id_of(object)))),
+        }
+    }
+
+    /// Deletes the copy now, which a command must do before it exits.
+    pub async fn remove(mut self) {
+        if let Some(resource) = &self.resource
+            && self.client.delete(&path_of(resource), DeleteParams::default()).await.is_ok()
+        {
+            self.resource = None;
+        }
+    }
+}
+
+/// For a check that is cancelled, or that could not delete its copy.
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        let Some(resource) = &self.resource else { return };
+        let (client, path) = (self.client.clone(), path_of(resource));
+        tokio::spawn(async move {
+            // The request that creates the copy may still be on its way.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let delete = || client.delete(&path, DeleteParams::default());
+            if let Err(error) = delete.retry(ConstantBuilder::new().with_max_times(300)).await {
+                tracing::warn!(%error, "cannot delete a scratch CRD; the next start removes it");
+            }
+        });
+    }
+}
+
+fn path_of(copy: &Resource) -> Path {
+    Path::named(&Resource::crds(), "", &copy.to_string())
+}
+
+/// Deletes the scratch CRDs that a crash has left: those of `actor`'s predecessors, and any that are an hour old.
+pub async fn sweep(cluster: &Cluster, actor: &str) -> Result<()> {
+    if !cluster.crds.select(|_| true).iter().any(|(name, _)| name.ends_with(names::SCRATCH_GROUP)) {
+        return Ok(());
+    }
+    let client = Identity::new(cluster, None, &Slots::default(), Default::default()).client(Purpose::Scratch).await?;
+    let copies = Path::all(&Resource::crds()).with("labelSelector", names::SCRATCH);
+    for crd in client.list(copies, Detail::Metadata).await? {
+        let (metadata, name) = (&crd["metadata"], crd["metadata"]["name"].text());
+        let created = metadata["creationTimestamp"].text().parse::<Timestamp>();
+        let abandoned =
+            created.is_ok_and(|created| Timestamp::now().duration_since(created) > SignedDuration::from_hours(1));
+        if name.ends_with(names::SCRATCH_GROUP) && (abandoned || metadata["labels"][names::SCRATCH] == actor) {
+            client.delete(&Path::named(&Resource::crds(), "", name), DeleteParams::default()).await?;
+        }
+    }
+    Ok(())
+}

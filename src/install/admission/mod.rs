@@ -1,0 +1,207 @@
+//! Making the spec's revision the current one, unless something holds it back.
+//!
+//! A revision is built and then checked, each in a job that a newer spec cancels. Repair goes on meanwhile.
+
+mod pipeline;
+
+use super::{
+    Installation, Ledger, announcements,
+    candidate::{Built, Request},
+    package,
+    review::Review,
+    state::{self, Candidate, Verdict},
+};
+use crate::{
+    api::{Plan, Reason, Severity},
+    cluster::Tripwires,
+    manifest::Revision,
+    memory::Held,
+    problem::{Result, some_of},
+    resources::State,
+    store::{Inventory, Resolved},
+};
+use jiff::Timestamp;
+pub use pipeline::Work;
+use pipeline::{Checked, Output, Rendered};
+
+#[derive(Default)]
+pub struct Admission {
+    work: Option<Work>,
+    rendered: Option<Rendered>,
+}
+
+/// What has come of the spec's revision.
+pub enum Outcome {
+    /// It was the current revision already.
+    Current,
+    Begun(Held<Revision>),
+    Held(Box<Hold>),
+}
+
+/// Why the spec's revision is not the one that runs.
+pub struct Hold {
+    pub state: State,
+    pub plan: Option<Plan>,
+    pub resolved: Option<Resolved>,
+    /// They watch what holds it, for as long as this is kept.
+    pub tripwires: Option<Tripwires>,
+}
+
+impl From<State> for Outcome {
+    fn from(state: State) -> Self {
+        Self::Held(Box::new(Hold { state, plan: None, resolved: None, tripwires: None }))
+    }
+}
+
+impl Admission {
+    /// The job that is under way.
+    pub fn work(&self) -> Option<&Work> {
+        self.work.as_ref()
+    }
+
+    /// Looks at the spec anew. A job goes on only if it is for the same spec and inputs. `None` means that one runs.
+    pub async fn restart(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Option<Outcome> {
+        let outcome = async {
+            let request = Request::of(installation, ledger).await?;
+            if let Some(work) = self.work.as_mut().filter(|work| work.is_for(installation, &request)) {
+                work.refresh(request);
+                return self.take_next_step(installation, ledger).await;
+            }
+            self.work = None;
+            self.rendered = self.rendered.take().filter(|rendered| rendered.inputs == request.inputs);
+            match request.known(ledger) {
+                Some(candidate) => self.offer(installation, ledger, request, Built { candidate, revision: None }).await,
+                None => Ok(self.build(installation, ledger, request)),
+            }
+        };
+        let outcome = outcome.await;
+        self.conclude(outcome)
+    }
+
+    /// Goes on from a job that has ended. `None` means that there is none, or that one still runs.
+    pub async fn advance(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Option<Outcome> {
+        let outcome = self.take_next_step(installation, ledger).await;
+        self.conclude(outcome)
+    }
+
+    fn conclude(&mut self, outcome: Result<Option<Outcome>>) -> Option<Outcome> {
+        let outcome = outcome.unwrap_or_else(|problem| Some(State::from(problem).into()))?;
+        self.work = None;
+        if !matches!(outcome, Outcome::Held(_)) {
+            self.rendered = None;
+        }
+        Some(outcome)
+    }
+
+    async fn take_next_step(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+    ) -> Result<Option<Outcome>> {
+        let Some((request, output)) = self.work.as_mut().and_then(|work| work.take(installation)) else {
+            return Ok(None);
+        };
+        match output? {
+            Output::Built(built) => self.offer(installation, ledger, request, built).await,
+            Output::Checked(checked) => self.admit(installation, ledger, &request, *checked).await.map(Some),
+        }
+    }
+
+    fn build(&mut self, installation: &Installation, ledger: &Ledger, request: Request) -> Option<Outcome> {
+        self.work = Some(Work::build(installation, ledger, request, self.rendered.clone()));
+        None
+    }
+
+    /// Starts whichever job a candidate needs next, if it is not the current revision.
+    async fn offer(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        request: Request,
+        built: Built,
+    ) -> Result<Option<Outcome>> {
+        let target = state::target(ledger, installation.spec(), built.candidate);
+        if ledger.revision() == Some(target.id) {
+            return stay(installation, ledger, &target).await.map(Some);
+        }
+        self.work = Some(match built.revision.filter(|revision| revision.id == target.id) {
+            Some(revision) => Work::check(installation, ledger, request, target, revision),
+            None if target.route.returns() => Work::load(installation, request, target),
+            None => return Ok(self.build(installation, ledger, request)),
+        });
+        Ok(None)
+    }
+
+    async fn admit(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        request: &Request,
+        checked: Checked,
+    ) -> Result<Outcome> {
+        let Checked { candidate, revision, review, tripwires } = checked;
+        let verdict = state::verdict(&installation.name, installation.spec(), ledger, candidate.route, &review);
+        let (Verdict::Refuse(state) | Verdict::Unapproved(state)) = &verdict else {
+            begin(installation, ledger, &candidate, &revision, &review).await?;
+            return Ok(Outcome::Begun(revision));
+        };
+        commit_wishes(installation, ledger, state::hold(ledger, &candidate, &revision, &review, &verdict)).await?;
+        if let Verdict::Refuse(_) = verdict {
+            announcements::announce(installation, ledger, &revision, &review.contested).await?;
+            package::install_dependencies(installation, &review.solution).await?;
+        }
+        // Invalid content may be mended at its source, so that is fetched again.
+        self.rendered = match state.reason {
+            Reason::InvalidManifest => None,
+            _ => self.rendered.take().or_else(|| Rendered::of(installation, request, &candidate, &revision)),
+        };
+        let plan = Some(review.plan().abridged());
+        Ok(Outcome::Held(Box::new(Hold {
+            state: state.clone(),
+            plan,
+            resolved: candidate.resolved,
+            tripwires: Some(tripwires),
+        })))
+    }
+}
+
+async fn stay(installation: &Installation, ledger: &mut Ledger<'_>, target: &Candidate) -> Result<Outcome> {
+    commit_wishes(installation, ledger, state::stay(ledger, installation.spec(), target)).await?;
+    announcements::withdraw(installation, ledger, None).await?;
+    Ok(state::rollback_report(ledger, target).map_or(Outcome::Current, Outcome::from))
+}
+
+async fn commit_wishes(installation: &Installation, ledger: &mut Ledger<'_>, next: Inventory) -> Result<()> {
+    if next.waiting != ledger.waiting {
+        // Another owner's content may have been accepted for the sake of the old wishes.
+        installation.memory.verified.clear();
+    }
+    ledger.commit(next).await
+}
+
+async fn begin(
+    installation: &Installation,
+    ledger: &mut Ledger<'_>,
+    candidate: &Candidate,
+    revision: &Revision,
+    review: &Review,
+) -> Result<()> {
+    let (name, store, notes) = (&installation.name, installation.view.store(), &installation.engine.notes);
+    ledger.add_finalizer().await?;
+    if !candidate.route.returns() {
+        store.save_revision(name, revision).await?;
+    }
+    let begun = state::begin(ledger, candidate, revision, review, Timestamp::now());
+    if ledger.history.iter().any(|old| begun.history.iter().all(|kept| kept.revision != old.revision)) {
+        store.prune_revisions(name, &begun.history).await?;
+    }
+    ledger.commit(begun).await?;
+    review.warnings.iter().take(10).for_each(|warning| notes.warn("HookSkipped", warning.clone()));
+    for (severity, reason) in [(Severity::Error, "FindingsAccepted"), (Severity::Warning, "StatusFieldsPruned")] {
+        let findings = some_of(review.findings.iter().filter(|finding| finding.severity == severity), 5, "; ");
+        if !findings.is_empty() {
+            notes.warn(reason, findings);
+        }
+    }
+    Ok(())
+}

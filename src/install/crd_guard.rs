@@ -1,0 +1,51 @@
+//! The last look at a CRD's stored objects before the CRD is written. The plan's check may be hours old by then.
+
+use super::{object::Object, state};
+use crate::{
+    api::{Action, Reason},
+    apply::{Desired, Intent, Variant},
+    crd::data_check::{self, DataCheck},
+    manifest::{ObjectId, crd::Crd},
+    problem::{Problem, Result, some_of},
+    runtime::jobs::Activity,
+};
+use serde_json::Value;
+
+/// Fails if an object that has been written since the last check would be harmed.
+pub(super) async fn insist(
+    object: &Object<'_>,
+    desired: &Desired<'_>,
+    live: Crd<'_>,
+    activity: &Activity,
+) -> Result<()> {
+    let Object { installation, inventory, variant, intent, .. } = *object;
+    let rewritten_next = |id: &ObjectId, _: &Value| {
+        let planned =
+            inventory.entry(id).is_some_and(|entry| matches!(entry.action, Some(Action::Update | Action::Delete)));
+        planned && variant == Variant::Interim
+    };
+    let check = DataCheck {
+        identity: &installation.engine.identity,
+        counting: desired.entry.counting(),
+        actor: &installation.view.settings().actor,
+        live,
+        desired: Crd(&desired.body()),
+        skip: &rewritten_next,
+        passed: &installation.memory.passed,
+        activity,
+        tripwires: &installation.memory.tripwires,
+    };
+    let Some(current) = &inventory.current else { return Ok(()) };
+    if intent == Intent::Rollout && state::is_forced(installation.spec(), current.revision, current.returning) {
+        return check.authorise_harm().await;
+    }
+    let findings = check.before_the_write().await?;
+    match data_check::refusal(&findings, current.revision) {
+        Some(_) if intent == Intent::Repair => {
+            let message =
+                format!("{} was edited, and restoring it would harm {}", desired.entry.id, some_of(&findings, 3, "; "));
+            Err(Problem::new(Reason::RepairFailed, message))
+        }
+        refusal => refusal.map_or(Ok(()), Err),
+    }
+}

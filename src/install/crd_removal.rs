@@ -1,0 +1,246 @@
+//! What must happen before a CRD is removed. Deleting it would take its objects with it at once.
+
+use super::{
+    Installation,
+    teardown::{self, Occasion, Remover},
+};
+use crate::{
+    api::{DeletionPolicy, Reason, names},
+    apply::{
+        self, Doomed, Entry, Failure,
+        removal::{self, Removal},
+    },
+    cluster::{Detail, Path, Purpose, Seen},
+    crd::{migration::Migration, population::Population},
+    manifest::{Class, Json, ObjectId, Resource, crd::Crd, precious, version_text},
+    problem::{Result, some_of},
+    progress::{Progress, Wait, done},
+    runtime::{concurrently, jobs::Activity},
+    store::Inventory,
+};
+use serde_json::{Value, json};
+
+pub(super) struct CrdRemoval<'r> {
+    pub remover: &'r Remover<'r>,
+    pub entry: &'r Entry,
+    pub crd: Crd<'r>,
+    /// A job on its objects has just ended, and is not started again in the same pass.
+    pub after_chore: bool,
+}
+
+impl CrdRemoval<'_> {
+    /// Returns what becomes of the CRD, once it is empty if it goes, or readable without its operator if it stays.
+    pub async fn prepare(&self, mut removal: Removal, inventory: &Inventory) -> Result<Progress<Removal>> {
+        let deleting = !self.crd.0["metadata"]["deletionTimestamp"].is_null();
+        if removal == Removal::Delete && (deleting || done!(self.empty().await?)) {
+            return Ok(Progress::Done(removal));
+        }
+        if removal == Removal::Delete {
+            removal = Removal::Keep;
+        }
+        if self.is_disposable() {
+            self.release_held_objects().await;
+        }
+        if self.remover.occasion.policy() != DeletionPolicy::Orphan {
+            done!(self.free_from_webhook(removal, inventory).await?);
+        }
+        Ok(Progress::Done(removal))
+    }
+
+    fn is_disposable(&self) -> bool {
+        self.remover.installation.spec().disposable_crds.contains(&self.entry.id.name)
+    }
+
+    /// Whether the CRD has no objects, having deleted them if they may go. Only a prune gives up on it.
+    async fn empty(&self) -> Result<Progress<bool>> {
+        let Remover { installation, chores, occasion } = *self.remover;
+        let (identity, cascades) = (&installation.engine.identity, occasion.policy() == DeletionPolicy::Cascade);
+        let may_go = |object: &Value| cascades || self.is_disposable() && !precious::is_annotated_to_keep(object);
+        let (mut blocked, mut due) = (false, false);
+        let counted = Population::of(identity, self.entry.counting(), self.crd, |_, object| {
+            blocked |= !may_go(object);
+            due |= is_due(object);
+            true
+        });
+        let population = match counted.await {
+            Err(_) if occasion == Occasion::Prune && !self.is_disposable() => return Ok(Progress::Done(false)),
+            counted => counted?,
+        };
+        if population.count == 0 || blocked && occasion == Occasion::Prune {
+            return Ok(Progress::Done(population.count == 0));
+        }
+        if due && !blocked && !self.after_chore {
+            let (job, crd, policy) = (installation.for_job(), self.crd.0.clone(), occasion.policy());
+            let doing = Wait::progressing(format!("deleting {population}"));
+            let work = move |_| async move { delete_objects(&job, Crd(&crd), policy).await };
+            return chores.start(self.entry.id.clone(), &installation.view.trigger, doing, work).map(Progress::Waiting);
+        }
+        population.watch(identity, &installation.memory.tripwires).await?;
+        Ok(Progress::Waiting(match blocked {
+            true => Wait::new(Reason::CustomResourcesRemain, format!("{population} remain")),
+            false => Wait::progressing(format!("waiting for the finalizers of {population}")),
+        }))
+    }
+
+    /// The policy may have changed while disposable objects were being deleted. That must not hold up an `Orphan`.
+    async fn release_held_objects(&self) {
+        let release = async {
+            let Some(version) = self.crd.readable() else { return Ok(()) };
+            let client = self.remover.installation.engine.identity.client(Purpose::SpareDependents).await?;
+            let resource = self.crd.resource(version);
+            let mut pages = client.pages(Path::all(&resource), Detail::Metadata);
+            while let Some(page) = pages.next().await? {
+                for object in &page {
+                    apply::release(&client, &Path::of(&resource, &self.crd.id_of(object)), object).await?;
+                }
+            }
+            Result::<()>::Ok(())
+        };
+        if let Err(problem) = release.await {
+            tracing::warn!(crd = self.crd.name(), %problem, "cannot look for objects that Windlass's finalizer holds");
+        }
+    }
+
+    /// Frees a CRD that stays from a conversion webhook that goes.
+    async fn free_from_webhook(&self, removal: Removal, inventory: &Inventory) -> Result<Progress> {
+        let Remover { installation, chores, occasion } = *self.remover;
+        let (engine, id) = (&installation.engine, &self.entry.id);
+        let service = self.crd.conversion_service().and_then(|service| inventory.entry(&service));
+        let Some(service) = service.filter(|service| service.digest.is_none() || occasion != Occasion::Prune) else {
+            return Ok(Progress::DONE);
+        };
+        let goes =
+            |live: Value| removal::decide(&engine.owner, service, &live, DeletionPolicy::IfUnused) == Removal::Delete;
+        if !engine.read(Purpose::Observe, service).await?.is_some_and(goes) {
+            return Ok(Progress::DONE);
+        }
+        if removal == Removal::Leave {
+            let others = some_of(engine.owner.others(&Seen::of(id, self.crd.0)), 10, ", ");
+            let message = format!(
+                "{id} converts through {}, and {others} still uses it; uninstall that first, or set deletionPolicy: Orphan",
+                service.id
+            );
+            return Ok(Progress::Waiting(Wait::new(Reason::DependentsRemain, message)));
+        }
+        let doing = Wait::new(Reason::MigratingStorage, format!("{id}: moving its objects"));
+        let (job, entry, crd, service) =
+            (installation.for_job(), self.entry.clone(), self.crd.0.clone(), service.id.clone());
+        let work = |activity| async move { serve_storage_version_alone(&job, &entry, crd, &service, &activity).await };
+        chores.start(id.clone(), &installation.view.trigger, doing, work).map(Progress::Waiting)
+    }
+}
+
+/// Whether there is a step to take in deleting an object, rather than someone else's finalizer to wait for.
+fn is_due(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_null()
+        || object["metadata"]["finalizers"] == json!([names::HOLD_FINALIZER])
+}
+
+async fn delete_objects(installation: &Installation, crd: Crd<'_>, policy: DeletionPolicy) -> Result<()> {
+    let Some(resource) = crd.readable().map(|version| crd.resource(version)) else { return Ok(()) };
+    let mut pages = installation.observer().await?.pages(Path::all(&resource), Detail::Metadata);
+    while let Some(page) = pages.next().await? {
+        let deletions = page.into_iter().map(|object| delete_object(installation, crd, &resource, object, policy));
+        concurrently(deletions.collect()).await.into_iter().collect::<Result<()>>()?;
+    }
+    Ok(())
+}
+
+async fn delete_object(
+    installation: &Installation,
+    crd: Crd<'_>,
+    resource: &Resource,
+    mut live: Value,
+    policy: DeletionPolicy,
+) -> Result<()> {
+    let (id, sparing) = (crd.id_of(&live), teardown::sparing(installation, policy));
+    let path = Path::of(resource, &id);
+    for _ in 0..5 {
+        if !is_due(&live) || policy != DeletionPolicy::Cascade && precious::is_annotated_to_keep(&live) {
+            break;
+        }
+        let doomed = Doomed { id: &id, path: path.clone(), live: &live, purpose: Purpose::Instances };
+        match apply::delete(&installation.engine, doomed, sparing).await {
+            Ok(_) => break,
+            Err(Failure::Raced(_)) => match installation.observer().await?.get(&path, Detail::Metadata).await? {
+                Some(newer) => live = newer,
+                None => break,
+            },
+            Err(failure) => return Err(failure.about(&ObjectId::crd(crd.name()))),
+        }
+    }
+    Ok(())
+}
+
+async fn serve_storage_version_alone(
+    installation: &Installation,
+    entry: &Entry,
+    mut crd: Value,
+    service: &ObjectId,
+    activity: &Activity,
+) -> Result<()> {
+    let (identity, notes) = (&installation.engine.identity, &installation.engine.notes);
+    crd.items_mut("/spec/versions").iter_mut().for_each(|version| version["served"] = version["storage"].clone());
+    let (managing, counting) = (entry.purpose(), entry.counting());
+    let migrated = Migration { identity, managing, counting, desired: Crd(&crd), notes, activity }.run().await?;
+    let patch = json!({
+        "metadata": {"resourceVersion": version_text(&migrated), "annotations": {names::DIGEST: null}},
+        "spec": {"versions": crd["spec"]["versions"], "conversion": {"strategy": "None", "webhook": null}},
+    });
+    identity.client(managing).await?.merge(&entry.path(), patch, Detail::Metadata).await?;
+    let message = format!("{} stays but {service} goes, so it now serves {} alone", entry.id, Crd(&crd).storage());
+    notes.warn("ConversionRemoved", message);
+    Ok(())
+}
+
+/// The objects that keep a CRD from being deleted: all but the disposable, and those that the installation deletes itself.
+pub(super) async fn users_objects(
+    installation: &Installation,
+    entry: &Entry,
+    crd: Crd<'_>,
+    is_leaving: impl Fn(&ObjectId) -> bool,
+    inventory: &Inventory,
+) -> Result<Population> {
+    let disposable = installation.spec().disposable_crds.contains(&entry.id.name);
+    let counts = |id: &ObjectId, object: &Value| match disposable {
+        true => precious::is_annotated_to_keep(object),
+        false => !(is_leaving(id) && goes_with_installation(installation, inventory, id, object)),
+    };
+    Population::of(&installation.engine.identity, entry.counting(), crd, counts).await
+}
+
+/// Whether a custom resource is the installation's own, and would be deleted with it.
+pub(super) fn goes_with_installation(
+    installation: &Installation,
+    inventory: &Inventory,
+    id: &ObjectId,
+    object: &Value,
+) -> bool {
+    let goes =
+        |entry| removal::decide(&installation.engine.owner, entry, object, DeletionPolicy::IfUnused) == Removal::Delete;
+    inventory.entry(id).is_some_and(goes)
+}
+
+/// Waits while a CRD that would be deleted has objects of users.
+pub(super) async fn await_unused(installation: &Installation, inventory: &Inventory) -> Result<Progress> {
+    let (engine, mut remaining) = (&installation.engine, Vec::new());
+    for entry in inventory.entries.iter().filter(|entry| entry.id.class() == Class::Crd) {
+        let Some(live) = engine.read(Purpose::Observe, entry).await? else { continue };
+        let would_go = removal::decide(&engine.owner, entry, &live, DeletionPolicy::IfUnused) == Removal::Delete;
+        if would_go && live["metadata"]["deletionTimestamp"].is_null() {
+            let population = users_objects(installation, entry, Crd(&live), |_| true, inventory).await?;
+            if population.count > 0 {
+                population.watch(&engine.identity, &installation.memory.tripwires).await?;
+                remaining.push(population);
+            }
+        }
+    }
+    if remaining.is_empty() {
+        return Ok(Progress::DONE);
+    }
+    let message = format!(
+        "{} remain; delete them, or set deletionPolicy to Cascade, KeepCRDs or Orphan",
+        some_of(remaining, 10, ", ")
+    );
+    Ok(Progress::Waiting(Wait::new(Reason::CustomResourcesRemain, message)))
+}

@@ -1,0 +1,132 @@
+//! An installation's inventory during a pass, and the one way to store it.
+
+use super::{Installation, state};
+use crate::{
+    api::Reason,
+    apply::Entry,
+    manifest::Class,
+    problem::{Problem, Result},
+    store::Inventory,
+};
+use std::ops::Deref;
+
+pub struct Ledger<'l> {
+    installation: &'l Installation,
+    cluster_uid: &'l str,
+    inventory: Inventory,
+    /// It differs from what the store's cache holds.
+    edited: bool,
+}
+
+impl Deref for Ledger<'_> {
+    type Target = Inventory;
+
+    fn deref(&self) -> &Inventory {
+        &self.inventory
+    }
+}
+
+impl<'l> Ledger<'l> {
+    /// The stored inventory, as far as it holds for this installation on this cluster. Nothing is written, so a
+    /// kubeconfig that pointed elsewhere by mistake can be put back.
+    pub async fn open(installation: &'l Installation) -> Result<Self> {
+        let (name, cluster) = (&installation.name, &installation.engine.cluster);
+        let mut inventory = Inventory::clone(&*installation.view.store().inventory(name)?);
+        if inventory.version > 0 && inventory.cluster != cluster.name {
+            let message = format!(
+                "the stored inventory of an earlier {name} is for another cluster; delete Secret windlass.inventory.{name} to start afresh"
+            );
+            return Err(Problem::new(Reason::Conflict, message));
+        }
+        let cluster_uid =
+            cluster.uid().await.map_err(|error| Problem::from(error).about("cannot identify the cluster"))?;
+        let is_here = match &inventory.cluster_uid {
+            Some(stored) => stored == cluster_uid,
+            None => has_objects_here(installation, &inventory).await?,
+        };
+        if !is_here {
+            inventory = state::start_afresh(inventory);
+        }
+        if !installation.summary.meta.deleting {
+            inventory = state::reinstate(inventory);
+        }
+        Ok(Self { installation, cluster_uid, inventory, edited: false })
+    }
+
+    /// Binds a record of release 0.1.0 to the cluster in which its objects were found.
+    pub async fn bind_to_cluster(&mut self) -> Result<()> {
+        if self.cluster_uid_is_due() { self.save(self.inventory.clone()).await } else { Ok(()) }
+    }
+
+    fn cluster_uid_is_due(&self) -> bool {
+        self.inventory.current.is_some() && self.inventory.cluster_uid.is_none()
+    }
+
+    /// Stores `next`, unless it is the same.
+    pub async fn commit(&mut self, next: Inventory) -> Result<()> {
+        if next == self.inventory { Ok(()) } else { self.save(next).await }
+    }
+
+    /// Stores the edits of this pass.
+    pub async fn commit_edits(&mut self) -> Result<()> {
+        if self.edited { self.save(self.inventory.clone()).await } else { Ok(()) }
+    }
+
+    /// Adds the finalizer, which must come before anything that an uninstall would have to remove.
+    pub async fn add_finalizer(&self) -> Result<()> {
+        let Installation { name, summary, view, .. } = self.installation;
+        view.installations().add_finalizer(name, &summary.meta).await
+    }
+
+    async fn save(&mut self, mut next: Inventory) -> Result<()> {
+        if !self.installation.summary.meta.deleting {
+            self.add_finalizer().await?;
+        }
+        next.cluster = self.installation.engine.cluster.name.clone();
+        next.cluster_uid = Some(self.cluster_uid.into());
+        self.installation.view.store().save(&self.installation.name, &mut next).await?;
+        (self.inventory, self.edited) = (next, false);
+        Ok(())
+    }
+
+    /// Changes a listed entry in memory. That is enough for whatever can be learned again from the cluster.
+    pub fn update(&mut self, entry: Entry) {
+        if let Ok(index) = self.inventory.entries.binary_search_by(|listed| listed.id.cmp(&entry.id)) {
+            self.edited |= self.inventory.entries[index] != entry;
+            self.inventory.entries[index] = entry;
+        }
+    }
+
+    /// Likewise drops an entry whose object is gone or let go.
+    pub fn remove(&mut self, entry: &Entry) {
+        if let Ok(index) = self.inventory.entries.binary_search_by(|listed| listed.id.cmp(&entry.id)) {
+            self.inventory.entries.remove(index);
+            self.edited = true;
+        }
+    }
+}
+
+/// Edits that were not stored are kept for the next pass.
+impl Drop for Ledger<'_> {
+    fn drop(&mut self) {
+        if self.edited {
+            self.installation.view.store().stash(&self.installation.name, &self.inventory);
+        }
+    }
+}
+
+/// For a record that does not name its cluster. A namespace proves nothing, since any namesake labels it alike.
+async fn has_objects_here(installation: &Installation, inventory: &Inventory) -> Result<bool> {
+    let engine = &installation.engine;
+    let applied: Vec<&Entry> =
+        inventory.entries.iter().filter(|entry| entry.applied && entry.id.class() != Class::Namespace).collect();
+    if applied.is_empty() {
+        return Ok(true);
+    }
+    for entry in applied {
+        if engine.seen(entry).await?.is_some_and(|seen| engine.owner.owns(&seen)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,60 @@
+//! Gathering what the engine's decision needs for one declared object. The plan and the rollout both come through here.
+
+use super::{Installation, injection, voters};
+use crate::{
+    apply::{self, Decision, Desired, Entry, Injected, Intent, Live, Variant},
+    manifest::{Class, Declared},
+    problem::Result,
+    store::Inventory,
+};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy)]
+pub(super) struct Object<'o> {
+    pub installation: &'o Installation,
+    pub inventory: &'o Inventory,
+    pub declared: &'o Declared,
+    pub variant: Variant,
+    pub intent: Intent,
+    /// The installation's own webhooks that fail open.
+    pub opened: &'o BTreeSet<String>,
+}
+
+impl<'o> Object<'o> {
+    pub async fn decide(&self, entry: &Entry, live: Option<&Live>) -> Result<(Desired<'o>, Decision)> {
+        let Self { installation, inventory, declared, variant, intent, opened } = *self;
+        let borrowed = live.is_some_and(|live| {
+            !live.seen.deleting && apply::borrows(entry, declared, &live.seen, &installation.engine.owner)
+        });
+        let unread = live.is_some_and(|live| live.object.is_none());
+        let injected = if borrowed || unread {
+            Injected::Nothing
+        } else {
+            injection::content(installation, inventory, entry, live).await?
+        };
+        let ignored = self.ignored(live).await?;
+        let desired = Desired { declared, entry: entry.clone(), injected, variant, intent, ignored, opened };
+        let owners = voters::owners(installation, inventory, entry, live).await?;
+        let decision = apply::decide(&desired, live, &owners)?;
+        Ok((desired, decision))
+    }
+
+    /// The fields in `spec.ignore`, and `replicas` if an autoscaler has changed it.
+    async fn ignored(&self, live: Option<&Live>) -> Result<Vec<String>> {
+        let (id, spec) = (&self.declared.id, self.installation.spec());
+        let mut ignored: Vec<String> = spec
+            .ignore
+            .iter()
+            .filter(|ignore| id.matches(&ignore.target))
+            .flat_map(|ignore| ignore.paths.clone())
+            .collect();
+        let replicas = live.and_then(|live| live.object.as_ref()?["spec"]["replicas"].as_i64());
+        let scaled = matches!(id.class(), Class::Workload | Class::Custom)
+            && replicas.is_some_and(|now| now != self.declared.body()["spec"]["replicas"].as_i64().unwrap_or(1));
+        let pointer = "/spec/replicas".to_owned();
+        if scaled && !ignored.contains(&pointer) && self.installation.engine.is_autoscaled(id).await? {
+            ignored.push(pointer);
+        }
+        Ok(ignored)
+    }
+}

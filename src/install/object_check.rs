@@ -1,0 +1,323 @@
+//! Checking one object of a revision: the engine's decision, tried as a dry run.
+
+use super::{crd_removal, object::Object, preflight::Preflight, review::PlannedStep, voters, webhooks::is_own_webhook};
+use crate::{
+    api::{Action, Finding, Reason, names},
+    apply::{self, Change, Claim, Decision, Desired, Entry, Failure, Intent, Live, Variant},
+    cluster::{Client, Error, ErrorKind, Purpose, Tripwires},
+    crd::{
+        data_check::{self, DataCheck},
+        transition,
+    },
+    manifest::{Class, Declared, Digest, Injection, Json, ObjectId, crd::Crd},
+    memory::BODIES,
+    problem::{Problem, Result},
+};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// Validation is the same in every namespace, and this one always exists.
+const STAND_IN_NAMESPACE: &str = "default";
+
+pub(super) struct ObjectCheck<'c, 'p> {
+    pub preflight: &'c Preflight<'p>,
+    pub declared: &'p Declared,
+    pub entry: Entry,
+    /// What the revision does to the CRD of a custom resource.
+    pub crd_step: Option<Action>,
+}
+
+/// What the check of one object found.
+pub(super) struct Checked {
+    pub entry: Entry,
+    pub step: Option<PlannedStep>,
+    pub findings: Vec<Finding>,
+    pub problem: Option<Problem>,
+    pub conflict: Option<Conflict>,
+    /// It carries the owner label, though the inventory does not list it.
+    pub unlisted: bool,
+}
+
+/// An object that is someone else's, or that another owner declares otherwise.
+pub(super) struct Conflict {
+    fingerprint: Digest,
+    /// One of its owners cannot read this Windlass's inventories.
+    pub with_stranger: bool,
+}
+
+impl Conflict {
+    pub fn watch(&self, client: &Client, entry: &Entry, tripwires: &Tripwires) {
+        tripwires.on_object(client, entry.resource(), &entry.id, ownership_fingerprint, self.fingerprint);
+    }
+}
+
+/// A digest of all in an object's metadata that a conflict depends on.
+fn ownership_fingerprint(object: &Value) -> Digest {
+    let metadata = &object["metadata"];
+    let marks = metadata["labels"]
+        .fields()
+        .chain(metadata["annotations"].fields())
+        .filter(|(key, _)| names::is_bookkeeping(key));
+    Digest::of(&(&metadata["uid"], &metadata["deletionTimestamp"], marks.collect::<Vec<_>>()))
+}
+
+impl Checked {
+    fn plan(&mut self, action: Action, note: Option<String>) {
+        self.entry.action = Some(action);
+        self.step = Some(PlannedStep::new(&self.entry.id, action, note));
+    }
+
+    fn keep_live(&mut self) {
+        (self.entry.kept, self.findings) = (true, Vec::new());
+        self.plan(Action::Keep, Some("it cannot go back without harm, and stays as it is".into()));
+    }
+}
+
+impl ObjectCheck<'_, '_> {
+    pub async fn run(self) -> Checked {
+        let blank = || Checked {
+            entry: self.entry.clone(),
+            step: None,
+            findings: Vec::new(),
+            problem: None,
+            conflict: None,
+            unlisted: false,
+        };
+        let _memory = BODIES.take(self.declared.parsed_size()).await;
+        let mut checked = blank();
+        let mut outcome = async { self.check(self.observe().await?, &mut checked).await }.await;
+        if let Err(Failure::Raced(_)) = outcome {
+            checked = blank();
+            outcome = async { self.check(self.read().await?, &mut checked).await }.await;
+        }
+        if let Err(failure) = outcome {
+            let problem = failure.about(&self.entry.id);
+            let action = if self.entry.applied { Action::Update } else { Action::Create };
+            checked.step = Some(PlannedStep::new(&self.entry.id, action, Some(format!("refused: {}", problem.reason))));
+            (checked.entry, checked.problem) = (self.entry.clone(), Some(problem));
+        }
+        checked
+    }
+
+    fn lacks_namespace(&self) -> bool {
+        self.preflight.namespaces.get(&self.entry.id.namespace).is_some_and(Option::is_none)
+    }
+
+    async fn observe(&self) -> Result<Option<Live>> {
+        let (entry, engine) = (&self.entry, &self.preflight.scope.installation.engine);
+        match entry.id.class() {
+            Class::Namespace => Ok(self
+                .preflight
+                .namespaces
+                .get(&entry.id.name)
+                .cloned()
+                .flatten()
+                .map(|object| Live::of(&entry.id, object))),
+            _ if self.lacks_namespace() || self.crd_step == Some(Action::Create) => Ok(None),
+            Class::Custom => self.read().await,
+            _ => match engine.seen(entry).await?.map(|seen| Live::unread(entry, &seen)) {
+                Some(Some(unread)) => Ok(Some(unread)),
+                // The dry run of a creation also tells whether the object exists.
+                None if entry.injection != Some(Injection::CopiedSecret) => Ok(None),
+                _ => self.read().await,
+            },
+        }
+    }
+
+    async fn read(&self) -> Result<Option<Live>> {
+        let purpose = if self.entry.id.class() == Class::Crd { Purpose::Observe } else { self.entry.purpose() };
+        let object = self.preflight.scope.installation.engine.read(purpose, &self.entry).await?;
+        Ok(object.map(|object| Live::of(&self.entry.id, object)))
+    }
+
+    async fn check(&self, live: Option<Live>, checked: &mut Checked) -> Result<(), Failure> {
+        let Preflight { scope, inventory, .. } = *self.preflight;
+        let (installation, is_crd, live) = (scope.installation, self.entry.id.class() == Class::Crd, live.as_ref());
+        // A CRD's interim variant is the first that is written, and the only one that the API server accepts by now.
+        let variant = if is_crd { Variant::Interim } else { Variant::Final };
+        let object = Object {
+            installation,
+            inventory,
+            declared: self.declared,
+            variant,
+            intent: Intent::Rollout,
+            opened: &BTreeSet::new(),
+        };
+        let (mut desired, decision) = match object.decide(&self.entry, live).await {
+            Err(problem) if problem.reason == Reason::Conflict => return self.conflict(problem, live, checked).await,
+            decided => decided?,
+        };
+        self.plan(&decision, live, checked);
+        desired.entry.privileged = checked.entry.privileged;
+        let decision = Decision { privileged: checked.entry.privileged, ..decision };
+        if !matches!(decision.claim, Claim::Create | Claim::Adopt | Claim::Change) || self.crd_step.is_some() {
+            return Ok(());
+        }
+        if let Some(crd) = live.and_then(|live| live.object.as_ref()).filter(|_| decision.alters_crd(&self.entry)) {
+            self.check_data(&desired, Crd(crd), checked).await?;
+        }
+        match checked.entry.kept {
+            true => Ok(()),
+            false if self.lacks_namespace() => self.try_elsewhere(desired, decision).await,
+            false => self.try_out(&desired, live, decision, checked).await,
+        }
+    }
+
+    fn plan(&self, decision: &Decision, live: Option<&Live>, checked: &mut Checked) {
+        let (entry, owner) = (&self.entry, &self.preflight.scope.installation.engine.owner);
+        let is_crd = entry.id.class() == Class::Crd;
+        checked.unlisted = live.is_some_and(|live| owner.owns(&live.seen))
+            && decision.claim != Claim::Adopt
+            && self.preflight.inventory.entry(&entry.id).is_none();
+        // Only the inventory proves that an installation made a CRD.
+        checked.entry.privileged = decision.privileged && (!is_crd || decision.claim == Claim::Create || entry.applied);
+        match (&decision.change, decision.claim) {
+            (Change::Borrow, _) => checked.entry.borrowed = true,
+            (_, Claim::Yield) => {
+                checked.plan(Action::Keep, Some("another owner's copy covers this one, and is used as it is".into()))
+            }
+            (Change::Label(_), _) => checked.plan(Action::Update, None),
+            (_, Claim::Join) => checked.plan(Action::Update, Some("only gains this owner's label".into())),
+            (_, claim) => {
+                if let Some(action) = claim.action() {
+                    checked.plan(action, None);
+                }
+            }
+        }
+    }
+
+    async fn conflict(&self, problem: Problem, live: Option<&Live>, checked: &mut Checked) -> Result<(), Failure> {
+        let Preflight { scope, inventory, .. } = *self.preflight;
+        let Some((live, object)) = live.and_then(|live| Some((live, live.object.as_ref()?))) else {
+            return Err(problem.into());
+        };
+        if scope.route.returns() && self.entry.id.class() == Class::Crd && !live.seen.owners.is_empty() {
+            checked.entry.privileged = false;
+            checked.keep_live();
+            return Ok(());
+        }
+        let voters = voters::owners(scope.installation, inventory, &self.entry, Some(live)).await?.voters;
+        // A newcomer has nothing to announce: it has no vote until it owns the object.
+        let with_stranger = scope.installation.engine.owner.owns(&live.seen) && voters.iter().any(|voter| !voter.known);
+        checked.conflict = Some(Conflict { fingerprint: ownership_fingerprint(object), with_stranger });
+        Err(problem.into())
+    }
+
+    /// On the way back, a CRD whose objects would be harmed stays as it is.
+    async fn check_data(&self, desired: &Desired<'_>, live: Crd<'_>, checked: &mut Checked) -> Result<()> {
+        let Preflight { scope, revision, inventory, .. } = *self.preflight;
+        let (installation, body) = (scope.installation, desired.body());
+        let rewritten = |id: &ObjectId, object: &Value| match revision.get(id) {
+            Some(new) => inventory.entry(id).and_then(|old| old.digest).is_some_and(|old| old != new.digest),
+            None => crd_removal::goes_with_installation(installation, inventory, id, object),
+        };
+        let check = DataCheck {
+            identity: &installation.engine.identity,
+            counting: desired.entry.counting(),
+            actor: &installation.view.settings().actor,
+            live,
+            desired: Crd(&body),
+            skip: &rewritten,
+            passed: &installation.memory.passed,
+            activity: scope.activity,
+            tripwires: scope.tripwires,
+        };
+        let found = check.before_the_revision().await;
+        let harmful = found
+            .as_ref()
+            .map_or_else(|problem| problem.reason == Reason::UnsafeCRDChange, |found| data_check::has_errors(found));
+        if harmful && scope.route.returns() {
+            checked.keep_live();
+            return Ok(());
+        }
+        checked.findings = found?;
+        if harmful && self.preflight.is_forced() {
+            check.authorise_harm().await?;
+        }
+        if let Some(step) = checked.step.as_mut().filter(|_| transition::needs_migration(live, Crd(&body))) {
+            step.note = Some(format!("its objects move to {}", Crd(&body).storage()));
+        }
+        Ok(())
+    }
+
+    async fn try_out(
+        &self,
+        desired: &Desired<'_>,
+        live: Option<&Live>,
+        decision: Decision,
+        checked: &mut Checked,
+    ) -> Result<(), Failure> {
+        let (scope, id) = (self.preflight.scope, &self.entry.id);
+        let preview = apply::dry_run(&scope.installation.engine, desired, live, decision, scope.detail).await?;
+        match preview.refusal {
+            Some(error)
+                if error.kind() == ErrorKind::Immutable && scope.route.returns() && id.class() == Class::Crd =>
+            {
+                checked.keep_live();
+                return Ok(());
+            }
+            Some(error) if error.kind() == ErrorKind::Immutable => {
+                let fields = apply::immutable_fields(&error);
+                let way_out = "patch the field back, or delete the object yourself";
+                return Err(Problem::invalid(format!(
+                    "{id}: {fields} is immutable, and this object is never replaced; {way_out}"
+                ))
+                .into());
+            }
+            Some(error) if !self.is_cured_by_revision(&error) => return Err(Failure::Refused(error)),
+            _ => {}
+        }
+        if let Some(fields) = preview.replaced_for {
+            checked.plan(Action::Replace, Some(format!("{fields} is immutable")));
+            checked.entry.done = false;
+        }
+        if let Some(step) = &mut checked.step {
+            step.note = [step.note.take(), preview.taken_from]
+                .into_iter()
+                .flatten()
+                .reduce(|note, more| format!("{note}; {more}"));
+            step.changes = preview.changes;
+        }
+        Ok(())
+    }
+
+    /// In a stand-in for a namespace that does not exist yet, only the object's shape and an escalation can be judged.
+    async fn try_elsewhere(&self, mut desired: Desired<'_>, mut decision: Decision) -> Result<(), Failure> {
+        let scope = self.preflight.scope;
+        if self.declared.routine && !scope.installation.engine.owner.scoped {
+            return Ok(());
+        }
+        desired.entry.id.namespace = STAND_IN_NAMESPACE.into();
+        if let Change::Create(body) = &mut decision.change {
+            body.put(&["metadata", "namespace"], STAND_IN_NAMESPACE);
+        }
+        let refusal = match apply::dry_run(&scope.installation.engine, &desired, None, decision, scope.detail).await {
+            Err(Failure::Raced(_)) => None,
+            preview => preview?.refusal,
+        };
+        use ErrorKind::*;
+        let is_about_the_place = |error: &Error| {
+            matches!(error.kind(), Forbidden | Denied | OverQuota | AccountMissing | NotFound | Refused)
+        };
+        refusal
+            .filter(|error| !is_about_the_place(error) && !self.is_cured_by_revision(error))
+            .map_or(Ok(()), |error| Err(Failure::Refused(error)))
+    }
+
+    /// Whether a dry run failed only for lack of something that the revision itself brings.
+    fn is_cured_by_revision(&self, error: &Error) -> bool {
+        let (Preflight { revision, inventory, .. }, id) = (self.preflight, &self.entry.id);
+        let binds_own_role = || {
+            let body = self.declared.body();
+            let (kind, name) = (body["roleRef"]["kind"].text(), body["roleRef"]["name"].text());
+            revision
+                .get(&ObjectId::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name))
+                .is_some()
+        };
+        let known =
+            revision.objects.iter().map(|object| &object.id).chain(inventory.entries.iter().map(|entry| &entry.id));
+        is_own_webhook(error, known)
+            || id.class() == Class::Binding && error.kind() == ErrorKind::NotFound && binds_own_role()
+            || error.kind() == ErrorKind::AccountMissing
+    }
+}

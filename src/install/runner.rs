@@ -1,0 +1,266 @@
+//! Taking the steps of a rollout, a repair or an uninstall. With nothing to do, it makes no request.
+
+use super::{
+    Installation, Ledger, announcements, certificates, crd_removal,
+    current::CurrentRevision,
+    gates::Gates,
+    package, rebuild,
+    stages::{StageWriter, Transitions},
+    state,
+    steps::{self, Departure, Gate, Step, Webhooks, Writes},
+    teardown::{self, Chores, Occasion, Remover},
+    webhooks::{self, Opened},
+};
+use crate::{
+    api::Reason,
+    apply::{Entry, Variant},
+    cluster::Purpose,
+    manifest::{Injection, Revision, Stage, Teardown},
+    memory::Held,
+    problem::{Result, some_of},
+    progress::{Progress, Wait, done},
+    store::Inventory,
+};
+use jiff::Timestamp;
+
+/// What the steps of one revision remember between passes. All of it can be learned again after a restart.
+#[derive(Default)]
+pub struct Runner {
+    revision: CurrentRevision,
+    gates: Gates,
+    opened: Opened,
+    /// The generation of the spec that the jobs were started under.
+    generation: i64,
+    transitions: Transitions,
+    chores: Chores,
+}
+
+impl Runner {
+    /// A newer spec cancels the jobs, whatever it changes. Each starts again if it is still due.
+    pub fn follow_spec(&mut self, installation: &Installation) {
+        if std::mem::replace(&mut self.generation, installation.summary.meta.generation) != self.generation {
+            (self.transitions, self.chores) = Default::default();
+        }
+    }
+
+    /// Turns to a revision that has just begun. The webhooks stay open, since it may be the fix.
+    pub fn begin(&mut self, installation: &Installation, revision: Held<Revision>) {
+        *self = Self { opened: std::mem::take(&mut self.opened), generation: self.generation, ..Self::default() };
+        self.revision.set(revision);
+        installation.memory.engine.contests.clear();
+        installation.memory.tripwires.clear();
+    }
+
+    /// Takes the current revision as far as it can go now.
+    pub async fn roll_out(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let outcome = match self.take_in_order(installation, ledger, steps::rollout(self.webhooks())).await {
+            Ok(Progress::Done(())) => ledger.commit(state::complete(ledger)).await.map(Progress::Done),
+            outcome => {
+                self.repair_so_far(installation, ledger).await;
+                outcome
+            }
+        };
+        self.end_pass(installation, ledger, &outcome);
+        outcome
+    }
+
+    /// Keeps what a rollout has brought in so far, and takes it no further.
+    pub async fn pause(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+        self.repair_so_far(installation, ledger).await;
+        self.end_pass(installation, ledger, &Ok(Progress::waiting("paused")));
+    }
+
+    /// Restores whatever has drifted, and tells whether all is in place and ready.
+    pub async fn repair(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let variant = if ledger.is_complete() { Variant::Final } else { Variant::Interim };
+        let restored = self.take_all(installation, ledger, steps::repair(variant, self.webhooks())).await;
+        let ready = self.take(installation, ledger, Step::Await(Gate::Workloads)).await;
+        let again = match (&restored, &ready) {
+            (Ok(Progress::Done(())), Ok(Progress::Done(()))) => {
+                !installation.summary.meta.deleting && !std::mem::take(&mut self.opened.0).is_empty()
+            }
+            (Ok(Progress::Done(())), _) => forget_lost_pull_secrets(installation, ledger).await,
+            _ => false,
+        };
+        if again {
+            installation.view.trigger.wake();
+        }
+        let saved = ledger.commit_edits().await;
+        let outcome = match (restored, ready) {
+            (Ok(Progress::Done(())), Ok(Progress::Waiting(wait))) => {
+                Ok(Progress::Waiting(Wait::new(Reason::WorkloadUnavailable, wait.message)))
+            }
+            (Ok(Progress::Done(())), ready) => saved.and(ready),
+            (restored, _) => restored,
+        };
+        if !installation.summary.meta.deleting {
+            self.end_pass(installation, ledger, &outcome);
+        }
+        outcome
+    }
+
+    /// Done once nothing of the installation is left in its cluster. It works from the inventory alone.
+    pub async fn uninstall(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        departure: Departure,
+    ) -> Result<Progress> {
+        installation.memory.tripwires.clear();
+        if ledger.current.is_none() && ledger.entries.is_empty() {
+            let entries = rebuild::rebuild(installation).await?;
+            if entries.is_empty() && ledger.version == 0 {
+                return Ok(Progress::DONE);
+            }
+            ledger.commit(Inventory { entries, ..ledger.clone() }).await?;
+        }
+        let outcome = self.take_in_order(installation, ledger, steps::uninstall(departure)).await;
+        // What is still declared stays under repair: finalizers need their controller.
+        let declares = ledger.current.is_some() && ledger.declared().next().is_some();
+        if outcome != Ok(Progress::DONE) && declares && !installation.spec().suspend {
+            drop(self.repair(installation, ledger).await);
+        }
+        self.end_pass(installation, ledger, &outcome);
+        outcome
+    }
+
+    async fn repair_so_far(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+        // The rollout reports a failure when it comes to that object.
+        if let Err(problem) = self.take_all(installation, ledger, steps::repair_so_far()).await {
+            tracing::warn!(%problem, "cannot repair an object during a rollout");
+        }
+    }
+
+    fn webhooks(&self) -> Webhooks {
+        if self.opened.0.is_empty() { Webhooks::AsDeclared } else { Webhooks::Opened }
+    }
+
+    /// Frees what the next pass does not need.
+    fn end_pass(&mut self, installation: &Installation, inventory: &Inventory, outcome: &Result<Progress>) {
+        let memory = &installation.memory;
+        let time_left = inventory.time_left(installation.spec().timeout(), Timestamp::now());
+        if time_left.is_some_and(|left| !left.is_zero()) {
+            self.revision.put_aside()
+        } else {
+            self.revision.unload()
+        }
+        memory.engine.censuses.forget_old();
+        if *outcome == Ok(Progress::DONE) {
+            memory.engine.censuses.clear();
+            memory.tripwires.clear();
+            (self.transitions, self.chores) = Default::default();
+        }
+    }
+
+    async fn take_in_order(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        steps: Vec<Step>,
+    ) -> Result<Progress> {
+        for step in steps {
+            done!(self.take(installation, ledger, step).await?);
+        }
+        Ok(Progress::DONE)
+    }
+
+    /// Reports the first failure, or else the first wait.
+    async fn take_all(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        steps: Vec<Step>,
+    ) -> Result<Progress> {
+        let mut worst = Ok(Progress::DONE);
+        for step in steps {
+            match (self.take(installation, ledger, step).await, &worst) {
+                (outcome @ Err(_), Ok(_)) | (outcome, Ok(Progress::Done(()))) => worst = outcome,
+                _ => {}
+            }
+        }
+        worst
+    }
+
+    async fn take(&mut self, installation: &Installation, ledger: &mut Ledger<'_>, step: Step) -> Result<Progress> {
+        match step {
+            Step::RenewCertificates => certificates::renew(installation, ledger).await?,
+            Step::Apply(stage, variant, writes) => {
+                return self.writer(installation).write(ledger, stage, variant, writes).await;
+            }
+            Step::TryForeignResources => drop(
+                self.writer(installation).write(ledger, Stage::ForeignResources, Variant::Final, Writes::Rollout).await,
+            ),
+            Step::Migrate => {
+                return self
+                    .writer(installation)
+                    .write(ledger, Stage::Foundations, Variant::Final, Writes::Rollout)
+                    .await;
+            }
+            Step::Await(gate) => return self.pass_gate(installation, ledger, gate).await,
+            Step::KeepConversionServices => teardown::keep_conversion_services(installation, ledger).await?,
+            Step::Prune(phase) => return self.remove(installation, ledger, phase, Occasion::Prune).await,
+            Step::CloseWebhooks => self.opened.0.clear(),
+            Step::GiveUp(last) => ledger.commit(state::give_up(ledger, last)).await?,
+            Step::Remove(phase, policy) => {
+                return self.remove(installation, ledger, phase, Occasion::Uninstall(policy)).await;
+            }
+            Step::RemoveRegisteredWebhooks(policy) => {
+                return webhooks::remove_registered(installation, ledger, policy).await;
+            }
+            Step::RetainDependencies => package::retain_dependencies(installation, ledger).await?,
+            Step::WithdrawAnnouncements => announcements::withdraw(installation, ledger, None).await?,
+        }
+        Ok(Progress::DONE)
+    }
+
+    async fn pass_gate(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        gate: Gate,
+    ) -> Result<Progress> {
+        match gate {
+            Gate::CrdsAccepted | Gate::CrdsEstablished => self.gates.crds(installation, ledger, gate).await,
+            Gate::Aggregation => self.gates.aggregation(installation, ledger, &self.revision).await,
+            Gate::Workloads => self.gates.workloads(installation, ledger).await,
+            Gate::NoCustomResources => crd_removal::await_unused(installation, ledger).await,
+            Gate::NoDependents => {
+                let dependents = installation.neighbours().dependents(&installation.as_peer(ledger));
+                let message = format!("required by {}; uninstall those first", some_of(&dependents, 10, ", "));
+                Ok(if dependents.is_empty() {
+                    Progress::DONE
+                } else {
+                    Progress::Waiting(Wait::new(Reason::DependentsRemain, message))
+                })
+            }
+        }
+    }
+
+    fn writer<'w>(&'w mut self, installation: &'w Installation) -> StageWriter<'w> {
+        let Self { revision, transitions, opened, gates, .. } = self;
+        StageWriter { installation, revision, transitions, opened, gates }
+    }
+
+    async fn remove(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        phase: Teardown,
+        occasion: Occasion,
+    ) -> Result<Progress> {
+        Remover { installation, chores: &self.chores, occasion }.remove_all(ledger, phase, &mut self.opened).await
+    }
+}
+
+/// A borrowed pull secret is not watched, so it is looked for when pods are in trouble. Returns whether one is gone.
+async fn forget_lost_pull_secrets(installation: &Installation, ledger: &mut Ledger<'_>) -> bool {
+    let is_borrowed = |entry: &&Entry| entry.borrowed && entry.injection == Some(Injection::CopiedSecret);
+    let mut any = false;
+    for entry in ledger.entries.iter().filter(is_borrowed).cloned().collect::<Vec<_>>() {
+        if let Ok(None) = installation.engine.read(Purpose::Observe, &entry).await {
+            ledger.update(Entry { borrowed: false, ..entry });
+            any = true;
+        }
+    }
+    any
+}

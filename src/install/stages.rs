@@ -1,0 +1,171 @@
+//! Bringing the objects of one stage to their declared state, a few at a time.
+
+use super::{
+    Installation, Ledger,
+    current::{CurrentRevision, Loaded},
+    gates::Gates,
+    object::Object,
+    seal::Seals,
+    steps::Writes,
+    sync::{self, Found, Pace, Relocation, Synced},
+    webhooks::{Opened, Refusal},
+};
+use crate::{
+    api::Reason,
+    apply::{Entry, Failure, Intent, Variant},
+    manifest::{Class, Declared, ObjectId, Stage},
+    memory::BODIES,
+    problem::{Problem, Result},
+    progress::{Progress, Wait},
+    runtime::{concurrently, jobs::Jobs},
+    store::Inventory,
+};
+use futures::FutureExt;
+use std::collections::BTreeSet;
+
+/// The changes of CRDs that check or move stored objects.
+pub(super) type Transitions = Jobs<(ObjectId, Variant), Progress<Entry>>;
+
+pub(super) struct StageWriter<'w> {
+    pub installation: &'w Installation,
+    pub revision: &'w CurrentRevision,
+    pub transitions: &'w Transitions,
+    pub opened: &'w mut Opened,
+    pub gates: &'w mut Gates,
+}
+
+/// What has come of one object.
+type Outcome = Result<Synced, Failure>;
+
+impl StageWriter<'_> {
+    /// One object that cannot be written holds up no other of its stage.
+    pub async fn write(
+        &mut self,
+        ledger: &mut Ledger<'_>,
+        stage: Stage,
+        variant: Variant,
+        writes: Writes,
+    ) -> Result<Progress> {
+        let intent = if writes == Writes::Rollout { Intent::Rollout } else { Intent::Repair };
+        let (mut outcomes, mut unsettled) = (Vec::new(), Vec::new());
+        let seals = Seals { installation: self.installation, inventory: ledger, opened: &self.opened.0 };
+        for entry in ledger.declared().filter(|entry| stage_of(entry, ledger) == stage && writes.includes(entry)) {
+            let variant = variant_of(entry, variant);
+            if let Some(outcome) = self.transition(entry, variant) {
+                outcomes.extend(outcome.map(|outcome| (entry.clone(), outcome)));
+            } else if !seals.is_settled(entry, self.installation.engine.seen(entry).await?.as_deref(), variant) {
+                unsettled.push((entry, variant));
+            }
+        }
+        if !unsettled.is_empty() {
+            let synced = self.sync_all(ledger, &unsettled, intent).await;
+            outcomes.extend(unsettled.into_iter().map(|(entry, _)| entry.clone()).zip(synced));
+        }
+        let (mut problem, mut waits) = (None, Vec::new());
+        for (entry, outcome) in outcomes {
+            match outcome {
+                Ok(Synced::Done { entry, created }) => {
+                    self.gates.note_creation(&entry, created);
+                    ledger.update(entry);
+                }
+                Ok(Synced::Waiting(wait)) => waits.push(wait),
+                Ok(Synced::Slow) => {}
+                Err(failure) => match self.opened.after_write(self.installation, ledger, &entry, failure) {
+                    // It is written again once the workloads are up.
+                    Refusal::Curable(_)
+                        if (intent, variant_of(&entry, variant)) == (Intent::Rollout, Variant::Interim) => {}
+                    Refusal::Curable(refusal) | Refusal::Final(refusal) => problem = problem.or(Some(refusal)),
+                },
+            }
+        }
+        problem.map_or(Ok(Progress::after(waits)), Err)
+    }
+
+    /// `Some` if a job has the CRD in hand, with the job's state if it is for this variant.
+    fn transition(&self, entry: &Entry, variant: Variant) -> Option<Option<Outcome>> {
+        if entry.id.class() != Class::Crd {
+            return None;
+        }
+        // The earlier steps must pass during a migration, or they would repair nothing.
+        if variant == Variant::Interim && self.transitions.is_running(&(entry.id.clone(), Variant::Final)) {
+            return Some(None);
+        }
+        Some(Some(match self.transitions.poll(&(entry.id.clone(), variant))? {
+            Ok(Progress::Done(Progress::Done(entry))) => Ok(Synced::Done { entry, created: None }),
+            Ok(Progress::Done(Progress::Waiting(wait)) | Progress::Waiting(wait)) => Ok(Synced::Waiting(wait)),
+            Err(problem) => Err(problem.into()),
+        }))
+    }
+
+    async fn sync_all(&self, inventory: &Inventory, unsettled: &[(&Entry, Variant)], intent: Intent) -> Vec<Outcome> {
+        let (installation, opened) = (self.installation, &self.opened.0);
+        // The objects are read while the revision loads, which is a round trip less for a repair.
+        let revision = self.revision.get(installation, inventory).shared();
+        let syncs = unsettled.iter().map(|&(entry, variant)| {
+            let (revision, relocation) = (revision.clone(), relocation_of(entry, inventory));
+            async move {
+                let (revision, found) = tokio::join!(revision, sync::observe(installation, entry, relocation));
+                let revision = match revision? {
+                    Progress::Done(revision) => revision,
+                    Progress::Waiting(wait) => return Ok(Synced::Waiting(wait)),
+                };
+                let object =
+                    Object { installation, inventory, declared: declared(&revision, entry)?, variant, intent, opened };
+                let _memory = BODIES.take(object.declared.parsed_size()).await;
+                match sync::sync(object, found?, Pace::Pass).await? {
+                    Synced::Slow => Ok(Synced::Waiting(self.start_transition(object, entry, revision.clone())?)),
+                    synced => Ok(synced),
+                }
+            }
+        });
+        concurrently(syncs.collect()).await
+    }
+
+    fn start_transition(&self, object: Object, entry: &Entry, revision: Loaded) -> Result<Wait> {
+        let Object { variant, intent, .. } = object;
+        let (installation, inventory, entry) = (object.installation.for_job(), object.inventory.clone(), entry.clone());
+        let (key, doing) =
+            ((entry.id.clone(), variant), Wait::progressing(format!("{}: checking its objects", entry.id)));
+        self.transitions.start(key, &object.installation.view.trigger, doing, |activity| async move {
+            let (declared, opened) = (declared(&revision, &entry)?, &BTreeSet::new());
+            let found: Found = sync::observe(&installation, &entry, Relocation::Stay).await?;
+            let object =
+                Object { installation: &installation, inventory: &inventory, declared, variant, intent, opened };
+            match sync::sync(object, found, Pace::Job(&activity)).await.map_err(|failure| failure.about(&entry.id))? {
+                Synced::Done { entry, .. } => Ok(Progress::Done(entry)),
+                Synced::Waiting(wait) => Ok(Progress::Waiting(wait)),
+                Synced::Slow => Ok(Progress::Done(entry)),
+            }
+        })
+    }
+}
+
+fn declared<'r>(revision: &'r Loaded, entry: &Entry) -> Result<&'r Declared> {
+    revision
+        .get(&entry.id)
+        .ok_or_else(|| Problem::new(Reason::RepairFailed, format!("the stored revision lacks {}", entry.id)))
+}
+
+/// A Job keeps its interim variant until it has finished, whatever the rollout does.
+fn variant_of(entry: &Entry, asked: Variant) -> Variant {
+    match (entry.id.is_job(), entry.done) {
+        (true, true) => Variant::Final,
+        (true, false) => Variant::Interim,
+        (false, _) => asked,
+    }
+}
+
+fn has_own_crd(entry: &Entry, inventory: &Inventory) -> bool {
+    entry.id.class() == Class::Custom && inventory.entry(&ObjectId::crd(&entry.resource().to_string())).is_some()
+}
+
+fn stage_of(entry: &Entry, inventory: &Inventory) -> Stage {
+    match Stage::of(entry.id.class()) {
+        Stage::CustomResources if !has_own_crd(entry, inventory) => Stage::ForeignResources,
+        stage => stage,
+    }
+}
+
+fn relocation_of(entry: &Entry, inventory: &Inventory) -> Relocation {
+    if has_own_crd(entry, inventory) { Relocation::Stay } else { Relocation::Follow }
+}

@@ -1,0 +1,264 @@
+//! The revision's state machine: each function takes an inventory and returns the next one. Nothing here does I/O.
+//!
+//! docs/architecture.md draws the states.
+
+use super::review::Review;
+use crate::{
+    api::{Approval, InstallationSpec, OnFailure, Outcome, Reason},
+    apply::Entry,
+    manifest::{Package, Revision, RevisionId, Teardown},
+    problem::{clip, some_of},
+    resources::State,
+    store::{Inventory, Past, Resolved, RolledBack, Rollout, Waiting},
+};
+use jiff::Timestamp;
+
+const HISTORY: usize = 5;
+
+/// A revision that could become the current one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    pub id: RevisionId,
+    pub route: Route,
+    /// What the sources resolved to.
+    pub resolved: Option<Resolved>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    /// The spec renders to it.
+    Forward,
+    /// `pinRevision` names it.
+    Pinned,
+    /// It ran before the spec's revision failed.
+    Fallback,
+}
+
+impl Route {
+    /// Whether it leads to a stored revision.
+    pub fn returns(self) -> bool {
+        self != Self::Forward
+    }
+}
+
+/// The revision to run: the candidate, unless that has been abandoned for the one before it.
+pub fn target(inventory: &Inventory, spec: &InstallationSpec, candidate: Candidate) -> Candidate {
+    let abandoned = spec.on_failure == OnFailure::Rollback
+        && inventory.rolled_back.as_ref().is_some_and(|failed| failed.revision == candidate.id);
+    match inventory.applied().filter(|_| abandoned) {
+        Some(fallback) => Candidate { id: fallback.revision, route: Route::Fallback, ..candidate },
+        None => candidate,
+    }
+}
+
+/// What to report once a fallback runs in full.
+pub fn rollback_report(inventory: &Inventory, target: &Candidate) -> Option<State> {
+    let failed =
+        inventory.rolled_back.as_ref().filter(|_| target.route == Route::Fallback && inventory.is_complete())?;
+    let message = format!(
+        "revision {} failed and {} runs again; change the content to try anew. It failed with: {}",
+        failed.revision, target.id, failed.cause
+    );
+    Some(State::new(Reason::RolledBack, message))
+}
+
+/// Ignore `forceRevision` on a rollback: the objects may have changed since it was set.
+pub fn is_forced(spec: &InstallationSpec, revision: RevisionId, returning: bool) -> bool {
+    !returning && spec.force_revision.parse() == Ok(revision)
+}
+
+/// The version that status shows for what the spec renders to.
+pub fn release_version(spec: &InstallationSpec, package: Option<&Package>) -> Option<String> {
+    let declared = spec.version.clone().filter(|_| spec.package().is_none());
+    declared.or(package.map(|package| package.version.clone()))
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Begin,
+    /// It is approved, or needs no approval, but cannot begin.
+    Refuse(State),
+    /// It is not approved, and cannot begin for that or another reason.
+    Unapproved(State),
+}
+
+pub fn verdict(name: &str, spec: &InstallationSpec, inventory: &Inventory, route: Route, review: &Review) -> Verdict {
+    let problem = review.problems.first();
+    // With its inventory lost, an installation that would change nothing needs no second approval.
+    let restored = inventory.current.is_none() && review.steps.is_empty() && problem.is_none();
+    let approved = spec.approval == Approval::Automatic
+        || route == Route::Fallback
+        || restored
+        || spec.approved_revision.parse() == Ok(review.revision);
+    // Dependencies are only installed after the approval, so waiting for them must not hide that it is due.
+    let awaits_dependencies =
+        !review.solution.is_empty() && problem.is_some_and(|problem| problem.reason == Reason::RequirementMissing);
+    match problem {
+        None if approved => Verdict::Begin,
+        Some(problem) if approved => Verdict::Refuse(problem.clone().into()),
+        Some(problem) if !awaits_dependencies => Verdict::Unapproved(problem.clone().into()),
+        _ => {
+            let packages = review.solution.iter().map(|package| format!("{} {}", package.name, package.version));
+            let brings = if awaits_dependencies {
+                format!(", and brings in {}", some_of(packages, 20, ", "))
+            } else {
+                String::new()
+            };
+            let message = format!(
+                "revision {} waits for approval{brings}; run `windlass approve {name}`, or set approvedRevision",
+                review.revision
+            );
+            Verdict::Unapproved(State::new(Reason::ApprovalRequired, message))
+        }
+    }
+}
+
+/// The spec has changed and the revision has not.
+pub fn stay(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candidate) -> Inventory {
+    let mut next = Inventory { resolved: candidate.resolved.clone(), waiting: Waiting::default(), ..inventory.clone() };
+    if let Some(running) = next.history.first_mut().filter(|_| !candidate.route.returns()) {
+        running.version = release_version(spec, inventory.package());
+    }
+    next
+}
+
+/// A revision cannot begin. What it wants is recorded, so that other installations can agree with it.
+pub fn hold(
+    inventory: &Inventory,
+    candidate: &Candidate,
+    revision: &Revision,
+    review: &Review,
+    verdict: &Verdict,
+) -> Inventory {
+    let mut waiting = Waiting::default();
+    let in_conflict = matches!(verdict, Verdict::Refuse(state) if state.reason == Reason::Conflict);
+    for old in inventory.declared() {
+        match revision.get(&old.id) {
+            Some(new) if old.digest != Some(new.digest) => waiting.wants.push((new.id.clone(), new.digest)),
+            // Two installations that hand objects to each other would otherwise wait for ever.
+            None if in_conflict => waiting.drops.push(old.id.clone()),
+            _ => {}
+        }
+    }
+    if let Verdict::Refuse(_) = verdict {
+        // A provider drops out of the solution once its API is served, but is needed all the same.
+        waiting.solution = review.solution.iter().chain(&inventory.waiting.solution).cloned().collect();
+        waiting.solution.sort_by(|a, b| a.name.cmp(&b.name));
+        waiting.solution.dedup_by(|later, first| later.name == first.name);
+    }
+    let resolved = candidate.resolved.clone().filter(|_| inventory.version > 0);
+    Inventory { waiting, resolved, ..inventory.clone() }
+}
+
+/// Lists a revision's objects. From here on it is what repair restores.
+pub fn begin(
+    inventory: &Inventory,
+    candidate: &Candidate,
+    revision: &Revision,
+    review: &Review,
+    now: Timestamp,
+) -> Inventory {
+    let (mut permissions, returning) = (review.permissions.clone(), candidate.route.returns());
+    let omitted_rights = permissions.abridge();
+    let (needs, package) = (revision.needs.clone(), revision.package.clone());
+    let rollout = Rollout {
+        revision: revision.id,
+        started: now,
+        complete: false,
+        returning,
+        needs,
+        package,
+        permissions,
+        omitted_rights,
+    };
+    let mut next = Inventory {
+        current: Some(rollout),
+        resolved: candidate.resolved.clone(),
+        waiting: Waiting::default(),
+        rolled_back: inventory.rolled_back.clone().filter(|failed| returning && failed.revision != revision.id),
+        dismantled: false,
+        entries: review.entries.iter().map(|planned| caught_up(planned, inventory)).collect(),
+        ..inventory.clone()
+    };
+    remember(
+        &mut next,
+        Past { revision: revision.id, version: review.version.clone(), started: now, outcome: Outcome::Started },
+    );
+    next
+}
+
+/// Repair has gone on during the check, and may have seen a Job finish.
+fn caught_up(planned: &Entry, inventory: &Inventory) -> Entry {
+    let Some(now) = inventory.entry(&planned.id) else { return planned.clone() };
+    let untouched = planned.action.is_none() && planned.digest == now.digest && !now.kept;
+    Entry { applied: planned.applied || now.applied, done: planned.done || untouched && now.done, ..planned.clone() }
+}
+
+/// Puts a revision at the head of the history. The last one applied in full never falls off its end.
+fn remember(inventory: &mut Inventory, past: Past) {
+    let fallback = inventory.applied().map(|applied| applied.revision);
+    let history = &mut inventory.history;
+    history.retain(|old| old.revision != past.revision);
+    let outcome = if fallback == Some(past.revision) { Outcome::Applied } else { past.outcome };
+    history.insert(0, Past { outcome, ..past });
+    if history.len() > HISTORY
+        && let Some(oldest) = history.iter().rposition(|old| Some(old.revision) != fallback)
+    {
+        history.remove(oldest);
+    }
+}
+
+/// Every step of the rollout is done.
+pub fn complete(inventory: &Inventory) -> Inventory {
+    let mut next = inventory.clone();
+    for entry in &mut next.entries {
+        (entry.action, entry.goes_with_last_owner) = (None, false);
+    }
+    if let (Some(current), Some(past)) = (&mut next.current, next.history.first_mut()) {
+        (current.complete, current.permissions, past.outcome) = (true, Default::default(), Outcome::Applied);
+    }
+    next
+}
+
+/// Marks a revision that has timed out for a rollback, if the spec asks for one and there is a way back.
+pub fn abandon(inventory: &Inventory, spec: &InstallationSpec, cause: &str) -> Option<Inventory> {
+    let revision = inventory.unfinished()?.revision;
+    let has_fallback = inventory.applied().is_some_and(|past| past.revision != revision);
+    let marked = inventory.rolled_back.as_ref().is_some_and(|failed| failed.revision == revision);
+    if spec.on_failure != OnFailure::Rollback || !has_fallback || marked {
+        return None;
+    }
+    let mut next =
+        Inventory { rolled_back: Some(RolledBack { revision, cause: clip(cause, 2000) }), ..inventory.clone() };
+    next.history.first_mut()?.outcome = Outcome::RolledBack;
+    Some(next)
+}
+
+/// An uninstall takes the entries up to a phase out of repair, before the first of them is deleted.
+pub fn give_up(inventory: &Inventory, last: Teardown) -> Inventory {
+    let mut next = inventory.clone();
+    for entry in next.entries.iter_mut().filter(|entry| entry.teardown() <= last) {
+        next.dismantled |= entry.digest.is_some();
+        (entry.digest, entry.kept) = (None, false);
+    }
+    next
+}
+
+/// An installation has been created again after its uninstall was cut short. Its revision must be checked and begun
+/// anew, since the inventory no longer lists all of it.
+pub fn reinstate(inventory: Inventory) -> Inventory {
+    // Records of release 0.1.0 lack the flag. But only an uninstall leaves nothing declared, or leaves a complete
+    // revision with entries that are on their way out.
+    let has_leavers = inventory.entries.iter().any(|entry| entry.digest.is_none() && !entry.kept);
+    let dismantled =
+        inventory.dismantled || inventory.declared().next().is_none() || inventory.is_complete() && has_leavers;
+    Inventory { current: inventory.current.filter(|_| !dismantled), ..inventory }
+}
+
+/// The installation's cluster is another one now, where none of its objects can be taken to exist.
+pub fn start_afresh(inventory: Inventory) -> Inventory {
+    Inventory { current: None, entries: Vec::new(), announced: Vec::new(), waiting: Waiting::default(), ..inventory }
+}
+
+#[cfg(test)]
+mod tests;

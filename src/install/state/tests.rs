@@ -1,0 +1,168 @@
+use super::*;
+use crate::{
+    api::Action,
+    install::review::PlannedStep,
+    manifest::{Declared, ObjectId, Resource},
+    problem::Problem,
+};
+use serde_json::{Value, json};
+
+fn spec(fields: Value) -> InstallationSpec {
+    let mut spec = json!({"namespace": "a"});
+    json_patch::merge(&mut spec, &fields);
+    serde_json::from_value(spec).unwrap()
+}
+
+fn id(number: u8) -> RevisionId {
+    RevisionId::of(&number)
+}
+
+fn forward(number: u8) -> Candidate {
+    Candidate { id: id(number), route: Route::Forward, resolved: None }
+}
+
+/// Revision `number`, with a ConfigMap for each name and content.
+fn revision(number: u8, objects: &[(&str, u8)]) -> Revision {
+    let declare = |(name, content): &(&str, u8)| {
+        Declared::new(
+            &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": content}),
+            None,
+        )
+    };
+    let objects = objects.iter().map(declare).collect();
+    Revision { id: id(number), objects, needs: Vec::new(), package: None, warnings: Vec::new() }
+}
+
+fn review(revision: &Revision) -> Review {
+    let entry = |declared: &Declared| Entry {
+        digest: Some(declared.digest),
+        action: Some(Action::Create),
+        ..Entry::new(declared.id.clone(), &Resource::core("configmaps"))
+    };
+    let steps = revision.objects.iter().map(|declared| PlannedStep::new(&declared.id, Action::Create, None)).collect();
+    Review { revision: revision.id, steps, entries: revision.objects.iter().map(entry).collect(), ..Review::default() }
+}
+
+fn begun(inventory: &Inventory, candidate: &Candidate) -> Inventory {
+    let revision = Revision { id: candidate.id, ..revision(0, &[("a", 1), ("b", 1)]) };
+    begin(inventory, candidate, &revision, &review(&revision), Timestamp::UNIX_EPOCH)
+}
+
+fn running(number: u8) -> Inventory {
+    complete(&begun(&Inventory::default(), &forward(number)))
+}
+
+fn history(inventory: &Inventory) -> Vec<(RevisionId, Outcome)> {
+    inventory.history.iter().map(|past| (past.revision, past.outcome)).collect()
+}
+
+#[test]
+fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
+    let new = revision(2, &[("a", 2)]);
+    let refused = |reason| Review { problems: vec![Problem::new(reason, "no")], ..review(&new) };
+    let provider = Package { name: "p".into(), version: "1".into(), bundle: "p.v1".into() };
+    let dependent = Review { solution: vec![provider], ..refused(Reason::RequirementMissing) };
+    let (automatic, manual) = (spec(json!({})), spec(json!({"approval": "Manual"})));
+    let approving = |number| spec(json!({"approval": "Manual", "approvedRevision": id(number)}));
+    let (live, lost, no_steps) = (running(1), Inventory::default(), || Review { steps: Vec::new(), ..review(&new) });
+    for (spec, inventory, route, review, expected) in [
+        (&automatic, &live, Route::Forward, review(&new), "Begin"),
+        (&automatic, &live, Route::Forward, refused(Reason::Conflict), "Refuse Conflict"),
+        (&manual, &live, Route::Forward, review(&new), "Unapproved ApprovalRequired"),
+        (&manual, &live, Route::Forward, refused(Reason::Conflict), "Unapproved Conflict"),
+        (&manual, &live, Route::Forward, dependent, "Unapproved ApprovalRequired"),
+        (&approving(2), &live, Route::Forward, review(&new), "Begin"),
+        (&approving(1), &live, Route::Forward, review(&new), "Unapproved ApprovalRequired"),
+        (&manual, &live, Route::Pinned, review(&new), "Unapproved ApprovalRequired"),
+        (&manual, &live, Route::Fallback, review(&new), "Begin"),
+        (&manual, &lost, Route::Forward, no_steps(), "Begin"),
+        (&manual, &live, Route::Forward, no_steps(), "Unapproved ApprovalRequired"),
+    ] {
+        let described = match verdict("demo", spec, inventory, route, &review) {
+            Verdict::Begin => "Begin".into(),
+            Verdict::Refuse(state) => format!("Refuse {}", state.reason),
+            Verdict::Unapproved(state) => format!("Unapproved {}", state.reason),
+        };
+        assert_eq!(described, expected, "{route:?} under {spec:?}");
+    }
+}
+
+#[test]
+fn an_abandoned_revision_gives_way_to_the_last_applied_until_the_content_changes() {
+    let (rolls_back, stays) = (spec(json!({"onFailure": "Rollback"})), spec(json!({})));
+    let failing = begun(&running(1), &forward(2));
+    assert_eq!(abandon(&failing, &stays, "slow"), None);
+    assert_eq!(abandon(&begun(&Inventory::default(), &forward(1)), &rolls_back, "slow"), None);
+
+    let abandoned = abandon(&failing, &rolls_back, "slow").unwrap();
+    assert_eq!(abandon(&abandoned, &rolls_back, "slow"), None);
+    assert_eq!(target(&abandoned, &stays, forward(2)), forward(2));
+    assert_eq!(target(&abandoned, &rolls_back, forward(3)), forward(3));
+    let fallback = target(&abandoned, &rolls_back, forward(2));
+    assert_eq!((fallback.id, fallback.route), (id(1), Route::Fallback));
+
+    let returning = begun(&abandoned, &fallback);
+    assert_eq!(rollback_report(&returning, &fallback), None);
+    let back = complete(&returning);
+    assert_eq!(history(&back), [(id(1), Outcome::Applied), (id(2), Outcome::RolledBack)]);
+    assert_eq!(rollback_report(&back, &fallback).unwrap().reason, Reason::RolledBack);
+    assert_eq!(begun(&back, &forward(3)).rolled_back, None);
+}
+
+#[test]
+fn the_last_applied_revision_outlasts_any_number_of_failures() {
+    let inventory = (2..10).fold(running(1), |inventory, number| begun(&inventory, &forward(number)));
+    assert_eq!(Vec::from_iter(history(&inventory).into_iter().map(|(id, _)| id)), [9, 8, 7, 6, 1].map(id));
+}
+
+#[test]
+fn a_held_revision_records_what_it_changes_and_in_a_conflict_what_it_drops() {
+    let (live, new) = (running(1), revision(2, &[("a", 2), ("c", 1)]));
+    let [a, b] = ["a", "b"].map(|name| ObjectId::new("", "ConfigMap", "", name));
+    for (verdict, drops) in [
+        (Verdict::Refuse(State::new(Reason::Conflict, "")), vec![b]),
+        (Verdict::Unapproved(State::new(Reason::ApprovalRequired, "")), vec![]),
+    ] {
+        let held = hold(&live, &forward(2), &new, &review(&new), &verdict);
+        assert_eq!(held.waiting, Waiting { wants: vec![(a.clone(), new.objects[0].digest)], drops, solution: vec![] });
+        assert_eq!(stay(&held, &spec(json!({})), &forward(1)), live);
+    }
+}
+
+#[test]
+fn a_job_that_finishes_during_the_check_is_not_run_again() {
+    let (mut live, same) = (running(1), revision(2, &[("a", 1), ("b", 1)]));
+    let mut planned = review(&same);
+    (planned.entries[0].action, planned.entries[1].action) = (None, Some(Action::Replace));
+    live.entries.iter_mut().for_each(|entry| entry.done = true);
+    let next = begin(&live, &forward(2), &same, &planned, Timestamp::UNIX_EPOCH);
+    assert_eq!(Vec::from_iter(next.entries.iter().map(|entry| entry.done)), [true, false]);
+}
+
+#[test]
+fn a_revision_that_an_uninstall_has_touched_is_begun_anew() {
+    let whole = running(1);
+    let unflagged = |inventory| Inventory { dismantled: false, ..inventory };
+    let mut half = whole.clone();
+    half.entries[0].digest = None;
+    let mut with_kept_crd = half.clone();
+    with_kept_crd.entries[0].kept = true;
+    for (inventory, still_current) in [
+        (whole.clone(), true),
+        (give_up(&whole, Teardown::Crds), true),
+        (with_kept_crd, true),
+        (give_up(&whole, Teardown::Rest), false),
+        (unflagged(give_up(&whole, Teardown::Rest)), false),
+        (half, false),
+    ] {
+        assert_eq!(reinstate(inventory.clone()).current.is_some(), still_current, "{inventory:?}");
+    }
+    assert!(!begun(&reinstate(give_up(&whole, Teardown::Rest)), &forward(1)).dismantled);
+}
+
+#[test]
+fn on_another_cluster_only_the_history_still_holds() {
+    let afresh = start_afresh(running(1));
+    assert_eq!((afresh.revision(), afresh.entries.len()), (None, 0));
+    assert_eq!(history(&afresh), [(id(1), Outcome::Applied)]);
+}

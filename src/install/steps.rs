@@ -1,0 +1,239 @@
+//! What a rollout, a repair and an uninstall consist of. Every step can be repeated, and a pass starts from the first.
+
+use crate::{
+    api::DeletionPolicy,
+    apply::{Entry, Variant},
+    manifest::{Stage, Teardown},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    /// Stores new webhook certificates, if any are due.
+    RenewCertificates,
+    Apply(Stage, Variant, Writes),
+    /// Applies other operators' custom resources early, and goes on whatever comes of it.
+    TryForeignResources,
+    Await(Gate),
+    /// Keeps the Services that a CRD which could not go back still converts through.
+    KeepConversionServices,
+    /// Removes what the current revision has dropped.
+    Prune(Teardown),
+    /// Lets the webhooks that were made to fail open have their declared policy again.
+    CloseWebhooks,
+    /// Gives each CRD its final variant, after moving its objects to the storage version.
+    Migrate,
+    /// Takes the entries up to this phase out of repair.
+    GiveUp(Teardown),
+    Remove(Teardown, DeletionPolicy),
+    /// Deletes the webhook configurations that the operator made itself.
+    RemoveRegisteredWebhooks(DeletionPolicy),
+    /// Makes ordinary installations of the automatic ones that an orphaned operator goes on using.
+    RetainDependencies,
+    WithdrawAnnouncements,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gate {
+    /// Each CRD is established, or only lacks the `caBundle` that its operator will inject.
+    CrdsAccepted,
+    CrdsEstablished,
+    /// The shared role holds this installation's rules, so that its controller starts with its rights.
+    Aggregation,
+    /// Rollouts, Jobs and APIServices are ready.
+    Workloads,
+    NoDependents,
+    /// No CRD that would be deleted has objects of users.
+    NoCustomResources,
+}
+
+/// Which objects of a stage are written, and to what end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writes {
+    Rollout,
+    Repair,
+    /// A repair of those that the rollout leaves as they are, or has written already.
+    RepairSoFar,
+}
+
+impl Writes {
+    pub(super) fn includes(self, entry: &Entry) -> bool {
+        !entry.borrowed && (self != Self::RepairSoFar || entry.action.is_none() || entry.seal.is_some())
+    }
+}
+
+/// Whether some of the installation's own webhooks fail open, because they block its fix.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Webhooks {
+    AsDeclared,
+    Opened,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Departure {
+    Uninstall(DeletionPolicy),
+    /// Windlass itself is being removed, so everything is orphaned and nothing is waited for.
+    WithWindlass,
+}
+
+const STAGES: [Stage; 7] = [
+    Stage::Foundations,
+    Stage::Roles,
+    Stage::Configuration,
+    Stage::Workloads,
+    Stage::Registrations,
+    Stage::ForeignResources,
+    Stage::CustomResources,
+];
+
+/// These are taken in order, up to the first that waits or fails.
+pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
+    use Stage::*;
+    use Step::*;
+    use Variant::*;
+    let apply = |stage, variant| Apply(stage, variant, Writes::Rollout);
+    let prune = || [KeepConversionServices].into_iter().chain(Teardown::ALL.map(Prune));
+    let mut steps = vec![RenewCertificates];
+    if webhooks == Webhooks::Opened {
+        steps.extend([Prune(Teardown::Registrations), apply(Registrations, Interim)]);
+    }
+    steps.extend([
+        apply(Foundations, Interim),
+        Await(Gate::CrdsAccepted),
+        apply(Roles, Interim),
+        apply(Configuration, Interim),
+        // A pod may mount what another operator makes of these, such as a Certificate's Secret.
+        TryForeignResources,
+        Await(Gate::Aggregation),
+        apply(Workloads, Interim),
+        apply(Registrations, Interim),
+        Await(Gate::Workloads),
+        Await(Gate::CrdsEstablished),
+        // The new workloads no longer serve the webhooks that the revision drops.
+        Prune(Teardown::Registrations),
+    ]);
+    if webhooks == Webhooks::Opened {
+        // It may be the prune that they were opened for.
+        steps.extend(prune().chain([CloseWebhooks]));
+    }
+    // Webhooks get their declared policy first, so that it holds for the revision's own objects.
+    steps.extend(
+        [Registrations, Roles, Configuration, Workloads, ForeignResources, CustomResources]
+            .map(|stage| apply(stage, Final)),
+    );
+    steps.extend(prune().chain([Migrate, Await(Gate::CrdsEstablished)]));
+    steps
+}
+
+/// These are all taken: one object that cannot be restored holds up no other.
+///
+/// An uninstall that has cut a rollout short asks for the interim variant, and so neither migrates nor closes webhooks.
+pub fn repair(variant: Variant, webhooks: Webhooks) -> Vec<Step> {
+    let variant_in =
+        |stage| if (stage, webhooks) == (Stage::Registrations, Webhooks::Opened) { Variant::Interim } else { variant };
+    let applies = STAGES.map(|stage| Step::Apply(stage, variant_in(stage), Writes::Repair));
+    [Step::RenewCertificates].into_iter().chain(applies).chain([Step::Await(Gate::CrdsEstablished)]).collect()
+}
+
+/// The repair that goes on while a rollout waits, fails or is paused.
+pub fn repair_so_far() -> Vec<Step> {
+    STAGES.map(|stage| Step::Apply(stage, Variant::Interim, Writes::RepairSoFar)).into()
+}
+
+/// These are taken in order, up to the first that waits or fails.
+pub fn uninstall(departure: Departure) -> Vec<Step> {
+    use Step::*;
+    use Teardown::*;
+    let (policy, mut steps) = match departure {
+        Departure::Uninstall(policy) => (policy, vec![WithdrawAnnouncements, Await(Gate::NoDependents)]),
+        Departure::WithWindlass => (DeletionPolicy::Orphan, vec![WithdrawAnnouncements]),
+    };
+    match policy {
+        DeletionPolicy::IfUnused => steps.push(Await(Gate::NoCustomResources)),
+        DeletionPolicy::Orphan => steps.push(RetainDependencies),
+        DeletionPolicy::Cascade | DeletionPolicy::KeepCRDs => {}
+    }
+    let remove = |phase| Remove(phase, policy);
+    // Before the workloads go, since a dead webhook could block their deletion, and again in case they have come back.
+    let registered = (policy != DeletionPolicy::Orphan).then_some(RemoveRegisteredWebhooks(policy));
+    // Custom resources go while their controller still runs, and is still repaired.
+    steps.extend([GiveUp(Crds), remove(CustomResources), remove(Crds), GiveUp(Rest), remove(Registrations)]);
+    steps.extend(registered.into_iter().chain([remove(Workloads)]).chain(registered));
+    steps.extend([remove(AggregatedRoles), remove(Rest)]);
+    steps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Step::*, Variant::*, *};
+
+    #[track_caller]
+    fn assert_order(steps: &[Step], expected: &[Step]) {
+        let first = |step: &Step| steps.iter().position(|taken| taken == step).unwrap_or_else(|| panic!("no {step:?}"));
+        assert!(expected.iter().map(first).is_sorted(), "{expected:?} in {steps:?}");
+    }
+
+    #[test]
+    fn a_rollout_destroys_nothing_before_the_new_workloads_are_ready() {
+        let apply = |stage, variant| Apply(stage, variant, Writes::Rollout);
+        assert_order(
+            &rollout(Webhooks::AsDeclared),
+            &[
+                RenewCertificates,
+                apply(Stage::Foundations, Interim),
+                Await(Gate::Aggregation),
+                apply(Stage::Workloads, Interim),
+                Await(Gate::Workloads),
+                Prune(Teardown::Registrations),
+                apply(Stage::Registrations, Final),
+                apply(Stage::CustomResources, Final),
+                KeepConversionServices,
+                Prune(Teardown::CustomResources),
+                Prune(Teardown::Rest),
+                Migrate,
+            ],
+        );
+        assert_order(
+            &rollout(Webhooks::Opened),
+            &[
+                apply(Stage::Registrations, Interim),
+                apply(Stage::Workloads, Interim),
+                Await(Gate::Workloads),
+                Prune(Teardown::Rest),
+                CloseWebhooks,
+                apply(Stage::Registrations, Final),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_repair_only_writes() {
+        for step in repair(Final, Webhooks::Opened).into_iter().chain(repair_so_far()) {
+            let writes = matches!(step, Apply(_, _, Writes::Repair | Writes::RepairSoFar));
+            assert!(writes || matches!(step, RenewCertificates | Await(_)), "{step:?}");
+        }
+        assert!(repair(Final, Webhooks::Opened).contains(&Apply(Stage::Registrations, Interim, Writes::Repair)));
+    }
+
+    #[test]
+    fn an_uninstall_waits_for_what_its_policy_protects() {
+        use DeletionPolicy::*;
+        for (departure, gates) in [
+            (Departure::Uninstall(IfUnused), &[Gate::NoDependents, Gate::NoCustomResources][..]),
+            (Departure::Uninstall(Cascade), &[Gate::NoDependents]),
+            (Departure::Uninstall(Orphan), &[Gate::NoDependents]),
+            (Departure::WithWindlass, &[]),
+        ] {
+            let steps = uninstall(departure);
+            let before_any_loss = steps.iter().take_while(|step| !matches!(step, GiveUp(_) | Remove(..)));
+            let awaited = before_any_loss.filter_map(|step| if let Await(gate) = step { Some(*gate) } else { None });
+            assert_eq!(Vec::from_iter(awaited), gates, "{departure:?}");
+        }
+        let order = [
+            GiveUp(Teardown::Crds),
+            Remove(Teardown::Crds, Cascade),
+            GiveUp(Teardown::Rest),
+            Remove(Teardown::Workloads, Cascade),
+        ];
+        assert_order(&uninstall(Departure::Uninstall(Cascade)), &order);
+    }
+}

@@ -1,0 +1,46 @@
+//! What the admin should hear of. Passes and jobs collect notes, and the controller turns them into Events.
+
+use crate::{cluster::Warnings, problem::some_of};
+use parking_lot::Mutex;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Normal,
+    Warning,
+}
+
+pub struct Note {
+    pub level: Level,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Default)]
+pub struct Notes {
+    notes: Arc<Mutex<Vec<Note>>>,
+    /// What the API server has warned of in its answers to applies.
+    pub api_warnings: Warnings,
+}
+
+impl Notes {
+    pub fn add(&self, level: Level, reason: &str, message: String) {
+        self.notes.lock().push(Note { level, reason: reason.into(), message });
+    }
+
+    pub fn tell(&self, reason: &str, message: String) {
+        self.add(Level::Normal, reason, message);
+    }
+
+    pub fn warn(&self, reason: &str, message: String) {
+        self.add(Level::Warning, reason, message);
+    }
+
+    pub fn take(&self) -> Vec<Note> {
+        let warnings = std::mem::take(&mut *self.api_warnings.lock());
+        if !warnings.is_empty() {
+            self.warn("AppliedWithWarnings", some_of(warnings, 8, "; "));
+        }
+        std::mem::take(&mut self.notes.lock())
+    }
+}
