@@ -60,7 +60,7 @@ spec:
             cpu: 20m
             memory: 128Mi
           limits:
-            memory: 512Mi
+            memory: 768Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
