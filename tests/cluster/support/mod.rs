@@ -6,6 +6,7 @@ mod plane;
 mod proxy;
 mod registry;
 mod server;
+mod trap;
 
 pub use fixtures::*;
 pub use lab::*;
@@ -14,6 +15,7 @@ pub use proxy::*;
 pub use registry::*;
 pub use serde_json::{Value, json};
 pub use server::*;
+pub use trap::*;
 
 use std::{
     io::Write,

@@ -29,6 +29,8 @@ pub struct Proxy {
     pub mischief: Arc<Mutex<Mischief>>,
     /// Writes wait while a test holds this for writing.
     pub writes: Arc<RwLock<()>>,
+    pub traps: Arc<Traps>,
+    pub retired: Arc<Mutex<Option<Retired>>>,
     _server: Server,
 }
 
@@ -44,6 +46,9 @@ impl Proxy {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only(authority.unwrap()).build().unwrap();
         let writes = Arc::new(RwLock::new(()));
         let (upstream, shared, gate) = (lab.plane.server().to_owned(), mischief.clone(), writes.clone());
+        let traps = Arc::new(Traps::default());
+        let retired = Arc::new(Mutex::new(None::<Retired>));
+        let (set, retirement) = (traps.clone(), retired.clone());
         let handler = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let is_write = method != Method::GET && !uri.to_string().contains("dryRun");
             let (frozen, last, roll) = shared.lock().consider(&uri, is_write);
@@ -52,6 +57,13 @@ impl Proxy {
             }
             if is_write {
                 drop(gate.read().await);
+                if let Some(refusal) = set.spring(uri.path()).await {
+                    return refusal;
+                }
+            }
+            let retired = *retirement.lock();
+            if let Some(retired) = retired.filter(|retired| retired.concerns(uri.path())) {
+                return retired.answer(&http, &upstream, &uri, headers).await;
             }
             if let Some(code) = [429, 500, 409].get(roll).filter(|code| is_write || **code != 409) {
                 return (
@@ -87,7 +99,7 @@ impl Proxy {
         kubeconfig["clusters"][0]["cluster"] =
             json!({"server": format!("https://{}", server.address), "certificate-authority-data": base64(&IDENTITY.0)});
         lab.write("proxied", kubeconfig.to_string());
-        Self { mischief, writes, _server: server }
+        Self { mischief, writes, traps, retired, _server: server }
     }
 }
 
@@ -105,6 +117,54 @@ impl Mischief {
         self.faults += usize::from(roll < 4);
         (frozen, last, roll)
     }
+}
+
+/// A version of a built-in API that the proxy hides, as if a cluster upgrade had removed it.
+#[derive(Clone, Copy)]
+pub struct Retired {
+    pub group: &'static str,
+    pub version: &'static str,
+}
+
+impl Retired {
+    fn is_listed_at(self, path: &str) -> bool {
+        let path = path.trim_end_matches('/');
+        path == "/apis" || path.strip_prefix("/apis/") == Some(self.group)
+    }
+
+    fn concerns(self, path: &str) -> bool {
+        self.is_listed_at(path) || path.split('/').skip(1).take(3).eq(["apis", self.group, self.version])
+    }
+
+    async fn answer(self, http: &reqwest::Client, upstream: &str, uri: &Uri, mut headers: HeaderMap) -> Response {
+        if !self.is_listed_at(uri.path()) {
+            return failure(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource");
+        }
+        headers.remove("accept-encoding");
+        let (mut head, body) = forward(http, upstream, Method::GET, uri, headers, Bytes::new()).await.into_parts();
+        let mut listing = serde_json::from_slice(&axum::body::to_bytes(body, usize::MAX).await.unwrap()).unwrap();
+        self.unlist(&mut listing);
+        head.headers.remove("content-length");
+        Response::from_parts(head, listing.to_string().into())
+    }
+
+    /// Takes the version out of one group's document, or out of a list of groups in the plain or the aggregated form.
+    fn unlist(self, listing: &mut Value) {
+        if listing["name"] == self.group || listing["metadata"]["name"] == self.group {
+            listing["versions"].as_array_mut().unwrap().retain(|listed| listed["version"] != self.version);
+        }
+        for key in ["groups", "items"] {
+            for group in listing.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten() {
+                self.unlist(group);
+            }
+        }
+    }
+}
+
+/// An error as the API server sends it.
+pub(super) fn failure(code: StatusCode, reason: &str, message: &str) -> Response {
+    let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "reason": reason, "message": message, "details": {}});
+    (code, [("content-type", "application/json")], status.to_string()).into_response()
 }
 
 pub async fn forward(
