@@ -1,6 +1,7 @@
 //! What Windlass may delete or take, and what one installation may do to another.
 
 mod dependents;
+mod proof;
 mod replacement;
 
 use crate::support::*;
