@@ -1,5 +1,6 @@
 //! What Windlass may delete or take, and what one installation may do to another.
 
+mod clusters;
 mod dependents;
 mod proof;
 mod replacement;
