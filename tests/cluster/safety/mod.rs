@@ -1,6 +1,7 @@
 //! What Windlass may delete or take, and what one installation may do to another.
 
 mod clusters;
+mod data;
 mod dependents;
 mod proof;
 mod replacement;
