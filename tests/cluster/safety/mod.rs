@@ -3,6 +3,7 @@
 mod clusters;
 mod data;
 mod dependents;
+mod peers;
 mod proof;
 mod replacement;
 
