@@ -6,6 +6,7 @@ mod dependents;
 mod peers;
 mod proof;
 mod replacement;
+mod tenants;
 mod versions;
 
 use crate::support::*;
