@@ -6,6 +6,7 @@ mod dependents;
 mod peers;
 mod proof;
 mod replacement;
+mod responsiveness;
 mod tenants;
 mod versions;
 
