@@ -1,6 +1,8 @@
 //! Seeded tests that compare the real controller with a plain oracle.
 
 mod controller;
+mod deletion;
+mod forest;
 mod history;
 mod objects;
 mod oracle;
