@@ -52,15 +52,16 @@ fn a_prune_spares_precious_dependents_and_collects_ordinary_ones() {
 }
 
 #[test]
-fn a_replacement_spares_precious_dependents() {
+fn a_replacement_orphans_its_dependents() {
     let lab = Lab::new("gcreplace");
     lab.install("$", inline([job("setup", "j:1")]));
     let before = lab.uid("job $/setup");
     create_dependents(&lab, "job $/setup");
     lab.install("$", inline([job("setup", "j:2")]));
     assert_ne!(lab.uid("job $/setup"), before);
-    await_collected(&lab, &ORDINARY);
-    assert_detached(&lab, &PRECIOUS);
+    assert_detached(&lab, &ORDINARY);
+    assert_detached(&lab, &PRECIOUS[..PRECIOUS.len() - 1]);
+    assert_alive(&lab, &PRECIOUS);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn a_replacement_that_admission_would_deny_is_refused_before_it_starts() {
     let next = inline([reselected_and_scaled(), blank("new")]);
     lab.cli("plan -f -", &lab.manifest("$", next.clone()).to_string()).fails(DENIAL);
     lab.declare("$", next);
-    refused(&lab, "$", "Failed", &["Deployment $/app", DENIAL]);
+    refused(&lab, "$", "Upgrading ApplyFailed", &["Deployment $/app", DENIAL]);
     assert_alive(&lab, &["deploy $/app"]);
     assert_eq!((lab.uid("deploy $/app"), lab.exists("cm $/new")), (before, false));
 }
