@@ -2,6 +2,7 @@
 //!
 //! A running operator puts an ownerReference back as soon as it is removed. So the owner is deleted first, under a
 //! finalizer that keeps the garbage collector waiting, and is let go once a fresh census finds nothing left to detach.
+//! That census also settles two owners that go at the same time: the later one sees that the other is being deleted.
 
 use super::{
     Engine, Entry, Failure,
@@ -99,9 +100,13 @@ pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -
         Sparing::Data { disposable } => (Rule::Data { disposable }, doomed.propagation()),
     };
     let age = if deleting { Age::ThisPass } else { Age::Recent };
-    let census = engine.memory.censuses.get(engine, &doomed.id.namespace, age).await?;
+    let mut census = engine.memory.censuses.get(engine, &doomed.id.namespace, age).await?;
+    if matches!(fallout(&census, doomed.uid(), &rule), Fallout { exposed: true, uncertain: true, .. }) {
+        // An owner that a namespace lacks may be cluster-scoped.
+        census = engine.memory.censuses.get(engine, "", age).await?;
+    }
     let fallout = fallout(&census, doomed.uid(), &rule);
-    if !deleting && fallout.spared.is_empty() {
+    if !deleting && !fallout.exposed {
         return doomed.delete(&client, live, propagation).await;
     }
     if !deleting {

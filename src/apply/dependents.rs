@@ -23,71 +23,104 @@ pub(super) enum Rule<'r> {
     Successor { adoptable: HashSet<String> },
 }
 
-#[derive(Default)]
 pub(super) struct Fallout<'c> {
-    /// The UIDs of the object and of the dependents that are not spared.
+    /// Something that must stay is below the object, if only through an owner that has other owners too.
+    pub exposed: bool,
+    /// One of those other owners is not in the census.
+    pub uncertain: bool,
+    /// The UIDs of the object and of the dependents that go with it.
     pub doomed: HashSet<&'c str>,
+    /// The dependents that must stay and have a doomed owner.
     pub spared: Vec<&'c Dependent>,
     /// The doomed owners of spared objects whose controllers would attach those again.
     pub controllers: Vec<&'c Dependent>,
-    /// The doomed dependents whose deletion Windlass holds.
+    /// The dependents whose deletion Windlass holds.
     pub held: Vec<&'c Dependent>,
 }
 
-/// A dependent is spared if any of its owners is doomed, even while it has another: that one may be going too.
+type ByUid<'c> = BTreeMap<&'c str, &'c Dependent>;
+
 pub(super) fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c> {
-    let (mut reached, mut spared) = (BTreeMap::new(), BTreeMap::new());
-    // The flag says that the owner is a controller's pod, or belongs to one. What it owns is lost at any restart.
-    let (mut frontier, mut visited) = (vec![(root, false)], HashSet::new());
-    while let Some((owner, ephemeral)) = frontier.pop() {
+    let (reached, spared) = below(census, root, rule);
+    let stays = |dependent: &Dependent| {
+        let uid = dependent.uid.as_str();
+        spared.contains_key(uid) || !reached.contains_key(uid) && rule.spares(dependent, Position::Indirect)
+    };
+    let mut doomed = collected(census, root, stays);
+    doomed.retain(|uid| *uid == root || reached.contains_key(uid));
+    let owns_spared =
+        |owner: &Dependent| census.dependents_of(&owner.uid).any(|below| spared.contains_key(below.uid.as_str()));
+    let reattaches = |id: &ObjectId| id.class() == Class::Custom || id.kind == "StatefulSet";
+    let is_controller =
+        |owner: &&Dependent| doomed.contains(owner.uid.as_str()) && reattaches(&owner.id) && owns_spared(owner);
+    let is_at_risk = |dependent: &&Dependent| dependent.owners.iter().any(|owner| doomed.contains(owner.as_str()));
+    let is_unknown = |uid: &String| uid != root && !reached.contains_key(uid.as_str()) && !census.is_living(uid);
+    Fallout {
+        exposed: !spared.is_empty(),
+        uncertain: reached.values().any(|dependent| dependent.owners.iter().any(is_unknown)),
+        spared: spared.values().copied().filter(is_at_risk).collect(),
+        controllers: reached.values().copied().filter(is_controller).collect(),
+        held: reached.values().copied().filter(|dependent| dependent.held).collect(),
+        doomed,
+    }
+}
+
+/// Where a dependent hangs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Position {
+    Direct,
+    Indirect,
+    /// Below a pod or ReplicaSet that a controller made, where it would be lost at any restart.
+    Ephemeral,
+}
+
+impl Rule<'_> {
+    fn spares(&self, dependent: &Dependent, position: Position) -> bool {
+        let by_kind = match (self, position) {
+            (_, Position::Ephemeral) => false,
+            (Self::Successor { adoptable }, Position::Direct) => {
+                !is_replica(dependent) || adoptable.contains(&dependent.uid)
+            }
+            (Self::Successor { .. }, Position::Indirect) => may_hold_data(dependent, &[]),
+            (Self::Data { disposable }, _) => may_hold_data(dependent, disposable),
+        };
+        by_kind || dependent.annotated_to_keep || dependent.managed
+    }
+}
+
+/// All that hangs below `root`, down to the first object on each path that must stay: those that need not, and those.
+fn below<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> (ByUid<'c>, ByUid<'c>) {
+    let (mut reached, mut spared) = (ByUid::new(), ByUid::new());
+    let (mut frontier, mut visited) = (vec![(root, Position::Direct)], HashSet::new());
+    while let Some((owner, position)) = frontier.pop() {
         for dependent in census.dependents_of(owner).filter(|dependent| dependent.uid != root) {
-            let uid = dependent.uid.as_str();
-            let stays = dependent.annotated_to_keep
-                || dependent.managed
-                || match rule {
-                    Rule::Successor { adoptable } if owner == root => !is_replica(dependent) || adoptable.contains(uid),
-                    Rule::Successor { .. } => !ephemeral && may_hold_data(dependent, &[]),
-                    Rule::Data { disposable } => !ephemeral && may_hold_data(dependent, disposable),
-                };
-            let next = (uid, ephemeral || is_replica(dependent));
-            if stays {
-                spared.insert(uid, dependent);
+            let ephemeral = position == Position::Ephemeral || is_replica(dependent);
+            let next = (dependent.uid.as_str(), if ephemeral { Position::Ephemeral } else { Position::Indirect });
+            if rule.spares(dependent, position) {
+                spared.insert(next.0, dependent);
             } else if visited.insert(next) {
-                reached.insert(uid, dependent);
+                reached.insert(next.0, dependent);
                 frontier.push(next);
             }
         }
     }
     reached.retain(|uid, _| !spared.contains_key(uid));
-    let collected = collected(root, &reached);
-    let owns_spared =
-        |uid: &str| census.dependents_of(uid).any(|dependent| spared.contains_key(dependent.uid.as_str()));
-    let reattaches = |id: &ObjectId| id.class() == Class::Custom || id.kind == "StatefulSet";
-    let controllers = reached.values().filter(|owner| {
-        collected.contains(owner.uid.as_str()) && reattaches(&owner.id) && owns_spared(&owner.uid) && !owner.held
-    });
-    Fallout {
-        controllers: controllers.copied().collect(),
-        held: reached.values().filter(|dependent| dependent.held).copied().collect(),
-        doomed: reached.keys().copied().chain([root]).collect(),
-        spared: spared.into_values().collect(),
-    }
+    (reached, spared)
 }
 
-/// Those of `reached` that have no owner left once `root` is gone.
-fn collected<'c>(root: &'c str, reached: &BTreeMap<&'c str, &'c Dependent>) -> HashSet<&'c str> {
-    let mut gone = HashSet::from([root]);
-    loop {
-        let known = gone.len();
-        for (uid, dependent) in reached {
-            if dependent.owners.iter().all(|owner| gone.contains(owner.as_str())) {
-                gone.insert(uid);
+/// What the garbage collector takes once `root`, and all that is being deleted already, is gone.
+fn collected<'c>(census: &'c Census, root: &'c str, stays: impl Fn(&Dependent) -> bool) -> HashSet<&'c str> {
+    let mut frontier: Vec<&str> = census.owners().filter(|owner| !census.is_living(owner)).chain([root]).collect();
+    let mut gone: HashSet<&str> = frontier.iter().copied().collect();
+    while let Some(owner) = frontier.pop() {
+        for dependent in census.dependents_of(owner) {
+            let orphaned = dependent.owners.iter().all(|owner| gone.contains(owner.as_str()));
+            if orphaned && !stays(dependent) && gone.insert(&dependent.uid) {
+                frontier.push(&dependent.uid);
             }
         }
-        if gone.len() == known {
-            return gone;
-        }
     }
+    gone
 }
 
 fn is_replica(dependent: &Dependent) -> bool {
@@ -155,7 +188,7 @@ impl Censuses {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::Resource;
+    use crate::manifest::{Digest, Resource};
     use proptest::prelude::*;
 
     const KINDS: [(&str, &str); 8] = [
@@ -184,13 +217,20 @@ mod tests {
         }
     }
 
+    /// Of the owners that are no dependents themselves, only the one named `living` exists.
+    fn census(dependents: Vec<Dependent>) -> Census {
+        let uids = dependents.iter().map(|dependent| dependent.uid.as_str()).chain(["living"]);
+        let living = uids.map(|uid| Digest::of(&uid)).collect();
+        Census::of(dependents, living)
+    }
+
     fn names(dependents: &[&Dependent]) -> Vec<String> {
         dependents.iter().map(|dependent| dependent.uid.clone()).collect()
     }
 
     #[test]
     fn data_is_spared_at_any_depth_but_not_below_a_pod() {
-        let census = Census::of(vec![
+        let census = census(vec![
             dependent("ConfigMap", "plain", &["root"]),
             dependent("ConfigMap", "kept!", &["plain"]),
             dependent("StatefulSet", "set", &["root"]),
@@ -198,18 +238,20 @@ mod tests {
             dependent("Pod", "pod", &["set"]),
             dependent("PersistentVolumeClaim", "ephemeral", &["pod"]),
             dependent("Secret", "token!", &["pod"]),
-            dependent("Cache", "cache", &["root", "stranger"]),
+            dependent("Cache", "cache", &["root", "deleted"]),
+            dependent("ConfigMap", "shared", &["root", "living"]),
+            dependent("Secret", "safe", &["shared"]),
             dependent("Widget", "widget", &["cache"]),
             dependent("Secret", "below-spared", &["widget"]),
         ]);
         let fallout = fallout(&census, "root", &Rule::Data { disposable: &["caches.a.test".into()] });
         assert_eq!(names(&fallout.spared), ["claim", "kept!", "token!", "widget"]);
-        assert_eq!(names(&fallout.controllers), ["set"], "the cache has an owner that stays");
+        assert_eq!(names(&fallout.controllers), ["cache", "set"]);
     }
 
     #[test]
     fn a_successor_inherits_all_but_the_replicas_that_it_cannot_adopt() {
-        let census = Census::of(vec![
+        let census = census(vec![
             dependent("ConfigMap", "plain", &["root"]),
             dependent("ReplicaSet", "matching", &["root"]),
             dependent("ReplicaSet", "other", &["root"]),
@@ -230,7 +272,7 @@ mod tests {
                 let owners = Vec::from_iter(owners.iter().map(|owner| name(*owner)));
                 dependent(KINDS[*kind].1, &name(index + 1), &Vec::from_iter(owners.iter().map(String::as_str)))
             }));
-            let census = Census::of(all.clone());
+            let census = census(all.clone());
             let fallout = fallout(&census, "0", &Rule::Data { disposable: &[] });
             for dependent in all.iter_mut().filter(|dependent| names(&fallout.spared).contains(&dependent.uid)) {
                 dependent.owners.retain(|owner| !fallout.doomed.contains(owner.as_str()));

@@ -3,10 +3,13 @@
 use super::{Client, Error, seen, survey::survey};
 use crate::{
     api::names,
-    manifest::{Json, ObjectId, Resource, precious},
+    manifest::{Digest, Json, ObjectId, Resource, precious},
 };
 use serde_json::Value;
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Instant,
+};
 
 /// An object that has ownerReferences.
 #[derive(Clone, Debug)]
@@ -45,6 +48,7 @@ impl Dependent {
 pub struct Census {
     dependents: Vec<Dependent>,
     by_owner: HashMap<String, Vec<usize>>,
+    living: HashSet<Digest>,
     /// The APIs whose objects it lacks.
     pub silent: Vec<String>,
     pub started: Instant,
@@ -55,18 +59,36 @@ impl Census {
     /// An empty `namespace` stands for the whole cluster.
     pub(super) async fn take(client: &Client, namespace: &str) -> Result<Self, Error> {
         let started = Instant::now();
-        let survey = survey(client, namespace, "", Dependent::of).await?;
-        Ok(Self { silent: survey.silent, started, ..Self::of(survey.found) })
+        let keep = |id, resource: &Resource, object: &Value| {
+            let metadata = &object["metadata"];
+            let living = metadata["deletionTimestamp"].is_null().then(|| Digest::of(&metadata["uid"]));
+            Some((living, Dependent::of(id, resource, object).map(Box::new)))
+        };
+        let survey = survey(client, namespace, "", keep).await?;
+        let living = survey.found.iter().filter_map(|(living, _)| *living).collect();
+        let dependents = survey.found.into_iter().filter_map(|(_, dependent)| Some(*dependent?)).collect();
+        Ok(Self { silent: survey.silent, started, ..Self::of(dependents, living) })
     }
 
-    pub fn of(dependents: Vec<Dependent>) -> Self {
+    /// `living` has the digest of the UID of each object that exists and is not being deleted.
+    pub fn of(dependents: Vec<Dependent>, living: HashSet<Digest>) -> Self {
         let mut by_owner: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, dependent) in dependents.iter().enumerate() {
             for owner in &dependent.owners {
                 by_owner.entry(owner.clone()).or_default().push(index);
             }
         }
-        Self { dependents, by_owner, silent: Vec::new(), started: Instant::now(), ended: Instant::now() }
+        Self { dependents, by_owner, living, silent: Vec::new(), started: Instant::now(), ended: Instant::now() }
+    }
+
+    /// False for an object that is gone or being deleted, and for one outside the namespace of the census.
+    pub fn is_living(&self, uid: &str) -> bool {
+        self.living.contains(&Digest::of(&uid))
+    }
+
+    /// The UIDs that some object names as an owner.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        self.by_owner.keys().map(String::as_str)
     }
 
     pub fn dependents_of(&self, uid: &str) -> impl Iterator<Item = &Dependent> {
