@@ -18,9 +18,9 @@ const MIB: usize = 1 << 20;
 /// Downloads and files. The large tier has room for one task, and includes what that task needs to parse and render.
 pub static CONTENT: Pool =
     Pool([Room::new(128 * KIB, 8 * MIB), Room::new(8 * MIB, 32 * MIB), Room::exclusive(192 * MIB)]);
-/// Revisions that were just rendered.
+/// Revisions that jobs have rendered or loaded. No pass waits for this pool, since a job's result waits for a pass.
 pub static RENDERED: Pool = Pool::for_revisions();
-/// Revisions that were read from their Secrets.
+/// Revisions that passes have loaded. No job holds one.
 pub static STORED: Pool = Pool::for_revisions();
 
 /// Revisions that a rollout keeps between its passes. Nothing waits for this pool: a revision that does not fit is read again.
@@ -143,29 +143,29 @@ impl Share {
         self.bytes() > 0 && self.pool.0[self.tier as usize].waiting.load(Ordering::Relaxed) > 0
     }
 
-    pub fn hold<T>(self, value: T) -> Held<T> {
-        Held { value, share: self }
+    pub fn reserve_for<T>(self, value: T) -> Reserved<T> {
+        Reserved { value, share: self }
     }
 }
 
 /// A value with the share that pays for it.
-pub struct Held<T> {
+pub struct Reserved<T> {
     value: T,
     share: Share,
 }
 
-impl<T> Held<T> {
+impl<T> Reserved<T> {
     /// Has `pool` pay for the value instead, if it has room now.
     pub fn move_to(self, pool: &'static Pool) -> Option<Self> {
         if std::ptr::eq(self.share.pool, pool) {
             return Some(self);
         }
         let (bytes, mut share) = (self.share.bytes(), pool.empty());
-        (bytes <= pool.largest(Tier::Large) && share.try_grow(bytes)).then(|| share.hold(self.value))
+        (bytes <= pool.largest(Tier::Large) && share.try_grow(bytes)).then(|| share.reserve_for(self.value))
     }
 }
 
-impl<T> Deref for Held<T> {
+impl<T> Deref for Reserved<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -173,7 +173,7 @@ impl<T> Deref for Held<T> {
     }
 }
 
-impl<T> DerefMut for Held<T> {
+impl<T> DerefMut for Reserved<T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.value
     }

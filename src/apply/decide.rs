@@ -202,8 +202,8 @@ fn converge(
         && live.seen.authentic
         && !takeover::has_strays(object, &body);
     let (change, trust) = match (claim, if comparable { drift::compare(&body, object) } else { Match::Drifted }) {
-        (Claim::Join, Match::Held | Match::Equal) => (Change::Join, Trust::Sealed),
-        (Claim::Own, Match::Held) => (Change::None, trust_without_write(desired)),
+        (Claim::Join, Match::Owned | Match::Equal) => (Change::Join, Trust::Sealed),
+        (Claim::Own, Match::Owned) => (Change::None, trust_without_write(desired)),
         (Claim::Own, Match::Equal) => (Change::None, Trust::UntilChanged),
         _ => (Change::Update(update(desired, body, live, object, claim, me)), Trust::Sealed),
     };

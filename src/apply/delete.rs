@@ -1,4 +1,4 @@
-//! Deleting an object without the dependents that must outlive it. Every deletion of a user's object goes through here.
+//! Deleting an object without the dependents that must outlive it. Every DELETE of a user's object is sent from here.
 //!
 //! A running operator puts an ownerReference back as soon as it is removed. So the owner is deleted first, under a
 //! finalizer that keeps the garbage collector waiting, and is let go once a fresh census finds nothing left to detach.
@@ -6,14 +6,14 @@
 
 use super::{
     Engine, Entry, Failure,
-    dependents::{Age, Fallout, Rule, fallout},
+    dependents::{Fallout, Rule, fallout},
 };
 use crate::{
     api::names,
-    cluster::{Client, Detail, Error, Path, Purpose, unless_missing, with_uid},
+    cluster::{Census, Client, Detail, Error, Path, Purpose, unless_missing, with_uid},
     manifest::{Class, Json, ObjectId, Resource, version_text},
-    problem::some_of,
-    progress::Progress,
+    problem::{Problem, some_of},
+    progress::{Progress, done},
     runtime::concurrently,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -22,7 +22,7 @@ use kube::{
     core::Selector,
 };
 use serde_json::{Value, json};
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc, time::Instant};
 
 /// An object to delete, as it was read.
 pub struct Doomed<'d> {
@@ -30,20 +30,22 @@ pub struct Doomed<'d> {
     pub path: Path,
     pub live: &'d Value,
     pub purpose: Purpose<'d>,
+    pub read_at: Instant,
 }
 
 impl<'d> Doomed<'d> {
     pub fn of(entry: &'d Entry, live: &'d Value) -> Self {
-        Self { id: &entry.id, path: entry.path(), live, purpose: entry.purpose() }
+        Self { id: &entry.id, path: entry.path(), live, purpose: entry.purpose(), read_at: Instant::now() }
     }
 
     fn uid(&self) -> &'d str {
         self.live["metadata"]["uid"].text()
     }
 
-    /// A workload goes after its pods, which may need the rights that are removed next.
-    fn propagation(&self) -> DeleteParams {
-        if self.id.class() == Class::Workload { DeleteParams::foreground() } else { DeleteParams::background() }
+    /// A workload that has no successor goes after its pods, which may need the rights that are removed next.
+    fn propagation(&self, sparing: Sparing) -> DeleteParams {
+        let waits = self.id.class() == Class::Workload && !matches!(sparing, Sparing::Adoptable(_));
+        if waits { DeleteParams::foreground() } else { DeleteParams::background() }
     }
 
     /// Deletes the object if it is as `known` shows it.
@@ -77,50 +79,78 @@ pub enum Sparing<'s> {
 pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -> Result<Progress, Failure> {
     let (client, live) = (engine.identity.client(doomed.purpose).await?, doomed.live);
     let windlass = engine.identity.client(Purpose::SpareDependents).await?;
-    let deleting = !live["metadata"]["deletionTimestamp"].is_null();
-    if deleting && (!is_held(live) || foreign_finalizers(live).next().is_some()) {
+    if !live["metadata"]["deletionTimestamp"].is_null() {
+        if is_held(live) && foreign_finalizers(live).next().is_none() {
+            done!(end_hold(engine, &doomed, sparing).await?);
+        }
         return Ok(doomed.waiting());
     }
-    let (rule, propagation) = match sparing {
-        Sparing::Nothing => {
-            let live = release(&windlass, &doomed.path, live).await?;
-            return if deleting {
-                Ok(Progress::DONE)
-            } else {
-                doomed.delete(&client, &live, doomed.propagation()).await
-            };
+    // A crash may have come between adding the finalizer and the deletion.
+    let known = release(&windlass, &doomed.path, live).await?;
+    match sparing {
+        Sparing::Nothing => return doomed.delete(&client, &known, doomed.propagation(sparing)).await,
+        Sparing::Adoptable(successor) if adopts_all(doomed.id, live, successor) => {
+            return doomed.delete(&client, &known, DeleteParams::orphan()).await;
         }
-        Sparing::Adoptable(successor) if !deleting && adopts_all(doomed.id, live, successor) => {
-            return doomed.delete(&client, live, DeleteParams::orphan()).await;
-        }
-        Sparing::Adoptable(successor) => (
-            Rule::Successor { adoptable: adoptable(&windlass, doomed.id, successor).await? },
-            DeleteParams::background(),
-        ),
-        Sparing::Data { disposable } => (Rule::Data { disposable }, doomed.propagation()),
-    };
-    let age = if deleting { Age::ThisPass } else { Age::Recent };
-    let mut census = engine.memory.censuses.get(engine, &doomed.id.namespace, age).await?;
-    if matches!(fallout(&census, doomed.uid(), &rule), Fallout { exposed: true, uncertain: true, .. }) {
-        // An owner that a namespace lacks may be cluster-scoped.
-        census = engine.memory.censuses.get(engine, "", age).await?;
+        Sparing::Adoptable(_) | Sparing::Data { .. } => {}
     }
+    let rule = rule(&windlass, doomed.id, sparing).await?;
+    let census = done!(census_for(engine, &doomed, &rule, None).await?);
     let fallout = fallout(&census, doomed.uid(), &rule);
-    if !deleting && !fallout.exposed {
-        return doomed.delete(&client, live, propagation).await;
+    if !fallout.exposed {
+        return doomed.delete(&client, &known, doomed.propagation(sparing)).await;
     }
-    if !deleting {
-        // An account that may not delete it must not leave it with a finalizer.
-        drop(doomed.delete(&client.dry_run(), live, DeleteParams::background()).await?);
-        let held = hold(&windlass, &doomed.path, live).await?;
-        drop(doomed.delete(&client, &held, DeleteParams::background()).await?);
-    } else if fallout.spared.is_empty() {
-        return finish(&windlass, &doomed, &fallout, propagation).await;
-    } else {
-        stop_controllers(&windlass, &fallout).await?;
-    }
+    // An account that may not delete it must not leave it with a finalizer.
+    drop(doomed.delete(&client.dry_run(), &known, DeleteParams::background()).await?);
+    let finalizers = foreign_finalizers(live).chain([names::HOLD_FINALIZER]).collect();
+    let held = set_finalizers(&windlass, &doomed.path, &known, finalizers).await?;
+    drop(doomed.delete(&client, &held, DeleteParams::background()).await?);
     detach(engine, &windlass, doomed.id, &fallout, &rule).await?;
     Ok(doomed.waiting())
+}
+
+/// Takes the next step for an object that is being deleted under Windlass's finalizer. It is done once that is removed.
+pub async fn end_hold(engine: &Engine, doomed: &Doomed<'_>, sparing: Sparing<'_>) -> Result<Progress, Failure> {
+    let (windlass, censuses) = (engine.identity.client(Purpose::SpareDependents).await?, &engine.memory.censuses);
+    let rule = rule(&windlass, doomed.id, sparing).await?;
+    let since = censuses.first_read(doomed.uid(), doomed.read_at);
+    let census = done!(census_for(engine, doomed, &rule, Some(since)).await?);
+    censuses.forget(doomed.uid());
+    let fallout = fallout(&census, doomed.uid(), &rule);
+    if fallout.spared.is_empty() {
+        return finish(&windlass, doomed, &fallout, doomed.propagation(sparing)).await.map(Progress::Done);
+    }
+    stop_controllers(&windlass, &fallout).await?;
+    detach(engine, &windlass, doomed.id, &fallout, &rule).await?;
+    Ok(doomed.waiting())
+}
+
+/// Has the census for a cluster-scoped object ready, so that its deletion can follow a last check at once.
+pub async fn await_census(engine: &Engine) -> Result<Progress, Problem> {
+    done!(engine.memory.censuses.get(engine, "", None).await?);
+    Ok(Progress::DONE)
+}
+
+async fn rule<'s>(client: &Client, id: &ObjectId, sparing: Sparing<'s>) -> Result<Rule<'s>, Error> {
+    Ok(match sparing {
+        Sparing::Nothing => Rule::Nothing,
+        Sparing::Data { disposable } => Rule::Data { disposable },
+        Sparing::Adoptable(successor) => Rule::Successor { adoptable: adoptable(client, id, successor).await? },
+    })
+}
+
+async fn census_for(
+    engine: &Engine,
+    doomed: &Doomed<'_>,
+    rule: &Rule<'_>,
+    since: Option<Instant>,
+) -> Result<Progress<Arc<Census>>, Problem> {
+    let census = done!(engine.memory.censuses.get(engine, &doomed.id.namespace, since).await?);
+    // An owner that a namespace lacks may be cluster-scoped.
+    if matches!(fallout(&census, doomed.uid(), rule), Fallout { exposed: true, uncertain: true, .. }) {
+        return engine.memory.censuses.get(engine, "", since).await;
+    }
+    Ok(Progress::Done(census))
 }
 
 pub fn is_held(object: &Value) -> bool {
@@ -202,7 +232,7 @@ async fn finish(
     doomed: &Doomed<'_>,
     fallout: &Fallout<'_>,
     propagation: DeleteParams,
-) -> Result<Progress, Failure> {
+) -> Result<(), Failure> {
     for owner in &fallout.held {
         let path = Path::of(&owner.resource, &owner.id);
         if let Some(live) = reread(client, &path, &owner.uid).await? {
@@ -210,10 +240,10 @@ async fn finish(
         }
     }
     drop(doomed.delete(client, doomed.live, propagation).await?);
-    let Some(live) = reread(client, &doomed.path, doomed.uid()).await? else { return Ok(Progress::DONE) };
-    release(client, &doomed.path, &live).await?;
-    let lingers = foreign_finalizers(&live).next().is_some() || doomed.id.kind == "Pod";
-    Ok(if lingers { doomed.waiting() } else { Progress::DONE })
+    if let Some(live) = reread(client, &doomed.path, doomed.uid()).await? {
+        release(client, &doomed.path, &live).await?;
+    }
+    Ok(())
 }
 
 /// Whether the successor takes over all of the old object's pods, if there are any. A Job's selector is generated.

@@ -1,26 +1,22 @@
 //! What the garbage collector would take with an object, and which of that must stay.
 
-use super::Engine;
 use crate::{
-    cluster::{Census, Dependent, Purpose},
+    cluster::{Census, Dependent},
     manifest::{Class, ObjectId},
-    problem::{Problem, Result},
 };
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
-
-/// How long one census serves the deletions of a prune or an uninstall, which come in several passes.
-const CENSUS_LIFE: Duration = Duration::from_secs(2);
+use std::collections::{BTreeMap, HashSet};
 
 /// Which dependents stay.
 pub(super) enum Rule<'r> {
+    Nothing,
     /// Those that may hold data. The objects of the `disposable` CRDs hold none.
-    Data { disposable: &'r [String] },
+    Data {
+        disposable: &'r [String],
+    },
     /// All direct ones, but for the pods and revisions whose UIDs the successor's selector does not match.
-    Successor { adoptable: HashSet<String> },
+    Successor {
+        adoptable: HashSet<String>,
+    },
 }
 
 pub(super) struct Fallout<'c> {
@@ -77,6 +73,7 @@ enum Position {
 impl Rule<'_> {
     fn spares(&self, dependent: &Dependent, position: Position) -> bool {
         let by_kind = match (self, position) {
+            (Self::Nothing, _) => return false,
             (_, Position::Ephemeral) => false,
             (Self::Successor { adoptable }, Position::Direct) => {
                 !is_replica(dependent) || adoptable.contains(&dependent.uid)
@@ -136,60 +133,12 @@ fn may_hold_data(dependent: &Dependent, disposable: &[String]) -> bool {
     }
 }
 
-/// How recent a census must be.
-#[derive(Clone, Copy)]
-pub(super) enum Age {
-    Recent,
-    /// Begun during this pass, and so after all that earlier passes did.
-    ThisPass,
-}
-
-/// The censuses of a prune or an uninstall, by namespace.
-#[derive(Default)]
-pub struct Censuses {
-    known: parking_lot::Mutex<HashMap<String, Arc<Census>>>,
-    taking: tokio::sync::Mutex<()>,
-}
-
-impl Censuses {
-    /// A census that holds all that can depend on an object in `namespace`.
-    pub(super) async fn get(&self, engine: &Engine, namespace: &str, age: Age) -> Result<Arc<Census>> {
-        let _turn = self.taking.lock().await;
-        let serves = |census: &Arc<Census>| {
-            census.started >= engine.started || matches!(age, Age::Recent) && census.ended.elapsed() < CENSUS_LIFE
-        };
-        let known = [namespace, ""].into_iter().find_map(|scope| self.known.lock().get(scope).cloned().filter(serves));
-        if let Some(census) = known {
-            return Ok(census);
-        }
-        let client = engine.identity.client(Purpose::SpareDependents).await?;
-        let census = engine.cluster.census(&client, namespace).await;
-        let census = census.map_err(|error| Problem::from(error).about("cannot look for dependents"))?;
-        if !census.silent.is_empty() {
-            let apis = census.silent.join(", ");
-            engine.notes.warn(
-                "DependentsUnknown",
-                format!("these APIs did not answer, so none of their objects is spared: {apis}"),
-            );
-        }
-        self.known.lock().insert(namespace.into(), census.clone());
-        Ok(census)
-    }
-
-    pub fn clear(&self) {
-        *self.known.lock() = HashMap::new();
-    }
-
-    pub fn forget_old(&self) {
-        self.known.lock().retain(|_, census| census.ended.elapsed() < CENSUS_LIFE);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::manifest::{Digest, Resource};
     use proptest::prelude::*;
+    use std::collections::HashMap;
 
     const KINDS: [(&str, &str); 8] = [
         ("", "ConfigMap"),

@@ -13,7 +13,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Match {
     /// Windlass holds every declared field, so any change will show in the object's metadata.
-    Held,
+    Owned,
     /// The values are right, but someone else holds some of them.
     Equal,
     Drifted,
@@ -37,7 +37,7 @@ pub fn compare(desired: &Value, live: &Value) -> Match {
 }
 
 fn worst(matches: impl Iterator<Item = Match>) -> Match {
-    matches.max().unwrap_or(Match::Held)
+    matches.max().unwrap_or(Match::Owned)
 }
 
 fn child<'a>(held: Option<&'a Value>, key: &str) -> Option<&'a Value> {
@@ -50,25 +50,25 @@ fn field(desired: &Value, live: &Value, held: Option<&Value>) -> Match {
         || desired.as_object().is_some_and(|map| map.is_empty());
     let Some(held) = held else {
         return match desired {
-            _ if is_empty && live.is_null() => Match::Held,
-            Value::Object(_) if is_empty => Match::Held,
+            _ if is_empty && live.is_null() => Match::Owned,
+            Value::Object(_) if is_empty => Match::Owned,
             _ if desired == live => Match::Equal,
             _ => Match::Drifted,
         };
     };
     if held.fields().next().is_none() {
-        return Match::Held;
+        return Match::Owned;
     }
     match desired {
         Value::Object(map) => worst(map.iter().map(|(key, value)| field(value, &live[key], child(Some(held), key)))),
         Value::Array(items) => worst(items.iter().map(|declared| item(declared, live, held))),
-        _ => Match::Held,
+        _ => Match::Owned,
     }
 }
 
 fn item(declared: &Value, live: &Value, held: &Value) -> Match {
     if held.get(format!("v:{declared}")).is_some() {
-        return Match::Held;
+        return Match::Owned;
     }
     let mut keyed = held.fields().filter_map(|(member, below)| Some((list_key(member)?, below)));
     let Some((key, below)) = keyed.find(|(key, _)| has_key(declared, key)) else {
@@ -164,7 +164,7 @@ mod tests {
             let entry = json!({"manager": "windlass", "operation": "Apply", "fieldsV1": {"f:spec": held}});
             json!({"metadata": {"managedFields": [entry]}, "spec": {"cpu": "1", "mode": mode}})
         };
-        assert_eq!(compare(&desired, &live("a", json!({"f:cpu": {}, "f:mode": {}}))), Match::Held);
+        assert_eq!(compare(&desired, &live("a", json!({"f:cpu": {}, "f:mode": {}}))), Match::Owned);
         assert_eq!(compare(&desired, &live("a", json!({"f:cpu": {}}))), Match::Equal);
         assert_eq!(compare(&desired, &live("b", json!({"f:cpu": {}}))), Match::Drifted);
     }

@@ -90,12 +90,23 @@ pub(super) async fn try_creation(client: &Client, entry: &Entry, body: &Value, l
     if entry.id.class() == Class::Service {
         drop_held_addresses(&mut body, live);
     }
+    let same_footprint = footprint(&body) == footprint(live);
     match client.dry_run().create(&Path::within(&entry.resource(), &entry.id.namespace), body).await {
         Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
-        // A quota still counts the object that goes.
-        Err(error) if error.kind() == ErrorKind::OverQuota => Ok(()),
+        // A quota still counts the object that goes, which frees what its successor needs if they take the same.
+        Err(error) if error.is_at_quota() && same_footprint => Ok(()),
         answer => answer.map(drop),
     }
+}
+
+/// What a quota counts of an object, beyond that it exists.
+fn footprint(object: &Value) -> (Vec<&Value>, Option<(&str, usize)>) {
+    let spec = &object["spec"];
+    let containers = spec["initContainers"].items().iter().chain(spec["containers"].items());
+    let resources =
+        containers.flat_map(|container| [&container["resources"]["requests"], &container["resources"]["limits"]]);
+    let exposure = Some(spec["type"].text()).filter(|kind| ["NodePort", "LoadBalancer"].contains(kind));
+    (resources.collect(), exposure.map(|kind| (kind, spec["ports"].items().len())))
 }
 
 /// The old Service still holds its addresses and node ports.

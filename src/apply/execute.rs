@@ -10,7 +10,7 @@ use super::{
     takeover,
 };
 use crate::{
-    api::names,
+    api::{Action, names},
     cluster::{Client, Detail, Error, ErrorKind, Seen, detail_for},
     crd::migration::Migration,
     manifest::{Json, crd::Crd, version_text},
@@ -98,6 +98,11 @@ impl Write<'_> {
 
     async fn create(mut self, body: Value) -> Result<Executed, Failure> {
         let created = self.client.apply(&self.entry.path(), body, None, detail_for(&self.entry.id)).await?;
+        if self.entry.action == Some(Action::Replace) && self.entry.seal.is_none() {
+            self.engine
+                .notes
+                .tell("Replaced", format!("{} was replaced, because an immutable field changed", self.entry.id));
+        }
         self.count_repair("was deleted");
         self.entry.done = false;
         Ok(self.applied(&created))
@@ -105,8 +110,8 @@ impl Write<'_> {
 
     /// A deletion that Windlass holds for the sake of dependents is its own to finish.
     async fn await_deletion(self, body: Value) -> Result<Executed, Failure> {
-        if is_held(self.object) && self.delete_for(&body).await? == Progress::DONE {
-            return self.create(body).await;
+        if is_held(self.object) {
+            drop(self.delete_for(&body).await?);
         }
         let message = format!("{} is being deleted; it is created again once it is gone", self.entry.id);
         Ok(Executed::Waiting(Wait::progressing(message)))
@@ -198,9 +203,7 @@ impl Write<'_> {
         }
         // Admission may have changed since the plan was made.
         try_creation(&self.client, &self.entry, &body, self.object).await?;
-        let deletion = self.delete_for(&body).await?;
-        self.engine.notes.tell("Replaced", format!("{id} was replaced, because an immutable field changed"));
-        match deletion {
+        match self.delete_for(&body).await? {
             Progress::Done(()) => self.create(body).await,
             Progress::Waiting(_) => Ok(Executed::Waiting(Wait::progressing(format!("{id} is being replaced")))),
         }

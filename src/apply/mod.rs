@@ -4,6 +4,7 @@
 //! `execute`. So a plan and a rollout cannot come to different conclusions from the same facts.
 
 mod body;
+mod censuses;
 mod contest;
 mod decide;
 mod delete;
@@ -23,7 +24,7 @@ mod takeover;
 
 pub use body::{Desired, Injected, Intent, Variant};
 pub use decide::{Change, Decision, Trust, borrows, decide};
-pub use delete::{Doomed, Sparing, delete, is_held, release};
+pub use delete::{Doomed, Sparing, await_census, delete, end_hold, is_held, release};
 pub use dry_run::{dry_run, immutable_fields};
 pub use entry::Entry;
 pub use execute::{Applied, Executed, execute};
@@ -38,7 +39,7 @@ use crate::{
     notes::Notes,
 };
 use parking_lot::Mutex;
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc};
 
 /// The engine as one owner uses it on one cluster, for the length of a pass or a job.
 #[derive(Clone)]
@@ -48,7 +49,14 @@ pub struct Engine {
     pub owner: Arc<Owner>,
     pub notes: Notes,
     memory: Arc<Memory>,
-    started: Instant,
+    pace: Pace,
+}
+
+/// A pass must not wait long for anything. A job may.
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    Pass,
+    Job,
 }
 
 /// What the engine remembers between passes. All of it can be learned again after a restart.
@@ -57,16 +65,16 @@ pub struct Memory {
     /// Holding a watch keeps it running.
     watches: Mutex<HashMap<Resource, Watch>>,
     pub contests: contest::Contests,
-    pub censuses: dependents::Censuses,
+    pub censuses: censuses::Censuses,
 }
 
 impl Engine {
     pub fn new(cluster: Arc<Cluster>, identity: Identity, owner: Owner, notes: Notes, memory: Arc<Memory>) -> Self {
-        Self { cluster, identity, owner: Arc::new(owner), notes, memory, started: Instant::now() }
+        Self { cluster, identity, owner: Arc::new(owner), notes, memory, pace: Pace::Pass }
     }
 
-    pub fn with_identity(&self, identity: Identity) -> Self {
-        Self { identity, ..self.clone() }
+    pub fn for_job(&self, identity: Identity) -> Self {
+        Self { identity, pace: Pace::Job, ..self.clone() }
     }
 }
 

@@ -51,14 +51,12 @@ pub struct Census {
     living: HashSet<Digest>,
     /// The APIs whose objects it lacks.
     pub silent: Vec<String>,
-    pub started: Instant,
     pub ended: Instant,
 }
 
 impl Census {
     /// An empty `namespace` stands for the whole cluster.
     pub(super) async fn take(client: &Client, namespace: &str) -> Result<Self, Error> {
-        let started = Instant::now();
         let keep = |id, resource: &Resource, object: &Value| {
             let metadata = &object["metadata"];
             let living = metadata["deletionTimestamp"].is_null().then(|| Digest::of(&metadata["uid"]));
@@ -67,7 +65,7 @@ impl Census {
         let survey = survey(client, namespace, "", keep).await?;
         let living = survey.found.iter().filter_map(|(living, _)| *living).collect();
         let dependents = survey.found.into_iter().filter_map(|(_, dependent)| Some(*dependent?)).collect();
-        Ok(Self { silent: survey.silent, started, ..Self::of(dependents, living) })
+        Ok(Self { silent: survey.silent, ..Self::of(dependents, living) })
     }
 
     /// `living` has the digest of the UID of each object that exists and is not being deleted.
@@ -78,7 +76,7 @@ impl Census {
                 by_owner.entry(owner.clone()).or_default().push(index);
             }
         }
-        Self { dependents, by_owner, living, silent: Vec::new(), started: Instant::now(), ended: Instant::now() }
+        Self { dependents, by_owner, living, silent: Vec::new(), ended: Instant::now() }
     }
 
     /// False for an object that is gone or being deleted, and for one outside the namespace of the census.

@@ -74,6 +74,17 @@ impl Error {
         Self { kind, throttled: status.code == 429, message, causes }
     }
 
+    /// Names the collection that the request was for.
+    pub(super) fn about(self, subject: impl std::fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    /// Whether a quota refused because it is used up exactly, rather than overdrawn.
+    pub fn is_at_quota(&self) -> bool {
+        let amounts = self.message.split_once(", used: ").and_then(|(_, amounts)| amounts.split_once(", limited: "));
+        self.kind == ErrorKind::OverQuota && amounts.is_some_and(|(used, limited)| used == limited)
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -41,7 +41,7 @@ use std::{
     collections::HashMap,
     sync::{Arc, Weak},
 };
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 /// The managed objects of one kind.
 pub type Watch = Arc<WatchCache<Seen>>;
@@ -53,6 +53,8 @@ pub struct Cluster {
     client: Client,
     uid: OnceCell<String>,
     pub discovery: Discovery,
+    /// A permit for each page of stored objects that a data check is judging.
+    pub data_checks: Semaphore,
     reads: Coalescer<Value>,
     writes: Coalescer<Value>,
     censuses: Coalescer<Census>,
@@ -78,6 +80,7 @@ impl Cluster {
             client,
             discovery: Discovery::default(),
             uid: OnceCell::new(),
+            data_checks: Semaphore::new(4),
             reads: Coalescer::new(),
             writes: Coalescer::new(),
             censuses: Coalescer::new(),

@@ -41,11 +41,16 @@ pub async fn survey<T>(
         match listed {
             Ok(found) => survey.found.extend(found),
             Err(error) if error.is_missing() => {}
-            Err(error) if error.is_unreachable() || error.kind() == ErrorKind::Internal => return Err(error),
-            Err(_) => survey.silent.push(kind.resources[0].to_string()),
+            Err(error) if is_another_servers_fault(&error, kind) => survey.silent.push(kind.resources[0].to_string()),
+            Err(error) => return Err(error.about(&kind.resources[0])),
         }
     }
     Ok(survey)
+}
+
+fn is_another_servers_fault(error: &Error, kind: &Kind) -> bool {
+    let is_extension = ObjectId::new(&kind.resources[0].group, &kind.name, "", "").built_in_cluster_scoped().is_none();
+    is_extension && matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::ConversionWebhookDown)
 }
 
 fn read_group(group: &Value, kinds: &mut Vec<Kind>, silent: &mut Vec<String>) {

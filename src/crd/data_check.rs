@@ -18,7 +18,7 @@ use crate::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 use tokio::sync::Semaphore;
@@ -29,12 +29,16 @@ const MAX_FINDINGS: usize = 200;
 /// How often the objects that changed during a check are checked in turn. Some operators never stop writing.
 const MAX_ROUNDS: usize = 3;
 
-/// Caps the pages of objects that are being judged at once, over all installations.
-static PAGES: Semaphore = Semaphore::const_new(4);
-
-/// For each check that has passed, the resourceVersion up to which it holds.
+/// The checks that have passed.
 #[derive(Default)]
-pub struct Passed(Mutex<HashMap<Digest, u64>>);
+pub struct Passed(Mutex<HashMap<Digest, Coverage>>);
+
+/// A check holds for the objects up to a resourceVersion, but for those that it skipped.
+#[derive(Clone, Default)]
+struct Coverage {
+    version: u64,
+    skipped: HashSet<ObjectId>,
+}
 
 impl Passed {
     pub fn clear(&self) {
@@ -53,6 +57,8 @@ pub struct DataCheck<'c> {
     /// Names the objects that the revision itself rewrites or deletes.
     pub skip: &'c (dyn Fn(&ObjectId, &Value) -> bool + Sync),
     pub passed: &'c Passed,
+    /// Caps the pages of objects that are judged at once.
+    pub turns: &'c Semaphore,
     pub activity: &'c Activity,
     /// Gets a tripwire on the objects if they refuse the change.
     pub tripwires: &'c Tripwires,
@@ -142,7 +148,7 @@ impl DataCheck<'_> {
     /// Judges the objects that are newer than the last round that passed.
     async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round> {
         let (started, key) = (Instant::now(), self.key(check));
-        let since = self.passed.0.lock().get(&key).copied().unwrap_or(0);
+        let (covered, mut skipped) = (self.passed.0.lock().get(&key).cloned().unwrap_or_default(), HashSet::new());
         // With equal schemas, the list only proves that the conversion webhook answers.
         let same =
             schema::essence(self.desired.schema(&check.against)) == schema::essence(self.live.schema(&check.read));
@@ -152,9 +158,15 @@ impl DataCheck<'_> {
         while errors < MAX_FINDINGS
             && let Some(page) = pages.next().await.map_err(|error| self.unreadable(&check.read, error))?
         {
-            let is_due =
-                |object: &&Value| !same && version_of(object) > since && !(self.skip)(&self.live.id_of(object), object);
-            let due: Vec<&Value> = page.iter().filter(is_due).collect();
+            let mut due = Vec::new();
+            for object in page.iter().filter(|_| !same) {
+                let id = self.live.id_of(object);
+                if (self.skip)(&id, object) {
+                    skipped.insert(id);
+                } else if version_of(object) > covered.version || covered.skipped.contains(&id) {
+                    due.push(object);
+                }
+            }
             let mut found = self.judge(check, &due, copies).await?;
             errors += found.iter().filter(|finding| finding.severity == Severity::Error).count();
             found.retain(|finding| finding.severity == Severity::Error || round.findings.len() < MAX_FINDINGS);
@@ -163,7 +175,7 @@ impl DataCheck<'_> {
             self.activity.set(Wait::progressing(format!("{}: checked {} stored objects", self.id(), round.judged)));
         }
         match pages.version {
-            Some(version) if errors == 0 => drop(self.passed.0.lock().insert(key, version)),
+            Some(version) if errors == 0 => drop(self.passed.0.lock().insert(key, Coverage { version, skipped })),
             Some(version) => {
                 let pause = (started.elapsed() * 3).max(Duration::from_secs(1));
                 let observer = self.identity.client(Purpose::Observe).await?;
@@ -175,7 +187,10 @@ impl DataCheck<'_> {
     }
 
     async fn judge(&self, check: &Check, objects: &[&Value], copies: &mut Copies<'_>) -> Result<Vec<Finding>> {
-        let _turn = PAGES.acquire().await;
+        if objects.is_empty() {
+            return Ok(Vec::new());
+        }
+        let _turn = self.turns.acquire().await;
         let mut harms = copies.new.harm(objects, self.live.schema(&check.read)).await?;
         let (suspects, harmed): (Vec<&Value>, Vec<&mut Harm>) =
             objects.iter().copied().zip(&mut harms).filter(|(_, harm)| !harm.invalid.is_empty()).unzip();

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::{InstallationSpec, Source},
     manifest::{Digest, Package, Revision, RevisionId},
-    memory::Held,
+    memory::{RENDERED, Reserved},
     packages::Choice,
     problem::{Problem, Result},
     progress::Wait,
@@ -36,7 +36,7 @@ pub(super) struct Request {
 pub(super) struct Built {
     pub candidate: Candidate,
     /// `None` if it is the current revision, which need not be rendered.
-    pub revision: Option<Held<Revision>>,
+    pub revision: Option<Reserved<Revision>>,
 }
 
 impl Request {
@@ -179,9 +179,9 @@ fn is_remote(origin: &Origin) -> bool {
 }
 
 /// Loads the stored revision that a candidate returns to.
-pub(super) async fn load(installation: &Installation, id: RevisionId) -> Result<Held<Revision>> {
+pub(super) async fn load(installation: &Installation, id: RevisionId) -> Result<Reserved<Revision>> {
     let name = &installation.name;
     let unknown =
         || Problem::unavailable(format!("revision {id} is not stored; `windlass history {name}` lists those that are"));
-    installation.view.store().revision(name, id).await?.ok_or_else(unknown)
+    installation.view.store().revision(name, id, &RENDERED).await?.ok_or_else(unknown)
 }

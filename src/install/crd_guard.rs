@@ -32,6 +32,7 @@ pub(super) async fn insist(
         desired: Crd(&desired.body()),
         skip: &rewritten_next,
         passed: &installation.memory.passed,
+        turns: &installation.engine.cluster.data_checks,
         activity,
         tripwires: &installation.memory.tripwires,
     };

@@ -19,6 +19,7 @@ use crate::{
     store::Inventory,
 };
 use serde_json::{Value, json};
+use std::time::Instant;
 
 pub(super) struct CrdRemoval<'r> {
     pub remover: &'r Remover<'r>,
@@ -32,15 +33,18 @@ impl CrdRemoval<'_> {
     /// Returns what becomes of the CRD, once it is empty if it goes, or readable without its operator if it stays.
     pub async fn prepare(&self, mut removal: Removal, inventory: &Inventory) -> Result<Progress<Removal>> {
         let deleting = !self.crd.0["metadata"]["deletionTimestamp"].is_null();
-        if removal == Removal::Delete && (deleting || done!(self.empty().await?)) {
-            return Ok(Progress::Done(removal));
+        if removal == Removal::Delete && !deleting {
+            removal = done!(self.empty().await?);
+        }
+        if removal == Removal::Delete && !deleting && self.remover.occasion.policy() != DeletionPolicy::Cascade {
+            // The look for dependents is slow, and an object that is created meanwhile would go with the CRD.
+            done!(apply::await_census(&self.remover.installation.engine).await?);
+            removal = done!(self.empty().await?);
         }
         if removal == Removal::Delete {
-            removal = Removal::Keep;
+            return Ok(Progress::Done(removal));
         }
-        if self.is_disposable() {
-            self.release_held_objects().await;
-        }
+        done!(self.end_holds().await?);
         if self.remover.occasion.policy() != DeletionPolicy::Orphan {
             done!(self.free_from_webhook(removal, inventory).await?);
         }
@@ -51,23 +55,22 @@ impl CrdRemoval<'_> {
         self.remover.installation.spec().disposable_crds.contains(&self.entry.id.name)
     }
 
-    /// Whether the CRD has no objects, having deleted them if they may go. Only a prune gives up on it.
-    async fn empty(&self) -> Result<Progress<bool>> {
+    /// `Delete` once the CRD has no objects, having deleted them if they may go. Only a prune gives up, with `Keep`.
+    async fn empty(&self) -> Result<Progress<Removal>> {
         let Remover { installation, chores, occasion } = *self.remover;
-        let (identity, cascades) = (&installation.engine.identity, occasion.policy() == DeletionPolicy::Cascade);
-        let may_go = |object: &Value| cascades || self.is_disposable() && !precious::is_annotated_to_keep(object);
+        let identity = &installation.engine.identity;
         let (mut blocked, mut due) = (false, false);
         let counted = Population::of(identity, self.entry.counting(), self.crd, |_, object| {
-            blocked |= !may_go(object);
+            blocked |= !may_go(installation, &self.entry.id.name, occasion.policy(), object);
             due |= is_due(object);
             true
         });
         let population = match counted.await {
-            Err(_) if occasion == Occasion::Prune && !self.is_disposable() => return Ok(Progress::Done(false)),
+            Err(_) if occasion == Occasion::Prune && !self.is_disposable() => return Ok(Progress::Done(Removal::Keep)),
             counted => counted?,
         };
         if population.count == 0 || blocked && occasion == Occasion::Prune {
-            return Ok(Progress::Done(population.count == 0));
+            return Ok(Progress::Done(if population.count == 0 { Removal::Delete } else { Removal::Keep }));
         }
         if due && !blocked && !self.after_chore {
             let (job, crd, policy) = (installation.for_job(), self.crd.0.clone(), occasion.policy());
@@ -82,23 +85,39 @@ impl CrdRemoval<'_> {
         }))
     }
 
-    /// The policy may have changed while disposable objects were being deleted. That must not hold up an `Orphan`.
-    async fn release_held_objects(&self) {
-        let release = async {
-            let Some(version) = self.crd.readable() else { return Ok(()) };
-            let client = self.remover.installation.engine.identity.client(Purpose::SpareDependents).await?;
-            let resource = self.crd.resource(version);
-            let mut pages = client.pages(Path::all(&resource), Detail::Metadata);
-            while let Some(page) = pages.next().await? {
-                for object in &page {
-                    apply::release(&client, &Path::of(&resource, &self.crd.id_of(object)), object).await?;
+    /// The spec may have changed while the CRD's objects were being deleted. Objects that cannot be listed are left as
+    /// they are, which loses nothing, since they must not hold up an `Orphan`.
+    async fn end_holds(&self) -> Result<Progress> {
+        let Remover { installation, occasion, .. } = *self.remover;
+        let Some(resource) = self.crd.readable().map(|version| self.crd.resource(version)) else {
+            return Ok(Progress::DONE);
+        };
+        let client = installation.engine.identity.client(Purpose::SpareDependents).await?;
+        let (mut pages, mut waits) = (client.pages(Path::all(&resource), Detail::Metadata), Vec::new());
+        while let Ok(Some(page)) = pages.next().await {
+            let read_at = Instant::now();
+            for live in page.iter().filter(|object| apply::is_held(object)) {
+                let id = self.crd.id_of(live);
+                let doomed = Doomed {
+                    id: &id,
+                    path: Path::of(&resource, &id),
+                    live,
+                    purpose: Purpose::SpareDependents,
+                    read_at,
+                };
+                if !is_deleted_by_windlass(live) {
+                    apply::release(&client, &doomed.path, live).await?;
+                    continue;
+                }
+                let ended =
+                    apply::end_hold(&installation.engine, &doomed, teardown::sparing(installation, occasion.policy()))
+                        .await;
+                if let Progress::Waiting(wait) = ended.map_err(|failure| failure.about(&self.entry.id))? {
+                    waits.push(wait);
                 }
             }
-            Result::<()>::Ok(())
-        };
-        if let Err(problem) = release.await {
-            tracing::warn!(crd = self.crd.name(), %problem, "cannot look for objects that Windlass's finalizer holds");
         }
+        Ok(Progress::after(waits))
     }
 
     /// Frees a CRD that stays from a conversion webhook that goes.
@@ -130,6 +149,18 @@ impl CrdRemoval<'_> {
     }
 }
 
+/// Whether Windlass may delete an object of a CRD that goes. A deletion that it has begun is its own to finish.
+fn may_go(installation: &Installation, crd: &str, policy: DeletionPolicy, object: &Value) -> bool {
+    let disposable = installation.spec().disposable_crds.iter().any(|name| name == crd);
+    policy == DeletionPolicy::Cascade
+        || disposable && !precious::is_annotated_to_keep(object)
+        || is_deleted_by_windlass(object)
+}
+
+fn is_deleted_by_windlass(object: &Value) -> bool {
+    apply::is_held(object) && !object["metadata"]["deletionTimestamp"].is_null()
+}
+
 /// Whether there is a step to take in deleting an object, rather than someone else's finalizer to wait for.
 fn is_due(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_null()
@@ -140,7 +171,9 @@ async fn delete_objects(installation: &Installation, crd: Crd<'_>, policy: Delet
     let Some(resource) = crd.readable().map(|version| crd.resource(version)) else { return Ok(()) };
     let mut pages = installation.observer().await?.pages(Path::all(&resource), Detail::Metadata);
     while let Some(page) = pages.next().await? {
-        let deletions = page.into_iter().map(|object| delete_object(installation, crd, &resource, object, policy));
+        let read_at = Instant::now();
+        let deletions =
+            page.into_iter().map(|object| delete_object(installation, crd, &resource, (object, read_at), policy));
         concurrently(deletions.collect()).await.into_iter().collect::<Result<()>>()?;
     }
     Ok(())
@@ -150,20 +183,20 @@ async fn delete_object(
     installation: &Installation,
     crd: Crd<'_>,
     resource: &Resource,
-    mut live: Value,
+    (mut live, mut read_at): (Value, Instant),
     policy: DeletionPolicy,
 ) -> Result<()> {
     let (id, sparing) = (crd.id_of(&live), teardown::sparing(installation, policy));
     let path = Path::of(resource, &id);
     for _ in 0..5 {
-        if !is_due(&live) || policy != DeletionPolicy::Cascade && precious::is_annotated_to_keep(&live) {
+        if !is_due(&live) || !may_go(installation, crd.name(), policy, &live) {
             break;
         }
-        let doomed = Doomed { id: &id, path: path.clone(), live: &live, purpose: Purpose::Instances };
+        let doomed = Doomed { id: &id, path: path.clone(), live: &live, purpose: Purpose::Instances, read_at };
         match apply::delete(&installation.engine, doomed, sparing).await {
             Ok(_) => break,
             Err(Failure::Raced(_)) => match installation.observer().await?.get(&path, Detail::Metadata).await? {
-                Some(newer) => live = newer,
+                Some(newer) => (live, read_at) = (newer, Instant::now()),
                 None => break,
             },
             Err(failure) => return Err(failure.about(&ObjectId::crd(crd.name()))),
@@ -203,6 +236,7 @@ pub(super) async fn users_objects(
 ) -> Result<Population> {
     let disposable = installation.spec().disposable_crds.contains(&entry.id.name);
     let counts = |id: &ObjectId, object: &Value| match disposable {
+        _ if is_deleted_by_windlass(object) => false,
         true => precious::is_annotated_to_keep(object),
         false => !(is_leaving(id) && goes_with_installation(installation, inventory, id, object)),
     };

@@ -4,7 +4,7 @@ use super::{Installation, candidate::Request, locate::locate};
 use crate::{
     api::Reason,
     manifest::{Revision, RevisionId},
-    memory::{Held, KEPT},
+    memory::{KEPT, Reserved, STORED},
     problem::{Problem, Result},
     progress::{Progress, Wait, done},
     runtime::jobs::Jobs,
@@ -13,7 +13,7 @@ use crate::{
 use parking_lot::Mutex;
 use std::sync::Arc;
 
-pub(super) type Loaded = Arc<Held<Revision>>;
+pub(super) type Loaded = Arc<Reserved<Revision>>;
 
 #[derive(Default)]
 pub(super) struct CurrentRevision {
@@ -22,7 +22,7 @@ pub(super) struct CurrentRevision {
 }
 
 impl CurrentRevision {
-    pub fn set(&self, revision: Held<Revision>) {
+    pub fn set(&self, revision: Reserved<Revision>) {
         *self.loaded.lock() = Some(Arc::new(revision));
     }
 
@@ -46,7 +46,7 @@ impl CurrentRevision {
         if let Some(rendering) = self.renders.poll(&id) {
             done!(rendering?);
         }
-        let cause = match installation.view.store().revision(&installation.name, id).await {
+        let cause = match installation.view.store().revision(&installation.name, id, &STORED).await {
             Ok(Some(revision)) => return Ok(Progress::Done(self.loaded.lock().insert(Arc::new(revision)).clone())),
             Ok(None) => Problem::new(
                 Reason::RepairFailed,

@@ -40,11 +40,12 @@ struct Unestablished {
     version: Option<u64>,
     at: Instant,
     why: String,
+    awaits_ca_bundle: bool,
 }
 
 impl Unestablished {
     fn new(version: Option<u64>, why: impl Into<String>) -> Self {
-        Self { version, at: Instant::now(), why: why.into() }
+        Self { version, at: Instant::now(), why: why.into(), awaits_ca_bundle: false }
     }
 }
 
@@ -69,7 +70,7 @@ impl Gates {
                 ledger.update(Entry { done: true, ..entry });
                 continue;
             };
-            if gate == Gate::CrdsEstablished || !lack.why.contains("InvalidCABundle") {
+            if gate == Gate::CrdsEstablished || !lack.awaits_ca_bundle {
                 waits.push(Wait::progressing(format!("{}: {}", entry.id, lack.why)));
             }
             self.unestablished.insert(entry.id, lack);
@@ -173,7 +174,8 @@ async fn lack_of(
         return Ok(Some(Unestablished::new(None, "it does not exist yet")));
     };
     if let Health::Waiting(why) = health::of(&entry.id, &live) {
-        return Ok(Some(Unestablished::new(Some(version_of(&live)), why)));
+        let awaits_ca_bundle = health::condition(&live, "Established")["reason"] == "InvalidCABundle";
+        return Ok(Some(Unestablished { awaits_ca_bundle, ..Unestablished::new(Some(version_of(&live)), why) }));
     }
     let Some(resource) = Crd(&live).readable().map(|version| Crd(&live).resource(version)) else { return Ok(None) };
     drop(live);

@@ -44,6 +44,9 @@ impl<'l> Ledger<'l> {
             Some(stored) => stored == cluster_uid,
             None => has_objects_here(installation, &inventory).await?,
         };
+        if inventory.cluster_uid.is_none() {
+            inventory = state::from_first_release(inventory);
+        }
         if !is_here {
             inventory = state::start_afresh(inventory);
         }

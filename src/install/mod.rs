@@ -111,7 +111,7 @@ impl Installation {
         let Engine { cluster, identity, notes, .. } = &self.engine;
         let identity =
             Identity::new(cluster, identity.account().cloned(), &self.memory.job_slots, notes.api_warnings.clone());
-        Self { engine: self.engine.with_identity(identity), ..self.clone() }
+        Self { engine: self.engine.for_job(identity), ..self.clone() }
     }
 
     pub fn spec(&self) -> &InstallationSpec {

@@ -10,9 +10,10 @@ use crate::{
         transition,
     },
     manifest::{Class, Declared, Digest, Injection, Json, ObjectId, crd::Crd},
-    memory::BODIES,
+    memory::{BODIES, Share},
     problem::{Problem, Result},
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -25,10 +26,12 @@ pub(super) struct ObjectCheck<'c, 'p> {
     pub entry: Entry,
     /// What the revision does to the CRD of a custom resource.
     pub crd_step: Option<Action>,
+    /// Pays for the parsed object.
+    pub memory: Mutex<Option<Share>>,
 }
 
 /// What the check of one object found.
-pub(super) struct Checked {
+pub(super) struct ObjectReport {
     pub entry: Entry,
     pub step: Option<PlannedStep>,
     pub findings: Vec<Finding>,
@@ -61,7 +64,7 @@ fn ownership_fingerprint(object: &Value) -> Digest {
     Digest::of(&(&metadata["uid"], &metadata["deletionTimestamp"], marks.collect::<Vec<_>>()))
 }
 
-impl Checked {
+impl ObjectReport {
     fn plan(&mut self, action: Action, note: Option<String>) {
         self.entry.action = Some(action);
         self.step = Some(PlannedStep::new(&self.entry.id, action, note));
@@ -74,8 +77,8 @@ impl Checked {
 }
 
 impl ObjectCheck<'_, '_> {
-    pub async fn run(self) -> Checked {
-        let blank = || Checked {
+    pub async fn run(self) -> ObjectReport {
+        let blank = || ObjectReport {
             entry: self.entry.clone(),
             step: None,
             findings: Vec::new(),
@@ -83,7 +86,8 @@ impl ObjectCheck<'_, '_> {
             conflict: None,
             unlisted: false,
         };
-        let _memory = BODIES.take(self.declared.parsed_size()).await;
+        let share = BODIES.take(self.declared.parsed_size()).await;
+        *self.memory.lock() = Some(share);
         let mut checked = blank();
         let mut outcome = async { self.check(self.observe().await?, &mut checked).await }.await;
         if let Err(Failure::Raced(_)) = outcome {
@@ -104,7 +108,7 @@ impl ObjectCheck<'_, '_> {
     }
 
     async fn observe(&self) -> Result<Option<Live>> {
-        let (entry, engine) = (&self.entry, &self.preflight.scope.installation.engine);
+        let (entry, engine) = (&self.entry, &self.preflight.setting.installation.engine);
         match entry.id.class() {
             Class::Namespace => Ok(self
                 .preflight
@@ -126,13 +130,13 @@ impl ObjectCheck<'_, '_> {
 
     async fn read(&self) -> Result<Option<Live>> {
         let purpose = if self.entry.id.class() == Class::Crd { Purpose::Observe } else { self.entry.purpose() };
-        let object = self.preflight.scope.installation.engine.read(purpose, &self.entry).await?;
+        let object = self.preflight.setting.installation.engine.read(purpose, &self.entry).await?;
         Ok(object.map(|object| Live::of(&self.entry.id, object)))
     }
 
-    async fn check(&self, live: Option<Live>, checked: &mut Checked) -> Result<(), Failure> {
-        let Preflight { scope, inventory, .. } = *self.preflight;
-        let (installation, is_crd, live) = (scope.installation, self.entry.id.class() == Class::Crd, live.as_ref());
+    async fn check(&self, live: Option<Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
+        let Preflight { setting, inventory, .. } = *self.preflight;
+        let (installation, is_crd, live) = (setting.installation, self.entry.id.class() == Class::Crd, live.as_ref());
         // A CRD's interim variant is the first that is written, and the only one that the API server accepts by now.
         let variant = if is_crd { Variant::Interim } else { Variant::Final };
         let object = Object {
@@ -163,8 +167,8 @@ impl ObjectCheck<'_, '_> {
         }
     }
 
-    fn plan(&self, decision: &Decision, live: Option<&Live>, checked: &mut Checked) {
-        let (entry, owner) = (&self.entry, &self.preflight.scope.installation.engine.owner);
+    fn plan(&self, decision: &Decision, live: Option<&Live>, checked: &mut ObjectReport) {
+        let (entry, owner) = (&self.entry, &self.preflight.setting.installation.engine.owner);
         let is_crd = entry.id.class() == Class::Crd;
         checked.unlisted = live.is_some_and(|live| owner.owns(&live.seen))
             && decision.claim != Claim::Adopt
@@ -186,27 +190,28 @@ impl ObjectCheck<'_, '_> {
         }
     }
 
-    async fn conflict(&self, problem: Problem, live: Option<&Live>, checked: &mut Checked) -> Result<(), Failure> {
-        let Preflight { scope, inventory, .. } = *self.preflight;
+    async fn conflict(&self, problem: Problem, live: Option<&Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
+        let Preflight { setting, inventory, .. } = *self.preflight;
         let Some((live, object)) = live.and_then(|live| Some((live, live.object.as_ref()?))) else {
             return Err(problem.into());
         };
-        if scope.route.returns() && self.entry.id.class() == Class::Crd && !live.seen.owners.is_empty() {
+        if setting.route.returns() && self.entry.id.class() == Class::Crd && !live.seen.owners.is_empty() {
             checked.entry.privileged = false;
             checked.keep_live();
             return Ok(());
         }
-        let voters = voters::owners(scope.installation, inventory, &self.entry, Some(live)).await?.voters;
+        let voters = voters::owners(setting.installation, inventory, &self.entry, Some(live)).await?.voters;
         // A newcomer has nothing to announce: it has no vote until it owns the object.
-        let with_stranger = scope.installation.engine.owner.owns(&live.seen) && voters.iter().any(|voter| !voter.known);
+        let with_stranger =
+            setting.installation.engine.owner.owns(&live.seen) && voters.iter().any(|voter| !voter.known);
         checked.conflict = Some(Conflict { fingerprint: ownership_fingerprint(object), with_stranger });
         Err(problem.into())
     }
 
     /// On the way back, a CRD whose objects would be harmed stays as it is.
-    async fn check_data(&self, desired: &Desired<'_>, live: Crd<'_>, checked: &mut Checked) -> Result<()> {
-        let Preflight { scope, revision, inventory, .. } = *self.preflight;
-        let (installation, body) = (scope.installation, desired.body());
+    async fn check_data(&self, desired: &Desired<'_>, live: Crd<'_>, checked: &mut ObjectReport) -> Result<()> {
+        let Preflight { setting, revision, inventory, .. } = *self.preflight;
+        let (installation, body) = (setting.installation, desired.body());
         let rewritten = |id: &ObjectId, object: &Value| match revision.get(id) {
             Some(new) => inventory.entry(id).and_then(|old| old.digest).is_some_and(|old| old != new.digest),
             None => crd_removal::goes_with_installation(installation, inventory, id, object),
@@ -219,14 +224,17 @@ impl ObjectCheck<'_, '_> {
             desired: Crd(&body),
             skip: &rewritten,
             passed: &installation.memory.passed,
-            activity: scope.activity,
-            tripwires: scope.tripwires,
+            turns: &installation.engine.cluster.data_checks,
+            activity: setting.activity,
+            tripwires: setting.tripwires,
         };
+        // The check may take minutes, and passes wait for this memory.
+        *self.memory.lock() = None;
         let found = check.before_the_revision().await;
         let harmful = found
             .as_ref()
             .map_or_else(|problem| problem.reason == Reason::UnsafeCRDChange, |found| data_check::has_errors(found));
-        if harmful && scope.route.returns() {
+        if harmful && setting.route.returns() {
             checked.keep_live();
             return Ok(());
         }
@@ -245,13 +253,13 @@ impl ObjectCheck<'_, '_> {
         desired: &Desired<'_>,
         live: Option<&Live>,
         decision: Decision,
-        checked: &mut Checked,
+        checked: &mut ObjectReport,
     ) -> Result<(), Failure> {
-        let (scope, id) = (self.preflight.scope, &self.entry.id);
-        let preview = apply::dry_run(&scope.installation.engine, desired, live, decision, scope.detail).await?;
+        let (setting, id) = (self.preflight.setting, &self.entry.id);
+        let preview = apply::dry_run(&setting.installation.engine, desired, live, decision, setting.detail).await?;
         match preview.refusal {
             Some(error)
-                if error.kind() == ErrorKind::Immutable && scope.route.returns() && id.class() == Class::Crd =>
+                if error.kind() == ErrorKind::Immutable && setting.route.returns() && id.class() == Class::Crd =>
             {
                 checked.keep_live();
                 return Ok(());
@@ -283,15 +291,16 @@ impl ObjectCheck<'_, '_> {
 
     /// In a stand-in for a namespace that does not exist yet, only the object's shape and an escalation can be judged.
     async fn try_elsewhere(&self, mut desired: Desired<'_>, mut decision: Decision) -> Result<(), Failure> {
-        let scope = self.preflight.scope;
-        if self.declared.routine && !scope.installation.engine.owner.scoped {
+        let setting = self.preflight.setting;
+        if self.declared.routine && !setting.installation.engine.owner.scoped {
             return Ok(());
         }
         desired.entry.id.namespace = STAND_IN_NAMESPACE.into();
         if let Change::Create(body) = &mut decision.change {
             body.put(&["metadata", "namespace"], STAND_IN_NAMESPACE);
         }
-        let refusal = match apply::dry_run(&scope.installation.engine, &desired, None, decision, scope.detail).await {
+        let refusal = match apply::dry_run(&setting.installation.engine, &desired, None, decision, setting.detail).await
+        {
             Err(Failure::Raced(_)) => None,
             preview => preview?.refusal,
         };

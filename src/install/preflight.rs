@@ -3,8 +3,8 @@
 use super::{
     crd_removal,
     locate::{OwnCrds, locate},
-    object_check::{Checked, ObjectCheck},
-    review::{PlannedStep, Review, Scope},
+    object_check::{ObjectCheck, ObjectReport},
+    review::{PlannedStep, Review, Setting},
     rights, state,
 };
 use crate::{
@@ -25,7 +25,7 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Preflight<'p> {
-    pub scope: Scope<'p>,
+    pub setting: Setting<'p>,
     pub revision: &'p Revision,
     pub inventory: &'p Inventory,
     /// The live namespaces that the changed objects are in; `None` for a missing one.
@@ -34,9 +34,9 @@ pub(super) struct Preflight<'p> {
 
 type Changed<'r> = Vec<(&'r Declared, Entry)>;
 
-pub(super) async fn preflight(scope: Scope<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
-    let (resources, own_crds) = locate(scope.installation, revision).await?;
-    let mut preflight = Preflight { scope, revision, inventory, namespaces: BTreeMap::new() };
+pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
+    let (resources, own_crds) = locate(setting.installation, revision).await?;
+    let mut preflight = Preflight { setting, revision, inventory, namespaces: BTreeMap::new() };
     let (mut review, mut changed) = (Review::default(), Vec::new());
     for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
         let entry = next_entry(declared, resource, inventory.entry(&declared.id));
@@ -57,7 +57,7 @@ pub(super) async fn preflight(scope: Scope<'_>, revision: &mut Revision, invento
     review.entries.sort_by(|a, b| a.id.cmp(&b.id));
     review.findings.sort();
     // A missing right explains most other failures, and comes with all the others that are missing.
-    if let Err(problem) = rights::demand_for(scope.installation, &review.entries, &review.steps).await {
+    if let Err(problem) = rights::demand_for(setting.installation, &review.entries, &review.steps).await {
         review.problems.insert(0, problem);
     }
     review.problems.extend(data_check::refusal(&review.findings, revision.id).filter(|_| !preflight.is_forced()));
@@ -66,15 +66,17 @@ pub(super) async fn preflight(scope: Scope<'_>, revision: &mut Revision, invento
 
 impl<'p> Preflight<'p> {
     pub fn is_forced(&self) -> bool {
-        state::is_forced(self.scope.installation.spec(), self.revision.id, self.scope.route.returns())
+        state::is_forced(self.setting.installation.spec(), self.revision.id, self.setting.route.returns())
     }
 
     async fn is_unchanged(&self, entry: &Entry) -> Result<bool> {
-        let as_before = |old: &Entry| old.digest == entry.digest && !old.kept && (old.applied || old.borrowed);
+        // A rollout that is superseded may not have come to the object.
+        let written = |old: &Entry| old.borrowed || old.applied && (old.action.is_none() || old.seal.is_some());
+        let as_before = |old: &Entry| old.digest == entry.digest && !old.kept && written(old);
         if !self.inventory.entry(&entry.id).is_some_and(as_before) {
             return Ok(false);
         }
-        let engine = &self.scope.installation.engine;
+        let engine = &self.setting.installation.engine;
         Ok(entry.borrowed
             || entry.is_finished_job()
             || engine.seen(entry).await?.is_some_and(|seen| engine.owner.owns(&seen)))
@@ -84,7 +86,7 @@ impl<'p> Preflight<'p> {
         let ids = changed.iter().map(|(declared, _)| &declared.id);
         let names: BTreeSet<&String> =
             ids.map(|id| if id.class() == Class::Namespace { &id.name } else { &id.namespace }).collect();
-        let (client, mut namespaces) = (self.scope.installation.observer().await?, BTreeMap::new());
+        let (client, mut namespaces) = (self.setting.installation.observer().await?, BTreeMap::new());
         for name in names.into_iter().filter(|name| !name.is_empty()) {
             let id = ObjectId::new("", "Namespace", "", name);
             let live = client.get(&Path::of(&Resource::core("namespaces"), &id), Detail::Full).await?;
@@ -118,7 +120,7 @@ impl<'p> Preflight<'p> {
             .map(|(declared, entry)| {
                 let crd_step =
                     crd_steps.get(&entry.resource().to_string()).copied().filter(|_| entry.id.class() == Class::Custom);
-                ObjectCheck { preflight: self, declared, entry, crd_step }
+                ObjectCheck { preflight: self, declared, entry, crd_step, memory: Default::default() }
             })
             .collect();
         let unchecked = checks.iter().filter(|check| check.crd_step.is_some()).map(|check| check.declared).collect();
@@ -128,14 +130,14 @@ impl<'p> Preflight<'p> {
         unchecked
     }
 
-    async fn absorb(&self, checked: Checked, review: &mut Review) {
-        let Checked { entry, step, findings, problem, conflict, unlisted } = checked;
+    async fn absorb(&self, checked: ObjectReport, review: &mut Review) {
+        let ObjectReport { entry, step, findings, problem, conflict, unlisted } = checked;
         if let Some(conflict) = conflict {
             // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
             if review.problems.is_empty()
-                && let Ok(client) = self.scope.installation.observer().await
+                && let Ok(client) = self.setting.installation.observer().await
             {
-                conflict.watch(&client, &entry, self.scope.tripwires);
+                conflict.watch(&client, &entry, self.setting.tripwires);
             }
             review.contested.extend(conflict.with_stranger.then(|| entry.clone()));
         }
@@ -151,7 +153,7 @@ impl<'p> Preflight<'p> {
         for object in objects {
             by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object);
         }
-        let (installation, mut problems) = (self.scope.installation, Vec::new());
+        let (installation, mut problems) = (self.setting.installation, Vec::new());
         for ((group, kind, version), objects) in by_version {
             if let Some(crd) = own_crds.get(&(group.clone(), kind.clone())) {
                 let (identity, actor) = (&installation.engine.identity, &installation.view.settings().actor);
@@ -163,7 +165,7 @@ impl<'p> Preflight<'p> {
 
     /// Lists an object that the revision drops, with a step unless it is gone already.
     async fn plan_removal(&self, old: &Entry, review: &mut Review) -> Result<()> {
-        let installation = self.scope.installation;
+        let installation = self.setting.installation;
         let (located, live) = installation.engine.locate(Purpose::Observe, old).await?;
         let decide = |live| removal::decide(&installation.engine.owner, old, live, DeletionPolicy::IfUnused);
         let mut removal = live.as_ref().map_or(Removal::Forget, decide);

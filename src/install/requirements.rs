@@ -14,7 +14,18 @@ use crate::{
 };
 use std::collections::BTreeSet;
 
-pub(super) async fn check(installation: &Installation, revision: &Revision) -> Result<()> {
+/// `version` is the one that the revision would have.
+pub(super) async fn check(
+    installation: &Installation,
+    inventory: &Inventory,
+    revision: &Revision,
+    version: Option<&str>,
+) -> Result<()> {
+    check_own(installation, revision).await?;
+    check_dependents(installation, inventory, revision, version)
+}
+
+async fn check_own(installation: &Installation, revision: &Revision) -> Result<()> {
     let requires = &installation.spec().requires;
     if let Some(chain) = way_back(installation, requires, &mut BTreeSet::new()) {
         let chain = chain.join(", which requires ");
@@ -39,7 +50,7 @@ pub(super) async fn check(installation: &Installation, revision: &Revision) -> R
 }
 
 /// Refuses a version that would take a dependent's requirement from it.
-pub(super) fn check_dependents(
+fn check_dependents(
     installation: &Installation,
     inventory: &Inventory,
     revision: &Revision,

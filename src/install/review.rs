@@ -71,7 +71,7 @@ impl Review {
 
 /// The circumstances of one review.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'s> {
+pub(super) struct Setting<'s> {
     pub installation: &'s Installation,
     pub route: Route,
     /// `Full` adds field diffs to the steps.
@@ -93,23 +93,23 @@ pub async fn preview(installation: &Installation, local: &Local<'_>) -> Result<(
         ),
     };
     let mut revision = revision.ok_or_else(|| Problem::invalid("the spec renders to nothing"))?;
-    let scope =
-        Scope { installation, route, detail: Detail::Full, activity, tripwires: &installation.memory.tripwires };
-    Ok((review(scope, &mut revision, inventory.clone(), request.solution()).await, inventory))
+    let setting =
+        Setting { installation, route, detail: Detail::Full, activity, tripwires: &installation.memory.tripwires };
+    Ok((review(setting, &mut revision, inventory.clone(), request.solution()).await, inventory))
 }
 
 pub(super) async fn review(
-    scope: Scope<'_>,
+    setting: Setting<'_>,
     revision: &mut Revision,
     mut inventory: Inventory,
     solution: Vec<Package>,
 ) -> Review {
-    let installation = scope.installation;
-    let version = match inventory.history.iter().find(|past| past.revision == revision.id && scope.route.returns()) {
+    let installation = setting.installation;
+    let version = match inventory.history.iter().find(|past| past.revision == revision.id && setting.route.returns()) {
         Some(stored) => stored.version.clone(),
         None => state::release_version(installation.spec(), revision.package.as_ref()),
     };
-    let checked = check(scope, revision, &mut inventory, version.as_deref()).await;
+    let checked = check(setting, revision, &mut inventory, version.as_deref()).await;
     let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
     if review.entries.is_empty()
         || review.steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding))
@@ -126,20 +126,19 @@ pub(super) async fn review(
 }
 
 async fn check(
-    scope: Scope<'_>,
+    setting: Setting<'_>,
     revision: &mut Revision,
     inventory: &mut Inventory,
     version: Option<&str>,
 ) -> Result<Review> {
     // The way back to what ran before is never barred by what the new spec requires.
-    if !scope.route.returns() {
-        requirements::check(scope.installation, revision).await?;
-        requirements::check_dependents(scope.installation, inventory, revision, version)?;
+    if !setting.route.returns() {
+        requirements::check(setting.installation, inventory, revision, version).await?;
     }
-    let checked = preflight(scope, revision, inventory).await?;
+    let checked = preflight(setting, revision, inventory).await?;
     if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
-        inventory.entries = rebuild(scope.installation).await?;
-        return preflight(scope, revision, inventory).await;
+        inventory.entries = rebuild(setting.installation).await?;
+        return preflight(setting, revision, inventory).await;
     }
     Ok(checked)
 }

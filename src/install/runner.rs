@@ -15,8 +15,8 @@ use crate::{
     api::Reason,
     apply::{Entry, Variant},
     cluster::Purpose,
-    manifest::{Injection, Revision, Stage, Teardown},
-    memory::Held,
+    manifest::{Digest, Injection, Revision, Stage, Teardown},
+    memory::Reserved,
     problem::{Result, some_of},
     progress::{Progress, Wait, done},
     store::Inventory,
@@ -29,23 +29,24 @@ pub struct Runner {
     revision: CurrentRevision,
     gates: Gates,
     opened: Opened,
-    /// The generation of the spec that the jobs were started under.
-    generation: i64,
+    /// The generation of the spec, and the inputs last checked, that the jobs were started under.
+    spec: (i64, Option<Digest>),
     transitions: Transitions,
     chores: Chores,
 }
 
 impl Runner {
-    /// A newer spec cancels the jobs, whatever it changes. Each starts again if it is still due.
-    pub fn follow_spec(&mut self, installation: &Installation) {
-        if std::mem::replace(&mut self.generation, installation.summary.meta.generation) != self.generation {
+    /// A newer spec cancels the jobs, and so does the check of newer content. Each starts again if it is still due.
+    pub fn follow_spec(&mut self, installation: &Installation, checked_inputs: Option<Digest>) {
+        let spec = (installation.summary.meta.generation, checked_inputs);
+        if std::mem::replace(&mut self.spec, spec) != spec {
             (self.transitions, self.chores) = Default::default();
         }
     }
 
     /// Turns to a revision that has just begun. The webhooks stay open, since it may be the fix.
-    pub fn begin(&mut self, installation: &Installation, revision: Held<Revision>) {
-        *self = Self { opened: std::mem::take(&mut self.opened), generation: self.generation, ..Self::default() };
+    pub fn begin(&mut self, installation: &Installation, revision: Reserved<Revision>) {
+        *self = Self { opened: std::mem::take(&mut self.opened), spec: self.spec, ..Self::default() };
         self.revision.set(revision);
         installation.memory.engine.contests.clear();
         installation.memory.tripwires.clear();

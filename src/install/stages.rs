@@ -24,7 +24,7 @@ use futures::FutureExt;
 use std::collections::BTreeSet;
 
 /// The changes of CRDs that check or move stored objects.
-pub(super) type Transitions = Jobs<(ObjectId, Variant), Progress<Entry>>;
+pub(super) type Transitions = Jobs<(ObjectId, Variant), Synced>;
 
 pub(super) struct StageWriter<'w> {
     pub installation: &'w Installation,
@@ -35,7 +35,7 @@ pub(super) struct StageWriter<'w> {
 }
 
 /// What has come of one object.
-type Outcome = Result<Synced, Failure>;
+type Attempt = Result<Synced, Failure>;
 
 impl StageWriter<'_> {
     /// One object that cannot be written holds up no other of its stage.
@@ -51,8 +51,12 @@ impl StageWriter<'_> {
         let seals = Seals { installation: self.installation, inventory: ledger, opened: &self.opened.0 };
         for entry in ledger.declared().filter(|entry| stage_of(entry, ledger) == stage && writes.includes(entry)) {
             let variant = variant_of(entry, variant);
+            // The earlier steps must pass during a migration, or they would repair nothing.
+            if variant == Variant::Interim && self.is_migrating(entry) {
+                continue;
+            }
             if let Some(outcome) = self.transition(entry, variant) {
-                outcomes.extend(outcome.map(|outcome| (entry.clone(), outcome)));
+                outcomes.push((entry.clone(), outcome));
             } else if !seals.is_settled(entry, self.installation.engine.seen(entry).await?.as_deref(), variant) {
                 unsettled.push((entry, variant));
             }
@@ -81,23 +85,22 @@ impl StageWriter<'_> {
         problem.map_or(Ok(Progress::after(waits)), Err)
     }
 
-    /// `Some` if a job has the CRD in hand, with the job's state if it is for this variant.
-    fn transition(&self, entry: &Entry, variant: Variant) -> Option<Option<Outcome>> {
-        if entry.id.class() != Class::Crd {
-            return None;
-        }
-        // The earlier steps must pass during a migration, or they would repair nothing.
-        if variant == Variant::Interim && self.transitions.is_running(&(entry.id.clone(), Variant::Final)) {
-            return Some(None);
-        }
-        Some(Some(match self.transitions.poll(&(entry.id.clone(), variant))? {
-            Ok(Progress::Done(Progress::Done(entry))) => Ok(Synced::Done { entry, created: None }),
-            Ok(Progress::Done(Progress::Waiting(wait)) | Progress::Waiting(wait)) => Ok(Synced::Waiting(wait)),
-            Err(problem) => Err(problem.into()),
-        }))
+    fn is_migrating(&self, entry: &Entry) -> bool {
+        entry.id.class() == Class::Crd && self.transitions.is_running(&(entry.id.clone(), Variant::Final))
     }
 
-    async fn sync_all(&self, inventory: &Inventory, unsettled: &[(&Entry, Variant)], intent: Intent) -> Vec<Outcome> {
+    /// How the job stands that gives a CRD this variant, if there is one.
+    fn transition(&self, entry: &Entry, variant: Variant) -> Option<Attempt> {
+        let polled =
+            (entry.id.class() == Class::Crd).then(|| self.transitions.poll(&(entry.id.clone(), variant)))??;
+        Some(match polled {
+            Ok(Progress::Done(synced)) => Ok(synced),
+            Ok(Progress::Waiting(wait)) => Ok(Synced::Waiting(wait)),
+            Err(problem) => Err(problem.into()),
+        })
+    }
+
+    async fn sync_all(&self, inventory: &Inventory, unsettled: &[(&Entry, Variant)], intent: Intent) -> Vec<Attempt> {
         let (installation, opened) = (self.installation, &self.opened.0);
         // The objects are read while the revision loads, which is a round trip less for a repair.
         let revision = self.revision.get(installation, inventory).shared();
@@ -113,7 +116,7 @@ impl StageWriter<'_> {
                     Object { installation, inventory, declared: declared(&revision, entry)?, variant, intent, opened };
                 let _memory = BODIES.take(object.declared.parsed_size()).await;
                 match sync::sync(object, found?, Pace::Pass).await? {
-                    Synced::Slow => Ok(Synced::Waiting(self.start_transition(object, entry, revision.clone())?)),
+                    Synced::Slow => Ok(Synced::Waiting(self.start_transition(object, entry)?)),
                     synced => Ok(synced),
                 }
             }
@@ -121,21 +124,18 @@ impl StageWriter<'_> {
         concurrently(syncs.collect()).await
     }
 
-    fn start_transition(&self, object: Object, entry: &Entry, revision: Loaded) -> Result<Wait> {
-        let Object { variant, intent, .. } = object;
+    fn start_transition(&self, object: Object, entry: &Entry) -> Result<Wait> {
+        // A clone, since the job must not hold the memory of the whole revision.
+        let (Object { variant, intent, .. }, declared) = (object, object.declared.clone());
         let (installation, inventory, entry) = (object.installation.for_job(), object.inventory.clone(), entry.clone());
         let (key, doing) =
             ((entry.id.clone(), variant), Wait::progressing(format!("{}: checking its objects", entry.id)));
         self.transitions.start(key, &object.installation.view.trigger, doing, |activity| async move {
-            let (declared, opened) = (declared(&revision, &entry)?, &BTreeSet::new());
+            let (declared, opened) = (&declared, &BTreeSet::new());
             let found: Found = sync::observe(&installation, &entry, Relocation::Stay).await?;
             let object =
                 Object { installation: &installation, inventory: &inventory, declared, variant, intent, opened };
-            match sync::sync(object, found, Pace::Job(&activity)).await.map_err(|failure| failure.about(&entry.id))? {
-                Synced::Done { entry, .. } => Ok(Progress::Done(entry)),
-                Synced::Waiting(wait) => Ok(Progress::Waiting(wait)),
-                Synced::Slow => Ok(Progress::Done(entry)),
-            }
+            sync::sync(object, found, Pace::Job(&activity)).await.map_err(|failure| failure.about(&entry.id))
         })
     }
 }

@@ -137,19 +137,11 @@ impl Remover<'_> {
         if apply::is_held(&live) {
             // The policy has changed since its deletion began, and a deletion cannot be taken back.
             if !live["metadata"]["deletionTimestamp"].is_null() {
-                drop(
-                    apply::delete(
-                        engine,
-                        Doomed { purpose, ..Doomed::of(entry, &live) },
-                        sparing(self.installation, policy),
-                    )
-                    .await?,
-                );
+                done!(apply::end_hold(engine, &Doomed::of(entry, &live), sparing(self.installation, policy)).await?);
+                return Ok(Progress::Done(Fate::Gone));
             }
             let windlass = engine.identity.client(Purpose::SpareDependents).await?;
-            let Some(released) = unless_missing(apply::release(&windlass, &entry.path(), &live).await)? else {
-                return Ok(Progress::Done(Fate::Gone));
-            };
+            let released = apply::release(&windlass, &entry.path(), &live).await?;
             live.put(&["metadata", "resourceVersion"], released["metadata"]["resourceVersion"].clone());
         }
         if removal != Removal::Forget {

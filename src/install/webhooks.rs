@@ -12,7 +12,10 @@ use crate::{
 };
 use jiff::Timestamp;
 use serde_json::Value;
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 /// How long the installation's own webhook may refuse its configuration before it is made to fail open.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -122,7 +125,13 @@ pub(super) async fn remove_registered(
                 continue;
             }
             let id = ObjectId::new(&resource.group, kind, "", metadata["name"].text());
-            let doomed = Doomed { id: &id, path: Path::of(&resource, &id), live: &live, purpose: Purpose::Manage };
+            let doomed = Doomed {
+                id: &id,
+                path: Path::of(&resource, &id),
+                live: &live,
+                purpose: Purpose::Manage,
+                read_at: Instant::now(),
+            };
             let deletion = apply::delete(engine, doomed, teardown::sparing(installation, policy)).await;
             // One that only someone else's finalizer holds is no reason to wait.
             if let Progress::Waiting(wait) = deletion.map_err(|failure| failure.about(&id))?

@@ -12,7 +12,7 @@ use crate::{
         Revision,
         limits::{Allowance, Meter},
     },
-    memory::{Held, RENDERED, Tier},
+    memory::{RENDERED, Reserved, Tier},
     problem::{Problem, Result, clip},
     source::Fetched,
 };
@@ -36,7 +36,7 @@ struct Job {
 }
 
 /// Renders installation `name` off the runtime's threads. Dropping the future stops the render.
-pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched) -> Result<Held<Revision>> {
+pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched) -> Result<Reserved<Revision>> {
     // A parsed spec can be a hundred times its text, so one that is too large must not wait its turn.
     checks::spec_size(&spec)?;
     let mut job = Job { name: name.into(), spec, fetched };
@@ -51,7 +51,7 @@ pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched
             let revision = outcome?;
             let bytes = revision.size();
             if share.try_grow(bytes) {
-                return Ok(share.hold(revision));
+                return Ok(share.reserve_for(revision));
             }
             // Nothing pays for the revision while it waits, so it is rendered again afterwards.
             drop((revision, share));
@@ -63,7 +63,7 @@ pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched
     // The job's share pays for the revision until that has its own.
     let (_job, outcome, _) = job.run(&LARGE, Allowance::INSTALLATION).await?;
     let revision = outcome?;
-    Ok(RENDERED.take(revision.size()).await.hold(revision))
+    Ok(RENDERED.take(revision.size()).await.reserve_for(revision))
 }
 
 impl Job {
@@ -88,7 +88,7 @@ mod tests {
     use tokio::task::unconstrained;
 
     /// Renders `objects` objects of about `values` values each, as a task of its own.
-    fn start(objects: usize, values: usize) -> tokio::task::JoinHandle<Result<Held<Revision>>> {
+    fn start(objects: usize, values: usize) -> tokio::task::JoinHandle<Result<Reserved<Revision>>> {
         let thing =
             |index| json!({"apiVersion": "a.test/v1", "kind": "Thing", "metadata": {"name": format!("t{index}")}});
         let patch =

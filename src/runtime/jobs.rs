@@ -2,7 +2,7 @@
 //!
 //! A job wakes its worker when it ends, and is cancelled by being dropped.
 
-use super::subscriptions::Trigger;
+use super::{backoff::Backoff, subscriptions::Trigger};
 use crate::{
     api::Reason,
     problem::{Problem, Result},
@@ -10,7 +10,7 @@ use crate::{
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
-use std::{collections::HashMap, hash::Hash, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, hash::Hash, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -64,6 +64,7 @@ struct Slot<T> {
     job: Option<Job<T>>,
     /// Why the last job failed. It is reported while the next one runs, or status would flap at every retry.
     failure: Option<Problem>,
+    backoff: Backoff,
 }
 
 impl<K, T> Default for Jobs<K, T> {
@@ -84,13 +85,21 @@ impl<K: Clone + Eq + Hash, T: Send + 'static> Jobs<K, T> {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let job = Job::spawn(trigger, |activity| {
-            activity.set(doing.clone());
-            work(activity)
-        });
         let mut slots = self.0.lock();
-        let slot = slots.entry(key).or_insert(Slot { job: None, failure: None });
-        slot.job = Some(job);
+        let slot = slots.entry(key).or_insert(Slot { job: None, failure: None, backoff: Backoff::default() });
+        // A job's end wakes its worker, so one that keeps failing would otherwise be started again without a pause.
+        let delay =
+            slot.failure.as_ref().map(|_| slot.backoff.next(Duration::from_millis(50), Duration::from_secs(15)));
+        slot.job = Some(Job::spawn(trigger, |activity| {
+            activity.set(doing.clone());
+            let work = work(activity);
+            async move {
+                if let Some(delay) = delay {
+                    tokio::time::sleep(delay).await;
+                }
+                work.await
+            }
+        }));
         slot.failure.clone().map_or(Ok(doing), Err)
     }
 
@@ -103,7 +112,7 @@ impl<K: Clone + Eq + Hash, T: Send + 'static> Jobs<K, T> {
             None => slot.failure.clone().map(Err).or(job.activity.get().map(|doing| Ok(Progress::Waiting(doing)))),
             Some(Ok(value)) => slots.remove(key).map(|_| Ok(Progress::Done(value))),
             Some(Err(problem)) => {
-                *slot = Slot { job: None, failure: Some(problem.clone()) };
+                (slot.job, slot.failure) = (None, Some(problem.clone()));
                 Some(Err(problem))
             }
         }

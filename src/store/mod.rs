@@ -11,7 +11,7 @@ use crate::{
     api::{Reason, names},
     cluster::{Client, Detail, Path, Scope, WatchCache},
     manifest::{Digest, Json, Resource, Revision, RevisionId, version_of},
-    memory::Held,
+    memory::{Pool, Reserved},
     problem::{Problem, Result},
     runtime::subscriptions::{Subscriptions, Topic},
 };
@@ -101,10 +101,15 @@ impl Store {
         Ok(())
     }
 
-    /// `None` if it is not stored in full. It waits for memory, so the caller must not hold another loaded revision.
-    pub async fn revision(&self, name: &str, id: RevisionId) -> Result<Option<Held<Revision>>> {
+    /// `None` if it is not stored in full. It waits for memory from `pool`, of which the caller must hold none.
+    pub async fn revision(
+        &self,
+        name: &str,
+        id: RevisionId,
+        pool: &'static Pool,
+    ) -> Result<Option<Reserved<Revision>>> {
         let Some(packed) = self.download(name, id).await? else { return Ok(None) };
-        packed.unpack().await.map(Some).map_err(|problem| corrupt(problem, name, id))
+        packed.unpack(pool).await.map(Some).map_err(|problem| corrupt(problem, name, id))
     }
 
     /// Takes a short look at a revision, beside one that is loaded.

@@ -3,7 +3,7 @@
 use super::record;
 use crate::{
     manifest::Revision,
-    memory::{Held, STORED},
+    memory::{Pool, Reserved},
     problem::Result,
 };
 use tokio::{sync::Mutex, task::block_in_place};
@@ -34,9 +34,9 @@ impl Packed {
         Self { bytes, warnings: Vec::new() }
     }
 
-    pub async fn unpack(&self) -> Result<Held<Revision>> {
-        let share = STORED.take(self.size()).await;
-        Ok(share.hold(self.decode()?))
+    pub async fn unpack(&self, pool: &'static Pool) -> Result<Reserved<Revision>> {
+        let share = pool.take(self.size()).await;
+        Ok(share.reserve_for(self.decode()?))
     }
 
     /// Takes no share of memory, which could deadlock a caller that has one. Instead callers take turns.

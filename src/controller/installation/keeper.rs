@@ -29,13 +29,13 @@ pub(super) struct Keeper {
     runner: Runner,
     /// The generation that was last looked at. `None` has the spec looked at anew.
     decided: Option<i64>,
-    held: Option<Held>,
+    held: Option<Refusal>,
     /// The rollout had timed out at the end of the last pass.
     overdue: bool,
 }
 
 /// A refusal, kept so that a repair does not repeat the checks behind it.
-struct Held {
+struct Refusal {
     hold: Box<Hold>,
     since: Instant,
     backoff: Backoff,
@@ -45,7 +45,6 @@ struct Held {
 impl Keeper {
     /// Begins the spec's revision if it may, and converges on whichever revision is then current.
     pub async fn keep(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Report> {
-        self.runner.follow_spec(installation);
         ledger.bind_to_cluster().await?;
         if self.is_due(installation) {
             if installation.is_unneeded(ledger) {
@@ -58,6 +57,7 @@ impl Keeper {
             let outcome = self.admission.advance(installation, ledger).await;
             self.accept(installation, outcome);
         }
+        self.runner.follow_spec(installation, self.admission.checked_inputs());
         let was_complete = ledger.is_complete();
         let trouble = self.converge(installation, ledger).await?;
         // The next step along a channel, the report of a rollback and the end of an announcement all wait for this.
@@ -79,7 +79,7 @@ impl Keeper {
         departure: Departure,
     ) -> Result<Progress> {
         (self.admission, self.held) = Default::default();
-        self.runner.follow_spec(installation);
+        self.runner.follow_spec(installation, None);
         self.runner.uninstall(installation, ledger, departure).await
     }
 
@@ -92,7 +92,7 @@ impl Keeper {
         let generation = installation.summary.meta.generation;
         let same_spec = self.decided.replace(generation) == Some(generation);
         // A refusal that is being checked again stands until the check ends.
-        self.held = self.held.take().filter(|_| same_spec).map(|held| Held { retry_at: None, ..held });
+        self.held = self.held.take().filter(|_| same_spec).map(|held| Refusal { retry_at: None, ..held });
         let outcome = self.admission.restart(installation, ledger).await;
         self.accept(installation, outcome);
     }
@@ -106,7 +106,7 @@ impl Keeper {
                 self.runner.begin(installation, revision);
             }
             Some(Outcome::Held(hold)) => {
-                self.held = Some(Held::after(self.held.take(), hold, installation.spec().timeout()))
+                self.held = Some(Refusal::after(self.held.take(), hold, installation.spec().timeout()))
             }
         }
     }
@@ -173,7 +173,7 @@ impl Keeper {
             inventory: Some(inventory.clone()),
             ..Report::default()
         };
-        if let Some(Held { hold, since, retry_at, .. }) = &self.held {
+        if let Some(Refusal { hold, since, retry_at, .. }) = &self.held {
             report.state = Some(within(timeout, *since, hold.state.clone()));
             (report.plan, report.resolved) = (hold.plan.clone(), hold.resolved.clone());
             report.timers.extend(retry_at.map(|at| at.saturating_duration_since(Instant::now())));
@@ -188,7 +188,7 @@ impl Keeper {
     }
 }
 
-impl Held {
+impl Refusal {
     fn after(previous: Option<Self>, hold: Box<Hold>, timeout: Duration) -> Self {
         let reason = hold.state.reason;
         let previous = previous.filter(|previous| previous.hold.state.reason == reason);

@@ -7,18 +7,18 @@ mod pipeline;
 use super::{
     Installation, Ledger, announcements,
     candidate::{Built, Request},
-    package,
+    package, requirements,
     review::Review,
     state::{self, Candidate, Verdict},
 };
 use crate::{
     api::{Plan, Reason, Severity},
     cluster::Tripwires,
-    manifest::Revision,
-    memory::Held,
+    manifest::{Digest, Revision},
+    memory::Reserved,
     problem::{Result, some_of},
     resources::State,
-    store::{Inventory, Resolved},
+    store::{Inventory, Resolved, Waiting},
 };
 use jiff::Timestamp;
 pub use pipeline::Work;
@@ -28,13 +28,15 @@ use pipeline::{Checked, Output, Rendered};
 pub struct Admission {
     work: Option<Work>,
     rendered: Option<Rendered>,
+    /// The inputs of the last check that was started.
+    checked: Option<Digest>,
 }
 
 /// What has come of the spec's revision.
 pub enum Outcome {
     /// It was the current revision already.
     Current,
-    Begun(Held<Revision>),
+    Begun(Reserved<Revision>),
     Held(Box<Hold>),
 }
 
@@ -59,6 +61,11 @@ impl Admission {
         self.work.as_ref()
     }
 
+    /// Changes when a check of other content starts.
+    pub fn checked_inputs(&self) -> Option<Digest> {
+        self.checked
+    }
+
     /// Looks at the spec anew. A job goes on only if it is for the same spec and inputs. `None` means that one runs.
     pub async fn restart(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Option<Outcome> {
         let outcome = async {
@@ -75,16 +82,21 @@ impl Admission {
             }
         };
         let outcome = outcome.await;
-        self.conclude(outcome)
+        self.conclude(ledger, outcome).await
     }
 
     /// Goes on from a job that has ended. `None` means that there is none, or that one still runs.
     pub async fn advance(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Option<Outcome> {
         let outcome = self.take_next_step(installation, ledger).await;
-        self.conclude(outcome)
+        self.conclude(ledger, outcome).await
     }
 
-    fn conclude(&mut self, outcome: Result<Option<Outcome>>) -> Option<Outcome> {
+    async fn conclude(&mut self, ledger: &mut Ledger<'_>, mut outcome: Result<Option<Outcome>>) -> Option<Outcome> {
+        // What a spec that cannot be built drops is unknown, so the installation keeps its vote on all that it runs.
+        if outcome.is_err() && !ledger.waiting.drops.is_empty() {
+            let waiting = Waiting { drops: Vec::new(), ..ledger.waiting.clone() };
+            outcome = ledger.commit(Inventory { waiting, ..ledger.clone() }).await.and(outcome);
+        }
         let outcome = outcome.unwrap_or_else(|problem| Some(State::from(problem).into()))?;
         self.work = None;
         if !matches!(outcome, Outcome::Held(_)) {
@@ -98,12 +110,21 @@ impl Admission {
         installation: &Installation,
         ledger: &mut Ledger<'_>,
     ) -> Result<Option<Outcome>> {
+        let outdated = self.work.as_ref().is_some_and(|work| work.outdated);
         let Some((request, output)) = self.work.as_mut().and_then(|work| work.take(installation)) else {
             return Ok(None);
         };
         match output? {
             Output::Built(built) => self.offer(installation, ledger, request, built).await,
-            Output::Checked(checked) => self.admit(installation, ledger, &request, *checked).await.map(Some),
+            Output::Checked(mut checked) => {
+                // Ownership and data are looked at again by each write. Requirements are not.
+                if outdated && checked.review.problems.is_empty() && !checked.candidate.route.returns() {
+                    let version = checked.review.version.as_deref();
+                    let unmet = requirements::check(installation, ledger, &checked.revision, version).await.err();
+                    checked.review.problems.extend(unmet);
+                }
+                self.admit(installation, ledger, &request, *checked).await.map(Some)
+            }
         }
     }
 
@@ -125,7 +146,10 @@ impl Admission {
             return stay(installation, ledger, &target).await.map(Some);
         }
         self.work = Some(match built.revision.filter(|revision| revision.id == target.id) {
-            Some(revision) => Work::check(installation, ledger, request, target, revision),
+            Some(revision) => {
+                self.checked = Some(request.inputs);
+                Work::check(installation, ledger, request, target, revision)
+            }
             None if target.route.returns() => Work::load(installation, request, target),
             None => return Ok(self.build(installation, ledger, request)),
         });

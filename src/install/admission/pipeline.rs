@@ -5,11 +5,11 @@ use crate::{
     install::{
         Installation,
         candidate::{self, Built, Request},
-        review::{self, Review, Scope},
+        review::{self, Review, Setting},
         state::Candidate,
     },
     manifest::{Digest, Revision},
-    memory::Held,
+    memory::{RENDERED, Reserved},
     problem::Result,
     progress::Wait,
     runtime::jobs::{Activity, Job},
@@ -23,7 +23,7 @@ pub struct Work {
     generation: i64,
     request: Request,
     /// Something that it may have read has changed since it began.
-    outdated: bool,
+    pub(super) outdated: bool,
     /// It compares a revision with the cluster, which a rollout must not change meanwhile.
     pub checks: bool,
     pub since: Instant,
@@ -36,7 +36,7 @@ pub(super) enum Output {
 
 pub(super) struct Checked {
     pub candidate: Candidate,
-    pub revision: Held<Revision>,
+    pub revision: Reserved<Revision>,
     pub review: Review,
     pub tripwires: Tripwires,
 }
@@ -93,7 +93,7 @@ impl Work {
             };
             // The account may have lost its right to a source since.
             request.origins(&installation, None, None).await?;
-            Ok(Output::Built(Built { candidate, revision: Some(revision.unpack().await?) }))
+            Ok(Output::Built(Built { candidate, revision: Some(revision.unpack(&RENDERED).await?) }))
         })
     }
 
@@ -109,19 +109,19 @@ impl Work {
         inventory: &Inventory,
         request: Request,
         candidate: Candidate,
-        mut revision: Held<Revision>,
+        mut revision: Reserved<Revision>,
     ) -> Self {
         let inventory = inventory.clone();
         let work = Self::spawn(installation, request, |installation, request, activity| async move {
             let tripwires = Tripwires::new(installation.view.trigger.clone());
-            let scope = Scope {
+            let setting = Setting {
                 installation: &installation,
                 route: candidate.route,
                 detail: Detail::Metadata,
                 activity: &activity,
                 tripwires: &tripwires,
             };
-            let review = review::review(scope, &mut revision, inventory, request.solution()).await;
+            let review = review::review(setting, &mut revision, inventory, request.solution()).await;
             Ok(Output::Checked(Box::new(Checked { candidate, revision, review, tripwires })))
         });
         Self { checks: true, ..work }

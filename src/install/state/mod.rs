@@ -4,9 +4,9 @@
 
 use super::review::Review;
 use crate::{
-    api::{Approval, InstallationSpec, OnFailure, Outcome, Reason},
+    api::{Action, Approval, InstallationSpec, OnFailure, Outcome, Reason},
     apply::Entry,
-    manifest::{Package, Revision, RevisionId, Teardown},
+    manifest::{Class, Package, Revision, RevisionId, Teardown},
     problem::{clip, some_of},
     resources::State,
     store::{Inventory, Past, Resolved, RolledBack, Rollout, Waiting},
@@ -253,6 +253,14 @@ pub fn reinstate(inventory: Inventory) -> Inventory {
     let dismantled =
         inventory.dismantled || inventory.declared().next().is_none() || inventory.is_complete() && has_leavers;
     Inventory { current: inventory.current.filter(|_| !dismantled), ..inventory }
+}
+
+/// A rollout of release 0.1.0 did not record why its plan keeps an object, and deleted a shared one with its last owner.
+pub fn from_first_release(mut inventory: Inventory) -> Inventory {
+    for entry in inventory.entries.iter_mut().filter(|entry| entry.digest.is_none() && entry.id.class() != Class::Crd) {
+        entry.goes_with_last_owner = entry.action == Some(Action::Keep);
+    }
+    inventory
 }
 
 /// The installation's cluster is another one now, where none of its objects can be taken to exist.

@@ -1,6 +1,5 @@
 use super::*;
 use crate::{
-    api::Action,
     install::review::PlannedStep,
     manifest::{Declared, ObjectId, Resource},
     problem::Problem,
