@@ -78,8 +78,10 @@ pub(super) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<C
     }
     let proven = live.authentic || entry.applied || owners.voters.iter().any(|voter| voter.known);
     if live.owners.is_empty() || !proven {
+        let holds_data = matches!(entry.id.class(), Class::Crd | Class::Volume | Class::Secret | Class::Custom);
+        let or_else = if holds_data { "" } else { ", or delete it" };
         let message =
-            format!("{} exists and no installation owns it; set adopt: true to take it over, or delete it", entry.id);
+            format!("{} exists and no installation owns it; set adopt: true to take it over{or_else}", entry.id);
         return match entry.applied || live.remnant {
             true => Ok(Claim::Change),
             false if me.adopts => Ok(Claim::Adopt),
@@ -132,7 +134,7 @@ fn conflict(problem: String, way_out: &str, voter: &Voter) -> Problem {
     if !voter.known {
         let label = names::owner_label(&voter.name);
         message += &format!(
-            ". This Windlass has no record of that installation here; if it is gone, remove the label {label}"
+            ". That installation belongs to another Windlass, knows this cluster under another name, or has no readable inventory. If it is gone, remove the label {label}"
         );
     }
     Problem::new(Reason::Conflict, message)

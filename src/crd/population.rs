@@ -10,6 +10,9 @@ use crate::{
 use serde_json::Value;
 use std::{fmt, time::Duration};
 
+/// The count stops here. It is repeated in every pass of a waiting uninstall, and must not hold up repair.
+const ENOUGH: usize = 500;
+
 #[derive(Default)]
 pub struct Population {
     crd: String,
@@ -36,7 +39,9 @@ impl Population {
         let unserved = || Problem::new(Reason::CustomResourcesRemain, "it serves no version").about(&unknown);
         let resource = crd.resource(crd.readable().ok_or_else(unserved)?);
         let mut pages = identity.client(counting).await?.pages(Path::all(&resource), Detail::Metadata);
-        while let Some(page) = pages.next().await.map_err(|error| Problem::from(error).about(&unknown))? {
+        while population.count < ENOUGH
+            && let Some(page) = pages.next().await.map_err(|error| Problem::from(error).about(&unknown))?
+        {
             for object in &page {
                 let id = crd.id_of(object);
                 if counts(&id, object) {
@@ -63,7 +68,7 @@ impl Population {
 
 impl fmt::Display for Population {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.count, self.crd)?;
+        write!(f, "{}{} {}", if self.count >= ENOUGH { "at least " } else { "" }, self.count, self.crd)?;
         if !self.examples.is_empty() {
             let more = if self.count > self.examples.len() { ", ..." } else { "" };
             write!(f, " ({}{more})", self.examples.join(", "))?;

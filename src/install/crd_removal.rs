@@ -13,7 +13,7 @@ use crate::{
     cluster::{Detail, Path, Purpose, Seen},
     crd::{migration::Migration, population::Population},
     manifest::{Class, Json, ObjectId, Resource, crd::Crd, precious, version_text},
-    problem::{Result, some_of},
+    problem::{Problem, Result, some_of},
     progress::{Progress, Wait, done},
     runtime::{concurrently, jobs::Activity},
     store::Inventory,
@@ -199,6 +199,14 @@ async fn delete_object(
                 Some(newer) => (live, read_at) = (newer, Instant::now()),
                 None => break,
             },
+            // The API server's message would name an object that a scoped account may not see.
+            Err(Failure::Refused(error))
+                if installation.engine.owner.scoped && id.namespace != installation.spec().namespace =>
+            {
+                let message =
+                    format!("the account cannot delete {} everywhere that they exist; grant it that", crd.name());
+                return Err(Problem::new(Problem::from(error).reason, message));
+            }
             Err(failure) => return Err(failure.about(&ObjectId::crd(crd.name()))),
         }
     }

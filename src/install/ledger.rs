@@ -16,6 +16,8 @@ pub struct Ledger<'l> {
     inventory: Inventory,
     /// It differs from what the store's cache holds.
     edited: bool,
+    /// The stored inventory is for another cluster, and the admin has not been told yet.
+    moved: bool,
 }
 
 impl Deref for Ledger<'_> {
@@ -53,7 +55,7 @@ impl<'l> Ledger<'l> {
         if !installation.summary.meta.deleting {
             inventory = state::reinstate(inventory);
         }
-        Ok(Self { installation, cluster_uid, inventory, edited: false })
+        Ok(Self { installation, cluster_uid, inventory, edited: false, moved: !is_here })
     }
 
     /// Binds a record of release 0.1.0 to the cluster in which its objects were found.
@@ -63,6 +65,15 @@ impl<'l> Ledger<'l> {
 
     fn cluster_uid_is_due(&self) -> bool {
         self.inventory.current.is_some() && self.inventory.cluster_uid.is_none()
+    }
+
+    /// For the moment at which the inventory of the other cluster is lost for good.
+    pub fn warn_if_moved(&mut self) {
+        if std::mem::take(&mut self.moved) {
+            let message =
+                "this is another cluster than the one that it was installed in; its objects there are left as they are";
+            self.installation.engine.notes.warn("ClusterChanged", message.into());
+        }
     }
 
     /// Stores `next`, unless it is the same.
@@ -89,6 +100,7 @@ impl<'l> Ledger<'l> {
         next.cluster_uid = Some(self.cluster_uid.into());
         self.installation.view.store().save(&self.installation.name, &mut next).await?;
         (self.inventory, self.edited) = (next, false);
+        self.warn_if_moved();
         Ok(())
     }
 

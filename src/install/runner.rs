@@ -110,6 +110,7 @@ impl Runner {
         installation.memory.tripwires.clear();
         if ledger.current.is_none() && ledger.entries.is_empty() {
             let entries = rebuild::rebuild(installation).await?;
+            ledger.warn_if_moved();
             if entries.is_empty() && ledger.version == 0 {
                 return Ok(Progress::DONE);
             }

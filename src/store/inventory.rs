@@ -92,8 +92,18 @@ pub struct Waiting {
     /// The objects that it no longer declares, while a conflict holds it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub drops: Vec<ObjectId>,
+    /// What its plan destroys, as that was last shown for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown: Option<ShownPlan>,
     /// The releases of other packages that it was solved with.
     pub solution: Vec<Package>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShownPlan {
+    pub revision: RevisionId,
+    /// The objects that it deletes or replaces, in the order of their ids.
+    pub destroys: Vec<ObjectId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

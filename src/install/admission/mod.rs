@@ -163,7 +163,8 @@ impl Admission {
         request: &Request,
         checked: Checked,
     ) -> Result<Outcome> {
-        let Checked { candidate, revision, review, tripwires } = checked;
+        let Checked { candidate, revision, mut review, tripwires } = checked;
+        state::bind_to_approval(installation.spec(), ledger, &mut review);
         let verdict = state::verdict(&installation.name, installation.spec(), ledger, candidate.route, &review);
         let (Verdict::Refuse(state) | Verdict::Unapproved(state)) = &verdict else {
             begin(installation, ledger, &candidate, &revision, &review).await?;

@@ -7,9 +7,9 @@ use crate::{
     api::{Action, Approval, InstallationSpec, OnFailure, Outcome, Reason},
     apply::Entry,
     manifest::{Class, Package, Revision, RevisionId, Teardown},
-    problem::{clip, some_of},
+    problem::{Problem, clip, some_of},
     resources::State,
-    store::{Inventory, Past, Resolved, RolledBack, Rollout, Waiting},
+    store::{Inventory, Past, Resolved, RolledBack, Rollout, ShownPlan, Waiting},
 };
 use jiff::Timestamp;
 
@@ -113,6 +113,35 @@ pub fn verdict(name: &str, spec: &InstallationSpec, inventory: &Inventory, route
     }
 }
 
+fn destroys(entry: &Entry) -> bool {
+    matches!(entry.action, Some(Action::Delete | Action::Replace)) || entry.goes_with_last_owner
+}
+
+/// An approval is for the plan that was shown. If the cluster has changed since, the revision destroys no more than that.
+pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: &mut Review) {
+    let approved = spec.approval == Approval::Manual && spec.approved_revision.parse() == Ok(review.revision);
+    let Some(shown) = inventory.waiting.shown.as_ref().filter(|shown| approved && shown.revision == review.revision)
+    else {
+        return;
+    };
+    for entry in
+        review.entries.iter_mut().filter(|entry| destroys(entry) && shown.destroys.binary_search(&entry.id).is_err())
+    {
+        if entry.action == Some(Action::Replace) {
+            let way_out = "remove approvedRevision to see the new plan, and approve that";
+            review.problems.push(Problem::invalid(format!(
+                "{} must now be replaced, which the approved plan did not say; {way_out}",
+                entry.id
+            )));
+            continue;
+        }
+        (entry.action, entry.goes_with_last_owner) = (Some(Action::Keep), false);
+        if let Some(step) = review.steps.iter_mut().find(|step| step.id == entry.id) {
+            (step.action, step.note) = (Action::Keep, Some("the approved plan did not delete it".into()));
+        }
+    }
+}
+
 /// The spec has changed and the revision has not.
 pub fn stay(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candidate) -> Inventory {
     let mut next = Inventory { resolved: candidate.resolved.clone(), waiting: Waiting::default(), ..inventory.clone() };
@@ -140,6 +169,13 @@ pub fn hold(
             _ => {}
         }
     }
+    waiting.shown = match verdict {
+        Verdict::Unapproved(state) if state.reason == Reason::ApprovalRequired && inventory.version > 0 => {
+            let destroys = review.entries.iter().filter(|entry| destroys(entry)).map(|entry| entry.id.clone());
+            Some(ShownPlan { revision: revision.id, destroys: destroys.collect() })
+        }
+        _ => inventory.waiting.shown.clone().filter(|shown| shown.revision == revision.id),
+    };
     if let Verdict::Refuse(_) = verdict {
         // A provider drops out of the solution once its API is served, but is needed all the same.
         waiting.solution = review.solution.iter().chain(&inventory.waiting.solution).cloned().collect();

@@ -123,8 +123,38 @@ fn a_held_revision_records_what_it_changes_and_in_a_conflict_what_it_drops() {
         (Verdict::Unapproved(State::new(Reason::ApprovalRequired, "")), vec![]),
     ] {
         let held = hold(&live, &forward(2), &new, &review(&new), &verdict);
-        assert_eq!(held.waiting, Waiting { wants: vec![(a.clone(), new.objects[0].digest)], drops, solution: vec![] });
+        assert_eq!(
+            held.waiting,
+            Waiting { wants: vec![(a.clone(), new.objects[0].digest)], drops, ..Waiting::default() }
+        );
         assert_eq!(stay(&held, &spec(json!({})), &forward(1)), live);
+    }
+}
+
+#[test]
+fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
+    use Action::*;
+    let new = revision(2, &[("a", 1)]);
+    let planning = |action| {
+        let mut review = review(&new);
+        (review.entries[0].action, review.steps[0].action) = (Some(action), action);
+        review
+    };
+    let awaiting = Verdict::Unapproved(State::new(Reason::ApprovalRequired, ""));
+    for (shown, now, expected) in [
+        (Delete, Delete, Some(Delete)),
+        (Keep, Delete, Some(Keep)),
+        (Replace, Replace, Some(Replace)),
+        (Update, Replace, None),
+    ] {
+        let held = hold(&Inventory { version: 1, ..running(1) }, &forward(2), &new, &planning(shown), &awaiting);
+        let mut review = planning(now);
+        bind_to_approval(&spec(json!({"approval": "Manual", "approvedRevision": id(2)})), &held, &mut review);
+        assert_eq!(
+            review.entries[0].action.filter(|_| review.problems.is_empty()),
+            expected,
+            "{shown} shown, {now} now"
+        );
     }
 }
 

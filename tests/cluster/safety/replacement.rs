@@ -188,3 +188,32 @@ fn a_replaced_job_leaves_no_pod_behind() {
     lab.install("$", inline([job("setup", "j:2")]));
     lab.await_gone("pod $/setup-a");
 }
+
+#[test]
+fn an_approval_deletes_nothing_that_its_plan_kept() {
+    let lab = Lab::new("approvedkeep");
+    lab.install("$", inline([blank("spared"), blank("dropped")]));
+    lab.merge("cm $/spared", kept(json!({})));
+    lab.declare("$", with(inline([blank("new")]), json!({"approval": "Manual"})));
+    lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
+    lab.merge("cm $/spared", json!({"metadata": {"annotations": {"windlass.dev/keep": null}}}));
+    lab.cli("approve $", "").ok();
+    lab.ready("$");
+    assert!(!lab.exists("cm $/dropped"));
+    assert_alive(&lab, &["cm $/spared"]);
+}
+
+#[test]
+fn a_change_that_a_superseded_rollout_never_wrote_is_in_the_next_plan() {
+    let (lab, proxy) = proxied("superseded");
+    lab.install("$", inline([deployment("app", "a:1")]));
+    let (before, reselected) = (lab.uid("deploy $/app"), selecting(&json!({"tier": "web"})));
+    let trap = proxy.traps.refuse("/serviceaccounts/first");
+    lab.declare("$", inline([reselected.clone(), object("v1", "ServiceAccount", "first")]));
+    trap.await_catch();
+    lab.declare("$", with(inline([reselected]), json!({"approval": "Manual"})));
+    lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
+    let steps = lab.get("cinst $")["status"]["plan"]["steps"].clone();
+    assert!(items(&steps).iter().any(|step| step["action"] == "Replace" && step["name"] == "app"), "{steps}");
+    assert_eq!(lab.uid("deploy $/app"), before);
+}
