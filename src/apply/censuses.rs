@@ -8,16 +8,13 @@ use crate::{
     problem::{Problem, Result},
     progress::Progress,
 };
-use futures::{
-    FutureExt,
-    future::{BoxFuture, Shared},
-};
 use parking_lot::Mutex;
 use std::{
     collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 /// How long a pass waits for a census before it goes on with other work.
@@ -27,7 +24,19 @@ const LIFE: Duration = Duration::from_secs(2);
 /// How long one that has ended may wait for its first use.
 const SHELF_LIFE: Duration = Duration::from_secs(30);
 
-type Pending = Shared<BoxFuture<'static, Result<Arc<Census>>>>;
+/// A census that is under way or has ended. It is cancelled once no one holds this.
+#[derive(Clone)]
+struct Pending {
+    outcome: watch::Receiver<Option<Result<Arc<Census>>>>,
+    _task: Arc<AbortOnDropHandle<()>>,
+}
+
+impl Pending {
+    async fn outcome(mut self) -> Result<Arc<Census>> {
+        let outcome = self.outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(Problem::raced("the look for dependents was cut short")))
+    }
+}
 
 #[derive(Default)]
 pub struct Censuses {
@@ -41,12 +50,11 @@ struct Taken {
     started: Instant,
     census: Pending,
     first_used: Option<Instant>,
-    _task: AbortOnDropHandle<()>,
 }
 
 impl Taken {
     fn is_fresh(&self) -> bool {
-        match (self.first_used, self.census.peek()) {
+        match (self.first_used, &*self.census.outcome.borrow()) {
             (Some(first_used), Some(Ok(_))) => first_used.elapsed() < LIFE,
             (Some(_), _) => false,
             (None, Some(Ok(census))) => census.ended.elapsed() < SHELF_LIFE,
@@ -74,8 +82,8 @@ impl Censuses {
             (scope, taken[scope].started, taken[scope].census.clone())
         };
         let census = match engine.pace {
-            Pace::Job => census.await,
-            Pace::Pass => match tokio::time::timeout(PATIENCE, census).await {
+            Pace::Job => census.outcome().await,
+            Pace::Pass => match tokio::time::timeout(PATIENCE, census.outcome()).await {
                 Ok(census) => census,
                 Err(_) => return Ok(Progress::waiting("looking for dependents before a deletion")),
             },
@@ -107,7 +115,8 @@ impl Censuses {
 fn take(engine: &Engine, namespace: &str) -> Taken {
     let Engine { cluster, identity, owner, notes, .. } = engine.clone();
     let (started, namespace) = (Instant::now(), namespace.to_owned());
-    let census = async move {
+    let (sender, outcome) = watch::channel(None);
+    let task = tokio::spawn(async move {
         let taken = async { Ok(cluster.census(&identity.client(Purpose::SpareDependents).await?, &namespace).await?) };
         let taken = taken.await.map_err(|problem: Problem| problem.about("cannot look for dependents"));
         if let Some(census) = taken.as_ref().ok().filter(|census| !census.silent.is_empty()) {
@@ -117,11 +126,10 @@ fn take(engine: &Engine, namespace: &str) -> Taken {
                 format!("these APIs did not answer, so none of their objects is spared: {apis}"),
             );
         }
+        sender.send_replace(Some(taken));
         if started.elapsed() >= PATIENCE {
             cluster.wake_owner(&owner.name);
         }
-        taken
-    };
-    let census = census.boxed().shared();
-    Taken { started, first_used: None, _task: AbortOnDropHandle::new(tokio::spawn(census.clone().map(drop))), census }
+    });
+    Taken { started, first_used: None, census: Pending { outcome, _task: Arc::new(AbortOnDropHandle::new(task)) } }
 }
