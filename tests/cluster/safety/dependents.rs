@@ -204,3 +204,33 @@ fn cascade_takes_every_dependent() {
     await_collected(&lab, &ORDINARY);
     await_collected(&lab, &PRECIOUS);
 }
+
+/// Only the look for dependents lists this kind.
+const CENSUS: &str = "/podtemplates";
+
+#[test]
+fn an_object_that_is_created_during_the_look_for_dependents_holds_its_crd() {
+    let (lab, proxy) = proxied("gclate");
+    lab.install("$", inline([crd("Widget"), blank("stays")]));
+    let census = proxy.traps.hold_reads(CENSUS);
+    lab.delete("cinst $");
+    census.await_catch();
+    lab.apply(widget("one", json!({"size": 1})));
+    drop(census);
+    lab.reaches("$", "Terminating CustomResourcesRemain", &["$/one"]);
+    assert_alive(&lab, &[WIDGETS, WIDGET]);
+}
+
+#[test]
+fn repair_and_a_newer_spec_act_during_the_look_for_dependents() {
+    let (lab, proxy) = proxied("gcslow");
+    let whole = inline([blank("wanted"), blank("stays")]);
+    lab.install("$", whole.clone());
+    let (before, census) = (lab.uid("cm $/wanted"), proxy.traps.hold_reads(CENSUS));
+    lab.declare("$", inline([blank("stays")]));
+    census.await_catch();
+    lab.delete("cm $/stays");
+    until("it is repaired", || lab.exists("cm $/stays"));
+    lab.install("$", whole);
+    assert_eq!(lab.uid("cm $/wanted"), before);
+}

@@ -57,9 +57,9 @@ impl Proxy {
             }
             if is_write {
                 drop(gate.read().await);
-                if let Some(refusal) = set.spring(uri.path()).await {
-                    return refusal;
-                }
+            }
+            if let Some(refusal) = set.spring(uri.path(), is_write).await {
+                return refusal;
             }
             let retired = *retirement.lock();
             if let Some(retired) = retired.filter(|retired| retired.concerns(uri.path())) {

@@ -23,12 +23,14 @@ struct Rule {
     lifted: CancellationToken,
 }
 
+#[derive(PartialEq)]
 enum Effect {
     Hold,
+    HoldReads,
     Refuse,
 }
 
-/// Catches writes, but no dry runs, until it is dropped. The writes that it holds then go through.
+/// Catches requests until it is dropped. Those that it holds then go through.
 pub struct Trap {
     rule: Arc<Rule>,
     _lift: DropGuard,
@@ -38,6 +40,11 @@ impl Traps {
     /// Holds the writes whose path has `part`.
     pub fn hold(&self, part: &str) -> Trap {
         self.set(part, Effect::Hold)
+    }
+
+    /// Holds the reads and dry runs whose path has `part`.
+    pub fn hold_reads(&self, part: &str) -> Trap {
+        self.set(part, Effect::HoldReads)
     }
 
     /// Answers the writes whose path has `part` with status 500.
@@ -52,12 +59,21 @@ impl Traps {
     }
 
     /// Returns the answer to a write that is refused, or `None` once it may go through.
-    pub(super) async fn spring(&self, path: &str) -> Option<Response> {
-        let rule = self.0.lock().iter().find(|rule| path.contains(&rule.part) && !rule.lifted.is_cancelled())?.clone();
+    pub(super) async fn spring(&self, path: &str, is_write: bool) -> Option<Response> {
+        let rule = self
+            .0
+            .lock()
+            .iter()
+            .find(|rule| {
+                path.contains(&rule.part)
+                    && (rule.effect == Effect::HoldReads) != is_write
+                    && !rule.lifted.is_cancelled()
+            })?
+            .clone();
         rule.caught.fetch_add(1, Ordering::SeqCst);
         match rule.effect {
             Effect::Refuse => Some(failure(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", "injected")),
-            Effect::Hold => {
+            Effect::Hold | Effect::HoldReads => {
                 let _ = tokio::time::timeout(LONGEST_HOLD, rule.lifted.cancelled()).await;
                 None
             }
@@ -72,6 +88,6 @@ impl Trap {
 
     #[track_caller]
     pub fn await_catch(&self) {
-        until(&format!("a write to {}", self.rule.part), || self.caught() > 0);
+        until(&format!("a request to {}", self.rule.part), || self.caught() > 0);
     }
 }
