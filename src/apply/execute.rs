@@ -22,6 +22,7 @@ use crate::{
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Instant};
 
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and the large variant is the usual one")]
 pub enum Executed {
     Applied(Applied),
     Waiting(Wait),

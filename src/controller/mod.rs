@@ -46,6 +46,10 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
         tracing::warn!(%error, "cannot remove leftover scratch CRDs");
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
+    let is_mine = |name: &str| context.installations.get(name).is_some_and(|summary| shard.has(&summary.meta.labels));
+    if let Err(problem) = context.store.sweep(is_mine).await {
+        tracing::warn!(%problem, "cannot remove the revisions that a crash has left");
+    }
     member::announce(&context, &members);
     catalog::announce(&context, &catalogs);
     tracing::info!("started");

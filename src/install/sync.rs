@@ -14,6 +14,7 @@ use crate::{
 /// How often a write is decided anew because the object has changed since it was read.
 const ATTEMPTS: usize = 9;
 
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and the large variant is the usual one")]
 pub(super) enum Synced {
     Done {
         entry: Entry,

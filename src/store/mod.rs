@@ -15,6 +15,7 @@ use crate::{
     problem::{Problem, Result},
     runtime::subscriptions::{Subscriptions, Topic},
 };
+use jiff::Timestamp;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -136,10 +137,28 @@ impl Store {
     pub async fn prune_revisions(&self, name: &str, history: &[Past]) -> Result<()> {
         let mut selector = format!("{}={name}", names::INSTALLATION);
         selector.extend(history.iter().map(|past| format!(",{}!={}", names::REVISION, past.revision)));
-        let all = Path::within(&Resource::core("secrets"), &self.namespace)
-            .with("fieldSelector", &format!("type={REVISION_TYPE}"));
-        let deleted = self.client.delete(&all.with("labelSelector", &selector), DeleteParams::default()).await;
+        let deleted =
+            self.client.delete(&self.revisions().with("labelSelector", &selector), DeleteParams::default()).await;
         deleted.map(drop).map_err(|error| self.failed("delete stored revisions", error))
+    }
+
+    /// Deletes the revisions that were stored just before a crash, and so never entered a history. It must not run while
+    /// one of the installations that `is_mine` names may be beginning a revision.
+    pub async fn sweep(&self, is_mine: impl Fn(&str) -> bool) -> Result<()> {
+        let listed = self.client.list(self.revisions(), Detail::Metadata).await;
+        for secret in listed.map_err(|error| self.failed("list stored revisions", error))? {
+            let (metadata, labels) = (&secret["metadata"], &secret["metadata"]["labels"]);
+            let (name, revision) = (labels[names::INSTALLATION].text(), labels[names::REVISION].text());
+            let history = &self.inventory(name).unwrap_or_default().history;
+            // Older ones may be from before the inventory was lost, and can still be pinned.
+            let created = metadata["creationTimestamp"].text().parse::<Timestamp>().unwrap_or_default();
+            let is_newest = history.first().is_some_and(|past| created.as_second() >= past.started.as_second());
+            if is_mine(name) && is_newest && history.iter().all(|past| past.revision.to_string() != revision) {
+                let deleted = self.client.delete(&self.path(metadata["name"].text()), DeleteParams::default()).await;
+                deleted.map_err(|error| self.failed("delete a stored revision", error))?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn forget(&self, name: &str) -> Result<()> {
@@ -152,6 +171,11 @@ impl Store {
         self.inventories.forget(&key, u64::MAX);
         announce(&self.subscriptions, name, old.as_deref(), None);
         Ok(())
+    }
+
+    fn revisions(&self) -> Path {
+        Path::within(&Resource::core("secrets"), &self.namespace)
+            .with("fieldSelector", &format!("type={REVISION_TYPE}"))
     }
 
     fn path(&self, name: &str) -> Path {

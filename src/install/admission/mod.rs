@@ -115,7 +115,7 @@ impl Admission {
             return Ok(None);
         };
         match output? {
-            Output::Built(built) => self.offer(installation, ledger, request, built).await,
+            Output::Built(built) => self.offer(installation, ledger, request, *built).await,
             Output::Checked(mut checked) => {
                 // Ownership and data are looked at again by each write. Requirements are not.
                 if outdated && checked.review.problems.is_empty() && !checked.candidate.route.returns() {

@@ -30,8 +30,14 @@ pub struct Work {
 }
 
 pub(super) enum Output {
-    Built(Built),
+    Built(Box<Built>),
     Checked(Box<Checked>),
+}
+
+impl Output {
+    fn built(built: Built) -> Self {
+        Self::Built(Box::new(built))
+    }
 }
 
 pub(super) struct Checked {
@@ -89,18 +95,18 @@ impl Work {
                 return request
                     .build(&installation, resolved.as_ref(), current, None, &activity)
                     .await
-                    .map(Output::Built);
+                    .map(Output::built);
             };
             // The account may have lost its right to a source since.
             request.origins(&installation, None, None).await?;
-            Ok(Output::Built(Built { candidate, revision: Some(revision.unpack(&RENDERED).await?) }))
+            Ok(Output::built(Built { candidate, revision: Some(revision.unpack(&RENDERED).await?) }))
         })
     }
 
     pub(super) fn load(installation: &Installation, request: Request, candidate: Candidate) -> Self {
         Self::spawn(installation, request, |installation, _, _| async move {
             let revision = Some(candidate::load(&installation, candidate.id).await?);
-            Ok(Output::Built(Built { candidate, revision }))
+            Ok(Output::built(Built { candidate, revision }))
         })
     }
 
