@@ -108,7 +108,9 @@ fn file(name: String, reader: impl Read, budget: &mut Budget) -> Result<File> {
 /// Refuses an unknown field, and reads a null as a missing field, as `kubectl apply` does.
 fn strictly<K: DeserializeOwned>(mut object: Value) -> Result<K> {
     let id = ObjectId::of(&object);
-    object.get_mut("spec").into_iter().for_each(drop_nulls);
+    if let Some(spec) = object.get_mut("spec") {
+        drop_nulls(spec);
+    }
     let mut unknown = Vec::new();
     let decoded = serde_ignored::deserialize(object, |path| unknown.push(path.to_string().replace(".?", "")));
     match unknown.iter().find(|path| path.starts_with("spec")) {

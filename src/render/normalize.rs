@@ -40,7 +40,11 @@ pub fn object(id: &ObjectId, body: &mut Value) -> Result<()> {
     }
     match id.class() {
         // A null means something in a custom resource, and in a schema's defaults and examples.
-        Class::Custom | Class::Crd => body.get_mut("metadata").into_iter().for_each(drop_nulls),
+        Class::Custom | Class::Crd => {
+            if let Some(metadata) = body.get_mut("metadata") {
+                drop_nulls(metadata);
+            }
+        }
         _ => drop_nulls(body),
     }
     for map in ["labels", "annotations"] {

@@ -7,7 +7,9 @@ pub(super) fn view(mut object: Value) -> Value {
     let mut view = object.remove_at("", "status").unwrap_or_default();
     view.put(&["name"], object["metadata"]["name"].clone());
     view.put(&["generation"], object["metadata"]["generation"].clone());
-    object["spec"].get("cluster").into_iter().for_each(|cluster| view.put(&["cluster"], cluster.clone()));
+    if let Some(cluster) = object["spec"].get("cluster") {
+        view.put(&["cluster"], cluster.clone());
+    }
     view
 }
 
