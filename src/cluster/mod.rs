@@ -90,19 +90,20 @@ impl Cluster {
         }
     }
 
+    /// Reads the UID before the watch takes the idle connection, so that a bare member needs only one.
+    pub async fn connect(name: &str, client: Client, subscriptions: Arc<Subscriptions>) -> Result<Self, Error> {
+        let uid = OnceCell::from(read_uid(&client).await?);
+        Ok(Self { uid, ..Self::new(Some(name.into()), client, subscriptions) })
+    }
+
     /// The UID of `kube-system`, which tells this cluster from any other, whatever its name.
     pub async fn uid(&self) -> Result<&str, Error> {
-        self.uid.get_or_try_init(|| self.read_uid()).await.map(String::as_str)
+        self.uid.get_or_try_init(|| read_uid(&self.client)).await.map(String::as_str)
     }
 
     /// Whether the address still leads to the same cluster.
     pub async fn is_unchanged(&self) -> Result<bool, Error> {
-        Ok(self.uid().await? == self.read_uid().await?)
-    }
-
-    async fn read_uid(&self) -> Result<String, Error> {
-        let path = Path::named(&Resource::core("namespaces"), "", "kube-system");
-        Ok(self.client.read(&path, Detail::Metadata).await?["metadata"]["uid"].text().into())
+        Ok(self.uid().await? == read_uid(&self.client).await?)
     }
 
     /// A read that callers share, so `client` must act as Windlass. The answer is null if the object is missing.
@@ -144,6 +145,11 @@ impl Cluster {
         watches.insert(resource.clone(), Arc::downgrade(&watch));
         watch
     }
+}
+
+async fn read_uid(client: &Client) -> Result<String, Error> {
+    let path = Path::named(&Resource::core("namespaces"), "", "kube-system");
+    Ok(client.read(&path, Detail::Metadata).await?["metadata"]["uid"].text().into())
 }
 
 /// Metadata tells drift. Only readiness needs more, and a CRD's is read once instead.

@@ -29,12 +29,12 @@ pub async fn connect(context: &Context, name: &str, spec: &MemberSpec) -> Result
         |error| Problem::new(Reason::InvalidKubeconfig, format!("Secret {}: {error}", spec.kubeconfig_secret.name)),
     )?;
     let version = probe(&client).await?;
-    let cluster = Arc::new(Cluster::new(Some(name.into()), client.clone(), context.subscriptions.clone()));
+    let cluster = Cluster::connect(name, client.clone(), context.subscriptions.clone()).await;
+    let cluster = Arc::new(cluster.map_err(|error| Problem::new(Reason::ClusterUnreachable, error.to_string()))?);
     let listed = tokio::time::timeout(6 * PROBE_TIMEOUT, cluster.crds.listed())
         .await
         .unwrap_or(Err("listing CRDs timed out".into()));
     listed.map_err(|error| Problem::new(Reason::ClusterUnreachable, error))?;
-    cluster.uid().await.map_err(|error| Problem::new(Reason::ClusterUnreachable, error.to_string()))?;
     Ok(Link { inputs, client, cluster, version })
 }
 
