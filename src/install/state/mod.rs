@@ -118,15 +118,20 @@ fn destroys(entry: &Entry) -> bool {
 }
 
 /// An approval is for the plan that was shown. If the cluster has changed since, the revision destroys no more than that.
+///
+/// A keep also holds while the revision still waits, since the approver may have read any of its plans.
 pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: &mut Review) {
-    let approved = spec.approval == Approval::Manual && spec.approved_revision.parse() == Ok(review.revision);
-    let Some(shown) = inventory.waiting.shown.as_ref().filter(|shown| approved && shown.revision == review.revision)
+    let (manual, approved) = (spec.approval == Approval::Manual, spec.approved_revision.parse() == Ok(review.revision));
+    let Some(shown) = inventory.waiting.shown.as_ref().filter(|shown| manual && shown.revision == review.revision)
     else {
         return;
     };
     for entry in
         review.entries.iter_mut().filter(|entry| destroys(entry) && shown.destroys.binary_search(&entry.id).is_err())
     {
+        if entry.action == Some(Action::Replace) && !approved {
+            continue;
+        }
         if entry.action == Some(Action::Replace) {
             let way_out = "remove approvedRevision to see the new plan, and approve that";
             review.problems.push(Problem::invalid(format!(
@@ -137,7 +142,8 @@ pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: 
         }
         (entry.action, entry.goes_with_last_owner) = (Some(Action::Keep), false);
         if let Some(step) = review.steps.iter_mut().find(|step| step.id == entry.id) {
-            (step.action, step.note) = (Action::Keep, Some("the approved plan did not delete it".into()));
+            (step.action, step.note) =
+                (Action::Keep, Some("it was kept when this revision first waited for approval".into()));
         }
     }
 }
