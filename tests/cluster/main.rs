@@ -1,4 +1,4 @@
-//! Windlass against real API servers. One binary, so that its tests share control planes.
+//! The main path of each feature, against real API servers. One binary, so that its tests share control planes.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
@@ -9,8 +9,6 @@ mod catalogs;
 mod charts;
 mod cli;
 mod commands;
-mod compat;
-mod corpus;
 mod crd_changes;
 mod deploy;
 mod drift;
@@ -21,21 +19,18 @@ mod fleets;
 mod health;
 mod inputs;
 mod install;
-mod lasting;
 mod leadership;
-mod limits;
 mod migration;
-mod model;
 mod quiet;
 mod recovery;
 mod requires;
-mod rollback;
 mod safety;
 mod sharing;
 mod site;
 mod sources;
 mod stale;
-mod support;
+#[path = "../support/mod.rs"]
+pub mod support;
 mod uninstall;
 mod upgrades;
 mod yielding;

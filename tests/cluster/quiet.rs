@@ -2,15 +2,6 @@
 
 use crate::support::*;
 
-/// Time is counted in renewals of the Lease.
-fn await_renewals(lab: &Lab, count: usize) {
-    for _ in 0..count {
-        let lease = || lab.list("lease $-sys/", "")[0]["spec"]["renewTime"].clone();
-        let before = lease();
-        until("the Lease is renewed", || lease() != before);
-    }
-}
-
 #[test]
 fn at_rest_only_the_lease_is_touched_and_a_restart_writes_nothing() {
     let lab = Lab::stopped(Plane::main(), "quiet");

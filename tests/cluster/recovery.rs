@@ -1,39 +1,8 @@
-//! Going on after a pause, and after an inventory was lost or restored.
+//! Going on after a failed rollout, and after an inventory was lost or restored.
 
 use crate::support::*;
-use std::time::{Duration, Instant};
 
 const INVENTORY: &str = "secret $-sys/windlass.inventory.$";
-
-fn rolling_back(objects: impl IntoIterator<Item = Value>, timeout: &str) -> Value {
-    with(inline(objects), json!({"onFailure": "Rollback", "timeout": timeout}))
-}
-
-#[test]
-fn time_that_is_spent_suspended_or_stopped_does_not_count_towards_the_timeout() {
-    let mut lab = Lab::new("clock");
-    let names = ["$-suspended", "$-stopped"];
-    for name in names {
-        lab.install(name, inline([deployment(name, "a:1")]));
-    }
-    for name in names {
-        lab.declare(name, rolling_back([held(deployment(name, "a:2"))], "30s"));
-        lab.await_image(&format!("$/{name}"), "a:2");
-    }
-    let begun = Instant::now();
-    lab.edit(names[0], json!({"suspend": true}));
-    lab.reaches(names[0], "Suspended Suspended", &[]);
-    lab.process = None;
-    until("the timeout has passed on the clock", || begun.elapsed() > Duration::from_secs(31));
-    lab.start();
-    for name in names {
-        lab.edit(name, json!({"suspend": false}));
-        let status = lab.reaches(name, "Upgrading Progressing", &["Deployment"]);
-        assert_eq!(status["history"][0]["outcome"], "Started", "{status}");
-    }
-    lab.merge("deploy $/$-suspended", json!({"metadata": {"annotations": {"simulator.windlass.dev/hold": null}}}));
-    lab.reaches(names[1], "Failed RolledBack", &[]);
-}
 
 #[test]
 fn waiting_for_a_rollout_that_fails_ends_with_its_rollback() {

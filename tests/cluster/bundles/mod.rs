@@ -2,7 +2,6 @@
 
 mod adoption;
 mod catalog_images;
-mod published;
 
 use crate::support::*;
 

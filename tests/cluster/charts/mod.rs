@@ -3,7 +3,6 @@
 mod confinement;
 mod hook_order;
 mod hooks;
-mod real;
 mod rendering;
 mod repositories;
 mod takeover;
@@ -14,27 +13,7 @@ use axum::{
     Router,
     http::{StatusCode, Uri},
 };
-use std::{collections::BTreeMap, sync::Arc};
-
-/// What `user` has created and deleted in the lab's namespace, as "VERB RESOURCE NAME". Of updates, it has a Deployment's.
-fn changes(lab: &Lab, user: &str, mark: u64) -> Vec<String> {
-    let described = lab.plane.audit(&lab.fill(user), mark).into_iter().filter_map(|entry| {
-        let (target, code) = (&entry["objectRef"], entry["responseStatus"]["code"].as_i64()?);
-        let (resource, name) = (text(&target["resource"]), text(&target["name"]));
-        let verb = match (text(&entry["verb"]), code) {
-            ("create" | "patch", 201) => "create",
-            ("patch", 200) if resource == "deployments" => "update",
-            ("delete", 200 | 202) => "delete",
-            _ => return None,
-        };
-        let counts = target["namespace"] == lab.id && resource != "namespaces" && !name.starts_with("sh.helm.release");
-        let name = if name.is_empty() || name.starts_with("generated-") { "generated" } else { name };
-        (counts && !text(&entry["requestURI"]).contains("dryRun")).then(|| format!("{verb} {resource} {name}"))
-    });
-    described.collect()
-}
-
-const WINDLASS: &str = "system:serviceaccount:$-sys:windlass";
+use std::sync::Arc;
 
 /// How often Windlass has created the Job of this name.
 fn runs(lab: &Lab, job: &str) -> usize {

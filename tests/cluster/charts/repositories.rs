@@ -110,29 +110,3 @@ fn a_chart_that_differs_from_the_index_or_is_not_in_it_is_named() {
         assert_has(&lab.try_apply(&lab.manifest("$", bad)).unwrap_err(), &[cause]);
     }
 }
-
-#[test]
-fn an_index_of_30_mb_is_never_in_memory() {
-    let (lab, repository) = (Lab::new("bigindex"), Repository::start());
-    lab.install("$", repository.publish(&lab, "1.0.0", &[("templates/all.yaml", &release("a:1"))]));
-    let spec = repository.publish(&lab, "2.0.0", &[("templates/all.yaml", &release("a:2"))]);
-    let mut index = "apiVersion: v1\nentries:\n  other:\n".to_owned();
-    for number in 0.. {
-        let (digest, words) = (sha256(format!("{number}").as_bytes()), "A chart that does little. ".repeat(20));
-        index += &format!(
-            "  - version: 1.0.{number}\n    digest: '{digest}'\n    description: {words}\n    urls:\n    - other-{number}.tgz\n"
-        );
-        if index.len() > 30_000_000 {
-            break;
-        }
-    }
-    index += &format!("  widgets: {}\n", json!(repository.releases.lock()["widgets"]));
-    repository.files.lock().insert("index.yaml".into(), index.into());
-    let peak_kib = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", lab.running().child.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
-    };
-    let before = peak_kib();
-    lab.install("$", spec);
-    assert!(peak_kib() - before < 20_000, "the peak has risen by {} KiB", peak_kib() - before);
-}

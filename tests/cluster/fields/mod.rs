@@ -4,7 +4,6 @@ mod addresses;
 mod leftovers;
 mod quotas;
 mod repeats;
-mod table;
 
 use crate::support::*;
 

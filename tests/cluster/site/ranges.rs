@@ -61,28 +61,6 @@ fn a_new_version_waits_for_its_approval_and_then_for_the_window() {
 }
 
 #[test]
-fn a_hundred_installations_share_one_conditional_request_and_ask_the_api_server_nothing() {
-    let (lab, repository) = (Lab::on(Plane::start(), "hundred"), Repository::start());
-    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} } }";
-    let spec = repository.publish(&lab, "1.0.0", &[("templates/all.yaml", template)]);
-    lab.apply(secret("$-sys/login", json!({"token": "sesame"})));
-    let spec = helm_with(&spec, json!({"version": "1.x", "interval": "2s", "secret": "login"}));
-    let names = Vec::from_iter((0..100).map(|number| format!("n{number}")));
-    names.iter().for_each(|name| lab.declare(name, spec.clone()));
-    names.iter().for_each(|name| drop(lab.ready(name)));
-    // Work that is left over from the installs may spoil a try.
-    eventually(|| {
-        let (started, mark, before) =
-            (std::time::Instant::now(), lab.plane.audit_end(), repository.answers.lock().len());
-        until("three polls", || repository.answers.lock().len() >= before + 3);
-        assert!(started.elapsed().as_secs() >= 4, "more than one request an interval");
-        assert!(repository.answers.lock()[before..].iter().all(|status| *status == 304));
-        let requests = Vec::from_iter(lab.requests(mark).into_iter().filter(|request| !request.starts_with("watch ")));
-        if requests.is_empty() { Ok(()) } else { Err(format!("{requests:?}")) }
-    });
-}
-
-#[test]
 fn a_range_spares_its_dependents_and_leaves_a_broken_version_that_is_withdrawn() {
     let (lab, repository) = (Lab::new("considerate"), Repository::start());
     let spec = helm_with(&publish(&lab, &repository, "1.0.0"), json!({"version": "1"}));

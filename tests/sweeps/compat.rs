@@ -3,7 +3,6 @@
 use crate::support::*;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::Write,
     path::{Path, PathBuf},
     process::{Child, Command},
 };
@@ -23,7 +22,7 @@ const STATES: [(&str, &str); 5] = [
 
 #[test]
 fn todays_binary_carries_on_from_what_the_release_stored() {
-    let Some(released) = released_binary() else { return };
+    let released = PathBuf::from(run(&mut Command::new(project("scripts/released")), "").ok().trim());
     let hub = Plane::bare();
     install_crds(&hub, &run(Command::new(&released).arg("crds"), "").ok());
     let mut lab = Lab::stopped(hub, "compat");
@@ -72,18 +71,6 @@ fn todays_binary_carries_on_from_what_the_release_stored() {
     lab.ready(FLEET);
 
     uninstall_everything(&lab, &member);
-}
-
-/// Without the release's commit, the test says on the terminal that it did not run.
-fn released_binary() -> Option<PathBuf> {
-    let built = run(&mut Command::new(project("scripts/released")), "");
-    if built.code == 3 {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        #[expect(clippy::explicit_write, reason = "the test harness would swallow eprintln")]
-        writeln!(std::io::stderr(), "NOT RUN: {test}: {}", built.stderr.trim()).unwrap();
-        return None;
-    }
-    Some(built.ok().trim().into())
 }
 
 /// `windlass run` of the release, with the flags that the release knows. Dropping it kills it.

@@ -3,9 +3,13 @@
 //! Each chart goes through its versions under Helm on one control plane and under Windlass on another, and the live
 //! objects are compared. No pod runs, so the planes call no admission webhook, and a patch makes APIServices local.
 
-use super::*;
+use crate::{names, support::*};
 use serde::Deserialize;
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 /// A row of tests/charts.json.
 #[derive(Clone, Default, Deserialize)]
@@ -33,6 +37,7 @@ impl Chart {
             std::fs::read_dir(self.file("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
         let mut versions: Vec<String> = names.filter_map(|name| Some(name.strip_suffix(".tgz")?.to_owned())).collect();
         versions.sort_by_key(|version| semver::Version::parse(version.trim_start_matches('v')).unwrap());
+        assert!(!versions.is_empty(), "{} has no version of the chart", self.file("").display());
         versions
     }
 
@@ -236,14 +241,11 @@ fn blank_generated(value: &mut Value) {
 #[test]
 #[cfg_attr(not(charts), ignore = "needs WINDLASS_CHARTS")]
 fn real_charts_install_upgrade_and_uninstall_as_under_helm() {
-    let charts: Vec<Chart> = serde_json::from_str(include_str!("../../charts.json")).unwrap();
-    let chosen = std::env::var("WINDLASS_CHART_NAMES").ok();
+    let charts: Vec<Chart> = serde_json::from_str(include_str!("../charts.json")).unwrap();
+    let chosen = names::choose("WINDLASS_CHART_NAMES", "all", charts.clone(), |chart| &chart.name);
     let start = || Plane::start_with(&["--no-webhooks"]);
     let rivals = Rivals { lab: Lab::on(start(), "real"), helms: start(), repository: Repository::start() };
-    for chart in charts
-        .iter()
-        .filter(|chart| chosen.as_ref().is_none_or(|names| names.split(',').any(|name| name == chart.name)))
-    {
+    for chart in &chosen {
         let needed = chart.needs.as_ref().map(|name| charts.iter().find(|other| other.name == *name).unwrap());
         let (mut cells, mut files, mut needed_files) = (Vec::new(), String::new(), None);
         for version in chart.versions() {

@@ -1,6 +1,6 @@
 //! Every operator in a checkout of an operator repository, from the folder that WINDLASS_BUNDLES names.
 
-use crate::support::*;
+use crate::{names, support::*};
 use parking_lot::{Condvar, Mutex};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -169,11 +169,10 @@ impl<'o> Queue<'o> {
 #[test]
 #[cfg_attr(not(bundles), ignore = "needs WINDLASS_BUNDLES")]
 fn each_operator_installs_upgrades_and_uninstalls() {
-    let (repository, chosen) = (folder_in("WINDLASS_BUNDLES"), std::env::var("WINDLASS_BUNDLE_NAMES").ok());
-    let is_chosen =
-        |folder: &&PathBuf| chosen.iter().all(|names| names.split(',').any(|name| name == base_name(folder)));
-    let operators =
-        Vec::from_iter(folders(&repository.join("operators")).iter().filter(is_chosen).map(|it| Operator::at(it)));
+    let repository = folder_in("WINDLASS_BUNDLES");
+    let chosen =
+        names::choose("WINDLASS_BUNDLE_NAMES", "all", folders(&repository.join("operators")), |it| base_name(it));
+    let operators = Vec::from_iter(chosen.iter().map(|folder| Operator::at(folder)));
     let (lab, counts) = (Lab::on(Plane::start(), "published"), Mutex::new(BTreeMap::new()));
     let try_out = |operator: &Operator| {
         let (verdict, why) = operator.try_out(&lab);

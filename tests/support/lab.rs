@@ -3,6 +3,9 @@
 use super::*;
 use std::{collections::BTreeMap, ops::Deref, process::Child, sync::Arc};
 
+/// The account of a lab's Windlass.
+pub const WINDLASS: &str = "system:serviceaccount:$-sys:windlass";
+
 pub struct Lab {
     api: Api,
     pub folder: tempfile::TempDir,
@@ -243,7 +246,7 @@ impl Lab {
     /// Waits until none of the scratch CRDs that this test's Windlass made is left.
     #[track_caller]
     pub fn await_no_scratch(&self) {
-        let made = self.plane.audit(&self.fill("system:serviceaccount:$-sys:windlass"), 0);
+        let made = self.plane.audit(&self.fill(WINDLASS), 0);
         let names = made
             .iter()
             .map(|entry| text(&entry["objectRef"]["name"]))
@@ -268,7 +271,7 @@ impl Lab {
 
     /// Windlass's requests since `mark`, but for the Lease's, each as "VERB RESOURCE". A dry run's verb is `try`.
     pub fn requests(&self, mark: u64) -> Vec<String> {
-        self.requests_on(&self.plane, "system:serviceaccount:$-sys:windlass", mark)
+        self.requests_on(&self.plane, WINDLASS, mark)
     }
 
     pub fn requests_on(&self, plane: &Plane, user: &str, mark: u64) -> Vec<String> {
@@ -315,5 +318,43 @@ impl Drop for Lab {
         self.process = None;
         // Every later Windlass on this plane would try to load them.
         let _ = self.send("DELETE", "catalog", "?labelSelector=lab=$", "json", &Value::Null);
+    }
+}
+
+/// Waits until `fits` accepts "PHASE REASON" and the message at the present generation. Returns the status.
+///
+/// It is for a spec that must not go through, so it fails as soon as the installation is Ready.
+#[track_caller]
+pub fn await_refusal(lab: &Lab, name: &str, fits: impl Fn(&str, &str) -> bool) -> Value {
+    let status = eventually(|| {
+        let object = lab.get(&format!("cinst {name}"));
+        let (status, ready) = (&object["status"], &object["status"]["conditions"][0]);
+        let (state, message) =
+            (format!("{} {}", text(&status["phase"]), text(&ready["reason"])), text(&ready["message"]));
+        let current = status["observedGeneration"] == object["metadata"]["generation"];
+        if current && (status["phase"] == "Ready" || fits(&state, message)) {
+            Ok(status.clone())
+        } else {
+            Err(format!("{name} is {state}: {message}"))
+        }
+    });
+    assert!(status["phase"] != "Ready", "{} was not refused", lab.fill(name));
+    status
+}
+
+/// As `await_refusal`, for "PHASE" or "PHASE REASON" and a message that has all of `parts`.
+#[track_caller]
+pub fn refused(lab: &Lab, name: &str, state: &str, parts: &[&str]) -> Value {
+    await_refusal(lab, name, |found, message| {
+        found.starts_with(state) && parts.iter().all(|part| message.contains(&lab.fill(part)))
+    })
+}
+
+/// Time is counted in renewals of the Lease.
+pub fn await_renewals(lab: &Lab, count: usize) {
+    let renewed = || lab.list("lease $-sys/", "")[0]["spec"]["renewTime"].clone();
+    for _ in 0..count {
+        let before = renewed();
+        until("the Lease is renewed", || renewed() != before);
     }
 }

@@ -216,3 +216,17 @@ pub async fn forward(
     headers.remove("transfer-encoding");
     (answer.status(), headers, Body::from_stream(answer.bytes_stream())).into_response()
 }
+
+/// A lab whose Windlass reaches the API server through the proxy.
+pub fn proxied(id: &str) -> (Lab, Proxy) {
+    let mut lab = Lab::stopped(Plane::main(), id);
+    let proxy = Proxy::start(&lab);
+    start_proxied(&mut lab);
+    (lab, proxy)
+}
+
+/// Kills the process, if one runs, and starts another behind the proxy.
+pub fn start_proxied(lab: &mut Lab) {
+    lab.process = None;
+    lab.process.insert(lab.spawn("proxied", &["--no-leader-election"])).await_log("started");
+}

@@ -1,6 +1,6 @@
 //! Every row of `table.yaml` in one installation, which goes from A to B and back.
 
-use super::*;
+use crate::support::*;
 
 const CLASSES: &str = "volumeattributesclasses.storage.k8s.io/v1";
 

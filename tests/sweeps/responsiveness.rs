@@ -1,6 +1,6 @@
 //! Slow work holds up nothing else, and a revision that waits costs nothing.
 
-use super::*;
+use crate::support::*;
 use axum::{Router, body::Body};
 use std::{
     convert::Infallible,
@@ -196,15 +196,6 @@ fn an_installation_with_many_slow_writes_does_not_stop_another_from_installing()
     let migration = Migration::begin("greedy", &["Widget", "Gadget", "Sprocket", "Gizmo"]);
     migration.lab.install("$-other", inline([deployment("other", "o:1"), blank("other")]));
     migration.finish();
-}
-
-/// Time is counted in renewals of the Lease.
-fn await_renewals(lab: &Lab, count: usize) {
-    let renewed = || lab.list("lease $-sys/", "")[0]["spec"]["renewTime"].clone();
-    for _ in 0..count {
-        let before = renewed();
-        until("the Lease is renewed", || renewed() != before);
-    }
 }
 
 #[test]

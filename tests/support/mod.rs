@@ -2,6 +2,7 @@
 
 mod charts;
 mod fixtures;
+pub mod hook_order;
 mod lab;
 mod plane;
 mod proxy;

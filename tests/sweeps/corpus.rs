@@ -3,7 +3,7 @@
 //! There are no pods, so nothing serves their webhooks and APIServices. Patches make webhooks fail open and
 //! APIServices local. All else is installed as upstream ships it.
 
-use crate::support::*;
+use crate::{names, support::*};
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -285,13 +285,11 @@ fn with_kubectl(plane: Arc<Plane>, chain: &[Release]) -> Vec<String> {
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs WINDLASS_CORPUS")]
 fn upgrade_chains_keep_their_samples_or_are_refused_for_a_true_finding() {
-    let corpus = folder_in("WINDLASS_CORPUS");
-    let chosen = std::env::var("WINDLASS_CHAINS")
-        .unwrap_or("external-secrets,gateway-api,ingress-nginx,metallb,sealed-secrets".into());
+    let chains = releases(&folder_in("WINDLASS_CORPUS")).into_iter().filter(|(_, chain)| chain.len() > 1).collect();
+    let usual = "external-secrets,gateway-api,ingress-nginx,metallb,sealed-secrets";
+    let chosen = names::choose("WINDLASS_CHAINS", usual, chains, |(operator, _)| operator);
     let lab = Lab::on(Plane::start(), "chains");
-    for (operator, chain) in releases(&corpus).iter().filter(|(operator, chain)| {
-        chain.len() > 1 && (chosen == "all" || chosen.split(',').any(|name| name == *operator))
-    }) {
+    for (operator, chain) in &chosen {
         let ours = with_windlass(&lab, chain);
         let theirs =
             if std::env::var_os("WINDLASS_CHAINS").is_some() { with_kubectl(Plane::bare(), chain) } else { Vec::new() };

@@ -183,3 +183,20 @@ pub fn catalog_of(package: &str, image: &str) -> String {
         json!({"schema": "olm.bundle", "package": package, "name": name, "image": image, "properties": properties}),
     ])
 }
+
+pub fn blank(name: &str) -> Value {
+    config_map(name, json!({}))
+}
+
+pub fn setting(name: &str, value: &str) -> Value {
+    config_map(name, json!({"value": value}))
+}
+
+/// A CRD that serves these versions with one schema. The first stores.
+pub fn crd_serving(kind: &str, versions: &[&str]) -> Value {
+    crd_of(kind, versions.iter().map(|name| version(name, *name == versions[0], sized())))
+}
+
+pub fn rolling_back(objects: impl IntoIterator<Item = Value>, timeout: &str) -> Value {
+    with(inline(objects), json!({"onFailure": "Rollback", "timeout": timeout}))
+}

@@ -1,4 +1,4 @@
-//! The requests of a minute in each state that can last, while an operator writes its object every second.
+//! States that last, on the real clock.
 
 use crate::support::*;
 use std::time::{Duration, Instant};
@@ -105,7 +105,8 @@ fn write_as_operator(lab: &Lab) {
     let _ = lab.send("PATCH", WIDGET, "?fieldManager=operator", "merge-patch+json", &patch);
 }
 
-/// docs/operations.md has the same bounds.
+/// The requests of a minute in each state, while an operator writes its object every second. docs/operations.md has
+/// the same bounds.
 #[test]
 fn no_state_has_unbounded_traffic() {
     let states = [
@@ -161,4 +162,30 @@ fn no_state_has_unbounded_traffic() {
     }
     drop(labs);
     assert!(excesses.is_empty(), "{}", excesses.join("\n"));
+}
+
+#[test]
+fn time_that_is_spent_suspended_or_stopped_does_not_count_towards_the_timeout() {
+    let mut lab = Lab::new("clock");
+    let names = ["$-suspended", "$-stopped"];
+    for name in names {
+        lab.install(name, inline([deployment(name, "a:1")]));
+    }
+    for name in names {
+        lab.declare(name, rolling_back([held(deployment(name, "a:2"))], "30s"));
+        lab.await_image(&format!("$/{name}"), "a:2");
+    }
+    let begun = Instant::now();
+    lab.edit(names[0], json!({"suspend": true}));
+    lab.reaches(names[0], "Suspended Suspended", &[]);
+    lab.process = None;
+    until("the timeout has passed on the clock", || begun.elapsed() > Duration::from_secs(31));
+    lab.start();
+    for name in names {
+        lab.edit(name, json!({"suspend": false}));
+        let status = lab.reaches(name, "Upgrading Progressing", &["Deployment"]);
+        assert_eq!(status["history"][0]["outcome"], "Started", "{status}");
+    }
+    lab.merge("deploy $/$-suspended", json!({"metadata": {"annotations": {"simulator.windlass.dev/hold": null}}}));
+    lab.reaches(names[1], "Failed RolledBack", &[]);
 }

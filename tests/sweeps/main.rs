@@ -1,0 +1,22 @@
+//! The long tests: every case of a kind, real releases, large input, and minutes on the clock.
+//!
+//! Plain `cargo test` leaves them out. `cargo test --test sweeps` runs them.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
+
+mod compat;
+mod corpus;
+mod faults;
+mod fields;
+mod lasting;
+mod limits;
+mod mirrored_images;
+mod model;
+mod names;
+mod published;
+mod real_charts;
+mod responsiveness;
+mod rollback;
+mod scale;
+#[path = "../support/mod.rs"]
+pub mod support;
