@@ -1160,6 +1160,10 @@ spec:
             description: What Windlass last observed.
             nullable: true
             properties:
+              attemptedVersion:
+                description: The version that is waiting, refused, under way or rolled back, if it is known.
+                nullable: true
+                type: string
               available:
                 description: The newest version of the chart, if the spec does not take it.
                 nullable: true

@@ -25,6 +25,9 @@ pub struct InstallationStatus {
     /// The revision that was last applied in full.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// The version that is waiting, refused, under way or rolled back, if it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempted_version: Option<String>,
     /// The newest version of the chart, if the spec does not take it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub available: Option<String>,

@@ -232,6 +232,7 @@ impl Keeper {
             if let Some(lapse) = lapse_of_repair(inventory) {
                 (report.objects, report.degradation) = (Some(Counts::default()), Some(lapse));
             }
+            report.attempted = hold.version.clone().or_else(|| state::release_version(installation.spec(), None, None));
             (report.plan, report.resolved) = (hold.plan.clone(), hold.resolved.clone());
             report.timers.extend(retry_at.map(|at| at.saturating_duration_since(Instant::now())));
             report.timers.extend(hold.opening.map(|opening| timer_towards(opening, now)));

@@ -27,6 +27,8 @@ pub struct Report {
     /// What is wrong with a revision that was once Ready, whatever `state` is about.
     pub degradation: Option<State>,
     pub objects: Option<Counts>,
+    /// The version of a revision that is held.
+    pub attempted: Option<String>,
     pub plan: Option<Plan>,
     pub resolved: Option<Resolved>,
     /// The inventory as it holds for this cluster, if the pass got as far as opening it.
@@ -122,6 +124,10 @@ pub fn build(
         phase: Some(phase),
         version: applied.and_then(|past| past.version.clone()),
         revision: applied.map(|past| past.revision.to_string()),
+        attempted_version: report
+            .attempted
+            .clone()
+            .or_else(|| inventory.unfinished().and(inventory.history.first())?.version.clone()),
         available: report.news.as_ref().map_or(&old.available, |news| &news.available).clone(),
         sources: sources
             .take(MAX_SOURCES)

@@ -43,6 +43,7 @@ pub enum Outcome {
 /// Why the spec's revision is not the one that runs.
 pub struct Hold {
     pub state: State,
+    pub version: Option<String>,
     pub plan: Option<Plan>,
     pub resolved: Option<Resolved>,
     /// They watch what holds it, for as long as this is kept.
@@ -53,7 +54,7 @@ pub struct Hold {
 
 impl From<State> for Outcome {
     fn from(state: State) -> Self {
-        Self::Held(Box::new(Hold { state, plan: None, resolved: None, tripwires: None, opening: None }))
+        Self::Held(Box::new(Hold { state, version: None, plan: None, resolved: None, tripwires: None, opening: None }))
     }
 }
 
@@ -194,6 +195,7 @@ impl Admission {
         let plan = Some(review.plan().abridged());
         Ok(Outcome::Held(Box::new(Hold {
             state: state.clone(),
+            version: review.version,
             plan,
             resolved: candidate.resolved,
             tripwires: Some(tripwires),
