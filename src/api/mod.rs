@@ -7,6 +7,7 @@ mod helm;
 mod installation;
 mod member;
 pub mod names;
+mod pin;
 mod schema;
 mod site;
 mod source;

@@ -9,16 +9,76 @@ use crate::{
 };
 use serde::Serialize;
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 /// The values are whole, and in JSON but for the summaries of a CRD's versions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct FieldChange {
-    pub path: String,
+    pub path: FieldPath,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub old: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub new: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FieldPath(pub Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Segment {
+    Key(String),
+    /// The item of a list that has this name.
+    Named(String),
+    /// An item of a list whose items have no names.
+    Item,
+    /// A version of a CRD. The rest come only after this one.
+    Version(String),
+    /// This many fields that its schema gains or loses.
+    Fields(usize),
+    /// This many fields whose rules differ.
+    ChangedRules(usize),
+    RulesOf(String),
+}
+
+impl FieldPath {
+    pub fn of_keys(keys: &[&str]) -> Self {
+        Self(keys.iter().map(|key| Segment::Key((*key).into())).collect())
+    }
+
+    pub fn starts_with(&self, keys: &[&str]) -> bool {
+        self.0.starts_with(&Self::of_keys(keys).0)
+    }
+
+    pub fn ends_with(&self, keys: &[&str]) -> bool {
+        self.0.ends_with(&Self::of_keys(keys).0)
+    }
+
+    pub fn join(&self, segment: Segment) -> Self {
+        Self([&self.0[..], &[segment]].concat())
+    }
+}
+
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, segment)| match segment {
+            Segment::Key(key) => write!(f, "{}{key}", if index == 0 { "" } else { "." }),
+            Segment::Named(name) => write!(f, "[{name}]"),
+            Segment::Item => f.write_str("[]"),
+            Segment::Version(name) => write!(f, "version {name}"),
+            Segment::Fields(_) => f.write_str(" fields"),
+            Segment::ChangedRules(_) => f.write_str(" changed rules for"),
+            Segment::RulesOf(field) => write!(f, " rules of {field}"),
+        })
+    }
+}
+
+impl Serialize for FieldPath {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 /// Compares two states of an object as the API server returns them.
@@ -27,7 +87,7 @@ pub fn between(id: &ObjectId, old: &Value, new: &Value, secrets: &Secrets) -> Ve
     match id.class() {
         Class::Crd => versions(Crd(old), Crd(new), &mut changes),
         Class::Secret => {
-            let shown = |path: &str| path.starts_with("metadata.labels") || path == "type";
+            let shown = |path: &FieldPath| path.starts_with(&["metadata", "labels"]) || path.starts_with(&["type"]);
             for change in changes.iter_mut().filter(|change| !shown(&change.path)) {
                 [&mut change.old, &mut change.new].into_iter().flatten().for_each(|value| *value = "(hidden)".into());
             }
@@ -35,7 +95,12 @@ pub fn between(id: &ObjectId, old: &Value, new: &Value, secrets: &Secrets) -> Ve
         _ => {}
     }
     for change in &mut changes {
-        change.path = secrets.hide(&change.path);
+        for segment in &mut change.path.0 {
+            if let Segment::Key(text) | Segment::Named(text) | Segment::Version(text) | Segment::RulesOf(text) = segment
+            {
+                *text = secrets.hide(text);
+            }
+        }
         for value in [&mut change.old, &mut change.new].into_iter().flatten() {
             *value = secrets.hide(value);
         }
@@ -45,14 +110,18 @@ pub fn between(id: &ObjectId, old: &Value, new: &Value, secrets: &Secrets) -> Ve
 
 pub fn of_values(old: &Value, new: &Value) -> Vec<FieldChange> {
     let mut changes = Vec::new();
-    walk("", Some(old), Some(new), &mut changes);
+    walk(&FieldPath::default(), Some(old), Some(new), &mut changes);
     changes
 }
 
 /// The fields that a repair has restored and the managers that had them, as the end of a message. It has no values.
 pub(super) fn undone(id: &ObjectId, drifted: &Value, restored: &Value, displaced: Option<String>) -> String {
     let changes = between(id, drifted, restored, &Secrets::default());
-    let fields = some_of(BTreeSet::from_iter(changes.iter().map(|change| change.path.trim_end_matches("[]"))), 6, ", ");
+    let field = |mut change: FieldChange| {
+        change.path.0.pop_if(|last| *last == Segment::Item);
+        change.path.to_string()
+    };
+    let fields = some_of(BTreeSet::from_iter(changes.into_iter().map(field)), 6, ", ");
     let remains = |old: &Value| {
         managed_fields::entries(&restored["metadata"])
             .any(|new| ["manager", "fieldsV1"].iter().all(|key| new[key] == old[key]))
@@ -81,7 +150,7 @@ pub fn created(id: &ObjectId, object: &Value, secrets: &Secrets) -> Vec<FieldCha
 }
 
 /// A value that is added at `path`, field by field.
-pub fn leaves(path: &str, value: &Value) -> Vec<FieldChange> {
+pub fn leaves(path: &FieldPath, value: &Value) -> Vec<FieldChange> {
     let mut changes = Vec::new();
     walk(path, Some(&skeleton(value)), Some(value), &mut changes);
     changes
@@ -152,24 +221,24 @@ fn by_name(list: &[Value]) -> Option<BTreeMap<&str, &Value>> {
     (named.len() == list.len()).then_some(named)
 }
 
-fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<FieldChange>) {
+fn walk(path: &FieldPath, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<FieldChange>) {
     let show = Value::to_string;
     match (old, new) {
         _ if old == new => {}
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
             for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                walk(
-                    &if path.is_empty() { key.clone() } else { format!("{path}.{key}") },
-                    old.get(key),
-                    new.get(key),
-                    changes,
-                );
+                walk(&path.join(Segment::Key(key.clone())), old.get(key), new.get(key), changes);
             }
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) => match by_name(old).zip(by_name(new)) {
             Some((old, new)) => {
                 for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                    walk(&format!("{path}[{name}]"), old.get(name).copied(), new.get(name).copied(), changes);
+                    walk(
+                        &path.join(Segment::Named((*name).into())),
+                        old.get(name).copied(),
+                        new.get(name).copied(),
+                        changes,
+                    );
                 }
             }
             None => {
@@ -178,25 +247,15 @@ fn walk(path: &str, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<
                 };
                 let (gone, added) = (only_in(old, new), only_in(new, old));
                 if gone.is_empty() && added.is_empty() {
-                    changes.push(FieldChange {
-                        path: path.into(),
-                        old: Some(show(&old.clone().into())),
-                        new: Some(show(&new.clone().into())),
-                    });
+                    let [old, new] = [old, new].map(|list| Some(show(&list.clone().into())));
+                    changes.push(FieldChange { path: path.clone(), old, new });
                 }
-                changes.extend(gone.into_iter().map(|item| FieldChange {
-                    path: format!("{path}[]"),
-                    old: Some(item),
-                    new: None,
-                }));
-                changes.extend(added.into_iter().map(|item| FieldChange {
-                    path: format!("{path}[]"),
-                    old: None,
-                    new: Some(item),
-                }));
+                let item = |old, new| FieldChange { path: path.join(Segment::Item), old, new };
+                changes.extend(gone.into_iter().map(|gone| item(Some(gone), None)));
+                changes.extend(added.into_iter().map(|added| item(None, Some(added))));
             }
         },
-        _ => changes.push(FieldChange { path: path.into(), old: old.map(show), new: new.map(show) }),
+        _ => changes.push(FieldChange { path: path.clone(), old: old.map(show), new: new.map(show) }),
     }
 }
 
@@ -210,41 +269,36 @@ fn versions(old: Crd, new: Crd, changes: &mut Vec<FieldChange>) {
         old.versions().iter().chain(new.versions()).map(|version| version["name"].text()).collect::<BTreeSet<_>>()
     {
         let (before, after) = (old.version(name).map(role), new.version(name).map(role));
-        let in_both = before.is_some() && after.is_some();
+        let (in_both, at) = (before.is_some() && after.is_some(), FieldPath(vec![Segment::Version(name.into())]));
         if before != after {
-            changes.push(FieldChange { path: format!("version {name}"), old: before, new: after });
+            changes.push(FieldChange { path: at.clone(), old: before, new: after });
         }
         if !in_both {
             continue;
         }
         let (before, after) = (schema::flatten(old.schema(name)), schema::flatten(new.schema(name)));
-        let listed = |paths: Vec<&String>| {
-            let paths = Vec::from_iter(paths.iter().map(|path| path.strip_prefix('.').unwrap_or("(root)")));
-            (!paths.is_empty()).then(|| paths.join(", "))
-        };
+        let field = |path: &&String| path.strip_prefix('.').unwrap_or("(root)").to_owned();
+        let listed =
+            |paths: &[&String]| (!paths.is_empty()).then(|| Vec::from_iter(paths.iter().map(field)).join(", "));
+        let (gained, lost) = (topmost(&after, &before), topmost(&before, &after));
         let changed =
             Vec::from_iter(before.keys().filter(|path| after.get(*path).is_some_and(|now| *now != before[*path])));
         let summaries = [
-            ("fields", None, listed(topmost(&after, &before))),
-            ("fields", listed(topmost(&before, &after)), None),
-            ("changed rules for", None, listed(changed.clone())),
+            (Segment::Fields(gained.len()), None, listed(&gained)),
+            (Segment::Fields(lost.len()), listed(&lost), None),
+            (Segment::ChangedRules(changed.len()), None, listed(&changed)),
         ];
         for (what, old, new) in summaries.into_iter().filter(|(_, old, new)| old.is_some() || new.is_some()) {
-            changes.push(FieldChange { path: format!("version {name} {what}"), old, new });
+            changes.push(FieldChange { path: at.join(what), old, new });
         }
         for path in changed {
-            let label = format!("version {name} rules of {}", path.strip_prefix('.').unwrap_or("(root)"));
-            walk(&label, before.get(path), after.get(path), changes);
+            walk(&at.join(Segment::RulesOf(field(&path))), before.get(path), after.get(path), changes);
         }
         if before == after && old.schema(name) != new.schema(name) {
-            changes.push(FieldChange {
-                path: format!("version {name}"),
-                old: None,
-                new: Some("new descriptions".into()),
-            });
+            changes.push(FieldChange { path: at.clone(), old: None, new: Some("new descriptions".into()) });
         }
         let [before, after] = [old, new].map(|crd| settings(crd.version(name).unwrap_or(&Value::Null)));
-        walk(&format!("version {name}"), Some(&before), Some(&after), changes);
+        walk(&at, Some(&before), Some(&after), changes);
     }
 }
 
@@ -297,7 +351,7 @@ mod tests {
         let old = json!({"containers": [{"name": "app", "image": "a:1"}]});
         let new = json!({"containers": [{"name": "init"}, {"name": "app", "image": "a:2"}]});
         let paths: Vec<String> =
-            between(&id, &old, &new, &Secrets::default()).into_iter().map(|change| change.path).collect();
+            between(&id, &old, &new, &Secrets::default()).into_iter().map(|change| change.path.to_string()).collect();
         assert_eq!(paths, ["containers[app].image", "containers[init]"]);
     }
 }

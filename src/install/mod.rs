@@ -59,6 +59,7 @@ pub use candidate::{Local, declared_inputs};
 pub use forecast::{Forecast, forecast};
 pub use gates::count;
 pub use ledger::Ledger;
+pub use permissions::{Grant, PermissionChanges};
 pub use preview::{Assumed, Preview, Restraint, preview};
 pub use rebuild::catch_up;
 pub use review::{PlannedStep, Review, Shortcut};

@@ -5,24 +5,54 @@ use crate::{
     manifest::{Class, Declared, Json, ObjectId, Revision},
 };
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 const AGGREGATE_TO: &str = "rbac.authorization.k8s.io/aggregate-to-";
 
 /// Verbs by who holds them on what.
 pub type Grants = BTreeMap<(String, String), BTreeSet<String>>;
 
-pub fn between(old: &Grants, new: &Grants) -> Permissions {
-    Permissions { added: beyond(new, old), removed: beyond(old, new) }
+/// What one holder may do to one thing.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub holder: String,
+    pub verbs: Vec<String>,
+    pub thing: String,
 }
 
-fn beyond(these: &Grants, those: &Grants) -> Vec<String> {
-    let line = |(key, verbs): (&(String, String), &BTreeSet<String>)| {
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} {}", self.holder, self.verbs.join(", "), self.thing)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PermissionChanges {
+    pub added: Vec<Grant>,
+    pub removed: Vec<Grant>,
+}
+
+impl PermissionChanges {
+    pub fn lines(&self) -> Permissions {
+        let [added, removed] = [&self.added, &self.removed].map(|all| all.iter().map(ToString::to_string).collect());
+        Permissions { added, removed }
+    }
+}
+
+pub fn between(old: &Grants, new: &Grants) -> PermissionChanges {
+    PermissionChanges { added: beyond(new, old), removed: beyond(old, new) }
+}
+
+fn beyond(these: &Grants, those: &Grants) -> Vec<Grant> {
+    let grant = |(key, verbs): (&(String, String), &BTreeSet<String>)| {
         let held = |verb: &str| those.get(key).is_some_and(|held| held.contains(verb) || held.contains("*"));
-        let verbs: Vec<&str> = verbs.iter().map(String::as_str).filter(|verb| !held(verb)).collect();
-        (!verbs.is_empty()).then(|| format!("{}: {} {}", key.0, verbs.join(", "), key.1))
+        let (verbs, (holder, thing)) = (verbs.iter().filter(|verb| !held(verb)).cloned().collect(), key.clone());
+        Grant { holder, verbs, thing }
     };
-    these.iter().filter_map(line).collect()
+    these.iter().map(grant).filter(|grant| !grant.verbs.is_empty()).collect()
 }
 
 pub fn grants(revision: &Revision) -> Grants {

@@ -8,7 +8,7 @@ use super::{
     state::{self, Route},
 };
 use crate::{
-    api::{Action, Finding, Permissions, Plan, StepState},
+    api::{Action, Finding, Plan, StepState},
     apply::{Entry, diff::FieldChange},
     cluster::{Detail, Tripwires},
     manifest::{Class, Moment, ObjectId, Package, Revision, RevisionId, Stage},
@@ -23,7 +23,7 @@ pub struct Review {
     pub revision: RevisionId,
     pub version: Option<String>,
     pub steps: Vec<PlannedStep>,
-    pub permissions: Permissions,
+    pub permissions: permissions::PermissionChanges,
     pub findings: Vec<Finding>,
     /// Any one of these refuses it; the first is the reason.
     pub problems: Vec<Problem>,
@@ -92,7 +92,7 @@ impl Review {
         Plan {
             revision: self.revision.to_string(),
             steps: steps.collect(),
-            permissions: self.permissions.clone(),
+            permissions: self.permissions.lines(),
             findings: self.findings.clone(),
             omitted: None,
         }

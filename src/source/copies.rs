@@ -3,14 +3,13 @@
 //! A copy is gzip of one line of JSON, with the source's digest and its files' names and sizes, followed by the files. It is cut
 //! into Secrets that are named after its content.
 
-use super::{Budget, Fetcher, Origin, gunzip, secret_value};
+use super::{Budget, Fetcher, Origin, gunzip};
 use crate::{
     api::{OciSource, ReleaseRef, UrlSource, names},
     manifest::{Digest, files::File},
     problem::{Problem, Result},
-    store::parts,
+    store::parts::Parts,
 };
-use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -50,21 +49,12 @@ impl Copy {
 
     /// In the order to write them.
     pub fn secrets(&self, fleet: &str) -> impl Iterator<Item = Value> {
-        parts::cut(&self.packed, move |index, part| {
-            let name = secret_name(fleet, &self.content.to_string(), index);
-            json!({
-                "apiVersion": "v1",
-                "kind": "Secret",
-                "metadata": {"name": name, "labels": {names::FLEET: fleet}},
-                "type": COPY_TYPE,
-                "data": {"part": STANDARD.encode(part)},
-            })
-        })
+        parts(fleet, &self.content.to_string()).secrets(&self.packed, json!({names::FLEET: fleet}))
     }
 }
 
-pub fn secret_name(fleet: &str, content: &str, part: usize) -> String {
-    format!("windlass.copy.{fleet}.{content}.{part}")
+pub fn parts(fleet: &str, content: &str) -> Parts {
+    Parts { stem: format!("windlass.copy.{fleet}.{content}"), kind: COPY_TYPE, key: "part" }
 }
 
 /// Where a copy was read from. Credentials and keys do not count, so new ones do not resolve a tag anew.
@@ -101,18 +91,14 @@ impl Fetcher {
     }
 
     async fn read_copy(&self, fleet: &str, content: &str, budget: &mut Budget) -> Result<(Vec<File>, String)> {
-        let (mut packed, mut count, mut index) = (Vec::new(), 1, 0);
-        while index < count {
-            let secret = self.read("Secret", &secret_name(fleet, content, index)).await;
-            let secret =
-                secret.map_err(|problem| problem.about(format_args!("the copy that fleet {fleet} has made")))?;
-            count = parts::count(&secret);
-            budget.receive(&mut packed, &secret_value(&secret, "part").unwrap_or_default())?;
-            index += 1;
-        }
+        let parts = parts(fleet, content);
+        let get = |name: String| async move { self.read("Secret", &name).await.map(Some) };
+        let packed = parts.read(get, |whole, part| budget.receive(whole, part)).await;
+        let about = |problem: Problem| problem.about(format_args!("the copy that fleet {fleet} has made"));
+        let packed = packed.map_err(about)?.unwrap_or_default();
         let unpacked = budget.unpack(move |budget| Ok(split(gunzip(&packed, budget)?))).await?;
         budget.hold_download(0)?;
-        unpacked.ok_or_else(|| Problem::unavailable(format!("Secret {} is corrupt", secret_name(fleet, content, 0))))
+        unpacked.ok_or_else(|| Problem::unavailable(format!("Secret {} is corrupt", parts.name(0))))
     }
 }
 
@@ -134,7 +120,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_copy_of_several_parts_comes_back_whole() {
-        let noise = Vec::from_iter(std::iter::repeat_with(|| fastrand::u8(..)).take(parts::PART_BYTES + 1));
+        let noise =
+            Vec::from_iter(std::iter::repeat_with(|| fastrand::u8(..)).take(crate::store::parts::PART_BYTES + 1));
         let files = [("a\n", b"\n".to_vec()), ("empty", Vec::new()), ("large", noise)];
         let copy = Copy::of(&files.clone().map(|(name, bytes)| File { name: name.into(), bytes }), "sha256:1");
         let secrets = Vec::from_iter(copy.secrets("f"));
@@ -143,5 +130,8 @@ mod tests {
             fetcher.read_copy("f", &copy.content.to_string(), &mut { Budget::INSTALLATION }).await.unwrap();
         assert!(read.iter().map(|file| (&*file.name, file.bytes.clone())).eq(files));
         assert_eq!((secrets.len(), &*digest), (2, "sha256:1"));
+        let last = &secrets[1];
+        assert_eq!(last["metadata"]["name"], format!("windlass.copy.f.{}.0", copy.content));
+        assert!(last["type"] == "windlass.dev/copy" && last["data"]["part"].is_string());
     }
 }

@@ -1,6 +1,6 @@
 //! What Windlass remembers of a fleet. This is a stored format: add fields, and never change their meaning.
 
-use super::record;
+use super::{history, record};
 use crate::{
     api::{CopyRef, Outcome, names},
     manifest::{Digest, Json, ObjectId, version_of},
@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 const FLEET_TYPE: &str = "windlass.dev/fleet";
-const STORED_RELEASES: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -106,12 +105,7 @@ impl FleetRecord {
             self.progress = Advance::default();
             release.outcome = if good == Some(release.id) { Outcome::Applied } else { Outcome::Started };
         }
-        self.history.retain(|past| past.id != release.id);
-        self.history.insert(0, release);
-        let surplus = self.history.iter().rposition(|past| Some(past.id) != good);
-        if let Some(index) = surplus.filter(|_| self.history.len() > STORED_RELEASES) {
-            self.history.remove(index);
-        }
+        history::push(&mut self.history, release, |past| past.id, good);
     }
 
     /// Notes that the newest release has been left for the pinned one, or is to be rolled out anew now that there is no pin.

@@ -1,6 +1,7 @@
 //! Inventories and revisions, kept in Secrets in Windlass's namespace.
 
 mod fleet;
+pub mod history;
 mod hooks;
 mod inventory;
 mod packed;

@@ -3,12 +3,10 @@
 use super::changes::WIDTH;
 use crate::{
     api::Action,
-    apply::diff::{self, FieldChange},
-    install::{PlannedStep, Shortcut},
+    apply::diff::{self, FieldChange, FieldPath, Segment},
+    install::{Grant, PlannedStep, Shortcut},
     manifest::Class,
 };
-
-const POD: &str = "spec.template.spec.";
 
 /// `has_rights` says whether the plan lists any that are gained or lost.
 pub fn step(step: &PlannedStep, has_rights: bool) -> PlannedStep {
@@ -30,9 +28,12 @@ pub fn step(step: &PlannedStep, has_rights: bool) -> PlannedStep {
 
 /// What a pod runs, and what lets it reach its node.
 fn is_notable(FieldChange { path, new, .. }: &FieldChange) -> bool {
-    let ends = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
-    ends(&["].image", ".hostPath.path", ".capabilities.add"])
-        || ends(&[".privileged", ".hostNetwork", ".hostPID", ".hostIPC"]) && new.as_deref() == Some("true")
+    let is_image = path.ends_with(&["image"]) && matches!(path.0[..], [.., Segment::Named(_), _]);
+    let is_switch = ["privileged", "hostNetwork", "hostPID", "hostIPC"].iter().any(|key| path.ends_with(&[key]));
+    is_image
+        || path.ends_with(&["hostPath", "path"])
+        || path.ends_with(&["capabilities", "add"])
+        || is_switch && new.as_deref() == Some("true")
 }
 
 /// A long addition, such as a sidecar, is cut short. What is notable in it follows it.
@@ -44,35 +45,34 @@ fn with_what_is_cut(change: &FieldChange) -> Vec<FieldChange> {
 }
 
 fn refer_to_rights(changes: &mut Vec<FieldChange>) {
-    if changes.extract_if(.., |change| change.path == "rules[]").count() > 0 {
-        changes.push(FieldChange { path: "rules".into(), old: None, new: None });
+    let path = FieldPath::of_keys(&["rules"]);
+    if changes.extract_if(.., |change| change.path == path.join(Segment::Item)).count() > 0 {
+        changes.push(FieldChange { path, old: None, new: None });
     }
 }
 
-fn drop_container_name(change: &mut FieldChange) {
-    let below = change.path.strip_prefix(POD).and_then(|path| path.strip_prefix("containers["));
-    if let Some((_, rest)) = below.and_then(|path| path.split_once("].")) {
-        change.path = format!("{POD}containers[0].{rest}");
+fn drop_container_name(FieldChange { path, .. }: &mut FieldChange) {
+    if path.starts_with(&["spec", "template", "spec", "containers"])
+        && let [_, _, _, _, Segment::Named(name), _, ..] = &mut path.0[..]
+    {
+        *name = "0".into();
     }
 }
 
 /// The data check has judged what the new rules mean for the stored objects.
 fn count_schema_changes(step: &mut PlannedStep) {
-    let mut counted = Vec::new();
-    step.changes.retain(|FieldChange { path, old, new }| {
-        let Some(rest) = path.strip_prefix("version ") else { return true };
-        let (version, what) = rest.split_once([' ', '.']).unwrap_or((rest, ""));
-        let count = new.as_deref().map_or(0, |list| list.split(", ").count());
-        let fields = if count == 1 { "field" } else { "fields" };
+    let (mut counted, fields) = (Vec::new(), |count: &usize| if *count == 1 { "field" } else { "fields" });
+    step.changes.retain(|FieldChange { path, old, .. }| {
+        let [Segment::Version(version), what, ..] = &path.0[..] else { return true };
         let words = match what {
-            "fields" if old.is_none() => format!("{count} new {fields}"),
-            "changed rules for" => format!("new rules for {count} {fields}"),
-            _ if what.starts_with("rules of ") => return false,
-            _ if what.starts_with("additionalPrinterColumns") => "other printer columns".into(),
-            "selectableFields" if old.is_none() => "selectable fields".into(),
+            Segment::Fields(count) if old.is_none() => format!("{count} new {}", fields(count)),
+            Segment::ChangedRules(count) => format!("new rules for {count} {}", fields(count)),
+            Segment::RulesOf(_) => return false,
+            Segment::Key(key) if key == "additionalPrinterColumns" => "other printer columns".into(),
+            Segment::Key(key) if key == "selectableFields" && old.is_none() => "selectable fields".into(),
             _ => return true,
         };
-        counted.extend(Some((version.to_owned(), words)).filter(|said| !counted.contains(said)));
+        counted.extend(Some((version.clone(), words)).filter(|said| !counted.contains(said)));
         false
     });
     let versions = counted.chunk_by(|a, b| a.0 == b.0).map(|said| {
@@ -83,7 +83,7 @@ fn count_schema_changes(step: &mut PlannedStep) {
 
 /// A list that loses one item and gains one has that item changed.
 fn paired(changes: &[FieldChange]) -> Vec<FieldChange> {
-    let of_path = changes.chunk_by(|a, b| a.path == b.path && a.path.ends_with("[]"));
+    let of_path = changes.chunk_by(|a, b| a.path == b.path && a.path.0.last() == Some(&Segment::Item));
     let pair = |alike: &[FieldChange]| match alike {
         [gone @ FieldChange { new: None, .. }, FieldChange { old: None, new, .. }] => {
             vec![FieldChange { new: new.clone(), ..gone.clone() }]
@@ -94,23 +94,18 @@ fn paired(changes: &[FieldChange]) -> Vec<FieldChange> {
 }
 
 /// Joins the rights that have the same holder and verbs, and then the holders that have the same rights.
-pub fn rights(lines: &[String]) -> Vec<String> {
-    let by_verbs = joined(lines.iter().map(|line| {
-        let verbs = line.find(": ").map_or(0, |colon| colon + 2);
-        let end = line[verbs..].match_indices(' ').map(|(at, _)| verbs + at).find(|at| !line[..*at].ends_with(','));
-        let (head, thing) = line.split_at(end.map_or(0, |end| end + 1));
-        (head.to_owned(), thing.to_owned())
-    }));
-    let by_rights = joined(by_verbs.iter().map(|(head, things)| {
-        let (holder, verbs) = head.split_once(": ").unwrap_or(("", head));
-        (format!("{verbs}{}", things.join("; ")), holder.to_owned())
-    }));
-    by_rights.iter().map(|(rights, holders)| format!("{}: {rights}", holders.join(", "))).collect()
+pub fn rights(grants: &[Grant]) -> Vec<String> {
+    let by_verbs = grouped(grants.iter().map(|grant| ((&*grant.holder, &grant.verbs), &*grant.thing)));
+    let by_rights = grouped(by_verbs.into_iter().map(|((holder, verbs), things)| ((verbs, things), holder)));
+    let line = |((verbs, things), holders): ((&Vec<String>, Vec<&str>), Vec<&str>)| {
+        format!("{}: {} {}", holders.join(", "), verbs.join(", "), things.join("; "))
+    };
+    by_rights.into_iter().map(line).collect()
 }
 
 /// The values of each key, in the order in which the keys first come.
-fn joined(pairs: impl Iterator<Item = (String, String)>) -> Vec<(String, Vec<String>)> {
-    let mut groups: Vec<(String, Vec<String>)> = Vec::new();
+pub fn grouped<K: PartialEq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
     for (key, value) in pairs {
         match groups.iter_mut().find(|(known, _)| *known == key) {
             Some((_, values)) => values.push(value),
@@ -124,12 +119,22 @@ fn joined(pairs: impl Iterator<Item = (String, String)>) -> Vec<(String, Vec<Str
 mod tests {
     use super::*;
     use crate::manifest::ObjectId;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     #[test]
     fn rights_are_joined_only_where_all_else_is_equal() {
-        let lines = ["A a: get, list pods", "A a: get secrets in x", "A a: get, list nodes", "B b: get secrets in x"];
-        assert_eq!(rights(&lines.map(String::from)), ["A a: get, list pods; nodes", "A a, B b: get secrets in x"]);
+        let grants = [
+            ("A a", "get list", "pods"),
+            ("A a", "get", "secrets in x"),
+            ("A a", "get list", "nodes"),
+            ("B: b", "get", "secrets in x"),
+        ];
+        let grants = grants.map(|(holder, verbs, thing)| Grant {
+            holder: holder.into(),
+            verbs: verbs.split(' ').map(String::from).collect(),
+            thing: thing.into(),
+        });
+        assert_eq!(rights(&grants), ["A a: get, list pods; nodes", "A a, B: b: get secrets in x"]);
     }
 
     #[test]
@@ -140,7 +145,7 @@ mod tests {
         let pod = json!({"spec": {"containers": [sidecar], "hostPID": false, "volumes": [{"name": "v", "hostPath": {"path": "/"}}]}});
         let shown = |action, changes| {
             let short = step(&PlannedStep { changes, ..PlannedStep::new(&id, action, None) }, false);
-            Vec::from_iter(short.changes.into_iter().map(|change| change.path))
+            Vec::from_iter(short.changes.into_iter().map(|change| change.path.to_string()))
         };
         let notable = [
             "spec.containers[s].image",
@@ -153,15 +158,15 @@ mod tests {
 
     #[test]
     fn a_crd_counts_what_it_gains_and_spells_out_what_it_loses() {
-        let change = |path: &str, old: Option<&str>, new: Option<&str>| FieldChange {
-            path: path.into(),
-            old: old.map(String::from),
-            new: new.map(String::from),
+        let version = |name: &str, fields: &[&str]| {
+            let properties = Value::from_iter(fields.iter().map(|field| (*field, json!({"type": "string"}))));
+            json!({"name": name, "served": true, "schema": {"openAPIV3Schema": {"properties": properties}}})
         };
-        let lost = [change("version v1 fields", Some("spec.c"), None), change("version v1beta1", Some("served"), None)];
-        let changes = [&[change("version v1 fields", None, Some("spec.a, spec.b"))][..], &lost].concat();
-        let short =
-            step(&PlannedStep { changes, ..PlannedStep::new(&ObjectId::crd("a"), Action::Update, None) }, false);
-        assert_eq!((short.note.as_deref(), &short.changes[..]), (Some("v1 has 2 new fields"), &lost[..]));
+        let old = json!({"spec": {"versions": [version("v1", &["c"]), version("v1beta1", &[])]}});
+        let (new, id) = (json!({"spec": {"versions": [version("v1", &["a", "b, too"])]}}), ObjectId::crd("a"));
+        let changes = diff::between(&id, &old, &new, &Default::default());
+        let short = step(&PlannedStep { changes, ..PlannedStep::new(&id, Action::Update, None) }, false);
+        let lost = json!([{"path": "version v1 fields", "old": "c"}, {"path": "version v1beta1", "old": "served"}]);
+        assert_eq!((short.note.as_deref(), json!(short.changes)), (Some("v1 has 2 new fields"), lost));
     }
 }

@@ -28,7 +28,7 @@ pub fn lines(FieldChange { path, old, new }: &FieldChange, indent: &str, length:
         (Some(_), None) => (RED, '-'),
         _ => (YELLOW, '~'),
     };
-    let head = format!("{indent}{style}{sign}{style:#} {}:", printable(path));
+    let head = format!("{indent}{style}{sign}{style:#} {}:", printable(&path.to_string()));
     let as_text = |value: &Option<String>| match value {
         Some(json) => serde_json::from_str::<String>(json).ok(),
         None => Some(String::new()),
@@ -117,12 +117,18 @@ fn by_line(old: &str, new: &str, length: Length) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::apply::diff::FieldPath;
     use proptest::prelude::*;
     use serde_json::json;
 
     fn shown(old: &str, new: &str) -> String {
         let [old, new] = [old, new].map(|text| Some(json!(text).to_string()));
-        anstream::adapter::strip_str(&lines(&FieldChange { path: "p".into(), old, new }, "", Length::Short)).to_string()
+        anstream::adapter::strip_str(&lines(
+            &FieldChange { path: FieldPath::of_keys(&["p"]), old, new },
+            "",
+            Length::Short,
+        ))
+        .to_string()
     }
 
     #[test]

@@ -58,11 +58,15 @@ pub fn fold(steps: &[PlannedStep]) -> Folded {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::apply::diff::FieldPath;
 
     #[test]
     fn only_an_update_with_nothing_of_its_own_leaves_the_list() {
         let step = |name: &str, action, paths: &[&str]| PlannedStep {
-            changes: paths.iter().map(|path| FieldChange { path: (*path).into(), old: None, new: None }).collect(),
+            changes: paths
+                .iter()
+                .map(|path| FieldChange { path: FieldPath::of_keys(&[path]), old: None, new: None })
+                .collect(),
             ..PlannedStep::new(&ObjectId::new("", "Service", "", name), action, None)
         };
         let Folded { steps, repeats } = fold(&[

@@ -8,9 +8,9 @@ use super::{
     steps,
 };
 use crate::{
-    api::{Permissions, Severity},
+    api::Severity,
     cli::output::{BOLD, GREEN, RED, YELLOW, printable},
-    install::{Restraint, Review},
+    install::{Grant, PermissionChanges, Restraint, Review},
     manifest::RevisionId,
     problem::clip,
     secrets::Secrets,
@@ -92,9 +92,12 @@ fn titled(title: &str, lines: String) -> String {
 }
 
 fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
-    let Permissions { added, removed } = &review.permissions;
+    let PermissionChanges { added, removed } = &review.permissions;
     let has_rights = !added.is_empty() || !removed.is_empty();
-    let rights = |lines: &[String]| if length == Length::Short { brief::rights(lines) } else { lines.to_vec() };
+    let rights = |grants: &[Grant]| match length {
+        Length::Short => brief::rights(grants),
+        Length::Whole => grants.iter().map(ToString::to_string).collect(),
+    };
     let Folded { steps, repeats } = match length {
         Length::Short => fold::fold(&Vec::from_iter(review.steps.iter().map(|step| brief::step(step, has_rights)))),
         Length::Whole => Folded { steps: review.steps.clone(), repeats: Vec::new() },

@@ -78,7 +78,7 @@ impl FleetStore {
                 release
                     .copies
                     .iter()
-                    .map(|copy| (copies::secret_name(&release.fleet, &copy.content, 0), fleet.to_owned())),
+                    .map(|copy| (copies::parts(&release.fleet, &copy.content).name(0), fleet.to_owned())),
             );
         }
         let listed = self.context.client.list(self.all(), Detail::Metadata).await;
@@ -93,7 +93,7 @@ impl FleetStore {
 
 impl CopyStore for FleetStore {
     fn has(&self, content: &str) -> bool {
-        self.context.secrets.get(&copies::secret_name(&self.fleet, content, 0)).is_some()
+        self.context.secrets.get(&copies::parts(&self.fleet, content).name(0)).is_some()
     }
 
     async fn put(&mut self, copy: &Copy) -> Result<()> {
@@ -167,7 +167,7 @@ impl Ledger {
         let FleetStore { context, fleet } = &self.store;
         let stored =
             self.record.history.iter().flat_map(|past| past.copies.iter().cloned().chain([past.stored.into()]));
-        let kept = stored.map(|content| copies::secret_name(fleet, &content, 0)).collect();
+        let kept = stored.map(|content| copies::parts(fleet, &content).name(0)).collect();
         for (name, _) in self.store.unless_kept(&kept).await?.iter().filter(|(_, user)| user.is_none()) {
             let deleted = context.client.delete(&self.store.path(name), DeleteParams::default()).await;
             deleted.map_err(|error| self.store.failed("delete an old release", error))?;

@@ -30,11 +30,9 @@ pub struct Report<'r> {
 
 impl Report<'_> {
     pub fn status(mut self, old: &FleetStatus) -> FleetStatus {
-        let (Family { meta, record, target, .. }, pin) = (self.family, self.pin(old));
-        self.remarks.extend(pin.as_ref().map(|pin| {
-            let held_back = if pin.holds_back_change { ", which holds back a changed spec" } else { "" };
-            format!("pinned to release {}{held_back}", pin.revision)
-        }));
+        let Family { meta, spec, record, target, .. } = self.family;
+        let pin = PinStatus::of(&spec.pin_release, self.content.map(|digest| digest.short()), old.pin.as_ref());
+        self.remarks.extend(pin.as_ref().map(|pin| format!("pinned to release {pin}")));
         let Standing { phase, state, step } = self.standing();
         let remarks = String::from_iter(self.remarks.iter().take(5).map(|remark| format!("; {remark}")));
         let state = State::new(state.reason, state.message + &remarks).advising(step);
@@ -93,14 +91,6 @@ impl Report<'_> {
             _ => (Phase::Upgrading, None),
         };
         Standing { phase, state: failure.clone().into(), step }
-    }
-
-    fn pin(&self, old: &FleetStatus) -> Option<PinStatus> {
-        let spec = self.family.spec;
-        let revision = Some(spec.pin_release.clone()).filter(|release| !release.is_empty())?;
-        let now = self.content.map(|digest| digest.short());
-        let content = old.pin.as_ref().and_then(|pin| pin.content.clone()).or(now.clone());
-        Some(PinStatus { revision, holds_back_change: now.is_some() && content != now, content })
     }
 
     fn cluster(&self, slot: &Slot) -> ClusterStatus {

@@ -184,7 +184,7 @@ pub fn begin(
     review: &Review,
     now: Timestamp,
 ) -> Inventory {
-    let (mut permissions, returning) = (review.permissions.clone(), candidate.route.returns());
+    let (mut permissions, returning) = (review.permissions.lines(), candidate.route.returns());
     let omitted_rights = permissions.abridge();
     let (needs, package) = (revision.needs.clone(), revision.package.clone());
     let rollout = Rollout {
