@@ -1160,6 +1160,20 @@ spec:
             description: What Windlass last observed.
             nullable: true
             properties:
+              advice:
+                description: The two parts of the Ready message, while it ends with a next step.
+                nullable: true
+                properties:
+                  cause:
+                    description: What is the matter.
+                    type: string
+                  nextStep:
+                    description: What to do about it.
+                    type: string
+                required:
+                - cause
+                - nextStep
+                type: object
               attemptedVersion:
                 description: The version that is waiting, refused, under way or rolled back, if it is known.
                 nullable: true
@@ -3295,6 +3309,20 @@ spec:
             description: What Windlass last observed.
             nullable: true
             properties:
+              advice:
+                description: The two parts of the Ready message, while it ends with a next step.
+                nullable: true
+                properties:
+                  cause:
+                    description: What is the matter.
+                    type: string
+                  nextStep:
+                    description: What to do about it.
+                    type: string
+                required:
+                - cause
+                - nextStep
+                type: object
               available:
                 description: A newer version of the chart, which the template's range does not take.
                 nullable: true

@@ -1,6 +1,6 @@
 //! FleetInstallation: one declaration for many clusters.
 
-use super::{Approval, Counts, InstallationSpec, PastRevision, Patch, Phase, PinStatus, Window, schema};
+use super::{Advice, Approval, Counts, InstallationSpec, PastRevision, Patch, Phase, PinStatus, Window, schema};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{
     CustomResource, KubeSchema,
@@ -216,6 +216,9 @@ pub struct FleetStatus {
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The two parts of the Ready message, while it ends with a next step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Advice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -37,6 +37,9 @@ pub struct InstallationStatus {
     /// Ready, Reconciling and Stalled, and Degraded while that is true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The two parts of the Ready message, while it ends with a next step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Advice>,
     /// How many objects the running revision has, and how many are ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects: Option<Counts>,
@@ -65,6 +68,15 @@ pub struct PinStatus {
     /// The spec's content has changed since, to no effect.
     #[serde(default)]
     pub holds_back_change: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Advice {
+    /// What is the matter.
+    pub cause: String,
+    /// What to do about it.
+    pub next_step: String,
 }
 
 /// A condition that is only there while it is true.

@@ -1,15 +1,13 @@
 //! Ready, Reconciling and Stalled, as kstatus reads them.
 
 use crate::{
-    api::{Phase, Reason},
+    api::{Advice, Phase, Reason},
     problem::{Problem, clip},
     progress::Wait,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 const MAX_MESSAGE: usize = 8000;
-/// Comes between what is the matter and what to do about it.
-pub const NEXT: &str = ". Next: ";
 
 /// The reason and message of a resource's conditions: a success, a wait or a problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,12 +21,12 @@ impl State {
         Self { reason, message: message.into() }
     }
 
-    /// Ends the message with what the admin should do, if anything.
-    pub fn advising(self, step: Option<String>) -> Self {
-        let Some(step) = step else { return self };
+    /// Ends the message with what the admin should do, if anything, and also gives the two parts apart.
+    pub fn advising(self, step: Option<String>) -> (Self, Option<Advice>) {
+        let Some(next_step) = step else { return (self, None) };
         let message = clip(self.message.trim_end(), MAX_MESSAGE - 1000);
-        let message = message.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(&message);
-        Self::new(self.reason, format!("{message}{NEXT}{step}"))
+        let cause = message.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(&message).to_owned();
+        (Self::new(self.reason, format!("{cause}. Next: {next_step}")), Some(Advice { cause, next_step }))
     }
 }
 

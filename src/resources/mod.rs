@@ -4,7 +4,7 @@ mod conditions;
 mod meta;
 mod roster;
 
-pub use conditions::{NEXT, Standing, State, condition, conditions};
+pub use conditions::{Standing, State, condition, conditions};
 pub use meta::{Meta, retry_of};
 pub use roster::{Listed, Roster};
 

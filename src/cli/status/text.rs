@@ -2,11 +2,12 @@
 
 use super::view::{phase, ready};
 use crate::{
+    api::PinStatus,
     cli::output::{self, BOLD},
     manifest::Json,
     problem::clip,
-    resources::NEXT,
 };
+use serde::Deserialize;
 use serde_json::Value;
 
 pub(super) fn overview(installations: &[Value], fleets: &[Value]) -> String {
@@ -15,9 +16,8 @@ pub(super) fn overview(installations: &[Value], fleets: &[Value]) -> String {
         _ => clip(ready(view)["message"].text(), 100),
     };
     let rows = installations.iter().map(|view| {
-        let [name, version, phase, reason] =
-            [view["name"].text(), view["version"].text(), phase(view), ready(view)["reason"].text()].map(String::from);
-        [name, version, phase, reason, fraction(&view["objects"]), trouble(view)]
+        let [name, phase, reason] = [view["name"].text(), phase(view), ready(view)["reason"].text()].map(String::from);
+        [name, version(view), phase, reason, fraction(&view["objects"]), trouble(view)]
     });
     let mut text = output::table(["NAME", "VERSION", "PHASE", "REASON", "READY", "MESSAGE"], rows);
     for fleet in fleets {
@@ -32,9 +32,22 @@ pub(super) fn overview(installations: &[Value], fleets: &[Value]) -> String {
     text
 }
 
+/// The version that runs, and beside it the one that the phase is about.
+fn version(view: &Value) -> String {
+    let running = view["version"].text();
+    let Some(attempted) = view["attemptedVersion"].as_str().filter(|attempted| *attempted != running) else {
+        return running.into();
+    };
+    let fate = match view["phase"].text() {
+        "Failed" => "fails",
+        "Installing" | "Upgrading" => "is under way",
+        _ => "waits",
+    };
+    if running.is_empty() { format!("{attempted} {fate}") } else { format!("{running} ({attempted} {fate})") }
+}
+
 fn pin(view: &Value) -> Option<String> {
-    let held_back = if view["pin"]["holdsBackChange"] == true { ", which holds back a changed spec" } else { "" };
-    view["pin"]["revision"].as_str().map(|revision| format!("{revision}{held_back}"))
+    PinStatus::deserialize(&view["pin"]).ok().map(|pin| pin.to_string())
 }
 
 fn fraction(counts: &Value) -> String {
@@ -70,8 +83,8 @@ fn yielded(inventory: &Value) -> Value {
 }
 
 /// The controller's advice, unless it is out of date or there is none.
-fn next_step(view: &Value, advice: &str) -> String {
-    let name = view["name"].text();
+fn next_step(view: &Value) -> String {
+    let (name, advice) = (view["name"].text(), view["advice"]["nextStep"].text());
     match phase(view) {
         "Unknown" => "the controller has not acted on the latest change, so all of the above may be out of date; \
             if that lasts, look at `kubectl get pods -A -l app.kubernetes.io/name=windlass`"
@@ -85,10 +98,9 @@ fn next_step(view: &Value, advice: &str) -> String {
 
 pub(super) fn detail(view: &Value) -> String {
     let (condition, plan) = (ready(view), &view["plan"]);
-    let (message, pinned) = (condition["message"].text(), pin(view).unwrap_or_default());
-    let (message, advice) = message.rsplit_once(NEXT).unwrap_or((message, ""));
-    let step = next_step(view, advice);
-    let is_other_trouble = |other: &&Value| other["type"] == "Degraded" && other["message"] != condition["message"];
+    let message = view["advice"]["cause"].as_str().unwrap_or(condition["message"].text());
+    let (step, pinned, version) = (next_step(view), pin(view).unwrap_or_default(), version(view));
+    let is_other_trouble = |other: &&Value| other["type"] == "Degraded" && view["phase"] != "Degraded";
     let degraded = view["conditions"].items().iter().find(is_other_trouble).map_or("", |other| other["message"].text());
     let facts = [
         ("Name", view["name"].text()),
@@ -97,7 +109,7 @@ pub(super) fn detail(view: &Value) -> String {
         ("Reason", condition["reason"].text()),
         ("Message", message),
         ("Degraded", degraded),
-        ("Version", view["version"].text()),
+        ("Version", &version),
         ("Available", view["available"].text()),
         ("Revision", view["revision"].text()),
         ("Release", view["release"].text()),
@@ -149,6 +161,13 @@ pub(super) fn detail(view: &Value) -> String {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_message_is_never_taken_apart() {
+        let conditions = json!([{"type": "Ready", "message": "a pod says. Next: run this"}]);
+        let shown = detail(&json!({"phase": "Installing", "conditions": conditions}));
+        assert!(shown.contains("a pod says. Next: run this") && !shown.contains("Next step"), "{shown}");
+    }
 
     #[test]
     fn a_status_without_advice_of_its_own_still_ends_with_a_step() {

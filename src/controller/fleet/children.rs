@@ -15,7 +15,7 @@ use crate::{
     },
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
-    resources::{Meta, NEXT},
+    resources::Meta,
     store::FleetRecord,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -119,6 +119,7 @@ impl Family<'_> {
         let has_own_pin = !summary.spec.pin_revision.is_empty() && Some(&summary.spec.pin_revision) != given_pin;
         let is_outrun =
             self.spec.pin_release.is_empty() && status.pin.as_ref().is_some_and(|pin| pin.holds_back_change);
+        let cause = status.advice.as_ref().map(|advice| &advice.cause).or(ready.map(|ready| &ready.message));
         let good_revision = self.good.and_then(|good| summary.meta.ran.get(&good.id.to_string()));
         Child {
             name: name.into(),
@@ -137,9 +138,7 @@ impl Family<'_> {
             installed: status.revision.is_some(),
             untouched: status.history.first().is_none_or(|newest| Some(&newest.revision) == good_revision),
             ready_since: ready.filter(|ready| ready.status == "True").map(|ready| ready.last_transition_time.0),
-            message: ready
-                .map(|ready| clip(ready.message.rsplit_once(NEXT).map_or(&ready.message, |(matter, _)| matter), 500))
-                .unwrap_or_default(),
+            message: cause.map(|cause| clip(cause, 500)).unwrap_or_default(),
         }
     }
 

@@ -35,7 +35,7 @@ impl Report<'_> {
         self.remarks.extend(pin.as_ref().map(|pin| format!("pinned to release {pin}")));
         let Standing { phase, state, step } = self.standing();
         let remarks = String::from_iter(self.remarks.iter().take(5).map(|remark| format!("; {remark}")));
-        let state = State::new(state.reason, state.message + &remarks).advising(step);
+        let (state, advice) = State::new(state.reason, state.message + &remarks).advising(step);
         let Rollout { slots, waves, stages, .. } = self.rollout;
         let waves = waves.iter().zip(*stages).enumerate().filter(|_| waves.len() > 1).map(|(index, (wave, stage))| {
             WaveStatus {
@@ -61,6 +61,7 @@ impl Report<'_> {
             counts: Some(count(slots.iter())),
             clusters: slots.iter().map(|slot| self.cluster(slot)).collect(),
             conditions: resources::conditions(resources::Standing::of(phase), &state, meta.generation, &old.conditions),
+            advice,
             available: self.available.unwrap_or(old.available.clone()),
         }
     }

@@ -99,7 +99,8 @@ pub fn build(
             None => String::new(),
         },
     };
-    let state = State::new(reason, format!("{}{remark}", state.message)).advising(case.next_step(phase, reason));
+    let (state, advice) =
+        State::new(reason, format!("{}{remark}", state.message)).advising(case.next_step(phase, reason));
     let sources =
         report.resolved.as_ref().or(inventory.resolved.as_ref()).into_iter().flat_map(|resolved| &resolved.sources);
     let history = inventory.history.iter().map(|past| PastRevision {
@@ -112,7 +113,7 @@ pub fn build(
     let mut conditions = resources::conditions(Standing::of(phase), &state, generation, &old.conditions);
     let degradation = report.degradation.as_ref().map(|trouble| {
         let reason = classify(trouble.reason, Life::Running).1;
-        State::new(reason, &trouble.message).advising(case.next_step(Phase::Degraded, reason))
+        State::new(reason, &trouble.message).advising(case.next_step(Phase::Degraded, reason)).0
     });
     let degradation = if phase == Phase::Degraded { Some(state) } else { degradation };
     conditions
@@ -138,6 +139,7 @@ pub fn build(
             })
             .collect(),
         conditions,
+        advice,
         objects: report.objects.or(summary.status.objects),
         plan: report.plan.clone().or_else(|| under_way(inventory).filter(|_| !summary.meta.deleting)),
         history: if keeps_history { old.history.clone() } else { history.collect() },
