@@ -9,6 +9,8 @@ pub const WINDLASS: &str = "system:serviceaccount:$-sys:windlass";
 pub struct Lab {
     api: Api,
     pub folder: tempfile::TempDir,
+    /// The binary of the controller and of the command line.
+    pub program: PathBuf,
     /// Added to `windlass run`.
     pub flags: Vec<String>,
     /// Added to its environment.
@@ -92,6 +94,7 @@ impl Lab {
         let lab = Self {
             api: Api { plane, id: id.into() },
             folder: tempfile::tempdir().unwrap(),
+            program: PROGRAM.into(),
             flags: Vec::new(),
             variables: Vec::new(),
             process: None,
@@ -121,7 +124,7 @@ impl Lab {
     /// Starts a process, without waiting for it to lead.
     pub fn spawn(&self, kubeconfig: &str, flags: &[&str]) -> Process {
         let (log, path) = tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap();
-        let mut command = windlass();
+        let mut command = windlass_at(&self.program);
         command.args(self.fill("run --namespace $-sys --listen 127.0.0.1:0 --log-format json").split(' '));
         if !flags.contains(&"--selector") {
             command.args(["--selector", &self.fill("lab=$")]);
@@ -152,7 +155,7 @@ impl Lab {
 
     /// The command line, as the cluster's admin.
     pub fn client_command(&self) -> Command {
-        let mut command = windlass();
+        let mut command = windlass_at(&self.program);
         command
             .env("KUBECONFIG", self.plane.folder.join("kubeconfig"))
             .env("WINDLASS_NAMESPACE", self.fill("$-sys"))

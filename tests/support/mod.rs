@@ -46,8 +46,14 @@ pub fn tool(name: &str) -> Command {
     Command::new(TOOLS.join(name))
 }
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_windlass");
+
 pub fn windlass() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
+    windlass_at(Path::new(PROGRAM))
+}
+
+pub fn windlass_at(program: &Path) -> Command {
+    let mut command = Command::new(program);
     command.env_remove("WINDLASS_NAMESPACE").env("KUBECONFIG", "/dev/null").env("PATH", &*TOOLS);
     command
 }

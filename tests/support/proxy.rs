@@ -9,7 +9,7 @@ use axum::{
 };
 use futures::StreamExt;
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 use tokio::sync::{Notify, RwLock};
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub struct Mischief {
     pub writes_left: Option<usize>,
     /// Says which paths do not count among those writes.
     pub uncounted: Option<fn(&str) -> bool>,
+    /// If set, the path and body of each write that has counted. The same write does not count again.
+    pub counted: Option<HashSet<(String, Bytes)>>,
     /// Fails requests at random.
     pub dice: Option<fastrand::Rng>,
     pub faults: usize,
@@ -58,7 +60,7 @@ impl Proxy {
         let silence = silencer.clone();
         let handler = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let is_write = method != Method::GET && !uri.to_string().contains("dryRun");
-            let (frozen, last, roll) = shared.lock().consider(&uri, is_write);
+            let (frozen, last, roll) = shared.lock().consider(&uri, &body, is_write);
             if frozen {
                 return std::future::pending().await;
             }
@@ -138,12 +140,15 @@ fn until_silenced(body: Body, silenced: impl Future<Output = ()> + Send + 'stati
 
 impl Mischief {
     /// Whether the request hangs, whether it is the last write, and the roll of the dice for it.
-    fn consider(&mut self, uri: &Uri, is_write: bool) -> (bool, bool, usize) {
+    fn consider(&mut self, uri: &Uri, body: &Bytes, is_write: bool) -> (bool, bool, usize) {
         let frozen = self.writes_left == Some(0) || self.black_hole.is_some_and(|part| uri.path().contains(part));
         if is_write {
             self.last_write = uri.path().into();
         }
-        let counts = is_write && !frozen && !self.uncounted.is_some_and(|uncounted| uncounted(uri.path()));
+        let counts = is_write
+            && !frozen
+            && !self.uncounted.is_some_and(|uncounted| uncounted(uri.path()))
+            && self.counted.as_mut().is_none_or(|counted| counted.insert((uri.path().into(), body.clone())));
         let last = counts && self.writes_left == Some(1);
         self.writes_left.iter_mut().filter(|_| counts).for_each(|left| *left -= 1);
         let roll = self.dice.as_mut().map_or(usize::MAX, |dice| dice.usize(0..40));
