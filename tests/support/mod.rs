@@ -103,9 +103,9 @@ pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
         match look() {
             Ok(found) => return found,
             Err(last) if started.elapsed().as_secs() > patience => panic!("timed out: {last}"),
-            Err(_) => std::thread::sleep(
-                (started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)),
-            ),
+            Err(_) => {
+                std::thread::sleep((started.elapsed() / 5).clamp(Duration::from_millis(30), Duration::from_millis(500)))
+            }
         }
     }
 }

@@ -49,10 +49,21 @@ pub struct Plane {
 }
 
 impl Plane {
-    /// For tests that break nothing that the whole cluster feels.
+    /// For tests that break nothing that the whole cluster feels. One thread always gets the same.
     pub fn main() -> Arc<Self> {
-        static PLANE: LazyLock<Arc<Plane>> = LazyLock::new(Plane::start);
-        PLANE.clone()
+        thread_local!(static PLANE: Arc<Plane> = Plane::share());
+        PLANE.with(Arc::clone)
+    }
+
+    /// Each test leaves CRDs and objects that every later Windlass must list, so a plane serves only so many.
+    fn share() -> Arc<Self> {
+        const TESTS: usize = 50;
+        static SEATS: Mutex<Vec<Arc<Plane>>> = Mutex::new(Vec::new());
+        let mut seats = SEATS.lock();
+        if seats.is_empty() {
+            *seats = vec![Self::start(); TESTS];
+        }
+        seats.pop().unwrap()
     }
 
     /// For tests with dead webhooks or APIs, and with catalogs and members, which every Windlass process reacts to.
@@ -85,6 +96,8 @@ impl Plane {
         let mut child = Command::new(project("scripts/control-plane"))
             .arg(&folder)
             .args(flags)
+            // Trades memory for the time that the servers spend on collecting garbage.
+            .env("GOGC", "300")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

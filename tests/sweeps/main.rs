@@ -1,6 +1,6 @@
 //! The long tests: every case of a kind, real releases, large input, and minutes on the clock.
 //!
-//! Plain `cargo test` leaves them out. `cargo test --test sweeps` runs them.
+//! Plain `cargo test` leaves them out. `cargo sweeps` runs them.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
