@@ -1219,6 +1219,9 @@ spec:
                 description: The last five revisions, newest first.
                 items:
                   properties:
+                    appliedBefore:
+                      description: Its latest rollout has not applied it in full, but an earlier one has.
+                      type: boolean
                     outcome:
                       description: Started, Applied or RolledBack.
                       type: string
@@ -3415,6 +3418,9 @@ spec:
                 description: The stored releases, newest first. `revision` is the release.
                 items:
                   properties:
+                    appliedBefore:
+                      description: Its latest rollout has not applied it in full, but an earlier one has.
+                      type: boolean
                     outcome:
                       description: Started, Applied or RolledBack.
                       type: string

@@ -314,6 +314,9 @@ pub struct PastRevision {
     /// Started, Applied or RolledBack.
     #[schemars(with = "String")]
     pub outcome: Outcome,
+    /// Its latest rollout has not applied it in full, but an earlier one has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub applied_before: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

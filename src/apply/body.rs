@@ -1,6 +1,6 @@
 //! From a declared object to the body of an apply.
 
-use super::{Entry, Live, Owner, claims, drift};
+use super::{Entry, Live, Owner, Timing, claims, drift};
 use crate::{
     api::{Reason, names},
     cluster::{Seen, applied_by},
@@ -42,7 +42,7 @@ pub enum Intent {
 }
 
 /// Whether the revision is a new one, or one that ran before.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Direction {
     Forward,
     Back,
@@ -66,7 +66,7 @@ pub enum Injected {
 impl Desired<'_> {
     /// Whether it is a CRD that gets no more than the controller needs in order to start.
     pub fn is_provisional(&self) -> bool {
-        self.entry.deferred && self.variant == Variant::Interim
+        self.entry.is_due(Timing::AfterWorkloads) && self.variant == Variant::Interim
     }
 
     /// The declared object with its injected content.

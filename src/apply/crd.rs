@@ -19,7 +19,8 @@ pub(super) fn change(
 ) -> Result<Decision> {
     let (body, me) = (desired.body(), owners.me);
     let (own, now) = (Crd(&body), Crd(object));
-    if desired.entry.kept || claim == Claim::Change && ownership::defers_to_live(desired, own, now, &live.seen, owners)?
+    if desired.entry.is_left_behind()
+        || claim == Claim::Change && ownership::defers_to_live(desired, own, now, &live.seen, owners)?
     {
         return Ok(use_as_it_is(desired, live, object, me));
     }

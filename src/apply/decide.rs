@@ -137,7 +137,7 @@ pub fn borrows(entry: &Entry, declared: &Declared, seen: &Seen, me: &Owner) -> b
             let was_ours = entry.applied && seen.digest.is_some();
             // Another installation's copy has the same digest, and is shared.
             let is_anothers =
-                if seen.owners.is_empty() { !was_ours } else { !me.owns(seen) && seen.digest != entry.digest };
+                if seen.owners.is_empty() { !was_ours } else { !me.owns(seen) && seen.digest != entry.digest() };
             entry.injection == Some(Injection::CopiedSecret) && is_anothers
         }
         // An account that is confined to a namespace has no right to label it.
@@ -232,7 +232,8 @@ pub(super) fn update(
     };
     let restores = annotated == digest_annotation(&body)
         || annotated.ends_with(TAKEN)
-        || desired.intent == Intent::Repair && (seen.digest != entry.digest || is_peers_work(entry, seen, object, me));
+        || desired.intent == Intent::Repair
+            && (seen.digest != entry.digest() || is_peers_work(entry, seen, object, me));
     let rival = match restores {
         true if is_peers_work(entry, seen, object, me) => Some(Rival::Manager("another installation".into())),
         true => match managed_fields::last_editor(&object["metadata"]) {
@@ -242,7 +243,7 @@ pub(super) fn update(
         },
         false => None,
     };
-    let replacement = match (entry.id.class(), entry.action) {
+    let replacement = match (entry.id.class(), entry.action()) {
         (Class::Crd | Class::Custom | Class::Namespace, _) => Replacement::Never,
         _ if precious::why(&entry.id, object).is_some() || has_keys_of_others(desired, &body, object) => {
             Replacement::Never
@@ -282,7 +283,7 @@ fn is_peers_work(entry: &Entry, seen: &Seen, object: &Value, me: &Owner) -> bool
     let applied_by_windlass = annotations.is_some_and(|held| held.get(format!("f:{}", names::DIGEST)).is_some());
     let own_injection = !matches!(entry.injection, None | Some(Injection::PullSecrets(_)));
     let signed_by_peer = seen.signature.is_some() && !me.has_signed(seen);
-    applied_by_windlass && (seen.digest != entry.digest || own_injection && signed_by_peer)
+    applied_by_windlass && (seen.digest != entry.digest() || own_injection && signed_by_peer)
 }
 
 /// Frees an object from its former installers: their fields, their ownerReferences, and OLM's or copied owner labels.

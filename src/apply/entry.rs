@@ -1,4 +1,4 @@
-//! What is remembered of one object. This is a stored format: add fields, and never change their meaning.
+//! What is remembered of one object. This is a stored format: add fields, or add a migration.
 
 use super::{Yielded, field::Field};
 use crate::{
@@ -16,14 +16,9 @@ pub struct Entry {
     pub id: ObjectId,
     pub version: String,
     pub plural: String,
-    /// Its content in the current revision. Without one, it is on its way out.
+    pub standing: Standing,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub digest: Option<ContentDigest>,
-    #[serde(default, rename = "late", skip_serializing_if = "Option::is_none")]
     pub injection: Option<Injection>,
-    /// The current revision's step for it, until that revision is complete.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub action: Option<Action>,
     /// A digest of its metadata when it was last found right. While that holds, it need not be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<Seal>,
@@ -33,27 +28,12 @@ pub struct Entry {
     /// A CRD was seen established, or a Job complete, since it was last written.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub done: bool,
-    /// It is someone else's, and is used as it is: a pull secret, or a scoped account's namespace.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub borrowed: bool,
     /// A CRD that this installation created, a role for its users, or its set's shared role. Windlass writes these in its own name.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub privileged: bool,
     /// A ClusterRole that Kubernetes fills with the rules of others.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub aggregates: bool,
-    /// A CRD that stays as it is: one that cannot go back, or one that was dropped while in use.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub kept: bool,
-    /// Its CRD's objects cannot be read or moved until the revision's controller runs, so it is checked after that.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub deferred: bool,
-    /// The plan keeps it only because others own it too, so it goes if they leave first.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub goes_with_last_owner: bool,
-    /// A new namespace or CRD that is created before the revision's first hooks run.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub before_hooks: bool,
     /// What hooks have filled in, by the name of the webhook.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ca_bundles: BTreeMap<String, String>,
@@ -63,12 +43,53 @@ pub struct Entry {
     /// What the plan has found that an apply would leave, until the object is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leftovers: Option<Box<Leftovers>>,
-    /// It is deleted before anything is created, because it holds an address that the revision needs.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub goes_first: bool,
-    /// The kind that a CRD defines. Records of release 0.1.0 lack it.
+    /// The kind that a CRD defines, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub defines: Option<Box<str>>,
+}
+
+/// What the current revision has to do with an object. Each digest is that of the content which it declares.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Standing {
+    /// The rollout has a step for it.
+    Planned(ContentDigest, Action, Timing),
+    /// It is only repaired.
+    Settled(ContentDigest),
+    /// It is someone else's, and is used as it is: a pull secret, or a scoped account's namespace.
+    Borrowed(ContentDigest),
+    /// A rollback could not take this CRD or custom resource back without harm.
+    LeftBehind(ContentDigest),
+    /// A rollback has left it with the content that its other owners run. It goes back once none of them does.
+    Outvoted(ContentDigest),
+    Dropped(Fate),
+}
+
+/// When a rollout takes an object's step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Timing {
+    /// A new namespace, CRD or pull secret, which the first hooks may need.
+    BeforeHooks,
+    InStage,
+    /// A CRD whose objects cannot be read or moved until the revision's controller runs.
+    AfterWorkloads,
+}
+
+/// What becomes of an object that is not declared.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fate {
+    /// No plan covers it, so only an uninstall deletes it.
+    Unplanned,
+    Delete,
+    /// It is deleted before anything is created, because it holds an address that the revision needs.
+    DeleteFirst,
+    /// The plan keeps it only because others own it too, so it goes if they leave first.
+    DeleteIfLastOwner,
+    Keep,
+    /// It was to be deleted, but a CRD that has not gone back needs it.
+    Postponed,
+    /// It has stayed, and stays listed: a CRD that has objects, or what such a CRD needs.
+    Kept,
 }
 
 /// Fields of a live object that a fresh install would not have, and that an apply does not remove.
@@ -92,25 +113,78 @@ impl Entry {
             id,
             version: resource.version.clone(),
             plural: resource.plural.clone(),
-            digest: None,
+            standing: Standing::Dropped(Fate::Unplanned),
             injection: None,
-            action: None,
             seal: None,
             applied: false,
             done: false,
-            borrowed: false,
+
             privileged: false,
             aggregates: false,
-            kept: false,
-            deferred: false,
-            goes_with_last_owner: false,
-            before_hooks: false,
+
             ca_bundles: BTreeMap::new(),
             yielded: Box::default(),
             leftovers: None,
-            goes_first: false,
+
             defines: None,
         }
+    }
+
+    /// Its content in the current revision.
+    pub fn digest(&self) -> Option<ContentDigest> {
+        use Standing::*;
+        match self.standing {
+            Planned(digest, ..) | Settled(digest) | Borrowed(digest) | LeftBehind(digest) | Outvoted(digest) => {
+                Some(digest)
+            }
+            Dropped(_) => None,
+        }
+    }
+
+    /// The step that the rollout has for it.
+    pub fn action(&self) -> Option<Action> {
+        match self.standing {
+            Standing::Planned(_, action, _) => Some(action),
+            Standing::Dropped(Fate::Delete | Fate::DeleteFirst) => Some(Action::Delete),
+            Standing::Dropped(Fate::Keep | Fate::DeleteIfLastOwner) => Some(Action::Keep),
+            _ => None,
+        }
+    }
+
+    /// Gives a declared object another standing, with the same content.
+    pub fn turn(&mut self, standing: impl FnOnce(ContentDigest) -> Standing) {
+        self.standing = self.digest().map_or(self.standing, standing);
+    }
+
+    pub fn plan(&mut self, action: Action, timing: Timing) {
+        self.turn(|digest| Standing::Planned(digest, action, timing));
+    }
+
+    pub fn is_due(&self, timing: Timing) -> bool {
+        matches!(self.standing, Standing::Planned(.., due) if due == timing)
+    }
+
+    pub fn has_fate(&self, fate: Fate) -> bool {
+        self.standing == Standing::Dropped(fate)
+    }
+
+    /// Whether the plan allows its deletion.
+    pub fn may_be_pruned(&self) -> bool {
+        matches!(self.standing, Standing::Dropped(Fate::Delete | Fate::DeleteFirst | Fate::DeleteIfLastOwner))
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.standing, Standing::Borrowed(_))
+    }
+
+    pub fn is_left_behind(&self) -> bool {
+        matches!(self.standing, Standing::LeftBehind(_))
+    }
+
+    /// Whether it stays as it is, although the revision would have it otherwise.
+    pub fn is_kept(&self) -> bool {
+        use Standing::*;
+        matches!(self.standing, LeftBehind(_) | Outvoted(_) | Dropped(Fate::Postponed | Fate::Kept))
     }
 
     pub fn is_shared_role(&self) -> bool {

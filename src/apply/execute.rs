@@ -1,7 +1,7 @@
 //! Carrying out a `Decision`.
 
 use super::{
-    Change, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Trust, Variant,
+    Change, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust, Variant,
     body::{Marks, check_marks},
     contest::Rival,
     decide::{Precondition, Replacement, Update},
@@ -54,8 +54,7 @@ pub async fn execute(
     activity: &Activity,
 ) -> Result<Executed, Failure> {
     let Decision { change, variant, trust, privileged, overruled, yielded, .. } = decision;
-    let entry =
-        Entry { privileged, borrowed: false, yielded: yielded.into(), leftovers: None, ..desired.entry.clone() };
+    let entry = Entry { privileged, yielded: yielded.into(), leftovers: None, ..desired.entry.clone() };
     if !overruled.is_empty() && entry.seal.is_none() {
         let message = format!("{} keeps {}, though the revision declares otherwise", entry.id, overruled.join(", "));
         engine.notes.warn("NamespaceLabelKept", message);
@@ -66,7 +65,8 @@ pub async fn execute(
     match change {
         Change::None => Ok(write.applied(object, Marks::Labels)),
         Change::Borrow => {
-            let entry = Entry { borrowed: true, ..write.entry };
+            let mut entry = write.entry;
+            entry.turn(Standing::Borrowed);
             Ok(Executed::Applied(Applied { entry, seen: None, variant, trust: Trust::None, unmarked: None }))
         }
         Change::Create(body) => write.create(body).await,
@@ -132,7 +132,7 @@ impl Write<'_> {
         self.admit(rival)?;
         let created = self.client.apply(&self.entry.path(), body, None, detail_for(&self.entry.id)).await?;
         self.count_round(rival);
-        if self.entry.action == Some(Action::Replace) && self.entry.seal.is_none() {
+        if self.entry.action() == Some(Action::Replace) && self.entry.seal.is_none() {
             self.engine
                 .notes
                 .tell("Replaced", format!("{} was replaced, because an immutable field changed", self.entry.id));
@@ -174,7 +174,7 @@ impl Write<'_> {
         let annotation = joined["metadata"]["annotations"][names::DIGEST].text();
         let (digest, variant) = annotation.split_once('.').unwrap_or((annotation, ""));
         let as_declared =
-            digest.parse().ok() == self.entry.digest && (variant.is_empty() || self.entry.injection.is_some());
+            digest.parse().ok() == self.entry.digest() && (variant.is_empty() || self.entry.injection.is_some());
         if !as_declared {
             self.trust = Trust::None;
         }

@@ -34,7 +34,7 @@ pub use decide::{Change, Decision, Trust, Update, borrows, decide};
 pub use delete::{Doomed, Sparing, await_census, delete, finish_deletion, has_finalizer, remove_finalizer};
 pub use dependents::{Collateral, collateral};
 pub use dry_run::{Obstacle, Preview, dry_run, try_strict_creation, untried_changes};
-pub use entry::Entry;
+pub use entry::{Entry, Fate, Standing, Timing};
 pub use execute::{Applied, Executed, execute};
 pub use failure::Failure;
 pub use observe::Live;

@@ -2,7 +2,7 @@
 
 use super::{Entry, Owner};
 use crate::{
-    api::{Action, DeletionPolicy, names},
+    api::{DeletionPolicy, names},
     cluster::Seen,
     manifest::{Class, Json, precious, version_text},
 };
@@ -45,9 +45,8 @@ pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy) -
 
 /// A rollout deletes nothing that its plan did not, whatever has changed since.
 pub fn within_plan(removal: Removal, entry: &Entry) -> Removal {
-    let planned = entry.action == Some(Action::Delete) || entry.goes_with_last_owner;
     match removal {
-        Removal::Delete if planned => removal,
+        Removal::Delete if entry.may_be_pruned() => removal,
         Removal::Delete if entry.id.class() == Class::Crd => Removal::Keep,
         Removal::Delete => Removal::Release("the plan did not delete it"),
         _ => removal,

@@ -66,7 +66,7 @@ pub fn takeover(live: &Value, desired: &Value, source: Source) -> Option<Takeove
             strays = true;
             json_patch::merge(&mut taken, &json!({"f:aggregationRule": held}));
         }
-        // Release 0.1.0 changed a Deployment's strategy with a patch, which has left an entry of its own.
+        // A live Deployment may have an entry from a patch of its strategy by Windlass, which no apply would clear.
         let is_own_patch = live["kind"] == "Deployment" && is_windlass(entry) && !is_ours(entry);
         if is_kubectl(entry) || is_own_patch || adopting && is_former_installer(entry, desired) {
             let mut split = Split { holds_data, adopting, injector: !is_installer(entry), strays: &mut strays };

@@ -41,7 +41,7 @@ fn crd(versions: &[(&str, &[&str])]) -> Declared {
 
 fn entry(declared: &Declared) -> Entry {
     let resource = Resource::new(&declared.id.group, &declared.version, "things");
-    Entry { digest: Some(declared.digest), ..Entry::new(declared.id.clone(), &resource) }
+    Entry { standing: Standing::Settled(declared.digest), ..Entry::new(declared.id.clone(), &resource) }
 }
 
 fn desired(declared: &Declared, intent: Intent) -> Desired<'_> {
@@ -213,7 +213,7 @@ fn only_a_planned_step_or_a_repair_may_replace_and_never_what_holds_data() {
     ] {
         let [old, new] = [1, 2].map(|size| object(api_version, kind, json!({"spec": {"size": size}})));
         let mut desired = desired(&new, Intent::Rollout);
-        desired.entry.action = action;
+        action.into_iter().for_each(|action| desired.entry.plan(action, Timing::InStage));
         let update = update_of(decision(&desired, &with(created(&old, &me), marks), &alone(&me)).unwrap());
         assert_eq!(
             (update.replacement, update.precondition),
@@ -274,14 +274,14 @@ fn a_removal_deletes_only_what_is_provably_the_installations_alone_and_holds_no_
 
 #[test]
 fn a_prune_deletes_only_what_its_plan_did() {
-    for (declared, action, goes_with_last_owner, expected) in [
-        (settings("a"), Some(Action::Delete), false, Removal::Delete),
-        (settings("a"), Some(Action::Keep), true, Removal::Delete),
-        (settings("a"), Some(Action::Keep), false, Removal::Release("the plan did not delete it")),
-        (settings("a"), None, false, Removal::Release("the plan did not delete it")),
-        (crd(&[("v1", &[])]), Some(Action::Keep), false, Removal::Keep),
+    for (declared, fate, expected) in [
+        (settings("a"), Fate::Delete, Removal::Delete),
+        (settings("a"), Fate::DeleteIfLastOwner, Removal::Delete),
+        (settings("a"), Fate::Keep, Removal::Release("the plan did not delete it")),
+        (settings("a"), Fate::Unplanned, Removal::Release("the plan did not delete it")),
+        (crd(&[("v1", &[])]), Fate::Keep, Removal::Keep),
     ] {
-        let entry = Entry { action, goes_with_last_owner, ..entry(&declared) };
-        assert_eq!(removal::within_plan(Removal::Delete, &entry), expected, "{action:?}");
+        let entry = Entry { standing: Standing::Dropped(fate), ..entry(&declared) };
+        assert_eq!(removal::within_plan(Removal::Delete, &entry), expected, "{fate:?}");
     }
 }

@@ -170,7 +170,7 @@ fn is_reserved(desired: &Desired, body: &Value, place: &Place) -> bool {
 fn is_declared_as_before(desired: &Desired, live: &Live, declared: &Value, record: &Yielded) -> bool {
     match desired.entry.yielded.iter().find(|known| known.field == record.field) {
         Some(known) => known.declared == record.declared,
-        None => is_empty(declared) || live.seen.digest == desired.entry.digest,
+        None => is_empty(declared) || live.seen.digest == desired.entry.digest(),
     }
 }
 

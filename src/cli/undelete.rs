@@ -110,7 +110,7 @@ async fn reprieve(client: &Client, namespace: &str, installation: &Subject) -> R
 }
 
 fn check_is_whole(name: &str, inventory: &Inventory) -> Result<()> {
-    if inventory.dismantled {
+    if inventory.is_dismantled() {
         return Err(Problem::invalid(format!(
             "the uninstall of {name} has begun to remove objects; keep the rest with `windlass uninstall {name} --policy Orphan`, and apply it again with `adopt: true`"
         )));

@@ -29,7 +29,7 @@ pub(super) async fn announce(
     // Recorded first, so that no annotation is ever forgotten.
     ledger.commit(Inventory { announced, ..ledger.clone() }).await?;
     for entry in contested {
-        write(installation, entry, entry.digest, Purpose::Manage).await?;
+        write(installation, entry, entry.digest(), Purpose::Manage).await?;
     }
     Ok(())
 }
@@ -42,8 +42,8 @@ pub(super) async fn withdraw(
 ) -> Result<()> {
     let rolling = ledger.unfinished().is_some() && !installation.summary.meta.deleting;
     let stands = |wish: &Entry| {
-        held.and_then(|held| held.get(&wish.id)).map(|declared| declared.digest) == wish.digest
-            || rolling && ledger.entry(&wish.id).is_some_and(|entry| entry.digest == wish.digest)
+        held.and_then(|held| held.get(&wish.id)).map(|declared| declared.digest) == wish.digest()
+            || rolling && ledger.entry(&wish.id).is_some_and(|entry| entry.digest() == wish.digest())
     };
     let (announced, void): (Vec<Entry>, Vec<Entry>) = ledger.announced.iter().cloned().partition(stands);
     if void.is_empty() {

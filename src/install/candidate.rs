@@ -6,7 +6,7 @@ use super::{
     windows,
 };
 use crate::{
-    api::{InstallationSpec, Outcome, Source, ValuesSource},
+    api::{InstallationSpec, Source, ValuesSource},
     chart,
     manifest::{Digest, Package, Revision, RevisionId},
     memory::{RENDERED, Reserved},
@@ -57,8 +57,7 @@ pub(super) struct Basis {
 
 impl Basis {
     pub fn of(inventory: &Inventory) -> Self {
-        let applied =
-            inventory.history.iter().filter(|past| past.outcome == Outcome::Applied).map(|past| past.revision);
+        let applied = inventory.history.iter().filter(|past| past.was_applied).map(|past| past.revision);
         Self {
             resolved: inventory.resolved.clone(),
             skip: None,
@@ -239,7 +238,7 @@ async fn inputs(installation: &Installation, picks: &Picks) -> Result<Digest> {
     }
     let bundle = picks.bundle.as_ref().map(|choice| &choice.package.bundle);
     let inputs = Digest::of(&(installation.summary.shape, &spec.sources, versions, bundle));
-    // Release 0.1.0 knew neither of these, and what it has resolved must not be fetched again.
+    // The digest is stored, so a spec without these must keep it, or its sources would be fetched again.
     let added = (&picks.chart_version, picks.bundle_key);
     Ok(if added == (&None, None) { inputs } else { Digest::of(&(inputs, added)) })
 }

@@ -3,7 +3,7 @@
 use super::{crd_guard, crd_removal, object_check::ObjectReport, preflight::Preflight};
 use crate::{
     api::{Action, Reason},
-    apply::{Desired, Entry},
+    apply::{Desired, Entry, Timing},
     cluster::blames_conversion,
     crd::{
         data_check::{self, DataCheck, Obstacle},
@@ -26,7 +26,7 @@ pub(super) async fn check_data(
     let Preflight { setting, revision, inventory, .. } = *preflight;
     let (installation, body, returns) = (setting.installation, desired.body(), setting.route.returns());
     let rewritten = |id: &ObjectId, object: &Value| match revision.get(id) {
-        Some(new) => inventory.entry(id).and_then(|old| old.digest).is_some_and(|old| old != new.digest),
+        Some(new) => inventory.entry(id).and_then(|old| old.digest()).is_some_and(|old| old != new.digest),
         None => crd_removal::goes_with_installation(installation, inventory, id, object),
     };
     let check = DataCheck {
@@ -38,9 +38,10 @@ pub(super) async fn check_data(
         Ok(findings) if returns && data_check::has_errors(&findings) => checked.keep_live(),
         Err(Obstacle::Other(problem)) if returns && problem.reason == Reason::UnsafeCRDChange => checked.keep_live(),
         Err(Obstacle::WebhookDown(_)) if returns || brings_webhook(preflight, Crd(&body)) => {
-            checked.entry.deferred = true;
             let note = "its conversion webhook is down, so its objects are checked and moved once the workloads are up";
-            checked.plan(checked.entry.action.unwrap_or(Action::Update), Some(note.into()));
+            let action = checked.entry.action().unwrap_or(Action::Update);
+            checked.plan(action, Some(note.into()));
+            checked.entry.plan(action, Timing::AfterWorkloads);
         }
         Err(Obstacle::WebhookDown(problem) | Obstacle::Other(problem)) => return Err(problem),
         Ok(findings) => {

@@ -3,7 +3,7 @@
 use super::{Installation, object::Object, state};
 use crate::{
     api::{Action, Reason},
-    apply::{Desired, Entry, Intent, Variant},
+    apply::{Desired, Direction, Entry, Intent, Variant},
     crd::data_check::{self, DataCheck},
     manifest::{ObjectId, crd::Crd},
     problem::{Problem, Result, some_of},
@@ -43,15 +43,15 @@ pub(super) async fn insist(
     let Object { installation, inventory, variant, intent, .. } = *object;
     let rewritten_next = |id: &ObjectId, _: &Value| {
         let planned =
-            inventory.entry(id).is_some_and(|entry| matches!(entry.action, Some(Action::Update | Action::Delete)));
+            inventory.entry(id).is_some_and(|entry| matches!(entry.action(), Some(Action::Update | Action::Delete)));
         planned && variant == Variant::Interim
     };
     let body = desired.body();
     let check =
         DataCheck { skip: &rewritten_next, ..check_of(installation, &desired.entry, live, Crd(&body), activity) };
     let Some(current) = &inventory.current else { return Ok(()) };
-    let is_forced =
-        intent == Intent::Rollout && state::is_forced(installation.spec(), current.revision, current.returning);
+    let is_forced = intent == Intent::Rollout
+        && state::is_forced(installation.spec(), current.revision, current.direction == Direction::Back);
     if is_forced || desired.is_provisional() {
         return check.authorise_harm().await;
     }

@@ -128,7 +128,7 @@ impl CrdRemoval<'_> {
         let Remover { installation, chores, occasion } = *self.remover;
         let (engine, id) = (&installation.engine, &self.entry.id);
         let service = self.crd.conversion_service().and_then(|service| inventory.entry(&service));
-        let Some(service) = service.filter(|service| service.digest.is_none() || occasion != Occasion::Prune) else {
+        let Some(service) = service.filter(|service| service.digest().is_none() || occasion != Occasion::Prune) else {
             return Ok(Progress::DONE);
         };
         let goes =

@@ -7,7 +7,7 @@ use super::{
     locate::locate,
 };
 use crate::{
-    api::{Outcome, Reason},
+    api::Reason,
     manifest::{Revision, RevisionId},
     memory::{KEPT, Reserved, STORED},
     problem::{Problem, Result},
@@ -75,7 +75,7 @@ async fn render_again(installation: &Installation, inventory: &Inventory) -> Res
     if request.is_pinned() {
         return Ok(false);
     }
-    let has_run = inventory.history.iter().skip(1).any(|past| past.outcome == Outcome::Applied);
+    let has_run = inventory.history.iter().skip(1).any(|past| past.was_applied);
     let built =
         request.build(installation, &Basis { has_run, ..Basis::of(inventory) }, None, &Default::default()).await?;
     let Some(mut revision) = built.revision.filter(|revision| Some(revision.id) == inventory.revision()) else {
@@ -85,7 +85,7 @@ async fn render_again(installation: &Installation, inventory: &Inventory) -> Res
     locate(installation, &mut revision).await?;
     // A chart may generate values, and an earlier release added less to a bundle. A repair must change neither.
     if (revision.chart.is_some() || revision.package.is_some())
-        && inventory.declared().any(|entry| revision.get(&entry.id).map(|new| new.digest) != entry.digest)
+        && inventory.declared().any(|entry| revision.get(&entry.id).map(|new| new.digest) != entry.digest())
     {
         return Ok(false);
     }

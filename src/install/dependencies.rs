@@ -84,7 +84,7 @@ fn may_provide(base: &Peer, peer: &Peer, need: &Need) -> bool {
         Need::Package { name, .. } => base.package() == Some(name),
         Need::Kubernetes(_) => false,
         Need::Constraint(constraint) => {
-            // Release 0.1.0 recorded no properties, and the doubt counts for keeping an automatic dependency.
+            // Where the properties are unknown, the doubt counts for keeping an automatic dependency.
             base.inventory.lacks_properties() && base.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
                 || base.inventory.properties().is_some_and(|own| constraint.relies_on(&own))
         }
@@ -94,7 +94,7 @@ fn may_provide(base: &Peer, peer: &Peer, need: &Need) -> bool {
         // Where a record does not name a CRD's kind, the doubt counts for keeping the provider.
         Need::Api { group, kind, .. } => {
             crds_in(base, group).any(|crd| crd.defines.as_deref().is_none_or(|defined| defined == kind))
-                && !crds_in(peer, group).any(|crd| crd.digest.is_some() && surely_defines(crd, kind))
+                && !crds_in(peer, group).any(|crd| crd.digest().is_some() && surely_defines(crd, kind))
         }
     }
 }
@@ -141,11 +141,10 @@ mod tests {
         let mut object = json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": {"namespace": "a"}});
         json_patch::merge(&mut object, &spec);
         let current = json!({
-            "revision": "0".repeat(32), "started": "2026-01-01T00:00:00Z", "complete": true, "returning": false,
-            "needs": needs, "permissions": {},
+            "revision": "0".repeat(32), "started": "2026-01-01T00:00:00Z", "direction": "Forward", "needs": needs,
         });
         let entry = |(plural, kind): &(&str, Option<&str>)| Entry {
-            digest: Some(Default::default()),
+            standing: crate::apply::Standing::Settled(Default::default()),
             defines: kind.map(Box::from),
             ..Entry::new(ObjectId::crd(&format!("{plural}.a.test")), &Resource::crds())
         };

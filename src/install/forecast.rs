@@ -32,7 +32,7 @@ pub struct Forecast {
 }
 
 /// An object of the installation, and what becomes of it.
-struct Fate {
+struct Found {
     entry: Entry,
     live: Value,
     removal: Removal,
@@ -93,22 +93,22 @@ async fn waits(installation: &Installation, inventory: &Inventory) -> Result<Vec
         .collect())
 }
 
-async fn fates(installation: &Installation, inventory: &Inventory) -> Result<Vec<Fate>> {
+async fn fates(installation: &Installation, inventory: &Inventory) -> Result<Vec<Found>> {
     let (engine, policy) = (&installation.engine, installation.spec().deletion_policy);
-    let mut entries = Vec::from_iter(inventory.entries.iter().filter(|entry| !entry.borrowed));
+    let mut entries = Vec::from_iter(inventory.entries.iter().filter(|entry| !entry.is_borrowed()));
     entries.sort_by_key(|entry| entry.teardown());
     entries.extend(inventory.hook_objects.iter().filter(|left| inventory.entry(&left.id).is_none()));
     let located = concurrently(entries.into_iter().map(|entry| engine.locate(Purpose::Observe, entry)).collect()).await;
     let mut fates = Vec::new();
     for found in located {
         if let (entry, Some(live)) = found? {
-            fates.push(Fate { removal: removal::decide(&engine.owner, &entry, &live, policy), entry, live });
+            fates.push(Found { removal: removal::decide(&engine.owner, &entry, &live, policy), entry, live });
         }
     }
     Ok(fates)
 }
 
-fn step(installation: &Installation, Fate { entry, live, removal }: &Fate, all: &[Fate]) -> Option<PlannedStep> {
+fn step(installation: &Installation, Found { entry, live, removal }: &Found, all: &[Found]) -> Option<PlannedStep> {
     let (action, mut notes) = match removal {
         Removal::Forget | Removal::Keep => return None,
         Removal::Release(why) => (Action::Keep, vec![(*why).to_owned()]),
@@ -129,7 +129,7 @@ fn step(installation: &Installation, Fate { entry, live, removal }: &Fate, all: 
 }
 
 /// The users' objects that would be deleted with a CRD, each with its UID.
-async fn doomed_objects(installation: &Installation, crd: Crd<'_>, fates: &[Fate]) -> Result<Vec<(ObjectId, String)>> {
+async fn doomed_objects(installation: &Installation, crd: Crd<'_>, fates: &[Found]) -> Result<Vec<(ObjectId, String)>> {
     let Some(version) = crd.readable().filter(|_| crd.has_storage()) else { return Ok(Vec::new()) };
     let objects = installation.observer().await?.list(Path::all(&crd.resource(version)), Detail::Metadata).await?;
     let policy = installation.spec().deletion_policy;

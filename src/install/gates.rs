@@ -3,7 +3,7 @@
 use super::{Installation, Ledger, current::CurrentRevision, permissions, readiness, steps::Gate};
 use crate::{
     api::Counts,
-    apply::Entry,
+    apply::{Entry, Timing},
     cluster::{Detail, Path, Purpose, discovery},
     health::{self, Health, Rules},
     manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
@@ -58,7 +58,9 @@ impl Gates {
 
     pub async fn crds(&mut self, installation: &Installation, ledger: &mut Ledger<'_>, gate: Gate) -> Result<Progress> {
         let awaited = |entry: &&Entry| {
-            entry.id.class() == Class::Crd && !entry.done && (entry.before_hooks || gate != Gate::CrdsOfHooks)
+            entry.id.class() == Class::Crd
+                && !entry.done
+                && (entry.is_due(Timing::BeforeHooks) || gate != Gate::CrdsOfHooks)
         };
         let pending: Vec<Entry> = ledger.declared().filter(awaited).cloned().collect();
         let known: HashMap<_, _> =
@@ -88,7 +90,7 @@ impl Gates {
     ) -> Result<Progress> {
         let own =
             ObjectId::new("rbac.authorization.k8s.io", "ClusterRole", "", &format!("windlass:{}", installation.name));
-        let untouched = inventory.entry(&own).is_none_or(|entry| entry.digest.is_none() || entry.action.is_none());
+        let untouched = inventory.entry(&own).is_none_or(|entry| entry.digest().is_none() || entry.action().is_none());
         if untouched || self.aggregated {
             return Ok(Progress::DONE);
         }
@@ -112,7 +114,7 @@ impl Gates {
         for entry in ledger.declared().filter(awaited) {
             let seen = installation.engine.seen(entry).await?;
             let current =
-                seen.filter(|seen| seen.digest == entry.digest || ledger.is_complete() || seen.owners.len() > 1);
+                seen.filter(|seen| seen.digest == entry.digest() || ledger.is_complete() || seen.owners.len() > 1);
             let health = match &current {
                 Some(seen) => readiness::of_workload(installation, entry, seen).await?,
                 None => None,
@@ -217,7 +219,7 @@ pub fn count(installation: &Installation, inventory: &Inventory) -> Counts {
                 installation.memory.answers.is_ready(&rules, &entry.id, &seen)
             }
         });
-        healthy || entry.borrowed || entry.is_finished_job()
+        healthy || entry.is_borrowed() || entry.is_finished_job()
     };
     Counts { total: inventory.declared().count() as i64, ready: inventory.declared().filter(is_ready).count() as i64 }
 }

@@ -72,7 +72,7 @@ fn pull_secrets(
         let inventory = installation.view.store().inventory(owner).unwrap_or_default();
         let is_here = inventory.cluster == installation.spec().cluster && owner != &*installation.name;
         match inventory.entry(id).filter(|_| is_here) {
-            Some(Entry { digest: Some(_), injection: Some(Injection::PullSecrets(theirs)), .. }) => {
+            Some(other @ Entry { injection: Some(Injection::PullSecrets(theirs)), .. }) if other.digest().is_some() => {
                 all.extend(theirs.iter().cloned())
             }
             Some(_) => {}

@@ -10,9 +10,8 @@ use super::{
 use crate::{
     api::Reason,
     apply::Entry,
-    manifest::Class,
     problem::{Problem, Result},
-    store::Inventory,
+    store::{Inventory, migrate},
 };
 use jiff::Timestamp;
 use std::ops::Deref;
@@ -51,29 +50,15 @@ impl<'l> Ledger<'l> {
         }
         let cluster_uid =
             cluster.uid().await.map_err(|error| Problem::from(error).about("cannot identify the cluster"))?;
-        let is_here = match &inventory.cluster_uid {
-            Some(stored) => stored == cluster_uid,
-            None => has_objects_here(installation, &inventory).await?,
-        };
-        if inventory.cluster_uid.is_none() {
-            inventory = state::from_first_release(inventory);
-        }
+        let is_here = migrate::is_for_cluster(&inventory, &installation.engine, cluster_uid).await?;
+        let edited = is_here && inventory.current.is_some() && inventory.cluster_uid.is_none();
         if !is_here {
             inventory = state::start_afresh(inventory);
         }
         if !installation.summary.meta.deleting {
             inventory = state::reinstate(inventory);
         }
-        Ok(Self { installation, cluster_uid, inventory, edited: false, moved: !is_here })
-    }
-
-    /// Binds a record of release 0.1.0 to the cluster in which its objects were found.
-    pub async fn bind_to_cluster(&mut self) -> Result<()> {
-        if self.cluster_uid_is_due() { self.save(self.inventory.clone()).await } else { Ok(()) }
-    }
-
-    fn cluster_uid_is_due(&self) -> bool {
-        self.inventory.current.is_some() && self.inventory.cluster_uid.is_none()
+        Ok(Self { installation, cluster_uid, inventory, edited, moved: !is_here })
     }
 
     /// For the moment at which the inventory of the other cluster is lost for good.
@@ -154,20 +139,4 @@ impl Drop for Ledger<'_> {
             self.installation.view.store().stash(&self.installation.name, &self.inventory);
         }
     }
-}
-
-/// For a record that does not name its cluster. A namespace proves nothing, since any namesake labels it alike.
-async fn has_objects_here(installation: &Installation, inventory: &Inventory) -> Result<bool> {
-    let engine = &installation.engine;
-    let applied: Vec<&Entry> =
-        inventory.entries.iter().filter(|entry| entry.applied && entry.id.class() != Class::Namespace).collect();
-    if applied.is_empty() {
-        return Ok(true);
-    }
-    for entry in applied {
-        if engine.seen(entry).await?.is_some_and(|seen| engine.owner.owns(&seen)) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

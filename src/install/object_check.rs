@@ -5,7 +5,10 @@ use super::{
 };
 use crate::{
     api::{Action, Finding, Reason, names},
-    apply::{self, Change, Claim, Decision, Desired, Entry, Failure, Intent, Live, Obstacle, Preview, Variant},
+    apply::{
+        self, Change, Claim, Decision, Desired, Entry, Failure, Intent, Live, Obstacle, Preview, Standing, Timing,
+        Variant,
+    },
     cluster::{Client, Detail, Error, ErrorKind, Purpose, Tripwires},
     manifest::{Class, Declared, Digest, Injection, Json, ObjectId, crd::Crd},
     memory::{BODIES, Share},
@@ -64,13 +67,14 @@ fn ownership_fingerprint(object: &Value) -> Digest {
 
 impl ObjectReport {
     pub fn plan(&mut self, action: Action, note: Option<String>) {
-        self.entry.action = Some(action);
+        self.entry.plan(action, Timing::InStage);
         self.step = Some(PlannedStep::new(&self.entry.id, action, note));
     }
 
     pub fn keep_live(&mut self) {
-        (self.entry.kept, self.findings) = (true, Vec::new());
         self.plan(Action::Keep, Some("it cannot go back without harm, and stays as it is".into()));
+        self.entry.turn(Standing::LeftBehind);
+        self.findings.clear();
     }
 }
 
@@ -175,7 +179,7 @@ impl ObjectCheck<'_, '_> {
             crd_check::check_data(self.preflight, &desired, Crd(crd), checked).await?;
         }
         addresses::check(self.preflight, &self.entry, live, &mut decision.change).await?;
-        match checked.entry.kept {
+        match checked.entry.is_left_behind() {
             true => Ok(()),
             false if self.lacks_namespace() => self.try_elsewhere(desired, decision).await,
             false => self.try_out(&desired, live, decision, checked).await,
@@ -191,7 +195,7 @@ impl ObjectCheck<'_, '_> {
         // Only the inventory proves that an installation made a CRD.
         checked.entry.privileged = decision.privileged && (!is_crd || decision.claim == Claim::Create || entry.applied);
         match (&decision.change, decision.claim) {
-            (Change::Borrow, _) => checked.entry.borrowed = true,
+            (Change::Borrow, _) => checked.entry.turn(Standing::Borrowed),
             (_, Claim::Yield) => {
                 checked.plan(Action::Keep, Some("another owner's copy covers this one, and is used as it is".into()))
             }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Action, DeletionPolicy, Reason},
     apply::{
-        Entry,
+        Entry, Fate, Standing,
         removal::{self, Removal},
     },
     cluster::{Detail, Path, Purpose, may_be_privileged},
@@ -51,7 +51,7 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
     }
     preflight.namespaces = preflight.namespaces_of(&changed).await?;
     preflight.addresses = Addresses::wanted_by(changed.iter().map(|(declared, _)| *declared));
-    for old in inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.borrowed) {
+    for old in inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.is_borrowed()) {
         // An object that has become a hook stays as Helm would leave it. It may hold a password that was generated once.
         if revision.hooks.iter().any(|hook| hook.object.id == old.id && !hook.deletion.on_success) {
             review.hook_objects.push(Entry { applied: old.applied, ..Entry::new(old.id.clone(), &old.resource()) });
@@ -94,13 +94,13 @@ impl<'p> Preflight<'p> {
 
     async fn is_unchanged(&self, entry: &Entry) -> Result<bool> {
         // A rollout that is superseded may not have come to the object.
-        let written = |old: &Entry| old.borrowed || old.applied && (old.action.is_none() || old.seal.is_some());
-        let as_before = |old: &Entry| old.digest == entry.digest && !old.kept && written(old);
+        let written = |old: &Entry| old.is_borrowed() || old.applied && (old.action().is_none() || old.seal.is_some());
+        let as_before = |old: &Entry| old.digest() == entry.digest() && !old.is_kept() && written(old);
         if !self.inventory.entry(&entry.id).is_some_and(as_before) {
             return Ok(false);
         }
         let engine = &self.setting.installation.engine;
-        if entry.borrowed || entry.is_finished_job() {
+        if entry.is_borrowed() || entry.is_finished_job() {
             return Ok(true);
         }
         match engine.seen(entry).await {
@@ -200,8 +200,7 @@ impl<'p> Preflight<'p> {
         let (located, live) = match installation.engine.locate(Purpose::Observe, old).await {
             // The prune looks at it again, and lets it stay if it is precious or another's.
             Err(problem) if crd_check::may_wait_for_controller(self, old, &problem) => {
-                let action = Some(Action::Delete);
-                review.entries.push(Entry { digest: None, seal: None, kept: false, action, ..old.clone() });
+                review.entries.push(Entry { standing: Standing::Dropped(Fate::Delete), seal: None, ..old.clone() });
                 review.steps.push(PlannedStep::new(&old.id, Action::Delete, Some(crd_check::CHECKED_LATER.into())));
                 return Ok(());
             }
@@ -216,33 +215,27 @@ impl<'p> Preflight<'p> {
                 removal = Removal::Keep;
             }
         }
-        let step = match removal {
-            Removal::Forget => None,
-            Removal::Leave => Some((Action::Keep, Some("another installation owns it; it goes with its last owner"))),
-            Removal::Release(why) => Some((Action::Keep, Some(why))),
-            Removal::Keep => Some((Action::Keep, Some("it still has objects"))),
-            Removal::Delete => Some((Action::Delete, None)),
+        let (fate, note) = match removal {
+            Removal::Forget => (Fate::Unplanned, None),
+            Removal::Leave => {
+                (Fate::DeleteIfLastOwner, Some("another installation owns it; it goes with its last owner"))
+            }
+            Removal::Release(why) => (Fate::Keep, Some(why)),
+            Removal::Keep => (Fate::Keep, Some("it still has objects")),
+            Removal::Delete => (Fate::Delete, None),
         };
         let frees = match live.as_ref().filter(|_| old.id.class() == Class::Service) {
             Some(service) => self.addresses.note_dropped(service, removal),
             None => None,
         };
-        let (action, goes_with_last_owner) = (step.map(|(action, _)| action), removal == Removal::Leave);
-        review.entries.push(Entry {
-            digest: None,
-            seal: None,
-            kept: false,
-            action,
-            goes_with_last_owner,
-            goes_first: frees.is_some(),
-            ..located
-        });
+        let standing = Standing::Dropped(if frees.is_some() { Fate::DeleteFirst } else { fate });
+        let entry = Entry { standing, seal: None, ..located };
         // A CRD that an earlier revision dropped and kept is no news.
-        let is_news = !(old.kept && old.digest.is_none() && action == Some(Action::Keep));
-        if let Some((action, note)) = step.filter(|_| is_news) {
+        if let Some(action) = entry.action().filter(|action| !old.has_fate(Fate::Kept) || *action != Action::Keep) {
             let note = frees.map(|address| format!("it goes first, to free {address}")).or(note.map(String::from));
             review.steps.push(PlannedStep::new(&old.id, action, note));
         }
+        review.entries.push(entry);
         Ok(())
     }
 }
@@ -250,17 +243,17 @@ impl<'p> Preflight<'p> {
 /// An object's entry under a new revision, keeping what still holds of its old one.
 fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> Entry {
     let (id, class) = (&declared.id, declared.id.class());
-    let same = old.filter(|old| old.digest == Some(declared.digest) && !old.kept);
+    let same = old.filter(|old| old.digest() == Some(declared.digest) && !old.is_kept());
     // By content, so that no patch can smuggle rules into a role that Windlass writes in its own name.
     let is_shared_role = class == Class::Role && declared.digest == ContentDigest::of(&render::shared_role(&id.name));
     let kind = || same.and_then(|old| old.defines.clone()).unwrap_or_else(|| Crd(&declared.body()).kind().into());
     Entry {
-        digest: Some(declared.digest),
+        standing: same.filter(|old| old.is_borrowed()).map_or(Standing::Settled(declared.digest), |old| old.standing),
         injection: declared.injection.clone(),
         seal: same.and_then(|old| old.seal),
         applied: old.is_some_and(|old| old.applied),
         done: same.is_some_and(|old| old.done),
-        borrowed: same.is_some_and(|old| old.borrowed),
+
         privileged: is_shared_role
             || class == Class::Role && same.is_some_and(|old| old.privileged)
             || may_be_privileged(id) && old.is_none_or(|old| old.privileged),

@@ -3,6 +3,7 @@
 use super::{Installation, rights};
 use crate::{
     api::HelmSource,
+    apply::Direction,
     context::Follower,
     manifest::Digest,
     problem::{Problem, Result, some_of},
@@ -28,8 +29,8 @@ pub(super) async fn choose(installation: &Installation, inventory: &Inventory) -
     let running = running(inventory, helm);
     let Some(listed) = follower.versions() else {
         // After a restart, and while the repository is down, the last choice stands, unless a pin has overruled it.
-        let was_pinned =
-            inventory.current.as_ref().is_some_and(|current| current.returning) && inventory.rolled_back.is_none();
+        let was_pinned = inventory.current.as_ref().is_some_and(|current| current.direction == Direction::Back)
+            && inventory.abandoned.is_none();
         let pins = inventory.resolved.iter().filter(|_| !was_pinned).flat_map(|resolved| &resolved.sources);
         let chosen = pins.filter_map(|pin| pin.version.as_deref().filter(|version| pin.entry == entry(helm, version)));
         let waiting = || Problem::raced(format!("asking for the versions of chart {}", helm.chart));

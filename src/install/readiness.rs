@@ -86,7 +86,7 @@ async fn answer(
 /// Waits for the objects that `spec.health` has rules for.
 pub(super) async fn await_rules(installation: &Installation, inventory: &Inventory) -> Result<Progress> {
     let ruled = |entry: &&Entry| {
-        !entry.borrowed && !entry.is_finished_job() && Rules::of(&entry.id, &installation.spec().health).apply()
+        !entry.is_borrowed() && !entry.is_finished_job() && Rules::of(&entry.id, &installation.spec().health).apply()
     };
     // An object whose CRD has not gone back may be unreadable, and must not hold up a rollback.
     let entries: Vec<&Entry> =

@@ -3,7 +3,7 @@
 use super::{Installation, Ledger, state::recall};
 use crate::{
     api::{Reason, names},
-    apply::Entry,
+    apply::{Entry, Fate, Standing},
     cluster::{Seen, survey},
     manifest::{Class, ObjectId, Resource},
     problem::{Problem, Result, some_of},
@@ -11,7 +11,12 @@ use crate::{
 use serde_json::Value;
 
 pub(super) async fn rebuild(installation: &Installation) -> Result<Vec<Entry>> {
-    let entries = Vec::from_iter(find(installation).await?.into_iter().map(|entry| Entry { digest: None, ..entry }));
+    let entries = Vec::from_iter(
+        find(installation)
+            .await?
+            .into_iter()
+            .map(|entry| Entry { standing: Standing::Dropped(Fate::Unplanned), ..entry }),
+    );
     if !entries.is_empty() {
         installation.engine.notes.tell("InventoryRebuilt", format!("found {} objects by their labels", entries.len()));
     }
@@ -50,7 +55,7 @@ async fn find(installation: &Installation) -> Result<Vec<Entry>> {
         let digest = seen.digest.filter(|_| !owner.shares(&seen));
         (owner.owns(&seen) && (applied || seen.digest.is_some())).then(|| Entry {
             applied,
-            digest,
+            standing: digest.map_or(Standing::Dropped(Fate::Unplanned), Standing::Settled),
             ..Entry::new(id, resource)
         })
     };

@@ -4,8 +4,8 @@
 
 use super::{Installation, Ledger};
 use crate::{
-    api::Reason,
-    apply::{Direction, Entry, Variant},
+    api::{Action, Reason},
+    apply::{Direction, Entry, Fate, Standing, Timing, Variant},
     cluster::{Detail, ErrorKind, Path, Purpose},
     manifest::{Class, ObjectId, crd::Crd},
     problem::{Problem, Result},
@@ -50,10 +50,17 @@ impl Retreat {
             return Ok(false);
         }
         self.failures.remove(&entry.id);
-        let defers = entry.id.class() == Class::Crd && variant == Variant::Interim && !entry.deferred;
+        let defers =
+            entry.id.class() == Class::Crd && variant == Variant::Interim && !entry.is_due(Timing::AfterWorkloads);
         let mut next = Inventory::clone(ledger);
         for listed in next.entries.iter_mut().filter(|listed| listed.id == entry.id) {
-            *(if defers { &mut listed.deferred } else { &mut listed.kept }) = true;
+            listed.standing = match listed.digest() {
+                Some(digest) if defers => {
+                    Standing::Planned(digest, listed.action().unwrap_or(Action::Update), Timing::AfterWorkloads)
+                }
+                Some(digest) => Standing::LeftBehind(digest),
+                None => Standing::Dropped(if listed.has_fate(Fate::Delete) { Fate::Postponed } else { Fate::Kept }),
+            };
         }
         ledger.commit(next).await?;
         if !defers {
@@ -65,7 +72,7 @@ impl Retreat {
 
     /// Fails while a CRD that was left behind has objects that its conversion webhook does not convert.
     pub async fn check_readable(&mut self, installation: &Installation, inventory: &Inventory) -> Result<Progress> {
-        for entry in inventory.declared().filter(|entry| entry.kept && entry.id.class() == Class::Crd) {
+        for entry in inventory.declared().filter(|entry| entry.is_left_behind() && entry.id.class() == Class::Crd) {
             let known = self.readable.get(&entry.id);
             if known.is_none_or(|timer| timer.as_ref().is_some_and(|(set, _)| set.elapsed() >= POD_GRACE)) {
                 try_reading(installation, entry).await?;
@@ -83,17 +90,23 @@ pub(super) async fn end_deferral(
     ledger: &mut Ledger<'_>,
     direction: Direction,
 ) -> Result<Progress> {
-    let is_due = |crd: &Entry| crd.deferred && !crd.kept;
+    let is_due = |crd: &Entry| crd.is_due(Timing::AfterWorkloads);
     if ledger.direction() != direction || !ledger.entries.iter().any(is_due) {
         return Ok(Progress::DONE);
     }
     let mut next = Inventory::clone(ledger);
     for entry in &mut next.entries {
-        entry.kept &= !crd_of(entry, ledger).is_some_and(is_due);
-        if is_due(entry) {
-            entry.deferred = false;
-            entry.seal.take_if(|_| direction == Direction::Forward);
-        }
+        entry.seal.take_if(|_| {
+            direction == Direction::Forward && matches!(entry.standing, Standing::Planned(.., Timing::AfterWorkloads))
+        });
+        entry.standing = match (entry.standing, crd_of(entry, ledger).is_some_and(is_due)) {
+            (Standing::Planned(digest, action, Timing::AfterWorkloads), _) => {
+                Standing::Planned(digest, action, Timing::InStage)
+            }
+            (Standing::LeftBehind(digest), true) => Standing::Planned(digest, Action::Update, Timing::InStage),
+            (Standing::Dropped(Fate::Postponed), true) => Standing::Dropped(Fate::Delete),
+            (other, _) => other,
+        };
     }
     ledger.commit(next).await?;
     installation.view.trigger.wake();
@@ -106,10 +119,10 @@ fn crd_of<'i>(entry: &Entry, inventory: &'i Inventory) -> Option<&'i Entry> {
 
 /// A custom resource may only stay behind for the sake of its CRD.
 pub(super) fn may_stay(entry: &Entry, inventory: &Inventory) -> bool {
-    let is_behind = |crd: &Entry| crd.deferred || crd.kept || crd.digest.is_none();
+    let is_behind = |crd: &Entry| crd.is_due(Timing::AfterWorkloads) || crd.is_kept() || crd.digest().is_none();
     inventory.direction() == Direction::Back
         && match entry.id.class() {
-            Class::Crd => entry.applied && entry.digest.is_some(),
+            Class::Crd => entry.applied && entry.digest().is_some(),
             _ => crd_of(entry, inventory).is_some_and(is_behind),
         }
 }

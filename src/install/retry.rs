@@ -2,9 +2,9 @@
 
 use super::{Installation, Ledger, candidate, hooks, locate::locate, state, teardown};
 use crate::{
-    api::{DeletionPolicy, Outcome, names},
+    api::{DeletionPolicy, names},
     apply::{
-        self, Doomed, Entry,
+        self, Direction, Doomed, Entry,
         removal::{self, Removal},
     },
     cluster::Purpose,
@@ -25,7 +25,7 @@ pub fn is_due(installation: &Installation, inventory: &Inventory) -> bool {
 pub async fn carry_out(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
     let (request, notes) = (installation.summary.meta.retry.clone(), &installation.engine.notes);
     let is_leaving = installation.summary.meta.deleting;
-    if ledger.current.is_none() && ledger.rolled_back.is_none() && !is_leaving {
+    if ledger.current.is_none() && ledger.abandoned.is_none() && !is_leaving {
         ledger.note_retry(request);
         return Ok(Progress::DONE);
     }
@@ -78,8 +78,8 @@ async fn post_hooks_of(installation: &Installation, inventory: &Inventory) -> Re
     let Some(current) = &inventory.current else { return Ok(None) };
     let mut revision = candidate::load(installation, current.revision).await?;
     let resources = locate(installation, &mut revision).await?.hooks;
-    let phases: &[HookPhase] = match inventory.history.iter().skip(1).any(|past| past.outcome == Outcome::Applied) {
-        _ if current.returning => &[HookPhase::PostRollback, HookPhase::PostUpgrade],
+    let phases: &[HookPhase] = match inventory.history.iter().skip(1).any(|past| past.was_applied) {
+        _ if current.direction == Direction::Back => &[HookPhase::PostRollback, HookPhase::PostUpgrade],
         true => &[HookPhase::PostUpgrade],
         false => &[HookPhase::PostInstall],
     };

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Action, Finding, Plan, StepState},
-    apply::{Entry, diff::FieldChange},
+    apply::{Entry, Fate, diff::FieldChange},
     cluster::{Detail, Tripwires},
     manifest::{Class, Moment, ObjectId, Package, Revision, RevisionId, Stage},
     problem::{Problem, Result},
@@ -72,7 +72,9 @@ impl PlannedStep {
 impl Review {
     /// Sorts the steps as the rollout takes them. Hooks stay at their end of it.
     pub(super) fn put_in_order(&mut self) {
-        let first = Vec::from_iter(self.entries.iter().filter(|entry| entry.goes_first).map(|entry| &entry.id));
+        let first = Vec::from_iter(
+            self.entries.iter().filter(|entry| entry.has_fate(Fate::DeleteFirst)).map(|entry| &entry.id),
+        );
         let is_hook = |step: &&PlannedStep| step.action == Action::Hook;
         let start = self.steps.iter().take_while(is_hook).count();
         let end = self.steps.len() - self.steps[start..].iter().rev().take_while(is_hook).count();

@@ -68,7 +68,7 @@ pub(super) async fn demand_for(installation: &Installation, review: &Review) -> 
         rights.extend(["create", "patch", "delete"].map(|verb| Right::on(verb, hook.entry.resource(), &id)));
     }
     // The escalation check passes a binding to an empty role, and a set's role grows with its members.
-    let sets = entries.iter().filter(|entry| entry.digest.is_some() && entry.is_shared_role());
+    let sets = entries.iter().filter(|entry| entry.digest().is_some() && entry.is_shared_role());
     rights.extend(sets.map(|set| Right::on("bind", set.resource(), &set.id)));
     demand(installation, rights).await
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    apply::{Entry, Variant},
+    apply::{Entry, Fate, Standing, Variant},
     cluster::Purpose,
     manifest::{Digest, Injection, Moment, Revision, Stage, Teardown},
     memory::Reserved,
@@ -245,7 +245,11 @@ impl Runner {
             Step::VetDeleteHooks(policy) => deletion::vet(installation, ledger, policy).await?,
             Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await?,
             Step::KeepConversionServices => teardown::keep_conversion_services(installation, ledger).await?,
-            Step::MakeWay => return self.remove(installation, ledger, |entry| entry.goes_first, Occasion::Prune).await,
+            Step::MakeWay => {
+                return self
+                    .remove(installation, ledger, |entry| entry.has_fate(Fate::DeleteFirst), Occasion::Prune)
+                    .await;
+            }
             Step::Prune(phase) => return self.remove(installation, ledger, in_phase(phase), Occasion::Prune).await,
             Step::CloseWebhooks => self.opened.0.clear(),
             Step::GiveUp(last) => ledger.commit(state::give_up(ledger, last)).await?,
@@ -325,11 +329,12 @@ fn in_phase(phase: Teardown) -> impl Fn(&Entry) -> bool {
 
 /// A borrowed pull secret is not watched, so it is looked for when pods are in trouble. Returns whether one is gone.
 async fn forget_lost_pull_secrets(installation: &Installation, ledger: &mut Ledger<'_>) -> bool {
-    let is_borrowed = |entry: &&Entry| entry.borrowed && entry.injection == Some(Injection::CopiedSecret);
+    let is_borrowed = |entry: &&Entry| entry.is_borrowed() && entry.injection == Some(Injection::CopiedSecret);
     let mut any = false;
-    for entry in ledger.entries.iter().filter(is_borrowed).cloned().collect::<Vec<_>>() {
+    for mut entry in ledger.entries.iter().filter(is_borrowed).cloned().collect::<Vec<_>>() {
         if let Ok(None) = installation.engine.read(Purpose::Observe, &entry).await {
-            ledger.update(Entry { borrowed: false, ..entry });
+            entry.turn(Standing::Settled);
+            ledger.update(entry);
             any = true;
         }
     }

@@ -34,7 +34,7 @@ impl Seals<'_> {
         let ignores = self.installation.spec().ignore.iter().filter(|ignore| entry.id.matches(&ignore.target));
         let ignored: Vec<_> = ignores.map(|ignore| &ignore.paths).collect();
         let injected = injection::digest(self.installation, self.inventory, entry, seen);
-        Seal::of(&(seen.fields, entry.digest, injected, variant, opened, ignored))
+        Seal::of(&(seen.fields, entry.digest(), injected, variant, opened, ignored))
     }
 
     /// Whether metadata alone shows that the object is as it should be. A final variant also does for an interim one.

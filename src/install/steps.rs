@@ -2,7 +2,7 @@
 
 use crate::{
     api::DeletionPolicy,
-    apply::{Direction, Entry, Variant},
+    apply::{Direction, Entry, Timing, Variant},
     manifest::{Class, Moment, Stage, Teardown},
 };
 
@@ -81,11 +81,11 @@ impl Writes {
     pub(super) fn includes(self, entry: &Entry) -> bool {
         let due = match self {
             Self::Rollout | Self::Repair => true,
-            Self::BeforeHooks => entry.before_hooks,
-            Self::RepairSoFar => entry.action.is_none() || entry.seal.is_some(),
+            Self::BeforeHooks => entry.is_due(Timing::BeforeHooks),
+            Self::RepairSoFar => entry.action().is_none() || entry.seal.is_some(),
         };
-        let is_left_behind = entry.kept && entry.id.class() == Class::Custom;
-        due && !entry.borrowed && !is_left_behind
+        let is_left_behind = entry.is_left_behind() && entry.id.class() == Class::Custom;
+        due && !entry.is_borrowed() && !is_left_behind
     }
 }
 

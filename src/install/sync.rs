@@ -35,7 +35,7 @@ pub(super) async fn observe(installation: &Installation, entry: &Entry, relocati
     let engine = &installation.engine;
     let is_namespace = entry.id.class() == Class::Namespace;
     let may_exist =
-        entry.applied || is_namespace && entry.action.is_none() || entry.injection == Some(Injection::CopiedSecret);
+        entry.applied || is_namespace && entry.action().is_none() || entry.injection == Some(Injection::CopiedSecret);
     match engine.seen(entry).await?.filter(|seen| seen.managed) {
         // A planned creation skips the read: the apply itself fails if the object exists.
         None if !may_exist => return Ok((entry.clone(), None)),
@@ -84,7 +84,10 @@ pub(super) async fn sync(object: Object<'_>, (entry, mut live): Found, activity:
             }
             Ok(Executed::Applied(applied)) => {
                 let created = applied.seen.as_ref().filter(|_| live.is_none()).map(|seen| seen.version);
-                if applied.trust == apply::Trust::None && object.intent == Intent::Repair && !applied.entry.borrowed {
+                if applied.trust == apply::Trust::None
+                    && object.intent == Intent::Repair
+                    && !applied.entry.is_borrowed()
+                {
                     installation.view.trigger.wake();
                 }
                 return Ok(Synced::Done { entry: Seals { installation, inventory, opened }.affix(applied), created });

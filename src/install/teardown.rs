@@ -2,9 +2,9 @@
 
 use super::{Installation, Ledger, crd_removal::CrdRemoval, retreat::Retreat, webhooks::Opened};
 use crate::{
-    api::{Action, DeletionPolicy, Reason},
+    api::{DeletionPolicy, Reason},
     apply::{
-        self, Doomed, Entry, Failure, Sparing, Variant,
+        self, Doomed, Entry, Failure, Fate, Sparing, Standing, Timing, Variant,
         removal::{self, Removal},
     },
     cluster::{Detail, Purpose, unless_missing},
@@ -42,7 +42,7 @@ impl Occasion {
 }
 
 /// What has become of an entry.
-enum Fate {
+enum Removed {
     Gone,
     Kept,
 }
@@ -62,14 +62,16 @@ impl Remover<'_> {
         opened: &mut Opened,
         retreat: &mut Retreat,
     ) -> Result<Progress> {
-        let is_leaving = |entry: &&Entry| entry.digest.is_none() && !entry.kept && is_due(entry);
+        let is_leaving = |entry: &&Entry| entry.digest().is_none() && !entry.is_kept() && is_due(entry);
         let leaving: Vec<Entry> = ledger.entries.iter().filter(is_leaving).cloned().collect();
         let outcomes = concurrently(leaving.iter().map(|entry| self.remove(entry, ledger)).collect()).await;
         let (mut problem, mut waits) = (None, Vec::new());
         for (entry, outcome) in leaving.into_iter().zip(outcomes) {
             match outcome {
-                Ok(Progress::Done(Fate::Gone)) => ledger.remove(&entry),
-                Ok(Progress::Done(Fate::Kept)) => ledger.update(Entry { kept: true, ..entry }),
+                Ok(Progress::Done(Removed::Gone)) => ledger.remove(&entry),
+                Ok(Progress::Done(Removed::Kept)) => {
+                    ledger.update(Entry { standing: Standing::Dropped(Fate::Kept), ..entry })
+                }
                 Ok(Progress::Waiting(wait)) => waits.push(wait),
                 Err(failure) => {
                     let failed = opened.after_removal(self.installation, ledger, &entry, failure);
@@ -82,10 +84,7 @@ impl Remover<'_> {
         problem.map_or(Ok(Progress::after(waits)), Err)
     }
 
-    async fn remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Progress<Fate>, Failure> {
-        if entry.borrowed {
-            return Ok(Progress::Done(Fate::Gone));
-        }
+    async fn remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Progress<Removed>, Failure> {
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -96,14 +95,14 @@ impl Remover<'_> {
         }
     }
 
-    async fn try_remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Progress<Fate>, Failure> {
+    async fn try_remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Progress<Removed>, Failure> {
         let (engine, chore) = (&self.installation.engine, self.chores.poll(&entry.id));
         let after_chore = chore.is_some();
         if let Some(chore) = chore {
             done!(chore?);
         }
         let (entry, Some(live)) = engine.locate(Purpose::Observe, entry).await? else {
-            return Ok(Progress::Done(Fate::Gone));
+            return Ok(Progress::Done(Removed::Gone));
         };
         if entry.id.class() != Class::Custom {
             // The watch tells when an object that is being deleted has gone.
@@ -122,25 +121,25 @@ impl Remover<'_> {
             Removal::Keep => {
                 let message = format!("{} is no longer declared but still has objects, so it stays", entry.id);
                 engine.notes.warn("CRDKept", message);
-                Ok(Progress::Done(Fate::Kept))
+                Ok(Progress::Done(Removed::Kept))
             }
-            Removal::Forget if !apply::has_finalizer(&live) => Ok(Progress::Done(Fate::Gone)),
+            Removal::Forget if !apply::has_finalizer(&live) => Ok(Progress::Done(Removed::Gone)),
             Removal::Forget | Removal::Leave | Removal::Release(_) => self.let_stay(&entry, live, removal).await,
         }
     }
 
-    async fn delete(&self, entry: &Entry, live: &Value) -> Result<Progress<Fate>, Failure> {
+    async fn delete(&self, entry: &Entry, live: &Value) -> Result<Progress<Removed>, Failure> {
         let sparing = sparing(self.installation, self.occasion.policy());
         done!(apply::delete(&self.installation.engine, Doomed::of(entry, live), sparing).await?);
         if live.get("aggregationRule").is_none() {
-            return Ok(Progress::Done(Fate::Gone));
+            return Ok(Progress::Done(Removed::Gone));
         }
         // The next pass looks for a remnant.
         tokio::time::sleep(AGGREGATION_LAG).await;
         Ok(Progress::waiting(format!("{} is being deleted", entry.id)))
     }
 
-    async fn let_stay(&self, entry: &Entry, mut live: Value, removal: Removal) -> Result<Progress<Fate>, Failure> {
+    async fn let_stay(&self, entry: &Entry, mut live: Value, removal: Removal) -> Result<Progress<Removed>, Failure> {
         let (engine, policy) = (&self.installation.engine, self.occasion.policy());
         let purpose = if policy == DeletionPolicy::Orphan { Purpose::Orphan } else { entry.purpose() };
         if apply::has_finalizer(&live) {
@@ -150,7 +149,7 @@ impl Remover<'_> {
                     apply::finish_deletion(engine, &Doomed::of(entry, &live), sparing(self.installation, policy))
                         .await?
                 );
-                return Ok(Progress::Done(Fate::Gone));
+                return Ok(Progress::Done(Removed::Gone));
             }
             let windlass = engine.identity.client(Purpose::SpareDependents).await?;
             let released = apply::remove_finalizer(&windlass, &entry.path(), &live).await?;
@@ -166,7 +165,7 @@ impl Remover<'_> {
         {
             engine.notes.tell("Released", format!("{} stays, because {why}", entry.id));
         }
-        Ok(Progress::Done(Fate::Gone))
+        Ok(Progress::Done(Removed::Gone))
     }
 }
 
@@ -195,15 +194,21 @@ pub(super) fn sparing(installation: &Installation, policy: DeletionPolicy) -> Sp
 
 /// A CRD that has not gone back may still convert through a Service of the revision that it came with.
 pub(super) async fn keep_conversion_services(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
-    let is_dropped = |entry: &&Entry| entry.id.class() == Class::Service && entry.action == Some(Action::Delete);
+    let is_dropped = |entry: &&Entry| {
+        entry.id.class() == Class::Service && (entry.has_fate(Fate::Delete) || entry.has_fate(Fate::Postponed))
+    };
     let dropped: Vec<Entry> = ledger.entries.iter().filter(is_dropped).cloned().collect();
     let mut needed = Vec::new();
-    for crd in ledger.declared().filter(|entry| entry.id.class() == Class::Crd && (entry.kept || entry.deferred)) {
+    for crd in ledger
+        .declared()
+        .filter(|entry| entry.id.class() == Class::Crd && (entry.is_kept() || entry.is_due(Timing::AfterWorkloads)))
+    {
         let live = if dropped.is_empty() { None } else { installation.engine.read(Purpose::Observe, crd).await? };
         needed.extend(live.and_then(|live| Crd(&live).conversion_service()));
     }
     for service in dropped {
-        ledger.update(Entry { kept: needed.contains(&service.id), ..service });
+        let fate = if needed.contains(&service.id) { Fate::Postponed } else { Fate::Delete };
+        ledger.update(Entry { standing: Standing::Dropped(fate), ..service });
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub(super) async fn grant(
     let (engine, mut aggregated) = (&installation.engine, None);
     for (declared, entry) in changed {
         let crd = render::crd_of_user_role(declared).map(|name| ObjectId::crd(&name));
-        let Some(crd) = review.entries.iter().find(|it| Some(&it.id) == crd.as_ref() && it.digest.is_some()) else {
+        let Some(crd) = review.entries.iter().find(|it| Some(&it.id) == crd.as_ref() && it.digest().is_some()) else {
             entry.privileged = false;
             continue;
         };

@@ -17,7 +17,7 @@ pub(super) async fn owners<'i>(
 ) -> Result<Owners<'i>> {
     let me = &*installation.engine.owner;
     // An object may have a thousand owners, and they only matter if its content would change.
-    let Some(live) = live.filter(|live| live.seen.digest != entry.digest && entry.id.class() != Class::Namespace)
+    let Some(live) = live.filter(|live| live.seen.digest != entry.digest() && entry.id.class() != Class::Namespace)
     else {
         return Ok(Owners { me, voters: Vec::new(), consents: false });
     };
@@ -26,7 +26,7 @@ pub(super) async fn owners<'i>(
     if entry.id.class() == Class::Crd {
         voters.sort_by_key(|voter| (voter.runs, voter.wants, voter.known));
         voters.dedup_by_key(|voter| (voter.runs, voter.wants, voter.known));
-        for voter in voters.iter_mut().filter(|voter| voter.known && voter.wants != entry.digest) {
+        for voter in voters.iter_mut().filter(|voter| voter.known && voter.wants != entry.digest()) {
             let store = installation.view.store();
             let Some(revision) = store.inventory(&voter.name)?.revision() else { continue };
             voter.copy = store
@@ -56,7 +56,7 @@ fn vote(installation: &Installation, owner: &str, entry: &Entry, live: &Live) ->
         let wants = live.object.as_ref().and_then(|object| announcements::wish_of(owner, object)).or(live.seen.digest);
         return Some(Voter { name: owner.into(), known: false, runs: live.seen.digest, wants, copy: None });
     };
-    let runs = inventory.entry(&entry.id)?.digest.filter(|_| !inventory.waiting.drops.contains(&entry.id))?;
+    let runs = inventory.entry(&entry.id)?.digest().filter(|_| !inventory.waiting.drops.contains(&entry.id))?;
     let wants = inventory.waiting.wants.iter().find(|(id, _)| *id == entry.id).map_or(runs, |(_, digest)| *digest);
     Some(Voter { name: owner.into(), known: true, runs: Some(runs), wants: Some(wants), copy: None })
 }

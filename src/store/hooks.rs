@@ -1,4 +1,4 @@
-//! How far a revision's hooks have come. This is a stored format: add fields, and never change their meaning.
+//! How far a revision's hooks have come. This is a stored format: add fields, or add a migration.
 
 use crate::{
     apply::Entry,

@@ -1,4 +1,4 @@
-//! What Windlass remembers of an installation. This is a stored format: add fields, and never change their meaning.
+//! What Windlass remembers of an installation. This is a stored format: add fields, or add a migration.
 
 use super::HookRun;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::{ops::Not, time::Duration};
+use std::time::Duration;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -26,25 +26,22 @@ pub struct Inventory {
     pub retried: Option<String>,
     /// The member that the objects are on.
     pub cluster: Option<String>,
-    /// The UID of that cluster's `kube-system`. Records of release 0.1.0 lack it.
+    /// The UID of that cluster's `kube-system`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_uid: Option<String>,
-    /// An uninstall has begun to take the current revision apart.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub dismantled: bool,
-    /// The history is from another cluster or from before an uninstall, and no revision has been applied since.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub starts_over: bool,
+    pub continuity: Continuity,
     /// The objects that carry this installation's `wants` annotation, each with the digest in it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub announced: Vec<Entry>,
     /// The revision that repair restores, from its first write on.
-    pub current: Option<Rollout>,
+    pub current: Option<Current>,
+    /// The last revision that was applied in full.
+    pub last_applied: Option<RevisionId>,
     /// Newest first, starting with the current one.
     pub history: Vec<Past>,
     pub resolved: Option<Resolved>,
     pub waiting: Waiting,
-    pub rolled_back: Option<RolledBack>,
+    pub abandoned: Option<Abandoned>,
     pub certificates: Option<Certificates>,
     /// The current revision's hooks: those of its rollout until that is complete, and its delete hooks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -74,32 +71,45 @@ pub struct Reprieve {
     pub since: Timestamp,
 }
 
+/// Whether the history tells what is in the cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Continuity {
+    #[default]
+    Intact,
+    /// An uninstall has begun to take the current revision apart.
+    Dismantled,
+    /// It is from another cluster, from before an uninstall or from status, and no revision has been applied since.
+    StartsOver,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Rollout {
+pub struct Current {
     pub revision: RevisionId,
     /// What `timeout` is counted from. It moves on by any time in which Windlass could not work on the rollout.
     pub started: Timestamp,
-    /// When Windlass last worked on it, until it is complete.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub attended: Option<Timestamp>,
-    pub complete: bool,
-    /// It is a stored revision that was returned to.
-    pub returning: bool,
-    /// The revision before it was complete when it began.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub follows_complete: bool,
+    pub direction: Direction,
+    /// `None` once it is complete.
+    pub rollout: Option<Box<Rollout>>,
     pub needs: Vec<Need>,
     pub package: Option<Package>,
-    /// As in its revision.
+    /// As in its revision. Empty for a bundle whose properties are unknown.
     #[serde(default, skip_serializing_if = "str::is_empty")]
     pub properties: Box<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<Box<ChartRelease>>,
-    /// For status, until it is complete.
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    /// When Windlass last worked on it.
+    pub attended: Timestamp,
+    /// The revision before it was complete when it began.
+    pub follows_complete: bool,
+    /// For status.
     pub permissions: Permissions,
     /// How many more rights there are than `permissions` holds.
-    #[serde(default)]
     pub omitted_rights: usize,
 }
 
@@ -109,7 +119,10 @@ pub struct Past {
     pub revision: RevisionId,
     pub version: Option<String>,
     pub started: Timestamp,
+    /// That of its latest rollout.
     pub outcome: Outcome,
+    /// Some rollout has applied it in full.
+    pub was_applied: bool,
 }
 
 /// What the sources last resolved to, so that a restart fetches nothing.
@@ -165,17 +178,27 @@ pub struct ShownPlan {
     pub destroys: Vec<ObjectId>,
 }
 
+/// A revision that has been given up for the last one that was applied in full.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RolledBack {
+pub struct Abandoned {
     pub revision: RevisionId,
     pub cause: String,
+    pub kind: FailureKind,
+}
+
+/// A failed hook is tried again when the spec gives another retry key than the one here.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FailureKind {
+    Timeout,
+    Hook(Digest),
     /// Its first hooks stopped it before it changed anything, so the way back is no rollback.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub stopped: bool,
-    /// Set if a hook has failed. The revision is tried again when the spec gives another key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retry_key: Option<Digest>,
+    Stopped(Digest),
+}
+
+impl Abandoned {
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.kind, FailureKind::Stopped(_))
+    }
 }
 
 /// Webhook certificates. All three are trusted, so each is trusted for a whole period before and after it serves.
@@ -202,20 +225,28 @@ pub struct KeyPair {
     pub key: String,
 }
 
-impl Rollout {
+impl Current {
     pub fn age(&self, now: Timestamp) -> Duration {
         now.duration_since(self.started).try_into().unwrap_or_default()
     }
 }
 
 impl Inventory {
-    /// The rollout that is under way.
-    pub fn unfinished(&self) -> Option<&Rollout> {
-        self.current.as_ref().filter(|current| !current.complete)
+    pub fn rollout(&self) -> Option<&Rollout> {
+        self.current.as_ref()?.rollout.as_deref()
+    }
+
+    pub fn is_dismantled(&self) -> bool {
+        self.continuity == Continuity::Dismantled
+    }
+
+    /// The current revision, while its rollout is under way.
+    pub fn unfinished(&self) -> Option<&Current> {
+        self.current.as_ref().filter(|current| current.rollout.is_some())
     }
 
     pub fn direction(&self) -> Direction {
-        if self.unfinished().is_some_and(|current| current.returning) { Direction::Back } else { Direction::Forward }
+        self.unfinished().map_or(Direction::Forward, |current| current.direction)
     }
 
     /// How long an unfinished rollout has until its timeout.
@@ -228,7 +259,7 @@ impl Inventory {
     }
 
     pub fn declared(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.digest.is_some())
+        self.entries.iter().filter(|entry| entry.digest().is_some())
     }
 
     pub fn revision(&self) -> Option<RevisionId> {
@@ -236,7 +267,7 @@ impl Inventory {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.current.as_ref().is_some_and(|current| current.complete)
+        self.current.as_ref().is_some_and(|current| current.rollout.is_none())
     }
 
     pub fn package(&self) -> Option<&Package> {
@@ -306,11 +337,11 @@ impl Inventory {
 
     /// Whether some revision has been applied in full on this cluster.
     pub fn has_run(&self) -> bool {
-        self.current.is_some() && self.applied().is_some() && !self.starts_over
+        self.current.is_some() && self.applied().is_some() && self.continuity != Continuity::StartsOver
     }
 
     /// The last revision that was applied in full.
     pub fn applied(&self) -> Option<&Past> {
-        self.history.iter().find(|past| past.outcome == Outcome::Applied)
+        self.history.iter().find(|past| Some(past.revision) == self.last_applied)
     }
 }

@@ -4,6 +4,7 @@ mod fleet;
 pub mod history;
 mod hooks;
 mod inventory;
+pub mod migrate;
 mod packed;
 pub mod parts;
 mod record;
@@ -80,8 +81,12 @@ impl Store {
     /// Fails if the stored inventory has changed since this one was read.
     pub async fn save(&self, name: &str, inventory: &mut Inventory) -> Result<()> {
         let key = inventory_name(name);
-        let secret =
-            record::secret(&key, INVENTORY_TYPE, json!({names::INSTALLATION: name}), &record::encode(inventory));
+        let secret = record::secret(
+            &key,
+            INVENTORY_TYPE,
+            json!({names::INSTALLATION: name}),
+            &record::encode_as(migrate::INVENTORY_FORMAT, inventory),
+        );
         let version = Some(inventory.version).filter(|version| *version > 0).map(|version| version.to_string());
         let saved = self.client.apply(&self.path(&key), secret, version.as_deref(), Detail::Metadata).await;
         let old = self.inventory(name).ok();
@@ -99,10 +104,7 @@ impl Store {
     pub async fn save_revision(&self, name: &str, revision: &Revision) -> Result<()> {
         let encoded = packed::encode(revision);
         let labels = json!({names::INSTALLATION: name, names::REVISION: revision.id});
-        let secret = |index, part: &[u8]| {
-            record::secret(&revision_name(name, revision.id, index), REVISION_TYPE, labels.clone(), part)
-        };
-        for secret in parts::cut(&encoded, secret) {
+        for secret in revision_parts(name, revision.id).secrets(&encoded, labels) {
             self.client
                 .overwrite(&self.path(secret["metadata"]["name"].text()), secret, Detail::Metadata)
                 .await
@@ -229,15 +231,14 @@ pub async fn fetch_revision(
 }
 
 async fn download(client: &Client, namespace: &str, name: &str, id: RevisionId) -> Result<Option<Packed>, Error> {
-    let (mut encoded, mut count, mut index) = (Vec::new(), 1, 0);
-    while index < count {
-        let path = Path::named(&Resource::core("secrets"), namespace, &revision_name(name, id, index));
-        let Some(secret) = client.get(&path, Detail::Full).await? else { return Ok(None) };
-        count = parts::count(&secret);
-        encoded.extend(record::payload(&secret));
-        index += 1;
-    }
-    Ok(Some(Packed::stored(encoded)))
+    let get = |name: String| async move {
+        client.get(&Path::named(&Resource::core("secrets"), namespace, &name), Detail::Full).await
+    };
+    let append = |whole: &mut Vec<u8>, part: &[u8]| {
+        whole.extend(part);
+        Ok(())
+    };
+    Ok(revision_parts(name, id).read(get, append).await?.map(Packed::stored))
 }
 
 fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, new: Option<&Inventory>) {
@@ -255,15 +256,15 @@ fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, 
 }
 
 fn corrupt(problem: Problem, installation: &str, id: RevisionId) -> Problem {
-    problem.about(format_args!("Secret {}", revision_name(installation, id, 0)))
+    problem.about(format_args!("Secret {}", revision_parts(installation, id).name(0)))
 }
 
 fn inventory_name(installation: &str) -> String {
     format!("{INVENTORY_PREFIX}{installation}")
 }
 
-fn revision_name(installation: &str, id: RevisionId, part: usize) -> String {
-    format!("windlass.revision.{installation}.{id}.{part}")
+fn revision_parts(installation: &str, id: RevisionId) -> parts::Parts {
+    parts::Parts { stem: format!("windlass.revision.{installation}.{id}"), kind: REVISION_TYPE, key: "record" }
 }
 
 fn read_inventory(secret: &Value) -> Result<Inventory> {
@@ -278,6 +279,6 @@ fn read_inventory(secret: &Value) -> Result<Inventory> {
     Ok(Inventory {
         version: version_of(secret),
         reprieve,
-        ..record::decode(&record::payload(secret)).map_err(unreadable)?
+        ..migrate::open(&record::payload(secret)).map_err(unreadable)?
     })
 }

@@ -46,7 +46,7 @@ impl Parts {
     }
 }
 
-pub fn cut(bytes: &[u8], secret: impl Fn(usize, &[u8]) -> Value) -> impl Iterator<Item = Value> {
+fn cut(bytes: &[u8], secret: impl Fn(usize, &[u8]) -> Value) -> impl Iterator<Item = Value> {
     let parts = bytes.chunks(PART_BYTES);
     let count = parts.len();
     parts.enumerate().rev().map(move |(index, part)| {
@@ -56,6 +56,6 @@ pub fn cut(bytes: &[u8], secret: impl Fn(usize, &[u8]) -> Value) -> impl Iterato
     })
 }
 
-pub fn count(secret: &Value) -> usize {
+fn count(secret: &Value) -> usize {
     secret["metadata"]["annotations"][PARTS].text().parse().unwrap_or(1)
 }

@@ -1,4 +1,4 @@
-//! The stored form of a record: gzip of `{"format": 1, "record": ...}`, under the key `record` of a Secret.
+//! The stored form of a record: gzip of `{"format": N, "record": ...}`, under the key `record` of a Secret.
 
 use crate::{
     api::Reason,
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use std::io::{self, Write};
 
+/// That of revisions and fleets.
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -20,20 +21,29 @@ struct Envelope<T> {
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    encode_as(FORMAT, record)
+}
+
+pub fn encode_as(format: u32, record: &impl Serialize) -> Vec<u8> {
     // Neither serializing these types nor compressing into memory can fail.
-    let json = serde_json::to_vec(&Envelope { format: FORMAT, record }).unwrap_or_default();
+    let json = serde_json::to_vec(&Envelope { format, record }).unwrap_or_default();
     let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
     encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    decode_up_to(FORMAT, bytes, |_, text| serde_json::from_str(text))
+}
+
+/// `parse` gets the record's format and text. A format after `newest` is refused rather than misread.
+pub fn decode_up_to<T>(newest: u32, bytes: &[u8], parse: impl FnOnce(u32, &str) -> serde_json::Result<T>) -> Result<T> {
     let unreadable = |why: &str| Problem::new(Reason::RepairFailed, why);
     let json = io::read_to_string(GzDecoder::new(bytes)).map_err(|_| unreadable("it is corrupt"))?;
     let envelope: Envelope<&RawValue> = serde_json::from_str(&json).map_err(|_| unreadable("it is corrupt"))?;
-    if envelope.format != FORMAT {
+    if !(1..=newest).contains(&envelope.format) {
         return Err(unreadable(&format!("it has format {}, which needs a later Windlass", envelope.format)));
     }
-    serde_json::from_str(envelope.record.get()).map_err(|_| unreadable("it is corrupt"))
+    parse(envelope.format, envelope.record.get()).map_err(|_| unreadable("it is corrupt"))
 }
 
 pub fn secret(name: &str, kind: &str, labels: Value, payload: &[u8]) -> Value {
@@ -53,30 +63,16 @@ pub fn payload(secret: &Value) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{manifest::Revision, store::Inventory};
+    use crate::manifest::Revision;
 
-    fn gzip(text: &str) -> Vec<u8> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(text.as_bytes()).unwrap();
-        encoder.finish().unwrap()
-    }
-
-    /// The fixtures stand for records in users' clusters. Add new ones, and never edit these.
+    /// The fixture stands for records in users' clusters. Add new ones, and never edit it.
     #[test]
-    fn format_1_opens_whole() {
-        fn opens<T: DeserializeOwned + Serialize>(text: &str) {
-            let mut expected: Value = serde_json::from_str(text).unwrap();
-            let read = json!(decode::<T>(&gzip(text)).unwrap());
-            let lost = json_patch::diff(&expected["record"].take(), &read);
-            assert!(lost.iter().all(|operation| matches!(operation, json_patch::PatchOperation::Add(_))), "{lost}");
-        }
-        opens::<Inventory>(include_str!("../../tests/formats/inventory-1.json"));
-        opens::<Revision>(include_str!("../../tests/formats/revision-1.json"));
-    }
-
-    #[test]
-    fn a_later_format_is_refused_rather_than_misread() {
-        let error = decode::<Inventory>(&gzip(r#"{"format": 2, "record": {}}"#)).unwrap_err();
+    fn a_revision_opens_whole_and_a_later_format_is_refused() {
+        let stored =
+            &serde_json::from_str::<Value>(include_str!("../../tests/formats/revision-1.json")).unwrap()["record"];
+        let lost = json_patch::diff(stored, &json!(decode::<Revision>(&encode(stored)).unwrap()));
+        assert!(lost.iter().all(|operation| matches!(operation, json_patch::PatchOperation::Add(_))), "{lost}");
+        let error = decode::<Revision>(&encode_as(2, stored)).err().unwrap();
         assert!(error.message.contains("later Windlass"), "{error}");
     }
 }

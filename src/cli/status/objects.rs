@@ -41,7 +41,7 @@ async fn describe(client: &Client, entry: &Entry, rules: &[HealthRule]) -> Resul
         Err(error) => return Err(error.into()),
         Ok(None) if entry.is_finished_job() => "Completed".into(),
         Ok(None) => "Missing".into(),
-        Ok(Some(_)) if entry.digest.is_none() => if entry.kept { "Kept" } else { "Leaving" }.into(),
+        Ok(Some(_)) if entry.digest().is_none() => if entry.is_kept() { "Kept" } else { "Leaving" }.into(),
         Ok(Some(_)) if rules.skips() => "Not checked".into(),
         Ok(Some(live)) => {
             let healths = [health::of(&entry.id, &live), rules.judge(&live)];

@@ -49,6 +49,7 @@ impl Report<'_> {
             version: past.version.clone(),
             started_at: Time(Timestamp::from_second(past.started.as_second()).unwrap_or_default()),
             outcome: past.outcome,
+            applied_before: false,
         });
         FleetStatus {
             observed_generation: meta.generation,

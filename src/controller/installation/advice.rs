@@ -2,6 +2,7 @@
 
 use crate::{
     api::{InstallationSpec, Phase, Reason},
+    apply::Entry,
     store::{HookState, Inventory},
 };
 
@@ -74,7 +75,7 @@ impl Case<'_> {
 
     fn when_ready(&self) -> Option<String> {
         let name = self.name;
-        let left_behind = self.inventory.declared().any(|entry| entry.kept);
+        let left_behind = self.inventory.declared().any(Entry::is_left_behind);
         let steps = [
             left_behind.then(|| format!("once the objects fit the older CRD, run `windlass retry {name}`")),
             (!self.spec.pin_revision.is_empty())
@@ -99,7 +100,7 @@ impl Case<'_> {
             Reason::ClusterUnreachable => format!("{}; {orphan}", self.reconnect()),
             _ => return format!("if this lasts, look at what holds the object; {orphan}"),
         };
-        let is_whole = self.inventory.current.is_some() && !self.inventory.dismantled;
+        let is_whole = self.inventory.current.is_some() && !self.inventory.is_dismantled();
         if is_whole { format!("{step}; to keep the installation, run `windlass undelete {name}`") } else { step }
     }
 

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     api::{Counts, Phase, Reason},
+    apply::Entry,
     install::{
         self, Admission, Hold, Installation, Ledger, Outcome, Runner, Work,
         state::{self, clock::Attention},
@@ -49,7 +50,6 @@ struct Refusal {
 impl Keeper {
     /// Begins the spec's revision if it may, and converges on whichever revision is then current.
     pub async fn keep(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Report> {
-        ledger.bind_to_cluster().await?;
         ledger.tick(self.attention).await?;
         self.attention = Attention::Unbroken;
         let is_due = self.is_due(installation);
@@ -71,9 +71,9 @@ impl Keeper {
             self.accept(installation, outcome);
         }
         self.runner.follow_spec(installation, self.admission.checked_inputs());
-        let (was_complete, had_failure) = (ledger.is_complete(), ledger.rolled_back.is_some());
+        let (was_complete, had_failure) = (ledger.is_complete(), ledger.abandoned.is_some());
         let trouble = self.converge(installation, ledger).await?;
-        if had_failure && ledger.rolled_back.is_none() {
+        if had_failure && ledger.abandoned.is_none() {
             self.admission = Admission::default();
         }
         // The next step along a channel, the report of a rollback and the end of an announcement all wait for this.
@@ -82,7 +82,7 @@ impl Keeper {
             self.decide(installation, ledger).await;
         }
         // Only a repair looks at whether the objects of a CRD that was left behind can be read.
-        if !was_complete && ledger.is_complete() && ledger.declared().any(|entry| entry.kept) {
+        if !was_complete && ledger.is_complete() && ledger.declared().any(Entry::is_left_behind) {
             installation.view.trigger.wake();
         }
         if ledger.is_complete() && self.admission.work().is_none() {
@@ -192,7 +192,7 @@ impl Keeper {
         }
         // Whoever waits for the outcome must not take the failure for the last word.
         Ok(Some(match ledger.revision().and_then(|current| state::abandonment(ledger, spec, current)) {
-            Some(failed) if !failed.stopped => {
+            Some(failed) if !failed.is_stopped() => {
                 State::new(Reason::Progressing, format!("rolling back revision {}: {}", failed.revision, last.message))
             }
             _ if times_out(last.reason) => timed_out(last, spec.timeout()),

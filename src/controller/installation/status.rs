@@ -3,8 +3,8 @@
 use super::advice::Case;
 use crate::{
     api::{
-        Action, Counts, DEGRADED, InstallationStatus, PastRevision, Phase, PinStatus, Plan, Reason, ResolvedSource,
-        Step, StepState,
+        Action, Counts, DEGRADED, InstallationStatus, Outcome, PastRevision, Phase, PinStatus, Plan, Reason,
+        ResolvedSource, Step, StepState,
     },
     context::Summary,
     install::{ranges::News, state::recall},
@@ -88,12 +88,11 @@ pub fn build(
     };
     let (phase, reason) = classify(state.reason, life);
     let resumable = summary.fleet().filter(|_| summary.meta.suspended_with_fleet).map_or(name, |fleet| fleet);
-    let (case, pin) = (Case { name, spec: &summary.spec, inventory, resumable }, pin(report, summary));
+    let case = Case { name, spec: &summary.spec, inventory, resumable };
+    let content = report.pinned_content.map(|digest| digest.short());
+    let pin = PinStatus::of(&summary.spec.pin_revision, content, summary.status.pin.as_ref());
     let remark = match pin.as_ref().filter(|_| life != Life::Leaving) {
-        Some(pin) if pin.holds_back_change => {
-            format!("; pinned to revision {}, which holds back a changed spec", pin.revision)
-        }
-        Some(pin) => format!("; pinned to revision {}", pin.revision),
+        Some(pin) => format!("; pinned to revision {pin}"),
         None => match report.news.as_ref().and_then(|news| news.failure.as_ref()).filter(|_| phase == Phase::Ready) {
             Some(failure) => format!("; new versions cannot be looked for: {failure}"),
             None => String::new(),
@@ -108,6 +107,7 @@ pub fn build(
         version: past.version.clone(),
         started_at: Time(jiff::Timestamp::from_second(past.started.as_second()).unwrap_or_default()),
         outcome: past.outcome,
+        applied_before: past.was_applied && past.outcome != Outcome::Applied,
     });
     let (generation, old) = (summary.meta.generation, &summary.status);
     let mut conditions = resources::conditions(Standing::of(phase), &state, generation, &old.conditions);
@@ -148,14 +148,6 @@ pub fn build(
     }
 }
 
-fn pin(report: &Report, summary: &Summary) -> Option<PinStatus> {
-    let revision = Some(summary.spec.pin_revision.clone()).filter(|revision| !revision.is_empty())?;
-    let (old, now) = (summary.status.pin.clone(), report.pinned_content.map(|digest| digest.short()));
-    let held_back = old.as_ref().is_some_and(|old| old.holds_back_change);
-    let content = old.and_then(|old| old.content).or(now.clone());
-    Some(PinStatus { revision, holds_back_change: now.map_or(held_back, |now| content != Some(now)), content })
-}
-
 /// The one place where a reason becomes a phase. Some phases allow few reasons, so the reason may change too.
 fn classify(reason: Reason, life: Life) -> (Phase, Reason) {
     use Reason::*;
@@ -189,20 +181,24 @@ fn classify(reason: Reason, life: Life) -> (Phase, Reason) {
 }
 
 fn under_way(inventory: &Inventory) -> Option<Plan> {
-    let current = inventory.unfinished()?;
+    let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
     let steps = inventory.entries.iter().filter_map(|entry| {
-        let done = entry.seal.is_some() || entry.kept || entry.borrowed;
-        Some(entry.id.step(entry.action?, if done { StepState::Done } else { StepState::Pending }, None))
+        let done = entry.seal.is_some() || entry.is_kept();
+        Some(entry.id.step(
+            entry.action().or(entry.is_kept().then_some(Action::Keep))?,
+            if done { StepState::Done } else { StepState::Pending },
+            None,
+        ))
     });
     let plan = Plan {
-        revision: current.revision.to_string(),
+        revision: revision.to_string(),
         steps: hook_steps(inventory, Moment::BeforeRollout)
             .chain(steps)
             .chain(hook_steps(inventory, Moment::AfterRollout))
             .collect(),
-        permissions: current.permissions.clone(),
+        permissions: rollout.permissions.clone(),
         findings: Vec::new(),
-        omitted: Some(current.omitted_rights as i64),
+        omitted: Some(rollout.omitted_rights as i64),
     };
     Some(plan.abridged())
 }

@@ -33,7 +33,8 @@ pub(in crate::install) async fn record(
     ledger: &mut Ledger<'_>,
     revision: &CurrentRevision,
 ) -> Result<Progress> {
-    let is_filled = |entry: &&mut Entry| entry.injection == Some(Injection::FilledCaBundles) && entry.digest.is_some();
+    let is_filled =
+        |entry: &&mut Entry| entry.injection == Some(Injection::FilledCaBundles) && entry.digest().is_some();
     if ledger.declared().all(|entry| entry.injection != Some(Injection::FilledCaBundles)) {
         return Ok(Progress::DONE);
     }

@@ -52,7 +52,7 @@ pub(in crate::install) async fn verdict(
     Ok(match policy {
         DeletionPolicy::Orphan | DeletionPolicy::KeepCRDs => Verdict::Skip,
         _ if !installation.spec().runs_hooks() || runs.is_empty() => Verdict::Skip,
-        _ if inventory.dismantled || runs.iter().any(|run| run.started.is_some()) => Verdict::Run,
+        _ if inventory.is_dismantled() || runs.iter().any(|run| run.started.is_some()) => Verdict::Run,
         _ if !inventory.has_objects() => Verdict::Skip,
         _ => match what_stays(installation, inventory, policy).await? {
             Some(stays) => Verdict::Spare(format!("the delete hooks do not run, because {stays}")),

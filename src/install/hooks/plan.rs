@@ -3,7 +3,7 @@
 use super::namesake;
 use crate::{
     api::{Action, InstallationSpec},
-    apply::{self, Entry},
+    apply::{self, Entry, Timing},
     cluster::{ErrorKind, Purpose},
     install::{
         object_check::STAND_IN_NAMESPACE,
@@ -36,14 +36,14 @@ fn operation(
     steps: &[PlannedStep],
     entries: &[Entry],
 ) -> Operation {
-    let steps_back = inventory.rolled_back.as_ref().is_some_and(|failed| failed.stopped);
+    let steps_back = inventory.abandoned.as_ref().is_some_and(|failed| failed.is_stopped());
     // The inventory was lost, and has been rebuilt from the objects' labels.
     let rebuilt =
         inventory.current.is_none() && inventory.entries.iter().any(|entry| entry.id.class() != Class::Namespace);
     let writes = steps.iter().any(|step| !matches!(step.action, Action::Delete | Action::Keep));
     // Helm's record outlives an uninstall by Windlass.
     let mut workloads = entries.iter().filter(|entry| entry.id.class() == Class::Workload).peekable();
-    let is_gone = workloads.peek().is_some() && workloads.all(|entry| entry.action == Some(Action::Create));
+    let is_gone = workloads.peek().is_some() && workloads.all(|entry| entry.action() == Some(Action::Create));
     let is_set_up =
         inventory.has_objects() || inventory.hook_run(Moment::BeforeRollout).is_some_and(HookRun::has_succeeded);
     match (route, predecessor.filter(|_| !is_gone)) {
@@ -85,12 +85,14 @@ pub(in crate::install) async fn add_to(review: &mut Review, preflight: &Prefligh
         review.adopted_hooks = revision.hooks.iter().map(|hook| hook.object.id.clone()).collect();
     }
     if review.hook_runs.iter().any(|run| run.phase.moment() == Moment::BeforeRollout) {
-        for entry in review.entries.iter_mut().filter(|entry| entry.action == Some(Action::Create)) {
+        for entry in review.entries.iter_mut().filter(|entry| entry.action() == Some(Action::Create)) {
             // Helm creates the CRDs in `crds` folders before any hook, and those in templates afterwards.
             let is_early_crd =
                 entry.id.class() == Class::Crd && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name));
             let is_pull_secret = entry.injection == Some(Injection::CopiedSecret);
-            entry.before_hooks = entry.id.class() == Class::Namespace || is_early_crd || is_pull_secret;
+            if entry.id.class() == Class::Namespace || is_early_crd || is_pull_secret {
+                entry.plan(Action::Create, Timing::BeforeHooks);
+            }
         }
     }
     let unknown =

@@ -101,7 +101,7 @@ pub fn fail(
             failed.state = HookState::Failed;
         }
         let mut message = format!("the {} hook {} failed: {}", run.phase, hook.entry.id, clip(why.trim_end(), 1200));
-        if let Some(failed) = inventory.rolled_back.as_ref().filter(|_| run.phase.is_of_rollout()) {
+        if let Some(failed) = inventory.abandoned.as_ref().filter(|_| run.phase.is_of_rollout()) {
             message += &format!("; this stops the rollback from revision {}", failed.revision);
         }
         run.failure = Some(HookFailure { message, retry_key: retry_key(spec) });

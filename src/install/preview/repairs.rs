@@ -41,7 +41,7 @@ pub(super) async fn add_to(
 ) {
     let planned = BTreeSet::from_iter(review.steps.iter().map(|step| &step.id));
     let unchanged = review.entries.iter().filter(|entry| {
-        entry.digest.is_some() && entry.applied && Writes::Repair.includes(entry) && !planned.contains(&entry.id)
+        entry.digest().is_some() && entry.applied && Writes::Repair.includes(entry) && !planned.contains(&entry.id)
     });
     for repair in concurrently(unchanged.map(|entry| repair(installation, revision, inventory, entry)).collect()).await
     {

@@ -20,11 +20,12 @@ pub enum Attention {
 pub fn tick(inventory: &Inventory, attention: Attention, now: Timestamp) -> Option<Inventory> {
     inventory.unfinished()?;
     let mut next = inventory.clone();
-    let rollout = next.current.as_mut()?;
-    if let (Some(last), Attention::Interrupted) = (rollout.attended.replace(now), attention) {
+    let current = next.current.as_mut()?;
+    let last = std::mem::replace(&mut current.rollout.as_mut()?.attended, now);
+    if attention == Attention::Interrupted {
         let gap = Duration::try_from(now.duration_since(last)).unwrap_or_default();
         let hooks = next.hook_runs.iter_mut().filter_map(|run| run.advanced.as_mut());
-        for start in hooks.chain([&mut rollout.started]) {
+        for start in hooks.chain([&mut current.started]) {
             *start = start.checked_add(gap).map_or(now, |later| later.min(now));
         }
     }
@@ -34,7 +35,10 @@ pub fn tick(inventory: &Inventory, attention: Attention, now: Timestamp) -> Opti
 /// Whether a tick is worth storing. The last one that is comes when the rollout is overdue.
 pub fn is_checkpoint(before: &Inventory, after: &Inventory, timeout: Duration) -> bool {
     let passed = |inventory: &Inventory| {
-        let age = inventory.unfinished().and_then(|rollout| Some(rollout.age(rollout.attended?))).unwrap_or_default();
+        let age = inventory
+            .unfinished()
+            .and_then(|current| Some(current.age(current.rollout.as_ref()?.attended)))
+            .unwrap_or_default();
         (age.as_nanos() * CHECKPOINTS / timeout.as_nanos().max(1)).min(CHECKPOINTS)
     };
     passed(before) != passed(after)

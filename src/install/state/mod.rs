@@ -11,18 +11,18 @@ pub use verdict::{Verdict, bind_to_approval, verdict};
 
 use super::{hooks::progress, review::Review};
 use crate::{
-    api::{Action, InstallationSpec, OnFailure, Outcome, Reason},
-    apply::{Direction, Entry},
+    api::{InstallationSpec, OnFailure, Outcome, Reason},
+    apply::{Direction, Entry, Fate, Standing},
     manifest::{ChartRelease, Class, Injection, Moment, Package, Revision, RevisionId, Teardown},
     problem::{clip, some_of},
     resources::State,
-    store::{Inventory, Past, Resolved, RolledBack, Rollout, ShownPlan, Waiting},
+    store::{
+        Abandoned, Continuity, Current, FailureKind, Inventory, Past, Resolved, Rollout, ShownPlan, Waiting, history,
+    },
     version,
 };
 use jiff::Timestamp;
 use verdict::destroys;
-
-const HISTORY: usize = 5;
 
 /// A revision that could become the current one.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,11 +63,15 @@ pub fn target(inventory: &Inventory, spec: &InstallationSpec, candidate: Candida
 }
 
 /// Why a revision was given up, for as long as the spec lets that stand.
-pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: RevisionId) -> Option<&'i RolledBack> {
-    inventory.rolled_back.as_ref().filter(|failed| {
+pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: RevisionId) -> Option<&'i Abandoned> {
+    let rolls_back = spec.on_failure == OnFailure::Rollback;
+    inventory.abandoned.as_ref().filter(|failed| {
         failed.revision == id
-            && (failed.stopped || spec.on_failure == OnFailure::Rollback)
-            && failed.retry_key.is_none_or(|key| key == progress::retry_key(spec))
+            && match failed.kind {
+                FailureKind::Timeout => rolls_back,
+                FailureKind::Hook(key) => rolls_back && key == progress::retry_key(spec),
+                FailureKind::Stopped(key) => key == progress::retry_key(spec),
+            }
     })
 }
 
@@ -75,23 +79,22 @@ pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: Re
 pub fn remarks_on_kept(inventory: &Inventory) -> String {
     let list = |why: &str, fits: &dyn Fn(&Entry) -> bool| {
         let ids = some_of(
-            inventory.entries.iter().filter(|entry| entry.kept && fits(entry)).map(|entry| &entry.id),
+            inventory.entries.iter().filter(|entry| entry.is_kept() && fits(entry)).map(|entry| &entry.id),
             10,
             ", ",
         );
         if ids.is_empty() { ids } else { format!("; {why}: {ids}") }
     };
     let is_crd = |entry: &Entry| entry.id.class() == Class::Crd;
-    list("kept as they were, since they cannot go back", &|entry| entry.digest.is_some())
-        + &list("no longer declared, but kept for their objects", &|entry| entry.digest.is_none() && is_crd(entry))
-        + &list("no longer declared, but kept for such a CRD", &|entry| entry.digest.is_none() && !is_crd(entry))
+    list("kept as they were, since they cannot go back", &|entry| entry.digest().is_some())
+        + &list("no longer declared, but kept for their objects", &|entry| entry.digest().is_none() && is_crd(entry))
+        + &list("no longer declared, but kept for such a CRD", &|entry| entry.digest().is_none() && !is_crd(entry))
 }
 
 /// What to report once a fallback runs in full.
 pub fn rollback_report(inventory: &Inventory, target: &Candidate) -> Option<State> {
-    let failed =
-        inventory.rolled_back.as_ref().filter(|_| target.route == Route::Fallback && inventory.is_complete())?;
-    if failed.stopped {
+    let failed = inventory.abandoned.as_ref().filter(|_| target.route == Route::Fallback && inventory.is_complete())?;
+    if failed.is_stopped() {
         let message = format!("revision {} is stopped and {} runs on: {}", failed.revision, target.id, failed.cause);
         return Some(State::new(Reason::HookFailed, message));
     }
@@ -147,7 +150,7 @@ pub fn record_wants(
     let lacks_something = matches!(verdict, Verdict::Refuse(state) if state.reason == Reason::RequirementMissing);
     for old in inventory.declared() {
         match revision.get(&old.id) {
-            Some(new) if old.digest != Some(new.digest) => waiting.wants.push((new.id.clone(), new.digest)),
+            Some(new) if old.digest() != Some(new.digest) => waiting.wants.push((new.id.clone(), new.digest)),
             // Two installations that hand objects to each other would otherwise wait for ever.
             None if in_conflict => waiting.drops.push(old.id.clone()),
             // So would a release that has moved its CRDs into another, and needs new ones from there.
@@ -187,26 +190,23 @@ pub fn begin(
     let (mut permissions, returning) = (review.permissions.lines(), candidate.route.returns());
     let omitted_rights = permissions.abridge();
     let (needs, package) = (revision.needs.clone(), revision.package.clone());
-    let rollout = Rollout {
+    let rollout = Rollout { attended: now, follows_complete: inventory.is_complete(), permissions, omitted_rights };
+    let current = Current {
         revision: revision.id,
         started: now,
-        attended: Some(now),
-        complete: false,
-        returning,
-        follows_complete: inventory.is_complete(),
+        direction: candidate.route.direction(),
+        rollout: Some(Box::new(rollout)),
         needs,
         package,
         properties: revision.properties.as_str().into(),
         chart: revision.chart_release().cloned().map(Box::new),
-        permissions,
-        omitted_rights,
     };
     let mut next = Inventory {
-        current: Some(rollout),
+        current: Some(current),
         resolved: candidate.resolved.clone(),
         waiting: Waiting::default(),
-        rolled_back: inventory.rolled_back.clone().filter(|failed| returning && failed.revision != revision.id),
-        dismantled: false,
+        abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),
+
         secrets: revision.chart.as_ref().map(|chart| chart.secrets.clone()).unwrap_or_default(),
         former_secrets: if inventory.is_complete() { &inventory.secrets } else { &inventory.former_secrets }.clone(),
         hook_runs: review.hook_runs.clone(),
@@ -218,50 +218,44 @@ pub fn begin(
     next.adopted_hooks.extend(review.adopted_hooks.iter().cloned());
     next.adopted_hooks.sort();
     next.adopted_hooks.dedup();
-    remember(
-        &mut next,
-        Past { revision: revision.id, version: review.version.clone(), started: now, outcome: Outcome::Started },
-    );
+    let was_applied = inventory.history.iter().any(|past| past.revision == revision.id && past.was_applied);
+    let past = Past {
+        revision: revision.id,
+        version: review.version.clone(),
+        started: now,
+        outcome: Outcome::Started,
+        was_applied,
+    };
+    history::push(&mut next.history, past, |past| past.revision, inventory.last_applied);
     next
 }
 
 /// Repair has gone on during the check, and may have seen a Job finish or a field be filled in.
 fn caught_up(planned: &Entry, inventory: &Inventory) -> Entry {
     let Some(now) = inventory.entry(&planned.id) else { return planned.clone() };
-    let untouched = planned.action.is_none() && planned.digest == now.digest && !now.kept;
+    let untouched = planned.action().is_none() && planned.digest() == now.digest() && !now.is_kept();
     let (applied, done) = (planned.applied || now.applied, planned.done || untouched && now.done);
     Entry { applied, done, yielded: now.yielded.clone(), ..planned.clone() }
-}
-
-/// Puts a revision at the head of the history. The last one applied in full never falls off its end.
-fn remember(inventory: &mut Inventory, past: Past) {
-    let fallback = inventory.applied().map(|applied| applied.revision);
-    let history = &mut inventory.history;
-    history.retain(|old| old.revision != past.revision);
-    let outcome = if fallback == Some(past.revision) { Outcome::Applied } else { past.outcome };
-    history.insert(0, Past { outcome, ..past });
-    if history.len() > HISTORY
-        && let Some(oldest) = history.iter().rposition(|old| Some(old.revision) != fallback)
-    {
-        history.remove(oldest);
-    }
 }
 
 /// Every step of the rollout is done.
 pub fn complete(inventory: &Inventory) -> Inventory {
     let mut next = inventory.clone();
     for entry in &mut next.entries {
-        (entry.action, entry.goes_with_last_owner, entry.before_hooks, entry.deferred) = (None, false, false, false);
-        (entry.leftovers, entry.goes_first) = (None, false);
+        entry.leftovers = None;
+        entry.standing = match entry.standing {
+            Standing::Planned(digest, ..) => Standing::Settled(digest),
+            Standing::Dropped(Fate::Postponed) => Standing::Dropped(Fate::Kept),
+            other => other,
+        };
     }
     // It has got there while its rollback was held.
-    next.rolled_back.take_if(|failed| Some(failed.revision) == inventory.revision());
+    next.abandoned.take_if(|failed| Some(failed.revision) == inventory.revision());
     next.former_secrets.clear();
-    next.starts_over = false;
+    (next.continuity, next.last_applied) = (Continuity::Intact, inventory.revision());
     next.hook_runs.retain(|run| !run.phase.is_of_rollout());
     if let (Some(current), Some(past)) = (&mut next.current, next.history.first_mut()) {
-        (current.complete, current.permissions, past.outcome) = (true, Default::default(), Outcome::Applied);
-        current.attended = None;
+        (current.rollout, past.outcome, past.was_applied) = (None, Outcome::Applied, true);
     }
     next
 }
@@ -269,22 +263,24 @@ pub fn complete(inventory: &Inventory) -> Inventory {
 /// Marks a revision that has timed out, or whose hook has failed, for a rollback, if the spec asks for one and there is a
 /// way back. One that its first hooks have stopped always gives way, so that what still runs is repaired again.
 pub fn abandon(inventory: &Inventory, spec: &InstallationSpec, cause: &str) -> Option<Inventory> {
-    let Rollout { revision, follows_complete, .. } = *inventory.unfinished()?;
-    let failed = inventory.hook_runs.iter().find(|run| run.ended.is_some() && run.failure.is_some());
-    let retry_key = failed.and_then(|run| Some(run.failure.as_ref()?.retry_key));
-    let stopped = spec.on_failure == OnFailure::Stay;
-    if stopped && !(follows_complete && failed.is_some_and(|run| run.phase.moment() == Moment::BeforeRollout)) {
-        return None;
-    }
+    let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
+    let failed = inventory
+        .hook_runs
+        .iter()
+        .find_map(|run| Some((run.phase.moment(), run.ended.and(run.failure.as_ref())?.retry_key)));
+    let kind = match (spec.on_failure, failed) {
+        (OnFailure::Rollback, None) => FailureKind::Timeout,
+        (OnFailure::Rollback, Some((_, key))) => FailureKind::Hook(key),
+        (OnFailure::Stay, Some((Moment::BeforeRollout, key))) if rollout.follows_complete => FailureKind::Stopped(key),
+        (OnFailure::Stay, _) => return None,
+    };
     let has_fallback = inventory.applied().is_some_and(|past| past.revision != revision);
-    let marked = inventory.rolled_back.as_ref().is_some_and(|failed| failed.revision == revision);
+    let marked = inventory.abandoned.as_ref().is_some_and(|failed| failed.revision == revision);
     if !has_fallback || marked {
         return None;
     }
-    let mut next = Inventory {
-        rolled_back: Some(RolledBack { revision, cause: clip(cause, 2000), stopped, retry_key }),
-        ..inventory.clone()
-    };
+    let mut next =
+        Inventory { abandoned: Some(Abandoned { revision, cause: clip(cause, 2000), kind }), ..inventory.clone() };
     next.history.first_mut()?.outcome = Outcome::RolledBack;
     Some(next)
 }
@@ -293,8 +289,12 @@ pub fn abandon(inventory: &Inventory, spec: &InstallationSpec, cause: &str) -> O
 pub fn give_up(inventory: &Inventory, last: Teardown) -> Inventory {
     let mut next = inventory.clone();
     for entry in next.entries.iter_mut().filter(|entry| entry.teardown() <= last) {
-        (next.dismantled, entry.digest, entry.kept) = (true, None, false);
+        next.continuity = Continuity::Dismantled;
+        if !entry.is_borrowed() {
+            entry.standing = Standing::Dropped(Fate::Unplanned);
+        }
     }
+    next.entries.retain(|entry| !entry.is_borrowed() || entry.teardown() > last);
     // The last hooks still have images to pull, so pull secrets go with what those leave.
     if inventory.hook_run(Moment::AfterUninstall).is_some_and(|run| !run.has_succeeded()) && last == Teardown::Rest {
         let is_pull_secret = |entry: &mut Entry| entry.injection == Some(Injection::CopiedSecret);
@@ -314,40 +314,40 @@ pub fn give_up_hook_objects(inventory: &Inventory) -> Inventory {
 /// An installation has been created again after its uninstall was cut short. Its revision must be checked and begun
 /// anew, since the inventory no longer lists all of it.
 pub fn reinstate(mut inventory: Inventory) -> Inventory {
-    // Records of release 0.1.0 lack the flag. But only an uninstall leaves nothing declared, or leaves a complete
-    // revision with entries that are on their way out.
-    let has_leavers = inventory.entries.iter().any(|entry| entry.digest.is_none() && !entry.kept);
-    let dismantled =
-        inventory.dismantled || inventory.declared().next().is_none() || inventory.is_complete() && has_leavers;
     for run in inventory.hook_runs.iter_mut().filter(|run| !run.phase.is_of_rollout()) {
         progress::reset(run, |_| false);
     }
-    let starts_over = inventory.starts_over || dismantled && inventory.applied().is_some();
-    Inventory { current: inventory.current.filter(|_| !dismantled), starts_over, ..inventory }
-}
-
-/// A rollout of release 0.1.0 did not record why its plan keeps an object, and deleted a shared one with its last owner.
-pub fn from_first_release(mut inventory: Inventory) -> Inventory {
-    for entry in inventory.entries.iter_mut().filter(|entry| entry.digest.is_none() && entry.id.class() != Class::Crd) {
-        entry.goes_with_last_owner = entry.action == Some(Action::Keep);
+    if inventory.is_dismantled() {
+        (inventory.current, inventory.continuity) = (None, Continuity::StartsOver);
     }
     inventory
 }
 
 /// The installation's cluster is another one now, where none of its objects can be taken to exist.
 pub fn start_afresh(inventory: Inventory) -> Inventory {
-    let Inventory { version, retried, cluster, cluster_uid, history, resolved, rolled_back, certificates, .. } =
-        inventory;
+    let Inventory {
+        version,
+        retried,
+        cluster,
+        cluster_uid,
+        history,
+        last_applied,
+        resolved,
+        abandoned,
+        certificates,
+        ..
+    } = inventory;
     Inventory {
         version,
         retried,
         cluster,
         cluster_uid,
         history,
+        last_applied,
         resolved,
-        rolled_back,
+        abandoned,
         certificates,
-        starts_over: true,
+        continuity: Continuity::StartsOver,
         ..Inventory::default()
     }
 }

@@ -2,28 +2,35 @@
 
 use crate::{
     api::{InstallationStatus, Outcome, PastRevision},
-    apply::Entry,
+    apply::{Entry, Fate, Standing},
     manifest::Class,
-    store::{Inventory, Past, RolledBack},
+    store::{Abandoned, Continuity, FailureKind, Inventory, Past},
 };
 
 /// Gives an inventory that is not stored the history in status, so that a revision which failed is not tried again.
 pub fn recall(inventory: Inventory, status: &InstallationStatus) -> Inventory {
-    if inventory.version > 0 { inventory } else { with_history_of(status, inventory) }
+    match inventory.version {
+        0 => with_history_of(status, Inventory { continuity: Continuity::StartsOver, ..inventory }),
+        _ => inventory,
+    }
 }
 
 fn with_history_of(status: &InstallationStatus, inventory: Inventory) -> Inventory {
     let read = |past: &PastRevision| {
         let (version, started, outcome) = (past.version.clone(), past.started_at.0, past.outcome);
-        Some(Past { revision: past.revision.parse().ok()?, version, started, outcome })
+        let was_applied = outcome == Outcome::Applied || past.applied_before;
+        Some(Past { revision: past.revision.parse().ok()?, version, started, outcome, was_applied })
     };
     let history: Vec<Past> = status.history.iter().filter_map(read).collect();
     // A revision that was abandoned is followed by nothing but its fallback.
-    let rolled_back = history.iter().take(2).find(|past| past.outcome == Outcome::RolledBack).map(|failed| {
+    let abandoned = history.iter().take(2).find(|past| past.outcome == Outcome::RolledBack).map(|failed| {
         let cause = "the cause was lost with the inventory".into();
-        RolledBack { revision: failed.revision, cause, stopped: false, retry_key: None }
+        Abandoned { revision: failed.revision, cause, kind: FailureKind::Timeout }
     });
-    Inventory { history, rolled_back, retried: status.observed_retry.clone(), ..inventory }
+    // Status names no revision while none is current.
+    let likeliest = history.iter().filter(|past| past.was_applied).min_by_key(|past| past.outcome != Outcome::Applied);
+    let last_applied = status.revision.as_ref().and_then(|id| id.parse().ok()).or(likeliest.map(|past| past.revision));
+    Inventory { history, last_applied, abandoned, retried: status.observed_retry.clone(), ..inventory }
 }
 
 /// Whether status knows of a later revision than the inventory does. Windlass always writes the inventory first.
@@ -46,12 +53,14 @@ pub fn catch_up(inventory: &Inventory, status: &InstallationStatus, found: Vec<E
     let mut next = inventory.clone();
     for live in found.into_iter().filter(|live| of_hooks.iter().all(|hook| hook.id != live.id)) {
         match next.entries.binary_search_by(|listed| listed.id.cmp(&live.id)) {
-            Err(place) => next.entries.insert(place, Entry { digest: None, ..live }),
+            Err(place) => next.entries.insert(place, Entry { standing: Standing::Dropped(Fate::Unplanned), ..live }),
             Ok(place) => {
                 let listed = &mut next.entries[place];
                 // A CRD may be wider than declared, and a rollout has yet to write some objects.
-                let should_match = inventory.is_complete() && !listed.kept && listed.id.class() != Class::Crd;
-                listed.digest.take_if(|digest| should_match && live.digest.is_some_and(|now| now != *digest));
+                let should_match = inventory.is_complete() && !listed.is_kept() && listed.id.class() != Class::Crd;
+                if should_match && live.digest().zip(listed.digest()).is_some_and(|(now, digest)| now != digest) {
+                    listed.standing = Standing::Dropped(Fate::Unplanned);
+                }
             }
         }
     }

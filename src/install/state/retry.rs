@@ -2,6 +2,7 @@
 
 use crate::{
     api::{Action, InstallationSpec, Outcome},
+    apply::Timing,
     install::hooks::progress,
     manifest::Moment,
     store::{HookRun, Inventory},
@@ -10,22 +11,23 @@ use jiff::Timestamp;
 
 /// `post_hooks` are those of a complete revision, if they are to run again.
 pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<HookRun>, now: Timestamp) -> Inventory {
-    let mut next = Inventory { rolled_back: None, ..progress::restart_failed(inventory, |_| true) };
+    let mut next = Inventory { abandoned: None, ..progress::restart_failed(inventory, |_| true) };
     let mut reopens = post_hooks.is_some();
     // With a failed revision to try again, it is no time to finish the way back from it.
     let may_go_back = inventory.is_complete() && !asks_for_failed_revision(inventory, spec);
-    for entry in next.entries.iter_mut().filter(|entry| entry.kept && entry.digest.is_some() && may_go_back) {
-        (entry.kept, entry.seal, entry.action, reopens) = (false, None, Some(Action::Update), true);
+    for entry in next.entries.iter_mut().filter(|entry| entry.is_left_behind() && may_go_back) {
+        entry.plan(Action::Update, Timing::InStage);
+        (entry.seal, reopens) = (None, true);
     }
     if let Some(run) = post_hooks {
         next.hook_runs.retain(|run| run.phase.moment() != Moment::AfterRollout);
         next.hook_runs.push(run);
     }
-    if let Some(rollout) = next.current.as_mut().filter(|rollout| reopens || !rollout.complete) {
-        (rollout.started, rollout.attended, rollout.complete) = (now, Some(now), false);
-    }
-    if let Some(current) = next.history.first_mut().filter(|past| past.outcome == Outcome::RolledBack) {
-        current.outcome = Outcome::Started;
+    if let (Some(current), Some(past)) = (&mut next.current, next.history.first_mut())
+        && (reopens || current.rollout.is_some())
+    {
+        current.rollout.get_or_insert_default().attended = now;
+        (current.started, past.outcome) = (now, Outcome::Started);
     }
     next.hook_runs.iter_mut().filter(|run| run.is_under_way()).for_each(|run| run.advanced = Some(now));
     next
@@ -33,5 +35,5 @@ pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<
 
 fn asks_for_failed_revision(inventory: &Inventory, spec: &InstallationSpec) -> bool {
     let asked = spec.pin_revision.parse().ok().or(inventory.resolved.as_ref().map(|resolved| resolved.revision));
-    inventory.rolled_back.as_ref().is_some_and(|failed| asked.is_none_or(|asked| asked == failed.revision))
+    inventory.abandoned.as_ref().is_some_and(|failed| asked.is_none_or(|asked| asked == failed.revision))
 }

@@ -1,5 +1,8 @@
 use super::*;
+
 use crate::{
+    api::Action,
+    apply::Timing,
     install::review::PlannedStep,
     manifest::{Declared, ObjectId, Resource},
     problem::Problem,
@@ -34,8 +37,7 @@ fn revision(number: u8, objects: &[(&str, u8)]) -> Revision {
 
 fn review(revision: &Revision) -> Review {
     let entry = |declared: &Declared| Entry {
-        digest: Some(declared.digest),
-        action: Some(Action::Create),
+        standing: Standing::Planned(declared.digest, Action::Create, Timing::InStage),
         ..Entry::new(declared.id.clone(), &Resource::core("configmaps"))
     };
     let steps = revision.objects.iter().map(|declared| PlannedStep::new(&declared.id, Action::Create, None)).collect();
@@ -114,7 +116,7 @@ fn an_abandoned_revision_gives_way_to_the_last_applied_until_the_content_changes
     let back = complete(&returning);
     assert_eq!(history(&back), [(id(1), Outcome::Applied), (id(2), Outcome::RolledBack)]);
     assert_eq!(rollback_report(&back, &fallback).unwrap().reason, Reason::RolledBack);
-    assert_eq!(begun(&back, &forward(3)).rolled_back, None);
+    assert_eq!(begun(&back, &forward(3)).abandoned, None);
 }
 
 #[test]
@@ -146,7 +148,12 @@ fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
     let new = revision(2, &[("a", 1)]);
     let planning = |action| {
         let mut review = review(&new);
-        (review.entries[0].action, review.steps[0].action) = (Some(action), action);
+        review.steps[0].action = action;
+        match action {
+            Delete => review.entries[0].standing = Standing::Dropped(Fate::Delete),
+            Keep => review.entries[0].standing = Standing::Dropped(Fate::Keep),
+            _ => review.entries[0].plan(action, Timing::InStage),
+        }
         review
     };
     let awaiting = Verdict::Unapproved(State::new(Reason::ApprovalRequired, ""));
@@ -161,7 +168,7 @@ fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
         let mut review = planning(now);
         bind_to_approval(&spec(json!({"approval": "Manual", "approvedRevision": id(2)})), &held, &mut review);
         assert_eq!(
-            review.entries[0].action.filter(|_| review.problems.is_empty()),
+            review.entries[0].action().filter(|_| review.problems.is_empty()),
             expected,
             "{shown} shown, {now} now"
         );
@@ -172,7 +179,8 @@ fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
 fn a_job_that_finishes_during_the_check_is_not_run_again() {
     let (mut live, same) = (running(1), revision(2, &[("a", 1), ("b", 1)]));
     let mut planned = review(&same);
-    (planned.entries[0].action, planned.entries[1].action) = (None, Some(Action::Replace));
+    planned.entries[0].turn(Standing::Settled);
+    planned.entries[1].plan(Action::Replace, Timing::InStage);
     live.entries.iter_mut().for_each(|entry| entry.done = true);
     let next = begin(&live, &forward(2), &same, &planned, Timestamp::UNIX_EPOCH);
     assert_eq!(Vec::from_iter(next.entries.iter().map(|entry| entry.done)), [true, false]);
@@ -181,22 +189,12 @@ fn a_job_that_finishes_during_the_check_is_not_run_again() {
 #[test]
 fn a_revision_that_an_uninstall_has_touched_is_begun_anew() {
     let whole = running(1);
-    let unflagged = |inventory| Inventory { dismantled: false, ..inventory };
-    let mut half = whole.clone();
-    half.entries[0].digest = None;
-    let mut with_kept_crd = half.clone();
-    with_kept_crd.entries[0].kept = true;
-    for (inventory, still_current) in [
-        (whole.clone(), true),
-        (give_up(&whole, Teardown::Crds), true),
-        (with_kept_crd, true),
-        (give_up(&whole, Teardown::Rest), false),
-        (unflagged(give_up(&whole, Teardown::Rest)), false),
-        (half, false),
-    ] {
+    for (inventory, still_current) in
+        [(whole.clone(), true), (give_up(&whole, Teardown::Crds), true), (give_up(&whole, Teardown::Rest), false)]
+    {
         assert_eq!(reinstate(inventory.clone()).current.is_some(), still_current, "{inventory:?}");
     }
-    assert!(!begun(&reinstate(give_up(&whole, Teardown::Rest)), &forward(1)).dismantled);
+    assert!(!begun(&reinstate(give_up(&whole, Teardown::Rest)), &forward(1)).is_dismantled());
 }
 
 #[test]
@@ -262,12 +260,11 @@ fn status_tells_what_a_lost_or_restored_inventory_has_missed() {
 fn a_retry_takes_a_kept_crd_back_unless_the_spec_asks_for_the_revision_that_failed() {
     for (asked, pin, goes_back) in [(2, None, false), (1, None, true), (2, Some(id(1)), true)] {
         let mut inventory = running(1);
-        inventory.entries[0].kept = true;
-        inventory.rolled_back =
-            Some(RolledBack { revision: id(2), cause: "no".into(), stopped: false, retry_key: None });
+        inventory.entries[0].turn(Standing::LeftBehind);
+        inventory.abandoned = Some(Abandoned { revision: id(2), cause: "no".into(), kind: FailureKind::Timeout });
         let resolved = json!({"inputs": id(0), "revision": id(asked), "sources": []});
         inventory.resolved = serde_json::from_value(resolved).unwrap();
         let next = retry::retry(&inventory, &spec(json!({"pinRevision": pin})), None, Timestamp::UNIX_EPOCH);
-        assert_eq!((next.entries[0].kept, next.is_complete()), (!goes_back, !goes_back), "{asked}, {pin:?}");
+        assert_eq!((next.entries[0].is_kept(), next.is_complete()), (!goes_back, !goes_back), "{asked}, {pin:?}");
     }
 }

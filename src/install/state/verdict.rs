@@ -3,11 +3,11 @@
 use super::Route;
 use crate::{
     api::{Action, Approval, InstallationSpec, Reason},
-    apply::Entry,
+    apply::{Entry, Fate, Standing},
     install::{review::Review, windows},
     problem::{Problem, some_of},
     resources::State,
-    store::Inventory,
+    store::{Continuity, Inventory},
 };
 use jiff::Timestamp;
 
@@ -77,7 +77,9 @@ fn with_version(review: &Review) -> String {
 
 /// A first install, a way back and a revision that changes nothing are no upgrades.
 fn is_upgrade(inventory: &Inventory, route: Route, review: &Review) -> bool {
-    let Some(applied) = inventory.applied().filter(|_| !inventory.starts_over) else { return false };
+    let Some(applied) = inventory.applied().filter(|_| inventory.continuity != Continuity::StartsOver) else {
+        return false;
+    };
     !route.returns() && applied.revision != review.revision && !review.steps.is_empty()
 }
 
@@ -98,7 +100,7 @@ fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> V
 }
 
 pub(super) fn destroys(entry: &Entry) -> bool {
-    matches!(entry.action, Some(Action::Delete | Action::Replace)) || entry.goes_with_last_owner
+    entry.may_be_pruned() || entry.action() == Some(Action::Replace)
 }
 
 /// An approval is for the plan that was shown. If the cluster has changed since, the revision destroys no more than that.
@@ -113,12 +115,12 @@ pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: 
     for entry in
         review.entries.iter_mut().filter(|entry| destroys(entry) && shown.destroys.binary_search(&entry.id).is_err())
     {
-        let is_needed = entry.action == Some(Action::Replace) || entry.goes_first;
+        let is_needed = entry.digest().is_some() || entry.has_fate(Fate::DeleteFirst);
         if is_needed && !approved {
             continue;
         }
         if is_needed {
-            let fate = if entry.goes_first { "deleted" } else { "replaced" };
+            let fate = if entry.digest().is_none() { "deleted" } else { "replaced" };
             let way_out = "remove approvedRevision to see the new plan, and approve that";
             review.problems.push(Problem::invalid(format!(
                 "{} must now be {fate}, which the approved plan did not say; {way_out}",
@@ -126,7 +128,7 @@ pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: 
             )));
             continue;
         }
-        (entry.action, entry.goes_with_last_owner) = (Some(Action::Keep), false);
+        entry.standing = Standing::Dropped(Fate::Keep);
         if let Some(step) = review.steps.iter_mut().find(|step| step.id == entry.id && step.action != Action::Hook) {
             (step.action, step.note) =
                 (Action::Keep, Some("it was kept when this revision first waited for approval".into()));

@@ -100,7 +100,7 @@ pub fn api_property(api: &Need) -> Value {
     json!({"type": "olm.gvk", "value": json!(api)["api"]})
 }
 
-/// The properties of an installed bundle. `text` is empty in what release 0.1.0 has stored.
+/// The properties of an installed bundle. `text` is empty if they are unknown.
 pub fn stored_properties(package: &Package, text: &str) -> Vec<Value> {
     serde_json::from_str(text).unwrap_or_else(|_| vec![package_property(&package.name, &package.version)])
 }
