@@ -1,4 +1,4 @@
-//! What has gone wrong, in the words that status will use. The reason decides whether, and how soon, it is retried.
+//! What has gone wrong or is being waited for, in the words that status will use. The reason decides whether, and how soon, it is retried.
 
 use crate::api::Reason;
 
@@ -24,8 +24,8 @@ impl Problem {
         Self::new(Reason::SourceUnavailable, message)
     }
 
-    /// Something changed in the middle of a step, which is simply taken again.
-    pub fn raced(message: impl Into<String>) -> Self {
+    /// A wait that ends without anyone's help, or a step that is simply taken again.
+    pub fn progressing(message: impl Into<String>) -> Self {
         Self::new(Reason::Progressing, message)
     }
 

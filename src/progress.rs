@@ -1,6 +1,9 @@
 //! Waiting as a value. A step that waits has not failed: it is taken again in a later pass.
 
-use crate::{api::Reason, problem::some_of};
+use crate::{
+    api::Reason,
+    problem::{Problem, some_of},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -9,23 +12,7 @@ pub enum Progress<T = ()> {
     Waiting(Wait),
 }
 
-/// What a step is waiting for, in the words that status will use.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Wait {
-    pub reason: Reason,
-    pub message: String,
-}
-
-impl Wait {
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
-
-    /// A wait that ends without anyone's help.
-    pub fn progressing(message: impl Into<String>) -> Self {
-        Self::new(Reason::Progressing, message)
-    }
-}
+pub type Wait = Problem;
 
 impl<T> Progress<T> {
     pub fn waiting(message: impl Into<String>) -> Self {

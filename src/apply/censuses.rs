@@ -34,7 +34,7 @@ struct Pending {
 impl Pending {
     async fn outcome(mut self) -> Result<Arc<Census>> {
         let outcome = self.outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
-        outcome.unwrap_or_else(|| Err(Problem::raced("the look for dependents was cut short")))
+        outcome.unwrap_or_else(|| Err(Problem::progressing("the look for dependents was cut short")))
     }
 }
 

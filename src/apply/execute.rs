@@ -19,8 +19,8 @@ use crate::{
     cluster::{Client, Detail, Error, Seen, detail_for},
     crd::migration::Migration,
     manifest::{Json, crd::Crd, managed_fields, version_text},
-    problem::Problem,
-    progress::{Progress, Wait},
+    problem::{Problem, Result},
+    progress::Progress,
     runtime::jobs::Activity,
     telemetry::metrics::METRICS,
 };
@@ -30,7 +30,7 @@ use std::{sync::Arc, time::Instant};
 #[expect(clippy::large_enum_variant, reason = "it is only returned, and the large variant is the usual one")]
 pub enum Executed {
     Applied(Applied),
-    Waiting(Wait),
+    Waiting(Problem),
     /// The CRD as its migration has left it, to be decided on again.
     Migrated(Live),
 }
@@ -148,7 +148,7 @@ impl Write<'_> {
             drop(self.delete_for(&body).await?);
         }
         let message = format!("{} is being deleted; it is created again once it is gone", self.entry.id);
-        Ok(Executed::Waiting(Wait::progressing(message)))
+        Ok(Executed::Waiting(Problem::progressing(message)))
     }
 
     async fn delete_for(&self, successor: &Value) -> Result<Progress, Failure> {
@@ -290,7 +290,7 @@ impl Write<'_> {
         }
         match self.delete_for(&body).await? {
             Progress::Done(()) => self.create(body).await,
-            Progress::Waiting(_) => Ok(Executed::Waiting(Wait::progressing(format!("{id} is being replaced")))),
+            Progress::Waiting(_) => Ok(Executed::Waiting(Problem::progressing(format!("{id} is being replaced")))),
         }
     }
 

@@ -92,13 +92,14 @@ impl Installations {
         let mut object = read.map_err(unreadable)?.unwrap_or_default();
         let now = Meta::of(&object);
         if (&now.uid, now.generation) != (&meta.uid, meta.generation) {
-            return Err(Problem::raced("the spec has just changed"));
+            return Err(Problem::progressing("the spec has just changed"));
         }
         Ok(object.remove_at("", "spec").unwrap_or_default())
     }
 
     pub async fn add_finalizer(&self, name: &str, meta: &Meta) -> Result<()> {
-        let latest = self.latest(name, meta).ok_or_else(|| Problem::raced("the installation has just been deleted"))?;
+        let latest =
+            self.latest(name, meta).ok_or_else(|| Problem::progressing("the installation has just been deleted"))?;
         if !latest.meta.finalized() {
             let patched = resources::set_finalizer::<ControllerInstallation>(
                 &self.client,

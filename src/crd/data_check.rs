@@ -13,7 +13,6 @@ use crate::{
     cluster::{Cause, Detail, Error, ErrorKind, Identity, Path, Purpose, Tripwires},
     manifest::{Declared, Digest, ObjectId, RevisionId, crd::Crd, json_text, limits::MAX_STORED_DEPTH, version_of},
     problem::{Problem, Result, clip, some_of},
-    progress::Wait,
     runtime::{
         backoff::{Backoff, doubling},
         concurrently,
@@ -212,7 +211,7 @@ impl DataCheck<'_> {
             found.retain(|finding| finding.severity == Severity::Error || round.findings.len() < MAX_FINDINGS);
             round.findings.extend(found);
             round.judged += due.len();
-            self.activity.set(Wait::progressing(format!("{}: checked {} stored objects", self.id(), round.judged)));
+            self.activity.set(Problem::progressing(format!("{}: checked {} stored objects", self.id(), round.judged)));
         }
         match pages.version {
             Some(version) if errors == 0 => {

@@ -7,7 +7,6 @@ use crate::{
     manifest::{Json, ObjectId, Resource, crd::Crd, version_text},
     notes::Notes,
     problem::{Problem, Result},
-    progress::Wait,
     runtime::{concurrently, jobs::Activity},
 };
 use serde_json::{Value, json};
@@ -45,7 +44,7 @@ impl Migration<'_> {
         let path = Path::of(&Resource::crds(), &id);
         let read = || async {
             let live = client.get(&path, Detail::Full).await?;
-            live.ok_or_else(|| Problem::raced(format!("{id} has just been deleted")))
+            live.ok_or_else(|| Problem::progressing(format!("{id} has just been deleted")))
         };
         let live = read().await?;
         let crd = Crd(&live);
@@ -70,7 +69,7 @@ impl Migration<'_> {
         }
         let now = read().await?;
         if Crd(&now).storage() != crd.storage() {
-            return Err(Problem::raced(format!("the storage version of {id} changed during its migration")));
+            return Err(Problem::progressing(format!("the storage version of {id} changed during its migration")));
         }
         let trim =
             json!({"metadata": {"resourceVersion": version_text(&now)}, "status": {"storedVersions": [crd.storage()]}});
@@ -101,7 +100,7 @@ impl Migration<'_> {
     }
 
     fn report(&self, doing: &str) {
-        self.activity.set(Wait::new(Reason::MigratingStorage, format!("{}: {doing} objects", self.id())));
+        self.activity.set(Problem::new(Reason::MigratingStorage, format!("{}: {doing} objects", self.id())));
     }
 
     fn failed(&self, error: Error) -> Problem {

@@ -128,7 +128,8 @@ impl<'s> Scratch<'s> {
         let mut live = self.client.overwrite(&path, copy, Detail::Full).await.map_err(failed)?;
         let mut delays = doubling(Duration::from_millis(20), Duration::from_secs(1)).with_max_times(35).build();
         while health::of(&id, &live) != Health::Ready {
-            let delay = delays.next().ok_or_else(|| Problem::raced(format!("{subject}: it is not established yet")))?;
+            let delay =
+                delays.next().ok_or_else(|| Problem::progressing(format!("{subject}: it is not established yet")))?;
             tokio::time::sleep(delay).await;
             live = self.client.get(&path, Detail::Full).await.map_err(failed)?.unwrap_or_default();
         }

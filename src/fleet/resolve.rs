@@ -176,7 +176,7 @@ fn choose(
         (None, Some(last)) => Ok(Some(last.into())),
         (None, None) => Err(follower
             .failure()
-            .unwrap_or_else(|| Problem::raced(format!("asking for the versions of chart {}", helm.chart)))),
+            .unwrap_or_else(|| Problem::progressing(format!("asking for the versions of chart {}", helm.chart)))),
     }
 }
 

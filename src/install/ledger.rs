@@ -1,7 +1,7 @@
 //! An installation's inventory during a pass, and the one way to store it.
 
 use super::{
-    Installation,
+    installation::Installation,
     state::{
         self,
         clock::{self, Attention},

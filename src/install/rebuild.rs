@@ -1,6 +1,6 @@
 //! Finding an installation's objects by their labels, when its inventory is lost or out of date.
 
-use super::{Installation, Ledger, state::recall};
+use super::{installation::Installation, ledger::Ledger, state::recall};
 use crate::{
     api::{Reason, names},
     apply::{Entry, Fate, Standing},
@@ -10,7 +10,7 @@ use crate::{
 };
 use serde_json::Value;
 
-pub(super) async fn rebuild(installation: &Installation) -> Result<Vec<Entry>> {
+pub async fn rebuild(installation: &Installation) -> Result<Vec<Entry>> {
     let entries = Vec::from_iter(
         find(installation)
             .await?

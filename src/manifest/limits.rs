@@ -184,7 +184,7 @@ impl Meter {
 
     fn check(&self, used: usize, limit: usize, message: impl FnOnce() -> String) -> Result<()> {
         if self.cancellation.is_cancelled() {
-            return Err(Problem::raced("the work was cancelled"));
+            return Err(Problem::progressing("the work was cancelled"));
         }
         if used > limit {
             self.exhausted.set(true);

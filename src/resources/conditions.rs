@@ -3,7 +3,6 @@
 use crate::{
     api::{Advice, Phase, Reason},
     problem::{Problem, clip},
-    progress::Wait,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -32,12 +31,6 @@ impl State {
 
 impl From<Problem> for State {
     fn from(Problem { reason, message }: Problem) -> Self {
-        Self { reason, message }
-    }
-}
-
-impl From<Wait> for State {
-    fn from(Wait { reason, message }: Wait) -> Self {
         Self { reason, message }
     }
 }

@@ -132,13 +132,13 @@ impl Budget {
 
     fn grow(&mut self, needed: usize) -> Result<()> {
         if self.is_cancelled() {
-            return Err(Problem::raced("the work was cancelled"));
+            return Err(Problem::progressing("the work was cancelled"));
         }
         if let Some(memory) = &mut self.memory
             && !memory.share.try_grow(needed)
         {
             memory.refused = Some(needed);
-            return Err(Problem::raced("other sources take all the memory"));
+            return Err(Problem::progressing("other sources take all the memory"));
         }
         Ok(())
     }

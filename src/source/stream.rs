@@ -71,7 +71,7 @@ impl Body {
             }
         };
         let answer = self.runtime.block_on(self.cancellation.run_until_cancelled(answer));
-        let chunk = answer.ok_or_else(|| Problem::raced("the work was cancelled"))??;
+        let chunk = answer.ok_or_else(|| Problem::progressing("the work was cancelled"))??;
         let chunk = chunk.map_err(http::failed)?.unwrap_or_default();
         self.hash.update(&chunk);
         self.pace.received += chunk.len();

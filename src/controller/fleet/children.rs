@@ -166,7 +166,7 @@ impl Family<'_> {
             }
             // Made from the template, it would lack its pin and whatever else it had.
             (_, None, _) if self.is_being_undeleted(&name) => {
-                return Err(Problem::raced(format!("`windlass undelete` is bringing {name} back")));
+                return Err(Problem::progressing(format!("`windlass undelete` is bringing {name} back")));
             }
             (_, None, Some(release)) => {
                 client.apply(&path, self.body(release, &name, member, None)?, None, Detail::Full).await

@@ -74,7 +74,7 @@ impl Releaser {
             }
             _ => {}
         }
-        Err(attempt.failure.clone().unwrap_or_else(|| Problem::raced("fetching its sources")))
+        Err(attempt.failure.clone().unwrap_or_else(|| Problem::progressing("fetching its sources")))
     }
 
     pub fn retry_in(&self) -> Option<Duration> {

@@ -3,7 +3,11 @@
 use super::{keeper::Keeper, status::Report};
 use crate::{
     cluster::Cluster,
-    install::{self, Installation, Ledger, Memory, state::recall, steps::Departure},
+    install::{
+        self, Installation, Ledger, Memory, rebuild,
+        rollout::{retry, steps::Departure},
+        state::recall,
+    },
     problem::Result,
     progress::Progress,
     resources::State,
@@ -40,10 +44,10 @@ impl Engagement {
     pub async fn work(&mut self, installation: &Installation, departure: Option<Departure>) -> Result<Option<Report>> {
         let mut ledger = Ledger::open(installation).await?;
         if self.may_be_restored(installation, &ledger) {
-            install::catch_up(installation, &mut ledger).await?;
+            rebuild::catch_up(installation, &mut ledger).await?;
         }
-        if install::retry::is_due(installation, &ledger) {
-            let progress = install::retry::carry_out(installation, &mut ledger).await?;
+        if retry::is_due(installation, &ledger) {
+            let progress = retry::carry_out(installation, &mut ledger).await?;
             self.inventory_version = Some(ledger.version);
             if let Progress::Waiting(wait) = progress {
                 return Ok(Some(State::from(wait).into()));

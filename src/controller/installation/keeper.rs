@@ -8,13 +8,14 @@ use crate::{
     api::{Counts, Phase, Reason},
     apply::Entry,
     install::{
-        self, Admission, Hold, Installation, Ledger, Outcome, Runner, Work,
+        self, Admission, Hold, Installation, Ledger, Outcome, Work,
+        resolve::request,
+        rollout::{Runner, steps::Departure},
         state::{self, clock::Attention},
-        steps::Departure,
     },
     manifest::Injection,
-    problem::Result,
-    progress::{Progress, Wait},
+    problem::{Problem, Result},
+    progress::Progress,
     resources::State,
     runtime::{backoff::Backoff, workers::timer_towards},
     store::Inventory,
@@ -90,7 +91,7 @@ impl Keeper {
         }
         let mut report = self.report(installation, ledger, trouble);
         if !installation.spec().pin_revision.is_empty() {
-            report.pinned_content = install::declared_inputs(installation).await.ok();
+            report.pinned_content = request::declared_inputs(installation).await.ok();
         }
         Ok(report)
     }
@@ -214,7 +215,7 @@ impl Keeper {
                 .into_iter()
                 .flatten()
                 .collect(),
-            objects: inventory.current.as_ref().map(|_| install::count(installation, inventory)),
+            objects: inventory.current.as_ref().map(|_| self.runner.count(installation, inventory)),
             inventory: Some(inventory.clone()),
             news: install::ranges::news(installation, inventory),
             degradation: trouble.clone().filter(|_| inventory.is_complete()),
@@ -268,14 +269,14 @@ impl Refusal {
 }
 
 /// What status says while the spec's revision is built and checked. `None` leaves it as it is.
-fn activity(installation: &Installation, work: &Work) -> Option<Wait> {
+fn activity(installation: &Installation, work: &Work) -> Option<Problem> {
     // After a restart, a refusal of this very spec stands until the check ends.
     let refused =
         matches!(installation.summary.phase(), Some(Phase::Failed | Phase::Pending | Phase::AwaitingApproval));
     let age = work.since.elapsed();
     let doing = work.activity().filter(|_| age >= REPORT_ACTIVITY);
     doing
-        .or_else(|| (age >= REPORT_ANY_JOB).then(|| Wait::progressing("checking the new revision")))
+        .or_else(|| (age >= REPORT_ANY_JOB).then(|| Problem::progressing("checking the new revision")))
         .filter(|_| !refused)
 }
 

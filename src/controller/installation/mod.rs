@@ -15,7 +15,7 @@ use crate::{
     api::{ControllerInstallation, DeletionPolicy, Reason},
     cluster::Monitor,
     context::{Context, Summary, View},
-    install::{Installation, steps::Departure},
+    install::{Installation, rollout::steps::Departure},
     notes::Notes,
     problem::{Problem, Result},
     resources::{self, State},

@@ -5,10 +5,11 @@
 mod pipeline;
 
 use super::{
-    Installation, Ledger, announcements,
-    candidate::{Built, Request},
-    package, requirements,
-    review::Review,
+    installation::Installation,
+    ledger::Ledger,
+    plan::Review,
+    resolve::request::{Built, Request},
+    sharing::{announcements, packages, requirements},
     state::{self, Candidate, Verdict},
 };
 use crate::{
@@ -182,7 +183,7 @@ impl Admission {
         commit_wants(installation, ledger, held).await?;
         if let Verdict::Refuse(_) = verdict {
             announcements::announce(installation, ledger, &revision, &review.contested).await?;
-            package::install_dependencies(installation, &review.solution).await?;
+            packages::install_dependencies(installation, &review.solution).await?;
         }
         // Invalid content may be mended at its source, so that is fetched again.
         self.rendered = match state.reason {
@@ -213,7 +214,7 @@ async fn stay(installation: &Installation, ledger: &mut Ledger<'_>, target: &Can
 async fn commit_wants(installation: &Installation, ledger: &mut Ledger<'_>, next: Inventory) -> Result<()> {
     if next.waiting != ledger.waiting {
         // Another owner's content may have been accepted for the sake of the old wishes.
-        installation.memory.verified.clear();
+        installation.memory.forget_verified();
     }
     commit_and_prune(installation, ledger, next).await
 }

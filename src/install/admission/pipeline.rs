@@ -3,15 +3,18 @@
 use crate::{
     cluster::{Detail, Tripwires},
     install::{
-        Installation,
-        candidate::{self, Basis, Built, Request},
-        review::{self, Review, Setting},
+        check::{self, Setting},
+        installation::Installation,
+        plan::Review,
+        resolve::{
+            basis::Basis,
+            request::{self, Built, Request},
+        },
         state::Candidate,
     },
     manifest::{Digest, Revision},
     memory::{RENDERED, Reserved},
-    problem::Result,
-    progress::Wait,
+    problem::{Problem, Result},
     runtime::jobs::{Activity, Job},
     store::{Inventory, Packed},
 };
@@ -111,7 +114,7 @@ impl Work {
 
     pub(super) fn load(installation: &Installation, request: Request, candidate: Candidate) -> Self {
         Self::spawn(installation, request, |installation, _, _| async move {
-            let revision = Some(candidate::load(&installation, candidate.id).await?);
+            let revision = Some(request::load(&installation, candidate.id).await?);
             Ok(Output::built(Built { candidate, revision }))
         })
     }
@@ -133,14 +136,14 @@ impl Work {
                 activity: &activity,
                 tripwires: &tripwires,
             };
-            let review = review::review(setting, &mut revision, inventory, request.solution()).await;
+            let review = check::review(setting, &mut revision, inventory, request.solution()).await;
             Ok(Output::Checked(Box::new(Checked { candidate, revision, review, tripwires })))
         });
         Self { checks: true, ..work }
     }
 
     /// What the job says that it is doing.
-    pub fn activity(&self) -> Option<Wait> {
+    pub fn activity(&self) -> Option<Problem> {
         self.job.activity.get()
     }
 

@@ -1,11 +1,10 @@
 //! Whether an uninstall runs the delete hooks. They may wipe data, so they run only if the operator and its data go.
 
-use super::progress;
 use crate::{
     api::{DeletionPolicy, Reason},
     apply::removal::{self, Removal},
     cluster::Purpose,
-    install::{Installation, Ledger, crd_removal},
+    install::{installation::Installation, ledger::Ledger, removal::users, state::hooks},
     manifest::{Class, Moment, crd::Crd},
     problem::Result,
     progress::Progress,
@@ -18,11 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 const REPAIR_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 
 /// Drops the delete hooks if they must not run, and has a failed one tried again if the spec asks for that.
-pub(in crate::install) async fn vet(
-    installation: &Installation,
-    ledger: &mut Ledger<'_>,
-    policy: DeletionPolicy,
-) -> Result<()> {
+pub async fn vet(installation: &Installation, ledger: &mut Ledger<'_>, policy: DeletionPolicy) -> Result<()> {
     if ledger.hook_runs.iter().all(|run| run.phase.is_of_rollout()) {
         return Ok(());
     }
@@ -30,24 +25,20 @@ pub(in crate::install) async fn vet(
     if let Verdict::Spare(warning) = &verdict {
         installation.engine.notes.warn("HookSkipped", warning.clone());
     }
-    let mut next = progress::retry(ledger, installation.spec());
+    let mut next = hooks::retry(ledger, installation.spec());
     next.hook_runs.retain(|run| verdict == Verdict::Run || run.phase.is_of_rollout());
     ledger.commit(next).await
 }
 
 #[derive(PartialEq)]
-pub(in crate::install) enum Verdict {
+pub enum Verdict {
     Run,
     Skip,
     /// They are skipped for the sake of something that stays. This says what.
     Spare(String),
 }
 
-pub(in crate::install) async fn verdict(
-    installation: &Installation,
-    inventory: &Inventory,
-    policy: DeletionPolicy,
-) -> Result<Verdict> {
+pub async fn verdict(installation: &Installation, inventory: &Inventory, policy: DeletionPolicy) -> Result<Verdict> {
     let runs = Vec::from_iter(inventory.hook_runs.iter().filter(|run| !run.phase.is_of_rollout()));
     Ok(match policy {
         DeletionPolicy::Orphan | DeletionPolicy::KeepCRDs => Verdict::Skip,
@@ -76,9 +67,7 @@ async fn what_stays(
         let Some(live) = engine.read(Purpose::Observe, entry).await? else { continue };
         match (removal::decide(&engine.owner, entry, &live, policy), entry.id.class()) {
             (Removal::Delete | Removal::Forget, _) => {}
-            (_, Class::Crd) => match crd_removal::users_objects(installation, entry, Crd(&live), |_| true, inventory)
-                .await
-            {
+            (_, Class::Crd) => match users::count(installation, entry, Crd(&live), |_| true, inventory).await {
                 Ok(users) if users.count == 0 => {}
                 Ok(users) => return Ok(Some(format!("{} stays, with {users}", entry.id))),
                 Err(problem) if problem.reason == Reason::Forbidden => return Ok(Some(format!("{} stays", entry.id))),
@@ -91,7 +80,7 @@ async fn what_stays(
 }
 
 /// Whether repair would undo what the pre-delete hooks are doing, or have just done.
-pub(in crate::install) fn pauses_repair(inventory: &Inventory, outcome: &Result<Progress>, now: Timestamp) -> bool {
+pub fn pauses_repair(inventory: &Inventory, outcome: &Result<Progress>, now: Timestamp) -> bool {
     let waits_for_admin = match outcome {
         Ok(Progress::Waiting(wait)) => matches!(wait.reason, Reason::CustomResourcesRemain | Reason::DependentsRemain),
         Ok(Progress::Done(())) => false,

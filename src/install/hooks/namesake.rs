@@ -11,7 +11,7 @@ use crate::{
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Treatment {
+pub enum Treatment {
     Delete,
     /// The hook is applied over it.
     Overwrite,
@@ -20,7 +20,7 @@ pub(super) enum Treatment {
 }
 
 /// Helm deletes whatever has the name. Windlass deletes only its own, and nothing that holds data.
-pub(super) fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &Value) -> Result<Treatment> {
+pub fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &Value) -> Result<Treatment> {
     let (id, seen) = (&planned.entry.id, Seen::of(&planned.entry.id, live));
     let declared = inventory.entry(id);
     let ours = me.owns(&seen) && (seen.authentic || declared.is_some_and(|entry| entry.applied));
@@ -45,7 +45,7 @@ pub(super) fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, l
 }
 
 /// Whether an object outlives every delete policy.
-pub(super) fn holds_data(inventory: &Inventory, id: &ObjectId, live: &Value) -> bool {
+pub fn holds_data(inventory: &Inventory, id: &ObjectId, live: &Value) -> bool {
     match id.class() {
         Class::Workload if inventory.entry(id).is_none() => false,
         Class::Custom if inventory.entry(id).is_some() => true,

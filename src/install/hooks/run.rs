@@ -3,20 +3,23 @@
 //! A hook's object carries its run's token, and its result is stored before the object can go. So whichever write a
 //! crash follows, the next pass finds the object or the result, and neither skips the hook nor repeats it.
 
-use super::{
-    namesake::{self, Treatment},
-    progress::{self, Next},
-};
+use super::namesake::{self, Treatment};
 use crate::{
     api::{DeletionPolicy, Reason, names},
     apply::{self, Doomed, Failure},
     cluster::{Detail, Purpose, unless_missing},
     health::{self, Completion},
-    install::{Installation, Ledger, current::CurrentRevision, gates, teardown},
+    install::{
+        installation::Installation,
+        ledger::Ledger,
+        object::pods,
+        resolve::current::CurrentRevision,
+        state::hooks::{self, Next},
+    },
     manifest::{Class, Json, Moment, version_text},
     memory::BODIES,
     problem::{Problem, Result},
-    progress::{Progress, Wait, done},
+    progress::{Progress, done},
     store::{HookRun, HookState, Inventory, PlannedHook},
 };
 use jiff::Timestamp;
@@ -26,7 +29,7 @@ use std::time::Duration;
 /// A Job that its TTL removed before its result was stored would run again, so this is withheld until then.
 const TTL: &str = "ttlSecondsAfterFinished";
 
-pub(in crate::install) struct HookRunner<'r> {
+pub struct HookRunner<'r> {
     pub installation: &'r Installation,
     pub revision: &'r CurrentRevision,
 }
@@ -35,13 +38,13 @@ impl HookRunner<'_> {
     /// Fails with `HookFailed` once a hook has failed and the delete policies have been carried out.
     pub async fn advance(&self, ledger: &mut Ledger<'_>, moment: Moment) -> Result<Progress> {
         while let Some(run) = ledger.hook_run(moment) {
-            let next = match progress::next(run) {
-                Next::Start => progress::start(ledger, moment, Timestamp::now()),
+            let next = match hooks::next(run) {
+                Next::Start => hooks::start(ledger, moment, Timestamp::now()),
                 Next::Run(hook) => done!(self.settle(ledger, run, hook).await?),
                 Next::CleanUp => {
                     let deleted = done!(self.clean_up(ledger, run).await?);
-                    self.installation.memory.verified.clear();
-                    progress::end(ledger, moment, &deleted, Timestamp::now())
+                    self.installation.memory.forget_verified();
+                    hooks::end(ledger, moment, &deleted, Timestamp::now())
                 }
                 Next::Succeeded => break,
                 Next::Failed(message) => return Err(Problem::new(Reason::HookFailed, message)),
@@ -53,12 +56,12 @@ impl HookRunner<'_> {
 
     /// Goes on with the hooks that are running, and returns the wait for a Job or Pod that is at work. One whose pod is in
     /// trouble does not count, since a newer revision may be its cure.
-    pub async fn await_work(&self, ledger: &mut Ledger<'_>) -> Option<Wait> {
+    pub async fn await_work(&self, ledger: &mut Ledger<'_>) -> Option<Problem> {
         let moment = ledger.hooks_under_way()?;
         let Ok(Progress::Waiting(wait)) = self.advance(ledger, moment).await else { return None };
-        let Next::Run(hook) = progress::next(ledger.hook_run(moment)?) else { return None };
+        let Next::Run(hook) = hooks::next(ledger.hook_run(moment)?) else { return None };
         let works =
-            hook.entry.id.class() == Class::Workload && gates::ask_pods(self.installation, &hook.entry).await.is_none();
+            hook.entry.id.class() == Class::Workload && pods::ask_pods(self.installation, &hook.entry).await.is_none();
         works.then_some(wait)
     }
 
@@ -66,7 +69,7 @@ impl HookRunner<'_> {
     async fn settle(&self, inventory: &Inventory, run: &HookRun, hook: &PlannedHook) -> Result<Progress<Inventory>> {
         let (spec, moment, id) = (self.installation.spec(), run.phase.moment(), &hook.entry.id);
         if spec.skipped_hooks().iter().any(|name| name == hook.name()) {
-            return Ok(Progress::Done(progress::settle(inventory, moment, hook, HookState::Skipped, Timestamp::now())));
+            return Ok(Progress::Done(hooks::settle(inventory, moment, hook, HookState::Skipped, Timestamp::now())));
         }
         let age = age(run);
         let late = |last: &str| format!("not finished after {}: {last}", humantime::format_duration(spec.timeout()));
@@ -80,7 +83,7 @@ impl HookRunner<'_> {
                         .notes
                         .tell("HookSucceeded", format!("the {} hook {id} has run", run.phase));
                 }
-                return Ok(Progress::Done(progress::settle(
+                return Ok(Progress::Done(hooks::settle(
                     inventory,
                     moment,
                     hook,
@@ -93,7 +96,7 @@ impl HookRunner<'_> {
                 late(&self.with_pods_reason(hook, wait.message).await)
             }
             Ok(Progress::Waiting(wait)) => {
-                let asks = age >= gates::POD_INTERVAL;
+                let asks = age >= pods::POD_INTERVAL;
                 let message = if asks { self.with_pods_reason(hook, wait.message).await } else { wait.message };
                 return Ok(Progress::waiting(format!("the {} hook {id}: {message}", run.phase)));
             }
@@ -102,14 +105,14 @@ impl HookRunner<'_> {
             Err(problem) => return Err(problem.about(format_args!("the {} hooks", run.phase))),
         };
         let why = self.installation.engine.notes.secrets.hide(&why);
-        Ok(Progress::Done(progress::fail(inventory, spec, moment, hook, &why)))
+        Ok(Progress::Done(hooks::fail(inventory, spec, moment, hook, &why)))
     }
 
     async fn with_pods_reason(&self, hook: &PlannedHook, message: String) -> String {
         if hook.entry.id.class() != Class::Workload {
             return message;
         }
-        match gates::ask_pods(self.installation, &hook.entry).await {
+        match pods::ask_pods(self.installation, &hook.entry).await {
             Some(reason) => format!("{message}; {reason}"),
             None => message,
         }
@@ -165,14 +168,14 @@ impl HookRunner<'_> {
     }
 
     async fn delete(&self, hook: &PlannedHook, live: &Value) -> Result<Progress, Failure> {
-        let sparing = teardown::sparing(self.installation, DeletionPolicy::IfUnused);
+        let sparing = self.installation.sparing(DeletionPolicy::IfUnused);
         apply::delete(&self.installation.engine, Doomed::of(&hook.entry, live), sparing).await
     }
 
     /// Returns the hooks whose objects are gone.
     async fn clean_up(&self, inventory: &Inventory, run: &HookRun) -> Result<Progress<Vec<PlannedHook>>> {
         let (engine, mut deleted) = (&self.installation.engine, Vec::new());
-        for hook in progress::doomed(run) {
+        for hook in hooks::doomed(run) {
             let id = &hook.entry.id;
             match engine.read(Purpose::Observe, &hook.entry).await? {
                 Some(live) if !is_made_by(run, hook, &live) || namesake::holds_data(inventory, id, &live) => continue,

@@ -1,18 +1,22 @@
 //! What the controller would do if a spec were applied now. It takes the controller's own decisions, and writes nothing.
 
-mod assumed;
+mod forecast;
 mod repairs;
 
-pub use assumed::Assumed;
+pub use forecast::{Forecast, forecast};
 
 use super::{
-    Installation, Ledger,
-    candidate::{self, Basis, Built, Local, Request},
-    forecast::forecast,
-    hooks::progress,
-    permissions, ranges, retry,
-    review::{self, PlannedStep, Review, Setting, Shortcut},
-    state::{self, Candidate, Route, Verdict},
+    check::{self, Setting},
+    installation::Installation,
+    ledger::Ledger,
+    plan::{Assumed, PlannedStep, Review, Shortcut, permissions},
+    resolve::{
+        basis::Basis,
+        ranges,
+        request::{self, Built, Local, Request},
+    },
+    rollout::retry,
+    state::{self, Candidate, Route, Verdict, hooks},
 };
 use crate::{
     api::{Action, Reason},
@@ -24,6 +28,7 @@ use crate::{
     runtime::jobs::Activity,
     store::{HookState, Inventory, Past},
 };
+
 use jiff::Timestamp;
 
 #[derive(Default)]
@@ -114,7 +119,7 @@ impl Previewer<'_> {
                 }
             }
         };
-        let mut revision = candidate::load(self.installation, target.id).await?;
+        let mut revision = request::load(self.installation, target.id).await?;
         let mut preview = self.check(&target, &mut revision, Vec::new()).await;
         preview.restraints.insert(0, restraint);
         match declared {
@@ -159,7 +164,7 @@ impl Previewer<'_> {
         let is_current = inventory.revision() == Some(target.id);
         let mut review = match is_current && inventory.is_complete() {
             true => repairs::of_current(setting, revision, inventory).await,
-            false => review::review(setting, revision, Inventory::clone(inventory), solution).await,
+            false => check::review(setting, revision, Inventory::clone(inventory), solution).await,
         };
         for step in review.steps.iter_mut().filter(|step| step.action != Action::Adopt) {
             step.shortcut = revision.get(&step.id).and_then(|declared| shortcut(revision, declared));
@@ -172,7 +177,7 @@ impl Previewer<'_> {
         installation.assumed.confront(revision, &mut review);
         let mut preview = Preview::default();
         if is_current {
-            review.steps.extend(pending_hooks(&progress::retry(inventory, spec), spec.skipped_hooks()));
+            review.steps.extend(pending_hooks(&hooks::retry(inventory, spec), spec.skipped_hooks()));
         } else {
             state::bind_to_approval(spec, inventory, &mut review);
             let verdict = state::verdict(spec, inventory, target.route, &review, Timestamp::now());

@@ -5,14 +5,15 @@ use crate::{
     apply::{self, Change, Entry, Intent, Obstacle, Variant},
     cluster::Detail,
     install::{
-        Installation,
-        locate::locate,
-        object::Object,
-        review::{self, PlannedStep, Review, Setting},
-        seal::Seals,
-        stages::{relocation_of, variant_of},
-        steps::Writes,
-        sync,
+        check::{self, Setting},
+        installation::Installation,
+        object::{declared::Object, seal::Seals, sync},
+        plan::{PlannedStep, Review},
+        resolve::locate::locate,
+        rollout::{
+            stages::{relocation_of, variant_of},
+            steps::Writes,
+        },
     },
     manifest::{Json, Revision, managed_fields},
     problem::Result,
@@ -27,7 +28,7 @@ pub(super) async fn of_current(setting: Setting<'_>, revision: &mut Revision, in
     drop(locate(setting.installation, revision).await);
     Review {
         revision: revision.id,
-        version: review::version(setting, revision, inventory),
+        version: check::version(setting, revision, inventory),
         entries: inventory.entries.clone(),
         ..Review::default()
     }

@@ -1,9 +1,9 @@
 //! What `windlass retry` does to an inventory: all that had failed or been given up is due again.
 
+use super::hooks;
 use crate::{
     api::{Action, InstallationSpec, Outcome},
     apply::Timing,
-    install::hooks::progress,
     manifest::Moment,
     store::{HookRun, Inventory},
 };
@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 /// `post_hooks` are those of a complete revision, if they are to run again.
 pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<HookRun>, now: Timestamp) -> Inventory {
-    let mut next = Inventory { abandoned: None, ..progress::restart_failed(inventory, |_| true) };
+    let mut next = Inventory { abandoned: None, ..hooks::restart_failed(inventory, |_| true) };
     let mut reopens = post_hooks.is_some();
     // With a failed revision to try again, it is no time to finish the way back from it.
     let may_go_back = inventory.is_complete() && !asks_for_failed_revision(inventory, spec);

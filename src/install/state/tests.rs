@@ -1,12 +1,14 @@
 use super::*;
-
 use crate::{
-    api::Action,
-    apply::Timing,
-    install::review::PlannedStep,
-    manifest::{Declared, ObjectId, Resource},
+    api::{Action, InstallationSpec, Outcome, Reason},
+    apply::{Entry, Fate, Standing, Timing},
+    install::plan::{PlannedStep, Review},
+    manifest::{Declared, ObjectId, Package, Resource, Revision, RevisionId, Teardown},
     problem::Problem,
+    resources::State,
+    store::{Abandoned, FailureKind, Inventory, Waiting},
 };
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 fn spec(fields: Value) -> InstallationSpec {

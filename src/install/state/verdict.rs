@@ -1,10 +1,10 @@
 //! Whether a checked revision may begin: its refusals, its approval and the maintenance windows.
 
-use super::Route;
+use super::{candidate::Route, windows};
 use crate::{
     api::{Action, Approval, InstallationSpec, Reason},
     apply::{Entry, Fate, Standing},
-    install::{review::Review, windows},
+    install::plan::Review,
     problem::{Problem, some_of},
     resources::State,
     store::{Continuity, Inventory},
@@ -99,7 +99,7 @@ fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> V
     }
 }
 
-pub(super) fn destroys(entry: &Entry) -> bool {
+pub fn destroys(entry: &Entry) -> bool {
     entry.may_be_pruned() || entry.action() == Some(Action::Replace)
 }
 

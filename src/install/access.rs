@@ -1,0 +1,99 @@
+//! Asking the API server, before any write, whether a scoped account may do what a revision needs.
+
+use super::{installation::Installation, plan::Review};
+use crate::{
+    api::{Action, Reason},
+    cluster::Purpose,
+    manifest::{ObjectId, Resource},
+    problem::{Problem, Result, some_of},
+    runtime::concurrently,
+};
+use std::collections::BTreeSet;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Right {
+    resource: Resource,
+    namespace: String,
+    name: String,
+    verb: &'static str,
+}
+
+impl Right {
+    fn on(verb: &'static str, resource: Resource, id: &ObjectId) -> Self {
+        Self { resource, namespace: id.namespace.clone(), name: id.name.clone(), verb }
+    }
+}
+
+/// Whoever can name a ConfigMap or Secret could otherwise have it copied to where they can read it.
+pub async fn demand_read(installation: &Installation, plural: &str, name: &str) -> Result<()> {
+    // The account of an installation on a member lives there, and only a cluster admin may write one.
+    if installation.spec().cluster.is_some() {
+        return Ok(());
+    }
+    let id = ObjectId::new("", "", &installation.view.settings().namespace, name);
+    demand(installation, BTreeSet::from([Right::on("get", Resource::core(plural), &id)])).await
+}
+
+pub async fn demand_for(installation: &Installation, review: &Review) -> Result<()> {
+    let Review { entries, steps, hook_runs, .. } = review;
+    if installation.spec().service_account.is_none() {
+        return Ok(());
+    }
+    let mut rights = BTreeSet::new();
+    for step in steps {
+        let Some(entry) = entries
+            .binary_search_by(|entry| entry.id.cmp(&step.id))
+            .ok()
+            .map(|index| &entries[index])
+            .filter(|entry| !entry.privileged)
+        else {
+            continue;
+        };
+        let verbs: &[&'static str] = match step.action {
+            Action::Create => &["get", "create", "patch"],
+            Action::Update | Action::Adopt => &["get", "patch"],
+            Action::Replace | Action::Hook => &["get", "create", "patch", "delete"],
+            Action::Delete => &["get", "delete"],
+            Action::Keep => &["get"],
+        };
+        rights.extend(verbs.iter().map(|verb| Right::on(verb, entry.resource(), &entry.id)));
+    }
+    // The delete hooks count too, or an uninstall could not finish. A generated name is not known yet.
+    let skipped = installation.spec().skipped_hooks();
+    for hook in
+        hook_runs.iter().flat_map(|run| &run.hooks).filter(|hook| skipped.iter().all(|name| name != hook.name()))
+    {
+        let name = if hook.prefix.is_some() { "" } else { hook.name() };
+        let id = ObjectId { name: name.into(), ..hook.entry.id.clone() };
+        rights.extend(["create", "patch", "delete"].map(|verb| Right::on(verb, hook.entry.resource(), &id)));
+    }
+    // The escalation check passes a binding to an empty role, and a set's role grows with its members.
+    let sets = entries.iter().filter(|entry| entry.digest().is_some() && entry.is_shared_role());
+    rights.extend(sets.map(|set| Right::on("bind", set.resource(), &set.id)));
+    demand(installation, rights).await
+}
+
+async fn demand(installation: &Installation, rights: BTreeSet<Right>) -> Result<()> {
+    let Some(account) = &installation.spec().service_account else { return Ok(()) };
+    let actor = installation.engine.identity.client(Purpose::Manage).await?;
+    let reviews =
+        rights.iter().map(|right| actor.may(right.verb, &right.resource, &right.namespace, &right.name)).collect();
+    let mut missing = Vec::new();
+    for (right, allowed) in rights.iter().zip(concurrently(reviews).await) {
+        if !allowed? {
+            let place =
+                if right.namespace.is_empty() { String::new() } else { format!(" in namespace {}", right.namespace) };
+            missing.push(format!("{} {} {:?}{place}", right.verb, right.resource, right.name));
+        }
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "ServiceAccount {}/{} cannot {}; grant it that",
+        account.namespace,
+        account.name,
+        some_of(missing, 20, ", ")
+    );
+    Err(Problem::new(Reason::Forbidden, message))
+}

@@ -1,0 +1,145 @@
+//! Choosing the hooks that a revision runs, and checking them before its first write.
+
+use super::setting::{Preflight, STAND_IN_NAMESPACE};
+use crate::{
+    api::Action,
+    apply::{self, Entry, Timing},
+    cluster::{ErrorKind, Purpose},
+    install::{
+        hooks::namesake,
+        plan::{PlannedStep, Review},
+        state::{self, Route},
+    },
+    manifest::{Class, HookPhase, Injection, Json, Moment, Predecessor, Resource},
+    problem::{Problem, Result},
+    runtime::concurrently,
+    store::{HookRun, Inventory, PlannedHook},
+};
+
+/// What Helm would call the change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Operation {
+    Install,
+    /// It supersedes a first install that is past its first hooks. Those must not run twice: one may generate a password.
+    MendInstall,
+    Upgrade,
+    Rollback,
+    /// The revision runs already, and is only being recorded.
+    Nothing,
+}
+
+fn operation(
+    inventory: &Inventory,
+    route: Route,
+    predecessor: Option<Predecessor>,
+    steps: &[PlannedStep],
+    entries: &[Entry],
+) -> Operation {
+    let steps_back = inventory.abandoned.as_ref().is_some_and(|failed| failed.is_stopped());
+    // The inventory was lost, and has been rebuilt from the objects' labels.
+    let rebuilt =
+        inventory.current.is_none() && inventory.entries.iter().any(|entry| entry.id.class() != Class::Namespace);
+    let writes = steps.iter().any(|step| !matches!(step.action, Action::Delete | Action::Keep));
+    // Helm's record outlives an uninstall by Windlass.
+    let mut workloads = entries.iter().filter(|entry| entry.id.class() == Class::Workload).peekable();
+    let is_gone = workloads.peek().is_some() && workloads.all(|entry| entry.action() == Some(Action::Create));
+    let is_set_up =
+        inventory.has_objects() || inventory.hook_run(Moment::BeforeRollout).is_some_and(HookRun::has_succeeded);
+    match (route, predecessor.filter(|_| !is_gone)) {
+        (Route::Fallback, _) if steps_back => Operation::Nothing,
+        (Route::Fallback | Route::Pinned, _) if inventory.has_run() => Operation::Rollback,
+        _ if rebuilt && !writes => Operation::Nothing,
+        _ if rebuilt || inventory.has_run() => Operation::Upgrade,
+        (_, Some(Predecessor::Same)) => Operation::Nothing,
+        (_, Some(Predecessor::Other)) => Operation::Upgrade,
+        _ if inventory.current.is_some() && is_set_up => Operation::MendInstall,
+        _ => Operation::Install,
+    }
+}
+
+/// Adds the revision's hook runs to a review of its objects. `resources` has the collection of each hook.
+pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, resources: &[Resource]) {
+    use HookPhase::*;
+    let Preflight { setting, revision, inventory, .. } = *preflight;
+    let (spec, chart) = (setting.installation.spec(), revision.chart.as_ref());
+    let phases: &[HookPhase] = match operation(
+        inventory,
+        setting.route,
+        chart.and_then(|chart| chart.predecessor),
+        &review.steps,
+        &review.entries,
+    ) {
+        // Only `windlass plan` reviews the current revision, and applying it would run nothing.
+        _ if inventory.revision() == Some(revision.id) => &[],
+        Operation::Install => &[PreInstall, PostInstall],
+        Operation::MendInstall => &[PreUpgrade, PostInstall],
+        Operation::Upgrade => &[PreUpgrade, PostUpgrade],
+        Operation::Rollback => &[PreRollback, PostRollback],
+        Operation::Nothing => &[],
+    };
+    review.hook_runs.extend(
+        phases
+            .iter()
+            .chain(&[PreDelete, PostDelete])
+            .filter_map(|phase| state::hooks::run_of(*phase, spec, revision, resources)),
+    );
+    if spec.adopt {
+        review.adopted_hooks = revision.hooks.iter().map(|hook| hook.object.id.clone()).collect();
+    }
+    if review.hook_runs.iter().any(|run| run.phase.moment() == Moment::BeforeRollout) {
+        for entry in review.entries.iter_mut().filter(|entry| entry.action() == Some(Action::Create)) {
+            // Helm creates the CRDs in `crds` folders before any hook, and those in templates afterwards.
+            let is_early_crd =
+                entry.id.class() == Class::Crd && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name));
+            let is_pull_secret = entry.injection == Some(Injection::CopiedSecret);
+            if entry.id.class() == Class::Namespace || is_early_crd || is_pull_secret {
+                entry.plan(Action::Create, Timing::BeforeHooks);
+            }
+        }
+    }
+    let unknown =
+        spec.skipped_hooks().iter().filter(|name| revision.hooks.iter().all(|hook| hook.object.id.name != **name));
+    review.warnings.extend(unknown.map(|name| format!("skipHooks names {name:?}, but no hook has that name")));
+    let hooks = review.hook_runs.iter().filter(|run| run.phase.is_of_rollout()).flat_map(|run| &run.hooks);
+    let checked = concurrently(hooks.map(|hook| check(preflight, hook)).collect()).await;
+    review.problems.extend(checked.into_iter().filter_map(Result::err));
+}
+
+/// Most hooks need what an earlier hook or the revision brings, so only a refusal that nothing can cure counts.
+async fn check(preflight: &Preflight<'_>, hook: &PlannedHook) -> Result<()> {
+    let (engine, mut entry) = (&preflight.setting.installation.engine, hook.entry.clone());
+    let mut body = preflight.revision.hooks[hook.index].object.body();
+    let is_elsewhere = preflight.lacks_namespace(&entry.id);
+    if hook.prefix.is_some() {
+        body.remove_at("/metadata", "name");
+    } else if !is_elsewhere && let Some(live) = engine.read(Purpose::Observe, &entry).await? {
+        namesake::decide(&engine.owner, preflight.inventory, hook, &live)?;
+    }
+    if is_elsewhere {
+        entry.id.namespace = STAND_IN_NAMESPACE.into();
+        body.put(&["metadata", "namespace"], STAND_IN_NAMESPACE);
+    }
+    let Err(error) = apply::try_strict_creation(&engine.identity.client(Purpose::Manage).await?, &entry, body).await
+    else {
+        return Ok(());
+    };
+    let counts = match error.kind() {
+        ErrorKind::Invalid => entry.id.class() != Class::Custom,
+        ErrorKind::Denied | ErrorKind::Escalation => !is_elsewhere,
+        _ => false,
+    };
+    if counts { Err(Problem::from(error).about(format_args!("the hook {}", hook.entry.id))) } else { Ok(()) }
+}
+
+/// The plan's steps for the hooks of one moment.
+pub fn steps(review: &Review, moment: Moment) -> Vec<PlannedStep> {
+    let step = |phase: HookPhase, hook: &PlannedHook| {
+        let id = &hook.entry.id;
+        let namesake = review.entries.iter().any(|entry| entry.id == *id && entry.applied);
+        let note =
+            if namesake { format!("{phase}; takes the place of the object of this name") } else { phase.to_string() };
+        PlannedStep::new(id, Action::Hook, Some(note))
+    };
+    let runs = review.hook_runs.iter().filter(|run| run.phase.moment() == moment);
+    runs.flat_map(|run| run.hooks.iter().map(|hook| step(run.phase, hook))).collect()
+}

@@ -1,0 +1,263 @@
+//! Checking one object of a revision: the engine's decision, tried as a dry run.
+
+use super::{
+    crds,
+    report::{Conflict, ObjectReport},
+    setting::{Preflight, STAND_IN_NAMESPACE},
+};
+use crate::{
+    api::{Action, Reason},
+    apply::{
+        self, Change, Claim, Decision, Desired, Entry, Failure, Intent, Live, Obstacle, Preview, Standing, Variant,
+    },
+    cluster::{Detail, Error, ErrorKind, Purpose},
+    install::{object::declared::Object, plan::PlannedStep, rollout::webhooks::is_own_webhook, sharing::voters},
+    manifest::{Class, Declared, Injection, Json, ObjectId, crd::Crd},
+    memory::{BODIES, Share},
+    problem::{Problem, Result},
+};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+
+pub(super) struct ObjectCheck<'c, 'p> {
+    pub preflight: &'c Preflight<'p>,
+    pub declared: &'p Declared,
+    pub entry: Entry,
+    /// What the revision does to the CRD of a custom resource.
+    pub crd_step: Option<Action>,
+    /// Pays for the parsed object.
+    pub memory: Mutex<Option<Share>>,
+}
+
+impl ObjectCheck<'_, '_> {
+    pub async fn run(self) -> ObjectReport {
+        let blank = || ObjectReport {
+            entry: self.entry.clone(),
+            step: None,
+            findings: Vec::new(),
+            problem: None,
+            conflict: None,
+            unlisted: false,
+        };
+        let share = BODIES.take(self.declared.parsed_size()).await;
+        *self.memory.lock() = Some(share);
+        let mut checked = blank();
+        let mut outcome = async { self.check(self.observe().await?, &mut checked).await }.await;
+        if let Err(Failure::Raced(_)) = outcome {
+            checked = blank();
+            outcome = async { self.check(self.read().await?, &mut checked).await }.await;
+        }
+        if let Err(failure) = outcome {
+            let problem = failure.about(&self.entry.id);
+            let action = if self.entry.applied { Action::Update } else { Action::Create };
+            if crds::may_wait_for_controller(self.preflight, &self.entry, &problem) {
+                checked = blank();
+                checked.plan(action, Some(crds::CHECKED_LATER.into()));
+                return checked;
+            }
+            checked.step = Some(PlannedStep::new(&self.entry.id, action, Some(format!("refused: {}", problem.reason))));
+            (checked.entry, checked.problem) = (self.entry.clone(), Some(problem));
+        }
+        checked
+    }
+
+    fn lacks_namespace(&self) -> bool {
+        self.preflight.lacks_namespace(&self.entry.id)
+    }
+
+    async fn observe(&self) -> Result<Option<Live>> {
+        let (entry, engine) = (&self.entry, &self.preflight.setting.installation.engine);
+        match entry.id.class() {
+            Class::Namespace => Ok(self
+                .preflight
+                .namespaces
+                .get(&entry.id.name)
+                .cloned()
+                .flatten()
+                .map(|object| Live::of(&entry.id, object))),
+            _ if self.lacks_namespace() || self.crd_step == Some(Action::Create) => Ok(None),
+            Class::Custom => self.read().await,
+            _ => match engine.seen(entry).await?.map(|seen| Live::unread(entry, &seen)) {
+                Some(Some(unread)) => Ok(Some(unread)),
+                // The dry run of a creation also tells whether the object exists.
+                None if entry.injection != Some(Injection::CopiedSecret) => Ok(None),
+                _ => self.read().await,
+            },
+        }
+    }
+
+    async fn read(&self) -> Result<Option<Live>> {
+        let purpose = if self.entry.id.class() == Class::Crd { Purpose::Observe } else { self.entry.purpose() };
+        let object = self.preflight.setting.installation.engine.read(purpose, &self.entry).await?;
+        Ok(object.map(|object| Live::of(&self.entry.id, object)))
+    }
+
+    async fn check(&self, live: Option<Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
+        let Preflight { setting, inventory, .. } = *self.preflight;
+        let (installation, is_crd, live) = (setting.installation, self.entry.id.class() == Class::Crd, live.as_ref());
+        // A CRD's interim variant is the first that is written, and the only one that the API server accepts by now.
+        let variant = if is_crd { Variant::Interim } else { Variant::Final };
+        let object = Object {
+            installation,
+            inventory,
+            declared: self.declared,
+            variant,
+            intent: Intent::Rollout,
+            direction: setting.route.direction(),
+            opened: &BTreeSet::new(),
+        };
+        let (mut desired, decision) = match object.decide(&self.entry, live).await {
+            Err(problem) if problem.reason == Reason::Conflict => return self.conflict(problem, live, checked).await,
+            decided => decided?,
+        };
+        self.plan(&decision, live, checked);
+        desired.entry.privileged = checked.entry.privileged;
+        let mut decision = Decision { privileged: checked.entry.privileged, ..decision };
+        let is_written = matches!(decision.claim, Claim::Create | Claim::Adopt | Claim::Change);
+        if !is_written && !matches!(decision.change, Change::Label(_)) {
+            return Ok(());
+        }
+        if self.crd_step.is_some() {
+            let object = live.and_then(|live| live.object.as_ref()).filter(|_| setting.detail == Detail::Full);
+            if let (Some(step), Some(object)) = (&mut checked.step, object) {
+                step.changes = apply::untried_changes(&installation.engine, &desired, object);
+            }
+            return Ok(());
+        }
+        if let Some(crd) = live.and_then(|live| live.object.as_ref()).filter(|_| decision.alters_crd(&self.entry)) {
+            // The check may take minutes, and passes wait for this memory.
+            *self.memory.lock() = None;
+            crds::check_data(self.preflight, &desired, Crd(crd), checked).await?;
+        }
+        self.preflight
+            .addresses
+            .check(installation, self.preflight.revision, &self.entry, live, &mut decision.change)
+            .await?;
+        match checked.entry.is_left_behind() {
+            true => Ok(()),
+            false if self.lacks_namespace() => self.try_elsewhere(desired, decision).await,
+            false => self.try_out(&desired, live, decision, checked).await,
+        }
+    }
+
+    fn plan(&self, decision: &Decision, live: Option<&Live>, checked: &mut ObjectReport) {
+        let (entry, owner) = (&self.entry, &self.preflight.setting.installation.engine.owner);
+        let is_crd = entry.id.class() == Class::Crd;
+        checked.unlisted = live.is_some_and(|live| owner.owns(&live.seen))
+            && decision.claim != Claim::Adopt
+            && self.preflight.inventory.entry(&entry.id).is_none();
+        // Only the inventory proves that an installation made a CRD.
+        checked.entry.privileged = decision.privileged && (!is_crd || decision.claim == Claim::Create || entry.applied);
+        match (&decision.change, decision.claim) {
+            (Change::Borrow, _) => checked.entry.turn(Standing::Borrowed),
+            (_, Claim::Yield) => {
+                checked.plan(Action::Keep, Some("another owner's copy covers this one, and is used as it is".into()))
+            }
+            (Change::Label(_), _) => checked.plan(Action::Update, None),
+            (_, Claim::Join) => checked.plan(Action::Update, Some("only gains this owner's label".into())),
+            (_, claim) => {
+                if let Some(action) = claim.action() {
+                    checked.plan(action, None);
+                }
+            }
+        }
+    }
+
+    async fn conflict(&self, problem: Problem, live: Option<&Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
+        let Preflight { setting, inventory, .. } = *self.preflight;
+        let Some((live, object)) = live.and_then(|live| Some((live, live.object.as_ref()?))) else {
+            return Err(problem.into());
+        };
+        if setting.route.returns() && self.entry.id.class() == Class::Crd && !live.seen.owners.is_empty() {
+            checked.entry.privileged = false;
+            checked.keep_live();
+            return Ok(());
+        }
+        let voters = voters::owners(setting.installation, inventory, &self.entry, Some(live)).await?.voters;
+        // A newcomer has nothing to announce: it has no vote until it owns the object.
+        let with_stranger =
+            setting.installation.engine.owner.owns(&live.seen) && voters.iter().any(|voter| !voter.known);
+        checked.conflict = Some(Conflict::over(object, with_stranger));
+        Err(problem.into())
+    }
+
+    async fn try_out(
+        &self,
+        desired: &Desired<'_>,
+        live: Option<&Live>,
+        decision: Decision,
+        checked: &mut ObjectReport,
+    ) -> Result<(), Failure> {
+        let (setting, id) = (self.preflight.setting, &self.entry.id);
+        let preview = apply::dry_run(&setting.installation.engine, desired, live, decision, setting.detail).await?;
+        match preview.obstacle {
+            Some(Obstacle::Irreplaceable(_)) if setting.route.returns() && id.class() == Class::Crd => {
+                checked.keep_live();
+                return Ok(());
+            }
+            Some(Obstacle::Irreplaceable(why)) => {
+                let way_out = "patch the field back, or delete the object yourself";
+                return Err(
+                    Problem::invalid(format!("{id}: {why}, and this object is never replaced; {way_out}")).into()
+                );
+            }
+            Some(Obstacle::Refused(error)) if !self.is_cured_by_revision(&error) => {
+                return Err(Failure::Refused(error));
+            }
+            _ => {}
+        }
+        checked.entry.leftovers = preview.leftovers.map(Box::new);
+        if let Some(why) = preview.replaced_for {
+            checked.plan(Action::Replace, Some(why));
+            checked.entry.done = false;
+        }
+        if let Some(step) = &mut checked.step {
+            step.note =
+                step.note.take().into_iter().chain(preview.notes).reduce(|note, more| format!("{note}; {more}"));
+            step.changes = preview.changes;
+        }
+        Ok(())
+    }
+
+    /// In a stand-in for a namespace that does not exist yet, only the object's shape and an escalation can be judged.
+    async fn try_elsewhere(&self, mut desired: Desired<'_>, mut decision: Decision) -> Result<(), Failure> {
+        let setting = self.preflight.setting;
+        if self.declared.routine && !setting.installation.engine.owner.scoped {
+            return Ok(());
+        }
+        desired.entry.id.namespace = STAND_IN_NAMESPACE.into();
+        if let Change::Create(body) = &mut decision.change {
+            body.put(&["metadata", "namespace"], STAND_IN_NAMESPACE);
+        }
+        let refusal = match apply::dry_run(&setting.installation.engine, &desired, None, decision, setting.detail).await
+        {
+            Ok(Preview { obstacle: Some(Obstacle::Refused(error)), .. }) => Some(error),
+            Ok(_) | Err(Failure::Raced(_)) => None,
+            Err(failure) => return Err(failure),
+        };
+        use ErrorKind::*;
+        let is_about_the_place = |error: &Error| {
+            matches!(error.kind(), Forbidden | Denied | OverQuota | AccountMissing | NotFound | Refused)
+        };
+        refusal
+            .filter(|error| !is_about_the_place(error) && !self.is_cured_by_revision(error))
+            .map_or(Ok(()), |error| Err(Failure::Refused(error)))
+    }
+
+    /// Whether a dry run failed only for lack of something that the revision itself brings.
+    fn is_cured_by_revision(&self, error: &Error) -> bool {
+        let (Preflight { revision, inventory, .. }, id) = (self.preflight, &self.entry.id);
+        let binds_own_role = || {
+            let body = self.declared.body();
+            let (kind, name) = (body["roleRef"]["kind"].text(), body["roleRef"]["name"].text());
+            revision
+                .get(&ObjectId::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name))
+                .is_some()
+        };
+        let known =
+            revision.objects.iter().map(|object| &object.id).chain(inventory.entries.iter().map(|entry| &entry.id));
+        is_own_webhook(error, known)
+            || id.class() == Class::Binding && error.kind() == ErrorKind::NotFound && binds_own_role()
+            || error.kind() == ErrorKind::AccountMissing
+    }
+}

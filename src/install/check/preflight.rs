@@ -1,0 +1,258 @@
+//! Checking a revision's objects against the cluster, and listing those that it drops.
+
+use super::{
+    addresses::Addresses,
+    crds, hooks,
+    object::ObjectCheck,
+    quotas,
+    report::ObjectReport,
+    setting::{Preflight, Setting},
+    user_roles,
+};
+use crate::{
+    api::{Action, DeletionPolicy, Reason},
+    apply::{
+        Entry, Fate, Standing,
+        removal::{self, Removal},
+    },
+    cluster::{Detail, Path, Purpose, may_be_privileged},
+    crd::data_check,
+    install::{
+        access,
+        plan::{PlannedStep, Review},
+        removal::users,
+        resolve::locate::{Located, OwnCrds, locate},
+    },
+    manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
+    problem::{Problem, Result},
+    render,
+    runtime::concurrently,
+    store::Inventory,
+};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+type Changed<'r> = Vec<(&'r Declared, Entry)>;
+
+pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
+    let Located { objects: resources, hooks: hook_resources, own_crds } =
+        locate(setting.installation, revision).await?;
+    let revision = &*revision;
+    let mut preflight =
+        Preflight { setting, revision, inventory, namespaces: BTreeMap::new(), addresses: Addresses::default() };
+    user_roles::refuse_orphans(&preflight)?;
+    let (mut review, mut changed) = (Review::default(), Vec::new());
+    for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
+        let entry = next_entry(declared, resource, inventory.entry(&declared.id));
+        if preflight.is_unchanged(&entry).await? { review.entries.push(entry) } else { changed.push((declared, entry)) }
+    }
+    preflight.namespaces = preflight.namespaces_of(&changed).await?;
+    preflight.addresses = Addresses::wanted_by(changed.iter().map(|(declared, _)| *declared));
+    for old in inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.is_borrowed()) {
+        // An object that has become a hook stays as Helm would leave it. It may hold a password that was generated once.
+        if revision.hooks.iter().any(|hook| hook.object.id == old.id && !hook.deletion.on_success) {
+            review.hook_objects.push(Entry { applied: old.applied, ..Entry::new(old.id.clone(), &old.resource()) });
+        } else {
+            preflight.plan_removal(old, &mut review).await?;
+        }
+    }
+    // Custom resources and the roles for their users come second, since their check depends on that of their CRD.
+    let (mut second, first): (Changed, Changed) = changed.into_iter().partition(|(declared, _)| {
+        declared.id.class() == Class::Custom || render::crd_of_user_role(declared).is_some()
+    });
+    preflight.check_objects(first, &mut review).await;
+    user_roles::grant(&preflight, &mut second, &review).await?;
+    let unchecked = preflight.check_objects(second, &mut review).await;
+    if review.problems.is_empty() {
+        review.problems = preflight.check_against_own_crds(unchecked, &own_crds).await?;
+    }
+    if review.problems.is_empty() {
+        review.problems.extend(quotas::check(&preflight, &review).await.err());
+    }
+    review.entries.sort_by(|a, b| a.id.cmp(&b.id));
+    review.findings.sort();
+    hooks::add_to(&mut review, &preflight, &hook_resources).await;
+    // A missing right explains most other failures, and comes with all the others that are missing.
+    if let Err(problem) = access::demand_for(setting.installation, &review).await {
+        review.problems.insert(0, problem);
+    }
+    review.problems.extend(data_check::refusal(&review.findings, revision.id).filter(|_| !preflight.is_forced()));
+    Ok(review)
+}
+
+impl<'p> Preflight<'p> {
+    async fn is_unchanged(&self, entry: &Entry) -> Result<bool> {
+        // A rollout that is superseded may not have come to the object.
+        let written = |old: &Entry| old.is_borrowed() || old.applied && (old.action().is_none() || old.seal.is_some());
+        let as_before = |old: &Entry| old.digest() == entry.digest() && !old.is_kept() && written(old);
+        if !self.inventory.entry(&entry.id).is_some_and(as_before) {
+            return Ok(false);
+        }
+        let engine = &self.setting.installation.engine;
+        if entry.is_borrowed() || entry.is_finished_job() {
+            return Ok(true);
+        }
+        match engine.seen(entry).await {
+            Err(problem) if crds::may_wait_for_controller(self, entry, &problem) => Ok(true),
+            seen => Ok(seen?.is_some_and(|seen| engine.owner.owns(&seen))),
+        }
+    }
+
+    async fn namespaces_of(&self, changed: &Changed<'_>) -> Result<BTreeMap<String, Option<Value>>> {
+        let hooks = self.revision.hooks.iter().filter(|hook| hook.phases.iter().any(|phase| phase.is_of_rollout()));
+        let ids = changed
+            .iter()
+            .map(|(declared, _)| *declared)
+            .chain(hooks.map(|hook| &hook.object))
+            .map(|declared| &declared.id);
+        let names: BTreeSet<&String> =
+            ids.map(|id| if id.class() == Class::Namespace { &id.name } else { &id.namespace }).collect();
+        let (client, mut namespaces) = (self.setting.installation.observer().await?, BTreeMap::new());
+        for name in names.into_iter().filter(|name| !name.is_empty()) {
+            let id = ObjectId::new("", "Namespace", "", name);
+            let live = client.get(&Path::of(&Resource::core("namespaces"), &id), Detail::Full).await?;
+            let lack = match &live {
+                Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
+                    format!("{id} is terminating; the installation carries on once it is gone")
+                }
+                None if self.revision.get(&id).is_none() && !self.setting.installation.assumed.creates(&id) => {
+                    let is_watched = self.setting.installation.spec().watch_namespaces.contains(name);
+                    let other_way = if is_watched { "take it out of watchNamespaces" } else { "install into it" };
+                    format!("the revision has objects in {id}, which does not exist; create it, or {other_way}")
+                }
+                _ => {
+                    namespaces.insert(name.clone(), live);
+                    continue;
+                }
+            };
+            return Err(Problem::new(Reason::RequirementMissing, lack));
+        }
+        Ok(namespaces)
+    }
+
+    /// Returns the custom resources that no dry run can judge, because the revision changes their CRD.
+    async fn check_objects(&self, objects: Changed<'p>, review: &mut Review) -> Vec<&'p Declared> {
+        let own = review.steps.iter().filter(|step| step.id.class() == Class::Crd && step.action != Action::Keep);
+        let assumed = self.setting.installation.assumed.crds().map(|(action, crd)| (crd.name().to_owned(), action));
+        let crd_steps = BTreeMap::from_iter(assumed.chain(own.map(|step| (step.id.name.clone(), step.action))));
+        let checks: Vec<ObjectCheck> = objects
+            .into_iter()
+            .map(|(declared, entry)| {
+                let crd_step =
+                    crd_steps.get(&entry.resource().to_string()).copied().filter(|_| entry.id.class() == Class::Custom);
+                ObjectCheck { preflight: self, declared, entry, crd_step, memory: Default::default() }
+            })
+            .collect();
+        let unchecked = checks.iter().filter(|check| check.crd_step.is_some()).map(|check| check.declared).collect();
+        for checked in concurrently(checks.into_iter().map(ObjectCheck::run).collect()).await {
+            self.absorb(checked, review).await;
+        }
+        unchecked
+    }
+
+    async fn absorb(&self, checked: ObjectReport, review: &mut Review) {
+        let ObjectReport { entry, step, findings, problem, conflict, unlisted } = checked;
+        if let Some(conflict) = conflict {
+            // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
+            if review.problems.is_empty()
+                && let Ok(client) = self.setting.installation.observer().await
+            {
+                conflict.watch(&client, &entry, self.setting.tripwires);
+            }
+            review.contested.extend(conflict.with_stranger.then(|| entry.clone()));
+        }
+        review.entries.push(entry);
+        review.steps.extend(step);
+        review.findings.extend(findings);
+        review.problems.extend(problem);
+        review.unlisted |= unlisted;
+    }
+
+    async fn check_against_own_crds(&self, objects: Vec<&Declared>, own_crds: &OwnCrds) -> Result<Vec<Problem>> {
+        let mut by_version: BTreeMap<(&String, &String, &String), Vec<&Declared>> = BTreeMap::new();
+        for object in objects {
+            by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object);
+        }
+        let (installation, mut problems) = (self.setting.installation, Vec::new());
+        for ((group, kind, version), objects) in by_version {
+            if let Some(crd) = own_crds.get(&(group.clone(), kind.clone())) {
+                let (identity, actor) = (&installation.engine.identity, &installation.view.settings().actor);
+                problems.extend(data_check::validate_declared(identity, actor, Crd(crd), version, &objects).await?);
+            }
+        }
+        Ok(problems)
+    }
+
+    /// Lists an object that the revision drops, with a step unless it is gone already.
+    async fn plan_removal(&mut self, old: &Entry, review: &mut Review) -> Result<()> {
+        let installation = self.setting.installation;
+        let (located, live) = match installation.engine.locate(Purpose::Observe, old).await {
+            // The prune looks at it again, and lets it stay if it is precious or another's.
+            Err(problem) if crds::may_wait_for_controller(self, old, &problem) => {
+                review.entries.push(Entry { standing: Standing::Dropped(Fate::Delete), seal: None, ..old.clone() });
+                review.steps.push(PlannedStep::new(&old.id, Action::Delete, Some(crds::CHECKED_LATER.into())));
+                return Ok(());
+            }
+            found => found?,
+        };
+        let decide = |live| removal::decide(&installation.engine.owner, old, live, DeletionPolicy::IfUnused);
+        let mut removal = live.as_ref().map_or(Removal::Forget, decide);
+        if let (Some(crd), Class::Crd, Removal::Delete) = (&live, old.id.class(), removal) {
+            let dropped_too = |id: &ObjectId| self.revision.get(id).is_none();
+            let users = users::count(installation, old, Crd(crd), dropped_too, self.inventory).await;
+            if !users.is_ok_and(|users| users.count == 0) {
+                removal = Removal::Keep;
+            }
+        }
+        let (fate, note) = match removal {
+            Removal::Forget => (Fate::Unplanned, None),
+            Removal::Leave => {
+                (Fate::DeleteIfLastOwner, Some("another installation owns it; it goes with its last owner"))
+            }
+            Removal::Release(why) => (Fate::Keep, Some(why)),
+            Removal::Keep => (Fate::Keep, Some("it still has objects")),
+            Removal::Delete => (Fate::Delete, None),
+        };
+        let frees = match live.as_ref().filter(|_| old.id.class() == Class::Service) {
+            Some(service) => self.addresses.note_dropped(service, removal),
+            None => None,
+        };
+        let standing = Standing::Dropped(if frees.is_some() { Fate::DeleteFirst } else { fate });
+        let entry = Entry { standing, seal: None, ..located };
+        // A CRD that an earlier revision dropped and kept is no news.
+        if let Some(action) = entry.action().filter(|action| !old.has_fate(Fate::Kept) || *action != Action::Keep) {
+            let note = frees.map(|address| format!("it goes first, to free {address}")).or(note.map(String::from));
+            review.steps.push(PlannedStep::new(&old.id, action, note));
+        }
+        review.entries.push(entry);
+        Ok(())
+    }
+}
+
+/// An object's entry under a new revision, keeping what still holds of its old one.
+fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> Entry {
+    let (id, class) = (&declared.id, declared.id.class());
+    let same = old.filter(|old| old.digest() == Some(declared.digest) && !old.is_kept());
+    // By content, so that no patch can smuggle rules into a role that Windlass writes in its own name.
+    let is_shared_role = class == Class::Role && declared.digest == ContentDigest::of(&render::shared_role(&id.name));
+    let kind = || same.and_then(|old| old.defines.clone()).unwrap_or_else(|| Crd(&declared.body()).kind().into());
+    Entry {
+        standing: same.filter(|old| old.is_borrowed()).map_or(Standing::Settled(declared.digest), |old| old.standing),
+        injection: declared.injection.clone(),
+        seal: same.and_then(|old| old.seal),
+        applied: old.is_some_and(|old| old.applied),
+        done: same.is_some_and(|old| old.done),
+
+        privileged: is_shared_role
+            || class == Class::Role && same.is_some_and(|old| old.privileged)
+            || may_be_privileged(id) && old.is_none_or(|old| old.privileged),
+        aggregates: class == Class::Role && declared.body().get("aggregationRule").is_some(),
+        ca_bundles: old
+            .filter(|old| old.injection == declared.injection)
+            .map(|old| old.ca_bundles.clone())
+            .unwrap_or_default(),
+        yielded: old.map(|old| old.yielded.clone()).unwrap_or_default(),
+        defines: (class == Class::Crd).then(kind),
+        ..Entry::new(id.clone(), resource)
+    }
+}

@@ -1,0 +1,74 @@
+//! Making the plan for a revision: its requirements, its objects, its hooks and the rights that it changes.
+
+use super::{hooks, lockout, preflight::preflight, setting::Setting};
+use crate::{
+    install::{
+        plan::{Review, permissions},
+        rebuild::rebuild,
+        resolve::unknown_fields,
+        sharing::requirements,
+        state,
+    },
+    manifest::{Class, Moment, Package, Revision},
+    problem::Result,
+    store::Inventory,
+};
+
+pub async fn review(
+    setting: Setting<'_>,
+    revision: &mut Revision,
+    mut inventory: Inventory,
+    solution: Vec<Package>,
+) -> Review {
+    let installation = setting.installation;
+    installation.engine.notes.secrets.learn(revision.chart.iter().flat_map(|chart| &chart.secrets));
+    let version = version(setting, revision, &inventory);
+    let checked = check(setting, revision, &mut inventory, version.as_deref()).await;
+    let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
+    review.put_in_order();
+    let [before, after] = [Moment::BeforeRollout, Moment::AfterRollout].map(|moment| hooks::steps(&review, moment));
+    review.steps = [before, std::mem::take(&mut review.steps), after].concat();
+    if review.entries.is_empty()
+        || review.steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding))
+    {
+        let old = match inventory.revision() {
+            Some(current) => installation.view.store().inspect(&installation.name, current, permissions::grants).await,
+            None => Ok(None),
+        };
+        review.permissions =
+            permissions::between(&old.unwrap_or_default().unwrap_or_default(), &permissions::grants(revision));
+    }
+    review.warnings.extend(revision.warnings.iter().cloned());
+    Review { revision: revision.id, version, solution, ..review }
+}
+
+pub fn version(setting: Setting<'_>, revision: &Revision, inventory: &Inventory) -> Option<String> {
+    match inventory.history.iter().find(|past| past.revision == revision.id && setting.route.returns()) {
+        Some(stored) => stored.version.clone(),
+        None => {
+            state::release_version(setting.installation.spec(), revision.package.as_ref(), revision.chart_release())
+        }
+    }
+}
+
+async fn check(
+    setting: Setting<'_>,
+    revision: &mut Revision,
+    inventory: &mut Inventory,
+    version: Option<&str>,
+) -> Result<Review> {
+    // The way back to what ran before is never barred by what the new spec requires.
+    if !setting.route.returns() && inventory.revision() != Some(revision.id) {
+        if inventory.is_windlass_itself() {
+            lockout::check(revision, &setting.installation.summary.meta.labels)?;
+        }
+        requirements::check(setting.installation, inventory, revision, version).await?;
+        unknown_fields::drop_unknown_fields(setting.installation, revision).await?;
+    }
+    let checked = preflight(setting, revision, inventory).await?;
+    if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
+        inventory.entries = rebuild(setting.installation).await?;
+        return preflight(setting, revision, inventory).await;
+    }
+    Ok(checked)
+}

@@ -1,0 +1,49 @@
+//! What all the checks of one revision go by.
+
+use super::addresses::Addresses;
+use crate::{
+    cluster::{Detail, Tripwires},
+    install::{
+        installation::Installation,
+        state::{self, Route},
+    },
+    manifest::{ObjectId, Revision},
+    runtime::jobs::Activity,
+    store::Inventory,
+};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// The circumstances of one review.
+#[derive(Clone, Copy)]
+pub struct Setting<'s> {
+    pub installation: &'s Installation,
+    pub route: Route,
+    /// `Full` adds field diffs to the steps.
+    pub detail: Detail,
+    pub activity: &'s Activity,
+    /// Gets a tripwire on whatever refuses the revision, where that can be watched.
+    pub tripwires: &'s Tripwires,
+}
+
+/// Validation is the same in every namespace, and this one always exists.
+pub(super) const STAND_IN_NAMESPACE: &str = "default";
+
+pub(super) struct Preflight<'p> {
+    pub setting: Setting<'p>,
+    pub revision: &'p Revision,
+    pub inventory: &'p Inventory,
+    /// The live namespaces that the changed objects and the hooks are in; `None` for a missing one.
+    pub namespaces: BTreeMap<String, Option<Value>>,
+    pub addresses: Addresses,
+}
+
+impl Preflight<'_> {
+    pub fn is_forced(&self) -> bool {
+        state::is_forced(self.setting.installation.spec(), self.revision.id, self.setting.route.returns())
+    }
+
+    pub fn lacks_namespace(&self, id: &ObjectId) -> bool {
+        self.namespaces.get(&id.namespace).is_some_and(Option::is_none)
+    }
+}

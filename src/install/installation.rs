@@ -1,0 +1,108 @@
+//! One installation, as a pass, a job or a command sees it.
+
+use super::plan::Assumed;
+use crate::{
+    api::{DeletionPolicy, InstallationSpec},
+    apply::{self, Engine, Owner, Sparing},
+    cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
+    context::{Follower, Summary, View},
+    crd::data_check::Passed,
+    manifest::{Digest, ObjectId},
+    notes::Notes,
+    problem::Result,
+    runtime::subscriptions::Trigger,
+    store::Inventory,
+};
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc};
+
+/// One installation as a pass or a job sees it. It holds no decision, and is cheap to clone.
+#[derive(Clone)]
+pub struct Installation {
+    pub name: Arc<str>,
+    pub summary: Arc<Summary>,
+    pub view: View,
+    pub engine: Engine,
+    pub assumed: Arc<Assumed>,
+    pub memory: Arc<Memory>,
+}
+
+/// What an installation's passes and jobs share. All of it can be learned again after a restart.
+pub struct Memory {
+    pub engine: Arc<apply::Memory>,
+    /// The objects that were read and found right, each with a digest that any edit changes.
+    pub verified: Mutex<HashMap<ObjectId, Digest>>,
+    pub passed: Passed,
+    /// For what holds back the current revision or the uninstall.
+    pub tripwires: Tripwires,
+    /// Of the chart, if that is asked for new versions.
+    pub repository: Mutex<Option<Arc<Follower>>>,
+    pass_slots: Slots,
+    job_slots: Slots,
+}
+
+impl Memory {
+    pub fn new(trigger: Arc<Trigger>) -> Arc<Self> {
+        Arc::new(Self {
+            engine: Arc::default(),
+            verified: Default::default(),
+
+            passed: Passed::default(),
+            tripwires: Tripwires::new(trigger),
+            repository: Mutex::default(),
+            pass_slots: Slots::default(),
+            job_slots: Slots::default(),
+        })
+    }
+
+    /// Has each object that no seal covers read again.
+    pub fn forget_verified(&self) {
+        *self.verified.lock() = HashMap::new();
+    }
+}
+
+impl Installation {
+    pub fn new(
+        name: &str,
+        summary: Arc<Summary>,
+        view: View,
+        cluster: Arc<Cluster>,
+        notes: Notes,
+        memory: Arc<Memory>,
+    ) -> Self {
+        let account = summary.spec.service_account.clone();
+        let identity = Identity::new(&cluster, account, &memory.pass_slots, notes.api_warnings.clone());
+        let engine = Engine::new(cluster, identity, Owner::new(name, &summary.spec), notes, memory.engine.clone());
+        Self { name: name.into(), summary, view, engine, assumed: Arc::default(), memory }
+    }
+
+    /// A copy whose requests take none of the slots that repair needs.
+    pub fn for_job(&self) -> Self {
+        let Engine { cluster, identity, notes, .. } = &self.engine;
+        let identity =
+            Identity::new(cluster, identity.account().cloned(), &self.memory.job_slots, notes.api_warnings.clone());
+        Self { engine: self.engine.for_job(identity), ..self.clone() }
+    }
+
+    pub fn spec(&self) -> &InstallationSpec {
+        &self.summary.spec
+    }
+
+    pub async fn observer(&self) -> Result<Client> {
+        self.engine.identity.client(Purpose::Observe).await
+    }
+
+    /// The dependents that a deletion under this policy leaves.
+    pub fn sparing(&self, policy: DeletionPolicy) -> Sparing<'_> {
+        match policy {
+            DeletionPolicy::Cascade => Sparing::Nothing,
+            _ => Sparing::Data { disposable: &self.spec().disposable_crds },
+        }
+    }
+
+    /// Lets go of all that a complete revision does not need.
+    pub fn rest(&self, inventory: &Inventory) {
+        self.engine.watch_only(&inventory.declared().map(apply::Entry::resource).collect());
+        self.memory.passed.clear();
+    }
+}

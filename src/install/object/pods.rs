@@ -1,0 +1,23 @@
+//! Asking a workload's pods why it is not ready.
+
+use crate::{
+    apply::Entry,
+    cluster::{Detail, Path, Purpose},
+    health,
+    install::installation::Installation,
+    manifest::Resource,
+};
+use std::time::Duration;
+
+/// Pods are not watched. They are asked for their reasons this often, and only while a workload is not ready.
+pub const POD_INTERVAL: Duration = Duration::from_secs(2);
+
+pub async fn ask_pods(installation: &Installation, entry: &Entry) -> Option<String> {
+    let workload = installation.engine.read(Purpose::Observe, entry).await.ok()??;
+    if entry.id.kind == "Pod" {
+        return health::pod_trouble(&workload);
+    }
+    let path = Path::within(&Resource::core("pods"), &entry.id.namespace).selected_by(&workload)?;
+    let pods = installation.observer().await.ok()?.pages(path, Detail::Full).next().await.ok()??;
+    pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).find_map(health::pod_trouble)
+}

@@ -1,0 +1,68 @@
+//! The last look at a CRD's stored objects before the CRD is written. The plan's check may be hours old by then.
+
+use super::declared::Object;
+use crate::{
+    api::{Action, Reason},
+    apply::{Desired, Direction, Entry, Intent, Variant},
+    crd::data_check::{self, DataCheck},
+    install::{installation::Installation, state},
+    manifest::{ObjectId, crd::Crd},
+    problem::{Problem, Result, some_of},
+    runtime::jobs::Activity,
+};
+use serde_json::Value;
+
+/// The check of a CRD's change against all of its stored objects.
+pub fn check_of<'c>(
+    installation: &'c Installation,
+    entry: &'c Entry,
+    live: Crd<'c>,
+    desired: Crd<'c>,
+    activity: &'c Activity,
+) -> DataCheck<'c> {
+    DataCheck {
+        identity: &installation.engine.identity,
+        counting: entry.counting(),
+        actor: &installation.view.settings().actor,
+        live,
+        desired,
+        skip: &|_, _| false,
+        passed: &installation.memory.passed,
+        turns: &installation.engine.cluster.data_checks,
+        activity,
+        tripwires: &installation.memory.tripwires,
+    }
+}
+
+/// Fails if an object that has been written since the last check would be harmed.
+pub async fn check_before_write(
+    object: &Object<'_>,
+    desired: &Desired<'_>,
+    live: Crd<'_>,
+    activity: &Activity,
+) -> Result<()> {
+    let Object { installation, inventory, variant, intent, .. } = *object;
+    let rewritten_next = |id: &ObjectId, _: &Value| {
+        let planned =
+            inventory.entry(id).is_some_and(|entry| matches!(entry.action(), Some(Action::Update | Action::Delete)));
+        planned && variant == Variant::Interim
+    };
+    let body = desired.body();
+    let check =
+        DataCheck { skip: &rewritten_next, ..check_of(installation, &desired.entry, live, Crd(&body), activity) };
+    let Some(current) = &inventory.current else { return Ok(()) };
+    let is_forced = intent == Intent::Rollout
+        && state::is_forced(installation.spec(), current.revision, current.direction == Direction::Back);
+    if is_forced || desired.is_provisional() {
+        return check.authorise_harm().await;
+    }
+    let findings = check.before_the_write().await?;
+    match data_check::refusal(&findings, current.revision) {
+        Some(_) if intent == Intent::Repair => {
+            let message =
+                format!("{} was edited, and restoring it would harm {}", desired.entry.id, some_of(&findings, 3, "; "));
+            Err(Problem::new(Reason::RepairFailed, message))
+        }
+        refusal => refusal.map_or(Ok(()), Err),
+    }
+}

@@ -1,0 +1,8 @@
+//! What a revision would do, as data.
+
+mod assumed;
+pub mod permissions;
+mod review;
+
+pub use assumed::Assumed;
+pub use review::{PlannedStep, Review, Shortcut};

@@ -1,0 +1,27 @@
+//! What a build takes from the inventory.
+
+use crate::{
+    manifest::RevisionId,
+    store::{Inventory, Resolved},
+};
+
+pub struct Basis {
+    pub resolved: Option<Resolved>,
+    /// A revision that need not be rendered.
+    pub skip: Option<RevisionId>,
+    pub has_run: bool,
+    /// The revisions that have been applied in full, and the current one.
+    pub applied: Vec<RevisionId>,
+}
+
+impl Basis {
+    pub fn of(inventory: &Inventory) -> Self {
+        let applied = inventory.history.iter().filter(|past| past.was_applied).map(|past| past.revision);
+        Self {
+            resolved: inventory.resolved.clone(),
+            skip: None,
+            has_run: inventory.has_run(),
+            applied: applied.chain(inventory.revision()).collect(),
+        }
+    }
+}

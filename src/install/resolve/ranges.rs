@@ -1,0 +1,173 @@
+//! Choosing a chart's version from a range, and telling of newer ones.
+
+use crate::{
+    api::HelmSource,
+    apply::Direction,
+    context::Follower,
+    install::{access, installation::Installation},
+    manifest::Digest,
+    problem::{Problem, Result, some_of},
+    store::Inventory,
+    version::{self, Range},
+};
+use std::sync::Arc;
+
+/// What status says about a chart's repository.
+#[derive(Default)]
+pub struct News {
+    /// The newest version, if the spec does not take it.
+    pub available: Option<String>,
+    pub failure: Option<Problem>,
+}
+
+/// The version to run. `None` if the spec names it.
+pub async fn choose(installation: &Installation, inventory: &Inventory) -> Result<Option<String>> {
+    let (Some(follower), Some(helm)) = (follow(installation).await?, installation.spec().helm()) else {
+        return Ok(None);
+    };
+    let Some(range) = range_of(helm)? else { return Ok(None) };
+    let running = running(inventory, helm);
+    let Some(listed) = follower.versions() else {
+        // After a restart, and while the repository is down, the last choice stands, unless a pin has overruled it.
+        let was_pinned = inventory.current.as_ref().is_some_and(|current| current.direction == Direction::Back)
+            && inventory.abandoned.is_none();
+        let pins = inventory.resolved.iter().filter(|_| !was_pinned).flat_map(|resolved| &resolved.sources);
+        let chosen = pins.filter_map(|pin| pin.version.as_deref().filter(|version| pin.entry == entry(helm, version)));
+        let waiting = || Problem::progressing(format!("asking for the versions of chart {}", helm.chart));
+        return highest(&range, chosen.chain(running))
+            .map(Some)
+            .ok_or_else(|| follower.failure().unwrap_or_else(waiting));
+    };
+    pick(helm, &range, &acceptable(installation, inventory, &range, &listed), running).map(Some)
+}
+
+/// For a command, which has no later pass in which to learn the versions.
+pub async fn await_versions(installation: &Installation) -> Result<()> {
+    match follow(installation).await? {
+        Some(follower) if installation.spec().helm().is_some_and(is_range) => follower.listed().await,
+        _ => Ok(()),
+    }
+}
+
+/// `None` until the repository has been asked.
+pub fn news(installation: &Installation, inventory: &Inventory) -> Option<News> {
+    let follower = installation.memory.repository.lock().clone();
+    let (Some(follower), Some(helm)) = (follower, installation.spec().helm()) else { return Some(News::default()) };
+    let failure = follower.failure();
+    let Some(listed) = follower.versions() else {
+        return failure.is_some().then(|| News { available: installation.summary.status.available.clone(), failure });
+    };
+    let running = running(inventory, helm);
+    let taken = match range_of(helm).ok()? {
+        Some(range) => pick(helm, &range, &acceptable(installation, inventory, &range, &listed), running).ok(),
+        None => Some(helm.version.clone()),
+    };
+    Some(News { available: newer(&listed, taken.as_deref()), failure })
+}
+
+pub fn unfollow(installation: &Installation) {
+    installation.memory.repository.lock().take();
+}
+
+pub fn hurry(installation: &Installation) {
+    installation.memory.repository.lock().iter().for_each(|follower| follower.hurry());
+}
+
+async fn follow(installation: &Installation) -> Result<Option<Arc<Follower>>> {
+    // A fleet chooses for its installations.
+    let is_free = installation.summary.release().is_none();
+    let Some(helm) = installation.spec().helm().filter(|helm| is_free && is_followed(helm)) else {
+        unfollow(installation);
+        return Ok(None);
+    };
+    range_of(helm)?;
+    let wish = installation.view.wish_for(helm)?;
+    if let Some(follower) = installation.memory.repository.lock().clone().filter(|follower| follower.wish == wish) {
+        return Ok(Some(follower));
+    }
+    // Otherwise any author could have any Secret sent to a server of their own.
+    if let Some(secret) = &helm.secret {
+        access::demand_read(installation, "secrets", secret).await.inspect_err(|_| unfollow(installation))?;
+    }
+    Ok(Some(installation.memory.repository.lock().insert(installation.view.follow(wish)).clone()))
+}
+
+/// What `status.sources` knows one version of the chart by. New values do not resolve a registry's tag anew.
+pub fn entry(helm: &HelmSource, version: &str) -> Digest {
+    Digest::of(&(&helm.repository, &helm.chart, version))
+}
+
+/// The version that was last applied in full. One whose rollout has not ended counts only while it is listed.
+fn running<'i>(inventory: &'i Inventory, helm: &HelmSource) -> Option<&'i str> {
+    let chart = inventory.chart_release().filter(|chart| chart.name == helm.chart)?;
+    if inventory.is_complete() { Some(&chart.version) } else { inventory.applied()?.version.as_deref() }
+}
+
+/// The versions that the installations which require this one can live with, unless the range has none of them.
+fn acceptable(installation: &Installation, inventory: &Inventory, range: &Range, listed: &[Box<str>]) -> Vec<Box<str>> {
+    let wishes = installation.neighbours().ranges_on(&installation.as_peer(inventory), None);
+    let fits = |text: &str| wishes.iter().all(|(_, wish)| version::satisfies(text, wish));
+    let fitting = Vec::from_iter(listed.iter().filter(|text| fits(text)).cloned());
+    let counts = installation.spec().version.is_none() && highest(range, fitting.iter().map(|text| &**text)).is_some();
+    if counts { fitting } else { listed.into() }
+}
+
+pub fn is_followed(helm: &HelmSource) -> bool {
+    is_range(helm) || helm.interval.is_some()
+}
+
+/// The newest version that is no pre-release, if it is past the one that is taken.
+pub fn newer(listed: &[Box<str>], taken: Option<&str>) -> Option<String> {
+    let newest = highest(&Range::parse("*").ok()?, listed.iter().map(|text| &**text));
+    newest.filter(|newest| version::parse(newest) > taken.and_then(version::parse))
+}
+
+fn is_range(helm: &HelmSource) -> bool {
+    !version::is_exact(&helm.version)
+}
+
+pub fn range_of(helm: &HelmSource) -> Result<Option<Range>> {
+    let range = is_range(helm).then(|| Range::parse(&helm.version)).transpose();
+    range.map_err(|why| Problem::invalid(format!("chart {}: {why}, nor one version such as 1.4.0", helm.chart)))
+}
+
+/// The running version counts even if it has been withdrawn, so that a range never goes down by itself.
+pub fn pick(helm: &HelmSource, range: &Range, listed: &[Box<str>], running: Option<&str>) -> Result<String> {
+    highest(range, listed.iter().map(|text| &**text).chain(running)).ok_or_else(|| {
+        let mut newest = Vec::from_iter(listed);
+        newest.sort_by_cached_key(|text| std::cmp::Reverse(version::parse(text)));
+        Problem::unavailable(match some_of(newest, 5, ", ") {
+            newest if newest.is_empty() => format!("its repository lists no chart {}", helm.chart),
+            newest => format!("chart {} has no version in {:?}; it has {newest}", helm.chart, helm.version),
+        })
+    })
+}
+
+/// Of equals, the last counts.
+fn highest<'v>(range: &Range, versions: impl Iterator<Item = &'v str>) -> Option<String> {
+    let taken = versions.filter_map(|text| Some((version::parse(text).filter(|version| range.takes(version))?, text)));
+    taken.max_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, text)| text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_takes_the_highest_match_and_never_goes_down_by_itself() {
+        let listed = ["1.9.0", "v1.10.0", "1.11.0-rc.1", "2.0.0"].map(Box::from);
+        for (range, running, expected) in [
+            ("^1", None, "v1.10.0"),
+            ("1.x", Some("1.9.0"), "v1.10.0"),
+            (">=1.0.0-0 <2", None, "1.11.0-rc.1"),
+            ("^1 || >=3.0.0-0", None, "v1.10.0"),
+            ("^1", Some("1.12.0"), "1.12.0"),
+            ("~1.9", Some("1.12.0"), "1.9.0"),
+            ("^3", None, "chart w has no version in \"^3\"; it has 2.0.0, 1.11.0-rc.1, v1.10.0, 1.9.0"),
+        ] {
+            let helm = HelmSource { chart: "w".into(), version: range.into(), ..HelmSource::default() };
+            let picked = pick(&helm, &range_of(&helm).unwrap().unwrap(), &listed, running);
+            assert_eq!(picked.unwrap_or_else(|problem| problem.message), expected, "{range}");
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Finding the revision that the spec asks for, and building it.
+
+use super::{
+    basis::Basis,
+    bundle, charts,
+    origins::{self, Picks},
+    ranges,
+};
+use crate::{
+    api::{InstallationSpec, Source, ValuesSource},
+    chart,
+    install::{
+        installation::Installation,
+        state::{Candidate, Route, windows},
+    },
+    manifest::{Digest, Package, Revision, RevisionId},
+    memory::{RENDERED, Reserved},
+    problem::{Problem, Result},
+    render,
+    runtime::jobs::Activity,
+    source::{Origin, copies},
+    store::{Inventory, Pin, Resolved},
+};
+use serde_json::Value;
+
+/// What `windlass plan` has in its files rather than in the cluster.
+pub struct Local<'l> {
+    pub spec: &'l InstallationSpec,
+    /// ConfigMaps and Secrets.
+    pub objects: &'l [Value],
+}
+
+/// What the spec asks for, as far as that is known without fetching anything.
+#[derive(Clone)]
+pub struct Request {
+    /// A digest of all that decides what the sources yield.
+    pub inputs: Digest,
+    pin: Option<RevisionId>,
+    picks: Picks,
+}
+
+pub struct Built {
+    pub candidate: Candidate,
+    /// `None` if it is the current revision, which need not be rendered.
+    pub revision: Option<Reserved<Revision>>,
+}
+
+impl Request {
+    pub async fn of(installation: &Installation, inventory: &Inventory) -> Result<Self> {
+        match installation.spec().pin_revision.parse() {
+            Ok(pin) => {
+                ranges::unfollow(installation);
+                Ok(Self { inputs: Digest::of(&pin), pin: Some(pin), picks: Picks::default() })
+            }
+            Err(_) => Self::unpinned(installation, inventory).await,
+        }
+    }
+
+    /// What the spec would ask for without `pinRevision`.
+    pub async fn unpinned(installation: &Installation, inventory: &Inventory) -> Result<Self> {
+        let spec = installation.spec();
+        // A mistake in these must not wait for the first upgrade to show.
+        windows::next_opening(&spec.windows, jiff::Timestamp::now())?;
+        let bundle = match spec.package() {
+            Some(wanted) => Some(bundle::choose(installation, wanted, inventory).await?),
+            None => None,
+        };
+        let bundle_key = match bundle.as_ref().map(|choice| choice.image.as_ref().map(|image| &image.verify)) {
+            Some(Some(Some(verify))) => Some(Digest::of(&(verify, installation.view.key_version(verify).await?))),
+            // No Catalog offers it at present, which is no reason to fetch it again.
+            Some(None) => inventory.resolved.as_ref().and_then(|resolved| resolved.bundle_key),
+            _ => None,
+        };
+        let picks = Picks { bundle, bundle_key, chart_version: ranges::choose(installation, inventory).await? };
+        Ok(Self { inputs: inputs(installation, &picks).await?, pin: None, picks })
+    }
+
+    /// The candidate, if it is pinned or the inputs are those that the inventory last resolved.
+    pub fn known(&self, inventory: &Inventory) -> Option<Candidate> {
+        let resolved = inventory.resolved.clone();
+        if let Some(id) = self.pin {
+            return Some(Candidate { id, route: Route::Pinned, resolved });
+        }
+        let id = resolved.as_ref().filter(|known| known.inputs == self.inputs)?.revision;
+        Some(Candidate { id, route: Route::Forward, resolved })
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pin.is_some()
+    }
+
+    /// The other packages that the chosen bundle was solved with.
+    pub fn solution(&self) -> Vec<Package> {
+        self.picks.bundle.as_ref().map(|choice| choice.solution.clone()).unwrap_or_default()
+    }
+
+    /// Fetches the sources and renders them, unless they turn out to give the revision that `basis` skips.
+    pub async fn build(
+        &self,
+        installation: &Installation,
+        basis: &Basis,
+        local: Option<&Local<'_>>,
+        activity: &Activity,
+    ) -> Result<Built> {
+        if let Some(excess) = &installation.summary.excess {
+            return Err(Problem::invalid(format!("spec: {excess}")));
+        }
+        let (entries, origins) = self.origins(installation, basis.resolved.as_ref()).await?;
+        if local.is_none()
+            && let Some(built) = self.stored_chart(installation, basis).await?
+        {
+            return Ok(built);
+        }
+        if let Some(remote) = origins.iter().find(|origin| is_remote(origin)) {
+            activity.set(Problem::progressing(format!("fetching {remote}")));
+        }
+        let fetcher = installation
+            .view
+            .fetcher()
+            .with_local(local.map_or(&[], |local| local.objects))
+            .with_release(installation.summary.release());
+        let mut fetched = fetcher.fetch(&origins).await?;
+        fetched.make_room(installation.summary.parsed_size).await;
+        let mut spec = match local {
+            Some(local) => local.spec.clone(),
+            None => installation.view.installations().whole_spec(&installation.name, &installation.summary).await?,
+        };
+        if let Some(version) = &self.picks.chart_version {
+            spec.set_chart_version(version);
+        }
+        let chart = chart::Inputs::gather(&installation.name, &spec, &fetcher, &mut fetched).await?;
+        let secrets = chart.as_ref().map(|inputs| inputs.values.secrets.clone()).unwrap_or_default();
+        installation.engine.notes.secrets.learn(&secrets);
+        let id = render::revision_id(&spec, &fetched);
+        let sources = pins(entries, &origins, &fetched.digests);
+        let resolved =
+            Resolved { inputs: self.inputs, revision: id, sources, secrets, bundle_key: self.picks.bundle_key };
+        let candidate = Candidate { id, route: Route::Forward, resolved: Some(resolved) };
+        if basis.skip == Some(id) {
+            return Ok(Built { candidate, revision: None });
+        }
+        let mut revision = match &chart {
+            None => render::render_fetched(&installation.name, spec, fetched).await?,
+            Some(inputs) => match charts::stored(installation, basis, id).await? {
+                Some(revision) => revision,
+                None => {
+                    activity.set(Problem::progressing("rendering the chart"));
+                    charts::render(installation, inputs, spec, fetched, basis.has_run).await?
+                }
+            },
+        };
+        if let Some(choice) = &self.picks.bundle {
+            choice.add_to(&mut revision, &installation.view.catalogs());
+        }
+        Ok(Built { candidate, revision: Some(revision) })
+    }
+
+    /// The chart as it was rendered for these very inputs, if that is stored.
+    async fn stored_chart(&self, installation: &Installation, basis: &Basis) -> Result<Option<Built>> {
+        let is_chart = installation.spec().helm().is_some();
+        let Some(resolved) = basis.resolved.as_ref().filter(|known| is_chart && known.inputs == self.inputs) else {
+            return Ok(None);
+        };
+        Ok(charts::stored(installation, basis, resolved.revision).await?.map(|revision| Built {
+            candidate: Candidate { id: revision.id, route: Route::Forward, resolved: Some(resolved.clone()) },
+            revision: Some(revision),
+        }))
+    }
+
+    pub async fn origins(
+        &self,
+        installation: &Installation,
+        resolved: Option<&Resolved>,
+    ) -> Result<(Vec<Digest>, Vec<Origin>)> {
+        origins::of(installation, &self.picks, resolved).await
+    }
+}
+
+/// A digest of what the spec and the objects that it names say about the content.
+pub async fn declared_inputs(installation: &Installation) -> Result<Digest> {
+    inputs(installation, &Picks::default()).await
+}
+
+/// A digest of all that decides what the sources yield.
+async fn inputs(installation: &Installation, picks: &Picks) -> Result<Digest> {
+    let (spec, view, mut versions) = (installation.spec(), &installation.view, Vec::new());
+    let copied = |key: String| {
+        let copy = installation.summary.release()?.copies.iter().find(|copy| copy.key == key)?;
+        Some(copy.version.map(i64::unsigned_abs))
+    };
+    for origin in spec.sources.iter().filter_map(|source| Origin::of(source, None)) {
+        match (copied(copies::key_of(&origin)), origin) {
+            (Some(version), Origin::ConfigMap(_)) => versions.push(version),
+            (None, Origin::ConfigMap(name)) => versions.push(view.config_map_version(&name).await?),
+            (version, _) => versions.extend(version.filter(Option::is_some)),
+        }
+    }
+    if let Some(helm) = spec.helm() {
+        for (kind, place) in helm.values_from.iter().filter_map(ValuesSource::place) {
+            versions.push(match copied(copies::key_of_value(kind, &place.name, place.key())) {
+                Some(version) => version,
+                None => view.version(kind, &place.name).await?,
+            });
+        }
+        // A release that is taken over is not rendered as a new one is.
+        versions.push(Some(spec.adopt.into()));
+    }
+    for verify in spec.sources.iter().filter_map(Source::verify) {
+        versions.push(installation.view.key_version(verify).await?);
+    }
+    let bundle = picks.bundle.as_ref().map(|choice| &choice.package.bundle);
+    let inputs = Digest::of(&(installation.summary.shape, &spec.sources, versions, bundle));
+    // The digest is stored, so a spec without these must keep it, or its sources would be fetched again.
+    let added = (&picks.chart_version, picks.bundle_key);
+    Ok(if added == (&None, None) { inputs } else { Digest::of(&(inputs, added)) })
+}
+
+/// What each entry of `sources` has resolved to.
+fn pins(entries: Vec<Digest>, origins: &[Origin], digests: &[String]) -> Vec<Pin> {
+    let pin = |((entry, origin), digest): ((Digest, &Origin), &String)| Pin {
+        entry,
+        source: origin.to_string(),
+        version: origin.version(),
+        digest: digest.clone(),
+    };
+    entries.into_iter().zip(origins).zip(digests).map(pin).collect()
+}
+
+fn is_remote(origin: &Origin) -> bool {
+    !matches!(origin, Origin::ConfigMap(_))
+}
+
+/// Loads the stored revision that a candidate returns to.
+pub async fn load(installation: &Installation, id: RevisionId) -> Result<Reserved<Revision>> {
+    let name = &installation.name;
+    let unknown =
+        || Problem::unavailable(format!("revision {id} is not stored; `windlass history {name}` lists those that are"));
+    installation.view.store().revision(name, id, &RENDERED).await?.ok_or_else(unknown)
+}

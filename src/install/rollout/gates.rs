@@ -1,0 +1,219 @@
+//! The gates between the stages of a rollout: what must be ready before the next objects are written.
+
+use super::{readiness::Answers, steps::Gate};
+use crate::{
+    api::Counts,
+    apply::{Entry, Timing},
+    cluster::{Path, Purpose, discovery},
+    health::{self, Health, Rules},
+    install::{
+        installation::Installation, ledger::Ledger, object::pods, plan::permissions, resolve::current::CurrentRevision,
+    },
+    manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
+    problem::{Problem, Result},
+    progress::{Progress, done},
+    runtime::concurrently,
+    store::Inventory,
+};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+/// How long a silent watch is taken to mean that a CRD has not changed, rather than that the watch is failing.
+const WATCH_TRUST: Duration = Duration::from_secs(5);
+
+/// What the gates have learned, so that waiting costs few requests.
+#[derive(Default)]
+pub struct Gates {
+    pub answers: Answers,
+    unestablished: HashMap<ObjectId, Unestablished>,
+    /// The shared role is known to hold the current revision's rules.
+    aggregated: bool,
+    /// When the pods of the unready workloads were last asked, and what one of them said.
+    pods: Option<(Instant, Option<(ObjectId, String)>)>,
+}
+
+#[derive(Clone)]
+struct Unestablished {
+    /// The CRD's resourceVersion, if it is worth remembering.
+    version: Option<u64>,
+    at: Instant,
+    why: String,
+    awaits_ca_bundle: bool,
+}
+
+impl Unestablished {
+    fn new(version: Option<u64>, why: impl Into<String>) -> Self {
+        Self { version, at: Instant::now(), why: why.into(), awaits_ca_bundle: false }
+    }
+}
+
+impl Gates {
+    /// A new CRD is not established, and is not read before its watch shows a change.
+    pub fn note_creation(&mut self, entry: &Entry, version: Option<u64>) {
+        if entry.id.class() == Class::Crd && version.is_some() {
+            self.unestablished.insert(entry.id.clone(), Unestablished::new(version, "not established yet"));
+        }
+    }
+
+    pub async fn crds(&mut self, installation: &Installation, ledger: &mut Ledger<'_>, gate: Gate) -> Result<Progress> {
+        let awaited = |entry: &&Entry| {
+            entry.id.class() == Class::Crd
+                && !entry.done
+                && (entry.is_due(Timing::BeforeHooks) || gate != Gate::CrdsOfHooks)
+        };
+        let pending: Vec<Entry> = ledger.declared().filter(awaited).cloned().collect();
+        let known: HashMap<_, _> =
+            pending.iter().filter_map(|entry| self.unestablished.remove_entry(&entry.id)).collect();
+        let lacks =
+            concurrently(pending.iter().map(|entry| lack_of(installation, entry, known.get(&entry.id))).collect())
+                .await;
+        let mut waits = Vec::new();
+        for (entry, lack) in pending.into_iter().zip(lacks) {
+            let Some(lack) = lack? else {
+                ledger.update(Entry { done: true, ..entry });
+                continue;
+            };
+            if gate == Gate::CrdsEstablished || !lack.awaits_ca_bundle {
+                waits.push(Problem::progressing(format!("{}: {}", entry.id, lack.why)));
+            }
+            self.unestablished.insert(entry.id, lack);
+        }
+        Ok(Progress::after(waits))
+    }
+
+    pub async fn aggregation(
+        &mut self,
+        installation: &Installation,
+        inventory: &Inventory,
+        revision: &CurrentRevision,
+    ) -> Result<Progress> {
+        let own =
+            ObjectId::new("rbac.authorization.k8s.io", "ClusterRole", "", &format!("windlass:{}", installation.name));
+        let untouched = inventory.entry(&own).is_none_or(|entry| entry.digest().is_none() || entry.action().is_none());
+        if untouched || self.aggregated {
+            return Ok(Progress::DONE);
+        }
+        let role =
+            done!(revision.get(installation, inventory).await?).get(&own).map(|role| role.body()).unwrap_or_default();
+        if let Some(set) = permissions::set_of(&role) {
+            let path = Path::named(&Resource::rbac("clusterroles"), "", set);
+            let shared = installation.engine.cluster.shared_get(&installation.observer().await?, &path).await?;
+            if !role["rules"].items().iter().all(|rule| shared["rules"].items().contains(rule)) {
+                return Ok(Progress::waiting(format!("ClusterRole {set} does not hold the new rules yet")));
+            }
+        }
+        self.aggregated = true;
+        Ok(Progress::DONE)
+    }
+
+    /// Also stores the result of each Job that has completed.
+    pub async fn workloads(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let (mut waiting, mut finished) = (Vec::new(), Vec::new());
+        let awaited = |entry: &&Entry| matches!(entry.id.class(), Class::Workload | Class::ApiService) && !entry.done;
+        for entry in ledger.declared().filter(awaited) {
+            let seen = installation.engine.seen(entry).await?;
+            let current =
+                seen.filter(|seen| seen.digest == entry.digest() || ledger.is_complete() || seen.owners.len() > 1);
+            let health = match &current {
+                Some(seen) => self.answers.of_workload(installation, entry, seen).await?,
+                None => None,
+            };
+            match health.as_ref().map(Health::why) {
+                Some(None) if entry.id.is_job() => finished.push(entry.id.clone()),
+                Some(None) => {}
+                Some(Some(_)) if Rules::of(&entry.id, &installation.spec().health).skips() => {}
+                Some(Some(why)) => waiting.push((entry.clone(), why.into())),
+                None => waiting.push((entry.clone(), "it is not applied yet".into())),
+            }
+        }
+        if !finished.is_empty() {
+            let mut recorded = Inventory::clone(ledger);
+            recorded.entries.iter_mut().for_each(|entry| entry.done |= finished.contains(&entry.id));
+            ledger.commit(recorded).await?;
+            installation.view.trigger.wake();
+        }
+        if waiting.is_empty() {
+            self.pods = None;
+            return Ok(Progress::DONE);
+        }
+        let trouble = self.pod_trouble(installation, &waiting).await;
+        waiting.sort_by_key(|(entry, _)| trouble.as_ref().is_none_or(|(id, _)| *id != entry.id));
+        let described = waiting.iter().map(|(entry, why)| match &trouble {
+            Some((id, trouble)) if *id == entry.id => format!("{id}: {why}; {trouble}"),
+            _ => format!("{}: {why}", entry.id),
+        });
+        Ok(Progress::after(described.map(Problem::progressing).collect()))
+    }
+
+    /// How many objects the current revision has, and how many are in place and ready.
+    pub fn count(&self, installation: &Installation, inventory: &Inventory) -> Counts {
+        let engine = &installation.engine;
+        let is_ready = |entry: &&Entry| {
+            let seen = engine.cached(entry).filter(|seen| engine.owner.owns(seen) && !seen.deleting);
+            let seen = seen.filter(|_| entry.seal.is_some() || inventory.is_complete());
+            let healthy = seen.is_some_and(|seen| match entry.id.class() {
+                Class::Crd => entry.done,
+                _ => {
+                    let rules = Rules::of(&entry.id, &installation.spec().health);
+                    self.answers.is_ready(&rules, &entry.id, &seen)
+                }
+            });
+            healthy || entry.is_borrowed() || entry.is_finished_job()
+        };
+        Counts {
+            total: inventory.declared().count() as i64,
+            ready: inventory.declared().filter(is_ready).count() as i64,
+        }
+    }
+
+    /// The first reason that a pod of these workloads gives. A rollout that is quick never asks.
+    async fn pod_trouble(
+        &mut self,
+        installation: &Installation,
+        waiting: &[(Entry, String)],
+    ) -> Option<(ObjectId, String)> {
+        let (asked, known) = self.pods.get_or_insert_with(|| (Instant::now(), None));
+        if asked.elapsed() >= pods::POD_INTERVAL {
+            *known = None;
+            for (entry, _) in waiting.iter().filter(|(entry, _)| entry.id.class() == Class::Workload).take(5) {
+                if let Some(reason) = pods::ask_pods(installation, entry).await {
+                    *known = Some((entry.id.clone(), reason));
+                    break;
+                }
+            }
+            *asked = Instant::now();
+        }
+        known.clone()
+    }
+}
+
+/// What keeps a CRD from being used, if anything.
+async fn lack_of(
+    installation: &Installation,
+    entry: &Entry,
+    known: Option<&Unestablished>,
+) -> Result<Option<Unestablished>> {
+    let watched = installation.engine.cached(entry).map(|seen| seen.version);
+    if let Some(known) =
+        known.filter(|known| watched.is_some() && known.version == watched && known.at.elapsed() < WATCH_TRUST)
+    {
+        return Ok(Some(known.clone()));
+    }
+    let Some(live) = installation.engine.read(Purpose::Observe, entry).await? else {
+        return Ok(Some(Unestablished::new(None, "it does not exist yet")));
+    };
+    if let Health::Waiting(why) = health::of(&entry.id, &live) {
+        let awaits_ca_bundle = health::condition(&live, "Established")["reason"] == "InvalidCABundle";
+        return Ok(Some(Unestablished { awaits_ca_bundle, ..Unestablished::new(Some(version_of(&live)), why) }));
+    }
+    let Some(resource) = Crd(&live).readable().map(|version| Crd(&live).resource(version)) else { return Ok(None) };
+    drop(live);
+    // kubectl finds kinds through discovery, which follows Established by a moment.
+    let path = Path::api(&resource.group, &resource.version);
+    let document = installation.engine.cluster.shared_get(&installation.observer().await?, &path).await?;
+    let discovered = discovery::kinds_in(&document, &resource.group, &resource.version);
+    Ok((!discovered.iter().any(|served| served.resource == resource))
+        .then(|| Unestablished::new(None, "not in discovery yet")))
+}

@@ -1,0 +1,169 @@
+//! What a rollback does about a CRD or a custom resource that cannot go back: it leaves it behind.
+//!
+//! The webhook that such an object needs may have gone with the revision that failed. The controller goes back anyway.
+
+use crate::{
+    api::{Action, Reason},
+    apply::{Direction, Entry, Fate, Standing, Timing, Variant},
+    cluster::{Detail, ErrorKind, Path, Purpose},
+    install::{installation::Installation, ledger::Ledger},
+    manifest::{Class, ObjectId, crd::Crd},
+    problem::{Problem, Result},
+    progress::Progress,
+    store::Inventory,
+};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+/// A failure that may pass is given this long, and this many tries. A webhook may have only just started.
+const PATIENCE: Duration = Duration::from_secs(10);
+const TRIES: u32 = 3;
+/// How long the webhook of a pod that is terminating may still answer.
+const POD_GRACE: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct LeftBehind {
+    /// When each object first failed, and how often it has.
+    failures: HashMap<ObjectId, (Instant, u32)>,
+    /// The CRDs that were left behind, and whose objects have been read since. Each is read once more when its timer ends.
+    readable: HashMap<ObjectId, Option<(Instant, AbortOnDropHandle<()>)>>,
+}
+
+impl LeftBehind {
+    /// Counts a failure to write or prune an object. Returns whether the rollback now goes on without that step.
+    pub async fn gives_way(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        (entry, variant): (&Entry, Variant),
+        problem: &Problem,
+    ) -> Result<bool> {
+        if !may_stay(entry, ledger) || problem.reason == Reason::ClusterUnreachable {
+            return Ok(false);
+        }
+        let (since, tries) = self.failures.entry(entry.id.clone()).or_insert((Instant::now(), 0));
+        *tries += 1;
+        if problem.reason != Reason::UnsafeCRDChange && (*tries < TRIES || since.elapsed() < PATIENCE) {
+            return Ok(false);
+        }
+        self.failures.remove(&entry.id);
+        let defers =
+            entry.id.class() == Class::Crd && variant == Variant::Interim && !entry.is_due(Timing::AfterWorkloads);
+        let mut next = Inventory::clone(ledger);
+        for listed in next.entries.iter_mut().filter(|listed| listed.id == entry.id) {
+            listed.standing = match listed.digest() {
+                Some(digest) if defers => {
+                    Standing::Planned(digest, listed.action().unwrap_or(Action::Update), Timing::AfterWorkloads)
+                }
+                Some(digest) => Standing::LeftBehind(digest),
+                None => Standing::Dropped(if listed.has_fate(Fate::Delete) { Fate::Postponed } else { Fate::Kept }),
+            };
+        }
+        ledger.commit(next).await?;
+        if !defers {
+            installation.engine.notes.warn("LeftBehind", format!("{} cannot go back, and stays: {problem}", entry.id));
+        }
+        installation.view.trigger.wake();
+        Ok(true)
+    }
+
+    /// Fails while a CRD that was left behind has objects that its conversion webhook does not convert.
+    pub async fn check_readable(&mut self, installation: &Installation, inventory: &Inventory) -> Result<Progress> {
+        for entry in inventory.declared().filter(|entry| entry.is_left_behind() && entry.id.class() == Class::Crd) {
+            let known = self.readable.get(&entry.id);
+            if known.is_none_or(|timer| timer.as_ref().is_some_and(|(set, _)| set.elapsed() >= POD_GRACE)) {
+                try_reading(installation, entry).await?;
+                let timer = known.is_none().then(|| (Instant::now(), installation.view.trigger.wake_after(POD_GRACE)));
+                self.readable.insert(entry.id.clone(), timer);
+            }
+        }
+        Ok(Progress::DONE)
+    }
+}
+
+/// Has the earlier steps taken again, with the deferred CRDs checked and written in full, and with their objects.
+pub async fn end_deferral(
+    installation: &Installation,
+    ledger: &mut Ledger<'_>,
+    direction: Direction,
+) -> Result<Progress> {
+    let is_due = |crd: &Entry| crd.is_due(Timing::AfterWorkloads);
+    if ledger.direction() != direction || !ledger.entries.iter().any(is_due) {
+        return Ok(Progress::DONE);
+    }
+    let mut next = Inventory::clone(ledger);
+    for entry in &mut next.entries {
+        entry.seal.take_if(|_| {
+            direction == Direction::Forward && matches!(entry.standing, Standing::Planned(.., Timing::AfterWorkloads))
+        });
+        entry.standing = match (entry.standing, crd_of(entry, ledger).is_some_and(is_due)) {
+            (Standing::Planned(digest, action, Timing::AfterWorkloads), _) => {
+                Standing::Planned(digest, action, Timing::InStage)
+            }
+            (Standing::LeftBehind(digest), true) => Standing::Planned(digest, Action::Update, Timing::InStage),
+            (Standing::Dropped(Fate::Postponed), true) => Standing::Dropped(Fate::Delete),
+            (other, _) => other,
+        };
+    }
+    ledger.commit(next).await?;
+    installation.view.trigger.wake();
+    Ok(Progress::waiting("the controller runs, so its CRDs are next"))
+}
+
+fn crd_of<'i>(entry: &Entry, inventory: &'i Inventory) -> Option<&'i Entry> {
+    inventory.entry(&ObjectId::crd(&entry.resource().to_string())).filter(|_| entry.id.class() == Class::Custom)
+}
+
+/// A custom resource may only stay behind for the sake of its CRD.
+pub fn may_stay(entry: &Entry, inventory: &Inventory) -> bool {
+    let is_behind = |crd: &Entry| crd.is_due(Timing::AfterWorkloads) || crd.is_kept() || crd.digest().is_none();
+    inventory.direction() == Direction::Back
+        && match entry.id.class() {
+            Class::Crd => entry.applied && entry.digest().is_some(),
+            _ => crd_of(entry, inventory).is_some_and(is_behind),
+        }
+}
+
+async fn try_reading(installation: &Installation, entry: &Entry) -> Result<()> {
+    let live = installation.engine.read(Purpose::Observe, entry).await?.unwrap_or_default();
+    let (crd, client) = (Crd(&live), installation.observer().await?);
+    for version in crd.served().filter(|_| crd.converts_by_webhook()) {
+        let first = Path::all(&crd.resource(version)).with("limit", "1");
+        match client.read(&first, Detail::Full).await {
+            // The API server's message could name an object that the account may not see.
+            Err(error) if error.kind() == ErrorKind::ConversionWebhookDown => {
+                let message = format!(
+                    "{} could not go back, and its objects cannot be read at {version} without its conversion webhook; they are intact, so apply a release that serves that webhook",
+                    entry.id
+                );
+                return Err(Problem::new(Reason::RepairFailed, message));
+            }
+            answer => drop(answer.map_err(|error| Problem::from(error).about(&entry.id))?),
+        }
+    }
+    Ok(())
+}
+
+/// A CRD that has not gone back may still convert through a Service of the revision that it came with.
+pub async fn keep_conversion_services(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+    let is_dropped = |entry: &&Entry| {
+        entry.id.class() == Class::Service && (entry.has_fate(Fate::Delete) || entry.has_fate(Fate::Postponed))
+    };
+    let dropped: Vec<Entry> = ledger.entries.iter().filter(is_dropped).cloned().collect();
+    let mut needed = Vec::new();
+    for crd in ledger
+        .declared()
+        .filter(|entry| entry.id.class() == Class::Crd && (entry.is_kept() || entry.is_due(Timing::AfterWorkloads)))
+    {
+        let live = if dropped.is_empty() { None } else { installation.engine.read(Purpose::Observe, crd).await? };
+        needed.extend(live.and_then(|live| Crd(&live).conversion_service()));
+    }
+    for service in dropped {
+        let fate = if needed.contains(&service.id) { Fate::Postponed } else { Fate::Delete };
+        ledger.update(Entry { standing: Standing::Dropped(fate), ..service });
+    }
+    Ok(())
+}

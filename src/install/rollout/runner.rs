@@ -1,0 +1,362 @@
+//! Taking the steps of a rollout, a repair or an uninstall. With nothing to do, it makes no request.
+
+use super::{
+    gates::Gates,
+    left_behind::{self, LeftBehind},
+    stages::{StageWriter, Transitions},
+    steps::{self, Departure, Gate, Step, Webhooks, Writes},
+    webhooks::Opened,
+};
+use crate::{
+    api::{Counts, Reason},
+    apply::{Entry, Fate, Standing, Variant},
+    cluster::Purpose,
+    install::{
+        hooks::{HookRunner, deletion},
+        inject::{ca_bundles, certificates},
+        installation::Installation,
+        ledger::Ledger,
+        rebuild,
+        removal::{
+            objects::{self, Remover},
+            occasion::{CrdJobs, Occasion},
+            registered, users,
+        },
+        resolve::current::CurrentRevision,
+        sharing::{announcements, packages},
+        state,
+    },
+    manifest::{Digest, Injection, Moment, Revision, Stage, Teardown},
+    memory::Reserved,
+    problem::{Problem, Result},
+    progress::{Progress, done},
+    store::Inventory,
+};
+use jiff::Timestamp;
+
+/// What the steps of one revision remember between passes. All of it can be learned again after a restart.
+#[derive(Default)]
+pub struct Runner {
+    revision: CurrentRevision,
+    gates: Gates,
+    opened: Opened,
+    left_behind: LeftBehind,
+    /// The generation of the spec, and the inputs last checked, that the jobs were started under.
+    spec: (i64, Option<Digest>),
+    transitions: Transitions,
+    crd_jobs: CrdJobs,
+}
+
+impl Runner {
+    /// A newer spec cancels the jobs, and so does the check of newer content. Each starts again if it is still due.
+    pub fn follow_spec(&mut self, installation: &Installation, checked_inputs: Option<Digest>) {
+        let spec = (installation.summary.meta.generation, checked_inputs);
+        if std::mem::replace(&mut self.spec, spec) != spec {
+            (self.transitions, self.crd_jobs) = Default::default();
+            installation.memory.engine.contests.clear();
+        }
+    }
+
+    /// Turns to a revision that has just begun. The webhooks stay open, since it may be the fix.
+    pub fn begin(&mut self, installation: &Installation, revision: Reserved<Revision>) {
+        *self = Self { opened: std::mem::take(&mut self.opened), spec: self.spec, ..Self::default() };
+        self.revision.set(revision);
+        installation.memory.engine.contests.clear();
+        installation.memory.tripwires.clear();
+
+        // A rebuilt inventory learns its yielded fields only from a read.
+        installation.memory.forget_verified();
+    }
+
+    pub fn count(&self, installation: &Installation, inventory: &Inventory) -> Counts {
+        self.gates.count(installation, inventory)
+    }
+
+    /// Takes the current revision as far as it can go now.
+    pub async fn roll_out(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let outcome = match self.take_in_order(installation, ledger, steps::rollout(self.webhooks())).await {
+            Ok(Progress::Done(())) => ledger.commit(state::complete(ledger)).await.map(Progress::Done),
+            outcome => {
+                self.repair_between_hooks(installation, ledger).await;
+                outcome
+            }
+        };
+        self.end_pass(installation, ledger, &outcome);
+        outcome
+    }
+
+    /// What a newer revision must wait for. A migration that is cut off halfway may lose data.
+    pub async fn await_hook(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Option<Problem> {
+        let wait = self.hooks(installation).await_work(ledger).await?;
+        self.end_pass(installation, ledger, &Ok(Progress::Waiting(wait.clone())));
+        Some(wait)
+    }
+
+    /// Keeps what a rollout has brought in so far, and takes it no further.
+    pub async fn pause(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+        self.repair_between_hooks(installation, ledger).await;
+        self.end_pass(installation, ledger, &Ok(Progress::waiting("paused")));
+    }
+
+    /// Restores whatever has drifted, and tells whether all is in place and ready.
+    pub async fn repair(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let variant = if ledger.is_complete() { Variant::Final } else { Variant::Interim };
+        let restored = self.take_all(installation, ledger, steps::repair(variant, self.webhooks())).await;
+        let ready = self.take(installation, ledger, Step::Await(Gate::Workloads)).await;
+        let again = match (&restored, &ready) {
+            (Ok(Progress::Done(())), Ok(Progress::Done(()))) => {
+                !installation.summary.meta.deleting && !std::mem::take(&mut self.opened.0).is_empty()
+            }
+            (Ok(Progress::Done(())), _) => forget_lost_pull_secrets(installation, ledger).await,
+            _ => false,
+        };
+        if again {
+            installation.view.trigger.wake();
+        }
+        let saved = ledger.commit_edits().await;
+        let outcome = match (restored, ready) {
+            (Ok(Progress::Done(())), Ok(Progress::Waiting(wait))) => {
+                Ok(Progress::Waiting(Problem::new(Reason::WorkloadUnavailable, wait.message)))
+            }
+            (Ok(Progress::Done(())), Ok(Progress::Done(()))) => {
+                saved.and(match self.take(installation, ledger, Step::Await(Gate::Health)).await {
+                    Ok(Progress::Waiting(wait)) => Ok(Progress::Waiting(Problem::new(Reason::Unhealthy, wait.message))),
+                    healthy => healthy,
+                })
+            }
+            (Ok(Progress::Done(())), ready) => saved.and(ready),
+            (restored, _) => restored,
+        };
+        if !installation.summary.meta.deleting {
+            self.end_pass(installation, ledger, &outcome);
+        }
+        outcome
+    }
+
+    /// Done once nothing of the installation is left in its cluster. It works from the inventory alone.
+    pub async fn uninstall(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        departure: Departure,
+    ) -> Result<Progress> {
+        installation.memory.tripwires.clear();
+        if ledger.current.is_none() && ledger.entries.is_empty() {
+            let entries = rebuild::rebuild(installation).await?;
+            ledger.warn_if_moved();
+            if entries.is_empty() && ledger.version == 0 {
+                return Ok(Progress::DONE);
+            }
+            ledger.commit(Inventory { entries, ..ledger.clone() }).await?;
+            if matches!(departure, Departure::Uninstall(policy) if ledger.deletion_policy(policy) != policy) {
+                installation.view.trigger.wake();
+                return Ok(Progress::waiting("its lost inventory is rebuilt, and shows that this is Windlass itself"));
+            }
+        }
+        let outcome = self.take_in_order(installation, ledger, steps::uninstall(departure)).await;
+        // What is still declared stays under repair: finalizers need their controller.
+        let declares = ledger.current.is_some() && ledger.declared().next().is_some();
+        let paused = installation.spec().suspend || deletion::pauses_repair(ledger, &outcome, Timestamp::now());
+        match outcome != Ok(Progress::DONE) && declares && !paused {
+            true if ledger.awaits_first_hooks() => self.repair_so_far(installation, ledger).await,
+            true => drop(self.repair(installation, ledger).await),
+            false => {}
+        }
+        self.end_pass(installation, ledger, &outcome);
+        outcome
+    }
+
+    /// A hook may scale down, patch or replace the revision's objects, so nothing is repaired while one runs.
+    async fn repair_between_hooks(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+        if ledger.hooks_under_way().is_none() {
+            self.repair_so_far(installation, ledger).await;
+        }
+    }
+
+    async fn repair_so_far(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+        // The rollout reports a failure when it comes to that object.
+        if let Err(problem) = self.take_all(installation, ledger, steps::repair_so_far()).await {
+            let problem = installation.engine.notes.secrets.hide(&problem.message);
+            tracing::warn!(%problem, "cannot repair an object during a rollout");
+        }
+    }
+
+    fn webhooks(&self) -> Webhooks {
+        if self.opened.0.is_empty() { Webhooks::AsDeclared } else { Webhooks::Opened }
+    }
+
+    /// Frees what the next pass does not need.
+    fn end_pass(&mut self, installation: &Installation, inventory: &Inventory, outcome: &Result<Progress>) {
+        let memory = &installation.memory;
+        let time_left = inventory.time_left(installation.spec().timeout(), Timestamp::now());
+        if time_left.is_some_and(|left| !left.is_zero()) {
+            self.revision.put_aside()
+        } else {
+            self.revision.unload()
+        }
+        memory.engine.censuses.forget_old();
+        if *outcome == Ok(Progress::DONE) {
+            memory.engine.censuses.clear();
+            memory.tripwires.clear();
+            (self.transitions, self.crd_jobs) = Default::default();
+        }
+    }
+
+    async fn take_in_order(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        steps: Vec<Step>,
+    ) -> Result<Progress> {
+        for step in steps {
+            done!(self.take(installation, ledger, step).await?);
+        }
+        Ok(Progress::DONE)
+    }
+
+    /// Reports the first failure, or else the first wait.
+    async fn take_all(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        steps: Vec<Step>,
+    ) -> Result<Progress> {
+        let mut worst = Ok(Progress::DONE);
+        for step in steps {
+            match (self.take(installation, ledger, step).await, &worst) {
+                (outcome @ Err(_), Ok(_)) | (outcome, Ok(Progress::Done(()))) => worst = outcome,
+                _ => {}
+            }
+        }
+        worst
+    }
+
+    async fn take(&mut self, installation: &Installation, ledger: &mut Ledger<'_>, step: Step) -> Result<Progress> {
+        match step {
+            Step::RenewCertificates => certificates::renew(installation, ledger).await?,
+            Step::Apply(stage, variant, writes) => {
+                return self.writer(installation).write(ledger, stage, variant, writes).await;
+            }
+            Step::TryForeignResources => drop(
+                self.writer(installation).write(ledger, Stage::ForeignResources, Variant::Final, Writes::Rollout).await,
+            ),
+            Step::Migrate => {
+                return self
+                    .writer(installation)
+                    .write(ledger, Stage::Foundations, Variant::Final, Writes::Rollout)
+                    .await;
+            }
+            Step::EndDeferral(direction) => return left_behind::end_deferral(installation, ledger, direction).await,
+            Step::Await(gate) => return self.pass_gate(installation, ledger, gate).await,
+            Step::ResumeHooks => {
+                if let Some(moment) = ledger.hooks_under_way() {
+                    return self.hooks(installation).advance(ledger, moment).await;
+                }
+            }
+            Step::Hooks(moment) => return self.run_hooks(installation, ledger, moment).await,
+            Step::RecordCaBundles => return ca_bundles::record(installation, ledger, &self.revision).await,
+            Step::VetDeleteHooks(policy) => deletion::vet(installation, ledger, policy).await?,
+            Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await?,
+            Step::KeepConversionServices => left_behind::keep_conversion_services(installation, ledger).await?,
+            Step::MakeWay => {
+                return self
+                    .remove(installation, ledger, |entry| entry.has_fate(Fate::DeleteFirst), Occasion::Prune)
+                    .await;
+            }
+            Step::Prune(phase) => return self.remove(installation, ledger, in_phase(phase), Occasion::Prune).await,
+            Step::CloseWebhooks => self.opened.0.clear(),
+            Step::GiveUp(last) => ledger.commit(state::give_up(ledger, last)).await?,
+            Step::Remove(phase, policy) => {
+                return self.remove(installation, ledger, in_phase(phase), Occasion::Uninstall(policy)).await;
+            }
+            Step::RemoveRegisteredWebhooks(policy) => {
+                return registered::remove(installation, ledger, policy).await;
+            }
+            Step::RetainDependencies => packages::retain_dependencies(installation, ledger).await?,
+            Step::WithdrawAnnouncements => announcements::withdraw(installation, ledger, None).await?,
+        }
+        Ok(Progress::DONE)
+    }
+
+    async fn run_hooks(
+        &self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        moment: Moment,
+    ) -> Result<Progress> {
+        let is_due = ledger.hook_run(moment).is_some_and(|run| run.ended.is_none());
+        done!(self.hooks(installation).advance(ledger, moment).await?);
+        if is_due && moment == Moment::AfterRollout {
+            // The earlier steps restore what these hooks have changed or deleted.
+            installation.view.trigger.wake();
+            return Ok(Progress::waiting("the hooks have run"));
+        }
+        Ok(Progress::DONE)
+    }
+
+    fn hooks<'h>(&'h self, installation: &'h Installation) -> HookRunner<'h> {
+        HookRunner { installation, revision: &self.revision }
+    }
+
+    async fn pass_gate(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        gate: Gate,
+    ) -> Result<Progress> {
+        match gate {
+            Gate::CrdsAccepted | Gate::CrdsOfHooks | Gate::CrdsEstablished => {
+                self.gates.crds(installation, ledger, gate).await
+            }
+            Gate::Aggregation => self.gates.aggregation(installation, ledger, &self.revision).await,
+            Gate::Workloads => self.gates.workloads(installation, ledger).await,
+            Gate::Health => self.gates.answers.await_rules(installation, ledger).await,
+            Gate::Readable => self.left_behind.check_readable(installation, ledger).await,
+            Gate::NoCustomResources => users::await_unused(installation, ledger).await,
+            Gate::NoReprieve => Ok(objects::await_reprieve(installation, ledger)),
+            Gate::NoDependents => Ok(objects::await_dependents(installation, ledger)),
+        }
+    }
+
+    fn writer<'w>(&'w mut self, installation: &'w Installation) -> StageWriter<'w> {
+        let Self { revision, transitions, opened, gates, left_behind, .. } = self;
+        StageWriter { installation, revision, transitions, opened, gates, left_behind }
+    }
+
+    async fn remove(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        is_due: impl Fn(&Entry) -> bool,
+        occasion: Occasion,
+    ) -> Result<Progress> {
+        let (progress, failures) =
+            Remover { installation, crd_jobs: &self.crd_jobs, occasion }.remove_all(ledger, is_due).await;
+        let mut first = None;
+        for (entry, failure) in failures {
+            let problem = self.opened.after_removal(installation, ledger, &entry, failure);
+            let stays = occasion == Occasion::Prune
+                && self.left_behind.gives_way(installation, ledger, (&entry, Variant::Final), &problem).await?;
+            first = first.or((!stays).then_some(problem));
+        }
+        first.map_or(Ok(progress), Err)
+    }
+}
+
+fn in_phase(phase: Teardown) -> impl Fn(&Entry) -> bool {
+    move |entry| entry.teardown() == phase
+}
+
+/// A borrowed pull secret is not watched, so it is looked for when pods are in trouble. Returns whether one is gone.
+async fn forget_lost_pull_secrets(installation: &Installation, ledger: &mut Ledger<'_>) -> bool {
+    let is_borrowed = |entry: &&Entry| entry.is_borrowed() && entry.injection == Some(Injection::CopiedSecret);
+    let mut any = false;
+    for mut entry in ledger.entries.iter().filter(is_borrowed).cloned().collect::<Vec<_>>() {
+        if let Ok(None) = installation.engine.read(Purpose::Observe, &entry).await {
+            entry.turn(Standing::Settled);
+            ledger.update(entry);
+            any = true;
+        }
+    }
+    any
+}

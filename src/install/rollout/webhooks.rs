@@ -1,0 +1,90 @@
+//! Keeping an operator's own webhook from blocking its install, its fix or its removal.
+
+use crate::{
+    apply::{Entry, Failure},
+    cluster::Error,
+    install::installation::Installation,
+    manifest::{Class, ObjectId, Stage},
+    problem::Problem,
+    store::Inventory,
+};
+use jiff::Timestamp;
+use std::{collections::BTreeSet, time::Duration};
+
+/// How long the installation's own webhook may refuse its configuration before it is made to fail open.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The names of the installation's own webhooks that fail open because they block its fix.
+#[derive(Default)]
+pub struct Opened(pub BTreeSet<String>);
+
+/// What a refused write comes to.
+pub enum Refusal {
+    /// The installation's own webhook is down, which its workloads may cure.
+    Curable(Problem),
+    Final(Problem),
+}
+
+impl Opened {
+    /// Opens the installation's own broken webhook if the workloads cannot come up without the refused object.
+    pub fn after_write(
+        &mut self,
+        installation: &Installation,
+        inventory: &Inventory,
+        entry: &Entry,
+        failure: Failure,
+    ) -> Refusal {
+        let Some(error) = own_webhook_error(&failure, inventory) else {
+            return Refusal::Final(failure.about(&entry.id));
+        };
+        let patience = PATIENCE.min(installation.spec().timeout() / 2);
+        let overdue = inventory.current.as_ref().is_some_and(|current| current.age(Timestamp::now()) > patience);
+        let blocks_fix =
+            Stage::of(entry.id.class()) == Stage::Workloads || entry.id.class() != Class::Custom && overdue;
+        if blocks_fix && !self.open(installation, error, &entry.id) {
+            let problem = failure.about(&entry.id);
+            let hint = "if the operator registered this webhook itself, delete that configuration";
+            return Refusal::Final(Problem::new(problem.reason, format!("{problem}; {hint}")));
+        }
+        Refusal::Curable(failure.about(&entry.id))
+    }
+
+    /// Opens the installation's own broken webhook if it has refused a deletion.
+    pub fn after_removal(
+        &mut self,
+        installation: &Installation,
+        inventory: &Inventory,
+        entry: &Entry,
+        failure: Failure,
+    ) -> Problem {
+        if let Some(error) = own_webhook_error(&failure, inventory) {
+            self.open(installation, error, &entry.id);
+        }
+        failure.about(&entry.id)
+    }
+
+    /// Returns whether the webhook that caused `error` was not yet due to fail open.
+    fn open(&mut self, installation: &Installation, error: &Error, blocked: &ObjectId) -> bool {
+        let Some(name) = error.failed_webhook().filter(|name| self.0.insert((*name).to_owned())) else { return false };
+        let message = format!(
+            "webhook {name} is down and blocks {blocked}, so, if declared, it fails open until the workloads are up"
+        );
+        installation.engine.notes.warn("WebhookOpened", message);
+        installation.view.trigger.wake();
+        true
+    }
+}
+
+fn own_webhook_error<'f>(failure: &'f Failure, inventory: &Inventory) -> Option<&'f Error> {
+    match failure {
+        Failure::Refused(error) if is_own_webhook(error, inventory.entries.iter().map(|entry| &entry.id)) => {
+            Some(error)
+        }
+        _ => None,
+    }
+}
+
+/// Whether a request failed because a webhook behind one of these Services is down.
+pub fn is_own_webhook<'i>(error: &Error, objects: impl Iterator<Item = &'i ObjectId>) -> bool {
+    objects.filter(|id| id.class() == Class::Service).any(|service| error.is_caused_by(service))
+}

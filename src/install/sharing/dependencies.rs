@@ -1,0 +1,237 @@
+//! Which installations build on which, as far as the caches tell.
+
+use crate::{
+    api::names,
+    apply::Entry,
+    context::{Peer, Record},
+    install::installation::Installation,
+    manifest::{Class, Need, ObjectId, olm},
+    store::Inventory,
+    version,
+};
+use std::{collections::BTreeSet, sync::Arc};
+
+/// The other installations on one cluster.
+pub struct Neighbours<'n> {
+    pub peers: Vec<Peer>,
+    pub sole_owner: SoleOwner<'n>,
+}
+
+/// From a CRD's name to its owner, if it has just one.
+type SoleOwner<'n> = Box<dyn Fn(&str) -> Option<String> + Send + Sync + 'n>;
+
+impl Neighbours<'_> {
+    fn begun(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().filter(|peer| peer.summary.meta.finalized())
+    }
+
+    /// Whether `peer` has begun, or is solved, on top of `base`.
+    pub fn builds_on(&self, peer: &Peer, base: &Peer) -> bool {
+        let requires = peer.summary.spec.requires.iter().any(|requirement| {
+            requirement.installation.as_deref().is_some_and(|name| is_named(base, name))
+                || requirement.crd.as_deref().and_then(&self.sole_owner).is_some_and(|owner| owner == base.name)
+        });
+        let is_replaced = |need: &Need| {
+            let mut staying = self.peers.iter().filter(|other| !other.summary.meta.deleting && other.name != peer.name);
+            base.summary.meta.deleting && staying.any(|other| surely_provides(other, need))
+        };
+        let needs = peer.inventory.needs().iter().any(|need| may_provide(base, peer, need) && !is_replaced(need));
+        requires || needs || peer.inventory.waiting.solution.iter().any(|package| base.package() == Some(&package.name))
+    }
+
+    /// The names of those that build on `me`, but for those that are leaving in a cycle with it.
+    pub fn dependents(&self, me: &Peer) -> Vec<String> {
+        let (mut below, mut frontier) = (BTreeSet::new(), vec![me]);
+        while let Some(upper) = frontier.pop() {
+            let leaving = self.begun().filter(|peer| peer.summary.meta.deleting && self.builds_on(upper, peer));
+            frontier.extend(leaving.filter(|peer| below.insert(&peer.name)));
+        }
+        let holding = self.begun().filter(|peer| !below.contains(&peer.name) && self.builds_on(peer, me));
+        holding.map(|peer| peer.name.clone()).collect()
+    }
+
+    /// Whether any builds on `me`, or is a package whose needs are unknown because its inventory is lost or unreadable.
+    pub fn may_need(&self, me: &Peer) -> bool {
+        let is_unknown = |peer: &Peer| match peer.record {
+            Record::Stored => false,
+            // An automatic dependency has the namespace of the installation that it was made for.
+            Record::Missing => peer.summary.spec.namespace == me.summary.spec.namespace,
+            Record::Unreadable => true,
+        };
+        !self.dependents(me).is_empty() || self.begun().any(|peer| peer.package().is_some() && is_unknown(peer))
+    }
+
+    /// The version ranges that `me`, running `package`, is held to, each with its holder.
+    pub fn ranges_on(&self, me: &Peer, package: Option<&str>) -> Vec<(String, String)> {
+        let (mut ranges, version) = (Vec::new(), me.inventory.package().map(|package| &*package.version));
+        for peer in self.begun() {
+            let requirements = peer.summary.spec.requires.iter();
+            let by_name = requirements
+                .filter(|requirement| requirement.installation.as_ref().is_some_and(|name| is_named(me, name)));
+            ranges.extend(by_name.filter_map(|requirement| Some((peer.name.clone(), requirement.version.clone()?))));
+            // One that waits for its own upgrade has given up the ranges of its running revision.
+            let running = peer.inventory.needs().iter().filter(|_| peer.inventory.waiting.solution.is_empty());
+            ranges.extend(running.filter_map(|need| Some((peer.name.clone(), need.range_on(package?, version)?))));
+        }
+        ranges
+    }
+
+    pub fn running(&self, package: &str) -> Option<&Peer> {
+        self.peers.iter().filter(|peer| peer.package() == Some(package)).min_by_key(|peer| peer.summary.meta.deleting)
+    }
+}
+
+fn may_provide(base: &Peer, peer: &Peer, need: &Need) -> bool {
+    match need {
+        Need::Package { name, .. } => base.package() == Some(name),
+        Need::Kubernetes(_) => false,
+        Need::Constraint(constraint) => {
+            // Where the properties are unknown, the doubt counts for keeping an automatic dependency.
+            base.inventory.lacks_properties() && base.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
+                || base.inventory.properties().is_some_and(|own| constraint.relies_on(&own))
+        }
+        Need::Api { group, version, .. } if base.inventory.entry(&ObjectId::api_service(group, version)).is_some() => {
+            true
+        }
+        // Where a record does not name a CRD's kind, the doubt counts for keeping the provider.
+        Need::Api { group, kind, .. } => {
+            crds_in(base, group).any(|crd| crd.defines.as_deref().is_none_or(|defined| defined == kind))
+                && !crds_in(peer, group).any(|crd| crd.digest().is_some() && surely_defines(crd, kind))
+        }
+    }
+}
+
+fn surely_provides(other: &Peer, need: &Need) -> bool {
+    let Some(package) = other.inventory.package().filter(|_| other.summary.is_running()) else { return false };
+    match need {
+        Need::Package { name, range } => package.name == *name && version::satisfies(&package.version, range),
+        Need::Api { .. } => other.inventory.properties().is_some_and(|own| own.contains(&olm::api_property(need))),
+        Need::Constraint(constraint) => other.inventory.properties().is_some_and(|own| constraint.relies_on(&own)),
+        Need::Kubernetes(_) => false,
+    }
+}
+
+/// A fleet's child also answers to the fleet's name.
+fn is_named(peer: &Peer, name: &str) -> bool {
+    peer.name == name || peer.summary.fleet() == Some(name)
+}
+
+fn crds_in<'p>(peer: &'p Peer, group: &'p str) -> impl Iterator<Item = &'p Entry> {
+    let in_group = move |entry: &&Entry| entry.id.name.split_once('.').is_some_and(|(_, own)| own == group);
+    peer.inventory.entries.iter().filter(|entry| entry.id.class() == Class::Crd).filter(in_group)
+}
+
+/// Without the kind on record, the plural must be the kind's regular one.
+fn surely_defines(crd: &Entry, kind: &str) -> bool {
+    let regular = |singular: String| {
+        let plurals =
+            [format!("{singular}s"), format!("{singular}es"), format!("{}ies", singular.trim_end_matches('y'))];
+        plurals.iter().any(|plural| crd.id.name.split('.').next() == Some(plural))
+    };
+    crd.defines.as_deref().map_or_else(|| regular(kind.to_lowercase()), |defined| defined == kind)
+}
+
+impl Installation {
+    pub fn as_peer(&self, inventory: &Inventory) -> Peer {
+        Peer {
+            name: self.name.to_string(),
+            summary: self.summary.clone(),
+            inventory: Arc::new(inventory.clone()),
+            record: Record::Stored,
+        }
+    }
+
+    /// The other installations on the same cluster.
+    pub fn neighbours(&self) -> Neighbours<'_> {
+        let mut peers = self.view.installations_on(&self.engine.cluster);
+        peers.retain(|peer| peer.name != *self.name);
+        let sole_owner = |crd: &str| match &self.view.crd(&self.engine.cluster, crd)?.owners[..] {
+            [only] => Some(only.to_string()),
+            _ => None,
+        };
+        Neighbours { peers, sole_owner: Box::new(sole_owner) }
+    }
+
+    /// Whether this is an automatic dependency that nothing needs any longer.
+    pub fn is_unneeded(&self, inventory: &Inventory) -> bool {
+        self.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
+            && !self.neighbours().may_need(&self.as_peer(inventory))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{context::Summary, manifest::Resource, store::Inventory};
+    use serde_json::{Value, json};
+    use std::sync::Arc;
+
+    /// An installation that has begun, with CRDs in group `a.test` as plural and recorded kind.
+    fn peer(name: &str, spec: Value, crds: &[(&str, Option<&str>)], needs: Value) -> Peer {
+        let mut object = json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": {"namespace": "a"}});
+        json_patch::merge(&mut object, &spec);
+        let current = json!({
+            "revision": "0".repeat(32), "started": "2026-01-01T00:00:00Z", "direction": "Forward", "needs": needs,
+        });
+        let entry = |(plural, kind): &(&str, Option<&str>)| Entry {
+            standing: crate::apply::Standing::Settled(Default::default()),
+            defines: kind.map(Box::from),
+            ..Entry::new(ObjectId::crd(&format!("{plural}.a.test")), &Resource::crds())
+        };
+        let (current, entries) = (serde_json::from_value(current).unwrap(), crds.iter().map(entry).collect());
+        let inventory = Inventory { version: 1, current, entries, ..Inventory::default() };
+        Peer {
+            name: name.into(),
+            summary: Arc::new(Summary::of(object)),
+            inventory: Arc::new(inventory),
+            record: Record::Stored,
+        }
+    }
+
+    fn among(peers: Vec<Peer>) -> Neighbours<'static> {
+        Neighbours { peers, sole_owner: Box::new(|crd| (crd == "widgets.a.test").then(|| "base".into())) }
+    }
+
+    #[test]
+    fn an_api_is_provided_by_whoever_has_its_kind() {
+        let need = json!([{"api": {"group": "a.test", "version": "v1", "kind": "Widget"}}]);
+        let (widgets, gadgets) = (("widgets", Some("Widget")), ("gadgets", Some("Gadget")));
+        for (base, own, expected) in [
+            (widgets, None, true),
+            (widgets, Some(gadgets), true),
+            (widgets, Some(widgets), false),
+            (gadgets, None, false),
+            (("widgets", None), Some(("gadgets", None)), true),
+            (("widgets", None), Some(("widgets", None)), false),
+        ] {
+            let (user, provider) =
+                (peer("user", json!({}), own.as_slice(), need.clone()), peer("base", json!({}), &[base], json!([])));
+            assert_eq!(among(vec![]).builds_on(&user, &provider), expected, "{base:?} for {own:?}");
+        }
+    }
+
+    #[test]
+    fn only_those_that_leave_in_a_cycle_do_not_hold_each_other() {
+        let requiring = |name: &str, requirement: Value, deleted: Option<&str>| {
+            let object = json!({"metadata": {"deletionTimestamp": deleted}, "spec": {"requires": [requirement]}});
+            peer(name, object, &[], json!([]))
+        };
+        let base = requiring("base", json!({"installation": "cycle"}), Some("now"));
+        let neighbours = among(vec![
+            requiring("by-name", json!({"installation": "base"}), Some("now")),
+            requiring("by-crd", json!({"crd": "widgets.a.test"}), None),
+            requiring("cycle", json!({"installation": "base"}), Some("now")),
+            requiring("unrelated", json!({"crd": "gadgets.a.test"}), None),
+        ]);
+        assert_eq!(neighbours.dependents(&base), ["by-name", "by-crd"]);
+    }
+
+    #[test]
+    fn a_package_without_a_readable_inventory_may_need_anything() {
+        let base = peer("base", json!({}), &[], json!([]));
+        let package = peer("user", json!({"spec": {"sources": [{"package": {"name": "p"}}]}}), &[], json!([]));
+        for (record, expected) in [(Record::Stored, false), (Record::Missing, true), (Record::Unreadable, true)] {
+            assert_eq!(among(vec![Peer { record, ..package.clone() }]).may_need(&base), expected, "{record:?}");
+        }
+    }
+}
