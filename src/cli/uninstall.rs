@@ -13,7 +13,7 @@ use crate::{
     api::{DeletionPolicy, FleetInstallation, FleetSpec, MemberCluster, Reason, StepState, names},
     cluster::{Client, with_uid},
     context::Summary,
-    install::{self, Forecast, PlannedStep},
+    install::{self, PlannedStep, uninstall::UninstallPlan},
     manifest::Json,
     notes::Notes,
     problem::{Problem, Result},
@@ -53,8 +53,7 @@ pub struct Args {
 
 struct Foreseen {
     name: String,
-    policy: DeletionPolicy,
-    forecast: Forecast,
+    forecast: UninstallPlan,
     secrets: Secrets,
 }
 
@@ -148,30 +147,35 @@ async fn foresee(observer: &Observer, installation: &Subject, policy: Option<Del
     (summary.spec.deletion_policy, summary.meta.deleting) = (policy, true);
     let forecast = match async { install::forecast(&observer.installation(name, summary, notes).await?).await }.await {
         // Nothing is deleted, and this is the way out when the cluster is gone for good.
-        Err(problem) if policy == DeletionPolicy::Orphan => Forecast {
+        Err(problem) if policy == DeletionPolicy::Orphan => UninstallPlan {
+            policy,
             warnings: vec![format!("its objects stay, and cannot be listed: {problem}")],
-            ..Forecast::default()
+            ..UninstallPlan::default()
         },
         // One cluster must not keep a fleet from being uninstalled on the others.
         Err(problem) if problem.reason == Reason::ClusterUnreachable && installation.fleet().is_some() => {
-            Forecast { waits: vec![format!("{problem}; what goes there cannot be listed")], ..Forecast::default() }
+            UninstallPlan {
+                waits: vec![Problem::new(problem.reason, format!("{problem}; what goes there cannot be listed"))],
+                policy,
+                ..UninstallPlan::default()
+            }
         }
         forecast => forecast.map_err(|problem| Problem::new(problem.reason, secrets.hide(&problem.message)))?,
     };
-    Ok(Foreseen { name: name.clone(), policy, forecast, secrets })
+    Ok(Foreseen { name: name.clone(), forecast, secrets })
 }
 
-fn as_json(Foreseen { name, policy, forecast, secrets }: &Foreseen) -> Value {
-    let steps = forecast.steps.iter().map(|step| step.id.step(step.action, StepState::Pending, step.note.clone()));
+fn as_json(Foreseen { name, forecast, secrets }: &Foreseen) -> Value {
+    let steps = forecast.steps.iter().map(|step| step.shown(StepState::Pending));
     let mut plan = crate::api::Plan { steps: steps.collect(), ..Default::default() };
     secrets.hide_in(&mut plan);
-    let [waits, warnings] =
-        [&forecast.waits, &forecast.warnings].map(|all| Vec::from_iter(all.iter().map(|one| secrets.hide(one))));
-    json!({"name": name, "policy": policy, "steps": plan.steps, "waits": waits, "warnings": warnings})
+    let waits = Vec::from_iter(forecast.waits.iter().map(|wait| secrets.hide(&wait.message)));
+    let warnings = Vec::from_iter(forecast.warnings.iter().map(|warning| secrets.hide(warning)));
+    json!({"name": name, "policy": forecast.policy, "steps": plan.steps, "waits": waits, "warnings": warnings})
 }
 
-fn text(Foreseen { name, policy, forecast, secrets }: &Foreseen, listed: usize) -> String {
-    let mut text = format!("{BOLD}{name}{BOLD:#}: uninstall with deletionPolicy {policy:?}\n\n");
+fn text(Foreseen { name, forecast, secrets }: &Foreseen, listed: usize) -> String {
+    let mut text = format!("{BOLD}{name}{BOLD:#}: uninstall with deletionPolicy {:?}\n\n", forecast.policy);
     let is_alike =
         |a: &PlannedStep, b: &PlannedStep| (a.action, &a.id.kind, &a.note) == (b.action, &b.id.kind, &b.note);
     for alike in forecast.steps.chunk_by(is_alike) {

@@ -11,7 +11,7 @@ mod inject;
 mod installation;
 mod ledger;
 mod object;
-mod plan;
+pub mod plan;
 mod preview;
 pub mod rebuild;
 mod removal;
@@ -19,6 +19,7 @@ pub mod resolve;
 pub mod rollout;
 pub mod sharing;
 pub mod state;
+pub mod uninstall;
 
 pub use admission::{Admission, Hold, Outcome, Work};
 pub use installation::{Installation, Memory};
@@ -27,5 +28,5 @@ pub use plan::{
     Assumed, PlannedStep, Review, Shortcut,
     permissions::{Grant, PermissionChanges},
 };
-pub use preview::{Forecast, Preview, Restraint, forecast, preview};
+pub use preview::{Preview, Restraint, forecast, preview};
 pub use resolve::{ranges, request::Local};

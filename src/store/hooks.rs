@@ -51,6 +51,15 @@ pub struct HookFailure {
 }
 
 impl HookRun {
+    pub fn new(phase: HookPhase, hooks: Vec<PlannedHook>) -> Self {
+        Self { phase, hooks, started: None, advanced: None, ended: None, failure: None }
+    }
+
+    /// Its failure, once the delete policies have been carried out.
+    pub fn final_failure(&self) -> Option<&HookFailure> {
+        self.ended.and(self.failure.as_ref())
+    }
+
     pub fn is_under_way(&self) -> bool {
         self.started.is_some() && self.ended.is_none()
     }

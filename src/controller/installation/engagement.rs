@@ -5,8 +5,8 @@ use crate::{
     cluster::Cluster,
     install::{
         self, Installation, Ledger, Memory, rebuild,
-        rollout::{retry, steps::Departure},
-        state::recall,
+        rollout::retry,
+        state::{Departure, recall},
     },
     problem::Result,
     progress::Progress,

@@ -8,10 +8,11 @@ use crate::{
     api::{Counts, Phase, Reason},
     apply::Entry,
     install::{
-        self, Admission, Hold, Installation, Ledger, Outcome, Work,
+        self, Admission, Hold, Installation, Ledger, Outcome, Work, rebuild,
         resolve::request,
-        rollout::{Runner, steps::Departure},
-        state::{self, clock::Attention},
+        rollout::Runner,
+        state::{self, Departure, clock::Attention},
+        uninstall,
     },
     manifest::Injection,
     problem::{Problem, Result},
@@ -109,7 +110,26 @@ impl Keeper {
     ) -> Result<Progress> {
         (self.admission, self.held) = Default::default();
         self.runner.follow_spec(installation, None);
-        self.runner.uninstall(installation, ledger, departure).await
+        if ledger.current.is_none() && ledger.entries.is_empty() {
+            let entries = rebuild::rebuild(installation).await?;
+            ledger.warn_if_moved();
+            ledger.commit(Inventory { entries, ..ledger.clone() }).await?;
+        }
+        let outcome = uninstall::perform(installation, ledger, &mut self.runner, departure).await;
+        // What is still declared stays under repair: finalizers need their controller.
+        if let Ok(Progress::Waiting(wait)) | Err(wait) = &outcome
+            && ledger.current.is_some()
+            && ledger.declared().next().is_some()
+            && !installation.spec().suspend
+            && !state::hooks::pauses_repair(ledger, wait.reason, Timestamp::now())
+        {
+            match ledger.awaits_first_hooks() {
+                true => self.runner.repair_so_far(installation, ledger).await,
+                false => drop(self.runner.repair(installation, ledger).await),
+            }
+        }
+        self.runner.end_pass(installation, ledger, &outcome);
+        outcome
     }
 
     fn is_due(&self, installation: &Installation) -> bool {

@@ -15,7 +15,7 @@ use crate::{
     api::{ControllerInstallation, DeletionPolicy, Reason},
     cluster::Monitor,
     context::{Context, Summary, View},
-    install::{Installation, rollout::steps::Departure},
+    install::{Installation, state::Departure},
     notes::Notes,
     problem::{Problem, Result},
     resources::{self, State},

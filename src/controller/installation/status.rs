@@ -3,15 +3,15 @@
 use super::advice::Case;
 use crate::{
     api::{
-        Action, Counts, DEGRADED, InstallationStatus, Outcome, PastRevision, Phase, PinStatus, Plan, Reason,
-        ResolvedSource, Step, StepState,
+        Action, Counts, DEGRADED, InstallationSpec, InstallationStatus, Outcome, PastRevision, Phase, PinStatus, Plan,
+        Reason, ResolvedSource, StepState,
     },
     context::Summary,
-    install::{ranges::News, state::recall},
+    install::{plan::PlannedStep, ranges::News, state::recall},
     manifest::{Digest, Moment},
     problem::clip,
     resources::{self, Standing, State},
-    store::{HookState, Inventory, Resolved},
+    store::{Inventory, Resolved},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::time::Duration;
@@ -141,7 +141,7 @@ pub fn build(
         conditions,
         advice,
         objects: report.objects.or(summary.status.objects),
-        plan: report.plan.clone().or_else(|| under_way(inventory).filter(|_| !summary.meta.deleting)),
+        plan: report.plan.clone().or_else(|| under_way(inventory, &summary.spec).filter(|_| !summary.meta.deleting)),
         history: if keeps_history { old.history.clone() } else { history.collect() },
         pin,
         observed_retry: summary.meta.retry.clone(),
@@ -180,7 +180,7 @@ fn classify(reason: Reason, life: Life) -> (Phase, Reason) {
     (phase, reason)
 }
 
-fn under_way(inventory: &Inventory) -> Option<Plan> {
+fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
     let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
     let steps = inventory.entries.iter().filter_map(|entry| {
         let done = entry.seal.is_some() || entry.is_kept();
@@ -190,26 +190,17 @@ fn under_way(inventory: &Inventory) -> Option<Plan> {
             None,
         ))
     });
+    let hooks = |moment| {
+        PlannedStep::hooks(inventory.hook_run(moment), spec).into_iter().map(|(step, state)| step.shown(state))
+    };
     let plan = Plan {
         revision: revision.to_string(),
-        steps: hook_steps(inventory, Moment::BeforeRollout)
-            .chain(steps)
-            .chain(hook_steps(inventory, Moment::AfterRollout))
-            .collect(),
+        steps: hooks(Moment::BeforeRollout).chain(steps).chain(hooks(Moment::AfterRollout)).collect(),
         permissions: rollout.permissions.clone(),
         findings: Vec::new(),
         omitted: Some(rollout.omitted_rights as i64),
     };
     Some(plan.abridged())
-}
-
-fn hook_steps(inventory: &Inventory, moment: Moment) -> impl Iterator<Item = Step> {
-    inventory.hook_run(moment).into_iter().flat_map(|run| {
-        run.hooks.iter().filter(|hook| hook.state != HookState::Skipped).map(|hook| {
-            let state = if hook.state == HookState::Succeeded { StepState::Done } else { StepState::Pending };
-            hook.entry.id.step(Action::Hook, state, Some(run.phase.to_string()))
-        })
-    })
 }
 
 #[cfg(test)]

@@ -130,16 +130,3 @@ async fn check(preflight: &Preflight<'_>, hook: &PlannedHook) -> Result<()> {
     };
     if counts { Err(Problem::from(error).about(format_args!("the hook {}", hook.entry.id))) } else { Ok(()) }
 }
-
-/// The plan's steps for the hooks of one moment.
-pub fn steps(review: &Review, moment: Moment) -> Vec<PlannedStep> {
-    let step = |phase: HookPhase, hook: &PlannedHook| {
-        let id = &hook.entry.id;
-        let namesake = review.entries.iter().any(|entry| entry.id == *id && entry.applied);
-        let note =
-            if namesake { format!("{phase}; takes the place of the object of this name") } else { phase.to_string() };
-        PlannedStep::new(id, Action::Hook, Some(note))
-    };
-    let runs = review.hook_runs.iter().filter(|run| run.phase.moment() == moment);
-    runs.flat_map(|run| run.hooks.iter().map(|hook| step(run.phase, hook))).collect()
-}

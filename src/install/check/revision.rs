@@ -1,6 +1,6 @@
 //! Making the plan for a revision: its requirements, its objects, its hooks and the rights that it changes.
 
-use super::{hooks, lockout, preflight::preflight, setting::Setting};
+use super::{lockout, preflight::preflight, setting::Setting};
 use crate::{
     install::{
         plan::{Review, permissions},
@@ -9,7 +9,7 @@ use crate::{
         sharing::requirements,
         state,
     },
-    manifest::{Class, Moment, Package, Revision},
+    manifest::{Class, Package, Revision},
     problem::Result,
     store::Inventory,
 };
@@ -26,8 +26,7 @@ pub async fn review(
     let checked = check(setting, revision, &mut inventory, version.as_deref()).await;
     let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
     review.put_in_order();
-    let [before, after] = [Moment::BeforeRollout, Moment::AfterRollout].map(|moment| hooks::steps(&review, moment));
-    review.steps = [before, std::mem::take(&mut review.steps), after].concat();
+    review.add_hooks(&review.hook_runs.clone(), installation.spec());
     if review.entries.is_empty()
         || review.steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding))
     {

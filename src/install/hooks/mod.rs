@@ -1,6 +1,5 @@
 //! Running Helm's hooks. `state::hooks` has the states of a run.
 
-pub mod deletion;
 pub mod namesake;
 mod run;
 

@@ -2,11 +2,11 @@
 
 use super::permissions;
 use crate::{
-    api::{Action, Finding, Plan, StepState},
+    api::{Action, Finding, InstallationSpec, Plan, Step, StepState},
     apply::{Entry, Fate, diff::FieldChange},
-    manifest::{ObjectId, Package, RevisionId, Stage},
+    manifest::{HookPhase, Moment, ObjectId, Package, RevisionId, Stage},
     problem::Problem,
-    store::HookRun,
+    store::{HookRun, HookState, PlannedHook},
 };
 
 /// The plan for a revision, and what stands in its way.
@@ -59,6 +59,32 @@ impl PlannedStep {
     pub fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
         Self { id: id.clone(), action, note, changes: Vec::new(), shortcut: None }
     }
+
+    /// A step for each hook of a run that is not skipped, with how far it has come.
+    pub fn hooks(run: Option<&HookRun>, spec: &InstallationSpec) -> Vec<(Self, StepState)> {
+        let hooks = run.iter().flat_map(|run| run.hooks.iter().map(|hook| (run.phase, hook)));
+        let step = |(phase, hook): (HookPhase, &PlannedHook)| {
+            let state = match hook.state {
+                HookState::Succeeded => StepState::Done,
+                HookState::Skipped => return None,
+                _ if spec.skipped_hooks().iter().any(|name| name == hook.name()) => return None,
+                _ => StepState::Pending,
+            };
+            Some((Self::new(&hook.entry.id, Action::Hook, Some(phase.to_string())), state))
+        };
+        hooks.filter_map(step).collect()
+    }
+
+    pub fn pending_hooks(run: Option<&HookRun>, spec: &InstallationSpec) -> Vec<Self> {
+        Self::hooks(run, spec)
+            .into_iter()
+            .filter_map(|(step, state)| (state == StepState::Pending).then_some(step))
+            .collect()
+    }
+
+    pub fn shown(&self, state: StepState) -> Step {
+        self.id.step(self.action, state, self.note.clone())
+    }
 }
 
 impl Review {
@@ -80,9 +106,23 @@ impl Review {
         });
     }
 
+    /// Puts the hooks that have yet to run before and after the other steps.
+    pub fn add_hooks(&mut self, runs: &[HookRun], spec: &InstallationSpec) {
+        let [before, after] = [Moment::BeforeRollout, Moment::AfterRollout].map(|moment| {
+            let mut steps = PlannedStep::pending_hooks(runs.iter().find(|run| run.phase.moment() == moment), spec);
+            for step in
+                steps.iter_mut().filter(|step| self.entries.iter().any(|entry| entry.id == step.id && entry.applied))
+            {
+                step.note.get_or_insert_default().push_str("; takes the place of the object of this name");
+            }
+            steps
+        });
+        self.steps = [before, std::mem::take(&mut self.steps), after].concat();
+    }
+
     /// The whole plan, of which no step has been taken.
     pub fn plan(&self) -> Plan {
-        let steps = self.steps.iter().map(|step| step.id.step(step.action, StepState::Pending, step.note.clone()));
+        let steps = self.steps.iter().map(|step| step.shown(StepState::Pending));
         Plan {
             revision: self.revision.to_string(),
             steps: steps.collect(),

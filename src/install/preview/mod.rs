@@ -3,13 +3,13 @@
 mod forecast;
 mod repairs;
 
-pub use forecast::{Forecast, forecast};
+pub use forecast::forecast;
 
 use super::{
     check::{self, Setting},
     installation::Installation,
     ledger::Ledger,
-    plan::{Assumed, PlannedStep, Review, Shortcut, permissions},
+    plan::{Assumed, Review, Shortcut, permissions},
     resolve::{
         basis::Basis,
         ranges,
@@ -26,9 +26,8 @@ use crate::{
     memory::{Reserved, STORED},
     problem::{Problem, Result},
     runtime::jobs::Activity,
-    store::{HookState, Inventory, Past},
+    store::{Inventory, Past},
 };
-
 use jiff::Timestamp;
 
 #[derive(Default)]
@@ -102,7 +101,11 @@ impl Previewer<'_> {
     async fn uninstall(&self) -> Result<Preview> {
         let forecast = forecast(self.installation).await?;
         let review = Review { steps: forecast.steps, warnings: forecast.warnings, ..self.idle() };
-        Ok(Preview { review, restraints: vec![Restraint::Deletion(forecast.waits)], ..Preview::default() })
+        Ok(Preview {
+            review,
+            restraints: vec![Restraint::Deletion(forecast.waits.into_iter().map(|wait| wait.message).collect())],
+            ..Preview::default()
+        })
     }
 
     async fn keep(&self, local: &Local<'_>) -> Result<Preview> {
@@ -177,7 +180,8 @@ impl Previewer<'_> {
         installation.assumed.confront(revision, &mut review);
         let mut preview = Preview::default();
         if is_current {
-            review.steps.extend(pending_hooks(&hooks::retry(inventory, spec), spec.skipped_hooks()));
+            let runs = hooks::retry(inventory, spec).hook_runs;
+            review.add_hooks(&Vec::from_iter(runs.into_iter().filter(|run| run.failure.is_none())), spec);
         } else {
             state::bind_to_approval(spec, inventory, &mut review);
             let verdict = state::verdict(spec, inventory, target.route, &review, Timestamp::now());
@@ -206,14 +210,4 @@ fn shortcut(revision: &Revision, declared: &Declared) -> Option<Shortcut> {
             .then_some(Shortcut::SoleContainer),
         _ => None,
     }
-}
-
-/// The hooks that the rollout under way has yet to run.
-fn pending_hooks(inventory: &Inventory, skipped: &[String]) -> impl Iterator<Item = PlannedStep> {
-    let runs = inventory.hook_runs.iter().filter(|run| run.phase.is_of_rollout() && run.failure.is_none());
-    runs.flat_map(|run| {
-        let due = run.hooks.iter().filter(|hook| skipped.iter().all(|name| name != hook.name()));
-        let pending = due.filter(|hook| hook.state == HookState::Pending);
-        pending.map(|hook| PlannedStep::new(&hook.entry.id, Action::Hook, Some(run.phase.to_string())))
-    })
 }

@@ -14,7 +14,7 @@ use crate::{
     crd::{migration::Migration, population::Population},
     install::installation::Installation,
     manifest::{Json, ObjectId, Resource, crd::Crd, version_text},
-    problem::{Problem, Result, some_of},
+    problem::{Problem, Result},
     progress::{Progress, done},
     runtime::{concurrently, jobs::Activity},
     store::Inventory,
@@ -133,18 +133,17 @@ impl CrdRemoval<'_> {
         let Some(service) = service.filter(|service| service.digest().is_none() || occasion != Occasion::Prune) else {
             return Ok(Progress::DONE);
         };
-        let goes =
-            |live: Value| removal::decide(&engine.owner, service, &live, DeletionPolicy::IfUnused) == Removal::Delete;
+        let goes = |live: Value| removal::decide(&engine.owner, service, &live, occasion.policy()) == Removal::Delete;
         if !engine.read(Purpose::Observe, service).await?.is_some_and(goes) {
             return Ok(Progress::DONE);
         }
         if removal == Removal::Leave {
-            let others = some_of(engine.owner.others(&Seen::of(id, self.crd.0)), 10, ", ");
-            let message = format!(
-                "{id} converts through {}, and {others} still uses it; uninstall that first, or set deletionPolicy: Orphan",
-                service.id
-            );
-            return Ok(Progress::Waiting(Problem::new(Reason::DependentsRemain, message)));
+            let seen = Seen::of(id, self.crd.0);
+            return Ok(Progress::Waiting(users::conversion_in_use(
+                id,
+                &service.id,
+                &Vec::from_iter(engine.owner.others(&seen)),
+            )));
         }
         let doing = Problem::new(Reason::MigratingStorage, format!("{id}: moving its objects"));
         let (job, entry, crd, service) =

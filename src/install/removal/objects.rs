@@ -5,7 +5,7 @@ use super::{
     occasion::{CrdJobs, Occasion},
 };
 use crate::{
-    api::{DeletionPolicy, Reason},
+    api::DeletionPolicy,
     apply::{
         self, Doomed, Entry, Failure, Fate, Standing,
         removal::{self, Removal},
@@ -13,7 +13,7 @@ use crate::{
     cluster::{Detail, Purpose, unless_missing},
     install::{installation::Installation, ledger::Ledger},
     manifest::{Class, Json, crd::Crd},
-    problem::{Problem, Result, some_of},
+    problem::Result,
     progress::{Progress, done},
     runtime::concurrently,
     store::Inventory,
@@ -147,20 +147,4 @@ impl Remover<'_> {
         }
         Ok(Progress::Done(Removed::Gone))
     }
-}
-
-pub fn await_reprieve(installation: &Installation, inventory: &Inventory) -> Progress {
-    match inventory.reprieve.as_ref().is_some_and(|reprieve| reprieve.uid == installation.summary.meta.uid) {
-        true => Progress::Waiting(Problem::new(Reason::Undeleting, "`windlass undelete` has stopped the uninstall")),
-        false => Progress::DONE,
-    }
-}
-
-pub fn await_dependents(installation: &Installation, inventory: &Inventory) -> Progress {
-    let dependents = installation.neighbours().dependents(&installation.as_peer(inventory));
-    if dependents.is_empty() {
-        return Progress::DONE;
-    }
-    let message = format!("required by {}; uninstall those first", some_of(&dependents, 10, ", "));
-    Progress::Waiting(Problem::new(Reason::DependentsRemain, message))
 }

@@ -6,15 +6,14 @@ use crate::{
         self, Entry,
         removal::{self, Removal},
     },
-    cluster::Purpose,
     crd::population::Population,
     install::installation::Installation,
-    manifest::{Class, ObjectId, crd::Crd, precious},
+    manifest::{ObjectId, crd::Crd, precious},
     problem::{Problem, Result, some_of},
-    progress::Progress,
     store::Inventory,
 };
 use serde_json::Value;
+use std::fmt::Display;
 
 /// Whether Windlass may delete an object of a CRD that goes. A deletion that it has begun is its own to finish.
 pub fn may_go(installation: &Installation, crd: &str, policy: DeletionPolicy, object: &Value) -> bool {
@@ -57,26 +56,11 @@ pub fn goes_with_installation(
     inventory.entry(id).is_some_and(goes)
 }
 
-/// Waits while a CRD that would be deleted has objects of users.
-pub async fn await_unused(installation: &Installation, inventory: &Inventory) -> Result<Progress> {
-    let (engine, mut remaining) = (&installation.engine, Vec::new());
-    for entry in inventory.entries.iter().filter(|entry| entry.id.class() == Class::Crd) {
-        let Some(live) = engine.read(Purpose::Observe, entry).await? else { continue };
-        let would_go = removal::decide(&engine.owner, entry, &live, DeletionPolicy::IfUnused) == Removal::Delete;
-        if would_go && live["metadata"]["deletionTimestamp"].is_null() {
-            let population = count(installation, entry, Crd(&live), |_| true, inventory).await?;
-            if population.count > 0 {
-                population.watch(&engine.identity, &installation.memory.tripwires).await?;
-                remaining.push(population);
-            }
-        }
-    }
-    if remaining.is_empty() {
-        return Ok(Progress::DONE);
-    }
+/// The wait for the other owners of a CRD whose conversion webhook would go.
+pub fn conversion_in_use(crd: &ObjectId, service: &ObjectId, others: &[impl Display]) -> Problem {
+    let others = some_of(others, 10, ", ");
     let message = format!(
-        "{} remain; delete them, or set deletionPolicy to Cascade, KeepCRDs or Orphan",
-        some_of(remaining, 10, ", ")
+        "{crd} converts through {service}, and {others} still uses it; uninstall that first, or set deletionPolicy: Orphan"
     );
-    Ok(Progress::Waiting(Problem::new(Reason::CustomResourcesRemain, message)))
+    Problem::new(Reason::DependentsRemain, message)
 }

@@ -4,7 +4,7 @@ use super::{
     gates::Gates,
     left_behind::{self, LeftBehind},
     stages::{StageWriter, Transitions},
-    steps::{self, Departure, Gate, Step, Webhooks, Writes},
+    steps::{self, Gate, Step, Webhooks, Writes},
     webhooks::Opened,
 };
 use crate::{
@@ -12,18 +12,16 @@ use crate::{
     apply::{Entry, Fate, Standing, Variant},
     cluster::Purpose,
     install::{
-        hooks::{HookRunner, deletion},
+        hooks::HookRunner,
         inject::{ca_bundles, certificates},
         installation::Installation,
         ledger::Ledger,
-        rebuild,
         removal::{
-            objects::{self, Remover},
+            objects::Remover,
             occasion::{CrdJobs, Occasion},
-            registered, users,
+            registered,
         },
         resolve::current::CurrentRevision,
-        sharing::{announcements, packages},
         state,
     },
     manifest::{Digest, Injection, Moment, Revision, Stage, Teardown},
@@ -133,39 +131,6 @@ impl Runner {
         outcome
     }
 
-    /// Done once nothing of the installation is left in its cluster. It works from the inventory alone.
-    pub async fn uninstall(
-        &mut self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        departure: Departure,
-    ) -> Result<Progress> {
-        installation.memory.tripwires.clear();
-        if ledger.current.is_none() && ledger.entries.is_empty() {
-            let entries = rebuild::rebuild(installation).await?;
-            ledger.warn_if_moved();
-            if entries.is_empty() && ledger.version == 0 {
-                return Ok(Progress::DONE);
-            }
-            ledger.commit(Inventory { entries, ..ledger.clone() }).await?;
-            if matches!(departure, Departure::Uninstall(policy) if ledger.deletion_policy(policy) != policy) {
-                installation.view.trigger.wake();
-                return Ok(Progress::waiting("its lost inventory is rebuilt, and shows that this is Windlass itself"));
-            }
-        }
-        let outcome = self.take_in_order(installation, ledger, steps::uninstall(departure)).await;
-        // What is still declared stays under repair: finalizers need their controller.
-        let declares = ledger.current.is_some() && ledger.declared().next().is_some();
-        let paused = installation.spec().suspend || deletion::pauses_repair(ledger, &outcome, Timestamp::now());
-        match outcome != Ok(Progress::DONE) && declares && !paused {
-            true if ledger.awaits_first_hooks() => self.repair_so_far(installation, ledger).await,
-            true => drop(self.repair(installation, ledger).await),
-            false => {}
-        }
-        self.end_pass(installation, ledger, &outcome);
-        outcome
-    }
-
     /// A hook may scale down, patch or replace the revision's objects, so nothing is repaired while one runs.
     async fn repair_between_hooks(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
         if ledger.hooks_under_way().is_none() {
@@ -173,7 +138,7 @@ impl Runner {
         }
     }
 
-    async fn repair_so_far(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+    pub async fn repair_so_far(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
         // The rollout reports a failure when it comes to that object.
         if let Err(problem) = self.take_all(installation, ledger, steps::repair_so_far()).await {
             let problem = installation.engine.notes.secrets.hide(&problem.message);
@@ -186,7 +151,7 @@ impl Runner {
     }
 
     /// Frees what the next pass does not need.
-    fn end_pass(&mut self, installation: &Installation, inventory: &Inventory, outcome: &Result<Progress>) {
+    pub fn end_pass(&mut self, installation: &Installation, inventory: &Inventory, outcome: &Result<Progress>) {
         let memory = &installation.memory;
         let time_left = inventory.time_left(installation.spec().timeout(), Timestamp::now());
         if time_left.is_some_and(|left| !left.is_zero()) {
@@ -202,7 +167,7 @@ impl Runner {
         }
     }
 
-    async fn take_in_order(
+    pub async fn take_in_order(
         &mut self,
         installation: &Installation,
         ledger: &mut Ledger<'_>,
@@ -255,7 +220,6 @@ impl Runner {
             }
             Step::Hooks(moment) => return self.run_hooks(installation, ledger, moment).await,
             Step::RecordCaBundles => return ca_bundles::record(installation, ledger, &self.revision).await,
-            Step::VetDeleteHooks(policy) => deletion::vet(installation, ledger, policy).await?,
             Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await?,
             Step::KeepConversionServices => left_behind::keep_conversion_services(installation, ledger).await?,
             Step::MakeWay => {
@@ -272,8 +236,6 @@ impl Runner {
             Step::RemoveRegisteredWebhooks(policy) => {
                 return registered::remove(installation, ledger, policy).await;
             }
-            Step::RetainDependencies => packages::retain_dependencies(installation, ledger).await?,
-            Step::WithdrawAnnouncements => announcements::withdraw(installation, ledger, None).await?,
         }
         Ok(Progress::DONE)
     }
@@ -312,9 +274,6 @@ impl Runner {
             Gate::Workloads => self.gates.workloads(installation, ledger).await,
             Gate::Health => self.gates.answers.await_rules(installation, ledger).await,
             Gate::Readable => self.left_behind.check_readable(installation, ledger).await,
-            Gate::NoCustomResources => users::await_unused(installation, ledger).await,
-            Gate::NoReprieve => Ok(objects::await_reprieve(installation, ledger)),
-            Gate::NoDependents => Ok(objects::await_dependents(installation, ledger)),
         }
     }
 

@@ -19,8 +19,6 @@ pub enum Step {
     Hooks(Moment),
     /// Stores the CA bundles that hooks have filled in.
     RecordCaBundles,
-    /// Drops the delete hooks, unless the operator and its data go.
-    VetDeleteHooks(DeletionPolicy),
     GiveUpHookObjects,
     /// Keeps the Services that a CRD which has not gone back still converts through.
     KeepConversionServices,
@@ -39,9 +37,6 @@ pub enum Step {
     Remove(Teardown, DeletionPolicy),
     /// Deletes the webhook configurations that the operator made itself.
     RemoveRegisteredWebhooks(DeletionPolicy),
-    /// Makes ordinary installations of the automatic ones that an orphaned operator goes on using.
-    RetainDependencies,
-    WithdrawAnnouncements,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,11 +54,6 @@ pub enum Gate {
     Health,
     /// The objects of the CRDs that a rollback has left behind can be read.
     Readable,
-    /// `windlass undelete` is not at work.
-    NoReprieve,
-    NoDependents,
-    /// No CRD that would be deleted has objects of users.
-    NoCustomResources,
 }
 
 /// Which objects of a stage are written, and to what end.
@@ -94,13 +84,6 @@ impl Writes {
 pub enum Webhooks {
     AsDeclared,
     Opened,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Departure {
-    Uninstall(DeletionPolicy),
-    /// Windlass itself is being removed, so everything is orphaned and nothing is waited for.
-    WithWindlass,
 }
 
 const STAGES: [Stage; 7] = [
@@ -180,24 +163,14 @@ pub fn repair_so_far() -> Vec<Step> {
     STAGES.map(|stage| Step::Apply(stage, Variant::Interim, Writes::RepairSoFar)).into()
 }
 
-/// These are taken in order, up to the first that waits or fails.
-pub fn uninstall(departure: Departure) -> Vec<Step> {
+/// These are taken in order, once the uninstall's plan has nothing to wait for.
+pub fn uninstall(policy: DeletionPolicy) -> Vec<Step> {
     use Step::*;
     use Teardown::*;
-    let (policy, mut steps) = match departure {
-        Departure::Uninstall(policy) => (policy, vec![Await(Gate::NoReprieve), WithdrawAnnouncements]),
-        Departure::WithWindlass => (DeletionPolicy::Orphan, vec![WithdrawAnnouncements]),
-    };
-    steps.extend_from_slice(match policy {
-        DeletionPolicy::IfUnused => &[Await(Gate::NoDependents), Await(Gate::NoCustomResources)],
-        DeletionPolicy::Cascade | DeletionPolicy::KeepCRDs => &[Await(Gate::NoDependents)],
-        // The operator keeps running, so its dependents lose nothing.
-        DeletionPolicy::Orphan => &[RetainDependencies],
-    });
     let remove = |phase| Remove(phase, policy);
     // Before the workloads go, since a dead webhook could block their deletion, and again in case they have come back.
     let registered = (policy != DeletionPolicy::Orphan).then_some(RemoveRegisteredWebhooks(policy));
-    steps.extend([VetDeleteHooks(policy), Hooks(Moment::BeforeUninstall)]);
+    let mut steps = vec![Hooks(Moment::BeforeUninstall)];
     // Custom resources go while their controller still runs, and is still repaired.
     steps.extend([GiveUp(Crds), remove(CustomResources), remove(Crds), GiveUp(Rest), remove(Registrations)]);
     steps.extend(registered.into_iter().chain([remove(Workloads)]).chain(registered));
@@ -264,22 +237,9 @@ mod tests {
     }
 
     #[test]
-    fn an_uninstall_waits_for_what_its_policy_protects() {
+    fn an_uninstall_removes_crds_while_their_controller_runs() {
         use DeletionPolicy::*;
-        for (departure, gates) in [
-            (Departure::Uninstall(IfUnused), &[Gate::NoReprieve, Gate::NoDependents, Gate::NoCustomResources][..]),
-            (Departure::Uninstall(Cascade), &[Gate::NoReprieve, Gate::NoDependents]),
-            (Departure::Uninstall(Orphan), &[Gate::NoReprieve]),
-            (Departure::WithWindlass, &[]),
-        ] {
-            let steps = uninstall(departure);
-            let before_any_loss = steps.iter().take_while(|step| !matches!(step, GiveUp(_) | Remove(..)));
-            let awaited = before_any_loss.filter_map(|step| if let Await(gate) = step { Some(*gate) } else { None });
-            assert_eq!(Vec::from_iter(awaited), gates, "{departure:?}");
-        }
         let order = [
-            Await(Gate::NoDependents),
-            VetDeleteHooks(Cascade),
             Hooks(Moment::BeforeUninstall),
             GiveUp(Teardown::Crds),
             Remove(Teardown::Crds, Cascade),
@@ -287,6 +247,6 @@ mod tests {
             Remove(Teardown::Workloads, Cascade),
             Hooks(Moment::AfterUninstall),
         ];
-        assert_order(&uninstall(Departure::Uninstall(Cascade)), &order);
+        assert_order(&uninstall(Cascade), &order);
     }
 }

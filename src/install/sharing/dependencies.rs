@@ -152,6 +152,15 @@ impl Installation {
         Neighbours { peers, sole_owner: Box::new(sole_owner) }
     }
 
+    /// The automatic dependencies that this installation builds on.
+    pub fn dependencies(&self, inventory: &Inventory) -> Vec<Peer> {
+        let (neighbours, me) = (self.neighbours(), self.as_peer(inventory));
+        let is_used = |peer: &&Peer| {
+            peer.summary.meta.labels.contains_key(names::AUTO_INSTALLED) && neighbours.builds_on(&me, peer)
+        };
+        neighbours.peers.iter().filter(is_used).cloned().collect()
+    }
+
     /// Whether this is an automatic dependency that nothing needs any longer.
     pub fn is_unneeded(&self, inventory: &Inventory) -> bool {
         self.summary.meta.labels.contains_key(names::AUTO_INSTALLED)

@@ -55,11 +55,8 @@ fn name_for(installation: &Installation, package: &Package) -> String {
 
 /// Makes ordinary installations of the automatic ones that an orphaned operator goes on using.
 pub async fn retain_dependencies(installation: &Installation, inventory: &Inventory) -> Result<()> {
-    let (neighbours, me) = (installation.neighbours(), installation.as_peer(inventory));
-    for peer in &neighbours.peers {
-        if peer.summary.meta.labels.contains_key(names::AUTO_INSTALLED) && neighbours.builds_on(&me, peer) {
-            installation.view.installations().remove_label(&peer.name, names::AUTO_INSTALLED).await?;
-        }
+    for peer in installation.dependencies(inventory) {
+        installation.view.installations().remove_label(&peer.name, names::AUTO_INSTALLED).await?;
     }
     Ok(())
 }

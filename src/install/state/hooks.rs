@@ -1,13 +1,13 @@
 //! The state machine of one phase's hooks. Nothing here does I/O.
 
 use crate::{
-    api::InstallationSpec,
+    api::{InstallationSpec, Reason},
     apply::Entry,
     manifest::{Class, Digest, HookPhase, Moment, Resource, Revision},
     problem::clip,
     store::{HookFailure, HookRun, HookState, Inventory, PlannedHook},
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 /// A name has at most 63 characters where it becomes a label, as a Job's does.
 const MAX_PREFIX: usize = 58;
@@ -129,7 +129,7 @@ pub fn retry(inventory: &Inventory, spec: &InstallationSpec) -> Inventory {
 /// what the failed one needs.
 pub fn restart_failed(inventory: &Inventory, is_over: impl Fn(&HookFailure) -> bool) -> Inventory {
     let mut next = inventory.clone();
-    let is_due = |run: &&mut HookRun| run.ended.is_some() && run.failure.as_ref().is_some_and(&is_over);
+    let is_due = |run: &&mut HookRun| run.final_failure().is_some_and(&is_over);
     for run in next.hook_runs.iter_mut().filter(is_due) {
         reset(run, |hook| hook.state == HookState::Succeeded && hook.entry.id.class() == Class::Workload);
     }
@@ -161,8 +161,27 @@ pub fn run_of(
         deletion: hook.deletion,
         state: HookState::Pending,
     });
-    let run = HookRun { phase, hooks: hooks.collect(), started: None, advanced: None, ended: None, failure: None };
-    Some(run).filter(|run| !run.hooks.is_empty())
+    Some(HookRun::new(phase, hooks.collect())).filter(|run| !run.hooks.is_empty())
+}
+
+/// Drops the delete hooks unless they are to run, and starts failed ones again if the spec asks for that.
+pub fn for_uninstall(inventory: &Inventory, spec: &InstallationSpec, runs_hooks: bool) -> Inventory {
+    let mut next = retry(inventory, spec);
+    next.hook_runs.retain(|run| runs_hooks || run.phase.is_of_rollout());
+    next
+}
+
+/// A pre-delete hook often stops the operator, which repair would undo. If the uninstall is still waiting this long
+/// afterwards, it probably needs the operator's finalizers.
+const REPAIR_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+
+/// Whether repair would undo what the pre-delete hooks are doing, or have just done. The uninstall waits for `reason`.
+pub fn pauses_repair(inventory: &Inventory, reason: Reason, now: Timestamp) -> bool {
+    let waits_for_admin =
+        matches!(reason, Reason::CustomResourcesRemain | Reason::DependentsRemain | Reason::HookFailed);
+    let started = inventory.hook_run(Moment::BeforeUninstall).filter(|run| run.started.is_some());
+    !waits_for_admin
+        && started.is_some_and(|run| run.ended.is_none_or(|ended| now.duration_since(ended) < REPAIR_PAUSE))
 }
 
 #[cfg(test)]
@@ -185,14 +204,7 @@ mod tests {
             deletion: Deletion { before_creation: false, on_success: true, on_failure: true },
             state: Pending,
         });
-        let run = HookRun {
-            phase: HookPhase::PreUpgrade,
-            hooks: hooks.collect(),
-            started: None,
-            advanced: None,
-            ended: None,
-            failure: None,
-        };
+        let run = HookRun::new(HookPhase::PreUpgrade, hooks.collect());
         Inventory { hook_runs: vec![run], ..Inventory::default() }
     }
 

@@ -1,5 +1,6 @@
 //! The life cycle: an inventory's states, and the changes between them. Nothing here does I/O.
 
+mod action;
 mod candidate;
 pub mod clock;
 pub mod hooks;
@@ -9,6 +10,7 @@ mod transitions;
 mod verdict;
 pub mod windows;
 
+pub use action::*;
 pub use candidate::{Candidate, Route};
 pub use transitions::*;
 pub use verdict::{Verdict, bind_to_approval, verdict};

@@ -227,10 +227,7 @@ pub fn complete(inventory: &Inventory) -> Inventory {
 /// way back. One that its first hooks have stopped always gives way, so that what still runs is repaired again.
 pub fn abandon(inventory: &Inventory, spec: &InstallationSpec, cause: &str) -> Option<Inventory> {
     let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
-    let failed = inventory
-        .hook_runs
-        .iter()
-        .find_map(|run| Some((run.phase.moment(), run.ended.and(run.failure.as_ref())?.retry_key)));
+    let failed = inventory.hook_runs.iter().find_map(|run| Some((run.phase.moment(), run.final_failure()?.retry_key)));
     let kind = match (spec.on_failure, failed) {
         (OnFailure::Rollback, None) => FailureKind::Timeout,
         (OnFailure::Rollback, Some((_, key))) => FailureKind::Hook(key),

@@ -1,0 +1,12 @@
+//! Taking an installation out: `survey` reads the cluster, `plan` decides, and `perform` acts on that plan.
+
+mod perform;
+mod plan;
+mod survey;
+
+pub use perform::perform;
+pub use plan::{UninstallPlan, plan};
+pub use survey::{Depth, survey};
+
+#[cfg(test)]
+mod tests;

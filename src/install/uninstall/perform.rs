@@ -1,0 +1,47 @@
+//! Acting on the plan of an uninstall. It works from the inventory alone.
+
+use super::{
+    plan::plan,
+    survey::{Depth, survey},
+};
+use crate::{
+    api::DeletionPolicy,
+    install::{
+        installation::Installation,
+        ledger::Ledger,
+        rollout::{Runner, steps},
+        sharing::{announcements, packages},
+        state::{Departure, hooks},
+    },
+    problem::Result,
+    progress::Progress,
+};
+
+/// Done once nothing of the installation is left in its cluster.
+pub async fn perform(
+    installation: &Installation,
+    ledger: &mut Ledger<'_>,
+    runner: &mut Runner,
+    departure: Departure,
+) -> Result<Progress> {
+    installation.memory.tripwires.clear();
+    let facts = survey(installation, ledger, departure, Depth::Waits).await?;
+    let plan = plan(installation.spec(), ledger, departure, &facts);
+    if plan.policy != departure.policy() {
+        // The next pass writes that policy into the spec, since the inventory loses its entries on the way.
+        installation.view.trigger.wake();
+        return Ok(Progress::waiting("its lost inventory is rebuilt, and shows that this is Windlass itself"));
+    }
+    if !facts.is_undeleting {
+        announcements::withdraw(installation, ledger, None).await?;
+    }
+    if let Some(wait) = plan.waits.into_iter().next() {
+        return Ok(Progress::Waiting(wait));
+    }
+    if departure == Departure::Uninstall(DeletionPolicy::Orphan) {
+        packages::retain_dependencies(installation, ledger).await?;
+    }
+    plan.warnings.into_iter().for_each(|warning| installation.engine.notes.warn("HookSkipped", warning));
+    ledger.commit(hooks::for_uninstall(ledger, installation.spec(), plan.runs_hooks)).await?;
+    runner.take_in_order(installation, ledger, steps::uninstall(plan.policy)).await
+}

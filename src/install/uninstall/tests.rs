@@ -1,0 +1,110 @@
+use super::plan::*;
+use crate::{
+    api::{
+        DeletionPolicy::{self, *},
+        InstallationSpec,
+        Reason::*,
+    },
+    apply::{Entry, removal::Removal},
+    install::state::{Departure, hooks},
+    manifest::{Deletion, HookPhase, Moment, ObjectId, Resource},
+    store::{HookRun, HookState, Inventory, PlannedHook},
+};
+use jiff::Timestamp;
+use serde_json::json;
+
+fn named(kind: &str) -> ObjectId {
+    match kind {
+        "Crd" => ObjectId::crd("as.a.test"),
+        kind => ObjectId::new(if kind == "Deployment" { "apps" } else { "" }, kind, "a", "b"),
+    }
+}
+
+fn remains(kind: &str, removal: Removal) -> Remains {
+    let (uid, other_owners, finalizers, conversion, in_use, instances) = Default::default();
+    Remains { id: named(kind), uid, removal, is_hook: false, other_owners, finalizers, conversion, in_use, instances }
+}
+
+fn used_crd(removal: Removal) -> Remains {
+    Remains { in_use: Some("1 as.a.test".into()), ..remains("Crd", removal) }
+}
+
+fn having<const N: usize>(objects: [Remains; N]) -> UninstallFacts {
+    UninstallFacts { objects: objects.into(), ..UninstallFacts::default() }
+}
+
+fn spec() -> InstallationSpec {
+    serde_json::from_value(json!({"namespace": "a", "hooks": "Run"})).unwrap()
+}
+
+/// It has a Deployment and a pre-delete hook.
+fn installed() -> Inventory {
+    let entry = |kind| Entry { applied: true, ..Entry::new(named(kind), &Resource::core("any")) };
+    let hook = PlannedHook {
+        index: 0,
+        entry: entry("Pod"),
+        prefix: None,
+        deletion: Deletion::default(),
+        state: HookState::Pending,
+    };
+    let hook_runs = vec![HookRun::new(HookPhase::PreDelete, vec![hook])];
+    Inventory { version: 1, entries: vec![entry("Deployment")], hook_runs, ..Inventory::default() }
+}
+
+fn planned(inventory: &Inventory, policy: DeletionPolicy, facts: &UninstallFacts) -> UninstallPlan {
+    plan(&spec(), inventory, Departure::Uninstall(policy), facts)
+}
+
+#[test]
+fn an_uninstall_waits_for_what_its_policy_protects() {
+    let needed =
+        UninstallFacts { is_undeleting: true, dependents: vec!["b".into()], ..having([used_crd(Removal::Delete)]) };
+    let converting = |crd, service| {
+        having([
+            Remains { conversion: Some((named("Service"), "v1".into())), ..remains("Crd", crd) },
+            remains("Service", service),
+        ])
+    };
+    let started = hooks::start(&installed(), Moment::BeforeUninstall, Timestamp::UNIX_EPOCH);
+    let failed = hooks::fail(&started, &spec(), Moment::BeforeUninstall, &started.hook_runs[0].hooks[0], "no");
+    let failed = hooks::end(&failed, Moment::BeforeUninstall, &[], Timestamp::UNIX_EPOCH);
+    for (inventory, policy, facts, expected) in [
+        (&installed(), IfUnused, &needed, &[Undeleting, DependentsRemain, CustomResourcesRemain][..]),
+        (&installed(), Cascade, &needed, &[Undeleting, DependentsRemain]),
+        (&installed(), Orphan, &needed, &[Undeleting]),
+        (&Inventory::default(), IfUnused, &needed, &[]),
+        (&installed(), IfUnused, &having([used_crd(Removal::Leave)]), &[]),
+        (&installed(), Cascade, &converting(Removal::Leave, Removal::Delete), &[DependentsRemain]),
+        (&installed(), Cascade, &converting(Removal::Leave, Removal::Leave), &[]),
+        (&installed(), KeepCRDs, &converting(Removal::Release(""), Removal::Delete), &[]),
+        (&failed, IfUnused, &having([]), &[HookFailed]),
+        (&failed, KeepCRDs, &having([]), &[]),
+    ] {
+        let waits = planned(inventory, policy, facts).waits;
+        assert_eq!(Vec::from_iter(waits.iter().map(|wait| wait.reason)), expected, "{policy:?}: {waits:?}");
+    }
+    assert_eq!(plan(&spec(), &installed(), Departure::WithWindlass, &needed).waits, []);
+}
+
+#[test]
+fn delete_hooks_run_only_if_the_operator_and_its_data_go() {
+    for (policy, object, expected) in [
+        (IfUnused, remains("Deployment", Removal::Delete), "Hook Delete"),
+        (IfUnused, remains("Deployment", Removal::Leave), "Keep"),
+        (IfUnused, remains("PersistentVolumeClaim", Removal::Release("")), "Keep"),
+        (IfUnused, remains("ConfigMap", Removal::Release("")), "Hook Keep"),
+        (IfUnused, remains("Crd", Removal::Leave), "Hook Keep"),
+        (IfUnused, used_crd(Removal::Leave), "Keep"),
+        (
+            Cascade,
+            Remains { instances: vec![(named("A"), "1".into())], ..remains("Crd", Removal::Delete) },
+            "Hook Delete Delete",
+        ),
+        (KeepCRDs, remains("Deployment", Removal::Delete), "Delete"),
+        (Orphan, remains("ConfigMap", Removal::Forget), ""),
+    ] {
+        let plan = planned(&installed(), policy, &having([object]));
+        let actions = Vec::from_iter(plan.steps.iter().map(|step| step.action.to_string())).join(" ");
+        assert_eq!((&*actions, plan.runs_hooks), (expected, expected.starts_with("Hook")), "{policy:?}");
+    }
+}
