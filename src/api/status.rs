@@ -142,6 +142,13 @@ pub enum Reason {
     VerificationFailed,
 }
 
+impl Reason {
+    /// Whether `timeout` applies. A refusal or a missing requirement says more than "timed out" would.
+    pub fn times_out(self) -> bool {
+        matches!(self, Self::Progressing | Self::ApplyFailed | Self::Forbidden)
+    }
+}
+
 macro_rules! display_as_variant {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {

@@ -35,9 +35,15 @@ impl Deref for Ledger<'_> {
 }
 
 impl<'l> Ledger<'l> {
-    /// The stored inventory, as far as it holds for this installation on this cluster. Nothing is written, so a
+    /// It is empty until it is opened.
+    pub fn new(installation: &'l Installation) -> Self {
+        Self { installation, cluster_uid: "", inventory: Inventory::default(), edited: false, moved: false }
+    }
+
+    /// Reads the stored inventory, as far as it holds for this installation on this cluster. Nothing is written, so a
     /// kubeconfig that pointed elsewhere by mistake can be put back.
-    pub async fn open(installation: &'l Installation) -> Result<Self> {
+    pub async fn open(&mut self) -> Result<()> {
+        let installation = self.installation;
         let (name, cluster) = (&installation.name, &installation.engine.cluster);
         let mut inventory = Inventory::clone(&*installation.view.store().inventory(name)?);
         inventory = state::recall::recall(inventory, &installation.summary.status);
@@ -58,7 +64,8 @@ impl<'l> Ledger<'l> {
         if !installation.summary.meta.deleting {
             inventory = state::reinstate(inventory);
         }
-        Ok(Self { installation, cluster_uid, inventory, edited, moved: !is_here })
+        (self.cluster_uid, self.inventory, self.edited, self.moved) = (cluster_uid, inventory, edited, !is_here);
+        Ok(())
     }
 
     /// For the moment at which the inventory of the other cluster is lost for good.
@@ -95,13 +102,11 @@ impl<'l> Ledger<'l> {
     /// Adds the finalizer, which must come before anything that an uninstall would have to remove.
     pub async fn add_finalizer(&self) -> Result<()> {
         let Installation { name, summary, view, .. } = self.installation;
-        view.installations().add_finalizer(name, &summary.meta).await
+        if summary.meta.deleting { Ok(()) } else { view.installations().add_finalizer(name, &summary.meta).await }
     }
 
     async fn save(&mut self, mut next: Inventory) -> Result<()> {
-        if !self.installation.summary.meta.deleting {
-            self.add_finalizer().await?;
-        }
+        self.add_finalizer().await?;
         next.cluster = self.installation.engine.cluster.name.clone();
         next.cluster_uid = Some(self.cluster_uid.into());
         self.installation.view.store().save(&self.installation.name, &mut next).await?;
@@ -121,6 +126,19 @@ impl<'l> Ledger<'l> {
     /// While nothing has begun, a retry is not worth an inventory and a finalizer. The next commit stores it.
     pub fn note_retry(&mut self, request: Option<String>) {
         self.inventory.retried = request;
+    }
+
+    /// Stores `next`, and first deletes the stored revisions that it no longer names.
+    pub async fn commit_and_prune(&mut self, next: Inventory) -> Result<()> {
+        let (Installation { name, view, memory, .. }, kept) = (self.installation, next.stored_revisions());
+        if next.waiting != self.waiting {
+            // Another owner's content may have been accepted for the sake of the old wishes.
+            memory.forget_verified();
+        }
+        if self.stored_revisions().iter().any(|old| !kept.contains(old)) {
+            view.store().prune_revisions(name, &kept).await?;
+        }
+        self.commit(next).await
     }
 
     /// Drops an entry whose object is gone or let go, in memory.

@@ -4,7 +4,7 @@
 //! `resolve`, `sharing`, the files of this folder, `state` and `plan`. Whatever is slow runs as a job.
 
 mod access;
-mod admission;
+
 pub mod check;
 mod hooks;
 mod inject;
@@ -21,7 +21,6 @@ pub mod sharing;
 pub mod state;
 pub mod uninstall;
 
-pub use admission::{Admission, Hold, Outcome, Work};
 pub use installation::{Installation, Memory};
 pub use ledger::Ledger;
 pub use plan::{

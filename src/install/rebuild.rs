@@ -1,12 +1,13 @@
 //! Finding an installation's objects by their labels, when its inventory is lost or out of date.
 
-use super::{installation::Installation, ledger::Ledger, state::recall};
+use super::{installation::Installation, state::recall};
 use crate::{
     api::{Reason, names},
     apply::{Entry, Fate, Standing},
     cluster::{Seen, survey},
     manifest::{Class, ObjectId, Resource},
     problem::{Problem, Result, some_of},
+    store::Inventory,
 };
 use serde_json::Value;
 
@@ -23,8 +24,11 @@ pub async fn rebuild(installation: &Installation) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Compares an inventory that may be from a backup with the cluster.
-pub async fn catch_up(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+/// What a suspect inventory comes to, given the objects that carry the installation's label.
+pub async fn recover(installation: &Installation, inventory: &Inventory) -> Result<Inventory> {
+    if inventory.current.is_none() {
+        return Ok(Inventory { entries: rebuild(installation).await?, ..inventory.clone() });
+    }
     let notes = &installation.engine.notes;
     let found = match find(installation).await {
         // Another operator's broken API must not stop repair.
@@ -34,15 +38,15 @@ pub async fn catch_up(installation: &Installation, ledger: &mut Ledger<'_>) -> R
         }
         found => found?,
     };
-    let next = recall::catch_up(ledger, &installation.summary.status, found);
-    let added = next.entries.len() - ledger.entries.len();
-    ledger.commit(next).await?;
-    if ledger.current.is_none() {
-        let message = format!("the inventory was out of date, so the spec is checked anew; found {added} more objects");
-        notes.warn("InventoryRebuilt", message);
-        installation.view.trigger.invalidate();
+    let next = recall::catch_up(inventory, &installation.summary.status, found);
+    if next.current.is_none() {
+        let added = next.entries.len() - inventory.entries.len();
+        notes.warn(
+            "InventoryRebuilt",
+            format!("the inventory was out of date, so the spec is checked anew; found {added} more objects"),
+        );
     }
-    Ok(())
+    Ok(next)
 }
 
 /// The entry of an object that has no other owner has the digest of its live content.

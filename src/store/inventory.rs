@@ -254,6 +254,10 @@ impl Inventory {
         self.unfinished().map(|current| timeout.saturating_sub(current.age(now)))
     }
 
+    pub fn is_overdue(&self, timeout: Duration, now: Timestamp) -> bool {
+        self.time_left(timeout, now).is_some_and(|left| left.is_zero())
+    }
+
     pub fn entry(&self, id: &ObjectId) -> Option<&Entry> {
         self.entries.binary_search_by(|entry| entry.id.cmp(id)).ok().map(|index| &self.entries[index])
     }

@@ -1,10 +1,10 @@
-//! One pass over one installation: admit the spec's revision, converge on the current one, report.
+//! One installation's task: find its cluster, have `life` make a pass, and report.
 
 mod advice;
-mod engagement;
+
 mod events;
 mod gauges;
-mod keeper;
+mod life;
 mod publish;
 mod retry;
 mod status;
@@ -26,8 +26,8 @@ use crate::{
     },
     telemetry::metrics::METRICS,
 };
-use engagement::Engagement;
 use futures::{FutureExt, future::BoxFuture};
+use life::{Ending, Life};
 use publish::Publisher;
 use status::Report;
 use std::{sync::Arc, time::Instant};
@@ -44,7 +44,7 @@ pub struct Reconciler {
     notes: Notes,
     publisher: Publisher,
     schedule: retry::Schedule,
-    engagement: Option<Box<Engagement>>,
+    life: Option<Box<Life>>,
 }
 
 impl Worker for Reconciler {
@@ -57,7 +57,7 @@ impl Worker for Reconciler {
 impl Reconciler {
     pub fn new(context: Arc<Context>, rosters: Rosters, shard: Shard, name: String, trigger: Arc<Trigger>) -> Self {
         let (uid, notes, publisher, schedule) = Default::default();
-        Self { context, rosters, shard, name, trigger, uid, notes, publisher, schedule, engagement: None }
+        Self { context, rosters, shard, name, trigger, uid, notes, publisher, schedule, life: None }
     }
 
     async fn reconcile(&mut self) -> Next {
@@ -91,13 +91,13 @@ impl Reconciler {
         let context = self.context.clone();
         let failure = watches::failure(context.essential_monitors(), &self.trigger);
         if failure.is_some() || !context.essential_monitors().into_iter().all(Monitor::is_current) {
-            if let Some(engaged) = &mut self.engagement {
-                engaged.interrupt();
+            if let Some(life) = &mut self.life {
+                life.interrupt();
             }
             return failure.map(|failure| watch_failure::halted(failure, summary)).unwrap_or_default();
         }
         let mut monitors = Vec::new();
-        let report = self.attend(summary, &mut monitors).await.unwrap_or_else(|problem| State::from(problem).into());
+        let report = self.attend(summary, &mut monitors).await.unwrap_or_else(Report::from);
         monitors.extend(self.rosters.inputs_of(&context, summary));
         match watches::failure(&monitors, &self.trigger) {
             Some(failure) => watch_failure::impaired(report, failure),
@@ -115,7 +115,7 @@ impl Reconciler {
         }
         // After a restart, status stays as it is until the member has had its chance to answer.
         if summary.meta.deleting && !summary.meta.finalized() || context.is_connecting(spec.cluster.as_deref()) {
-            self.engagement = None;
+            self.life = None;
             return Ok(Report::default());
         }
         let departure = self.settle_departure(summary).await?;
@@ -123,32 +123,32 @@ impl Reconciler {
             Some(error) => Err(Problem::invalid(format!("the spec cannot be decoded: {error}"))),
             None => context.cluster(spec.cluster.as_deref()),
         };
-        let engaged = self.engagement.take();
+        let life = self.life.take();
         let cluster = match (cluster, departure) {
             (Err(_), Some(Departure::WithWindlass | Departure::Uninstall(DeletionPolicy::Orphan))) => {
                 return self.finish_uninstall(summary).await;
             }
-            (Ok(_), None) if spec.suspend => {
-                return Ok(
-                    State::new(Reason::Suspended, "spec.suspend is set, so nothing is upgraded or repaired").into()
-                );
-            }
             (cluster, _) => cluster?,
         };
-        let engaged = engaged
-            .filter(|engaged| engaged.is_on(&cluster))
-            .unwrap_or_else(|| Engagement::new(&cluster, self.trigger.clone()));
-        let engaged = self.engagement.insert(engaged);
+        let life =
+            life.filter(|life| life.is_on(&cluster)).unwrap_or_else(|| Life::new(&cluster, self.trigger.clone()));
+        let life = self.life.insert(life);
         let installation =
-            Installation::new(&self.name, summary.clone(), view, cluster, self.notes.clone(), engaged.memory.clone());
+            Installation::new(&self.name, summary.clone(), view, cluster, self.notes.clone(), life.memory.clone());
         for owner in [&installation.engine.owner.name, &installation.engine.owner.alias] {
             installation.view.subscribe(Topic::Objects(owner.clone()));
         }
-        let unfinished = engaged.work(&installation, departure).await;
-        monitors.extend(installation.engine.monitors());
-        match unfinished? {
-            None => self.finish_uninstall(summary).await,
-            Some(report) => Ok(report),
+        let ending = life.pass(&installation, departure).await;
+        if !matches!(ending, Ok(Ending::Suspended)) {
+            monitors.extend(installation.engine.monitors());
+        }
+        match ending? {
+            Ending::Report(report) => Ok(*report),
+            Ending::Uninstalled => self.finish_uninstall(summary).await,
+            Ending::Suspended => {
+                self.life = None;
+                Ok(State::new(Reason::Suspended, "spec.suspend is set, so nothing is upgraded or repaired").into())
+            }
         }
     }
 
@@ -171,7 +171,7 @@ impl Reconciler {
     }
 
     async fn finish_uninstall(&mut self, summary: &Summary) -> Result<Report> {
-        self.engagement = None;
+        self.life = None;
         self.context.store.forget(&self.name).await?;
         self.context.installations.remove_finalizer(&self.name, &summary.meta).await?;
         tracing::info!(installation = self.name, "uninstalled");

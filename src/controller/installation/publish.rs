@@ -8,6 +8,7 @@ use crate::{
     api::{DEGRADED, InstallationStatus, Phase, Reason, is_degraded},
     context::{Context, Summary},
     notes::{Level, Notes},
+    problem::Problem,
     resources::State,
     runtime::backoff::Backoff,
 };
@@ -48,7 +49,7 @@ impl Publisher {
         }
         let (old, reason) = (&latest.status, state.reason);
         // What follows a repair is often over at once: a rollout, or a CRD's establishment. So is one step of progress.
-        let may_pass = |trouble: &State| {
+        let may_pass = |trouble: &Problem| {
             matches!(trouble.reason, Reason::WorkloadUnavailable | Reason::Unhealthy | Reason::Progressing)
         };
         let only_degrades = latest.phase() == status.phase

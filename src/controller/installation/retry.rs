@@ -31,7 +31,7 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
             return None;
         }
         Loaded | Connected | InvalidKubeconfig | RolloutHalted | HookFailed | Unhealthy | Undeleting => return None,
-        // The keeper knows when it opens.
+        // Its hold knows when the window opens.
         OutsideWindow => return None,
         // A signature may be pushed a little after its content.
         VerificationFailed => (5_000, 300_000),
@@ -45,11 +45,6 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
         InvalidManifest | UnsafeCRDChange | CustomResourcesRemain => (15_000, 300_000),
     };
     Some((Duration::from_millis(first), Duration::from_millis(most)))
-}
-
-/// Whether `timeout` applies. A refusal or a missing requirement says more than "timed out" would.
-pub(super) fn times_out(reason: Reason) -> bool {
-    matches!(reason, Reason::Progressing | Reason::ApplyFailed | Reason::Forbidden)
 }
 
 /// The `result` of a pass in the metrics.

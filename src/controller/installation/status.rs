@@ -9,7 +9,7 @@ use crate::{
     context::Summary,
     install::{plan::PlannedStep, ranges::News, state::recall},
     manifest::{Digest, Moment},
-    problem::clip,
+    problem::{Problem, clip},
     resources::{self, Standing, State},
     store::{Inventory, Resolved},
 };
@@ -25,9 +25,9 @@ pub struct Report {
     pub state: Option<State>,
     pub subject: Subject,
     /// What is wrong with a revision that was once Ready, whatever `state` is about.
-    pub degradation: Option<State>,
+    pub degradation: Option<Problem>,
     pub objects: Option<Counts>,
-    /// The version of a revision that is held.
+    /// The version of the spec's revision, if that is held or was given up.
     pub attempted: Option<String>,
     pub plan: Option<Plan>,
     pub resolved: Option<Resolved>,
@@ -55,8 +55,9 @@ pub enum Subject {
     Current,
 }
 
-impl From<State> for Report {
-    fn from(state: State) -> Self {
+impl<T: Into<State>> From<T> for Report {
+    fn from(cause: T) -> Self {
+        let state = cause.into();
         Self { retry: Some(state.reason), state: Some(state), ..Self::default() }
     }
 }
@@ -125,10 +126,9 @@ pub fn build(
         phase: Some(phase),
         version: applied.and_then(|past| past.version.clone()),
         revision: applied.map(|past| past.revision.to_string()),
-        attempted_version: report
-            .attempted
-            .clone()
-            .or_else(|| inventory.unfinished().and(inventory.history.first())?.version.clone()),
+        attempted_version: report.attempted.clone().or_else(|| {
+            inventory.unfinished().and(inventory.history.first()).filter(|past| Some(*past) != applied)?.version.clone()
+        }),
         available: report.news.as_ref().map_or(&old.available, |news| &news.available).clone(),
         sources: sources
             .take(MAX_SOURCES)

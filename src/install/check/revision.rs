@@ -25,7 +25,7 @@ pub async fn review(
     let version = version(setting, revision, &inventory);
     let checked = check(setting, revision, &mut inventory, version.as_deref()).await;
     let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
-    review.put_in_order();
+
     review.add_hooks(&review.hook_runs.clone(), installation.spec());
     if review.entries.is_empty()
         || review.steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding))
@@ -38,7 +38,9 @@ pub async fn review(
             permissions::between(&old.unwrap_or_default().unwrap_or_default(), &permissions::grants(revision));
     }
     review.warnings.extend(revision.warnings.iter().cloned());
-    Review { revision: revision.id, version, solution, ..review }
+    let mut review = Review { revision: revision.id, version, solution, ..review };
+    state::bind_to_approval(installation.spec(), &inventory, &mut review);
+    review
 }
 
 pub fn version(setting: Setting<'_>, revision: &Revision, inventory: &Inventory) -> Option<String> {

@@ -44,6 +44,8 @@ pub struct PlannedStep {
     /// Only filled in for `windlass plan`.
     pub changes: Vec<FieldChange>,
     pub shortcut: Option<Shortcut>,
+    /// When a hook runs.
+    pub moment: Option<Moment>,
 }
 
 /// What lets a short plan say less of a step's changes, and lose nothing.
@@ -57,7 +59,7 @@ pub enum Shortcut {
 
 impl PlannedStep {
     pub fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
-        Self { id: id.clone(), action, note, changes: Vec::new(), shortcut: None }
+        Self { id: id.clone(), action, note, changes: Vec::new(), shortcut: None, moment: None }
     }
 
     /// A step for each hook of a run that is not skipped, with how far it has come.
@@ -70,7 +72,13 @@ impl PlannedStep {
                 _ if spec.skipped_hooks().iter().any(|name| name == hook.name()) => return None,
                 _ => StepState::Pending,
             };
-            Some((Self::new(&hook.entry.id, Action::Hook, Some(phase.to_string())), state))
+            Some((
+                Self {
+                    moment: Some(phase.moment()),
+                    ..Self::new(&hook.entry.id, Action::Hook, Some(phase.to_string()))
+                },
+                state,
+            ))
         };
         hooks.filter_map(step).collect()
     }
@@ -93,31 +101,24 @@ impl Review {
         let first = Vec::from_iter(
             self.entries.iter().filter(|entry| entry.has_fate(Fate::DeleteFirst)).map(|entry| &entry.id),
         );
-        let is_hook = |step: &&PlannedStep| step.action == Action::Hook;
-        let start = self.steps.iter().take_while(is_hook).count();
-        let end = self.steps.len() - self.steps[start..].iter().rev().take_while(is_hook).count();
-        self.steps[start..end].sort_by_key(|step| {
+        self.steps.sort_by_key(|step| {
             let goes_first = first.contains(&&step.id);
-            (
-                matches!(step.action, Action::Delete | Action::Keep) && !goes_first,
-                Stage::of(step.id.class()),
-                !goes_first,
-            )
+            let goes_last = matches!(step.action, Action::Delete | Action::Keep) && !goes_first;
+            let place = step.moment.is_none().then(|| (goes_last, Stage::of(step.id.class()), !goes_first));
+            (step.moment == Some(Moment::AfterRollout), place)
         });
     }
 
-    /// Puts the hooks that have yet to run before and after the other steps.
+    /// Adds the hooks of a rollout that have yet to run.
     pub fn add_hooks(&mut self, runs: &[HookRun], spec: &InstallationSpec) {
-        let [before, after] = [Moment::BeforeRollout, Moment::AfterRollout].map(|moment| {
-            let mut steps = PlannedStep::pending_hooks(runs.iter().find(|run| run.phase.moment() == moment), spec);
-            for step in
-                steps.iter_mut().filter(|step| self.entries.iter().any(|entry| entry.id == step.id && entry.applied))
-            {
+        let due = runs.iter().filter(|run| run.phase.is_of_rollout() && run.failure.is_none());
+        for mut step in due.flat_map(|run| PlannedStep::pending_hooks(Some(run), spec)) {
+            if self.entries.iter().any(|entry| entry.id == step.id && entry.applied) {
                 step.note.get_or_insert_default().push_str("; takes the place of the object of this name");
             }
-            steps
-        });
-        self.steps = [before, std::mem::take(&mut self.steps), after].concat();
+            self.steps.push(step);
+        }
+        self.put_in_order();
     }
 
     /// The whole plan, of which no step has been taken.

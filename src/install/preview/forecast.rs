@@ -6,9 +6,7 @@ use crate::{
     install::{
         access,
         installation::Installation,
-        ledger::Ledger,
         plan::{PlannedStep, Review},
-        rebuild::rebuild,
         state::Departure,
         uninstall::{self, Depth, UninstallPlan},
     },
@@ -16,15 +14,14 @@ use crate::{
     store::Inventory,
 };
 
-pub async fn forecast(installation: &Installation) -> Result<UninstallPlan> {
-    let mut inventory = Inventory::clone(&*Ledger::open(installation).await?);
-    if inventory.current.is_none() && inventory.entries.is_empty() {
-        inventory.entries = rebuild(installation).await?;
-    }
-    let departure = Departure::Uninstall(installation.spec().deletion_policy);
-    let facts = uninstall::survey(installation, &inventory, departure, Depth::Steps).await?;
-    let mut plan = uninstall::plan(installation.spec(), &inventory, departure, &facts);
-    let review = Review { entries: inventory.entries, steps: plan.steps.clone(), ..Review::default() };
+pub(super) async fn of(
+    installation: &Installation,
+    inventory: &Inventory,
+    departure: Departure,
+) -> Result<UninstallPlan> {
+    let facts = uninstall::survey(installation, inventory, departure, Depth::Steps).await?;
+    let mut plan = uninstall::plan(installation.spec(), inventory, departure, &facts);
+    let review = Review { entries: inventory.entries.clone(), steps: plan.steps.clone(), ..Review::default() };
     plan.waits.extend(access::demand_for(installation, &review).await.err());
     if !plan.deleted.is_empty() {
         add_dependents(installation, &mut plan).await?;

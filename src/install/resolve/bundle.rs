@@ -36,8 +36,7 @@ pub async fn choose(installation: &Installation, wanted: &PackageSource, invento
 /// The solver's view of this installation and its cluster.
 fn request<'r>(installation: &Installation, wanted: &'r PackageSource, inventory: &'r Inventory) -> Request<'r> {
     let neighbours = installation.neighbours();
-    let timed_out =
-        inventory.time_left(installation.spec().timeout(), Timestamp::now()).is_some_and(|left| left.is_zero());
+    let timed_out = inventory.is_overdue(installation.spec().timeout(), Timestamp::now());
     let as_neighbour = |peer: &Peer| {
         Some(Neighbour {
             package: peer.package()?.to_owned(),

@@ -11,7 +11,7 @@ use crate::{
     chart,
     install::{
         installation::Installation,
-        state::{Candidate, Route, windows},
+        state::{self, Candidate, Route, windows},
     },
     manifest::{Digest, Package, Revision, RevisionId},
     memory::{RENDERED, Reserved},
@@ -35,12 +35,13 @@ pub struct Local<'l> {
 pub struct Request {
     /// A digest of all that decides what the sources yield.
     pub inputs: Digest,
-    pin: Option<RevisionId>,
+    /// A stored revision that is returned to.
+    pin: Option<(RevisionId, Route)>,
     picks: Picks,
 }
 
 pub struct Built {
-    pub candidate: Candidate,
+    pub candidate: Box<Candidate>,
     /// `None` if it is the current revision, which need not be rendered.
     pub revision: Option<Reserved<Revision>>,
 }
@@ -50,10 +51,14 @@ impl Request {
         match installation.spec().pin_revision.parse() {
             Ok(pin) => {
                 ranges::unfollow(installation);
-                Ok(Self { inputs: Digest::of(&pin), pin: Some(pin), picks: Picks::default() })
+                Ok(Self::stored(pin, Route::Pinned))
             }
             Err(_) => Self::unpinned(installation, inventory).await,
         }
+    }
+
+    pub fn stored(id: RevisionId, route: Route) -> Self {
+        Self { inputs: Digest::of(&id), pin: Some((id, route)), picks: Picks::default() }
     }
 
     /// What the spec would ask for without `pinRevision`.
@@ -76,13 +81,16 @@ impl Request {
     }
 
     /// The candidate, if it is pinned or the inputs are those that the inventory last resolved.
-    pub fn known(&self, inventory: &Inventory) -> Option<Candidate> {
-        let resolved = inventory.resolved.clone();
-        if let Some(id) = self.pin {
-            return Some(Candidate { id, route: Route::Pinned, resolved });
-        }
-        let id = resolved.as_ref().filter(|known| known.inputs == self.inputs)?.revision;
-        Some(Candidate { id, route: Route::Forward, resolved })
+    pub fn known(&self, resolved: Option<&Resolved>) -> Option<Box<Candidate>> {
+        let same = resolved.filter(|known| known.inputs == self.inputs);
+        let (id, route) = self.pin.or(same.map(|known| (known.revision, Route::Forward)))?;
+        Some(Box::new(Candidate { id, route, resolved: resolved.cloned() }))
+    }
+
+    /// The version that it asks for, as far as that is known before a build.
+    pub fn version(&self, spec: &InstallationSpec) -> Option<String> {
+        let package = self.picks.bundle.as_ref().map(|choice| &choice.package);
+        state::release_version(spec, package, None).or(self.picks.chart_version.clone()).filter(|_| self.pin.is_none())
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -94,7 +102,7 @@ impl Request {
         self.picks.bundle.as_ref().map(|choice| choice.solution.clone()).unwrap_or_default()
     }
 
-    /// Fetches the sources and renders them, unless they turn out to give the revision that `basis` skips.
+    /// Loads a stored revision, or fetches the sources and renders them, unless they turn out to give the revision that `basis` skips.
     pub async fn build(
         &self,
         installation: &Installation,
@@ -102,14 +110,18 @@ impl Request {
         local: Option<&Local<'_>>,
         activity: &Activity,
     ) -> Result<Built> {
+        let known = self.known(basis.resolved.as_ref());
+        if let Some(candidate) = known.clone().filter(|known| known.route.returns()) {
+            return Ok(Built { revision: Some(load(installation, candidate.id).await?), candidate });
+        }
         if let Some(excess) = &installation.summary.excess {
             return Err(Problem::invalid(format!("spec: {excess}")));
         }
         let (entries, origins) = self.origins(installation, basis.resolved.as_ref()).await?;
-        if local.is_none()
-            && let Some(built) = self.stored_chart(installation, basis).await?
+        if let Some(candidate) = known.filter(|_| local.is_none() && installation.spec().helm().is_some())
+            && let Some(revision) = charts::stored(installation, basis, candidate.id).await?
         {
-            return Ok(built);
+            return Ok(Built { candidate, revision: Some(revision) });
         }
         if let Some(remote) = origins.iter().find(|origin| is_remote(origin)) {
             activity.set(Problem::progressing(format!("fetching {remote}")));
@@ -135,7 +147,7 @@ impl Request {
         let sources = pins(entries, &origins, &fetched.digests);
         let resolved =
             Resolved { inputs: self.inputs, revision: id, sources, secrets, bundle_key: self.picks.bundle_key };
-        let candidate = Candidate { id, route: Route::Forward, resolved: Some(resolved) };
+        let candidate = Box::new(Candidate { id, route: Route::Forward, resolved: Some(resolved) });
         if basis.skip == Some(id) {
             return Ok(Built { candidate, revision: None });
         }
@@ -153,18 +165,6 @@ impl Request {
             choice.add_to(&mut revision, &installation.view.catalogs());
         }
         Ok(Built { candidate, revision: Some(revision) })
-    }
-
-    /// The chart as it was rendered for these very inputs, if that is stored.
-    async fn stored_chart(&self, installation: &Installation, basis: &Basis) -> Result<Option<Built>> {
-        let is_chart = installation.spec().helm().is_some();
-        let Some(resolved) = basis.resolved.as_ref().filter(|known| is_chart && known.inputs == self.inputs) else {
-            return Ok(None);
-        };
-        Ok(charts::stored(installation, basis, resolved.revision).await?.map(|revision| Built {
-            candidate: Candidate { id: revision.id, route: Route::Forward, resolved: Some(resolved.clone()) },
-            revision: Some(revision),
-        }))
     }
 
     pub async fn origins(
@@ -230,7 +230,6 @@ fn is_remote(origin: &Origin) -> bool {
     !matches!(origin, Origin::ConfigMap(_))
 }
 
-/// Loads the stored revision that a candidate returns to.
 pub async fn load(installation: &Installation, id: RevisionId) -> Result<Reserved<Revision>> {
     let name = &installation.name;
     let unknown =

@@ -21,11 +21,6 @@ use crate::{
 };
 use jiff::Timestamp;
 
-pub fn is_due(installation: &Installation, inventory: &Inventory) -> bool {
-    let request = &installation.summary.meta.retry;
-    request.is_some() && *request != inventory.retried
-}
-
 /// What cannot be done is a warning, since a retry that stays due would stop all other work.
 pub async fn carry_out(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
     let (request, notes) = (installation.summary.meta.retry.clone(), &installation.engine.notes);
@@ -49,20 +44,26 @@ pub async fn carry_out(installation: &Installation, ledger: &mut Ledger<'_>) -> 
             Err(problem) => notes.warn("RetryIncomplete", problem.message),
         }
     }
-    let mut post_hooks = None;
-    if request.as_ref().is_some_and(|request| request.ends_with(names::RETRY_HOOKS))
-        && ledger.is_complete()
-        && !is_leaving
+    ledger.commit(retried(installation, ledger).await).await.map(Progress::Done)
+}
+
+/// The inventory once the retry has been acted on.
+pub async fn retried(installation: &Installation, inventory: &Inventory) -> Inventory {
+    let (meta, notes, mut post_hooks) = (&installation.summary.meta, &installation.engine.notes, None);
+    if meta.retry.as_ref().is_some_and(|request| request.ends_with(names::RETRY_HOOKS))
+        && inventory.is_complete()
+        && !meta.deleting
     {
-        match post_hooks_of(installation, ledger).await {
+        match post_hooks_of(installation, inventory).await {
             Ok(None) => notes.warn("RetryIncomplete", "the revision has no post hooks to run again".into()),
             Ok(run) => post_hooks = run,
             Err(problem) => notes.warn("RetryIncomplete", format!("the post hooks cannot run again: {problem}")),
         }
     }
-    let next = state::retry::retry(ledger, installation.spec(), post_hooks, Timestamp::now());
-    ledger.commit(Inventory { retried: request, ..next }).await?;
-    Ok(Progress::DONE)
+    Inventory {
+        retried: meta.retry.clone(),
+        ..state::retry::retry(inventory, installation.spec(), post_hooks, Timestamp::now())
+    }
 }
 
 /// `None` if the Job is to stay, or is being deleted already.

@@ -72,32 +72,14 @@ impl Runner {
 
     /// Takes the current revision as far as it can go now.
     pub async fn roll_out(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
-        let outcome = match self.take_in_order(installation, ledger, steps::rollout(self.webhooks())).await {
-            Ok(Progress::Done(())) => ledger.commit(state::complete(ledger)).await.map(Progress::Done),
-            outcome => {
-                self.repair_between_hooks(installation, ledger).await;
-                outcome
-            }
-        };
-        self.end_pass(installation, ledger, &outcome);
-        outcome
-    }
-
-    /// What a newer revision must wait for. A migration that is cut off halfway may lose data.
-    pub async fn await_hook(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Option<Problem> {
-        let wait = self.hooks(installation).await_work(ledger).await?;
-        self.end_pass(installation, ledger, &Ok(Progress::Waiting(wait.clone())));
-        Some(wait)
-    }
-
-    /// Keeps what a rollout has brought in so far, and takes it no further.
-    pub async fn pause(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
-        self.repair_between_hooks(installation, ledger).await;
-        self.end_pass(installation, ledger, &Ok(Progress::waiting("paused")));
+        ledger.add_finalizer().await?;
+        done!(self.take_in_order(installation, ledger, steps::rollout(self.webhooks())).await?);
+        ledger.commit(state::complete(ledger)).await.map(Progress::Done)
     }
 
     /// Restores whatever has drifted, and tells whether all is in place and ready.
     pub async fn repair(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        ledger.add_finalizer().await?;
         let variant = if ledger.is_complete() { Variant::Final } else { Variant::Interim };
         let restored = self.take_all(installation, ledger, steps::repair(variant, self.webhooks())).await;
         let ready = self.take(installation, ledger, Step::Await(Gate::Workloads)).await;
@@ -112,7 +94,7 @@ impl Runner {
             installation.view.trigger.wake();
         }
         let saved = ledger.commit_edits().await;
-        let outcome = match (restored, ready) {
+        match (restored, ready) {
             (Ok(Progress::Done(())), Ok(Progress::Waiting(wait))) => {
                 Ok(Progress::Waiting(Problem::new(Reason::WorkloadUnavailable, wait.message)))
             }
@@ -124,20 +106,10 @@ impl Runner {
             }
             (Ok(Progress::Done(())), ready) => saved.and(ready),
             (restored, _) => restored,
-        };
-        if !installation.summary.meta.deleting {
-            self.end_pass(installation, ledger, &outcome);
-        }
-        outcome
-    }
-
-    /// A hook may scale down, patch or replace the revision's objects, so nothing is repaired while one runs.
-    async fn repair_between_hooks(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
-        if ledger.hooks_under_way().is_none() {
-            self.repair_so_far(installation, ledger).await;
         }
     }
 
+    /// Keeps what a rollout has brought in so far, and takes it no further.
     pub async fn repair_so_far(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
         // The rollout reports a failure when it comes to that object.
         if let Err(problem) = self.take_all(installation, ledger, steps::repair_so_far()).await {
@@ -151,7 +123,7 @@ impl Runner {
     }
 
     /// Frees what the next pass does not need.
-    pub fn end_pass(&mut self, installation: &Installation, inventory: &Inventory, outcome: &Result<Progress>) {
+    pub fn end_pass(&mut self, installation: &Installation, inventory: &Inventory, is_done: bool) {
         let memory = &installation.memory;
         let time_left = inventory.time_left(installation.spec().timeout(), Timestamp::now());
         if time_left.is_some_and(|left| !left.is_zero()) {
@@ -160,7 +132,7 @@ impl Runner {
             self.revision.unload()
         }
         memory.engine.censuses.forget_old();
-        if *outcome == Ok(Progress::DONE) {
+        if is_done {
             memory.engine.censuses.clear();
             memory.tripwires.clear();
             (self.transitions, self.crd_jobs) = Default::default();
@@ -256,7 +228,7 @@ impl Runner {
         Ok(Progress::DONE)
     }
 
-    fn hooks<'h>(&'h self, installation: &'h Installation) -> HookRunner<'h> {
+    pub fn hooks<'h>(&'h self, installation: &'h Installation) -> HookRunner<'h> {
         HookRunner { installation, revision: &self.revision }
     }
 

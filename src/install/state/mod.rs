@@ -3,6 +3,7 @@
 mod action;
 mod candidate;
 pub mod clock;
+mod facts;
 pub mod hooks;
 pub mod recall;
 pub mod retry;
@@ -12,6 +13,7 @@ pub mod windows;
 
 pub use action::*;
 pub use candidate::{Candidate, Route};
+pub use facts::*;
 pub use transitions::*;
 pub use verdict::{Verdict, bind_to_approval, verdict};
 

@@ -1,5 +1,6 @@
 //! Status has a copy of the history. It shows what an inventory has missed that was lost, or restored from a backup.
 
+use super::facts::RecordState;
 use crate::{
     api::{InstallationStatus, Outcome, PastRevision},
     apply::{Entry, Fate, Standing},
@@ -31,6 +32,21 @@ fn with_history_of(status: &InstallationStatus, inventory: Inventory) -> Invento
     let likeliest = history.iter().filter(|past| past.was_applied).min_by_key(|past| past.outcome != Outcome::Applied);
     let last_applied = status.revision.as_ref().and_then(|id| id.parse().ok()).or(likeliest.map(|past| past.revision));
     Inventory { history, last_applied, abandoned, retried: status.observed_retry.clone(), ..inventory }
+}
+
+/// `written` is the version that this process last left the inventory at. Without one, status must confirm it.
+pub fn judge(
+    inventory: &Inventory,
+    status: &InstallationStatus,
+    written: Option<u64>,
+    is_leaving: bool,
+) -> RecordState {
+    let is_suspect = match (&inventory.current, written) {
+        (None, _) => is_leaving && inventory.entries.is_empty(),
+        (Some(_), Some(version)) => version != inventory.version,
+        (Some(_), None) => status.history.is_empty() || lags_behind(inventory, status),
+    };
+    if is_suspect { RecordState::Suspect } else { RecordState::Sound }
 }
 
 /// Whether status knows of a later revision than the inventory does. Windlass always writes the inventory first.

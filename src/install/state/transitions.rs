@@ -1,4 +1,4 @@
-//! The changes of a revision's state. Each function takes an inventory and returns the next one.
+//! The changes of a revision's problem. Each function takes an inventory and returns the next one.
 
 use super::{
     candidate::{Candidate, Route},
@@ -10,20 +10,10 @@ use crate::{
     apply::{Entry, Fate, Standing},
     install::plan::Review,
     manifest::{ChartRelease, Class, Injection, Moment, Package, Revision, RevisionId, Teardown},
-    problem::{clip, some_of},
-    resources::State,
     store::{Abandoned, Continuity, Current, FailureKind, Inventory, Past, Rollout, ShownPlan, Waiting, history},
     version,
 };
 use jiff::Timestamp;
-
-/// The revision to run: the candidate, unless that has been abandoned for the one before it.
-pub fn target(inventory: &Inventory, spec: &InstallationSpec, candidate: Candidate) -> Candidate {
-    match inventory.applied().filter(|_| abandonment(inventory, spec, candidate.id).is_some()) {
-        Some(fallback) => Candidate { id: fallback.revision, route: Route::Fallback, ..candidate },
-        None => candidate,
-    }
-}
 
 /// Why a revision was given up, for as long as the spec lets that stand.
 pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: RevisionId) -> Option<&'i Abandoned> {
@@ -36,39 +26,6 @@ pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: Re
                 FailureKind::Stopped(key) => key == hooks::retry_key(spec),
             }
     })
-}
-
-/// The objects that stay although the revision would have them otherwise, as the end of a message.
-pub fn remarks_on_kept(inventory: &Inventory) -> String {
-    let list = |why: &str, fits: &dyn Fn(&Entry) -> bool| {
-        let ids = some_of(
-            inventory.entries.iter().filter(|entry| entry.is_kept() && fits(entry)).map(|entry| &entry.id),
-            10,
-            ", ",
-        );
-        if ids.is_empty() { ids } else { format!("; {why}: {ids}") }
-    };
-    let is_crd = |entry: &Entry| entry.id.class() == Class::Crd;
-    list("kept as they were, since they cannot go back", &|entry| entry.digest().is_some())
-        + &list("no longer declared, but kept for their objects", &|entry| entry.digest().is_none() && is_crd(entry))
-        + &list("no longer declared, but kept for such a CRD", &|entry| entry.digest().is_none() && !is_crd(entry))
-}
-
-/// What to report once a fallback runs in full.
-pub fn rollback_report(inventory: &Inventory, target: &Candidate) -> Option<State> {
-    let failed = inventory.abandoned.as_ref().filter(|_| target.route == Route::Fallback && inventory.is_complete())?;
-    if failed.is_stopped() {
-        let message = format!("revision {} is stopped and {} runs on: {}", failed.revision, target.id, failed.cause);
-        return Some(State::new(Reason::HookFailed, message));
-    }
-    let message = format!(
-        "revision {} failed and {} runs again{}. It failed with: {}",
-        failed.revision,
-        target.id,
-        remarks_on_kept(inventory),
-        failed.cause
-    );
-    Some(State::new(Reason::RolledBack, message))
 }
 
 /// Ignore `forceRevision` on a rollback: the objects may have changed since it was set.
@@ -87,14 +44,16 @@ pub fn release_version(
     declared.or(named).or(chart.map(|chart| chart.version.clone())).or(package.map(|package| package.version.clone()))
 }
 
-/// The spec has changed and the revision has not.
-pub fn stay(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candidate) -> Inventory {
+/// The spec asks for the current revision, or for one that was given up.
+pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candidate) -> Inventory {
     let mut next = Inventory {
         resolved: candidate.resolved.clone(),
         waiting: Waiting::default(),
         ..hooks::retry(inventory, spec)
     };
-    if let Some(running) = next.history.first_mut().filter(|_| !candidate.route.returns()) {
+    if let Some(running) =
+        next.history.first_mut().filter(|past| past.revision == candidate.id && !candidate.route.returns())
+    {
         running.version = release_version(spec, inventory.package(), inventory.chart_release());
     }
     next
@@ -109,8 +68,8 @@ pub fn record_wants(
     verdict: &Verdict,
 ) -> Inventory {
     let mut waiting = Waiting::default();
-    let in_conflict = matches!(verdict, Verdict::Refuse(state) if state.reason == Reason::Conflict);
-    let lacks_something = matches!(verdict, Verdict::Refuse(state) if state.reason == Reason::RequirementMissing);
+    let in_conflict = matches!(verdict, Verdict::Refuse(problem) if problem.reason == Reason::Conflict);
+    let lacks_something = matches!(verdict, Verdict::Refuse(problem) if problem.reason == Reason::RequirementMissing);
     for old in inventory.declared() {
         match revision.get(&old.id) {
             Some(new) if old.digest() != Some(new.digest) => waiting.wants.push((new.id.clone(), new.digest)),
@@ -122,7 +81,7 @@ pub fn record_wants(
         }
     }
     waiting.shown = match verdict {
-        Verdict::Unapproved(state) if state.reason == Reason::ApprovalRequired && inventory.version > 0 => {
+        Verdict::Unapproved(problem) if problem.reason == Reason::ApprovalRequired && inventory.version > 0 => {
             let destroys = review.entries.iter().filter(|entry| destroys(entry)).map(|entry| entry.id.clone());
             Some(ShownPlan { revision: revision.id, destroys: destroys.collect() })
         }
@@ -134,8 +93,9 @@ pub fn record_wants(
         waiting.solution.sort_by(|a, b| a.name.cmp(&b.name));
         waiting.solution.dedup_by(|later, first| later.name == first.name);
     }
-    let is_shown =
-        verdict.state().is_some_and(|state| matches!(state.reason, Reason::ApprovalRequired | Reason::OutsideWindow));
+    let is_shown = verdict
+        .problem()
+        .is_some_and(|problem| matches!(problem.reason, Reason::ApprovalRequired | Reason::OutsideWindow));
     let is_stored = is_shown || inventory.waiting.stored == Some(revision.id);
     waiting.stored = Some(revision.id).filter(|_| is_stored && revision.chart.is_some() && !candidate.route.returns());
     let resolved = candidate.resolved.clone().filter(|_| inventory.version > 0 || waiting.stored.is_some());
@@ -153,7 +113,12 @@ pub fn begin(
     let (mut permissions, returning) = (review.permissions.lines(), candidate.route.returns());
     let omitted_rights = permissions.abridge();
     let (needs, package) = (revision.needs.clone(), revision.package.clone());
-    let rollout = Rollout { attended: now, follows_complete: inventory.is_complete(), permissions, omitted_rights };
+    // A revision that never got past its first hooks has changed nothing.
+    let follows_complete = inventory.is_complete()
+        || inventory.awaits_first_hooks() && inventory.rollout().is_some_and(|last| last.follows_complete);
+    // What the spec waits with outlasts a way back from another revision.
+    let waiting = if candidate.route == Route::Fallback { inventory.waiting.clone() } else { Waiting::default() };
+    let rollout = Rollout { attended: now, follows_complete, permissions, omitted_rights };
     let current = Current {
         revision: revision.id,
         started: now,
@@ -167,7 +132,7 @@ pub fn begin(
     let mut next = Inventory {
         current: Some(current),
         resolved: candidate.resolved.clone(),
-        waiting: Waiting::default(),
+        waiting,
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),
 
         secrets: revision.chart.as_ref().map(|chart| chart.secrets.clone()).unwrap_or_default(),
@@ -223,26 +188,10 @@ pub fn complete(inventory: &Inventory) -> Inventory {
     next
 }
 
-/// Marks a revision that has timed out, or whose hook has failed, for a rollback, if the spec asks for one and there is a
-/// way back. One that its first hooks have stopped always gives way, so that what still runs is repaired again.
-pub fn abandon(inventory: &Inventory, spec: &InstallationSpec, cause: &str) -> Option<Inventory> {
-    let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
-    let failed = inventory.hook_runs.iter().find_map(|run| Some((run.phase.moment(), run.final_failure()?.retry_key)));
-    let kind = match (spec.on_failure, failed) {
-        (OnFailure::Rollback, None) => FailureKind::Timeout,
-        (OnFailure::Rollback, Some((_, key))) => FailureKind::Hook(key),
-        (OnFailure::Stay, Some((Moment::BeforeRollout, key))) if rollout.follows_complete => FailureKind::Stopped(key),
-        (OnFailure::Stay, _) => return None,
-    };
-    let has_fallback = inventory.applied().is_some_and(|past| past.revision != revision);
-    let marked = inventory.abandoned.as_ref().is_some_and(|failed| failed.revision == revision);
-    if !has_fallback || marked {
-        return None;
-    }
-    let mut next =
-        Inventory { abandoned: Some(Abandoned { revision, cause: clip(cause, 2000), kind }), ..inventory.clone() };
-    next.history.first_mut()?.outcome = Outcome::RolledBack;
-    Some(next)
+pub fn abandon(inventory: &Inventory, abandoned: Abandoned) -> Inventory {
+    let mut next = Inventory { abandoned: Some(abandoned), ..inventory.clone() };
+    next.history.iter_mut().take(1).for_each(|past| past.outcome = Outcome::RolledBack);
+    next
 }
 
 /// An uninstall takes the entries up to a phase out of repair, before the first of them is deleted.

@@ -6,7 +6,6 @@ use crate::{
     apply::{Entry, Fate, Standing},
     install::plan::Review,
     problem::{Problem, some_of},
-    resources::State,
     store::{Continuity, Inventory},
 };
 use jiff::Timestamp;
@@ -15,19 +14,19 @@ use jiff::Timestamp;
 pub enum Verdict {
     Begin,
     /// It is approved, or needs no approval, but cannot begin.
-    Refuse(State),
+    Refuse(Problem),
     /// It is not approved, and cannot begin for that or another reason.
-    Unapproved(State),
+    Unapproved(Problem),
     /// Nothing else keeps it from beginning when a window opens at this time.
-    Postpone(State, Timestamp),
+    Postpone(Problem, Timestamp),
 }
 
 impl Verdict {
     /// Why the revision does not begin.
-    pub fn state(&self) -> Option<&State> {
+    pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Begin => None,
-            Self::Refuse(state) | Self::Unapproved(state) | Self::Postpone(state, _) => Some(state),
+            Self::Refuse(problem) | Self::Unapproved(problem) | Self::Postpone(problem, _) => Some(problem),
         }
     }
 
@@ -56,8 +55,8 @@ pub fn verdict(
     match problem {
         None if approved && is_upgrade(inventory, route, review) => within_windows(spec, review, now),
         None if approved => Verdict::Begin,
-        Some(problem) if approved => Verdict::Refuse(problem.clone().into()),
-        Some(problem) if !awaits_dependencies => Verdict::Unapproved(problem.clone().into()),
+        Some(problem) if approved => Verdict::Refuse(problem.clone()),
+        Some(problem) if !awaits_dependencies => Verdict::Unapproved(problem.clone()),
         _ => {
             let packages = review.solution.iter().map(|package| format!("{} {}", package.name, package.version));
             let brings = if awaits_dependencies {
@@ -66,7 +65,7 @@ pub fn verdict(
                 String::new()
             };
             let message = format!("revision {} waits for approval{}{brings}", review.revision, with_version(review));
-            Verdict::Unapproved(State::new(Reason::ApprovalRequired, message))
+            Verdict::Unapproved(Problem::new(Reason::ApprovalRequired, message))
         }
     }
 }
@@ -93,9 +92,9 @@ fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> V
                 review.revision,
                 with_version(review)
             );
-            Verdict::Postpone(State::new(Reason::OutsideWindow, message), opening.timestamp())
+            Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp())
         }
-        Err(problem) => Verdict::Refuse(problem.into()),
+        Err(problem) => Verdict::Refuse(problem),
     }
 }
 

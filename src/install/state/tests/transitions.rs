@@ -1,63 +1,4 @@
 use super::*;
-use crate::{
-    api::{Action, InstallationSpec, Outcome, Reason},
-    apply::{Entry, Fate, Standing, Timing},
-    install::plan::{PlannedStep, Review},
-    manifest::{Declared, ObjectId, Package, Resource, Revision, RevisionId, Teardown},
-    problem::Problem,
-    resources::State,
-    store::{Abandoned, FailureKind, Inventory, Waiting},
-};
-use jiff::Timestamp;
-use serde_json::{Value, json};
-
-fn spec(fields: Value) -> InstallationSpec {
-    let mut spec = json!({"namespace": "a"});
-    json_patch::merge(&mut spec, &fields);
-    serde_json::from_value(spec).unwrap()
-}
-
-fn id(number: u8) -> RevisionId {
-    RevisionId::of(&number)
-}
-
-fn forward(number: u8) -> Candidate {
-    Candidate { id: id(number), route: Route::Forward, resolved: None }
-}
-
-/// Revision `number`, with a ConfigMap for each name and content.
-fn revision(number: u8, objects: &[(&str, u8)]) -> Revision {
-    let declare = |(name, content): &(&str, u8)| {
-        Declared::new(
-            &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": content}),
-            None,
-        )
-    };
-    let objects = objects.iter().map(declare).collect();
-    Revision { id: id(number), objects, ..Revision::default() }
-}
-
-fn review(revision: &Revision) -> Review {
-    let entry = |declared: &Declared| Entry {
-        standing: Standing::Planned(declared.digest, Action::Create, Timing::InStage),
-        ..Entry::new(declared.id.clone(), &Resource::core("configmaps"))
-    };
-    let steps = revision.objects.iter().map(|declared| PlannedStep::new(&declared.id, Action::Create, None)).collect();
-    Review { revision: revision.id, steps, entries: revision.objects.iter().map(entry).collect(), ..Review::default() }
-}
-
-fn begun(inventory: &Inventory, candidate: &Candidate) -> Inventory {
-    let revision = Revision { id: candidate.id, ..revision(0, &[("a", 1), ("b", 1)]) };
-    begin(inventory, candidate, &revision, &review(&revision), Timestamp::UNIX_EPOCH)
-}
-
-fn running(number: u8) -> Inventory {
-    complete(&begun(&Inventory::default(), &forward(number)))
-}
-
-fn history(inventory: &Inventory) -> Vec<(RevisionId, Outcome)> {
-    inventory.history.iter().map(|past| (past.revision, past.outcome)).collect()
-}
 
 #[test]
 fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
@@ -91,8 +32,8 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
     ] {
         let described = match verdict(spec, inventory, route, &review, Timestamp::UNIX_EPOCH) {
             Verdict::Begin => "Begin".into(),
-            Verdict::Refuse(state) => format!("Refuse {}", state.reason),
-            Verdict::Unapproved(state) => format!("Unapproved {}", state.reason),
+            Verdict::Refuse(problem) => format!("Refuse {}", problem.reason),
+            Verdict::Unapproved(problem) => format!("Unapproved {}", problem.reason),
             Verdict::Postpone(..) => "Postpone".into(),
         };
         assert_eq!(described, expected, "{route:?} under {spec:?}");
@@ -100,24 +41,13 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
 }
 
 #[test]
-fn an_abandoned_revision_gives_way_to_the_last_applied_until_the_content_changes() {
-    let (rolls_back, stays) = (spec(json!({"onFailure": "Rollback"})), spec(json!({})));
-    let failing = begun(&running(1), &forward(2));
-    assert_eq!(abandon(&failing, &stays, "slow"), None);
-    assert_eq!(abandon(&begun(&Inventory::default(), &forward(1)), &rolls_back, "slow"), None);
-
-    let abandoned = abandon(&failing, &rolls_back, "slow").unwrap();
-    assert_eq!(abandon(&abandoned, &rolls_back, "slow"), None);
-    assert_eq!(target(&abandoned, &stays, forward(2)), forward(2));
-    assert_eq!(target(&abandoned, &rolls_back, forward(3)), forward(3));
-    let fallback = target(&abandoned, &rolls_back, forward(2));
-    assert_eq!((fallback.id, fallback.route), (id(1), Route::Fallback));
-
-    let returning = begun(&abandoned, &fallback);
-    assert_eq!(rollback_report(&returning, &fallback), None);
-    let back = complete(&returning);
-    assert_eq!(history(&back), [(id(1), Outcome::Applied), (id(2), Outcome::RolledBack)]);
-    assert_eq!(rollback_report(&back, &fallback).unwrap().reason, Reason::RolledBack);
+fn a_failed_way_back_does_not_erase_that_its_revision_was_applied() {
+    let two = complete(&begun(&running(1), &forward(2)));
+    let failed = timed_out(&begun(&two, &Candidate { route: Route::Pinned, ..forward(1) }));
+    assert_eq!(failed.last_applied, Some(id(2)));
+    let back = complete(&begun(&failed, &Candidate { route: Route::Fallback, ..forward(2) }));
+    assert_eq!(history(&back), [(id(2), Outcome::Applied), (id(1), Outcome::RolledBack)]);
+    assert!(back.history[1].was_applied && back.abandoned.is_some());
     assert_eq!(begun(&back, &forward(3)).abandoned, None);
 }
 
@@ -132,15 +62,15 @@ fn a_held_revision_records_what_it_changes_and_in_a_conflict_what_it_drops() {
     let (live, new) = (running(1), revision(2, &[("a", 2), ("c", 1)]));
     let [a, b] = ["a", "b"].map(|name| ObjectId::new("", "ConfigMap", "", name));
     for (verdict, drops) in [
-        (Verdict::Refuse(State::new(Reason::Conflict, "")), vec![b]),
-        (Verdict::Unapproved(State::new(Reason::ApprovalRequired, "")), vec![]),
+        (Verdict::Refuse(Problem::new(Reason::Conflict, "")), vec![b]),
+        (Verdict::Unapproved(Problem::new(Reason::ApprovalRequired, "")), vec![]),
     ] {
         let held = record_wants(&live, &forward(2), &new, &review(&new), &verdict);
         assert_eq!(
             held.waiting,
             Waiting { wants: vec![(a.clone(), new.objects[0].digest)], drops, ..Waiting::default() }
         );
-        assert_eq!(stay(&held, &spec(json!({})), &forward(1)), live);
+        assert_eq!(settle(&held, &spec(json!({})), &forward(1)), live);
     }
 }
 
@@ -158,7 +88,7 @@ fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
         }
         review
     };
-    let awaiting = Verdict::Unapproved(State::new(Reason::ApprovalRequired, ""));
+    let awaiting = Verdict::Unapproved(Problem::new(Reason::ApprovalRequired, ""));
     for (shown, now, expected) in [
         (Delete, Delete, Some(Delete)),
         (Keep, Delete, Some(Keep)),
@@ -208,9 +138,8 @@ fn on_another_cluster_only_the_history_still_holds() {
 
 #[test]
 fn a_revision_that_completes_while_its_rollback_is_held_is_no_failure() {
-    let rolls_back = spec(json!({"onFailure": "Rollback"}));
-    let done = complete(&abandon(&begun(&running(1), &forward(2)), &rolls_back, "slow").unwrap());
-    assert_eq!(target(&done, &rolls_back, forward(2)), forward(2));
+    let done = complete(&timed_out(&begun(&running(1), &forward(2))));
+    assert_eq!(done.abandoned, None);
     assert_eq!(history(&done), [(id(2), Outcome::Applied), (id(1), Outcome::Applied)]);
 }
 
@@ -253,7 +182,8 @@ fn status_tells_what_a_lost_or_restored_inventory_has_missed() {
         (&[(3, "Applied"), (1, "Applied"), (2, "RolledBack")], 2, true),
     ] {
         let recalled = recall::recall(Inventory::default(), &status(shown));
-        assert_eq!(target(&recalled, &rolls_back, forward(2)).id, id(runs), "{shown:?}");
+        let facts = Facts { wanted: Candidacy::Settled(id(2)), ..Facts::default() };
+        assert_eq!(fallback(&rolls_back, &recalled, &facts).unwrap_or(id(2)), id(runs), "{shown:?}");
         assert_eq!(recall::lags_behind(&running(1), &status(shown)), lags, "{shown:?}");
     }
 }

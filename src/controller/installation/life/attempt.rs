@@ -1,0 +1,297 @@
+//! Taking a revision through its build and its check, each in a job, and then beginning or holding it.
+
+use super::hold::Hold;
+use crate::{
+    api::{Reason, Severity},
+    cluster::{Detail, Tripwires},
+    install::{
+        Installation, Ledger,
+        check::{self, Setting},
+        plan::Review,
+        resolve::{
+            basis::Basis,
+            request::{Built, Request},
+        },
+        sharing::{announcements, packages, requirements},
+        state::{self, Candidacy, Candidate, Track, Verdict},
+    },
+    manifest::{Digest, Revision},
+    memory::{RENDERED, Reserved},
+    problem::{Problem, Result, some_of},
+    runtime::jobs::{Activity, Job},
+    store::{Inventory, Packed, Waiting},
+};
+use jiff::Timestamp;
+use std::{sync::Arc, time::Instant};
+
+/// What goes with a `Candidacy`, and is no plain data. Each method returns the next one.
+#[derive(Default)]
+pub(super) struct Attempt {
+    work: Option<Box<Work>>,
+    /// A held revision that came from a server, so that checking it again fetches nothing.
+    kept: Option<Arc<KeptRevision>>,
+    /// It stands while the same spec is checked again.
+    pub hold: Option<Box<Hold>>,
+}
+
+struct Work {
+    request: Request,
+    job: Option<(Job<JobResult>, Instant)>,
+    /// Something that the job may have read has changed since it began.
+    is_outdated: bool,
+    revision: Option<Reserved<Revision>>,
+    tripwires: Option<Tripwires>,
+}
+
+type JobResult = (Candidacy, Option<Reserved<Revision>>, Option<Tripwires>);
+
+struct KeptRevision {
+    inputs: Digest,
+    candidate: Box<Candidate>,
+    revision: Packed,
+    /// For a chart, whether it was rendered as an upgrade.
+    follows_applied: Option<bool>,
+}
+
+impl Attempt {
+    /// What the running job says that it is doing, and when it began.
+    pub fn job(&self) -> Option<(Option<Problem>, Instant)> {
+        self.work.as_ref()?.job.as_ref().map(|(job, since)| (job.activity.get(), *since))
+    }
+
+    pub fn inputs(&self) -> Option<Digest> {
+        self.work.as_ref().map(|work| work.request.inputs)
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.is_due())
+    }
+
+    pub fn stop_timers(&mut self) {
+        self.hold.iter_mut().for_each(|hold| hold.stop_timers());
+    }
+
+    pub fn end_job(&mut self) {
+        self.work = None;
+    }
+
+    pub fn cancel(&mut self) {
+        (self.work, self.hold) = (None, None);
+    }
+
+    /// `None` if a job for the same inputs runs. It goes on, or a busy cluster could keep a long check from ever ending.
+    pub fn renew(&mut self, request: Request, inventory: &Inventory) -> Option<Candidacy> {
+        let Some(work) = self.work.as_mut().filter(|work| work.job.is_some() && work.request.inputs == request.inputs)
+        else {
+            return Some(self.aim(request, inventory));
+        };
+        (work.request, work.is_outdated) = (request, true);
+        None
+    }
+
+    pub fn aim(&mut self, request: Request, inventory: &Inventory) -> Candidacy {
+        let known = request.known(inventory.resolved.as_ref());
+        self.kept.take_if(|kept| kept.inputs != request.inputs);
+        self.work = Some(Box::new(Work { request, job: None, is_outdated: false, revision: None, tripwires: None }));
+        Candidacy::Unbuilt(known)
+    }
+
+    pub fn build(&mut self, installation: &Installation, inventory: &Inventory) -> Candidacy {
+        let basis = Basis { skip: inventory.revision(), ..Basis::of(inventory) };
+        let kept = self.kept.clone().filter(|kept| kept.follows_applied.is_none_or(|was| was == basis.has_run));
+        self.spawn(installation, Candidacy::Building, |installation, request, activity| async move {
+            let Built { candidate, revision } = match kept {
+                Some(kept) => {
+                    // The account may have lost its right to a source since.
+                    request.origins(&installation, None).await?;
+                    Built { candidate: kept.candidate.clone(), revision: Some(kept.revision.unpack(&RENDERED).await?) }
+                }
+                None => request.build(&installation, &basis, None, &activity).await?,
+            };
+            Ok((Candidacy::Built(candidate), revision, None))
+        })
+    }
+
+    pub fn check(&mut self, installation: &Installation, inventory: &Inventory, candidacy: Candidacy) -> Candidacy {
+        let revision = self.work.as_mut().and_then(|work| work.revision.take());
+        // It was skipped as the current revision, which it no longer is.
+        let (Candidacy::Built(candidate), Some(mut revision)) = (candidacy, revision) else {
+            return Candidacy::Unknown;
+        };
+        let inventory = inventory.clone();
+        self.spawn(installation, Candidacy::Checking, |installation, request, activity| async move {
+            let tripwires = Tripwires::new(installation.view.trigger.clone());
+            let setting = Setting {
+                installation: &installation,
+                route: candidate.route,
+                detail: Detail::Metadata,
+                activity: &activity,
+                tripwires: &tripwires,
+            };
+            let review = check::review(setting, &mut revision, inventory, request.solution()).await;
+            Ok((Candidacy::Checked(candidate, Box::new(review)), Some(revision), Some(tripwires)))
+        })
+    }
+
+    fn spawn<F>(
+        &mut self,
+        installation: &Installation,
+        meanwhile: Candidacy,
+        job: impl FnOnce(Installation, Request, Activity) -> F,
+    ) -> Candidacy
+    where
+        F: Future<Output = Result<JobResult>> + Send + 'static,
+    {
+        let Some(work) = &mut self.work else { return Candidacy::Unknown };
+        let job = Job::spawn(&installation.view.trigger, |activity| {
+            job(installation.for_job(), work.request.clone(), activity)
+        });
+        (work.job, work.is_outdated) = (Some((job, Instant::now())), false);
+        meanwhile
+    }
+
+    /// The job's result, once it has ended. If that may be out of date, the spec is looked at again afterwards.
+    pub async fn collect(&mut self, installation: &Installation, inventory: &Inventory) -> Option<Candidacy> {
+        let work = self.work.as_mut()?;
+        let result = work.job.as_mut()?.0.take()?;
+        let mut candidacy;
+        (candidacy, work.revision, work.tripwires) =
+            result.unwrap_or_else(|problem| (Candidacy::Failed(problem), None, None));
+        work.job = None;
+        if work.is_outdated && !matches!(candidacy, Candidacy::Built(_)) {
+            installation.view.trigger.invalidate();
+        }
+        // Ownership and data are looked at again by each write. Requirements are not.
+        if let (Candidacy::Checked(candidate, review), Some(revision)) = (&mut candidacy, &work.revision)
+            && work.is_outdated
+            && review.problems.is_empty()
+            && !candidate.route.returns()
+        {
+            let unmet = requirements::check(installation, inventory, revision, review.version.as_deref()).await.err();
+            review.problems.extend(unmet);
+        }
+        Some(candidacy)
+    }
+
+    pub async fn settle(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        candidacy: Candidacy,
+    ) -> Result<Candidacy> {
+        let (Candidacy::Unbuilt(Some(candidate)) | Candidacy::Built(candidate)) = candidacy else {
+            return Ok(Candidacy::Unknown);
+        };
+        ledger.commit_and_prune(state::settle(ledger, installation.spec(), &candidate)).await?;
+        announcements::withdraw(installation, ledger, None).await?;
+        *self = Self::default();
+        Ok(Candidacy::Settled(candidate.id))
+    }
+
+    pub async fn begin(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        candidacy: Candidacy,
+    ) -> Result<Reserved<Revision>> {
+        let revision = self.work.take().and_then(|work| work.revision);
+        let (Candidacy::Checked(candidate, review), Some(revision)) = (candidacy, revision) else {
+            return Err(Problem::progressing("checking the new revision"));
+        };
+        ledger.add_finalizer().await?;
+        if !candidate.route.returns() {
+            installation.view.store().save_revision(&installation.name, &revision).await?;
+        }
+        ledger.commit_and_prune(state::begin(ledger, &candidate, &revision, &review, Timestamp::now())).await?;
+        let (notes, reason) =
+            (&installation.engine.notes, if revision.package.is_some() { "BundleWarning" } else { "HookSkipped" });
+        review.warnings.iter().take(10).for_each(|warning| notes.warn(reason, warning.clone()));
+        for (severity, reason) in [(Severity::Error, "FindingsAccepted"), (Severity::Warning, "StatusFieldsPruned")] {
+            let findings = some_of(review.findings.iter().filter(|finding| finding.severity == severity), 5, "; ");
+            if !findings.is_empty() {
+                notes.warn(reason, findings);
+            }
+        }
+        *self = Self::default();
+        Ok(revision)
+    }
+
+    /// Only the spec's revision tells other installations what it wants. A way back wants nothing of them.
+    pub async fn hold(
+        &mut self,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+        track: Track,
+        candidacy: Candidacy,
+        verdict: Verdict,
+    ) -> Result<Candidacy> {
+        let (mut work, Some(mut problem)) = (self.work.take(), verdict.problem().cloned()) else {
+            return Ok(Candidacy::Unknown);
+        };
+        let mut version = work.as_ref().and_then(|work| work.request.version(installation.spec()));
+        let (mut plan, mut resolved) = (None, None);
+        if let Candidacy::Checked(candidate, review) = candidacy {
+            if let Some(Work { request, revision: Some(revision), .. }) = work.as_deref()
+                && track == Track::Wanted
+            {
+                publish_wants(installation, ledger, &candidate, revision, &review, &verdict).await?;
+                // Invalid content may be mended at its source, so that is fetched again.
+                self.kept = match problem.reason {
+                    Reason::InvalidManifest => None,
+                    _ => self.kept.take().or_else(|| KeptRevision::of(installation, request, &candidate, revision)),
+                };
+            }
+            (plan, version, resolved) = (Some(review.plan().abridged()), review.version, candidate.resolved);
+        } else if track == Track::Wanted && !ledger.waiting.drops.is_empty() {
+            // What a spec that cannot be built drops is unknown, so the installation keeps its vote on all that it runs.
+            let waiting = Waiting { drops: Vec::new(), ..ledger.waiting.clone() };
+            problem = ledger.commit(Inventory { waiting, ..ledger.clone() }).await.err().unwrap_or(problem);
+        }
+        let tripwires = work.as_mut().and_then(|work| work.tripwires.take());
+        let mut hold =
+            Hold::new(problem, verdict.opening(), tripwires, self.hold.take(), installation.spec().timeout());
+        (hold.plan, hold.version, hold.resolved) = (plan, version, resolved);
+        self.hold = Some(hold);
+        Ok(Candidacy::Held)
+    }
+}
+
+async fn publish_wants(
+    installation: &Installation,
+    ledger: &mut Ledger<'_>,
+    candidate: &Candidate,
+    revision: &Revision,
+    review: &Review,
+    verdict: &Verdict,
+) -> Result<()> {
+    let held = state::record_wants(ledger, candidate, revision, review, verdict);
+    if held.waiting.stored.is_some() && held.waiting.stored != ledger.waiting.stored {
+        ledger.add_finalizer().await?;
+        installation.view.store().save_revision(&installation.name, revision).await?;
+    }
+    ledger.commit_and_prune(held).await?;
+    if let Verdict::Refuse(_) = verdict {
+        announcements::announce(installation, ledger, revision, &review.contested).await?;
+        packages::install_dependencies(installation, &review.solution).await?;
+    }
+    Ok(())
+}
+
+impl KeptRevision {
+    fn of(
+        installation: &Installation,
+        request: &Request,
+        candidate: &Candidate,
+        revision: &Revision,
+    ) -> Option<Arc<Self>> {
+        let is_remote = installation.spec().sources.iter().any(|source| source.config_map.is_none());
+        let follows_applied = revision.chart.as_ref().map(|chart| chart.follows_applied);
+        let revision = (is_remote && !candidate.route.returns()).then(|| Packed::of(revision))??;
+        Some(Arc::new(Self {
+            inputs: request.inputs,
+            candidate: Box::new(candidate.clone()),
+            revision,
+            follows_applied,
+        }))
+    }
+}

@@ -1,0 +1,288 @@
+//! Performing the actions that `next_action` chooses, for one installation on one connection to its cluster.
+
+mod attempt;
+mod hold;
+mod report;
+
+use super::status::Report;
+use crate::{
+    cluster::Cluster,
+    install::{
+        Installation, Ledger, Memory, ranges, rebuild,
+        resolve::request::{self, Request},
+        rollout::{Runner, retry},
+        state::{
+            self, Candidacy, Departure, Extent, Facts, LifeAction, RecordState, Route, Track, Try, clock::Attention,
+            recall,
+        },
+        uninstall,
+    },
+    manifest::Digest,
+    problem::Result,
+    progress::Progress,
+    runtime::subscriptions::Trigger,
+    store::Inventory,
+};
+use jiff::Timestamp;
+use std::{
+    mem::{replace, take},
+    sync::{Arc, Weak},
+};
+
+/// What is remembered between passes. Dropping it cancels the jobs and ends the watches.
+pub(super) struct Life {
+    cluster: Weak<Cluster>,
+    pub memory: Arc<Memory>,
+    facts: Facts,
+    /// By `Track`.
+    attempts: [attempt::Attempt; 2],
+    runner: Runner,
+    last: LastPass,
+}
+
+#[derive(Default)]
+struct LastPass {
+    generation: Option<i64>,
+    /// The inventory's resourceVersion at its end.
+    inventory: Option<u64>,
+    /// The last retry that everything has started over for.
+    retry: Option<String>,
+    /// The inputs of the last check that was started.
+    checked: Option<Digest>,
+    was_overdue: bool,
+    attention: Attention,
+}
+
+pub(super) enum Ending {
+    Report(Box<Report>),
+    Suspended,
+    Uninstalled,
+}
+
+impl Life {
+    pub fn new(cluster: &Arc<Cluster>, trigger: Arc<Trigger>) -> Box<Self> {
+        let (facts, attempts, runner, last) = Default::default();
+        Box::new(Self { cluster: Arc::downgrade(cluster), memory: Memory::new(trigger), facts, attempts, runner, last })
+    }
+
+    pub fn is_on(&self, cluster: &Arc<Cluster>) -> bool {
+        self.cluster.as_ptr() == Arc::as_ptr(cluster)
+    }
+
+    /// For a pass that could do nothing.
+    pub fn interrupt(&mut self) {
+        self.last.attention = Attention::Interrupted;
+    }
+
+    pub async fn pass(&mut self, installation: &Installation, departure: Option<Departure>) -> Result<Ending> {
+        let meta = &installation.summary.meta;
+        self.facts.start_pass();
+        (self.facts.departure, self.facts.retry) = (departure, meta.retry.clone());
+        if self.last.generation.replace(meta.generation) != Some(meta.generation) || departure.is_some() {
+            self.start_over();
+        }
+        self.facts.is_stale |=
+            installation.view.trigger.take_stale() || self.attempts.iter().any(attempt::Attempt::is_due);
+        self.runner.follow_spec(installation, self.last.checked);
+        let mut ledger = Ledger::new(installation);
+        let ending = loop {
+            self.collect_jobs(installation, &ledger).await;
+            let action = state::next_action(installation.spec(), &ledger, &self.facts, Timestamp::now());
+            if let Some(ending) = self.perform(action, installation, &mut ledger).await.transpose() {
+                break ending;
+            }
+        };
+        if self.facts.record == RecordState::Sound {
+            self.end_pass(installation, &ledger);
+        }
+        ending
+    }
+
+    /// `None` asks for the next action.
+    async fn perform(
+        &mut self,
+        action: LifeAction,
+        installation: &Installation,
+        ledger: &mut Ledger<'_>,
+    ) -> Result<Option<Ending>> {
+        match action {
+            LifeAction::Suspend => return Ok(Some(Ending::Suspended)),
+            LifeAction::Open => self.open(installation, ledger).await?,
+            LifeAction::Recover => {
+                ledger.commit(rebuild::recover(installation, ledger).await?).await?;
+                ledger.warn_if_moved();
+                self.start_over();
+                self.facts.record = RecordState::Sound;
+            }
+            LifeAction::Retry => return self.retry(installation, ledger).await,
+            LifeAction::Uninstall(departure) => {
+                self.facts.steps = uninstall::perform(installation, ledger, &mut self.runner, departure).await.into()
+            }
+            LifeAction::FinishHooks => {
+                self.facts.hooks =
+                    self.runner.hooks(installation).await_work(ledger).await.map_or(Try::Done, Try::Stopped);
+                if self.facts.hooks != Try::Done {
+                    self.start_over();
+                }
+            }
+            LifeAction::Resolve => self.resolve(installation, ledger).await,
+            LifeAction::Retire => {
+                self.start_over();
+                installation.view.installations().delete(&installation.name, &installation.summary.meta).await?;
+                return Ok(Some(Ending::Report(Box::default())));
+            }
+            LifeAction::RollBack(id) => {
+                self.facts.fallback = self.attempt(Track::Fallback).aim(Request::stored(id, Route::Fallback), ledger)
+            }
+            LifeAction::Build(track) => self.facts[track] = self.attempt(track).build(installation, ledger),
+            LifeAction::Check(track) => self.check(track, installation, ledger),
+            LifeAction::Settle => {
+                let candidacy = take(&mut self.facts.wanted);
+                self.facts.wanted = self
+                    .attempt(Track::Wanted)
+                    .settle(installation, ledger, candidacy)
+                    .await
+                    .unwrap_or_else(Candidacy::Failed);
+            }
+            LifeAction::Hold(track, verdict) => {
+                let candidacy = take(&mut self.facts[track]);
+                self.facts[track] = self
+                    .attempt(track)
+                    .hold(installation, ledger, track, candidacy, verdict)
+                    .await
+                    .unwrap_or_else(Candidacy::Failed);
+            }
+            LifeAction::Begin(track) => self.begin(track, installation, ledger).await,
+            LifeAction::Continue => {
+                self.facts.steps = self.runner.roll_out(installation, ledger).await.into();
+                // The next step along a channel waits for a rollout to end or to time out, and so does an announcement.
+                let is_overdue = ledger.is_overdue(installation.spec().timeout(), Timestamp::now());
+                self.facts.is_stale |=
+                    !replace(&mut self.last.was_overdue, is_overdue) && is_overdue || ledger.is_complete();
+            }
+            LifeAction::Repair(Extent::Whole) => {
+                self.facts.repair = self.runner.repair(installation, ledger).await.into()
+            }
+            LifeAction::Repair(Extent::Written) => {
+                self.runner.repair_so_far(installation, ledger).await;
+                self.facts.repair = Try::Done;
+            }
+            LifeAction::Abandon(abandoned) => ledger.commit(state::abandon(ledger, abandoned)).await?,
+            LifeAction::Rest => return Ok(Some(self.rest(installation, ledger).await)),
+        }
+        Ok(None)
+    }
+
+    fn attempt(&mut self, track: Track) -> &mut attempt::Attempt {
+        &mut self.attempts[track as usize]
+    }
+
+    /// Cancels the jobs and drops the holds of both tracks.
+    fn start_over(&mut self) {
+        (self.facts.wanted, self.facts.fallback) = Default::default();
+        self.attempts.iter_mut().for_each(attempt::Attempt::cancel);
+    }
+
+    /// A job is taken up once the spec has been looked at, which may cancel it, and before the pass's first step.
+    async fn collect_jobs(&mut self, installation: &Installation, inventory: &Inventory) {
+        let Facts { record, is_stale, steps, repair, .. } = &self.facts;
+        if (*record, *is_stale, steps, repair) == (RecordState::Sound, false, &Try::Untried, &Try::Untried) {
+            for track in [Track::Wanted, Track::Fallback] {
+                if let Some(candidacy) = self.attempt(track).collect(installation, inventory).await {
+                    self.facts[track] = candidacy;
+                }
+            }
+        }
+    }
+
+    async fn open(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+        ledger.open().await?;
+        let is_leaving = self.facts.departure.is_some();
+        let state = recall::judge(ledger, &installation.summary.status, self.last.inventory, is_leaving);
+        if !is_leaving {
+            ledger.tick(self.last.attention).await?;
+        }
+        (self.facts.record, self.last.attention) = (state, Attention::Unbroken);
+        Ok(())
+    }
+
+    async fn retry(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Option<Ending>> {
+        if let Progress::Waiting(wait) = retry::carry_out(installation, ledger).await? {
+            return Ok(Some(Ending::Report(Box::new(wait.into()))));
+        }
+        if replace(&mut self.last.retry, ledger.retried.clone()) != ledger.retried {
+            self.start_over();
+            (self.attempts, self.runner) = Default::default();
+            ranges::hurry(installation);
+            installation.engine.notes.tell("Retrying", "asked to try again, with a fresh timeout".into());
+        }
+        Ok(None)
+    }
+
+    async fn resolve(&mut self, installation: &Installation, inventory: &Inventory) {
+        self.facts.is_stale = false;
+        self.attempts.iter_mut().for_each(attempt::Attempt::stop_timers);
+        if matches!(self.facts.fallback, Candidacy::Held) {
+            self.facts.fallback = Candidacy::Unknown;
+        }
+        let candidacy = match installation.is_unneeded(inventory) {
+            true => Ok(Some(Candidacy::Unneeded)),
+            false => Request::of(installation, inventory)
+                .await
+                .map(|request| self.attempt(Track::Wanted).renew(request, inventory)),
+        };
+        if let Some(candidacy) = candidacy.unwrap_or_else(|problem| Some(Candidacy::Failed(problem))) {
+            self.facts.wanted = candidacy;
+        }
+    }
+
+    fn check(&mut self, track: Track, installation: &Installation, inventory: &Inventory) {
+        let candidacy = take(&mut self.facts[track]);
+        self.facts[track] = self.attempt(track).check(installation, inventory, candidacy);
+        self.last.checked = self.attempt(Track::Wanted).inputs().or(self.last.checked);
+        self.runner.follow_spec(installation, self.last.checked);
+    }
+
+    async fn begin(&mut self, track: Track, installation: &Installation, ledger: &mut Ledger<'_>) {
+        let candidacy = take(&mut self.facts[track]);
+        match self.attempt(track).begin(installation, ledger, candidacy).await {
+            Ok(revision) => {
+                self.facts.begun(track, revision.id);
+                self.runner.begin(installation, revision);
+                *self.attempt(Track::Fallback) = Default::default();
+                self.attempt(Track::Wanted).end_job();
+            }
+            Err(problem) => self.facts[track] = Candidacy::Failed(problem),
+        }
+    }
+
+    async fn rest(&mut self, installation: &Installation, inventory: &Inventory) -> Ending {
+        if self.facts.departure.is_some() {
+            return self
+                .facts
+                .steps
+                .problem()
+                .map_or(Ending::Uninstalled, |wait| Ending::Report(Box::new(wait.clone().into())));
+        }
+        let mut report = report::build(installation, inventory, &self.facts, &self.attempts);
+        report.objects =
+            report.objects.or(inventory.current.as_ref().map(|_| self.runner.count(installation, inventory)));
+        if !installation.spec().pin_revision.is_empty() {
+            report.pinned_content = request::declared_inputs(installation).await.ok();
+        }
+        Ending::Report(Box::new(report))
+    }
+
+    /// Lets go of all that the next pass does not need.
+    fn end_pass(&mut self, installation: &Installation, inventory: &Inventory) {
+        self.last.inventory = Some(inventory.version);
+        if state::fallback(installation.spec(), inventory, &self.facts).is_none() {
+            (self.facts.fallback, self.attempts[Track::Fallback as usize]) = Default::default();
+        }
+        let is_settled = inventory.is_complete() && self.facts.departure.is_none();
+        self.runner.end_pass(installation, inventory, is_settled && self.facts.repair.problem().is_none());
+        if is_settled && self.attempts.iter().all(|attempt| attempt.job().is_none()) {
+            installation.rest(inventory);
+        }
+    }
+}

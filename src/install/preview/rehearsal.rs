@@ -1,0 +1,231 @@
+//! Following `next_action` on a copy of the inventory, up to the first action that would write to the cluster.
+
+use super::{
+    forecast,
+    outlook::{Preview, Restraint},
+    repairs,
+};
+use crate::{
+    api::{Action, InstallationSpec, Reason},
+    apply::{Direction, diff},
+    cluster::Detail,
+    install::{
+        check::{self, Setting},
+        installation::Installation,
+        ledger::Ledger,
+        plan::{Assumed, Review, Shortcut, permissions},
+        rebuild,
+        resolve::{
+            basis::Basis,
+            ranges,
+            request::{Built, Local, Request},
+        },
+        rollout::retry,
+        state::{
+            self, Candidacy, Candidate, Departure, Facts, LifeAction, RecordState, Route, Track, Try, Verdict, hooks,
+            recall,
+        },
+    },
+    manifest::{Class, Declared, Json, Revision, RevisionId},
+    memory::{Reserved, STORED},
+    problem::{Problem, Result},
+    runtime::jobs::Activity,
+    store::Inventory,
+};
+use jiff::Timestamp;
+use std::mem::take;
+
+pub(super) struct Rehearsal<'r> {
+    installation: &'r Installation,
+    local: Option<&'r Local<'r>>,
+    spec: InstallationSpec,
+    pub inventory: Inventory,
+    facts: Facts,
+    /// Those of the candidate that is being looked at.
+    request: Option<Request>,
+    revision: Option<Reserved<Revision>>,
+}
+
+impl<'r> Rehearsal<'r> {
+    pub fn new(installation: &'r Installation, local: Option<&'r Local<'r>>) -> Self {
+        let (spec, meta) = (installation.spec().clone(), &installation.summary.meta);
+        let departure = meta.deleting.then_some(Departure::Uninstall(spec.deletion_policy));
+        let facts = Facts { departure, retry: meta.retry.clone(), ..Facts::default() };
+        Self { installation, local, spec, inventory: Inventory::default(), facts, request: None, revision: None }
+    }
+
+    /// The same without the pin, and with nothing given up.
+    pub fn unrestrained(mut self) -> Self {
+        self.spec.pin_revision.clear();
+        self.inventory.abandoned = None;
+        Self { facts: Facts { record: RecordState::Sound, ..Facts::default() }, ..self }
+    }
+
+    pub async fn run(&mut self) -> Result<Preview> {
+        let (installation, mut restraints) = (self.installation, Vec::new());
+        let preview = loop {
+            match state::next_action(&self.spec, &self.inventory, &self.facts, Timestamp::now()) {
+                LifeAction::Suspend => {
+                    restraints.push(Restraint::Suspension);
+                    self.spec.suspend = false;
+                }
+                LifeAction::Open => {
+                    let mut ledger = Ledger::new(installation);
+                    ledger.open().await?;
+                    self.facts.record =
+                        recall::judge(&ledger, &installation.summary.status, None, self.facts.departure.is_some());
+                    self.inventory = ledger.clone();
+                }
+                LifeAction::Recover => {
+                    (self.inventory, self.facts.record) =
+                        (rebuild::recover(installation, &self.inventory).await?, RecordState::Sound)
+                }
+                LifeAction::Retry => {
+                    restraints.extend(self.inventory.current.as_ref().map(|_| Restraint::Retry));
+                    self.inventory = retry::retried(installation, &self.inventory).await;
+                }
+                LifeAction::Uninstall(departure) => {
+                    let uninstall = Some(forecast::of(installation, &self.inventory, departure).await?);
+                    break Preview { uninstall, ..Preview::default() };
+                }
+                LifeAction::FinishHooks => self.facts.hooks = Try::Done,
+                LifeAction::Resolve | LifeAction::Retire => match self.spec.pin_revision.parse() {
+                    Ok(id) => {
+                        restraints.push(Restraint::Pin);
+                        self.aim(Track::Wanted, Request::stored(id, Route::Pinned));
+                    }
+                    Err(_) => {
+                        ranges::await_versions(installation).await?;
+                        self.aim(Track::Wanted, Request::unpinned(installation, &self.inventory).await?);
+                    }
+                },
+                LifeAction::RollBack(id) => self.aim(Track::Fallback, Request::stored(id, Route::Fallback)),
+                LifeAction::Build(track) => {
+                    self.facts[track] = Candidacy::Built(self.build(self.inventory.revision()).await?)
+                }
+                LifeAction::Check(track) => self.check(track).await,
+                LifeAction::Settle => restraints.extend(self.settle()),
+                LifeAction::Hold(track, verdict) => break self.conclude(track, &verdict).await,
+                LifeAction::Begin(track) => break self.conclude(track, &Verdict::Begin).await,
+                LifeAction::Continue | LifeAction::Repair(_) | LifeAction::Abandon(_) | LifeAction::Rest => {
+                    break self.of_current().await?;
+                }
+            }
+        };
+        restraints.extend(preview.restraints);
+        Ok(Preview { restraints, ..preview })
+    }
+
+    fn aim(&mut self, track: Track, request: Request) {
+        // The controller does not fetch again what it has resolved, whatever the address holds by now. But the input may
+        // have other content for a ConfigMap or Secret than the cluster has.
+        let is_as_resolved = request.is_pinned() || self.local.is_none_or(|local| local.objects.is_empty());
+        self.facts[track] =
+            Candidacy::Unbuilt(request.known(self.inventory.resolved.as_ref()).filter(|_| is_as_resolved));
+        self.request = Some(request);
+    }
+
+    async fn build(&mut self, skip: Option<RevisionId>) -> Result<Box<Candidate>> {
+        let (request, basis) =
+            (self.request.as_ref().ok_or_else(nothing)?, Basis { skip, ..Basis::of(&self.inventory) });
+        let Built { candidate, revision } =
+            request.build(&self.installation.for_job(), &basis, self.local, &Activity::default()).await?;
+        self.revision = revision;
+        Ok(candidate)
+    }
+
+    async fn review(&self, route: Route, revision: &mut Revision) -> Review {
+        let (installation, activity) = (self.installation, &Activity::default());
+        let setting =
+            Setting { installation, route, detail: Detail::Full, activity, tripwires: &installation.memory.tripwires };
+        if self.inventory.is_complete() && self.inventory.revision() == Some(revision.id) {
+            return repairs::of_current(setting, revision, &self.inventory).await;
+        }
+        let solution = self.request.as_ref().map(Request::solution).unwrap_or_default();
+        check::review(setting, revision, self.inventory.clone(), solution).await
+    }
+
+    async fn check(&mut self, track: Track) {
+        if let (Candidacy::Built(candidate), Some(mut revision)) = (take(&mut self.facts[track]), self.revision.take())
+        {
+            let review = self.review(candidate.route, &mut revision).await;
+            (self.facts[track], self.revision) = (Candidacy::Checked(candidate, Box::new(review)), Some(revision));
+        }
+    }
+
+    fn settle(&mut self) -> Option<Restraint> {
+        let (Candidacy::Unbuilt(Some(candidate)) | Candidacy::Built(candidate)) = take(&mut self.facts.wanted) else {
+            return None;
+        };
+        (self.facts.wanted, self.revision) = (Candidacy::Settled(candidate.id), None);
+        self.inventory = hooks::retry(&self.inventory, &self.spec);
+        state::abandonment(&self.inventory, &self.spec, candidate.id)
+            .map(|failed| Restraint::Abandoned(failed.cause.clone()))
+    }
+
+    /// What is done once a revision begins, whether or not it has to wait for that.
+    async fn conclude(&mut self, track: Track, verdict: &Verdict) -> Preview {
+        let (Candidacy::Checked(candidate, review), Some(revision)) =
+            (take(&mut self.facts[track]), self.revision.take())
+        else {
+            return Preview::default();
+        };
+        let mut preview = self.show(*review, &revision).await;
+        preview.restraints.extend(match verdict {
+            Verdict::Postpone(wait, _) => Some(Restraint::Window(wait.message.clone())),
+            Verdict::Unapproved(wait) if wait.reason == Reason::ApprovalRequired => Some(Restraint::Approval),
+            _ => None,
+        });
+        preview.next = Some(match preview.review.problems.is_empty() {
+            true => state::begin(&self.inventory, &candidate, &revision, &preview.review, Timestamp::now()),
+            false => state::record_wants(&self.inventory, &candidate, &revision, &preview.review, verdict),
+        });
+        preview
+    }
+
+    /// What the rollout under way has yet to do, or what repair would undo.
+    async fn of_current(&mut self) -> Result<Preview> {
+        let (Installation { name, view, .. }, id) = (self.installation, self.inventory.revision().unwrap_or_default());
+        // It is only rendered if its stored copy is lost, since an earlier release may have rendered it otherwise.
+        self.revision = view.store().revision(name, id, &STORED).await.unwrap_or_default();
+        if self.revision.is_none() {
+            self.build(None).await?;
+        }
+        let mut revision = self.revision.take().ok_or_else(nothing)?;
+        let goes_back = self.inventory.abandoned.is_some() || self.request.as_ref().is_some_and(Request::is_pinned);
+        let has_returned = self.inventory.current.as_ref().is_some_and(|current| current.direction == Direction::Back);
+        let route = if goes_back && has_returned { Route::Pinned } else { Route::Forward };
+        let mut review = self.review(route, &mut revision).await;
+        review.add_hooks(&self.inventory.hook_runs, &self.spec);
+        Ok(self.show(review, &revision).await)
+    }
+
+    /// Adds what only a command shows: repairs, the fields of new objects, and the other installations of its input.
+    async fn show(&self, mut review: Review, revision: &Revision) -> Preview {
+        let Installation { name, engine, assumed, .. } = self.installation;
+        for step in review.steps.iter_mut().filter(|step| !matches!(step.action, Action::Adopt | Action::Hook)) {
+            step.shortcut = revision.get(&step.id).and_then(|declared| shortcut(revision, declared));
+        }
+        repairs::add_to(&mut review, self.installation, revision, &self.inventory).await;
+        for step in review.steps.iter_mut().filter(|step| step.action == Action::Create) {
+            let Some(declared) = revision.get(&step.id) else { continue };
+            step.changes = diff::created(&step.id, &declared.body(), &engine.notes.secrets);
+        }
+        assumed.confront(revision, &mut review);
+        let brings = if review.problems.is_empty() { Assumed::of(name, revision, &review) } else { Assumed::default() };
+        Preview { review, brings, ..Preview::default() }
+    }
+}
+
+fn nothing() -> Problem {
+    Problem::invalid("the spec renders to nothing")
+}
+
+fn shortcut(revision: &Revision, declared: &Declared) -> Option<Shortcut> {
+    match declared.id.class() {
+        Class::Role => permissions::is_granted(revision, declared).then_some(Shortcut::RulesAreRights),
+        Class::Workload => (declared.body()["spec"]["template"]["spec"]["containers"].items().len() == 1)
+            .then_some(Shortcut::SoleContainer),
+        _ => None,
+    }
+}
