@@ -58,6 +58,10 @@ impl Owner {
         seen.signature.as_deref() == Some(&self.signature_on(Some(seen)))
     }
 
+    pub fn has_released(&self, seen: &Seen) -> bool {
+        seen.owners.is_empty() && self.has_signed(seen)
+    }
+
     pub fn owns(&self, seen: &Seen) -> bool {
         seen.owned_by(self.name_on(Some(seen)))
     }

@@ -82,7 +82,7 @@ pub(super) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<C
         let or_else = if holds_data { "" } else { ", or delete it" };
         let message =
             format!("{} exists and no installation owns it; set adopt: true to take it over{or_else}", entry.id);
-        return match entry.applied || live.remnant {
+        return match entry.applied || live.remnant || me.has_released(live) {
             true => Ok(Claim::Change),
             false if me.adopts => Ok(Claim::Adopt),
             false => Err(Problem::new(Reason::Conflict, message)),

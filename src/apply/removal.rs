@@ -3,7 +3,7 @@
 use super::{Entry, Owner};
 use crate::{
     api::{DeletionPolicy, names},
-    cluster::Seen,
+    cluster::{Seen, applied_by},
     manifest::{Class, Json, precious, version_text},
 };
 use serde_json::{Value, json};
@@ -54,7 +54,9 @@ pub fn within_plan(removal: Removal, entry: &Entry) -> Removal {
 }
 
 /// The merge patch that takes this owner's marks off an object that stays, and all of Windlass's if it is released.
-pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal) -> Value {
+///
+/// A released object keeps this owner's signature, by which it can take it back. An orphan is another tool's from now on.
+pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal, policy: DeletionPolicy) -> Value {
     let seen = Seen::of(&entry.id, live);
     let mut patch =
         json!({"metadata": {"resourceVersion": version_text(live), "labels": {me.label_on(Some(&seen)): null}}});
@@ -64,6 +66,10 @@ pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal) ->
                 patch.put(&["metadata", map, key], Value::Null);
             }
         }
+    }
+    if removal != Removal::Leave && policy != DeletionPolicy::Orphan && entry.id.class() != Class::Namespace {
+        patch
+            .put(&["metadata", "annotations", names::APPLIED_BY], applied_by(&me.signature_on(Some(&seen)), &entry.id));
     }
     patch
 }

@@ -30,7 +30,7 @@ pub fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &V
             format!("the hook {id} would replace an object of installation {other}; rename or skip one of them");
         return Err(Problem::new(Reason::Conflict, message));
     }
-    if !(ours || me.adopts || left_by_helm) {
+    if !(ours || me.has_released(&seen) || me.adopts || left_by_helm) {
         let message =
             format!("the hook {id} would replace an object that no installation owns; set adopt: true to allow that");
         return Err(Problem::new(Reason::Conflict, message));
@@ -83,7 +83,9 @@ mod tests {
             let labels: Value = owners.iter().map(|owner| (names::owner_label(owner), "true")).collect();
             let mut live =
                 json!({"metadata": {"namespace": "a", "name": "b", "labels": labels, "annotations": annotations}});
-            live["metadata"]["annotations"][names::APPLIED_BY] = applied_by("me", &id).into();
+            if let Some(owner) = owners.first() {
+                live["metadata"]["annotations"][names::APPLIED_BY] = applied_by(owner, &id).into();
+            }
             let planned = PlannedHook {
                 index: 0,
                 entry: Entry::new(id, &Resource::core("any")),

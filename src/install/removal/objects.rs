@@ -136,7 +136,7 @@ impl Remover<'_> {
             live.put(&["metadata", "resourceVersion"], released["metadata"]["resourceVersion"].clone());
         }
         if removal != Removal::Forget {
-            let patch = removal::unlabelling(&engine.owner, entry, &live, removal);
+            let patch = removal::unlabelling(&engine.owner, entry, &live, removal, policy);
             unless_missing(engine.identity.client(purpose).await?.merge(&entry.path(), patch, Detail::Metadata).await)?;
         }
         if let Removal::Release(why) = removal
