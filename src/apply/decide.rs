@@ -118,7 +118,9 @@ pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result
         (None, _, Claim::Join) => Decision { yielded: entry.yielded.to_vec(), ..outline(Change::Join, claim) },
         (None, ..) => Decision { trust: Trust::None, yielded: entry.yielded.to_vec(), ..outline(Change::None, claim) },
         (Some(object), Class::Namespace, _) => label_namespace(desired, live, object, claim, me),
-        (Some(object), _, Claim::Yield) => use_as_it_is(desired, live, object, me),
+        (Some(object), _, Claim::Yield | Claim::Outvoted) => {
+            Decision { claim, ..use_as_it_is(desired, live, object, me) }
+        }
         (Some(object), Class::Crd, _) => crd::change(desired, live, object, claim, owners)?,
         (Some(object), ..) => converge(desired, in_variant(desired, Some(object)), live, object, claim, me),
     };

@@ -1,7 +1,7 @@
 //! Carrying out a `Decision`.
 
 use super::{
-    Change, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust, Variant,
+    Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust, Variant,
     body::{Marks, check_marks},
     contest::Rival,
     decide::{Precondition, Replacement, Update},
@@ -53,8 +53,13 @@ pub async fn execute(
     decision: Decision,
     activity: &Activity,
 ) -> Result<Executed, Failure> {
-    let Decision { change, variant, trust, privileged, overruled, yielded, .. } = decision;
-    let entry = Entry { privileged, yielded: yielded.into(), leftovers: None, ..desired.entry.clone() };
+    let Decision { change, claim, variant, trust, privileged, overruled, yielded, .. } = decision;
+    let mut entry = Entry { privileged, yielded: yielded.into(), leftovers: None, ..desired.entry.clone() };
+    match (claim, entry.standing) {
+        (Claim::Outvoted, _) => entry.turn(Standing::Outvoted),
+        (_, Standing::Outvoted(_)) => entry.turn(Standing::Settled),
+        _ => {}
+    }
     if !overruled.is_empty() && entry.seal.is_none() {
         let message = format!("{} keeps {}, though the revision declares otherwise", entry.id, overruled.join(", "));
         engine.notes.warn("NamespaceLabelKept", message);

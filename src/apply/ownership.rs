@@ -1,6 +1,6 @@
 //! Whether an installation may write an object that it declares.
 
-use super::{Desired, Intent, Owner};
+use super::{Desired, Direction, Intent, Owner, Standing};
 use crate::{
     api::{Action, Reason, names},
     cluster::Seen,
@@ -43,6 +43,8 @@ pub enum Claim {
     Change,
     /// The object is used as another owner, or an earlier revision, has left it.
     Yield,
+    /// A way back leaves it as its other owners have it.
+    Outvoted,
 }
 
 impl Claim {
@@ -51,7 +53,7 @@ impl Claim {
             Self::Create => Some(Action::Create),
             Self::Adopt => Some(Action::Adopt),
             Self::Join | Self::Change => Some(Action::Update),
-            Self::Own | Self::Yield => None,
+            Self::Own | Self::Yield | Self::Outvoted => None,
         }
     }
 
@@ -63,7 +65,7 @@ impl Claim {
             Self::Join => id.class() != Class::Crd,
             // Once others rely on it, it is no longer the installation's own.
             Self::Change if me.shares(seen) => false,
-            Self::Own | Self::Change | Self::Yield => me.owns(seen) || seen.owners.is_empty(),
+            Self::Own | Self::Change | Self::Yield | Self::Outvoted => me.owns(seen) || seen.owners.is_empty(),
         }
     }
 }
@@ -91,12 +93,15 @@ pub(super) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<C
     if entry.id.class() == Class::Crd {
         return Ok(Claim::Change);
     }
+    let goes_back = desired.direction == Direction::Back || matches!(entry.standing, Standing::Outvoted(_));
     let opposes = |voter: &&Voter| match desired.intent {
+        Intent::Rollout if goes_back => voter.wants != digest && voter.runs != digest,
         Intent::Rollout => voter.wants != digest,
         Intent::Repair => live.digest.is_some() && voter.runs == live.digest,
     };
     match owners.voters.iter().find(opposes) {
         None => Ok(Claim::Change),
+        Some(_) if goes_back => Ok(Claim::Outvoted),
         Some(_) if desired.intent == Intent::Repair && owners.consents => Ok(Claim::Yield),
         Some(voter) => Err(conflict(
             format!("{} is also declared by installation {}, with different content", entry.id, voter.name),

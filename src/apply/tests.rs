@@ -293,3 +293,20 @@ fn a_prune_deletes_only_what_its_plan_did() {
         assert_eq!(removal::within_plan(Removal::Delete, &entry), expected, "{fate:?}");
     }
 }
+
+#[test]
+fn a_way_back_leaves_a_shared_object_to_owners_that_have_moved_on() {
+    let (me, new, old) = (owner("me", None), settings("new"), settings("old"));
+    let live = joined_by(created(&new, &owner("other", None)), "me");
+    let back = Desired { direction: Direction::Back, ..desired(&old, Intent::Rollout) };
+    let mut later = desired(&old, Intent::Repair);
+    later.entry.turn(Standing::Outvoted);
+    for (desired, other, expected) in [
+        (&back, voter("other", &new, &new), "Outvoted None"),
+        (&back, voter("other", &old, &new), "Change Update"),
+        (&later, voter("other", &new, &new), "Outvoted None"),
+        (&later, voter("other", &old, &old), "Change Update"),
+    ] {
+        assert_eq!(outcome(desired, &live, &Owners { voters: vec![other], ..alone(&me) }), expected);
+    }
+}

@@ -153,6 +153,7 @@ impl ObjectCheck<'_, '_> {
             (_, Claim::Yield) => {
                 checked.plan(Action::Keep, Some("another owner's copy covers this one, and is used as it is".into()))
             }
+            (_, Claim::Outvoted) => checked.plan(Action::Keep, Some("its other owners keep it as it is".into())),
             (Change::Label(_), _) => checked.plan(Action::Update, None),
             (_, Claim::Join) => checked.plan(Action::Update, Some("only gains this owner's label".into())),
             (_, claim) => {
