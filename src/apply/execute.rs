@@ -283,7 +283,7 @@ impl Write<'_> {
         self.client.overwrite(&path, body, if restores { Detail::Full } else { detail_for(&self.entry.id) }).await
     }
 
-    async fn replace(self, body: Value, replacement: Replacement, fixed: Fixed) -> Result<Executed, Failure> {
+    async fn replace(self, mut body: Value, replacement: Replacement, fixed: Fixed) -> Result<Executed, Failure> {
         let id = &self.entry.id;
         // Admission may have changed since the plan was made.
         try_successor(&self.client, &self.entry, &body, self.object, &fixed).await?;
@@ -292,6 +292,10 @@ impl Write<'_> {
                 "{id}: {fixed}, and the plan does not replace this object; delete it yourself to have it created anew"
             );
             return Err(Problem::invalid(message).into());
+        }
+        // An owner that leaves between the delete and the create would find nothing to take its label off. The others join again.
+        for owner in self.engine.owner.others(&Seen::of(id, self.object)) {
+            body.remove_at("/metadata/labels", &names::owner_label(owner));
         }
         match self.delete_for(&body).await? {
             Progress::Done(()) => self.create(body).await,
