@@ -84,7 +84,7 @@ impl Request {
     pub fn known(&self, resolved: Option<&Resolved>) -> Option<Box<Candidate>> {
         let same = resolved.filter(|known| known.inputs == self.inputs);
         let (id, route) = self.pin.or(same.map(|known| (known.revision, Route::Forward)))?;
-        Some(Box::new(Candidate { id, route, resolved: resolved.cloned() }))
+        Some(Box::new(Candidate::new(id, route, resolved.cloned())))
     }
 
     /// The version that it asks for, as far as that is known before a build.
@@ -147,7 +147,7 @@ impl Request {
         let sources = pins(entries, &origins, &fetched.digests);
         let resolved =
             Resolved { inputs: self.inputs, revision: id, sources, secrets, bundle_key: self.picks.bundle_key };
-        let candidate = Box::new(Candidate { id, route: Route::Forward, resolved: Some(resolved) });
+        let candidate = Box::new(Candidate::new(id, Route::Forward, Some(resolved)));
         if basis.skip == Some(id) {
             return Ok(Built { candidate, revision: None });
         }

@@ -20,6 +20,12 @@ pub enum Route {
     Fallback,
 }
 
+impl Candidate {
+    pub fn new(id: RevisionId, route: Route, resolved: Option<Resolved>) -> Self {
+        Self { id, route, resolved }
+    }
+}
+
 impl Route {
     /// Whether it leads to a stored revision.
     pub fn returns(self) -> bool {

@@ -25,7 +25,7 @@ fn id(number: u8) -> RevisionId {
 }
 
 fn forward(number: u8) -> Candidate {
-    Candidate { id: id(number), route: Route::Forward, resolved: None }
+    Candidate::new(id(number), Route::Forward, None)
 }
 
 /// Revision `number`, with a ConfigMap for each name and content.

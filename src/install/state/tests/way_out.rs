@@ -62,11 +62,7 @@ impl World {
     }
 
     fn wanted(&self) -> Candidate {
-        self.spec.pin_revision.parse().map_or(forward(self.asked), |id| Candidate {
-            id,
-            route: Route::Pinned,
-            resolved: None,
-        })
+        self.spec.pin_revision.parse().map_or(forward(self.asked), |id| Candidate::new(id, Route::Pinned, None))
     }
 
     fn happen(&mut self, (event, number): Event) {
@@ -147,9 +143,7 @@ impl World {
             }
             LifeAction::FinishHooks => facts.hooks = Try::Done,
             LifeAction::Resolve => self.aim(Track::Wanted, wanted),
-            LifeAction::RollBack(id) => {
-                self.aim(Track::Fallback, Candidate { id, route: Route::Fallback, resolved: None })
-            }
+            LifeAction::RollBack(id) => self.aim(Track::Fallback, Candidate::new(id, Route::Fallback, None)),
             LifeAction::Build(track) => facts[track] = Candidacy::Building,
             LifeAction::Check(track) => facts[track] = Candidacy::Checking,
             LifeAction::Settle => {
