@@ -3,11 +3,12 @@
 use super::plan::Assumed;
 use crate::{
     api::{DeletionPolicy, InstallationSpec},
-    apply::{self, Engine, Owner, Sparing},
+    apply::{self, Engine, Owner, Pace, Sparing},
     cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
     context::{Follower, Summary, View},
     crd::data_check::Passed,
-    manifest::{Digest, ObjectId},
+    manifest::{Digest, ObjectId, Revision, RevisionId},
+    memory::{RENDERED, Reserved, STORED},
     notes::Notes,
     problem::Result,
     runtime::subscriptions::Trigger,
@@ -90,6 +91,12 @@ impl Installation {
 
     pub async fn observer(&self) -> Result<Client> {
         self.engine.identity.client(Purpose::Observe).await
+    }
+
+    /// `None` if it is not stored. A job's result waits for a pass, so the two must never wait for the same memory.
+    pub async fn stored_revision(&self, id: RevisionId) -> Result<Option<Reserved<Revision>>> {
+        let pool = if self.engine.pace == Pace::Job { &RENDERED } else { &STORED };
+        self.view.store().revision(&self.name, id, pool).await
     }
 
     /// The dependents that a deletion under this policy leaves.

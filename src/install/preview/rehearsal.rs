@@ -27,7 +27,7 @@ use crate::{
         },
     },
     manifest::{Class, Declared, Json, Revision, RevisionId},
-    memory::{Reserved, STORED},
+    memory::Reserved,
     problem::{Problem, Result},
     runtime::jobs::Activity,
     store::Inventory,
@@ -185,9 +185,9 @@ impl<'r> Rehearsal<'r> {
 
     /// What the rollout under way has yet to do, or what repair would undo.
     async fn of_current(&mut self) -> Result<Preview> {
-        let (Installation { name, view, .. }, id) = (self.installation, self.inventory.revision().unwrap_or_default());
+        let id = self.inventory.revision().unwrap_or_default();
         // It is only rendered if its stored copy is lost, since an earlier release may have rendered it otherwise.
-        self.revision = view.store().revision(name, id, &STORED).await.unwrap_or_default();
+        self.revision = self.installation.stored_revision(id).await.unwrap_or_default();
         if self.revision.is_none() {
             self.build(None).await?;
         }

@@ -7,7 +7,7 @@ use crate::{
     cluster::Purpose,
     install::{installation::Installation, sharing::requirements},
     manifest::{Chart, Revision, RevisionId},
-    memory::{RENDERED, Reserved},
+    memory::Reserved,
     problem::Result,
     render,
     runtime::subscriptions::Topic,
@@ -23,7 +23,7 @@ pub async fn stored(installation: &Installation, basis: &Basis, id: RevisionId) 
             chart.cluster_uid == cluster_uid && (chart.follows_applied == basis.has_run || basis.applied.contains(&id))
         })
     };
-    match installation.view.store().revision(&installation.name, id, &RENDERED).await {
+    match installation.stored_revision(id).await {
         // It is corrupt.
         Err(problem) if problem.reason == Reason::RepairFailed => Ok(None),
         read => Ok(read?.filter(is_for_here)),

@@ -5,7 +5,7 @@ use crate::{
     api::Reason,
     install::installation::Installation,
     manifest::{Revision, RevisionId},
-    memory::{KEPT, Reserved, STORED},
+    memory::{KEPT, Reserved},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::jobs::Jobs,
@@ -47,7 +47,7 @@ impl CurrentRevision {
         if let Some(rendering) = self.renders.poll(&id) {
             done!(rendering?);
         }
-        let cause = match installation.view.store().revision(&installation.name, id, &STORED).await {
+        let cause = match installation.stored_revision(id).await {
             Ok(Some(revision)) => return Ok(Progress::Done(self.loaded.lock().insert(Arc::new(revision)).clone())),
             Ok(None) => Problem::new(
                 Reason::RepairFailed,

@@ -14,7 +14,7 @@ use crate::{
         state::{self, Candidate, Route, windows},
     },
     manifest::{Digest, Package, Revision, RevisionId},
-    memory::{RENDERED, Reserved},
+    memory::Reserved,
     problem::{Problem, Result},
     render,
     runtime::jobs::Activity,
@@ -234,5 +234,5 @@ pub async fn load(installation: &Installation, id: RevisionId) -> Result<Reserve
     let name = &installation.name;
     let unknown =
         || Problem::unavailable(format!("revision {id} is not stored; `windlass history {name}` lists those that are"));
-    installation.view.store().revision(name, id, &RENDERED).await?.ok_or_else(unknown)
+    installation.stored_revision(id).await?.ok_or_else(unknown)
 }
