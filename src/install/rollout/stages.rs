@@ -19,7 +19,7 @@ use crate::{
         },
         resolve::current::{CurrentRevision, Loaded},
     },
-    manifest::{Class, Declared, ObjectId, Stage},
+    manifest::{Class, Declared, ObjectId, Stage, ca_bundle, crd::service_of},
     memory::BODIES,
     problem::{Problem, Result},
     progress::Progress,
@@ -166,6 +166,14 @@ impl StageWriter<'_> {
                 let (declared, direction) = (declared(&revision, entry)?, inventory.direction());
                 let object = Object { installation, inventory, declared, variant, intent, direction, opened };
                 let _memory = BODIES.take(object.declared.parsed_size()).await;
+                if intent == Intent::Repair
+                    && let Some(missing) = missing_backend(installation, inventory, declared).await?
+                {
+                    return Ok(Synced::Waiting(Problem::progressing(format!(
+                        "{} is restored once {missing} is",
+                        entry.id
+                    ))));
+                }
                 match sync::sync(object, found?, &Activity::default()).await? {
                     Synced::Slow => Ok(Synced::Waiting(self.start_transition(object, entry)?)),
                     synced => Ok(synced),
@@ -226,4 +234,30 @@ fn stage_of(entry: &Entry, inventory: &Inventory) -> Stage {
 
 pub fn relocation_of(entry: &Entry, inventory: &Inventory) -> Relocation {
     if has_own_crd(entry, inventory) { Relocation::Stay } else { Relocation::Follow }
+}
+
+/// The Service that a webhook configuration or APIService calls, or its namespace, if that is gone or going. Restored
+/// without it, the registration would block requests, and with them the deletion of any namespace.
+async fn missing_backend(
+    installation: &Installation,
+    inventory: &Inventory,
+    declared: &Declared,
+) -> Result<Option<ObjectId>> {
+    if Stage::of(declared.id.class()) != Stage::Registrations {
+        return Ok(None);
+    }
+    let body = declared.body();
+    let services =
+        ca_bundle::holders(&body).into_iter().filter_map(|holder| service_of(body.pointer(&holder.pointer)?));
+    let needed = BTreeSet::from_iter(
+        services.flat_map(|service| [ObjectId::new("", "Namespace", "", &service.namespace), service]),
+    );
+    for entry in
+        inventory.declared().filter(|entry| entry.applied && !entry.is_borrowed() && needed.contains(&entry.id))
+    {
+        if installation.engine.seen(entry).await?.is_none_or(|seen| seen.deleting) {
+            return Ok(Some(entry.id.clone()));
+        }
+    }
+    Ok(None)
 }
