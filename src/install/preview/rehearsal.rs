@@ -149,7 +149,7 @@ impl<'r> Rehearsal<'r> {
         if let (Candidacy::Built(candidate), Some(mut revision)) = (take(&mut self.facts[track]), self.revision.take())
         {
             let review = self.review(candidate.route, &mut revision).await;
-            (self.facts[track], self.revision) = (Candidacy::Checked(candidate, Box::new(review)), Some(revision));
+            (self.facts[track], self.revision) = (Candidacy::checked(candidate, review), Some(revision));
         }
     }
 

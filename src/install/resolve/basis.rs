@@ -1,7 +1,7 @@
 //! What a build takes from the inventory.
 
 use crate::{
-    manifest::RevisionId,
+    manifest::{Class, RevisionId},
     store::{Inventory, Resolved},
 };
 
@@ -10,6 +10,7 @@ pub struct Basis {
     /// A revision that need not be rendered.
     pub skip: Option<RevisionId>,
     pub has_run: bool,
+    pub has_crds: bool,
     /// The revisions that have been applied in full, and the current one.
     pub applied: Vec<RevisionId>,
 }
@@ -21,6 +22,7 @@ impl Basis {
             resolved: inventory.resolved.clone(),
             skip: None,
             has_run: inventory.has_run(),
+            has_crds: inventory.declared().any(|entry| entry.id.class() == Class::Crd),
             applied: applied.chain(inventory.revision()).collect(),
         }
     }

@@ -8,7 +8,7 @@ use crate::{
     install::{installation::Installation, sharing::requirements},
     manifest::{Chart, Revision, RevisionId},
     memory::Reserved,
-    problem::Result,
+    problem::{Problem, Result},
     render,
     runtime::subscriptions::Topic,
     source::Fetched,
@@ -39,8 +39,6 @@ pub async fn render(
     has_run: bool,
 ) -> Result<Reserved<Revision>> {
     let Installation { name, view, engine, .. } = installation;
-    // What is required must be there first, or the chart's capabilities would lack it for good.
-    requirements::check_own(installation, &Revision::default()).await?;
     let history = match (has_run, spec.adopt, engine.owner.scoped) {
         (true, ..) => History::Applied,
         (false, true, true) => History::Adopted(Reach::Namespace),
@@ -54,4 +52,9 @@ pub async fn render(
     let mut revision = render::render_fetched(name, spec, fetched).await?;
     revision.chart = Some(Chart { cluster_uid: engine.cluster.uid().await?.into(), follows_applied: has_run, ..chart });
     Ok(revision)
+}
+
+/// What is required must be there before the render that runs, or the chart's capabilities would lack it for good.
+pub async fn unmet_requirement(installation: &Installation) -> Option<Problem> {
+    requirements::check_own(installation, &Revision::default()).await.err()
 }

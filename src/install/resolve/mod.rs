@@ -2,7 +2,7 @@
 
 pub mod basis;
 mod bundle;
-mod charts;
+pub mod charts;
 pub mod current;
 pub mod locate;
 mod origins;

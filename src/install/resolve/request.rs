@@ -147,7 +147,7 @@ impl Request {
         let sources = pins(entries, &origins, &fetched.digests);
         let resolved =
             Resolved { inputs: self.inputs, revision: id, sources, secrets, bundle_key: self.picks.bundle_key };
-        let candidate = Box::new(Candidate::new(id, Route::Forward, Some(resolved)));
+        let mut candidate = Box::new(Candidate::new(id, Route::Forward, Some(resolved)));
         if basis.skip == Some(id) {
             return Ok(Built { candidate, revision: None });
         }
@@ -156,8 +156,14 @@ impl Request {
             Some(inputs) => match charts::stored(installation, basis, id).await? {
                 Some(revision) => revision,
                 None => {
+                    candidate.unmet = charts::unmet_requirement(installation).await;
+                    // What it requires may be waiting to take over a CRD that it drops.
+                    if let Some(unmet) = candidate.unmet.clone().filter(|_| !basis.has_crds) {
+                        return Err(unmet);
+                    }
                     activity.set(Problem::progressing("rendering the chart"));
-                    charts::render(installation, inputs, spec, fetched, basis.has_run).await?
+                    let rendered = charts::render(installation, inputs, spec, fetched, basis.has_run).await;
+                    rendered.map_err(|problem| candidate.unmet.clone().unwrap_or(problem))?
                 }
             },
         };

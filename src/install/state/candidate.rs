@@ -1,6 +1,6 @@
 //! A revision that could become the current one.
 
-use crate::{apply::Direction, manifest::RevisionId, store::Resolved};
+use crate::{apply::Direction, manifest::RevisionId, problem::Problem, store::Resolved};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
@@ -8,6 +8,8 @@ pub struct Candidate {
     pub route: Route,
     /// What the sources resolved to.
     pub resolved: Option<Resolved>,
+    /// The requirement that was missing when its chart was rendered. That render only tells what it drops, and never runs.
+    pub unmet: Option<Problem>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,7 +24,7 @@ pub enum Route {
 
 impl Candidate {
     pub fn new(id: RevisionId, route: Route, resolved: Option<Resolved>) -> Self {
-        Self { id, route, resolved }
+        Self { id, route, resolved, unmet: None }
     }
 }
 

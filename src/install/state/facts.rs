@@ -115,6 +115,13 @@ impl IndexMut<Track> for Facts {
 }
 
 impl Candidacy {
+    pub fn checked(candidate: Box<Candidate>, mut review: Review) -> Self {
+        if review.problems.is_empty() {
+            review.problems.extend(candidate.unmet.clone());
+        }
+        Self::Checked(candidate, Box::new(review))
+    }
+
     pub fn is_on_its_way(&self) -> bool {
         !matches!(self, Self::Held | Self::Settled(_))
     }

@@ -10,6 +10,7 @@ use crate::{
         plan::Review,
         resolve::{
             basis::Basis,
+            charts,
             request::{Built, Request},
         },
         sharing::{announcements, packages, requirements},
@@ -101,12 +102,14 @@ impl Attempt {
         let kept = self.kept.clone().filter(|kept| kept.follows_applied.is_none_or(|was| was == basis.has_run));
         self.spawn(installation, Candidacy::Building, |installation, request, activity| async move {
             let Built { candidate, revision } = match kept {
-                Some(kept) => {
+                Some(kept)
+                    if kept.candidate.unmet.is_none() || charts::unmet_requirement(&installation).await.is_some() =>
+                {
                     // The account may have lost its right to a source since.
                     request.origins(&installation, None).await?;
                     Built { candidate: kept.candidate.clone(), revision: Some(kept.revision.unpack(&RENDERED).await?) }
                 }
-                None => request.build(&installation, &basis, None, &activity).await?,
+                _ => request.build(&installation, &basis, None, &activity).await?,
             };
             Ok((Candidacy::Built(candidate), revision, None))
         })
@@ -129,7 +132,7 @@ impl Attempt {
                 tripwires: &tripwires,
             };
             let review = check::review(setting, &mut revision, inventory, request.solution()).await;
-            Ok((Candidacy::Checked(candidate, Box::new(review)), Some(revision), Some(tripwires)))
+            Ok((Candidacy::checked(candidate, review), Some(revision), Some(tripwires)))
         })
     }
 
@@ -238,7 +241,11 @@ impl Attempt {
                 // Invalid content may be mended at its source, so that is fetched again.
                 self.kept = match problem.reason {
                     Reason::InvalidManifest => None,
-                    _ => self.kept.take().or_else(|| KeptRevision::of(installation, request, &candidate, revision)),
+                    _ => self
+                        .kept
+                        .take()
+                        .filter(|kept| kept.candidate == candidate)
+                        .or_else(|| KeptRevision::of(installation, request, &candidate, revision)),
                 };
             }
             (plan, version, resolved) = (Some(review.plan().abridged()), review.version, candidate.resolved);
