@@ -38,7 +38,8 @@ pub async fn review(
             permissions::between(&old.unwrap_or_default().unwrap_or_default(), &permissions::grants(revision));
     }
     review.warnings.extend(revision.warnings.iter().cloned());
-    let mut review = Review { revision: revision.id, version, solution, ..review };
+    let approver = installation.approver(&inventory, revision.package.as_ref());
+    let mut review = Review { revision: revision.id, version, solution, approver, ..review };
     state::bind_to_approval(installation.spec(), &inventory, &mut review);
     review
 }

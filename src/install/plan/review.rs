@@ -22,6 +22,8 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// Some object could not be checked for drift.
     pub is_partial: bool,
+    /// For an automatic dependency, an installation that needs it and has `approval: Manual`.
+    pub approver: Option<String>,
     /// The other packages that it was solved with.
     pub solution: Vec<Package>,
     /// The inventory's entries once the revision has begun.

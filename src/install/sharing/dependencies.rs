@@ -1,11 +1,11 @@
 //! Which installations build on which, as far as the caches tell.
 
 use crate::{
-    api::names,
+    api::{Approval, names},
     apply::Entry,
     context::{Peer, Record},
     install::installation::Installation,
-    manifest::{Class, Need, ObjectId, olm},
+    manifest::{Class, Need, ObjectId, Package, olm},
     store::Inventory,
     version,
 };
@@ -59,6 +59,22 @@ impl Neighbours<'_> {
             Record::Unreadable => true,
         };
         !self.dependents(me).is_empty() || self.begun().any(|peer| peer.package().is_some() && is_unknown(peer))
+    }
+
+    /// One with `approval: Manual` that builds on `me`, also through other automatic dependencies. It does not count if it
+    /// waits with an approved revision that brings in this very `package`.
+    fn approver<'p>(&'p self, me: &'p Peer, package: Option<&Package>) -> Option<&'p Peer> {
+        let (mut above, mut frontier) = (BTreeSet::new(), vec![me]);
+        while let Some(lower) = frontier.pop() {
+            for upper in self.begun().filter(|upper| self.builds_on(upper, lower) && above.insert(&upper.name)) {
+                let has_approved = package.is_some_and(|package| upper.inventory.waiting.solution.contains(package));
+                if upper.summary.spec.approval == Approval::Manual && !has_approved {
+                    return Some(upper);
+                }
+                frontier.extend(upper.summary.meta.labels.contains_key(names::AUTO_INSTALLED).then_some(upper));
+            }
+        }
+        None
     }
 
     /// The version ranges that `me`, running `package`, is held to, each with its holder.
@@ -161,6 +177,14 @@ impl Installation {
         neighbours.peers.iter().filter(is_used).cloned().collect()
     }
 
+    /// The installation whose manual approval an upgrade of this automatic dependency to `package` must obey.
+    pub fn approver(&self, inventory: &Inventory, package: Option<&Package>) -> Option<String> {
+        let me = self.summary.meta.labels.contains_key(names::AUTO_INSTALLED).then(|| self.as_peer(inventory))?;
+        let name = self.neighbours().approver(&me, package)?.name.clone();
+        // Looking it up by name has this task woken when its approval changes.
+        self.view.named(&name, &self.engine.cluster).map(|peer| peer.name)
+    }
+
     /// Whether this is an automatic dependency that nothing needs any longer.
     pub fn is_unneeded(&self, inventory: &Inventory) -> bool {
         self.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
@@ -233,6 +257,32 @@ mod tests {
             requiring("unrelated", json!({"crd": "gadgets.a.test"}), None),
         ]);
         assert_eq!(neighbours.dependents(&base), ["by-name", "by-crd"]);
+    }
+
+    #[test]
+    fn a_dependency_obeys_manual_approval_through_other_dependencies_alone() {
+        let on = |name: &str, base: &str, approval: &str, label: &str| {
+            let spec = json!({"requires": [{"installation": base}], "approval": approval});
+            peer(name, json!({"metadata": {"labels": {label: "true"}}, "spec": spec}), &[], json!([]))
+        };
+        let (base, package) = (
+            peer("base", json!({}), &[], json!([])),
+            Package { name: "base".into(), version: "2".into(), bundle: "base.v2".into() },
+        );
+        let mut approved = on("top", "base", "Manual", "own");
+        Arc::make_mut(&mut approved.inventory).waiting.solution.push(package.clone());
+        for (peers, expected) in [
+            (vec![on("top", "base", "Automatic", "own")], false),
+            (vec![on("top", "base", "Manual", "own")], true),
+            (
+                vec![on("top", "middle", "Manual", "own"), on("middle", "base", "Automatic", names::AUTO_INSTALLED)],
+                true,
+            ),
+            (vec![on("top", "middle", "Manual", "own"), on("middle", "base", "Automatic", "own")], false),
+            (vec![approved], false),
+        ] {
+            assert_eq!(among(peers).approver(&base, Some(&package)).is_some(), expected);
+        }
     }
 
     #[test]

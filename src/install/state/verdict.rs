@@ -45,7 +45,8 @@ pub fn verdict(
     let problem = review.problems.first();
     // With its inventory lost, an installation that would change nothing needs no second approval.
     let restored = inventory.current.is_none() && review.steps.is_empty() && problem.is_none();
-    let approved = spec.approval == Approval::Automatic
+    let approver = review.approver.as_ref().filter(|_| is_upgrade(inventory, route, review));
+    let approved = spec.approval == Approval::Automatic && approver.is_none()
         || route == Route::Fallback
         || restored
         || spec.approved_revision.parse() == Ok(review.revision);
@@ -62,7 +63,7 @@ pub fn verdict(
             let brings = if awaits_dependencies {
                 format!(", and brings in {}", some_of(packages, 20, ", "))
             } else {
-                String::new()
+                approver.map(|name| format!(", since {name} needs it and has approval: Manual")).unwrap_or_default()
             };
             let message = format!("revision {} waits for approval{}{brings}", review.revision, with_version(review));
             Verdict::Unapproved(Problem::new(Reason::ApprovalRequired, message))
@@ -106,7 +107,8 @@ pub fn destroys(entry: &Entry) -> bool {
 ///
 /// A keep also holds while the revision still waits, since the approver may have read any of its plans.
 pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: &mut Review) {
-    let (manual, approved) = (spec.approval == Approval::Manual, spec.approved_revision.parse() == Ok(review.revision));
+    let manual = spec.approval == Approval::Manual || review.approver.is_some();
+    let approved = spec.approved_revision.parse() == Ok(review.revision);
     let Some(shown) = inventory.waiting.shown.as_ref().filter(|shown| manual && shown.revision == review.revision)
     else {
         return;
