@@ -10,6 +10,9 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
     let closed = spec(json!({"windows": [{"schedule": "0 2 * * *", "duration": "1h"}]}));
     let approving = |number| spec(json!({"approval": "Manual", "approvedRevision": id(number)}));
     let (live, lost, no_steps) = (running(1), Inventory::default(), || Review { steps: Vec::new(), ..review(&new) });
+    let needed = || Review { approver: Some("top".into()), ..review(&new) };
+    let found =
+        Entry { applied: true, ..Entry::new(ObjectId::new("apps", "Deployment", "a", "b"), &Resource::core("any")) };
     for (spec, inventory, route, review, expected) in [
         (&automatic, &live, Route::Forward, review(&new), "Begin"),
         (&automatic, &live, Route::Forward, refused(Reason::Conflict), "Refuse Conflict"),
@@ -22,6 +25,17 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
         (&manual, &live, Route::Fallback, review(&new), "Begin"),
         (&manual, &lost, Route::Forward, no_steps(), "Begin"),
         (&manual, &live, Route::Forward, no_steps(), "Unapproved ApprovalRequired"),
+        (&automatic, &live, Route::Forward, needed(), "Unapproved ApprovalRequired"),
+        (&automatic, &live, Route::Pinned, needed(), "Begin"),
+        (&automatic, &lost, Route::Forward, needed(), "Begin"),
+        (&closed, &start_afresh(running(1)), Route::Forward, review(&new), "Begin"),
+        (
+            &closed,
+            &start_afresh(running(1)),
+            Route::Forward,
+            Review { entries: vec![found], ..review(&new) },
+            "Postpone",
+        ),
         (&closed, &live, Route::Forward, review(&new), "Postpone"),
         (&closed, &live, Route::Forward, refused(Reason::Conflict), "Refuse Conflict"),
         (&closed, &live, Route::Forward, no_steps(), "Begin"),
