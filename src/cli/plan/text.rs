@@ -69,6 +69,9 @@ pub fn notices(Planned { name, preview, secrets, .. }: &Planned) -> impl Iterato
                 let failed = format!("This release has failed, and is not tried again until `windlass retry {name}`.");
                 ("RolledBack", format!("{failed}{} It failed with: {}", held_back(), clip(cause, 300)))
             }
+            Restraint::FailedHook(cause) => {
+                ("HookFailed", format!("No step is taken until `windlass retry {name}`, since {}", clip(cause, 300)))
+            }
             Restraint::Suspension => {
                 let suspended = "It is suspended, so no object is written";
                 ("Suspended", format!("{suspended} until `windlass resume {name}`.{}", held_back()))

@@ -32,6 +32,8 @@ pub enum Restraint {
     Pin,
     /// The spec's revision has been given up, for this cause.
     Abandoned(String),
+    /// The rollout stands at a hook, which has failed with this.
+    FailedHook(String),
     Suspension,
     Approval,
     /// It says when the next one opens.

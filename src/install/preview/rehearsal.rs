@@ -30,10 +30,10 @@ use crate::{
     memory::Reserved,
     problem::{Problem, Result},
     runtime::jobs::Activity,
-    store::Inventory,
+    store::{HookRun, Inventory},
 };
 use jiff::Timestamp;
-use std::mem::take;
+use std::mem::{replace, take};
 
 pub(super) struct Rehearsal<'r> {
     installation: &'r Installation,
@@ -62,8 +62,8 @@ impl<'r> Rehearsal<'r> {
     }
 
     pub async fn run(&mut self) -> Result<Preview> {
-        let (installation, mut restraints) = (self.installation, Vec::new());
-        let preview = loop {
+        let (installation, mut restraints, mut held) = (self.installation, Vec::new(), None);
+        let mut preview = loop {
             match state::next_action(&self.spec, &self.inventory, &self.facts, Timestamp::now()) {
                 LifeAction::Suspend => {
                     restraints.push(Restraint::Suspension);
@@ -104,15 +104,28 @@ impl<'r> Rehearsal<'r> {
                     self.facts[track] = Candidacy::Built(self.build(self.inventory.revision()).await?)
                 }
                 LifeAction::Check(track) => self.check(track).await,
-                LifeAction::Settle => restraints.extend(self.settle()),
+                LifeAction::Settle => self.settle(),
+                // A way back may be due meanwhile.
+                LifeAction::Hold(Track::Wanted, verdict) => held = Some(self.conclude(Track::Wanted, &verdict).await),
                 LifeAction::Hold(track, verdict) => break self.conclude(track, &verdict).await,
                 LifeAction::Begin(track) => break self.conclude(track, &Verdict::Begin).await,
-                LifeAction::Continue | LifeAction::Repair(_) | LifeAction::Abandon(_) | LifeAction::Rest => {
-                    break self.of_current().await?;
+                LifeAction::Continue => {
+                    (self.facts.steps, self.facts.repair) =
+                        (self.known_failure().map_or(Try::Done, Try::Stopped), Try::Done)
                 }
+                LifeAction::Abandon(abandoned) => self.inventory = state::abandon(&self.inventory, abandoned),
+                LifeAction::Repair(_) | LifeAction::Rest => match held.take() {
+                    Some(held) => break held,
+                    None => break self.of_current().await?,
+                },
             }
         };
-        restraints.extend(preview.restraints);
+        restraints.extend(self.failure());
+        if let Some(mut held) = held {
+            preview.review.problems.append(&mut held.review.problems);
+            preview.restraints.append(&mut held.restraints);
+        }
+        restraints.append(&mut preview.restraints);
         Ok(Preview { restraints, ..preview })
     }
 
@@ -153,20 +166,39 @@ impl<'r> Rehearsal<'r> {
         }
     }
 
-    fn settle(&mut self) -> Option<Restraint> {
-        let (Candidacy::Unbuilt(Some(candidate)) | Candidacy::Built(candidate)) = take(&mut self.facts.wanted) else {
-            return None;
-        };
-        (self.facts.wanted, self.revision) = (Candidacy::Settled(candidate.id), None);
-        self.inventory = hooks::retry(&self.inventory, &self.spec);
-        state::abandonment(&self.inventory, &self.spec, candidate.id)
+    fn settle(&mut self) {
+        if let Candidacy::Unbuilt(Some(candidate)) | Candidacy::Built(candidate) = take(&mut self.facts.wanted) {
+            (self.facts.wanted, self.revision) = (Candidacy::Settled(candidate.id), None);
+            self.inventory = hooks::retry(&self.inventory, &self.spec);
+        }
+    }
+
+    /// Why the rollout gets no further, as far as the inventory tells.
+    fn known_failure(&self) -> Option<Problem> {
+        let failed = self.inventory.hook_runs.iter().find_map(HookRun::final_failure);
+        let is_overdue = self.inventory.is_overdue(self.spec.timeout(), self.inventory.rollout()?.attended);
+        let timed_out = is_overdue.then(|| Problem::progressing("it has timed out"));
+        failed.map(|failure| Problem::new(Reason::HookFailed, &failure.message)).or(timed_out)
+    }
+
+    /// The failure that keeps the spec's revision from running, or that is being gone back from.
+    fn failure(&self) -> Option<Restraint> {
+        let wanted = self.facts.wanted.settled();
+        let goes_back = matches!(self.facts.fallback, Candidacy::Held);
+        let abandoned = self.inventory.abandoned.as_ref().filter(|failed| {
+            goes_back || wanted.is_some_and(|id| state::abandonment(&self.inventory, &self.spec, id) == Some(failed))
+        });
+        let failed_hook =
+            self.facts.steps.problem().filter(|problem| problem.reason == Reason::HookFailed && wanted.is_some());
+        abandoned
             .map(|failed| Restraint::Abandoned(failed.cause.clone()))
+            .or(failed_hook.map(|problem| Restraint::FailedHook(problem.message.clone())))
     }
 
     /// What is done once a revision begins, whether or not it has to wait for that.
     async fn conclude(&mut self, track: Track, verdict: &Verdict) -> Preview {
         let (Candidacy::Checked(candidate, review), Some(revision)) =
-            (take(&mut self.facts[track]), self.revision.take())
+            (replace(&mut self.facts[track], Candidacy::Held), self.revision.take())
         else {
             return Preview::default();
         };

@@ -71,8 +71,7 @@ pub fn next_action(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts
 
 /// The revision to go back to, while the current one or the spec's stands given up.
 pub fn fallback(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts) -> Option<RevisionId> {
-    let wanted = if let Candidacy::Settled(id) = facts.wanted { Some(id) } else { None };
-    inventory.revision().into_iter().chain(wanted).find_map(|id| abandonment(inventory, spec, id))?;
+    inventory.revision().into_iter().chain(facts.wanted.settled()).find_map(|id| abandonment(inventory, spec, id))?;
     inventory.last_applied.filter(|id| Some(*id) != inventory.revision())
 }
 

@@ -122,6 +122,10 @@ impl Candidacy {
         Self::Checked(candidate, Box::new(review))
     }
 
+    pub fn settled(&self) -> Option<RevisionId> {
+        if let Self::Settled(id) = self { Some(*id) } else { None }
+    }
+
     pub fn is_on_its_way(&self) -> bool {
         !matches!(self, Self::Held | Self::Settled(_))
     }

@@ -7,7 +7,7 @@ use crate::{
     controller::installation::status::{Report, Subject},
     install::{
         Installation, ranges,
-        state::{self, Candidacy, Facts},
+        state::{self, Facts},
     },
     manifest::{Class, Injection},
     problem::{Problem, some_of},
@@ -48,8 +48,7 @@ pub(super) fn build(
         degradation: trouble.clone().filter(|_| inventory.is_complete()),
         ..Report::default()
     };
-    let given_up =
-        if let Candidacy::Settled(id) = facts.wanted { state::abandonment(inventory, spec, id) } else { None };
+    let given_up = facts.wanted.settled().and_then(|id| state::abandonment(inventory, spec, id));
     let failed = given_up.and_then(|failed| inventory.history.iter().find(|past| past.revision == failed.revision));
     report.attempted =
         wanted.hold.as_ref().map_or(failed.map(|past| &past.version), |hold| Some(&hold.version)).cloned().flatten();
