@@ -15,7 +15,7 @@ pub use action::*;
 pub use candidate::{Candidate, Route};
 pub use facts::*;
 pub use transitions::*;
-pub use verdict::{Verdict, bind_to_approval, verdict};
+pub use verdict::{Verdict, bind_to_approval};
 
 #[cfg(test)]
 mod tests;

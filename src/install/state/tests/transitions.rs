@@ -1,4 +1,5 @@
 use super::*;
+use crate::install::state::verdict::verdict;
 
 #[test]
 fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
