@@ -189,6 +189,7 @@ spec:
                     replicas:
                       description: The number of pods; one by default.
                       format: int32
+                      maximum: 2147483647.0
                       minimum: 0.0
                       nullable: true
                       type: integer
@@ -1536,6 +1537,8 @@ spec:
                 default: 0
                 description: Among catalogs that have a package, the highest priority wins, then the first name.
                 format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
                 type: integer
               source:
                 description: The catalog's files. Exactly one key is set.
@@ -2122,6 +2125,7 @@ spec:
                   maxConcurrent:
                     description: How many clusters upgrade at once; one by default. A failure halts the rollout.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 1.0
                     nullable: true
                     type: integer
@@ -2139,6 +2143,7 @@ spec:
                         maxConcurrent:
                           description: How many of its clusters upgrade at once; by default, as many as the rollout says.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           nullable: true
                           type: integer
@@ -2332,6 +2337,7 @@ spec:
                         replicas:
                           description: The number of pods; one by default.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
                           type: integer

@@ -26,6 +26,7 @@ pub struct CatalogSpec {
     pub source: CatalogSource,
     /// Among catalogs that have a package, the highest priority wins, then the first name.
     #[serde(default)]
+    #[schemars(range(min = i32::MIN, max = i32::MAX))]
     pub priority: i32,
     /// How often a URL or registry is asked for changes. The default is `10m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

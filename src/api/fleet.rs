@@ -121,7 +121,7 @@ pub struct Override {
 pub struct FleetRollout {
     /// How many clusters upgrade at once; one by default. A failure halts the rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub max_concurrent: Option<i32>,
     /// Groups of clusters that get a release one after the other. A cluster is in the first that matches; the rest go last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -146,7 +146,7 @@ pub struct Wave {
     pub approval: Approval,
     /// How many of its clusters upgrade at once; by default, as many as the rollout says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub max_concurrent: Option<i32>,
 }
 

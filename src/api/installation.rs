@@ -225,7 +225,7 @@ pub struct Controller {
     pub resources: Option<Value>,
     /// The number of pods; one by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0))]
+    #[schemars(range(min = 0, max = i32::MAX))]
     pub replicas: Option<i32>,
     /// When the image is pulled.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,13 +5,14 @@ use crate::{
     cluster::{Client, Detail, ErrorKind, Path, kubeconfig},
     manifest::Resource,
     problem::{Problem, Result, with_causes},
+    resources,
     source::Fetcher,
     store,
 };
 use kube::config::{Kubeconfig, KubeconfigError};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::{path::PathBuf, sync::Arc};
+use std::{fmt::Debug, path::PathBuf, sync::Arc};
 
 #[derive(clap::Args, Default)]
 pub struct Connection {
@@ -74,22 +75,25 @@ pub fn load(path: Option<&PathBuf>, context: Option<&str>) -> Result<kube::Confi
 }
 
 pub fn connect(config: kube::Config) -> Result<Client> {
-    Ok(Client::new(config, Arc::default())?)
+    Ok(Client::new(config, Arc::default(), None)?)
 }
 
 pub fn decode<K: DeserializeOwned>(object: Value) -> Result<K> {
     let id = crate::manifest::ObjectId::of(&object);
-    serde_json::from_value(object).map_err(|error| Problem::invalid(format!("{id}: {error}")))
+    resources::decode(object).map_err(|error| Problem::invalid(format!("{id}: {error}")))
 }
 
-pub async fn find<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(
-    client: &Client,
-    name: &str,
-) -> Result<Option<K>> {
-    client.get(&Path::own::<K>(name), Detail::Full).await?.map(decode).transpose()
+pub async fn find<K>(client: &Client, name: &str) -> Result<Option<K>>
+where
+    K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    Ok(client.api().get_opt(name).await?)
 }
 
-pub async fn get<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(client: &Client, name: &str) -> Result<K> {
+pub async fn get<K>(client: &Client, name: &str) -> Result<K>
+where
+    K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
     find(client, name).await?.ok_or_else(|| Problem::invalid(format!("there is no {} named {name}", K::kind(&()))))
 }
 

@@ -6,15 +6,23 @@ use super::{
 };
 use crate::{
     api::{ControllerInstallation, MemberCluster, names},
-    cluster::{Client, Detail, Path, kubeconfig},
-    manifest::{Json, Resource},
+    cluster::{Client, kubeconfig},
+    manifest::Json,
     problem::{Problem, Result, some_of},
-    source::secret_value,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::api::DeleteParams;
+use k8s_openapi::api::{
+    core::v1::{Namespace, Secret, ServiceAccount},
+    rbac::v1::ClusterRoleBinding,
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, PartialObjectMeta, Patch, PatchParams},
+    runtime::wait::{self, await_condition, conditions::is_deleted},
+};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::{path::PathBuf, time::Duration};
+use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 /// On what `join` makes, so that `unjoin` removes nothing else.
 const JOINED: &str = "windlass.dev/joined";
@@ -61,94 +69,68 @@ fn account_name(member: &str) -> String {
     format!("windlass-member-{member}")
 }
 
+/// For a kind of which only the metadata is read.
+type MetaApi<K> = Api<PartialObjectMeta<K>>;
+
+/// Fills in the object's kind, and returns its UID.
+async fn apply<K>(api: &MetaApi<K>, mut object: Value, dry_run: bool) -> Result<Option<String>>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    (object["apiVersion"], object["kind"]) = (K::api_version(&()).into(), K::kind(&()).into());
+    let options = PatchParams { dry_run, ..PatchParams::apply(names::FIELD_MANAGER).force() };
+    Ok(api.patch(object["metadata"]["name"].text(), &options, &Patch::Apply(&object)).await?.uid())
+}
+
 pub async fn join(args: Join) -> Result<()> {
     let (hub, name) = (args.access.client()?, &args.name);
+    let (members, secrets): (MetaApi<MemberCluster>, MetaApi<Secret>) =
+        (hub.api(), hub.api().constrain(&args.access.namespace));
     let secret_name = format!("{name}-kubeconfig");
-    let secret_path = Path::named(&Resource::core("secrets"), &args.access.namespace, &secret_name);
-    let mut registration = json!({
-        "apiVersion": "windlass.dev/v1",
-        "kind": "MemberCluster",
-        "metadata": {"name": name, "labels": Value::from_iter(args.labels.clone())},
-        "spec": {"kubeconfigSecret": {"name": secret_name}},
-    });
-    let known = access::find::<MemberCluster>(&hub, name).await?;
     // Joining again renews the kubeconfig, and must not move the member out of a placement.
-    for (key, value) in known
-        .iter()
-        .flat_map(|known| known.metadata.labels.iter().flatten())
-        .filter(|(key, _)| args.labels.iter().all(|(given, _)| given != *key))
-    {
-        registration.put(&["metadata", "labels", key], value.clone());
-    }
-    hub.dry_run().overwrite(&Path::own::<MemberCluster>(name), registration.clone(), Detail::Metadata).await?;
-    if hub
-        .get(&secret_path, Detail::Metadata)
-        .await?
-        .is_some_and(|secret| secret["metadata"]["labels"].get(JOINED).is_none())
-    {
+    let mut labels = members.get_opt(name).await?.and_then(|known| known.metadata.labels).unwrap_or_default();
+    labels.extend(args.labels);
+    let registration =
+        json!({"metadata": {"name": name, "labels": labels}, "spec": {"kubeconfigSecret": {"name": secret_name}}});
+    apply(&members, registration.clone(), true).await?;
+    if secrets.get_opt(&secret_name).await?.is_some_and(|secret| !secret.labels().contains_key(JOINED)) {
         return Err(Problem::invalid(format!(
             "Secret {secret_name} exists and was not made by `windlass join`; name it in a MemberCluster, or delete it"
         )));
     }
     let config = access::load(Some(&args.member_kubeconfig), args.member_context.as_deref())?;
-    let token = make_account(&access::connect(config.clone())?, name)
-        .await
-        .map_err(|problem| problem.about("in the member"))?;
-    let secret = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": secret_name, "labels": {JOINED: name}},
-        "data": {"value": STANDARD.encode(member_kubeconfig(&config, args.server.as_deref(), &token).to_string())},
-    });
-    hub.overwrite(&secret_path, secret, Detail::Metadata).await?;
-    hub.overwrite(&Path::own::<MemberCluster>(name), registration, Detail::Metadata).await?;
+    let token = make_account(&access::connect(config.clone())?, name).await;
+    let token = token.map_err(|problem| problem.about("in the member"))?;
+    let value = STANDARD.encode(member_kubeconfig(&config, args.server.as_deref(), &token).to_string());
+    let secret = json!({"metadata": {"name": secret_name, "labels": {JOINED: name}}, "data": {"value": value}});
+    apply(&secrets, secret, false).await?;
+    apply(&members, registration, false).await?;
     output::print(&format!("{name} joined\n"))
 }
 
 /// Returns the account's token.
 async fn make_account(member: &Client, name: &str) -> Result<String> {
     let (account, namespace) = (account_name(name), names::DEFAULT_NAMESPACE);
-    let home = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-    member.overwrite(&Path::named(&Resource::core("namespaces"), "", namespace), home, Detail::Metadata).await?;
-    let metadata = json!({"name": account, "labels": {JOINED: name}});
-    let account_path = Path::named(&Resource::core("serviceaccounts"), namespace, &account);
-    let made = member
-        .overwrite(
-            &account_path,
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
-            Detail::Metadata,
-        )
-        .await?;
+    apply::<Namespace>(&member.api(), json!({"metadata": {"name": namespace}}), false).await?;
+    let (accounts, metadata) = (member.api().constrain(namespace), json!({"name": account, "labels": {JOINED: name}}));
+    let made = apply::<ServiceAccount>(&accounts, json!({"metadata": metadata}), false).await?;
     let binding = json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "ClusterRoleBinding",
         "metadata": metadata,
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
     });
-    let bound = member
-        .overwrite(&Path::named(&Resource::rbac("clusterrolebindings"), "", &account), binding, Detail::Metadata)
-        .await?;
+    let bound = apply::<ClusterRoleBinding>(&member.api(), binding, false).await?;
     // The account cannot delete both itself and its rights, so deleting the binding takes the account with it.
-    let owner = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "name": account, "uid": bound["metadata"]["uid"]});
-    member
-        .merge(
-            &account_path,
-            json!({"metadata": {"uid": made["metadata"]["uid"], "ownerReferences": [owner]}}),
-            Detail::Metadata,
-        )
-        .await?;
-    let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/service-account-token"});
+    let owner = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "name": account, "uid": bound});
+    let owned = Patch::Merge(json!({"metadata": {"uid": made, "ownerReferences": [owner]}}));
+    accounts.patch(&account, &PatchParams::default(), &owned).await?;
+    let mut secret = json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"});
     secret.put(&["metadata", "annotations", "kubernetes.io/service-account.name"], account.clone());
-    let path = Path::named(&Resource::core("secrets"), namespace, &account);
-    member.overwrite(&path, secret, Detail::Metadata).await?;
-    let token = || async {
-        Ok(member
-            .get(&path, Detail::Full)
-            .await?
-            .and_then(|secret| String::from_utf8(secret_value(&secret, "token")?).ok()))
-    };
-    until("its token controller issued no token", token).await
+    apply::<Secret>(&member.api().constrain(namespace), secret, false).await?;
+    let token = |secret: Option<&Secret>| String::from_utf8(secret?.data.as_ref()?.get("token")?.0.clone()).ok();
+    let issued =
+        await_condition(member.api().constrain(namespace), &account, |secret: Option<&_>| token(secret).is_some());
+    Ok(token(patiently(issued, "its token controller issued no token").await?.as_ref()).unwrap_or_default())
 }
 
 fn member_kubeconfig(config: &kube::Config, server: Option<&str>, token: &str) -> Value {
@@ -168,7 +150,8 @@ fn member_kubeconfig(config: &kube::Config, server: Option<&str>, token: &str) -
 
 pub async fn unjoin(args: Unjoin) -> Result<()> {
     let (hub, name) = (args.access.client()?, &args.name);
-    let reference = access::get::<MemberCluster>(&hub, name).await?.spec.kubeconfig_secret;
+    let member = access::get::<MemberCluster>(&hub, name).await?;
+    let (uid, reference) = (member.uid().unwrap_or_default(), member.spec.kubeconfig_secret);
     let installations = access::list::<ControllerInstallation>(&hub).await?;
     let users: Vec<&str> = installations
         .iter()
@@ -181,42 +164,30 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
             some_of(users, 10, ", ")
         )));
     }
-    let secret_path = Path::named(&Resource::core("secrets"), &args.access.namespace, &reference.name);
-    let joined = hub
-        .get(&secret_path, Detail::Metadata)
-        .await?
-        .is_some_and(|secret| secret["metadata"]["labels"][JOINED] == *name && reference.namespace.is_none());
+    let (members, secrets): (MetaApi<MemberCluster>, MetaApi<Secret>) =
+        (hub.api(), hub.api().constrain(&args.access.namespace));
+    let (secret, options) = (secrets.get_opt(&reference.name).await?, &DeleteParams::default());
+    let joined =
+        secret.is_some_and(|secret| secret.labels().get(JOINED) == Some(name) && reference.namespace.is_none());
     if joined && !args.keep_account {
-        let binding = Path::named(&Resource::rbac("clusterrolebindings"), "", &account_name(name));
-        let deleted = access::connect(args.access.fetcher(&hub).kubeconfig(&reference).await?)?
-            .delete(&binding, DeleteParams::default())
-            .await;
-        deleted.map_err(|error| {
-            Problem::invalid(format!(
-                "cannot remove the account from {name}: {error}; use --keep-account to go on without"
-            ))
-        })?;
+        let bindings: MetaApi<ClusterRoleBinding> =
+            access::connect(args.access.fetcher(&hub).kubeconfig(&reference).await?)?.api();
+        if let Err(error) = bindings.delete_opt(&account_name(name), options).await.map_err(Problem::from) {
+            let message =
+                format!("cannot remove the account from {name}: {error}; use --keep-account to go on without");
+            return Err(Problem::invalid(message));
+        }
     }
-    let path = Path::own::<MemberCluster>(name);
-    hub.delete(&path, DeleteParams::default()).await?;
+    members.delete_opt(name, options).await?;
     if joined {
-        hub.delete(&secret_path, DeleteParams::default()).await?;
+        secrets.delete_opt(&reference.name, options).await?;
     }
-    until("the MemberCluster is still there; is the controller running?", || async {
-        Ok(hub.get(&path, Detail::Metadata).await?.is_none().then_some(()))
-    })
-    .await?;
+    let gone = await_condition(members, name, is_deleted(&uid));
+    patiently(gone, "the MemberCluster is still there; is the controller running?").await?;
     output::print(&format!("{name} unjoined\n"))
 }
 
-async fn until<T, F: Future<Output = Result<Option<T>>>>(complaint: &str, look: impl Fn() -> F) -> Result<T> {
-    let poll = async {
-        loop {
-            match look().await? {
-                Some(found) => return Ok(found),
-                None => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
-    };
-    tokio::time::timeout(PATIENCE, poll).await.map_err(|_| Problem::invalid(complaint))?
+async fn patiently<T>(wait: impl Future<Output = Result<T, wait::Error>>, complaint: &str) -> Result<T> {
+    let outcome = tokio::time::timeout(PATIENCE, wait).await.map_err(|_| Problem::invalid(complaint))?;
+    outcome.map_err(|error| Problem::unavailable(error.to_string()))
 }

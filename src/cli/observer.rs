@@ -3,7 +3,7 @@
 use super::access::{self, Access};
 use crate::{
     api::MemberCluster,
-    context::{Context, Member, Settings, Summary, View},
+    context::{Context, MemberState, Settings, Summary, View},
     controller::member,
     crd::scratch,
     install::{Installation, Memory},
@@ -41,7 +41,7 @@ impl Observer {
             let link = member::connect(context, member, &registered.spec).await;
             context.set_member(
                 member,
-                Some(link.map_or_else(Member::Unreachable, |link| Member::Connected(link.cluster))),
+                Some(link.map_or_else(MemberState::Unreachable, |link| MemberState::Connected(link.cluster))),
             );
         }
         if !summary.status.history.is_empty() && context.store.inventory(name)?.version == 0 {

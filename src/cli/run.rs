@@ -88,8 +88,7 @@ pub async fn run(args: Args) -> Result<()> {
         .map_or("windlass".into(), |shard| format!("windlass-{}", Digest::of(&shard.0.to_string()).short()));
     let unique = Digest::of(&(std::process::id(), jiff::Timestamp::now())).short();
     let elector = Elector {
-        client: access::connect(config.clone())?,
-        namespace: args.access.namespace.clone(),
+        leases: access::connect(config.clone())?.api().constrain(&args.access.namespace),
         identity: format!("{}_{unique}", std::env::var("POD_NAME").as_deref().unwrap_or("windlass")),
         lease: lease.clone(),
         duration: args.lease_duration,

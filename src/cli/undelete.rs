@@ -5,7 +5,7 @@
 
 use super::{access, output, subject::Subject, switches::Named};
 use crate::{
-    api::{FleetInstallation, MemberCluster, Reason, names},
+    api::{ControllerInstallation, FleetInstallation, MemberCluster, Reason, names},
     cluster::{Client, Detail, ErrorKind, Path, unless_missing},
     manifest::{Json, Moment},
     problem::{Problem, Result, some_of},
@@ -13,7 +13,11 @@ use crate::{
 };
 use backon::{ConstantBuilder, Retryable};
 use futures::FutureExt;
-use kube::ResourceExt;
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject},
+    runtime::wait::await_condition,
+};
 use serde_json::{Value, json};
 use std::{io::Write, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
@@ -185,14 +189,8 @@ async fn recreate(client: &Client, subject: &Subject) -> Result<()> {
 }
 
 async fn await_controller(client: &Client, installation: &Subject, has_seen: impl Fn(&Value) -> bool) {
-    let seen = async {
-        while !client
-            .get(&installation.path(), Detail::Full)
-            .await
-            .is_ok_and(|live| live.is_none_or(|live| has_seen(&live["status"])))
-        {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
-    drop(tokio::time::timeout(PATIENCE, seen).await);
+    let api = Api::all_with(client.kube(), &ApiResource::erase::<ControllerInstallation>(&()));
+    let is_seen = |live: Option<&DynamicObject>| live.is_none_or(|live| has_seen(&live.data["status"]));
+    let wait = || await_condition(api.clone(), &installation.name, &is_seen);
+    drop(tokio::time::timeout(PATIENCE, wait.retry(ConstantBuilder::new().without_max_times())).await);
 }

@@ -1,52 +1,43 @@
 //! Talking to one API server: the home cluster or a member.
 
-mod census;
 mod client;
-mod coalescer;
-mod counted;
 pub mod discovery;
-mod entries;
-mod error;
-mod feed;
-mod fence;
-mod identity;
-pub mod kubeconfig;
-mod monitor;
-mod path;
-mod retry;
-mod seen;
-mod survey;
-mod transport;
-mod tripwires;
-mod watch_cache;
+mod watch;
 
-pub use census::{Census, Dependent};
-pub use client::{AGGREGATED_DISCOVERY, Client, Detail, Pages, Warnings, unless_missing, with_uid};
-pub use error::{Cause, Error, ErrorKind, blames_conversion};
-pub use feed::Scope;
-pub use fence::Fence;
-pub use identity::{Identity, Purpose, Slots, may_be_privileged};
-pub use monitor::Monitor;
-pub use path::{Path, field_is};
-pub use seen::{Seen, applied_by};
-pub use survey::survey;
-pub use tripwires::Tripwires;
-pub use watch_cache::WatchCache;
+pub use client::{
+    AGGREGATED_DISCOVERY, Client, Detail, Pages, Warnings,
+    error::{Cause, Error, ErrorKind, blames_conversion},
+    fence::Fence,
+    identity::{Identity, Purpose, Slots, may_be_privileged},
+    kubeconfig,
+    path::{Path, field_is},
+    unless_missing, with_uid,
+};
+pub use discovery::{
+    census::{Census, Dependent},
+    survey::survey,
+};
+pub use watch::{
+    WatchCache,
+    feed::Scope,
+    monitor::Monitor,
+    seen::{Seen, applied_by},
+    tripwires::Tripwires,
+};
 
 use crate::{
     api::names,
     health,
     manifest::{Class, Json, ObjectId, Resource},
-    runtime::subscriptions::{Subscriptions, Topic},
+    runtime::{
+        WeakMap,
+        subscriptions::{Subscriptions, Topic},
+    },
 };
-use coalescer::{Answer, Coalescer};
+use client::coalescer::{Coalescer, SharedAnswer};
 use discovery::Discovery;
-use parking_lot::Mutex;
 use serde_json::Value;
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore};
 
 /// The managed objects of one kind.
@@ -67,20 +58,15 @@ pub struct Cluster {
     /// All CRDs, managed or not, since installations wait for others' CRDs too.
     pub crds: Watch,
     subscriptions: Arc<Subscriptions>,
-    watches: Mutex<HashMap<Resource, Weak<WatchCache<Seen>>>>,
+    watches: WeakMap<Resource, WatchCache<Seen>>,
 }
 
 impl Cluster {
     pub fn new(name: Option<String>, client: Client, subscriptions: Arc<Subscriptions>) -> Self {
-        let like = ObjectId::crd("");
-        let crds = start(
-            &client,
-            Scope::all(Resource::crds(), Detail::Metadata),
-            like,
-            subscriptions.clone(),
-            Some(Topic::Crds(name.clone())),
-        );
-        let watches = Mutex::new(HashMap::from([(Resource::crds(), Arc::downgrade(&crds))]));
+        let (watches, scope) = (WeakMap::default(), Scope::all(Resource::crds(), Detail::Metadata));
+        let all_crds =
+            || start(&client, scope, ObjectId::crd(""), subscriptions.clone(), Some(Topic::Crds(name.clone())));
+        let crds = watches.get_or_insert_with(Resource::crds(), all_crds);
         Self {
             name,
             client,
@@ -113,18 +99,24 @@ impl Cluster {
     }
 
     /// A read that callers share, so `client` must act as Windlass. The answer is null if the object is missing.
-    pub async fn shared_get(&self, client: &Client, path: &Path) -> Answer<Value> {
+    pub async fn shared_get(&self, client: &Client, path: &Path) -> SharedAnswer<Value> {
         let read = |_| async { client.get(path, Detail::Full).await.map(Option::unwrap_or_default) };
         self.reads.share(path.to_string(), Value::Null, read).await
     }
 
     /// Likewise, a merge patch that only adds, and that no other caller's contradicts.
-    pub async fn shared_merge(&self, client: &Client, path: &Path, patch: Value, detail: Detail) -> Answer<Value> {
+    pub async fn shared_merge(
+        &self,
+        client: &Client,
+        path: &Path,
+        patch: Value,
+        detail: Detail,
+    ) -> SharedAnswer<Value> {
         self.writes.share(path.to_string(), patch, |all| client.merge(path, all, detail)).await
     }
 
     /// Likewise, the ownerReferences in one namespace, or in the whole cluster if that is empty.
-    pub async fn census(&self, client: &Client, namespace: &str) -> Answer<Census> {
+    pub async fn census(&self, client: &Client, namespace: &str) -> SharedAnswer<Census> {
         self.censuses.share(namespace.into(), Value::Null, |_| Census::take(client, namespace)).await
     }
 
@@ -135,21 +127,11 @@ impl Cluster {
 
     /// The watch on the kind of `id`. It runs for as long as some installation holds it.
     pub fn watch(&self, resource: &Resource, id: &ObjectId) -> Watch {
-        let mut watches = self.watches.lock();
-        if let Some(watch) = watches.get(resource).and_then(Weak::upgrade) {
-            return watch;
-        }
-        let labels = Some(format!("{}=true", names::MANAGED));
-        let watch = start(
-            &self.client,
-            Scope { labels, ..Scope::all(resource.clone(), detail_for(id)) },
-            id.clone(),
-            self.subscriptions.clone(),
-            None,
-        );
-        watches.retain(|_, watch| watch.strong_count() > 0);
-        watches.insert(resource.clone(), Arc::downgrade(&watch));
-        watch
+        self.watches.get_or_insert_with(resource.clone(), || {
+            let labels = Some(format!("{}=true", names::MANAGED));
+            let scope = Scope { labels, ..Scope::all(resource.clone(), detail_for(id)) };
+            start(&self.client, scope, id.clone(), self.subscriptions.clone(), None)
+        })
     }
 }
 
@@ -173,7 +155,7 @@ fn start(
     like: ObjectId,
     subscriptions: Arc<Subscriptions>,
     also: Option<Topic>,
-) -> Watch {
+) -> WatchCache<Seen> {
     let changed = move |key: &str, old: Option<&Seen>, new: Option<&Seen>| {
         concerned(old, new).for_each(|owner| subscriptions.publish(&Topic::Objects(owner.to_owned())));
         // A data check that woke its own installation would never end.
@@ -181,7 +163,7 @@ fn start(
             subscriptions.publish(if key.ends_with(names::SCRATCH_GROUP) { &Topic::Scratch } else { topic });
         }
     };
-    Arc::new(WatchCache::start(client, scope, move |object| Seen::of(&like, &object), changed))
+    WatchCache::start(client, scope, move |object| Seen::of(&like, &object), changed)
 }
 
 /// The owners to wake. When one joins a widely shared object, the others are left asleep.

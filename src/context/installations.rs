@@ -3,18 +3,26 @@
 use super::Summary;
 use crate::{
     api::{ControllerInstallation, DeletionPolicy, InstallationSpec, InstallationStatus, Reason},
-    cluster::{Client, Detail, Error, Monitor, Path, Scope, WatchCache, unless_missing, with_uid},
+    cluster::{Client, Detail, Error, Path, Scope, WatchCache, unless_missing, with_uid},
     manifest::{Json, Resource},
     problem::{Problem, Result},
-    resources::{self, Finalizer, Meta},
+    resources::{self, Finalizer, Meta, set_finalizer, set_status},
     runtime::subscriptions::{Subscriptions, Topic},
 };
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 pub struct Installations {
     client: Client,
     cache: WatchCache<Summary>,
+}
+
+impl Deref for Installations {
+    type Target = WatchCache<Summary>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.cache
+    }
 }
 
 impl Installations {
@@ -44,25 +52,9 @@ impl Installations {
         Self { client: client.clone(), cache }
     }
 
-    pub(super) async fn listed(&self) -> Result<(), String> {
-        self.cache.listed().await
-    }
-
-    pub fn monitor(&self) -> &Monitor {
-        self.cache.monitor()
-    }
-
-    pub fn get(&self, name: &str) -> Option<Arc<Summary>> {
-        self.cache.get(name)
-    }
-
     /// The installation that `meta` is from, as it is now. `None` if it is gone, even if a namesake has come.
     pub fn latest(&self, name: &str, meta: &Meta) -> Option<Arc<Summary>> {
         self.get(name).filter(|latest| latest.meta.uid == meta.uid)
-    }
-
-    pub fn select(&self, keep: impl Fn(&Summary) -> bool) -> Vec<(String, Arc<Summary>)> {
-        self.cache.select(keep)
     }
 
     /// Records this process's own write.
@@ -83,7 +75,7 @@ impl Installations {
             Some(spec) => spec,
             None => self.read_spec(name, &summary.meta).await?,
         };
-        serde_json::from_value(spec).map_err(|error| Problem::invalid(format!("spec: {error}")))
+        resources::decode(spec).map_err(|error| Problem::invalid(format!("spec: {error}")))
     }
 
     async fn read_spec(&self, name: &str, meta: &Meta) -> Result<Value> {
@@ -101,12 +93,7 @@ impl Installations {
         let latest =
             self.latest(name, meta).ok_or_else(|| Problem::progressing("the installation has just been deleted"))?;
         if !latest.meta.finalized() {
-            let patched = resources::set_finalizer::<ControllerInstallation>(
-                &self.client,
-                name,
-                &latest.meta,
-                Finalizer::Present,
-            );
+            let patched = set_finalizer::<ControllerInstallation>(&self.client, name, &latest.meta, Finalizer::Present);
             self.learn(name, Summary { meta: patched.await?, ..(*latest).clone() });
         }
         Ok(())
@@ -114,21 +101,14 @@ impl Installations {
 
     pub async fn remove_finalizer(&self, name: &str, meta: &Meta) -> Result<()> {
         let Some(latest) = self.latest(name, meta) else { return Ok(()) };
-        let patched =
-            resources::set_finalizer::<ControllerInstallation>(&self.client, name, &latest.meta, Finalizer::Absent);
+        let patched = set_finalizer::<ControllerInstallation>(&self.client, name, &latest.meta, Finalizer::Absent);
         let meta = Meta { finalizers: Vec::new(), version: patched.await?.version, ..latest.meta.clone() };
         self.learn(name, Summary { meta, ..(*latest).clone() });
         Ok(())
     }
 
     pub async fn set_status(&self, name: &str, latest: &Summary, status: InstallationStatus) -> Result<()> {
-        let written = resources::set_status::<ControllerInstallation>(
-            &self.client,
-            name,
-            &latest.meta,
-            &status,
-            Detail::Metadata,
-        );
+        let written = set_status::<ControllerInstallation>(&self.client, name, &latest.meta, &status, Detail::Metadata);
         let meta = Meta::of(&written.await?);
         // If the spec has moved on meanwhile, only the watch can tell how.
         if (meta.generation, &meta.retry) == (latest.meta.generation, &latest.meta.retry) {

@@ -18,14 +18,17 @@ use crate::{
     manifest::{Resource, version_of},
     packages::Catalogs,
     problem::{Problem, Result},
-    runtime::subscriptions::{Subscriptions, Topic},
+    runtime::{
+        WeakMap,
+        subscriptions::{Subscriptions, Topic},
+    },
     source::{self, Fetcher},
     store::{self, Store},
 };
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
-    sync::{Arc, OnceLock, Weak},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -40,7 +43,7 @@ pub struct Settings {
 
 /// How a MemberCluster's connection stands.
 #[derive(Clone)]
-pub enum Member {
+pub enum MemberState {
     /// The first attempt since this process started is under way.
     Connecting,
     Connected(Arc<Cluster>),
@@ -62,8 +65,8 @@ pub struct Context {
     /// The same for ConfigMaps, from the first time that a source names one.
     config_maps: OnceLock<WatchCache<u64>>,
     /// The same for the Secrets of other namespaces, while some member has its kubeconfig there.
-    foreign_secrets: Mutex<BTreeMap<String, Weak<WatchCache<u64>>>>,
-    members: Mutex<BTreeMap<String, Member>>,
+    foreign_secrets: WeakMap<String, WatchCache<u64>>,
+    members: Mutex<BTreeMap<String, MemberState>>,
     pub catalogs: Mutex<Catalogs>,
     repositories: repositories::Repositories,
 }
@@ -77,7 +80,7 @@ impl Context {
         changed: impl Fn(&str, bool) + Send + Sync + 'static,
     ) -> Result<Arc<Self>> {
         let subscriptions = Arc::new(Subscriptions::default());
-        let client = Client::new(config, fence.clone())?;
+        let client = Client::new(config, fence.clone(), None)?;
         let namespace = &settings.namespace;
         let not_records = format!("type!={},type!={}", store::INVENTORY_TYPE, store::REVISION_TYPE);
         let secrets = Scope { fields: Some(not_records), ..Scope::within(Resource::core("secrets"), namespace) };
@@ -88,7 +91,7 @@ impl Context {
             store: Store::start(&client, namespace, subscriptions.clone()),
             fetcher: Fetcher::new(client.clone(), namespace.clone(), settings.sources.clone()),
             home: Arc::new(Cluster::new(None, client.clone(), subscriptions.clone())),
-            foreign_secrets: Mutex::default(),
+            foreign_secrets: WeakMap::default(),
             members: Mutex::default(),
             catalogs: Mutex::default(),
             repositories: Default::default(),
@@ -126,24 +129,20 @@ impl Context {
 
     /// The watch runs for as long as someone holds it.
     pub fn secrets_in(&self, namespace: &str) -> Arc<WatchCache<u64>> {
-        let mut watches = self.foreign_secrets.lock();
-        watches.retain(|_, watch| watch.strong_count() > 0);
-        let watch = watches.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+        self.foreign_secrets.get_or_insert_with(namespace.into(), || {
             let (scope, prefix) = (Scope::within(Resource::core("secrets"), namespace), namespace.to_owned());
             let topic = move |name| Topic::Secret(format!("{prefix}/{name}"));
-            Arc::new(watch_versions(&self.client, scope, self.subscriptions.clone(), topic))
-        });
-        watches.insert(namespace.into(), Arc::downgrade(&watch));
-        watch
+            watch_versions(&self.client, scope, self.subscriptions.clone(), topic)
+        })
     }
 
     /// The member of this name, or the home cluster.
     pub fn cluster(&self, member: Option<&str>) -> Result<Arc<Cluster>> {
         let Some(name) = member else { return Ok(self.home.clone()) };
         let why = match self.members.lock().get(name) {
-            Some(Member::Connected(cluster)) => return Ok(cluster.clone()),
-            Some(Member::Connecting) => "connecting".into(),
-            Some(Member::Unreachable(problem)) => problem.message.clone(),
+            Some(MemberState::Connected(cluster)) => return Ok(cluster.clone()),
+            Some(MemberState::Connecting) => "connecting".into(),
+            Some(MemberState::Unreachable(problem)) => problem.message.clone(),
             None => "it does not exist; register it with `windlass join`".into(),
         };
         Err(Problem::new(Reason::ClusterUnreachable, format!("MemberCluster {name}: {why}")))
@@ -151,20 +150,21 @@ impl Context {
 
     /// The home cluster, and the members that are connected.
     pub fn clusters(&self) -> Vec<Arc<Cluster>> {
-        let connected =
-            |member: &Member| if let Member::Connected(cluster) = member { Some(cluster.clone()) } else { None };
+        let connected = |member: &MemberState| {
+            if let MemberState::Connected(cluster) = member { Some(cluster.clone()) } else { None }
+        };
         self.members.lock().values().filter_map(connected).chain([self.home.clone()]).collect()
     }
 
     pub fn is_connecting(&self, member: Option<&str>) -> bool {
-        member.is_some_and(|name| matches!(self.members.lock().get(name), Some(Member::Connecting)))
+        member.is_some_and(|name| matches!(self.members.lock().get(name), Some(MemberState::Connecting)))
     }
 
-    pub fn set_member(&self, name: &str, state: Option<Member>) {
+    pub fn set_member(&self, name: &str, state: Option<MemberState>) {
         let mut members = self.members.lock();
         let unchanged = matches!(
             (members.get(name), &state),
-            (Some(Member::Unreachable(old)), Some(Member::Unreachable(new))) if old == new
+            (Some(MemberState::Unreachable(old)), Some(MemberState::Unreachable(new))) if old == new
         );
         match state {
             Some(state) => members.insert(name.into(), state),

@@ -2,12 +2,12 @@
 
 use crate::{
     problem::{Problem, Result},
-    runtime::{backoff::Backoff, subscriptions::Trigger},
+    runtime::{WeakMap, backoff::Backoff, subscriptions::Trigger},
     source::{Fetcher, Listing, Repository},
 };
 use parking_lot::Mutex;
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Default)]
-pub struct Repositories(Mutex<HashMap<Key, Weak<Poll>>>);
+pub struct Repositories(WeakMap<Key, Poll>);
 
 /// With the resourceVersion of its Secret, so that a poll reads that only once.
 type Key = (Repository, Option<u64>);
@@ -38,20 +38,20 @@ pub struct Follower {
 }
 
 struct Poll {
-    shared: Arc<Shared>,
+    state: Arc<PollState>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct PollState {
     followers: Mutex<Vec<Weak<Follower>>>,
     joined: Notify,
     hurried: Notify,
-    answer: watch::Sender<Answer>,
+    answer: watch::Sender<Polled>,
 }
 
 #[derive(Default)]
-struct Answer {
+struct Polled {
     listing: Listing,
     /// Why the last request has failed. The listing is then the one before.
     failure: Option<Problem>,
@@ -60,17 +60,14 @@ struct Answer {
 impl Repositories {
     /// `trigger` is pulled whenever the chart's versions change, and when the repository fails or recovers.
     pub fn follow(&self, wish: Wish, trigger: Arc<Trigger>, fetcher: &Fetcher) -> Arc<Follower> {
-        let mut polls = self.0.lock();
-        polls.retain(|_, poll| poll.strong_count() > 0);
-        let poll = polls.get(&wish.key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let shared = Arc::<Shared>::default();
-            let task = tokio::spawn(keep_polling(shared.clone(), wish.key.0.clone(), fetcher.for_one_source()));
-            Arc::new(Poll { shared, _task: AbortOnDropHandle::new(task) })
+        let poll = self.0.get_or_insert_with(wish.key.clone(), || {
+            let state = Arc::<PollState>::default();
+            let task = tokio::spawn(keep_polling(state.clone(), wish.key.0.clone(), fetcher.for_one_source()));
+            Poll { state, _task: AbortOnDropHandle::new(task) }
         });
-        polls.insert(wish.key.clone(), Arc::downgrade(&poll));
         let follower = Arc::new(Follower { wish, trigger, poll });
-        follower.poll.shared.followers.lock().push(Arc::downgrade(&follower));
-        follower.poll.shared.joined.notify_one();
+        follower.poll.state.followers.lock().push(Arc::downgrade(&follower));
+        follower.poll.state.joined.notify_one();
         follower
     }
 }
@@ -78,28 +75,28 @@ impl Repositories {
 impl Follower {
     /// `None` until the repository has answered for this chart.
     pub fn versions(&self) -> Option<Arc<[Box<str>]>> {
-        self.poll.shared.answer.borrow().listing.charts.get(&self.wish.chart).cloned()
+        self.poll.state.answer.borrow().listing.charts.get(&self.wish.chart).cloned()
     }
 
     pub fn failure(&self) -> Option<Problem> {
-        self.poll.shared.answer.borrow().failure.clone()
+        self.poll.state.answer.borrow().failure.clone()
     }
 
     /// Waits for the first answer.
     pub async fn listed(&self) -> Result<()> {
         let is_answered =
-            |answer: &Answer| answer.failure.is_some() || answer.listing.charts.contains_key(&self.wish.chart);
-        drop(self.poll.shared.answer.subscribe().wait_for(is_answered).await);
+            |answer: &Polled| answer.failure.is_some() || answer.listing.charts.contains_key(&self.wish.chart);
+        drop(self.poll.state.answer.subscribe().wait_for(is_answered).await);
         self.failure().map_or(Ok(()), Err)
     }
 
     /// Has the repository asked now.
     pub fn hurry(&self) {
-        self.poll.shared.hurried.notify_one();
+        self.poll.state.hurried.notify_one();
     }
 }
 
-impl Shared {
+impl PollState {
     fn followers(&self) -> Vec<Arc<Follower>> {
         let mut followers = self.followers.lock();
         followers.retain(|follower| follower.strong_count() > 0);
@@ -113,7 +110,7 @@ impl Shared {
         (followers.iter().map(|follower| follower.wish.chart.clone()).collect(), interval)
     }
 
-    fn publish(&self, answer: Answer) {
+    fn publish(&self, answer: Polled) {
         let old = self.answer.send_replace(answer);
         for follower in self.followers() {
             let has_changed = follower.versions().as_ref() != old.listing.charts.get(&follower.wish.chart);
@@ -124,39 +121,39 @@ impl Shared {
     }
 }
 
-async fn keep_polling(shared: Arc<Shared>, repository: Repository, fetcher: Fetcher) {
+async fn keep_polling(state: Arc<PollState>, repository: Repository, fetcher: Fetcher) {
     let mut backoff = Backoff::default();
-    shared.joined.notified().await;
+    state.joined.notified().await;
     loop {
-        let ((charts, interval), known) = (shared.wishes(), shared.answer.borrow().listing.clone());
+        let ((charts, interval), known) = (state.wishes(), state.answer.borrow().listing.clone());
         let retry = match fetcher.list(&repository, &charts, &known).await {
             Ok(listing) => {
-                shared.publish(Answer { listing, failure: None });
+                state.publish(Polled { listing, failure: None });
                 backoff.reset();
                 Duration::MAX
             }
             Err(problem) => {
                 tracing::warn!(%problem, "cannot list a chart's versions");
-                shared.publish(Answer { listing: known, failure: Some(problem) });
+                state.publish(Polled { listing: known, failure: Some(problem) });
                 backoff.next(Duration::from_secs(1), interval)
             }
         };
-        await_turn(&shared, &charts, retry).await;
+        await_turn(&state, &charts, retry).await;
     }
 }
 
 /// Waits for the interval, or `at_most`, or until another chart is wanted.
-async fn await_turn(shared: &Shared, asked: &BTreeSet<String>, at_most: Duration) {
+async fn await_turn(state: &PollState, asked: &BTreeSet<String>, at_most: Duration) {
     let since = Instant::now();
     loop {
-        let (charts, interval) = shared.wishes();
+        let (charts, interval) = state.wishes();
         if !charts.is_subset(asked) {
             return;
         }
         tokio::select! {
             () = tokio::time::sleep_until(since + interval.min(at_most)) => return,
-            () = shared.hurried.notified() => return,
-            () = shared.joined.notified() => {}
+            () = state.hurried.notified() => return,
+            () = state.joined.notified() => {}
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::{
     api::{InstallationSpec, InstallationStatus, Phase, Reason, ReleaseRef, is_degraded, names, ready_condition},
     manifest::{Digest, Json, json_text, limits::Size},
     render,
-    resources::Meta,
+    resources::{self, Meta},
     version,
 };
 use serde_json::Value;
@@ -46,11 +46,8 @@ impl Summary {
         let fresh_spec = (is_fresh && size.bytes + size.values <= MAX_FRESH_SIZE)
             .then(|| rmp_serde::to_vec(&object["spec"]).ok().map(Arc::from))
             .flatten();
-        let (mut spec, undecodable) =
-            match serde_json::from_value::<InstallationSpec>(object.remove_at("", "spec").unwrap_or_default()) {
-                Ok(spec) => (spec, None),
-                Err(error) => (InstallationSpec::default(), Some(error.to_string())),
-            };
+        let decoded = resources::decode::<InstallationSpec>(object.remove_at("", "spec").unwrap_or_default());
+        let (undecodable, mut spec) = (decoded.as_ref().err().cloned(), decoded.unwrap_or_default());
         // What is left of a spec past the limits must not pass for the one that ran before.
         let shape = if excess.is_some() { Digest::default() } else { render::shape(&spec) };
         (spec.crds, spec.controllers, spec.pods, spec.images, spec.patches) = Default::default();

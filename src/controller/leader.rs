@@ -2,13 +2,12 @@
 
 use crate::{
     api::Reason,
-    cluster::{Client, Detail, Error, ErrorKind, Fence, Path},
-    manifest::Resource,
+    cluster::{Error, ErrorKind, Fence},
     problem::{Problem, Result},
     telemetry::metrics::METRICS,
 };
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use serde_json::json;
+use kube::{Api, api::PostParams};
 use std::time::{Duration, Instant};
 
 /// How long a shutdown waits for writes under way, and then for the release of the Lease.
@@ -22,9 +21,8 @@ pub enum Election {
 }
 
 pub struct Elector {
-    /// A client of its own, which neither queues behind installations nor is fenced.
-    pub client: Client,
-    pub namespace: String,
+    /// On a client of its own, which neither queues behind installations nor is fenced.
+    pub leases: Api<Lease>,
     pub lease: String,
     pub identity: String,
     pub duration: Duration,
@@ -71,14 +69,10 @@ impl Elector {
     }
 
     async fn await_api_server(&self) {
-        while let Err(error) = self.client.get(&Path::fixed("/version"), Detail::Full).await {
+        while let Err(error) = self.leases.clone().into_client().apiserver_version().await.map_err(Error::from) {
             tracing::warn!(%error, "waiting for the API server");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-    }
-
-    fn collection(&self) -> Path {
-        Path::within(&Resource::of::<Lease>(), &self.namespace)
     }
 
     /// Writes end after two thirds of the Lease. The last third is for those already on their way.
@@ -95,7 +89,7 @@ impl Elector {
         loop {
             let started = Instant::now();
             let attempt = async {
-                let lease = self.read().await?;
+                let lease = self.leases.get_opt(&self.lease).await?;
                 on_contact();
                 let spec = lease.as_ref().and_then(|lease| lease.spec.clone());
                 let seconds = spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
@@ -125,7 +119,7 @@ impl Elector {
                 tokio::time::sleep(pause).await;
                 let started = Instant::now();
                 let lease = match known.take() {
-                    None => self.read().await?,
+                    None => self.leases.get_opt(&self.lease).await?,
                     known => known,
                 };
                 match lease.filter(|lease| holder(lease) == self.identity) {
@@ -149,18 +143,10 @@ impl Elector {
 
     /// Lets a standby take over at once.
     async fn release(&self) -> Result<(), Error> {
-        match self.read().await?.filter(|lease| holder(lease) == self.identity) {
+        match self.leases.get_opt(&self.lease).await?.filter(|lease| holder(lease) == self.identity) {
             Some(lease) => self.write(Some(lease), "").await.map(drop),
             None => Ok(()),
         }
-    }
-
-    async fn read(&self) -> Result<Option<Lease>, Error> {
-        self.client
-            .get(&self.collection().then(&self.lease), Detail::Full)
-            .await?
-            .map(|lease| self.client.decode(lease))
-            .transpose()
     }
 
     /// Fails if the Lease has changed since it was read.
@@ -177,12 +163,11 @@ impl Elector {
         spec.holder_identity = Some(new_holder.into());
         spec.renew_time = now;
         spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
-        let written = if exists {
-            self.client.replace(&self.collection().then(&self.lease), json!(lease)).await
-        } else {
-            self.client.create(&self.collection(), json!(lease)).await
-        };
-        self.client.decode(written?)
+        let options = &PostParams::default();
+        Ok(match exists {
+            true => self.leases.replace(&self.lease, options, &lease).await?,
+            false => self.leases.create(options, &lease).await?,
+        })
     }
 }
 

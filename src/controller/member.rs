@@ -4,21 +4,22 @@ use super::watches;
 use crate::{
     api::{MemberCluster, MemberSpec, MemberStatus, Reason, SecretKey},
     cluster::{Client, Cluster, Detail, Path, WatchCache},
-    context::{Context, Member},
+    context::{Context, MemberState},
     crd::scratch,
     manifest::{Digest, Json},
     problem::{Problem, Result, some_of},
-    resources::{self, Finalizer, Listed, Meta, Roster, Standing, State},
+    resources::{self, Cached, Finalizer, Meta, ResourceCache, Standing, State},
     runtime::{
         backoff::Backoff,
         shard::Shard,
         subscriptions::{Topic, Trigger},
-        workers::{Next, Worker},
+        workers::{self, Next, Wakeups, Worker},
     },
     telemetry::{Series, metrics::METRICS},
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{sync::Arc, time::Duration};
+use tokio::time::timeout;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -26,47 +27,62 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 pub async fn connect(context: &Context, name: &str, spec: &MemberSpec) -> Result<Link> {
     let config = context.fetcher.kubeconfig(&spec.kubeconfig_secret).await?;
     let (subscriptions, trouble) = (context.subscriptions.clone(), Topic::Trouble(name.into()));
-    let client = Client::for_member(config, context.fence.clone(), move || subscriptions.publish(&trouble)).map_err(
-        |error| Problem::new(Reason::InvalidKubeconfig, format!("Secret {}: {error}", spec.kubeconfig_secret.name)),
-    )?;
+    let client = Client::new(config, context.fence.clone(), Some(Arc::new(move || subscriptions.publish(&trouble))));
+    let secret = &spec.kubeconfig_secret.name;
+    let client =
+        client.map_err(|error| Problem::new(Reason::InvalidKubeconfig, format!("Secret {secret}: {error}")))?;
     let version = probe(&client).await?;
     let cluster = Cluster::connect(name, client.clone(), context.subscriptions.clone()).await;
-    let cluster = Arc::new(cluster.map_err(|error| Problem::new(Reason::ClusterUnreachable, error.to_string()))?);
-    let listed = tokio::time::timeout(6 * PROBE_TIMEOUT, cluster.crds.listed())
-        .await
-        .unwrap_or(Err("listing CRDs timed out".into()));
-    listed.map_err(|error| Problem::new(Reason::ClusterUnreachable, error))?;
+    let cluster = Arc::new(cluster.map_err(unreachable)?);
+    let listed = timeout(6 * PROBE_TIMEOUT, cluster.crds.listed()).await;
+    listed.unwrap_or(Err("listing CRDs timed out".into())).map_err(unreachable)?;
     Ok(Link { inputs: Digest::default(), client, cluster, version })
+}
+
+fn unreachable(why: impl ToString) -> Problem {
+    Problem::new(Reason::ClusterUnreachable, why.to_string())
 }
 
 /// After trouble, the same address may lead to a cluster that has been built anew.
 async fn probe_again(link: Link) -> Result<Link> {
     let version = probe(&link.client).await?;
-    let unreachable = |why: String| Problem::new(Reason::ClusterUnreachable, why);
-    match link.cluster.is_unchanged().await.map_err(|error| unreachable(error.to_string()))? {
+    match link.cluster.is_unchanged().await.map_err(unreachable)? {
         true => Ok(Link { version, ..link }),
-        false => Err(unreachable("its address now leads to another cluster; connecting anew".into())),
+        false => Err(unreachable("its address now leads to another cluster; connecting anew")),
     }
 }
 
 async fn probe(client: &Client) -> Result<String> {
-    let answer = tokio::time::timeout(PROBE_TIMEOUT, client.get(&Path::fixed("/version"), Detail::Full)).await;
-    let unreachable = |why: String| Problem::new(Reason::ClusterUnreachable, why);
-    let version = answer
-        .map_err(|_| unreachable("its API server does not answer".into()))?
-        .map_err(|error| unreachable(error.to_string()))?;
+    let answer = timeout(PROBE_TIMEOUT, client.get(&Path::fixed("/version"), Detail::Full)).await;
+    let version = answer.map_err(|_| unreachable("its API server does not answer"))?.map_err(unreachable)?;
     Ok(version.unwrap_or_default()["gitVersion"].text().to_owned())
 }
 
-/// Tells installations which members to wait for, before the first of them reports one missing.
-pub fn announce(context: &Context, roster: &Roster<MemberCluster>) {
-    roster.names(|_| true).for_each(|name| context.set_member(&name, Some(Member::Connecting)));
+/// Tells installations at once which members to wait for, before the first of them reports one missing.
+pub fn start(
+    context: &Arc<Context>,
+    members: &Arc<ResourceCache<MemberCluster>>,
+    shard: &Shard,
+    wakeups: Wakeups,
+) -> impl Future {
+    members.names(|_| true).for_each(|name| context.set_member(&name, Some(MemberState::Connecting)));
+    workers::run(wakeups, |name, trigger| Connector {
+        context: context.clone(),
+        members: members.clone(),
+        shard: shard.clone(),
+        name,
+        trigger,
+        link: None,
+        secrets: None,
+        backoff: Backoff::default(),
+        ready: Series::default(),
+    })
 }
 
 /// Keeps one member connected.
-pub struct Connector {
+struct Connector {
     context: Arc<Context>,
-    roster: Arc<Roster<MemberCluster>>,
+    members: Arc<ResourceCache<MemberCluster>>,
     shard: Shard,
     name: String,
     trigger: Arc<Trigger>,
@@ -92,30 +108,11 @@ impl Worker for Connector {
 }
 
 impl Connector {
-    pub fn new(
-        context: Arc<Context>,
-        roster: Arc<Roster<MemberCluster>>,
-        shard: Shard,
-        name: String,
-        trigger: Arc<Trigger>,
-    ) -> Self {
-        Self {
-            context,
-            roster,
-            shard,
-            name,
-            trigger,
-            link: None,
-            secrets: None,
-            backoff: Backoff::default(),
-            ready: Series::default(),
-        }
-    }
-
     async fn reconcile(&mut self) -> Next {
-        let listed = self.roster.get(&self.name);
-        let Some(Listed { meta, object: Some(member) }) = listed.as_deref() else {
-            self.context.set_member(&self.name, None);
+        let cached = self.members.get(&self.name);
+        let Some(Cached { meta, object: Ok(member) }) = cached.as_deref() else {
+            let unreadable = Problem::invalid("it cannot be read; its status says why");
+            self.context.set_member(&self.name, cached.map(|_| MemberState::Unreachable(unreadable)));
             return Next::Stop;
         };
         let connected = self.keep_link(&member.spec).await;
@@ -153,14 +150,14 @@ impl Connector {
                     if let Err(problem) = scratch::sweep(&link.cluster, &context.settings.actor).await {
                         tracing::warn!(member = self.name, %problem, "cannot remove leftover scratch CRDs");
                     }
-                    context.set_member(&self.name, Some(Member::Connected(link.cluster.clone())));
+                    context.set_member(&self.name, Some(MemberState::Connected(link.cluster.clone())));
                     Ok(Link { inputs, ..link })
                 }
                 Err(problem) => Err(problem),
             },
         };
         let link = outcome
-            .inspect_err(|problem| context.set_member(&self.name, Some(Member::Unreachable(problem.clone()))))?;
+            .inspect_err(|problem| context.set_member(&self.name, Some(MemberState::Unreachable(problem.clone()))))?;
         // Only now, or each failed probe would prompt the next at once.
         context.subscriptions.subscribe(Topic::Trouble(self.name.clone()), &self.trigger);
         Ok(self.link.insert(link).version.clone())
@@ -170,7 +167,7 @@ impl Connector {
         let client = &self.context.client;
         let crds = self.link.as_ref().map(|link| link.cluster.crds.monitor());
         let secrets = self.secrets().monitor().clone();
-        let monitors = [self.roster.monitor(), &secrets].into_iter().chain(crds);
+        let monitors = [self.members.monitor(), &secrets].into_iter().chain(crds);
         let (mut standing, mut state) = match connected {
             Ok(_) => match watches::failure(monitors, &self.trigger) {
                 Some(failure) => (Standing::Reconciling, State::new(Reason::ClusterUnreachable, failure.message)),
@@ -184,13 +181,10 @@ impl Connector {
             self.context.subscriptions.subscribe(Topic::Dependencies, &self.trigger);
             let users = self.context.installations.select(|summary| summary.spec.cluster.as_ref() == Some(&self.name));
             if users.is_empty() || resources::is_being_removed::<MemberCluster>(client).await? {
-                return if meta.finalized() {
-                    resources::set_finalizer::<MemberCluster>(client, &self.name, meta, Finalizer::Absent)
-                        .await
-                        .map(drop)
-                } else {
-                    Ok(())
-                };
+                if meta.finalized() {
+                    resources::set_finalizer::<MemberCluster>(client, &self.name, meta, Finalizer::Absent).await?;
+                }
+                return Ok(());
             }
             let names = some_of(users.iter().map(|(name, _)| name), 10, ", ");
             (standing, state) = (
@@ -207,7 +201,7 @@ impl Connector {
             conditions: resources::conditions(standing, &state, meta.generation, &old.conditions),
         };
         if status != old {
-            self.roster.set_status(&self.name, meta, &status).await?;
+            self.members.set_status(&self.name, meta, &status).await?;
         }
         Ok(())
     }

@@ -13,25 +13,23 @@ use crate::{
     context::{Context, Settings},
     crd::scratch,
     problem::Result,
-    resources::Roster,
+    resources::ResourceCache,
     runtime::{shard::Shard, subscriptions::Topic, workers},
 };
-use catalog::Loader;
 use fleet::Registers;
-use member::Connector;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
-use watches::Rosters;
+use watches::OwnKinds;
 
 /// Looks after the shard's resources. It only returns if it cannot start.
 pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: Arc<Fence>) -> Result<()> {
     let (waker, wakeups) = mpsc::unbounded_channel();
     let context = Context::start(config, settings, fence, move |name, stale| drop(waker.send((name.into(), stale))))?;
     let (client, subscriptions) = (&context.client, context.subscriptions.clone());
-    let (members, member_wakeups) = Roster::start(client, move || subscriptions.publish(&Topic::Members));
+    let (members, member_wakeups) = ResourceCache::start(client, move || subscriptions.publish(&Topic::Members));
     let subscriptions = context.subscriptions.clone();
-    let (fleets, fleet_wakeups) = Roster::start(client, move || subscriptions.publish(&Topic::Fleets));
-    let (catalogs, catalog_wakeups) = Roster::start(client, || {});
+    let (fleets, fleet_wakeups) = ResourceCache::start(client, move || subscriptions.publish(&Topic::Fleets));
+    let (catalogs, catalog_wakeups) = ResourceCache::start(client, || {});
     let listed = || async {
         context.listed().await?;
         members.listed().await?;
@@ -53,44 +51,28 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
     if let Err(problem) = context.store.sweep(is_mine).await {
         tracing::warn!(%problem, "cannot remove the revisions that a crash has left");
     }
-    member::announce(&context, &members);
-    catalog::announce(&context, &catalogs);
-    let rosters = Rosters {
+    let connecting = member::start(&context, &members, &shard, member_wakeups);
+    let loading = catalog::start(&context, &catalogs, &shard, catalog_wakeups);
+    let own_kinds = OwnKinds {
         members: members.monitor().clone(),
         fleets: fleets.monitor().clone(),
         catalogs: catalogs.monitor().clone(),
     };
+    let installation =
+        |name, trigger| installation::Reconciler::new(context.clone(), own_kinds.clone(), shard.clone(), name, trigger);
+    let registers = Registers { fleets: fleets.clone(), members: members.clone() };
+    let fleet =
+        |name, trigger| fleet::Reconciler::new(context.clone(), registers.clone(), shard.clone(), name, trigger);
     tracing::info!("started");
     tokio::join!(
         janitor::run(&context),
-        workers::run(wakeups, |name, trigger| installation::Reconciler::new(
-            context.clone(),
-            rosters.clone(),
-            shard.clone(),
-            name,
-            trigger
-        )),
-        workers::run(fleet_wakeups, |name, trigger| fleet::Reconciler::new(
-            context.clone(),
-            Registers { fleets: fleets.clone(), members: members.clone() },
-            shard.clone(),
-            name,
-            trigger
-        )),
-        workers::run(member_wakeups, |name, trigger| Connector::new(
-            context.clone(),
-            members.clone(),
-            shard.clone(),
-            name,
-            trigger
-        )),
-        workers::run(catalog_wakeups, |name, trigger| Loader::new(
-            context.clone(),
-            catalogs.clone(),
-            shard.clone(),
-            name,
-            trigger
-        )),
+        workers::run(wakeups, installation),
+        workers::run(fleet_wakeups, fleet),
+        connecting,
+        loading,
+        fleets.report_undecodable(&shard),
+        members.report_undecodable(&shard),
+        catalogs.report_undecodable(&shard),
     );
     Ok(())
 }

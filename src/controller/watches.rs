@@ -10,13 +10,15 @@ use std::sync::Arc;
 
 /// The watches on Windlass's other kinds.
 #[derive(Clone)]
-pub struct Rosters {
+pub struct OwnKinds {
     pub members: Monitor,
     pub fleets: Monitor,
     pub catalogs: Monitor,
 }
 
-impl Rosters {
+pub use OwnKinds as Rosters;
+
+impl OwnKinds {
     /// The watches at home that tell an installation of a change to its sources, its cluster or its fleet.
     pub fn inputs_of(&self, context: &Context, summary: &Summary) -> Vec<Monitor> {
         let spec = &summary.spec;

@@ -1,21 +1,24 @@
 //! Windlass's own resources: watching them, and writing their finalizers and status.
 
+mod cache;
 mod conditions;
 mod meta;
-mod roster;
 
+pub use cache::{Cached, ResourceCache};
 pub use conditions::{Standing, State, condition, conditions};
 pub use meta::{Meta, retry_of};
-pub use roster::{Listed, Roster};
 
 use crate::{
     api::{ControllerInstallation, Reason, names},
-    cluster::{Client, Detail, ErrorKind, Path},
+    cluster::{Client, Detail, Error, ErrorKind, Path},
     manifest::Resource,
     problem::{Problem, Result},
 };
-use serde::Serialize;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{PartialObjectMeta, Patch, PatchParams};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use std::fmt::Debug;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Finalizer {
@@ -23,7 +26,12 @@ pub enum Finalizer {
     Absent,
 }
 
-fn failed(what: &str, error: crate::cluster::Error) -> Problem {
+/// An error names the field at fault.
+pub fn decode<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}
+
+fn failed(what: &str, error: Error) -> Problem {
     // A conflict only means that the watch is behind.
     Problem::new(
         if error.kind() == ErrorKind::Conflict { Reason::Progressing } else { Reason::ApplyFailed },
@@ -31,7 +39,7 @@ fn failed(what: &str, error: crate::cluster::Error) -> Problem {
     )
 }
 
-pub async fn set_finalizer<K: kube::Resource<DynamicType = ()>>(
+pub async fn set_finalizer<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
     client: &Client,
     name: &str,
     meta: &Meta,
@@ -40,11 +48,12 @@ pub async fn set_finalizer<K: kube::Resource<DynamicType = ()>>(
     let others = meta.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != names::FINALIZER);
     let finalizers: Vec<&str> = others.chain((finalizer == Finalizer::Present).then_some(names::FINALIZER)).collect();
     let patch = json!({"metadata": {"resourceVersion": meta.version.to_string(), "finalizers": finalizers}});
-    let patched = client.merge(&Path::own::<K>(name), patch, Detail::Metadata).await;
-    Ok(Meta::of(&patched.map_err(|error| failed("update the finalizer", error))?))
+    let api = client.api::<PartialObjectMeta<K>>();
+    let patched = api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    Ok(Meta::of(&json!(patched.map_err(|error| failed("update the finalizer", error.into()))?)))
 }
 
-/// Replaces the status, and returns the whole object as that leaves it.
+/// Replaces the status. `Api::patch_status` would always fetch the whole object, and an installation can be 1.5 MiB.
 pub async fn set_status<K: kube::Resource<DynamicType = ()>>(
     client: &Client,
     name: &str,
@@ -61,9 +70,9 @@ pub async fn set_status<K: kube::Resource<DynamicType = ()>>(
 
 /// Whether the CRD of `K` is being deleted, or is gone. It is read, since a watch could lag behind the deletions.
 pub async fn is_being_removed<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Result<bool> {
-    let crd =
-        client.get(&Path::named(&Resource::crds(), "", &Resource::of::<K>().to_string()), Detail::Metadata).await?;
-    Ok(crd.is_none_or(|crd| Meta::of(&crd).deleting))
+    let crds = client.api::<PartialObjectMeta<CustomResourceDefinition>>();
+    let crd = crds.get_opt(&Resource::of::<K>().to_string()).await?;
+    Ok(crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()))
 }
 
 /// Whether Windlass is being removed, as far as a resource of kind `K` can tell.

@@ -58,9 +58,9 @@ impl<T: Send + 'static> Job<T> {
 }
 
 /// Jobs that steps start, at most one for each key.
-pub struct Jobs<K, T>(Mutex<HashMap<K, Slot<T>>>);
+pub struct Jobs<K, T>(Mutex<HashMap<K, Attempts<T>>>);
 
-struct Slot<T> {
+struct Attempts<T> {
     job: Option<Job<T>>,
     /// Why the last job failed. It is reported while the next one runs, or status would flap at every retry.
     failure: Option<Problem>,
@@ -86,7 +86,7 @@ impl<K: Clone + Eq + Hash, T: Send + 'static> Jobs<K, T> {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let mut slots = self.0.lock();
-        let slot = slots.entry(key).or_insert(Slot { job: None, failure: None, backoff: Backoff::default() });
+        let slot = slots.entry(key).or_insert(Attempts { job: None, failure: None, backoff: Backoff::default() });
         // A job's end wakes its worker, so one that keeps failing would otherwise be started again without a pause.
         let delay =
             slot.failure.as_ref().map(|_| slot.backoff.next(Duration::from_millis(50), Duration::from_secs(15)));

@@ -4,7 +4,10 @@ pub mod backoff;
 pub mod jobs;
 pub mod shard;
 pub mod subscriptions;
+mod weak_map;
 pub mod workers;
+
+pub use weak_map::WeakMap;
 
 use futures::{StreamExt, stream};
 

@@ -60,3 +60,60 @@ fn standard_input_is_read_as_kubectl_reads_it() {
         assert_has(&json!(documents(&lab.cli("render -f -", &imported).ok())).to_string(), parts);
     }
 }
+
+#[test]
+fn a_number_that_windlass_cannot_hold_is_refused_and_one_that_is_stored_is_named() {
+    // A plane of its own, since the CRDs lose their bounds.
+    let lab = Lab::on(Plane::start(), "numbers");
+    let huge = 9_999_999_999_i64;
+    let controller = json!({"name": "a", "image": "w:1", "replicas": huge});
+    let template = json!({"namespace": "$", "sources": [{"configMap": {"name": "a"}}]});
+    let fleet = json!({"template": template, "placement": {"clusters": ["a"]}, "rollout": {"maxConcurrent": huge}});
+    let catalog = json!({"source": {"configMap": {"name": "a"}}, "priority": huge});
+    for (kind, spec, field, state) in [
+        ("Catalog", catalog, "priority", "InvalidManifest"),
+        ("FleetInstallation", fleet, "rollout.maxConcurrent", "Failed InvalidManifest"),
+        (
+            "ControllerInstallation",
+            json!({"namespace": "$", "controllers": [controller]}),
+            "controllers[0].replicas",
+            "Failed InvalidManifest",
+        ),
+    ] {
+        let (object, name) = (lab.resource(kind, "$", spec), format!("{}s.windlass.dev", kind.to_lowercase()));
+        assert_has(&lab.try_apply(&object).unwrap_err(), &[field, "2147483647"]);
+        let spec = lab.get(&format!("crd {name}"))["spec"].to_string().replace(r#""maximum":2147483647,"#, "");
+        // Not through the lab, which would put its name in place of each pattern's `$`.
+        let patch = json!({"spec": spec.parse::<Value>().unwrap()});
+        lab.plane.request("PATCH", &path(&format!("crd {name}")), "application/merge-patch+json", &patch).unwrap();
+        eventually(|| lab.try_apply(&object));
+        lab.reaches(&format!("{name}/v1 $"), state, &[field, "9999999999"]);
+    }
+    lab.merge("catalogs.windlass.dev/v1 $", json!({"spec": {"priority": 1}}));
+    lab.reaches("catalogs.windlass.dev/v1 $", "SourceUnavailable", &[]);
+}
+
+#[test]
+fn a_fleet_that_is_nested_too_deep_says_so() {
+    let lab = Lab::new("deepfleet");
+    let template = with(inline([config_map("a", json!("NESTED"))]), json!({"namespace": "$"}));
+    let fleet = lab.resource("FleetInstallation", "$", json!({"template": template, "placement": {"clusters": ["$"]}}));
+    create_with_nesting(&lab, fleet, 400);
+    let message = || lab.kubectl("get fleetinstallation $ -o jsonpath={.status.conditions[0].message}", "").ok();
+    until("it is refused", || message().contains("levels deep, the limit"));
+    lab.kubectl("delete fleetinstallation $ --timeout 120s", "").ok();
+}
+
+#[test]
+fn each_small_integer_in_the_crds_has_both_bounds() {
+    let (mut pending, mut found) = (documents(&run(windlass().arg("crds"), "").ok()), 0);
+    while let Some(schema) = pending.pop() {
+        if schema["type"] == "integer" && schema.get("format").is_some_and(|format| format != "int64") {
+            assert!(schema["minimum"].is_number() && schema["maximum"].is_number(), "{schema}");
+            found += 1;
+        }
+        pending
+            .extend(items(&schema).iter().chain(schema.as_object().into_iter().flat_map(|map| map.values())).cloned());
+    }
+    assert!(found > 0);
+}

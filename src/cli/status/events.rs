@@ -2,11 +2,12 @@
 
 use crate::{
     cli::subject::Subject,
-    cluster::{Client, Detail, Path, field_is},
-    manifest::{Json, Resource},
+    cluster::{Client, field_is},
     problem::Result,
 };
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
 const SHOWN: usize = 10;
@@ -15,16 +16,16 @@ const SHOWN: usize = 10;
 pub(super) async fn recent(client: &Client, installation: &Subject) -> Result<Vec<Value>> {
     let selector =
         format!("involvedObject.kind=ControllerInstallation,{}", field_is("involvedObject.name", &installation.name));
-    let path = Path::within(&Resource::core("events"), "default").with("fieldSelector", &selector);
-    let time = |event: &Value| {
-        let given = event["eventTime"].as_str().unwrap_or(event["metadata"]["creationTimestamp"].text());
-        given.parse::<Timestamp>().unwrap_or_default()
+    let mut events =
+        client.api::<Event>().constrain("default").list(&ListParams::default().fields(&selector)).await?.items;
+    let time = |event: &Event| {
+        let given = event.event_time.as_ref().map(|time| time.0);
+        given.or(event.creation_timestamp().map(|time| time.0)).unwrap_or_default()
     };
-    let mut events = client.list(path, Detail::Full).await?;
     events.sort_by_key(time);
-    let shown = |event: &Value| {
+    let shown = |event: &Event| {
         let second = Timestamp::from_second(time(event).as_second()).unwrap_or_default();
-        json!({"time": second, "type": event["type"], "reason": event["reason"], "message": event["message"]})
+        json!({"time": second, "type": event.type_, "reason": event.reason, "message": event.message})
     };
     Ok(events[events.len().saturating_sub(SHOWN)..].iter().map(shown).collect())
 }

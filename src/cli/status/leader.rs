@@ -1,10 +1,6 @@
 //! Whether a controller is there to keep status true.
 
-use crate::{
-    cluster::{Client, Detail, Path},
-    controller::leader::holder,
-    manifest::Resource,
-};
+use crate::{cluster::Client, controller::leader::holder};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -14,8 +10,7 @@ const SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 /// A warning if Windlass has Leases and holds none. A user who may not list them hears nothing.
 pub(super) async fn absence(client: &Client, namespace: &str) -> Option<String> {
-    let listed = client.list(Path::within(&Resource::of::<Lease>(), namespace), Detail::Full).await.ok()?;
-    let leases: Vec<Lease> = client.decode(listed.into()).ok()?;
+    let leases = client.api::<Lease>().constrain(namespace).list(&Default::default()).await.ok()?.items;
     are_abandoned(&leases, Timestamp::now()).then(|| {
         format!("no controller holds a Lease in namespace {namespace}, so this status may be out of date; is Windlass running?")
     })

@@ -10,12 +10,12 @@ use crate::{
     context::{Context, View},
     packages::Index,
     problem::Problem,
-    resources::{self, Listed, Roster, Standing, State},
+    resources::{self, Cached, ResourceCache, Standing, State},
     runtime::{
         backoff::Backoff,
         shard::Shard,
         subscriptions::{Topic, Trigger},
-        workers::{Next, Worker},
+        workers::{self, Next, Wakeups, Worker},
     },
     source::Fetcher,
 };
@@ -26,27 +26,44 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Tells installations which catalogs to wait for, before the first of them chooses a bundle.
-pub fn announce(context: &Context, roster: &Roster<Catalog>) {
-    context.catalogs.lock().extend(roster.names(|_| true).map(|name| (name, None)));
+/// Tells installations at once which catalogs to wait for, before the first of them chooses a bundle.
+pub fn start(
+    context: &Arc<Context>,
+    catalogs: &Arc<ResourceCache<Catalog>>,
+    shard: &Shard,
+    wakeups: Wakeups,
+) -> impl Future {
+    context.catalogs.lock().extend(catalogs.names(|_| true).map(|name| (name, None)));
+    workers::run(wakeups, |name, trigger| Loader {
+        context: context.clone(),
+        catalogs: catalogs.clone(),
+        shard: shard.clone(),
+        name,
+        trigger,
+        fetcher: context.fetcher.for_one_source(),
+        memo: Memo::default(),
+        last: None,
+        is_verified: false,
+        backoff: Backoff::default(),
+    })
 }
 
 /// Keeps one Catalog loaded.
-pub struct Loader {
+struct Loader {
     context: Arc<Context>,
-    roster: Arc<Roster<Catalog>>,
+    catalogs: Arc<ResourceCache<Catalog>>,
     shard: Shard,
     name: String,
     trigger: Arc<Trigger>,
     fetcher: Fetcher,
     memo: Memo,
-    last: Option<Attempt>,
+    last: Option<LastLoad>,
     /// The content that is in use has been checked with the present key, if there is one.
     is_verified: bool,
     backoff: Backoff,
 }
 
-struct Attempt {
+struct LastLoad {
     spec: CatalogSpec,
     failure: Option<Problem>,
     /// `None` for a ConfigMap, which is watched.
@@ -60,30 +77,9 @@ impl Worker for Loader {
 }
 
 impl Loader {
-    pub fn new(
-        context: Arc<Context>,
-        roster: Arc<Roster<Catalog>>,
-        shard: Shard,
-        name: String,
-        trigger: Arc<Trigger>,
-    ) -> Self {
-        Self {
-            fetcher: context.fetcher.for_one_source(),
-            context,
-            roster,
-            shard,
-            name,
-            trigger,
-            memo: Memo::default(),
-            last: None,
-            is_verified: false,
-            backoff: Backoff::default(),
-        }
-    }
-
     async fn reconcile(&mut self) -> Next {
-        let listed = self.roster.get(&self.name);
-        let Some(Listed { meta, object: Some(catalog) }) = listed.as_deref() else {
+        let cached = self.catalogs.get(&self.name);
+        let Some(Cached { meta, object: Ok(catalog) }) = cached.as_deref() else {
             self.context.catalogs.lock().remove(&self.name);
             self.context.subscriptions.publish(&Topic::Catalogs);
             return Next::Stop;
@@ -116,7 +112,7 @@ impl Loader {
         let status = self.status(&catalog.spec, meta.generation, &old);
         if status != old
             && self.shard.has(&meta.labels)
-            && self.roster.set_status(&self.name, meta, &status).await.is_err()
+            && self.catalogs.set_status(&self.name, meta, &status).await.is_err()
         {
             return Next::After(Duration::from_secs(1));
         }
@@ -145,7 +141,7 @@ impl Loader {
 
     fn failing_watch(&self, spec: &CatalogSpec) -> Option<Problem> {
         let config_maps = self.context.config_map_monitor().filter(|_| spec.source.config_map.is_some());
-        let failure = watches::failure(config_maps.into_iter().chain([self.roster.monitor()]), &self.trigger)?;
+        let failure = watches::failure(config_maps.into_iter().chain([self.catalogs.monitor()]), &self.trigger)?;
         Some(Problem::unavailable(failure.message))
     }
 
@@ -210,6 +206,6 @@ impl Loader {
                 spec.source.config_map.is_none().then(|| spec.interval())
             }
         };
-        self.last = Some(Attempt { spec: spec.clone(), failure, again_at: delay.map(|delay| Instant::now() + delay) });
+        self.last = Some(LastLoad { spec: spec.clone(), failure, again_at: delay.map(|delay| Instant::now() + delay) });
     }
 }

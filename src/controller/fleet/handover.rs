@@ -26,7 +26,7 @@ pub struct Handover<'h> {
 impl Handover<'_> {
     fn places(&self, fleet: &str, member: &Member) -> Option<bool> {
         let listed = self.registers.fleets.get(fleet)?;
-        let placed = listed.object.as_ref()?.spec.placement.has(&member.name, member.labels.as_ref());
+        let placed = listed.object.as_ref().ok()?.spec.placement.has(&member.name, member.labels.as_ref());
         Some(!listed.meta.deleting && placed != Ok(false))
     }
 
@@ -67,7 +67,9 @@ impl Handover<'_> {
         let inventory = self.context.store.inventory(name).unwrap_or_default();
         for other in self.registers.fleets.names(|_| inventory.current.is_some()).filter(|other| other != self.fleet) {
             let listed = self.registers.fleets.get(&other);
-            let Some(spec) = listed.as_ref().and_then(|listed| Some(&listed.object.as_ref()?.spec)) else { continue };
+            let Some(spec) = listed.as_ref().and_then(|listed| Some(&listed.object.as_ref().ok()?.spec)) else {
+                continue;
+            };
             if spec.template.namespace != child.spec.namespace || self.places(&other, member) != Some(true) {
                 continue;
             }

@@ -17,7 +17,7 @@ use crate::{
         waves::{self, Clock, Stage},
     },
     problem::Result,
-    resources::{self, Finalizer, Listed, Meta, Roster},
+    resources::{self, Cached, Finalizer, Meta, ResourceCache},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -45,8 +45,8 @@ const PAUSE_FOR_EACH_CLUSTER: Duration = Duration::from_millis(4);
 
 #[derive(Clone)]
 pub struct Registers {
-    pub fleets: Arc<Roster<FleetInstallation>>,
-    pub members: Arc<Roster<MemberCluster>>,
+    pub fleets: Arc<ResourceCache<FleetInstallation>>,
+    pub members: Arc<ResourceCache<MemberCluster>>,
 }
 
 impl Registers {
@@ -82,7 +82,7 @@ impl Worker for Reconciler {
         async {
             let name = self.ledger.store.fleet.clone();
             let listed = self.registers.fleets.get(&name).filter(|listed| self.shard.has(&listed.meta.labels));
-            let Some(Listed { meta, object: Some(fleet) }) = listed.as_deref() else {
+            let Some(Cached { meta, object: Ok(fleet) }) = listed.as_deref() else {
                 return Next::Stop;
             };
             let topics = [Topic::Members, Topic::Fleet(name.clone()), Topic::Secret(FleetRecord::name(&name))];

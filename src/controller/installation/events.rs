@@ -1,16 +1,15 @@
-//! Events about an installation. kube's Recorder is not used: it folds different notes that share a reason.
+//! Events about an installation.
 
 use crate::{
-    cluster::{Client, Path},
-    manifest::Resource,
+    api::ControllerInstallation,
+    cluster::{Client, Error},
     notes::{Level, Note},
     problem::{clip, some_of},
 };
-use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1::Event},
-    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+use kube::{
+    Resource,
+    runtime::events::{Event, EventType, Recorder, Reporter},
 };
-use serde_json::json;
 use std::collections::BTreeMap;
 
 /// Logs each note, and records one Event for each reason. An Event that fails is not worth a retry.
@@ -24,27 +23,16 @@ pub async fn publish(client: &Client, name: &str, uid: &str, notes: Vec<Note>) {
         }
         by_reason.entry((reason, *level)).or_default().push(message);
     }
+    // A Recorder drops the note of an Event whose reason it has seen before, so none is kept from one pass to the next.
+    let reporter = Reporter { controller: "windlass.dev/windlass".into(), instance: Some("windlass".into()) };
+    let recorder = Recorder::new(client.kube(), reporter);
+    let mut regarding = ControllerInstallation::new(name, Default::default()).object_ref(&());
+    regarding.uid = Some(uid.into());
     for ((reason, level), messages) in by_reason {
-        let event = Event {
-            metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
-            event_time: Some(MicroTime(jiff::Timestamp::now())),
-            type_: Some(if level == Level::Warning { "Warning" } else { "Normal" }.into()),
-            reason: Some(reason.into()),
-            action: Some("Reconcile".into()),
-            note: Some(clip(&some_of(messages, 8, "; "), 1000)),
-            regarding: Some(ObjectReference {
-                api_version: Some("windlass.dev/v1".into()),
-                kind: Some("ControllerInstallation".into()),
-                name: Some(name.into()),
-                uid: Some(uid.into()),
-                ..ObjectReference::default()
-            }),
-            reporting_controller: Some("windlass.dev/windlass".into()),
-            reporting_instance: Some("windlass".into()),
-            ..Event::default()
-        };
-        // Events about cluster-scoped objects belong in this namespace.
-        if let Err(error) = client.create(&Path::within(&Resource::of::<Event>(), "default"), json!(event)).await {
+        let type_ = if level == Level::Warning { EventType::Warning } else { EventType::Normal };
+        let note = Some(clip(&some_of(messages, 8, "; "), 1000));
+        let event = Event { type_, reason: reason.into(), note, action: "Reconcile".into(), secondary: None };
+        if let Err(error) = recorder.publish(&event, &regarding).await.map_err(Error::from) {
             tracing::warn!(installation = name, %error, "cannot record an Event");
         }
     }

@@ -1,6 +1,6 @@
 //! Kubeconfigs, read as kubectl reads them. A member's is data from a Secret, and must not run programs or read files.
 //!
-//! kube's own loader is not used, since it has other rules for proxies and refuses some files that kubectl takes.
+//! kube's own loader is not used, since it has other rules for proxies, and refuses some files that kubectl takes.
 
 use crate::{
     manifest::{Json, yaml},

@@ -4,17 +4,15 @@
 //! cost the API server the square of their number, and the writes would collide in etcd.
 
 use super::Error;
+use crate::runtime::WeakMap;
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 /// Callers who come while a request is under way share the next one, so no answer is older than its question.
-pub(super) struct Coalescer<T> {
-    queues: Mutex<HashMap<String, Weak<Queue<T>>>>,
+pub struct Coalescer<T> {
+    queues: WeakMap<String, Queue<T>>,
 }
 
 /// The requests for one key: at most one under way, and one that callers are joining.
@@ -25,10 +23,10 @@ struct Queue<T> {
 
 struct Batch<T> {
     patch: Mutex<Value>,
-    answer: OnceCell<Answer<T>>,
+    answer: OnceCell<SharedAnswer<T>>,
 }
 
-pub(super) type Answer<T> = Result<Arc<T>, Error>;
+pub type SharedAnswer<T> = Result<Arc<T>, Error>;
 
 impl<T> Batch<T> {
     fn new() -> Arc<Self> {
@@ -38,15 +36,16 @@ impl<T> Batch<T> {
 
 impl<T> Coalescer<T> {
     pub fn new() -> Self {
-        Self { queues: Mutex::default() }
+        Self { queues: WeakMap::default() }
     }
 
     /// `send` gets the `patch`es of all callers in the batch, merged. A read has none, and passes null.
-    pub async fn share<F>(&self, key: String, patch: Value, send: impl FnOnce(Value) -> F) -> Answer<T>
+    pub async fn share<F>(&self, key: String, patch: Value, send: impl FnOnce(Value) -> F) -> SharedAnswer<T>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let queue = self.queue(key);
+        let empty = || Queue { filling: Mutex::new(Batch::new()), under_way: Default::default() };
+        let queue = self.queues.get_or_insert_with(key, empty);
         let batch = {
             let filling = queue.filling.lock();
             json_patch::merge(&mut filling.patch.lock(), &patch);
@@ -65,16 +64,6 @@ impl<T> Coalescer<T> {
             send(patch).await.map(Arc::new)
         };
         batch.answer.get_or_init(dispatch).await.clone()
-    }
-
-    fn queue(&self, key: String) -> Arc<Queue<T>> {
-        let mut queues = self.queues.lock();
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let slot = queues.entry(key).or_default();
-        let empty = || Arc::new(Queue { filling: Mutex::new(Batch::new()), under_way: Default::default() });
-        let queue = slot.upgrade().unwrap_or_else(empty);
-        *slot = Arc::downgrade(&queue);
-        queue
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Seen {
     pub fields: Digest,
     /// Windlass wrote this very object. Labels and annotations that were copied from another do not count.
     pub authentic: bool,
-    /// The signature of the installation that last applied it. Objects of release 0.1.0 have none.
+    /// The signature of the installation that last applied it. `None` if the object lacks the `applied-by` annotation.
     pub signature: Option<Box<str>>,
     pub deleting: bool,
     /// It is no one's, and came back by accident after its deletion.
@@ -103,7 +103,7 @@ fn signature<'m>(id: &ObjectId, metadata: &'m Value) -> Option<&'m str> {
     (hash == name_hash(&id.kind, metadata["namespace"].text(), metadata["name"].text())).then_some(signature)
 }
 
-pub(super) fn is_authentic(id: &ObjectId, metadata: &Value) -> bool {
+pub fn is_authentic(id: &ObjectId, metadata: &Value) -> bool {
     if metadata["annotations"].get(names::APPLIED_BY).is_some() {
         return signature(id, metadata).is_some();
     }

@@ -1,4 +1,8 @@
-//! Which kinds a cluster serves. Only the groups in use are asked for, so a broken APIService harms no other.
+//! Which kinds a cluster serves. Only the groups in use are asked for, so a broken APIService harms no other,
+//! as it would with kube's `Discovery`.
+
+pub(super) mod census;
+pub(super) mod survey;
 
 use super::{Client, Detail, Error, Path};
 use crate::manifest::{Class, Json, ObjectId, Resource, crd::Crd};
@@ -54,31 +58,43 @@ pub fn kinds_in(document: &Value, group: &str, version: &str) -> Vec<Served> {
     served.collect()
 }
 
-/// The kind that kubectl would take `word` for: a kind, a plural or a short name, with or without its group.
-pub async fn resolve(client: &Client, word: &str) -> Result<Option<Served>, Error> {
-    let word = word.to_lowercase();
-    let (word, wanted) = word.split_once('.').map_or((&*word, None), |(word, group)| (word, Some(group)));
+/// Shows `visit` each kind at each of its versions, the preferred one first, with its entry in the aggregated document.
+/// Returns the groups whose servers do not answer.
+async fn each_kind(client: &Client, mut visit: impl FnMut(Served, &Value)) -> Result<Vec<String>, Error> {
     let (core, named) = tokio::try_join!(client.discover("/api"), client.discover("/apis"))?;
+    let mut silent = Vec::new();
     for group in core["items"].items().iter().chain(named["items"].items()) {
         let name = group["metadata"]["name"].text();
         for version in group["versions"].items() {
-            let at_version = format!("{}.{name}", version["version"].text());
-            let found = version["resources"].items().iter().find(|served| {
-                let names = [&served["resource"], &served["singularResource"], &served["responseKind"]["kind"]];
-                names
-                    .into_iter()
-                    .chain(served["shortNames"].items())
-                    .any(|known| known.text().eq_ignore_ascii_case(word))
-            });
-            if let Some(served) = found.filter(|_| wanted.is_none_or(|wanted| wanted == name || wanted == at_version)) {
-                let resource = Resource::new(name, version["version"].text(), served["resource"].text());
-                let (kind, namespaced) =
-                    (served["responseKind"]["kind"].text().into(), served["scope"] == "Namespaced");
-                return Ok(Some(Served { kind, resource, namespaced }));
+            if version["freshness"] == "Stale" {
+                silent.push(name.to_owned());
+                continue;
+            }
+            for entry in version["resources"].items() {
+                let resource = Resource::new(name, version["version"].text(), entry["resource"].text());
+                let kind = entry["responseKind"]["kind"].text().into();
+                visit(Served { kind, resource, namespaced: entry["scope"] == "Namespaced" }, entry);
             }
         }
     }
-    Ok(None)
+    Ok(silent)
+}
+
+/// The kind that kubectl would take `word` for: a kind, a plural or a short name, with or without its group.
+pub async fn resolve(client: &Client, word: &str) -> Result<Option<Served>, Error> {
+    let (word, mut found) = (word.to_lowercase(), None);
+    let (word, wanted) = word.split_once('.').map_or((&*word, None), |(word, group)| (word, Some(group)));
+    let visit = |served: Served, entry: &Value| {
+        let Resource { group, version, plural } = &served.resource;
+        let names = [plural, &served.kind, entry["singularResource"].text()];
+        let is_named =
+            names.into_iter().chain(entry["shortNames"].strings()).any(|name| name.eq_ignore_ascii_case(word));
+        if is_named && wanted.is_none_or(|wanted| wanted == group || wanted == format!("{version}.{group}")) {
+            found.get_or_insert(served);
+        }
+    };
+    each_kind(client, visit).await?;
+    Ok(found)
 }
 
 /// The version at which a CRD or a group now serves the collection that `resource` no longer reaches.

@@ -5,22 +5,22 @@
 use std::{collections::HashMap, sync::Arc};
 
 pub(super) struct Entries<T> {
-    entries: HashMap<Box<str>, Entry<T>>,
+    entries: HashMap<Box<str>, CacheEntry<T>>,
     /// The newest version that the list or the watch has delivered.
     newest: u64,
     /// How many lists have begun.
     lists: u32,
 }
 
-pub(super) struct Entry<T> {
+pub(super) struct CacheEntry<T> {
     version: u64,
-    source: Source,
+    origin: Origin,
     /// `None` marks a deletion.
     item: Option<Arc<T>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+enum Origin {
     /// A list or the watch, with the object's fingerprint.
     Feed(u64),
     /// An answer that the watch has yet to confirm, with the number of the last list that had begun.
@@ -33,9 +33,9 @@ pub(super) struct Difference<T> {
     pub new: Option<Arc<T>>,
 }
 
-impl<T> Entry<T> {
+impl<T> CacheEntry<T> {
     pub fn fed(version: u64, fingerprint: u64, item: Option<T>) -> Self {
-        Self { version, source: Source::Feed(fingerprint), item: item.map(Arc::new) }
+        Self { version, origin: Origin::Feed(fingerprint), item: item.map(Arc::new) }
     }
 }
 
@@ -53,14 +53,14 @@ impl<T> Entries<T> {
     }
 
     pub fn put(&mut self, key: &str, version: u64, item: T) {
-        let source = match self.entries.get(key) {
+        let origin = match self.entries.get(key) {
             Some(known) if version < known.version => return,
-            Some(known) if version == known.version => known.source,
+            Some(known) if version == known.version => known.origin,
             // The watch is past this version and lacks the object, so it was deleted since.
             None if version <= self.newest => return,
-            _ => Source::Answer(self.lists),
+            _ => Origin::Answer(self.lists),
         };
-        self.entries.insert(key.into(), Entry { version, source, item: Some(Arc::new(item)) });
+        self.entries.insert(key.into(), CacheEntry { version, origin, item: Some(Arc::new(item)) });
     }
 
     pub fn amend(&mut self, key: &str, version: u64, item: T) {
@@ -81,16 +81,16 @@ impl<T> Entries<T> {
     }
 
     /// The list replaces all but the answers that came since it began and are newer.
-    pub fn end_list(&mut self, mut listed: HashMap<Box<str>, Entry<T>>, version: u64) -> Vec<Difference<T>> {
+    pub fn end_list(&mut self, mut listed: HashMap<Box<str>, CacheEntry<T>>, version: u64) -> Vec<Difference<T>> {
         let (mut known, mut differences) = (std::mem::take(&mut self.entries), Vec::new());
         known.retain(|_, entry| entry.item.is_some());
         for (key, entry) in &mut listed {
             match known.remove(key) {
-                Some(old) if (old.version, old.source) == (entry.version, entry.source) => entry.item = old.item,
-                Some(old) if old.source == Source::Answer(self.lists) && old.version == entry.version => {
+                Some(old) if (old.version, old.origin) == (entry.version, entry.origin) => entry.item = old.item,
+                Some(old) if old.origin == Origin::Answer(self.lists) && old.version == entry.version => {
                     entry.item = old.item
                 }
-                Some(old) if old.source == Source::Answer(self.lists) && old.version > entry.version => *entry = old,
+                Some(old) if old.origin == Origin::Answer(self.lists) && old.version > entry.version => *entry = old,
                 old => {
                     let old = old.and_then(|old| old.item);
                     differences.push(Difference { key: key.clone(), old, new: entry.item.clone() });
@@ -98,7 +98,7 @@ impl<T> Entries<T> {
             }
         }
         for (key, old) in known {
-            if old.source == Source::Answer(self.lists) && old.version > version {
+            if old.origin == Origin::Answer(self.lists) && old.version > version {
                 listed.insert(key, old);
             } else {
                 differences.push(Difference { key, old: old.item, new: None });
@@ -109,7 +109,7 @@ impl<T> Entries<T> {
     }
 
     /// Takes in a watch event, unless an answer has told as much already.
-    pub fn record(&mut self, key: Box<str>, entry: Entry<T>) -> Option<Difference<T>> {
+    pub fn record(&mut self, key: Box<str>, entry: CacheEntry<T>) -> Option<Difference<T>> {
         self.newest = self.newest.max(entry.version);
         // An aggregated API's versions need not be numbers.
         if let Some(known) = self.entries.get_mut(&key).filter(|_| entry.version > 0) {
@@ -117,7 +117,7 @@ impl<T> Entries<T> {
                 return None;
             }
             if entry.version == known.version && entry.item.is_some() {
-                known.source = entry.source;
+                known.origin = entry.origin;
                 return None;
             }
         }
@@ -130,7 +130,7 @@ impl<T> Entries<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Step::*;
+    use Happening::*;
 
     #[test]
     fn the_last_word_on_an_object() {
@@ -159,18 +159,18 @@ mod tests {
     }
 
     /// Returns how many differences were reported.
-    fn play(entries: &mut Entries<&'static str>, steps: Vec<Step>) -> usize {
+    fn play(entries: &mut Entries<&'static str>, steps: Vec<Happening>) -> usize {
         let mut differences = Vec::new();
         for step in steps {
             match step {
                 Begin => entries.begin_list(),
                 End(version, object) => {
                     let listed =
-                        object.map(|(version, print, item)| ("a".into(), Entry::fed(version, print, Some(item))));
+                        object.map(|(version, print, item)| ("a".into(), CacheEntry::fed(version, print, Some(item))));
                     differences.extend(entries.end_list(listed.into_iter().collect(), version));
                 }
                 Event(version, item) => {
-                    differences.extend(entries.record("a".into(), Entry::fed(version, 1, Some(item))))
+                    differences.extend(entries.record("a".into(), CacheEntry::fed(version, 1, Some(item))))
                 }
                 Put(version, item) => entries.put("a", version, item),
                 Amend(version, item) => entries.amend("a", version, item),
@@ -181,7 +181,7 @@ mod tests {
     }
 
     #[derive(Clone, Copy)]
-    enum Step {
+    enum Happening {
         Begin,
         /// The list's version, and the object's version, fingerprint and content.
         End(u64, Option<(u64, u64, &'static str)>),

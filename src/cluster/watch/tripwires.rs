@@ -1,7 +1,8 @@
 //! Watching what holds a step back, so that it is tried again when that changes and nothing is polled.
 
-use super::{Client, Scope, WatchCache, feed::next_change};
+use super::feed::Changes;
 use crate::{
+    cluster::{Client, Detail, Scope, WatchCache, field_is},
     manifest::{Digest, ObjectId, Resource},
     runtime::{backoff::Backoff, subscriptions::Trigger},
 };
@@ -26,11 +27,13 @@ impl Tripwires {
         Self { trigger, watches: Mutex::default(), repeats: Mutex::default() }
     }
 
-    /// Trips when a collection changes after `version`, but no sooner than `pause`.
+    /// Trips when a collection changes after `version` or that can no longer be told, but no sooner than `pause`.
     pub fn on_collection(&self, client: Client, resource: Resource, version: String, pause: Duration) {
         let trigger = self.trigger.clone();
         self.start(resource.clone(), async move {
-            tokio::join!(next_change(&client, resource, version), tokio::time::sleep(pause));
+            let scope = Scope::all(resource, Detail::Metadata);
+            let change = async { Changes::open(&client, &scope, version).await?.next().await.map(drop) };
+            drop(tokio::join!(change, tokio::time::sleep(pause)));
             trigger.invalidate();
         });
     }
@@ -58,11 +61,8 @@ impl Tripwires {
         fingerprint: fn(&Value) -> Digest,
         known: Digest,
     ) {
-        let escaped = id.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let scope = Scope {
-            fields: Some(format!("metadata.name={escaped}")),
-            ..Scope::within(resource.clone(), &id.namespace)
-        };
+        let fields = Some(field_is("metadata.name", &id.name));
+        let scope = Scope { fields, ..Scope::within(resource.clone(), &id.namespace) };
         let (trigger, on_change, name) = (self.trigger.clone(), self.trigger.clone(), id.name.clone());
         let changed = move |_: &str, _: Option<&Digest>, new: Option<&Digest>| {
             if new != Some(&known) {

@@ -2,12 +2,18 @@
 //!
 //! When etcd is restored, resourceVersions go back, and the API server accepts a watch from a version that it has yet to
 //! reach. So a watch is only renewed if it has lasted its whole term. After any other end, the caller must list again.
+//! kube's `watcher` resumes instead, and yields nothing that would show it.
 
-use super::{Client, Detail, Error, Path, retry::Setback};
-use crate::{manifest::Resource, problem::with_causes};
+use crate::{
+    cluster::{Client, Detail, Error, Path},
+    manifest::Resource,
+    problem::with_causes,
+};
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream::BoxStream};
+use http::response::Parts;
 use http_body_util::BodyExt;
-use serde::{Deserialize, Deserializer};
+use kube::api::{ObjectList, WatchEvent};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use std::{
     hash::{DefaultHasher, Hasher},
@@ -46,9 +52,9 @@ impl Scope {
     }
 
     /// The object's name, or `namespace/name` where the scope spans namespaces.
-    pub(super) fn key(&self, Raw { identity, .. }: &Raw) -> Box<str> {
-        let spans = self.namespace.is_empty() && !identity.namespace.is_empty();
-        if spans { format!("{}/{}", identity.namespace, identity.name).into() } else { identity.name.as_str().into() }
+    pub(super) fn key(&self, Raw { coordinates: at, .. }: &Raw) -> Box<str> {
+        let spans = self.namespace.is_empty() && !at.namespace.is_empty();
+        if spans { format!("{}/{}", at.namespace, at.name).into() } else { at.name.as_str().into() }
     }
 
     fn path(&self) -> Path {
@@ -59,16 +65,17 @@ impl Scope {
 }
 
 /// An object that is left as text, so that a page of them is small and one that cannot be decoded breaks no list.
+#[derive(Clone)]
 pub(super) struct Raw {
-    identity: Identity,
+    coordinates: Coordinates,
     /// A hash of the metadata. It tells two objects apart that have one resourceVersion, before and after a restore.
     pub fingerprint: u64,
     pub json: Box<RawValue>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Identity {
+struct Coordinates {
     name: String,
     namespace: String,
     resource_version: String,
@@ -76,7 +83,7 @@ struct Identity {
 
 impl Raw {
     pub fn version(&self) -> u64 {
-        self.identity.resource_version.parse().unwrap_or(0)
+        self.coordinates.resource_version.parse().unwrap_or(0)
     }
 }
 
@@ -90,42 +97,31 @@ impl<'de> Deserialize<'de> for Raw {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let head: Head = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
         let metadata = head.metadata.map_or("{}", RawValue::get);
-        let identity = serde_json::from_str(metadata).map_err(serde::de::Error::custom)?;
+        let coordinates = serde_json::from_str(metadata).map_err(serde::de::Error::custom)?;
         let mut hasher = DefaultHasher::new();
         hasher.write(metadata.as_bytes());
-        Ok(Self { identity, fingerprint: hasher.finish(), json })
+        Ok(Self { coordinates, fingerprint: hasher.finish(), json })
     }
 }
 
 /// Passes each object to `visit`, and returns the list's resourceVersion.
-pub(super) async fn list(client: &Client, scope: &Scope, mut visit: impl FnMut(Raw)) -> Result<String, Setback> {
-    #[derive(Deserialize)]
-    struct Page {
-        metadata: Position,
-        items: Option<Vec<Raw>>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Position {
-        resource_version: String,
-        r#continue: String,
-    }
+pub(super) async fn list(client: &Client, scope: &Scope, mut visit: impl FnMut(Raw)) -> Result<String, Error> {
     let mut token = String::new();
     loop {
         let path = scope.path().with("limit", PAGE_SIZE).with("continue", &token);
-        let Page { metadata, items } = serde_json::from_slice(&client.page_for_watch(&path, scope.detail).await?)
-            .map_err(|error| client.malformed(error))?;
-        items.into_iter().flatten().for_each(&mut visit);
-        if metadata.r#continue.is_empty() {
-            return Ok(metadata.resource_version);
+        let page = client.page_for_watch(&path, scope.detail).await?.into_body().collect_bytes().await?;
+        let ObjectList { metadata, items, .. } = decode(client, &page)?;
+        drop(page);
+        items.into_iter().for_each(&mut visit);
+        token = metadata.continue_.unwrap_or_default();
+        if token.is_empty() {
+            return Ok(metadata.resource_version.unwrap_or_default());
         }
-        token = metadata.r#continue;
     }
 }
 
-pub(super) enum Change {
-    Written(Raw),
-    Deleted(Raw),
+fn decode<T: DeserializeOwned>(client: &Client, text: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(text).map_err(|error| client.unreachable(format!("its answer is malformed: {error}")))
 }
 
 /// The changes to a collection after one resourceVersion.
@@ -144,50 +140,43 @@ struct Term {
 }
 
 impl<'c> Changes<'c> {
-    pub async fn open(client: &'c Client, scope: &'c Scope, version: String) -> Result<Self, Setback> {
+    pub async fn open(client: &'c Client, scope: &'c Scope, version: String) -> Result<Self, Error> {
         // Watches that start together are not renewed together.
         let first = Duration::from_secs(fastrand::u64(TERM.as_secs() / 2..TERM.as_secs()));
         let term = Term::open(client, scope, &version, first).await?;
         Ok(Self { client, scope, version, term })
     }
 
-    /// After an error, changes may have been missed.
-    pub async fn next(&mut self) -> Result<Change, Setback> {
-        #[derive(Deserialize)]
-        struct Event {
-            r#type: String,
-            object: Raw,
-        }
+    /// The next object that changes, and whether it still exists. After an error, changes may have been missed.
+    pub async fn next(&mut self) -> Result<(Raw, bool), Error> {
         loop {
             let Some(line) = self.term.next_line().await.map_err(|why| self.client.unreachable(why))? else {
                 self.term = Term::open(self.client, self.scope, &self.version, TERM).await?;
                 continue;
             };
-            let Event { r#type, object } = serde_json::from_str(&line).map_err(|error| self.client.malformed(error))?;
-            self.version.clone_from(&object.identity.resource_version);
-            match r#type.as_str() {
-                "ADDED" | "MODIFIED" => return Ok(Change::Written(object)),
-                "DELETED" => return Ok(Change::Deleted(object)),
-                "BOOKMARK" => {}
-                _ => return Err(error_in(&object).into()),
-            }
+            let (object, exists): (Raw, _) = match decode(self.client, line.as_bytes())? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
+                WatchEvent::Deleted(object) => (object, false),
+                WatchEvent::Error(status) => return Err(Error::from(*status)),
+                WatchEvent::Bookmark(bookmark) => {
+                    self.version = bookmark.metadata.resource_version;
+                    continue;
+                }
+            };
+            self.version.clone_from(&object.coordinates.resource_version);
+            return Ok((object, exists));
         }
     }
 }
 
-fn error_in(status: &Raw) -> Error {
-    let code = serde_json::from_str::<kube::core::Status>(status.json.get()).unwrap_or_default().code;
-    Error::of(code.try_into().unwrap_or(http::StatusCode::INTERNAL_SERVER_ERROR), status.json.get().as_bytes())
-}
-
 impl Term {
-    async fn open(client: &Client, scope: &Scope, version: &str, length: Duration) -> Result<Self, Setback> {
+    async fn open(client: &Client, scope: &Scope, version: &str, length: Duration) -> Result<Self, Error> {
         let path = scope.path().with("watch", "true").with("allowWatchBookmarks", "true");
         let path = path.with("resourceVersion", version).with("timeoutSeconds", &length.as_secs().to_string());
         let earliest_end = Instant::now() + length - EARLY;
-        let (body, lane) = client.open_watch(&path, scope.detail).await?;
+        let (Parts { extensions, .. }, body) = client.open_watch(&path, scope.detail).await?.into_parts();
         let chunks = body.into_data_stream().map_err(move |error| {
-            let _held = &lane;
+            let _place_on_connection = &extensions;
             io::Error::other(error)
         });
         let lines = chunks.into_async_read().lines().boxed();
@@ -203,14 +192,6 @@ impl Term {
             Ok(None) if Instant::now() <= self.latest_end => Ok(None),
             Ok(None) | Err(_) => Err("the watch has gone silent".into()),
         }
-    }
-}
-
-/// Ends at the first change to a collection after `version`, or when that can no longer be told.
-pub(super) async fn next_change(client: &Client, resource: Resource, version: String) {
-    let scope = Scope::all(resource, Detail::Metadata);
-    if let Ok(mut changes) = Changes::open(client, &scope, version).await {
-        drop(changes.next().await);
     }
 }
 

@@ -1,8 +1,13 @@
 //! What a request can fail with. This is the only place that reads the API server's words.
 
-use crate::{api::Reason, manifest::ObjectId, problem::Problem};
+use crate::{
+    api::Reason,
+    manifest::ObjectId,
+    problem::{Problem, with_causes},
+};
 use kube::core::Status;
 pub use kube::core::response::StatusCause as Cause;
+use std::{fmt::Display, time::Duration};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -10,6 +15,7 @@ pub struct Error {
     kind: ErrorKind,
     /// The server asks for another try, whatever else it says.
     throttled: bool,
+    pause: Duration,
     message: String,
     causes: Vec<Cause>,
 }
@@ -54,20 +60,26 @@ const CONVERSION_FAILED: &str = "conversion webhook for";
 
 impl Error {
     pub(super) fn new(kind: ErrorKind, message: String) -> Self {
-        Self { kind, throttled: false, message, causes: Vec::new() }
+        Self { kind, throttled: false, pause: Duration::ZERO, message, causes: Vec::new() }
+    }
+
+    pub(super) fn invalid(why: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, why.to_string())
     }
 
     /// Reads a failed request's answer, whose body may not be a `Status`.
-    pub(super) fn of(code: http::StatusCode, body: &[u8]) -> Self {
+    pub(super) fn of(code: http::StatusCode, pause: Option<Duration>, body: &[u8]) -> Self {
         let status = Status { code: code.as_u16(), ..serde_json::from_slice(body).unwrap_or_default() };
-        let kind = classify(&status);
-        let message = if status.message.is_empty() { code.to_string() } else { status.message };
-        let causes = status.details.map(|details| details.causes).unwrap_or_default();
-        Self { kind, throttled: status.code == 429, message, causes }
+        Self { pause: pause.unwrap_or_default(), ..status.into() }
+    }
+
+    /// How long the server asks to be left alone.
+    pub fn pause(&self) -> Duration {
+        self.pause
     }
 
     /// Names the collection that the request was for.
-    pub(super) fn about(self, subject: impl std::fmt::Display) -> Self {
+    pub fn about(self, subject: impl Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
@@ -104,7 +116,7 @@ impl Error {
         self.is_invalid() && !self.causes.is_empty()
     }
 
-    pub fn adding(self, remark: impl std::fmt::Display) -> Self {
+    pub fn adding(self, remark: impl Display) -> Self {
         Self { message: format!("{}; {remark}", self.message), ..self }
     }
 
@@ -127,6 +139,26 @@ impl Error {
     pub fn is_caused_by(&self, service: &ObjectId) -> bool {
         matches!(self.kind, ErrorKind::AdmissionWebhookDown | ErrorKind::ConversionWebhookDown)
             && self.message.contains(&format!("//{}.{}.svc", service.name, service.namespace))
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        let (kind, code) = (classify(&status), http::StatusCode::from_u16(status.code));
+        let message = code.ok().filter(|_| status.message.is_empty()).map_or(status.message, |code| code.to_string());
+        let causes = status.details.map(|details| details.causes).unwrap_or_default();
+        Self { throttled: status.code == 429, causes, ..Self::new(kind, message) }
+    }
+}
+
+/// What an `Api` has failed with.
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::from(*status),
+            kube::Error::Service(ref cause) if let Some(error) = cause.downcast_ref::<Self>() => error.clone(),
+            error => Self::invalid(with_causes(&error)),
+        }
     }
 }
 
@@ -188,13 +220,19 @@ impl From<Error> for Problem {
     }
 }
 
+impl From<kube::Error> for Problem {
+    fn from(error: kube::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::{ErrorKind::*, *};
     use serde_json::json;
 
     fn kind(code: u16, body: serde_json::Value) -> ErrorKind {
-        Error::of(code.try_into().unwrap(), body.to_string().as_bytes()).kind()
+        Error::of(code.try_into().unwrap(), None, body.to_string().as_bytes()).kind()
     }
 
     #[test]
@@ -222,6 +260,6 @@ mod tests {
     fn an_object_is_only_gone_if_the_server_names_it() {
         assert_eq!(kind(404, json!({"details": {"name": "a", "kind": "pods"}})), NotFound);
         assert_eq!(kind(404, json!({"details": {}})), NotServed);
-        assert_eq!(Error::of(http::StatusCode::NOT_FOUND, b"404 page not found").kind(), NotServed);
+        assert_eq!(Error::of(http::StatusCode::NOT_FOUND, None, b"404 page not found").kind(), NotServed);
     }
 }

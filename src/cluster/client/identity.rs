@@ -1,10 +1,11 @@
 //! In whose name a request for an installation is made.
 //!
-//! Windlass's own client for a cluster is private to this module, and `actor` is the one match that grants it.
+//! Windlass's own client for a cluster is private to `cluster`, and `actor` is the one match that grants it.
 
-use super::{Client, Cluster, Detail, Monitor, Path, Warnings};
+use super::{Client, Detail, Path, Warnings};
 use crate::{
     api::{Account, Reason, names},
+    cluster::{Cluster, Monitor},
     manifest::{Class, ObjectId, Resource},
     problem::{Problem, Result},
 };

@@ -1,8 +1,9 @@
 //! Which objects name which others as their owner, which is what the garbage collector goes by.
 
-use super::{Client, Error, seen, survey::survey};
+use super::survey::survey;
 use crate::{
     api::names,
+    cluster::{Client, Error, watch::seen},
     manifest::{Digest, Json, ObjectId, Resource, precious},
 };
 use serde_json::Value;
@@ -56,7 +57,7 @@ pub struct Census {
 
 impl Census {
     /// An empty `namespace` stands for the whole cluster.
-    pub(super) async fn take(client: &Client, namespace: &str) -> Result<Self, Error> {
+    pub(in crate::cluster) async fn take(client: &Client, namespace: &str) -> Result<Self, Error> {
         let keep = |id, resource: &Resource, object: &Value| {
             let metadata = &object["metadata"];
             let living = metadata["deletionTimestamp"].is_null().then(|| Digest::of(&metadata["uid"]));

@@ -1,15 +1,19 @@
 //! A map that a watch keeps in step with a collection, holding only what its user makes of each object.
 
-use super::{
-    Client, Monitor,
-    entries::{Difference, Entries, Entry},
-    feed::{self, Change, Changes, Raw, Scope},
-    retry::Setback,
-};
+mod entries;
+pub(super) mod feed;
+pub(super) mod monitor;
+pub(super) mod seen;
+pub(super) mod tripwires;
+
+use super::{Client, Error, Monitor};
 use crate::{
     manifest::{Resource, json_text},
     runtime::backoff::Backoff,
 };
+use entries::{CacheEntry, Difference, Entries};
+use feed::{Changes, Raw, Scope};
+use monitor::Transition;
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::{
@@ -32,13 +36,14 @@ const LONGEST_DELAY: Duration = Duration::from_secs(8);
 
 /// Keyed by name, or by `namespace/name` where the scope spans namespaces. The watch ends when this is dropped.
 pub struct WatchCache<T> {
-    shared: Arc<Shared<T>>,
+    reflector: Arc<Reflector<T>>,
     _watch: AbortOnDropHandle<()>,
 }
 
-type Changed<T> = dyn Fn(&str, Option<&T>, Option<&T>) + Send + Sync;
+type OnChange<T> = dyn Fn(&str, Option<&T>, Option<&T>) + Send + Sync;
 
-struct Shared<T> {
+/// What the watch's task shares with the cache.
+struct Reflector<T> {
     client: Client,
     scope: Scope,
     entries: Mutex<Entries<T>>,
@@ -46,7 +51,7 @@ struct Shared<T> {
     /// `None` until the first list has ended, one way or the other.
     listed: watch::Sender<Option<Result<(), String>>>,
     convert: Box<dyn Fn(Value) -> T + Send + Sync>,
-    changed: Box<Changed<T>>,
+    changed: Box<OnChange<T>>,
 }
 
 impl<T: Send + Sync + 'static> WatchCache<T> {
@@ -57,7 +62,7 @@ impl<T: Send + Sync + 'static> WatchCache<T> {
         convert: impl Fn(Value) -> T + Send + Sync + 'static,
         changed: impl Fn(&str, Option<&T>, Option<&T>) + Send + Sync + 'static,
     ) -> Self {
-        let shared = Arc::new(Shared {
+        let reflector = Arc::new(Reflector {
             client: client.clone(),
             monitor: Monitor::new(scope.resource.clone()),
             scope,
@@ -66,33 +71,33 @@ impl<T: Send + Sync + 'static> WatchCache<T> {
             convert: Box::new(convert),
             changed: Box::new(changed),
         });
-        let task = tokio::spawn(shared.clone().run());
-        Self { shared, _watch: AbortOnDropHandle::new(task) }
+        let task = tokio::spawn(reflector.clone().run());
+        Self { reflector, _watch: AbortOnDropHandle::new(task) }
     }
 
     /// Waits for the first list to end. After a failure the watch keeps trying.
     pub async fn listed(&self) -> Result<(), String> {
-        let mut listed = self.shared.listed.subscribe();
+        let mut listed = self.reflector.listed.subscribe();
         let outcome = listed.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or(Ok(()))
     }
 
     pub fn resource(&self) -> &Resource {
-        &self.shared.scope.resource
+        &self.reflector.scope.resource
     }
 
     /// Says whether what was listed is still being kept current.
     pub fn monitor(&self) -> &Monitor {
-        &self.shared.monitor
+        &self.reflector.monitor
     }
 
     pub fn get(&self, key: &str) -> Option<Arc<T>> {
-        self.shared.entries.lock().get(key)
+        self.reflector.entries.lock().get(key)
     }
 
     /// Those that pass `keep`, sorted by key.
     pub fn select(&self, keep: impl Fn(&T) -> bool) -> Vec<(String, Arc<T>)> {
-        let entries = self.shared.entries.lock();
+        let entries = self.reflector.entries.lock();
         let kept = entries.iter().filter(|(_, item)| keep(item));
         let mut kept: Vec<_> = kept.map(|(key, item)| (key.to_owned(), item.clone())).collect();
         kept.sort_by(|a, b| a.0.cmp(&b.0));
@@ -101,42 +106,42 @@ impl<T: Send + Sync + 'static> WatchCache<T> {
 
     /// Records the answer to a request, so that the next read sees it even if the watch lags.
     pub fn put(&self, key: &str, version: u64, item: T) {
-        self.shared.entries.lock().put(key, version, item);
+        self.reflector.entries.lock().put(key, version, item);
     }
 
     /// As `put`, and tells `changed` as the watch would have. Use it where an answer may hold others' changes too.
     pub fn learn(&self, key: &str, version: u64, item: T) {
         let old = self.get(key);
         self.put(key, version, item);
-        (self.shared.changed)(key, old.as_deref(), self.get(key).as_deref());
+        (self.reflector.changed)(key, old.as_deref(), self.get(key).as_deref());
     }
 
     /// Replaces what is kept of an object, if that is still at exactly this version.
     pub fn amend(&self, key: &str, version: u64, item: T) {
-        self.shared.entries.lock().amend(key, version, item);
+        self.reflector.entries.lock().amend(key, version, item);
     }
 
     /// Records that a request found the object gone, unless one newer than `version` has been seen.
     pub fn forget(&self, key: &str, version: u64) {
-        self.shared.entries.lock().forget(key, version);
+        self.reflector.entries.lock().forget(key, version);
     }
 }
 
-impl<T> Shared<T> {
+impl<T> Reflector<T> {
     async fn run(self: Arc<Self>) {
         let (mut backoff, mut pause, mut patience) = (Backoff::default(), Duration::ZERO, FIRST_PATIENCE);
         loop {
             let changes = self.within(patience, self.connect(pause, &mut backoff)).await;
-            self.monitor.opened();
+            self.monitor.advance(Transition::Opened);
             let opened = Instant::now();
-            let setback = self.follow(changes).await;
-            tracing::debug!(resource = %self.scope.resource, error = %setback.error, "a watch broke, and lists again");
-            self.monitor.broke(&setback.error);
-            self.client.report_if_trouble(&setback.error);
+            let error = self.follow(changes).await;
+            tracing::debug!(resource = %self.scope.resource, %error, "a watch broke, and lists again");
+            self.monitor.advance(Transition::Broke(error.clone()));
+            self.client.report_if_trouble(&error);
             if opened.elapsed() >= STEADY {
                 backoff.reset();
             }
-            (pause, patience) = (setback.pause + backoff.next(FIRST_DELAY, LONGEST_DELAY), PATIENCE);
+            (pause, patience) = (error.pause() + backoff.next(FIRST_DELAY, LONGEST_DELAY), PATIENCE);
         }
     }
 
@@ -146,7 +151,7 @@ impl<T> Shared<T> {
         if let Ok(connected) = tokio::time::timeout(patience, &mut connecting).await {
             return connected;
         }
-        self.monitor.overdue();
+        self.monitor.advance(Transition::Overdue);
         connecting.await
     }
 
@@ -158,9 +163,9 @@ impl<T> Shared<T> {
         let (resource, mut warned) = (&self.scope.resource, false);
         loop {
             let attempt = async { Changes::open(&self.client, &self.scope, self.list().await?).await };
-            let Setback { error, pause } = match attempt.await {
+            let error = match attempt.await {
                 Ok(changes) => return changes,
-                Err(setback) => setback,
+                Err(error) => error,
             };
             if !std::mem::replace(&mut warned, true) {
                 tracing::warn!(%resource, %error, "a watch failed, and is retried");
@@ -168,17 +173,17 @@ impl<T> Shared<T> {
             if *self.listed.borrow() != Some(Ok(())) {
                 self.listed.send_replace(Some(Err(format!("cannot list {resource}: {error}"))));
             }
-            self.monitor.failed(&error);
+            self.monitor.advance(Transition::Failed(error.clone()));
             self.client.report_if_trouble(&error);
-            sleep(pause + backoff.next(FIRST_DELAY, LONGEST_DELAY)).await;
+            sleep(error.pause() + backoff.next(FIRST_DELAY, LONGEST_DELAY)).await;
         }
     }
 
     /// Returns the list's resourceVersion.
-    async fn list(&self) -> Result<String, Setback> {
+    async fn list(&self) -> Result<String, Error> {
         self.entries.lock().begin_list();
         let mut listed = HashMap::new();
-        let keep = |raw: Raw| drop(listed.insert(self.scope.key(&raw), self.entry(&raw)));
+        let keep = |raw: Raw| drop(listed.insert(self.scope.key(&raw), self.entry(&raw, true)));
         let version = feed::list(&self.client, &self.scope, keep).await?;
         let differences = self.entries.lock().end_list(listed, version.parse().unwrap_or(0));
         differences.into_iter().for_each(|difference| self.announce(difference));
@@ -187,22 +192,23 @@ impl<T> Shared<T> {
     }
 
     /// Returns why the watch broke.
-    async fn follow(&self, mut changes: Changes<'_>) -> Setback {
+    async fn follow(&self, mut changes: Changes<'_>) -> Error {
         loop {
-            let (key, entry) = match changes.next().await {
-                Ok(Change::Written(raw)) => (self.scope.key(&raw), self.entry(&raw)),
-                Ok(Change::Deleted(raw)) => (self.scope.key(&raw), Entry::fed(raw.version(), raw.fingerprint, None)),
-                Err(setback) => return setback,
+            let (raw, exists) = match changes.next().await {
+                Ok(change) => change,
+                Err(error) => return error,
             };
-            let difference = self.entries.lock().record(key, entry);
+            let entry = self.entry(&raw, exists);
+            let difference = self.entries.lock().record(self.scope.key(&raw), entry);
             if let Some(difference) = difference {
                 self.announce(difference);
             }
         }
     }
 
-    fn entry(&self, raw: &Raw) -> Entry<T> {
-        Entry::fed(raw.version(), raw.fingerprint, Some((self.convert)(json_text::parse_object(raw.json.get()))))
+    fn entry(&self, raw: &Raw, exists: bool) -> CacheEntry<T> {
+        let item = exists.then(|| (self.convert)(json_text::parse_object(raw.json.get())));
+        CacheEntry::fed(raw.version(), raw.fingerprint, item)
     }
 
     fn announce(&self, Difference { key, old, new }: Difference<T>) {
