@@ -166,7 +166,9 @@ impl StageWriter<'_> {
                 let (declared, direction) = (declared(&revision, entry)?, inventory.direction());
                 let object = Object { installation, inventory, declared, variant, intent, direction, opened };
                 let _memory = BODIES.take(object.declared.parsed_size()).await;
+                let found = found?;
                 if intent == Intent::Repair
+                    && found.1.is_none()
                     && let Some(missing) = missing_backend(installation, inventory, declared).await?
                 {
                     return Ok(Synced::Waiting(Problem::progressing(format!(
@@ -174,7 +176,7 @@ impl StageWriter<'_> {
                         entry.id
                     ))));
                 }
-                match sync::sync(object, found?, &Activity::default()).await? {
+                match sync::sync(object, found, &Activity::default()).await? {
                     Synced::Slow => Ok(Synced::Waiting(self.start_transition(object, entry)?)),
                     synced => Ok(synced),
                 }
