@@ -55,8 +55,8 @@ pub fn within_plan(removal: Removal, entry: &Entry) -> Removal {
 
 /// The merge patch that takes this owner's marks off an object that stays, and all of Windlass's if it is released.
 ///
-/// A released object keeps this owner's signature, by which it can take it back. An orphan is another tool's from now on.
-pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal, policy: DeletionPolicy) -> Value {
+/// What a prune releases keeps this owner's signature, by which it can take it back. A later namesake must adopt.
+pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal, is_prune: bool) -> Value {
     let seen = Seen::of(&entry.id, live);
     let mut patch =
         json!({"metadata": {"resourceVersion": version_text(live), "labels": {me.label_on(Some(&seen)): null}}});
@@ -67,7 +67,7 @@ pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal, po
             }
         }
     }
-    if removal != Removal::Leave && policy != DeletionPolicy::Orphan && entry.id.class() != Class::Namespace {
+    if removal != Removal::Leave && is_prune && entry.id.class() != Class::Namespace {
         patch
             .put(&["metadata", "annotations", names::APPLIED_BY], applied_by(&me.signature_on(Some(&seen)), &entry.id));
     }

@@ -116,9 +116,9 @@ fn an_object_is_only_written_by_an_owner_that_can_prove_it() {
     let copy = with(created(&elsewhere, &me), json!({"metadata": {"name": "x"}}));
     let drifted = with(created(&new, &me), json!({"data": {"key": "edited"}, "metadata": {"managedFields": []}}));
     let deleting = with(created(&new, &me), json!({"metadata": {"deletionTimestamp": "now"}}));
-    let released = |by: &Owner, policy| {
+    let released = |by: &Owner, is_prune| {
         let live = created(&old, by);
-        let patch = removal::unlabelling(by, &entry(&old), &live, Removal::Release(""), policy);
+        let patch = removal::unlabelling(by, &entry(&old), &live, Removal::Release(""), is_prune);
         with(live, patch)
     };
     for (live, adopts, applied, expected) in [
@@ -128,9 +128,9 @@ fn an_object_is_only_written_by_an_owner_that_can_prove_it() {
         (created(&old, &me), false, false, "Change Update"),
         (created(&new, &owner("other", None)), false, false, "Join Join"),
         (deleting, false, true, "Create Recreate"),
-        (released(&me, DeletionPolicy::IfUnused), false, false, "Change Update"),
-        (released(&me, DeletionPolicy::Orphan), false, false, "Conflict"),
-        (released(&owner("other", None), DeletionPolicy::IfUnused), false, false, "Conflict"),
+        (released(&me, true), false, false, "Change Update"),
+        (released(&me, false), false, false, "Conflict"),
+        (released(&owner("other", None), true), false, false, "Conflict"),
         (old.body(), false, false, "Conflict"),
         (old.body(), true, false, "Adopt Update"),
         (old.body(), false, true, "Change Update"),

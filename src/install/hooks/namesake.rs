@@ -30,7 +30,7 @@ pub fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &V
             format!("the hook {id} would replace an object of installation {other}; rename or skip one of them");
         return Err(Problem::new(Reason::Conflict, message));
     }
-    if !(ours || me.has_released(&seen) || me.adopts || left_by_helm) {
+    if !(ours || me.adopts || left_by_helm) {
         let message =
             format!("the hook {id} would replace an object that no installation owns; set adopt: true to allow that");
         return Err(Problem::new(Reason::Conflict, message));

@@ -136,7 +136,7 @@ impl Remover<'_> {
             live.put(&["metadata", "resourceVersion"], released["metadata"]["resourceVersion"].clone());
         }
         if removal != Removal::Forget {
-            let patch = removal::unlabelling(&engine.owner, entry, &live, removal, policy);
+            let patch = removal::unlabelling(&engine.owner, entry, &live, removal, self.occasion == Occasion::Prune);
             unless_missing(engine.identity.client(purpose).await?.merge(&entry.path(), patch, Detail::Metadata).await)?;
         }
         if let Removal::Release(why) = removal
