@@ -4,7 +4,7 @@ use super::{Yielded, field::Field};
 use crate::{
     api::Action,
     cluster::{Path, Purpose},
-    manifest::{ContentDigest, Injection, ObjectId, Resource, Seal, Teardown},
+    manifest::{Class, ContentDigest, Injection, ObjectId, Resource, Seal, Teardown},
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Not};
@@ -185,6 +185,13 @@ impl Entry {
     pub fn is_kept(&self) -> bool {
         use Standing::*;
         matches!(self.standing, LeftBehind(_) | Outvoted(_) | Dropped(Fate::Postponed | Fate::Kept))
+    }
+
+    /// Whether it has been written, and is none of the objects that may come before a revision's first hooks.
+    pub fn is_past_first_hooks(&self) -> bool {
+        self.applied
+            && !matches!(self.id.class(), Class::Namespace | Class::Crd)
+            && self.injection != Some(Injection::CopiedSecret)
     }
 
     pub fn is_shared_role(&self) -> bool {

@@ -4,9 +4,7 @@ use super::HookRun;
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Requirement},
     apply::{Direction, Entry},
-    manifest::{
-        ChartRelease, Class, ContentDigest, Digest, Injection, Moment, Need, ObjectId, Package, RevisionId, olm,
-    },
+    manifest::{ChartRelease, ContentDigest, Digest, Moment, Need, ObjectId, Package, RevisionId, olm},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -332,11 +330,7 @@ impl Inventory {
 
     /// Whether anything has been written but what comes before the first hooks.
     pub fn has_objects(&self) -> bool {
-        let comes_first = |entry: &Entry| {
-            matches!(entry.id.class(), Class::Namespace | Class::Crd)
-                || entry.injection == Some(Injection::CopiedSecret)
-        };
-        self.entries.iter().any(|entry| entry.applied && !comes_first(entry))
+        self.entries.iter().any(Entry::is_past_first_hooks)
     }
 
     /// Whether some revision has been applied in full on this cluster.

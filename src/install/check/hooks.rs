@@ -52,7 +52,7 @@ fn operation(inventory: &Inventory, route: Route, revision: &Revision, review: &
         _ if rebuilt && was_applied && !writes => Operation::Nothing,
         (Route::Fallback | Route::Pinned, _) if has_run => Operation::Rollback,
         _ if has_run => Operation::Upgrade,
-        _ if rebuilt => Operation::MendInstall,
+        _ if review.finds_operator => Operation::MendInstall,
         (_, Some(Predecessor::Same)) => Operation::Nothing,
         (_, Some(Predecessor::Other)) => Operation::Upgrade,
         _ if inventory.current.is_some() && is_set_up => Operation::MendInstall,
@@ -138,7 +138,7 @@ mod tests {
             state::{self, Candidate},
         },
         manifest::{ObjectId, RevisionId},
-        store::{Abandoned, FailureKind},
+        store::{Abandoned, Continuity, FailureKind},
     };
 
     fn planned(number: u8) -> (Revision, Review) {
@@ -169,6 +169,18 @@ mod tests {
             (begun(&Inventory::default(), 1), |inventory: &Inventory| Inventory { current: None, ..inventory.clone() });
         let running = state::complete(&installing);
         let upgrading = begun(&running, 2);
+        let (revision, review) = planned(2);
+        let (recalled, found) = (
+            Inventory { continuity: Continuity::StartsOver, ..lost(&upgrading) },
+            Review { finds_operator: true, ..review },
+        );
+        let resumed = state::begin(
+            &recalled,
+            &Candidate::new(revision.id, Route::Forward, None),
+            &revision,
+            &found,
+            Default::default(),
+        );
         let kind = FailureKind::Stopped(Default::default());
         let stopped =
             state::abandon(&upgrading, Abandoned { revision: RevisionId::of(&2u8), cause: "no".into(), kind });
@@ -184,8 +196,11 @@ mod tests {
             (&lost(&upgrading), Route::Forward, 2, false, Upgrade),
             (&lost(&upgrading), Route::Pinned, 1, true, Rollback),
             (&lost(&installing), Route::Forward, 1, false, MendInstall),
+            (&lost(&installing), Route::Forward, 1, true, Install),
+            (&resumed, Route::Forward, 3, true, Upgrade),
         ] {
             let (revision, mut review) = planned(number);
+            review.finds_operator = inventory.current.is_none() && !writes;
             review.steps.extend(writes.then(|| PlannedStep::new(&review.entries[0].id, Action::Update, None)));
             assert_eq!(
                 operation(inventory, route, &revision, &review),

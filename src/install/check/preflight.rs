@@ -71,6 +71,11 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
     }
     review.entries.sort_by(|a, b| a.id.cmp(&b.id));
     review.findings.sort();
+    let is_hooks = |entry: &Entry| {
+        entry.digest().is_none() && (entry.id.is_job() || revision.hooks.iter().any(|hook| hook.object.id == entry.id))
+    };
+    review.finds_operator = inventory.current.is_none()
+        && review.entries.iter().any(|entry| entry.is_past_first_hooks() && !is_hooks(entry));
     hooks::add_to(&mut review, &preflight, &hook_resources).await;
     // A missing right explains most other failures, and comes with all the others that are missing.
     if let Err(problem) = access::demand_for(setting.installation, &review).await {

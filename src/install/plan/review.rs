@@ -34,6 +34,8 @@ pub struct Review {
     /// The objects that were declared, and are hooks from now on.
     pub hook_objects: Vec<Entry>,
     pub adopted_hooks: Vec<ObjectId>,
+    /// No revision is current, and yet the objects of one are in the cluster.
+    pub finds_operator: bool,
     /// Some object already carries the owner label, though the inventory does not list it.
     pub unlisted: bool,
 }

@@ -131,6 +131,7 @@ pub fn begin(
     };
     let mut next = Inventory {
         current: Some(current),
+        continuity: if review.finds_operator { Continuity::Intact } else { inventory.continuity },
         resolved: candidate.resolved.clone(),
         waiting,
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),

@@ -5,7 +5,6 @@ use crate::{
     api::{Action, Approval, InstallationSpec, Reason},
     apply::{Entry, Fate, Standing},
     install::plan::Review,
-    manifest::Class,
     problem::{Problem, some_of},
     store::{Continuity, Inventory},
 };
@@ -79,9 +78,7 @@ fn with_version(review: &Review) -> String {
 /// A first install, a way back and a revision that changes nothing are no upgrades.
 fn is_upgrade(inventory: &Inventory, route: Route, review: &Review) -> bool {
     // Losing the inventory of an operator that runs opens no window and gives no approval.
-    let runs = |entry: &Entry| entry.applied && entry.id.class() == Class::Workload;
-    let carries_on = inventory.continuity != Continuity::StartsOver
-        || inventory.current.is_none() && review.entries.iter().any(runs);
+    let carries_on = inventory.continuity != Continuity::StartsOver || review.finds_operator;
     let Some(applied) = inventory.applied().filter(|_| carries_on) else { return false };
     !route.returns() && applied.revision != review.revision && !review.steps.is_empty()
 }

@@ -12,8 +12,6 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
     let approving = |number| spec(json!({"approval": "Manual", "approvedRevision": id(number)}));
     let (live, lost, no_steps) = (running(1), Inventory::default(), || Review { steps: Vec::new(), ..review(&new) });
     let needed = || Review { approver: Some("top".into()), ..review(&new) };
-    let found =
-        Entry { applied: true, ..Entry::new(ObjectId::new("apps", "Deployment", "a", "b"), &Resource::core("any")) };
     for (spec, inventory, route, review, expected) in [
         (&automatic, &live, Route::Forward, review(&new), "Begin"),
         (&automatic, &live, Route::Forward, refused(Reason::Conflict), "Refuse Conflict"),
@@ -34,7 +32,7 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
             &closed,
             &start_afresh(running(1)),
             Route::Forward,
-            Review { entries: vec![found], ..review(&new) },
+            Review { finds_operator: true, ..review(&new) },
             "Postpone",
         ),
         (&closed, &live, Route::Forward, review(&new), "Postpone"),
