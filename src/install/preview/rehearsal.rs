@@ -89,44 +89,53 @@ impl<'r> Rehearsal<'r> {
                     break Preview { uninstall, ..Preview::default() };
                 }
                 LifeAction::FinishHooks => self.facts.hooks = Try::Done,
-                LifeAction::Resolve | LifeAction::Retire => match self.spec.pin_revision.parse() {
-                    Ok(id) => {
-                        restraints.push(Restraint::Pin);
-                        self.aim(Track::Wanted, Request::stored(id, Route::Pinned));
+                LifeAction::Resolve | LifeAction::Retire => {
+                    restraints.extend((!self.spec.pin_revision.is_empty()).then_some(Restraint::Pin));
+                    match self.request().await {
+                        Ok(request) => self.aim(Track::Wanted, request),
+                        Err(problem) => self.facts.wanted = Candidacy::Failed(problem),
                     }
-                    Err(_) => {
-                        ranges::await_versions(installation).await?;
-                        self.aim(Track::Wanted, Request::unpinned(installation, &self.inventory).await?);
-                    }
-                },
+                }
                 LifeAction::RollBack(id) => self.aim(Track::Fallback, Request::stored(id, Route::Fallback)),
                 LifeAction::Build(track) => {
-                    self.facts[track] = Candidacy::Built(self.build(self.inventory.revision()).await?)
+                    self.facts[track] =
+                        self.build(self.inventory.revision()).await.map_or_else(Candidacy::Failed, Candidacy::Built)
                 }
                 LifeAction::Check(track) => self.check(track).await,
                 LifeAction::Settle => self.settle(),
                 // A way back may be due meanwhile.
                 LifeAction::Hold(Track::Wanted, verdict) => held = Some(self.conclude(Track::Wanted, &verdict).await),
-                LifeAction::Hold(track, verdict) => break self.conclude(track, &verdict).await,
-                LifeAction::Begin(track) => break self.conclude(track, &Verdict::Begin).await,
+                LifeAction::Hold(track, verdict) => break self.conclude(track, &verdict).await?,
+                LifeAction::Begin(track) => break self.conclude(track, &Verdict::Begin).await?,
                 LifeAction::Continue => {
                     (self.facts.steps, self.facts.repair) =
                         (self.known_failure().map_or(Try::Done, Try::Stopped), Try::Done)
                 }
                 LifeAction::Abandon(abandoned) => self.inventory = state::abandon(&self.inventory, abandoned),
                 LifeAction::Repair(_) | LifeAction::Rest => match held.take() {
-                    Some(held) => break held,
+                    Some(held) => break held?,
                     None => break self.of_current().await?,
                 },
             }
         };
         restraints.extend(self.failure());
-        if let Some(mut held) = held {
-            preview.review.problems.append(&mut held.review.problems);
-            preview.restraints.append(&mut held.restraints);
+        match held {
+            Some(Ok(held)) => {
+                preview.review.problems.extend(held.review.problems);
+                preview.restraints.extend(held.restraints);
+            }
+            held => preview.review.problems.extend(held.and_then(Result::err)),
         }
         restraints.append(&mut preview.restraints);
         Ok(Preview { restraints, ..preview })
+    }
+
+    async fn request(&self) -> Result<Request> {
+        if let Ok(id) = self.spec.pin_revision.parse() {
+            return Ok(Request::stored(id, Route::Pinned));
+        }
+        ranges::await_versions(self.installation).await?;
+        Request::unpinned(self.installation, &self.inventory).await
     }
 
     fn aim(&mut self, track: Track, request: Request) {
@@ -196,11 +205,11 @@ impl<'r> Rehearsal<'r> {
     }
 
     /// What is done once a revision begins, whether or not it has to wait for that.
-    async fn conclude(&mut self, track: Track, verdict: &Verdict) -> Preview {
+    async fn conclude(&mut self, track: Track, verdict: &Verdict) -> Result<Preview> {
         let (Candidacy::Checked(candidate, review), Some(revision)) =
             (replace(&mut self.facts[track], Candidacy::Held), self.revision.take())
         else {
-            return Preview::default();
+            return Err(verdict.problem().cloned().unwrap_or_else(nothing));
         };
         let mut preview = self.show(*review, &revision).await;
         preview.restraints.extend(match verdict {
@@ -212,7 +221,7 @@ impl<'r> Rehearsal<'r> {
             true => state::begin(&self.inventory, &candidate, &revision, &preview.review, Timestamp::now()),
             false => state::record_wants(&self.inventory, &candidate, &revision, &preview.review, verdict),
         });
-        preview
+        Ok(preview)
     }
 
     /// What the rollout under way has yet to do, or what repair would undo.

@@ -38,7 +38,7 @@ pub async fn perform(
     if let Some(wait) = plan.waits.into_iter().next() {
         return Ok(Progress::Waiting(wait));
     }
-    if departure == Departure::Uninstall(DeletionPolicy::Orphan) {
+    if plan.policy == DeletionPolicy::Orphan {
         packages::retain_dependencies(installation, ledger).await?;
     }
     plan.warnings.into_iter().for_each(|warning| installation.engine.notes.warn("HookSkipped", warning));

@@ -68,7 +68,9 @@ impl Attempt {
         self.hold.as_ref().is_some_and(|hold| hold.is_due())
     }
 
-    pub fn stop_timers(&mut self) {
+    /// The facts are being looked at anew. A job goes on, or a busy cluster could keep a long check from ever ending.
+    pub fn outdate(&mut self) {
+        self.work.iter_mut().for_each(|work| work.is_outdated = true);
         self.hold.iter_mut().for_each(|hold| hold.stop_timers());
     }
 
@@ -80,13 +82,13 @@ impl Attempt {
         (self.work, self.hold) = (None, None);
     }
 
-    /// `None` if a job for the same inputs runs. It goes on, or a busy cluster could keep a long check from ever ending.
+    /// `None` if a job for the same inputs runs.
     pub fn renew(&mut self, request: Request, inventory: &Inventory) -> Option<Candidacy> {
         let Some(work) = self.work.as_mut().filter(|work| work.job.is_some() && work.request.inputs == request.inputs)
         else {
             return Some(self.aim(request, inventory));
         };
-        (work.request, work.is_outdated) = (request, true);
+        work.request = request;
         None
     }
 

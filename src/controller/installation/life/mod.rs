@@ -221,7 +221,7 @@ impl Life {
 
     async fn resolve(&mut self, installation: &Installation, inventory: &Inventory) {
         self.facts.is_stale = false;
-        self.attempts.iter_mut().for_each(attempt::Attempt::stop_timers);
+        self.attempts.iter_mut().for_each(attempt::Attempt::outdate);
         if matches!(self.facts.fallback, Candidacy::Held) {
             self.facts.fallback = Candidacy::Unknown;
         }
