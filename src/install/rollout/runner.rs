@@ -177,12 +177,6 @@ impl Runner {
             Step::TryForeignResources => drop(
                 self.writer(installation).write(ledger, Stage::ForeignResources, Variant::Final, Writes::Rollout).await,
             ),
-            Step::Migrate => {
-                return self
-                    .writer(installation)
-                    .write(ledger, Stage::Foundations, Variant::Final, Writes::Rollout)
-                    .await;
-            }
             Step::EndDeferral(direction) => return left_behind::end_deferral(installation, ledger, direction).await,
             Step::Await(gate) => return self.pass_gate(installation, ledger, gate).await,
             Step::ResumeHooks => {

@@ -30,8 +30,7 @@ pub enum Step {
     CloseWebhooks,
     /// In a rollout that goes this way, treats the CRDs that had to wait for the controller like any other from now on.
     EndDeferral(Direction),
-    /// Gives each CRD its final variant, after moving its objects to the storage version.
-    Migrate,
+
     /// Takes the entries up to this phase out of repair.
     GiveUp(Teardown),
     Remove(Teardown, DeletionPolicy),
@@ -142,7 +141,12 @@ pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
             .map(|stage| apply(stage, Final)),
     );
     steps.push(Await(Gate::Health));
-    steps.extend(prune().chain([Migrate, EndDeferral(Direction::Back), Await(Gate::CrdsEstablished)]));
+    // A CRD gets its final variant after its objects have moved to the storage version.
+    steps.extend(prune().chain([
+        apply(Foundations, Final),
+        EndDeferral(Direction::Back),
+        Await(Gate::CrdsEstablished),
+    ]));
     steps.extend([Hooks(Moment::AfterRollout), RecordCaBundles]);
     steps
 }
@@ -210,7 +214,7 @@ mod tests {
                 KeepConversionServices,
                 Prune(Teardown::CustomResources),
                 Prune(Teardown::Rest),
-                Migrate,
+                apply(Stage::Foundations, Final),
                 Hooks(Moment::AfterRollout),
             ],
         );
