@@ -93,7 +93,7 @@ fn trouble(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, barred
     if let (Some(Abandoned { revision, cause, .. }), Some(Hold { problem, .. })) = (&inventory.abandoned, barred) {
         return Some(Problem::new(
             problem.reason,
-            format!("revision {revision} cannot be rolled back: {problem}. It failed with: {cause}"),
+            format!("revision {revision} cannot be rolled back: {problem}; meanwhile it fails with: {cause}"),
         ));
     }
     match inventory.abandoned.as_ref().filter(is_current) {
