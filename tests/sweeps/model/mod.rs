@@ -7,6 +7,7 @@ mod history;
 mod objects;
 mod oracle;
 mod plans;
+mod previews;
 mod release;
 mod runner;
 mod seeds;

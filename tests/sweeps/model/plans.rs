@@ -11,7 +11,7 @@ const ROUNDS: usize = 8;
 type Actions = BTreeMap<String, String>;
 
 /// Each object in one of its three editions. No two have the same name, and some changes take a replacement.
-fn objects(edition: usize) -> [Value; 8] {
+pub fn objects(edition: usize) -> [Value; 8] {
     let (image, note) = (format!("a:{edition}"), json!({"metadata": {"labels": {"edition": edition.to_string()}}}));
     let selected =
         json!({"selector": {"matchLabels": {"tier": "b"}}, "template": {"metadata": {"labels": {"tier": "b"}}}});
