@@ -195,8 +195,11 @@ impl Case {
             _ => None,
         };
         let marks = Vec::from_iter(marks(&live));
+        let is_signed =
+            node.is_declared() && node.kind != Kind::Namespace && self.forest.removal != Removal::Uninstall("Orphan");
         let is_marked_right = match &installation {
             Some(name) => installations_of(&live) == BTreeSet::from([name.clone()]),
+            None if is_signed => marks == [SIGNATURE],
             None => marks.is_empty(),
         };
         if is_marked_right { Ok(()) } else { Err(format!("belongs to {installation:?}, but has {marks:?}")) }

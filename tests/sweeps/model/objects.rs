@@ -4,6 +4,8 @@ use crate::support::*;
 use std::collections::BTreeSet;
 
 pub const KEEP: &str = "windlass.dev/keep";
+/// A released object keeps it, so that its former owner can take it back.
+pub const SIGNATURE: &str = "windlass.dev/applied-by";
 
 pub fn claim(name: &str) -> Value {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});

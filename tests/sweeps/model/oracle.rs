@@ -2,7 +2,7 @@
 
 use super::{
     history::{Name, Policy},
-    objects::{installations_of, is_terminating, marks, owner_uids, substance},
+    objects::{SIGNATURE, installations_of, is_terminating, marks, owner_uids, substance},
     release::{Content, INSTALLATIONS, Release, Shared, every_object},
 };
 use crate::support::*;
@@ -174,7 +174,9 @@ impl Oracle {
         let marks = Vec::from_iter(marks(&live));
         if !is_owned {
             ensure(object == "ns $" || self.maybe_released.contains(object), || "is leaked".into())?;
-            return ensure(marks.is_empty(), || format!("is released, but has {marks:?}"));
+            // Only an orphan loses the signature, and timing decides which policy has released an object.
+            let is_unmarked = marks.is_empty() || object != "ns $" && marks == [SIGNATURE];
+            return ensure(is_unmarked, || format!("is released, but has {marks:?}"));
         }
         let is_at_rest = !marks.iter().any(|mark| mark.starts_with("wants.windlass.dev/"));
         ensure(is_at_rest && marks.contains(&"windlass.dev/managed"), || format!("has {marks:?}"))?;
