@@ -20,6 +20,7 @@ mod health;
 mod inputs;
 mod install;
 mod leadership;
+mod life_cycle;
 mod migration;
 mod quiet;
 mod recovery;
