@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Finding, Reason, Severity},
-    cluster::{Cause, Detail, Error, ErrorKind, Identity, Path, Purpose, Tripwires},
+    cluster::{Cause, Detail, Error, ErrorKind, Identity, Path, Purpose, Tripwires, key_of},
     manifest::{Declared, Digest, ObjectId, RevisionId, crd::Crd, json_text, limits::MAX_STORED_DEPTH, version_of},
     problem::{Problem, Result, clip, some_of},
     runtime::{
@@ -187,7 +187,7 @@ impl DataCheck<'_> {
             && schema::essence(self.desired.schema(&check.against)) == schema::essence(self.live.schema(&check.read));
         let instances = Instances::open(self.identity, self.counting, self.live.resource(&check.read)).await?;
         let mut pages = instances.pages(Detail::Full);
-        let (mut round, mut errors) = (Round { findings: Vec::new(), judged: 0 }, 0);
+        let (mut round, mut errors, mut harmed) = (Round { findings: Vec::new(), judged: 0 }, 0, HashSet::new());
         while errors < MAX_FINDINGS
             && let Some(page) = next_page(&mut pages).await.map_err(|error| self.unreadable(&check.read, error))?
         {
@@ -207,7 +207,12 @@ impl DataCheck<'_> {
                 Means::Schema => self.judge(check, &due, copies).await?,
                 Means::Webhook => self.convert(check, &due, &instances).await?,
             });
-            errors += found.iter().filter(|finding| finding.severity == Severity::Error).count();
+            let refused = Vec::from_iter(
+                found.iter().filter(|finding| finding.severity == Severity::Error).map(|finding| &finding.object),
+            );
+            let ids = page.iter().filter(|_| !refused.is_empty()).map(|object| self.live.id_of(object));
+            harmed.extend(ids.filter(|id| refused.contains(&&id.to_string())).map(|id| key_of(&id)));
+            errors += refused.len();
             found.retain(|finding| finding.severity == Severity::Error || round.findings.len() < MAX_FINDINGS);
             round.findings.extend(found);
             round.judged += due.len();
@@ -223,7 +228,9 @@ impl DataCheck<'_> {
                 let pause =
                     self.passed.failed.lock().entry(key).or_default().next(first, most).max(started.elapsed() * 3);
                 let observer = self.identity.client(Purpose::Observe).await?;
-                self.tripwires.on_collection(observer, instances.resource, version.to_string(), pause);
+                // Each check makes a scratch CRD, and so has every client of the cluster reload discovery.
+                let matters = move |key: &str| harmed.is_empty() || harmed.contains(key);
+                self.tripwires.on_collection(observer, instances.resource, version.to_string(), pause, matters);
             }
             None => {}
         }

@@ -27,13 +27,24 @@ impl Tripwires {
         Self { trigger, watches: Mutex::default(), repeats: Mutex::default() }
     }
 
-    /// Trips when a collection changes after `version` or that can no longer be told, but no sooner than `pause`.
-    pub fn on_collection(&self, client: Client, resource: Resource, version: String, pause: Duration) {
+    /// Trips when an object changes after `version` or that can no longer be told, but no sooner than `pause`. `matters`
+    /// picks the objects by their keys.
+    pub fn on_collection(
+        &self,
+        client: Client,
+        resource: Resource,
+        version: String,
+        pause: Duration,
+        matters: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) {
         let trigger = self.trigger.clone();
         self.start(resource.clone(), async move {
             let scope = Scope::all(resource, Detail::Metadata);
-            let change = async { Changes::open(&client, &scope, version).await?.next().await.map(drop) };
-            drop(tokio::join!(change, tokio::time::sleep(pause)));
+            let change = async {
+                let Ok(mut changes) = Changes::open(&client, &scope, version).await else { return };
+                while changes.next().await.is_ok_and(|(object, _)| !matters(&scope.key(&object))) {}
+            };
+            tokio::join!(change, tokio::time::sleep(pause));
             trigger.invalidate();
         });
     }
@@ -49,7 +60,7 @@ impl Tripwires {
             }
             backoff.next(FIRST_PAUSE, LONGEST_PAUSE)
         };
-        self.on_collection(client, resource, version, pause);
+        self.on_collection(client, resource, version, pause, |_| true);
     }
 
     /// Trips when the object is gone, or when `fingerprint` of its metadata is no longer `known`.
