@@ -110,11 +110,6 @@ impl Slot {
         self.current().is_some_and(|child| !child.held_back && child.phase == Some(Phase::Ready))
     }
 
-    /// It has yet to get the release.
-    pub fn is_due(&self) -> bool {
-        self.placed && self.flaw.is_none() && self.current().is_none()
-    }
-
     /// It cannot take part, for a reason that is not the release.
     pub fn is_away(&self) -> bool {
         self.child.as_ref().is_some_and(|child| {

@@ -105,18 +105,21 @@ pub fn survey(waves: &[Wave], slots: &[Slot], advance: &mut Advance, is_good: bo
         let members = Vec::from_iter(slots.iter().filter(|slot| slot.placed && slot.wave == index));
         let is_settled = |slot: &&Slot| slot.is_done() || slot.flaw.is_some() || last == Some(index) && slot.is_away();
         // Clusters that are away prove nothing, but need not prove what an earlier wave has.
-        let is_tried =
-            members.iter().any(|slot| slot.is_done()) || last == Some(index) && stages.contains(&Stage::Passed);
-        let is_ready = is_tried && members.iter().all(is_settled);
+        let is_spared =
+            last == Some(index) && stages.contains(&Stage::Passed) && members.iter().any(|slot| slot.is_away());
+        let is_ready = (is_spared || members.iter().any(|slot| slot.is_done())) && members.iter().all(is_settled);
+        // Whatever keeps the release from a cluster may end, so the wave has not passed while that needs an approval.
+        let needs_approval = !is_good && !wave.is_approved && members.iter().any(|slot| slot.current().is_none());
+        if needs_approval {
+            advance.passed.remove(&wave.name);
+        }
         let has_passed = is_good || advance.passed.contains(&wave.name);
         let stage = match () {
             () if members.is_empty() => Stage::Empty,
             () if members.iter().any(|slot| advance.failed.contains(&slot.cluster)) => Stage::Halted,
             () if has_passed && is_ready => Stage::Passed,
             () if !is_reached => Stage::Waiting,
-            () if !has_passed && !wave.is_approved && members.iter().any(|slot| slot.is_due()) => {
-                Stage::AwaitingApproval
-            }
+            () if needs_approval => Stage::AwaitingApproval,
             () if !is_ready => Stage::Rolling,
             () if !advance.failed.is_empty() => Stage::Halted,
             () => soak(wave, &members, ready_since, advance, clock),

@@ -12,6 +12,7 @@ fn slot(text: &str) -> Slot {
     let ready = Child { spec, phase: Some(Phase::Ready), installed: true, ..Child::default() };
     let child = match state.trim_start_matches('+') {
         "new" => None,
+        "flawed" => Some(Child { spec: Given::Other, ..ready }),
         "ready" => Some(ready),
         "busy" => Some(Child { phase: Some(Phase::Upgrading), ..ready }),
         "failed" => Some(Child { phase: Some(Phase::Failed), ..ready }),
@@ -23,7 +24,8 @@ fn slot(text: &str) -> Slot {
         "unbound" => Some(Child { spec: Given::Unbound, ..ready }),
         other => panic!("{other}"),
     };
-    Slot { cluster: cluster.into(), placed: true, wave: wave.parse().unwrap(), child, ..Slot::default() }
+    let flaw = (state == "flawed").then(String::new);
+    Slot { cluster: cluster.into(), placed: true, wave: wave.parse().unwrap(), flaw, child, ..Slot::default() }
 }
 
 fn wave(name: &str, max_concurrent: usize, soak: u64) -> Wave {
@@ -108,6 +110,25 @@ fn a_wave_that_is_not_approved_gets_only_the_last_good_release() {
     let slots = "a 0 +ready, b 1 ready, n 1 new, z 2 ready";
     assert_eq!(moved(&waves, slots, &mut Advance::default(), Pace::Staged, 0), "-n");
     assert_eq!(moved(&waves, slots, &mut Advance::default(), Pace::Proven, 0), "b n");
+}
+
+#[test]
+fn no_cluster_enters_a_wave_that_is_not_approved_whatever_the_wave_held_before() {
+    let waves = [wave("canary", 1, 0), Wave { is_approved: false, ..wave("prod", 9, 0) }, wave("rest", 1, 0)];
+    // One with the release in that wave has come from the canaries, by a change of its labels.
+    for before in ["b 1 flawed", "b 1 flawed, c 1 +ready", "b 1 away", "b 2 away, c 1 +ready, z 2 +busy"] {
+        let mut advance = Advance::default();
+        moved(&waves, &format!("a 0 +ready, {before}"), &mut advance, Pace::Staged, 0);
+        assert!(advance.passed.len() == 1 || before.contains("b 2"), "{before}: {advance:?}");
+        assert_eq!(moved(&waves, "a 0 +ready, b 1 ready", &mut advance, Pace::Staged, 1), "", "{before}");
+    }
+}
+
+#[test]
+fn a_last_wave_of_which_no_cluster_has_a_spec_does_not_pass() {
+    let (waves, mut advance) = ([wave("canary", 1, 0), wave("rest", 1, 0)], Advance::default());
+    moved(&waves, "a 0 +ready, z 1 flawed", &mut advance, Pace::Staged, 0);
+    assert_eq!(Vec::from_iter(advance.passed), ["canary"]);
 }
 
 #[test]

@@ -42,6 +42,29 @@ fn waves_keep_their_order_soak_and_approval() {
 }
 
 #[test]
+fn a_manual_wave_waits_for_approval_though_its_cluster_first_lacked_a_label() {
+    let (estate, repository) = (Estate::open("latelabel", ["canary", "prod", ""]), Repository::start());
+    let (lab, template) = (&estate.lab, publish(&estate.lab, &repository, "1.0.0", "a:1"));
+    estate.declare(template.clone(), json!({}));
+    lab.ready(FLEET);
+    estate.label("$-z", json!({"region": "north"}));
+    let next = helm_with(&template, json!({"values": {"image": "a:2", "region": "DOLLAR{cluster.labels.region}"}}));
+    let manifest = lab.filled(&estate.manifest(next, staged("1ms"))).to_string().replace("DOLLAR", "$");
+    lab.plane.kubectl(&["apply", "-f", "-"], &manifest).ok();
+    lab.reaches(FLEET, "Failed InvalidManifest", &["$-m has no label \"region\""]);
+    let status = eventually(|| {
+        let status = lab.get(FLEET)["status"].take();
+        if status["waves"][0]["state"] == "Passed" { Ok(status) } else { Err(status.to_string()) }
+    });
+    assert_eq!(status["history"][0]["outcome"], "Started");
+    estate.label("$-m", json!({"region": "south"}));
+    lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &["wave prod"]);
+    assert_eq!(estate.images(), "a:2 a:1 -");
+    lab.cli("approve $", "").ok();
+    estate.await_images("a:2 a:2 -");
+}
+
+#[test]
 fn an_unreachable_canary_has_not_passed() {
     let estate = Estate::open("nocanary", ["canary", "canary", "prod"]);
     estate.declare(app("a:1"), json!({}));
