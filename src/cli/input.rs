@@ -2,7 +2,7 @@
 
 use crate::{
     api::{ControllerInstallation, FleetInstallation, FleetSpec, InstallationSpec, MemberCluster},
-    fleet::Member,
+    fleet::FleetMember,
     manifest::{
         ObjectId,
         files::{self, File, is_manifest},
@@ -113,9 +113,9 @@ impl Declarations {
     }
 
     /// A cluster with the labels that the input gives it.
-    pub fn member(&self, name: &str) -> Option<Member> {
+    pub fn member(&self, name: &str) -> Option<FleetMember> {
         let found = self.members.iter().find(|member| member.metadata.name.as_deref() == Some(name))?;
-        Some(Member { name: name.into(), labels: Some(found.metadata.labels.clone().unwrap_or_default()) })
+        Some(FleetMember { name: name.into(), labels: Some(found.metadata.labels.clone().unwrap_or_default()) })
     }
 }
 

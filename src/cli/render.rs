@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::{InstallationSpec, MemberCluster, Source, names},
     chart,
-    fleet::{self, Member},
+    fleet::{self, FleetMember},
     install::ranges,
     manifest::{Injection, Revision, Stage, yaml},
     problem::{Problem, Result},
@@ -63,7 +63,7 @@ async fn specs(args: &Args, found: &Declarations) -> Result<Vec<(String, Install
         Some(member) => member,
         None => {
             let registered: MemberCluster = access::get(&args.connection.client()?, cluster).await?;
-            Member { name: cluster.clone(), labels: Some(registered.metadata.labels.unwrap_or_default()) }
+            FleetMember { name: cluster.clone(), labels: Some(registered.metadata.labels.unwrap_or_default()) }
         }
     };
     let there = found.installations.iter().filter(|one| one.spec.cluster.as_ref() == Some(cluster));
@@ -75,7 +75,7 @@ async fn specs(args: &Args, found: &Declarations) -> Result<Vec<(String, Install
                 one.name
             ));
         }
-        let mut spec = fleet::fitted(&one.spec.template, &one.spec.overrides, &member)
+        let mut spec = fleet::template_for(&one.spec.template, &one.spec.overrides, &member)
             .map_err(|problem| problem.about(&one.name))?;
         spec.helm_mut().map(|helm| helm.release_name.get_or_insert_with(|| one.name.clone()));
         specs.push((names::fit(&format!("{}-{cluster}", one.name)), spec));

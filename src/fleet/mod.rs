@@ -1,13 +1,17 @@
 //! A fleet's releases, and the order in which clusters get them.
 //!
 //! A **release** is the template and the overrides, with every source and value fixed as it was at one moment. `resolve` makes
-//! one, `release` gives each cluster's installation from it, and `waves` and `rollout` decide who gets it when.
+//! one, `store` keeps it, and `release` gives each cluster's spec from it. `children` compares the installations with those,
+//! and `waves` and `rollout` decide who gets the release when.
 
+pub mod children;
 mod placeholders;
+pub mod readiness;
 mod release;
 pub mod resolve;
 pub mod rollout;
-pub mod standing;
+mod store;
 pub mod waves;
 
-pub use release::{Member, Release, child, each_override, fitted, idle_rules, placed};
+pub use release::{FleetMember, Release, child, each_override, idle_rules, placed, template_for};
+pub use store::FleetStore;

@@ -3,13 +3,13 @@
 //! They are replaced inside texts that are already parsed, so whatever a label holds stays text. Any other `${...}` is the
 //! chart's own business, and `$${cluster.` stands for `${cluster.`.
 
-use super::Member;
+use super::FleetMember;
 use crate::problem::{Problem, Result, clip};
 use serde_json::Value;
 
 const OPENING: &str = "${cluster.";
 
-pub fn fill(values: &mut Value, member: &Member) -> Result<()> {
+pub fn fill(values: &mut Value, member: &FleetMember) -> Result<()> {
     match values {
         Value::String(text) => *text = filled(text, member)?,
         Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, member))?,
@@ -19,7 +19,7 @@ pub fn fill(values: &mut Value, member: &Member) -> Result<()> {
     Ok(())
 }
 
-fn filled(text: &str, member: &Member) -> Result<String> {
+fn filled(text: &str, member: &FleetMember) -> Result<String> {
     let mut pieces = text.split(OPENING);
     let mut whole = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -48,7 +48,7 @@ mod tests {
 
     #[test]
     fn only_the_clusters_own_placeholders_are_filled() {
-        let member = Member { name: "a".into(), labels: Some([("k8s.io/zone".into(), "1.10".into())].into()) };
+        let member = FleetMember { name: "a".into(), labels: Some([("k8s.io/zone".into(), "1.10".into())].into()) };
         for (text, expected) in [
             ("${cluster.name}-${cluster.labels.k8s.io/zone}}", Ok("a-1.10}")),
             ("${HOME} ${clusters} $${cluster.name}", Ok("${HOME} ${clusters} ${cluster.name}")),

@@ -14,13 +14,13 @@ use std::collections::BTreeMap;
 
 /// A cluster, as placement, overrides and waves see it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Member {
+pub struct FleetMember {
     pub name: String,
     /// `None` if it is not registered.
     pub labels: Option<BTreeMap<String, String>>,
 }
 
-impl Member {
+impl FleetMember {
     fn labels(&self) -> Result<&BTreeMap<String, String>> {
         let unknown = || format!("MemberCluster {} does not exist; register it with `windlass join`", self.name);
         self.labels.as_ref().ok_or_else(|| Problem::invalid(unknown()))
@@ -61,8 +61,8 @@ impl Release {
     }
 
     /// `release_name` is the one that a chart runs under there already, which it keeps unless the template names one.
-    pub fn spec_for(&self, fleet: &str, member: &Member, release_name: Option<&str>) -> Result<InstallationSpec> {
-        let mut spec = fitted(&self.template, &self.overrides, member)?;
+    pub fn spec_for(&self, fleet: &str, member: &FleetMember, release_name: Option<&str>) -> Result<InstallationSpec> {
+        let mut spec = template_for(&self.template, &self.overrides, member)?;
         let taken = wanted_version(&spec).and_then(|wanted| self.versions.get(wanted)).cloned();
         if let Some(helm) = spec.helm_mut() {
             // A child's own name differs from cluster to cluster.
@@ -106,7 +106,11 @@ fn used_keys(spec: &InstallationSpec) -> Vec<String> {
 }
 
 /// The template with one cluster's overrides and placeholders.
-pub fn fitted(template: &InstallationSpec, overrides: &[Override], member: &Member) -> Result<InstallationSpec> {
+pub fn template_for(
+    template: &InstallationSpec,
+    overrides: &[Override],
+    member: &FleetMember,
+) -> Result<InstallationSpec> {
     let mut spec = InstallationSpec { cluster: Some(member.name.clone()), ..template.clone() };
     for (index, entry) in overrides.iter().enumerate() {
         let applied =
@@ -158,7 +162,7 @@ pub fn child(fleet: &str, labels: &BTreeMap<String, String>, spec: &Installation
 }
 
 /// A remark for each name and selector in the spec that matches nothing, which is most often a typo.
-pub fn idle_rules(spec: &FleetSpec, placed: &[Member]) -> Vec<String> {
+pub fn idle_rules(spec: &FleetSpec, placed: &[FleetMember]) -> Vec<String> {
     if placed.is_empty() {
         return vec!["its placement matches no member".into()];
     }
@@ -168,15 +172,15 @@ pub fn idle_rules(spec: &FleetSpec, placed: &[Member]) -> Vec<String> {
         Some(cluster) => format!("overrides[{index}] names {cluster}, which is not placed"),
         None => format!("overrides[{index}] matches no placed cluster"),
     });
-    let used = Vec::from_iter(placed.iter().map(|member| super::waves::place_of(spec, member)));
+    let used = Vec::from_iter(placed.iter().map(|member| super::waves::index_of(spec, member)));
     let waves = spec.waves().iter().enumerate().filter(|(index, _)| !used.contains(index));
     let is_unknown = !spec.approved_wave.is_empty() && spec.waves().iter().all(|wave| wave.name != spec.approved_wave);
     let approval = is_unknown.then(|| format!("approvedWave names {}, which is no wave", spec.approved_wave));
     overrides.chain(waves.map(|(_, wave)| format!("wave {} has no cluster", wave.name))).chain(approval).collect()
 }
 
-pub fn placed(spec: &FleetSpec, known: impl Iterator<Item = Member>) -> Result<Vec<Member>> {
-    let has = |member: &Member| spec.placement.has(&member.name, member.labels.as_ref()).map_err(Problem::invalid);
+pub fn placed(spec: &FleetSpec, known: impl Iterator<Item = FleetMember>) -> Result<Vec<FleetMember>> {
+    let has = |member: &FleetMember| spec.placement.has(&member.name, member.labels.as_ref()).map_err(Problem::invalid);
     spec.placement.has("", None).map_err(Problem::invalid)?;
     Ok(known.filter(|member| has(member) == Ok(true)).collect())
 }

@@ -1,11 +1,11 @@
 //! Making a release: choosing versions, and copying each source and each value once for all clusters.
 
 use super::{
-    Release,
+    FleetStore, Release,
     release::{set_version, wanted_version},
 };
 use crate::{
-    api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, ResolvedSource, Verify},
+    api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, Verify},
     blocking::Threads,
     context::{Follower, View},
     install::ranges,
@@ -17,7 +17,7 @@ use crate::{
         Fetcher, Origin,
         copies::{self, Copy},
     },
-    store::{Copied, Resolution},
+    store::{Copied, FleetRecord, Resolution},
     version,
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -28,45 +28,29 @@ static PACKING: Threads = Threads::new(1);
 
 /// What the spec asks for, as far as that is known without fetching anything.
 #[derive(Clone)]
-pub struct Request {
+pub struct ReleaseRequest {
     /// A digest of all that decides what the release is.
     pub inputs: Digest,
     template: InstallationSpec,
     overrides: Vec<Override>,
     /// For each range, the key of its choice and the version that was taken.
     choices: BTreeMap<String, (String, String)>,
-    wanted: Vec<Wanted>,
+    wanted: Vec<CopyRequest>,
 }
 
 #[derive(Clone)]
-struct Wanted {
+struct CopyRequest {
     key: String,
-    place: Place,
+    place: CopyOrigin,
     /// The resourceVersion of a ConfigMap or a Secret.
     version: Option<u64>,
     stamp: Digest,
 }
 
 #[derive(Clone)]
-enum Place {
+enum CopyOrigin {
     Source(Box<Origin>),
     Value { kind: &'static str, name: String, key: String },
-}
-
-/// What a new release takes over from before.
-#[derive(Clone, Default)]
-pub struct Basis {
-    pub resolved: Resolution,
-    /// What the installations that release 0.1.0 made for this fleet run, if there are any. They keep it.
-    pub adopted: Option<Vec<ResolvedSource>>,
-}
-
-/// Where copies go.
-pub trait CopyStore {
-    fn has(&self, content: &str) -> bool;
-    fn put(&mut self, copy: &Copy) -> impl Future<Output = Result<()>> + Send;
-    /// A fetcher that finds what has been put.
-    fn fetcher(&self) -> Fetcher;
 }
 
 /// Follows the chart's repository, if the template or an override has a range. `known` is the follower so far.
@@ -86,13 +70,14 @@ pub async fn declared(view: &View, spec: &FleetSpec) -> Result<Digest> {
     Ok(Digest::of(&(&spec.template, &spec.overrides, stamps)))
 }
 
-impl Request {
-    pub async fn of(view: &View, spec: &FleetSpec, follower: Option<&Follower>, resolved: &Resolution) -> Result<Self> {
+impl ReleaseRequest {
+    pub async fn of(view: &View, spec: &FleetSpec, follower: Option<&Follower>, record: &FleetRecord) -> Result<Self> {
         let (mut choices, mut wanted) = (BTreeMap::new(), BTreeMap::new());
         for mut variant in variants(spec)? {
             let range = wanted_version(&variant).unwrap_or_default().to_owned();
             let key = choice_key(&variant);
-            if let Some(taken) = choose(view, &variant, follower, resolved.versions.get(&key).map(String::as_str))? {
+            let last = record.resolved.as_ref().and_then(|resolved| resolved.versions.get(&key));
+            if let Some(taken) = choose(view, &variant, follower, last.map(String::as_str))? {
                 variant.set_chart_version(&taken);
                 choices.insert(range, (key, taken));
             }
@@ -109,19 +94,15 @@ impl Request {
     }
 
     /// Copies what is new. Nothing but copies is stored.
-    pub async fn resolve(
-        self,
-        fleet: &str,
-        basis: &Basis,
-        store: &mut impl CopyStore,
-    ) -> Result<(Release, Resolution)> {
-        let (mut copied, fetcher) = (Vec::new(), store.fetcher());
+    pub async fn resolve(self, store: &mut FleetStore) -> Result<(Release, Resolution)> {
+        let (mut copied, fetcher, resolved) = (Vec::new(), store.fetcher(), store.record.resolved.clone());
         for wanted in &self.wanted {
-            let known = basis.resolved.copies.iter().find(|known| known.copy.key == wanted.key);
+            let known =
+                resolved.iter().flat_map(|resolved| &resolved.copies).find(|known| known.copy.key == wanted.key);
             let is_current = |known: &&Copied| known.stamp == wanted.stamp && !wanted.is_local(&fetcher);
             copied.push(match known.filter(is_current).filter(|known| store.has(&known.copy.content)) {
                 Some(known) => known.clone(),
-                None => wanted.copy(known, basis, &fetcher, store).await?,
+                None => wanted.copy(known, &fetcher, store).await?,
             });
         }
         let Self { inputs, template, overrides, choices, .. } = self;
@@ -130,7 +111,7 @@ impl Request {
         let id = Digest::of(&(&template, &overrides, &versions, contents));
         let copies = copied.iter().map(|one| one.copy.clone()).collect();
         let release = Release { id, template, overrides, versions, copies };
-        let landmarks = landmarks(fleet, &release, &store.fetcher()).await?;
+        let landmarks = landmarks(&store.fleet, &release, &store.fetcher()).await?;
         Ok((release, Resolution { inputs, versions: choices.into_values().collect(), copies: copied, landmarks }))
     }
 }
@@ -180,7 +161,7 @@ fn choose(
     }
 }
 
-async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<Wanted>> {
+async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyRequest>> {
     let mut all = Vec::new();
     for source in &spec.sources {
         let Some(origin) = Origin::of(source, None) else { continue };
@@ -193,14 +174,19 @@ async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<Wanted>> 
             None => None,
         };
         let stamp = Digest::of(&(version, key, source.url.as_ref().map(|_| &spec.rerender)));
-        all.push(Wanted { key: copies::key_of(&origin), place: Place::Source(origin.into()), version, stamp });
+        all.push(CopyRequest {
+            key: copies::key_of(&origin),
+            place: CopyOrigin::Source(origin.into()),
+            version,
+            stamp,
+        });
     }
     for (kind, place) in spec.helm().into_iter().flat_map(|helm| &helm.values_from).filter_map(|from| from.place()) {
         let (name, key, version) = (place.name.clone(), place.key().to_owned(), view.version(kind, &place.name).await?);
         let stamp = Digest::of(&version);
-        all.push(Wanted {
+        all.push(CopyRequest {
             key: copies::key_of_value(kind, &name, &key),
-            place: Place::Value { kind, name, key },
+            place: CopyOrigin::Value { kind, name, key },
             version,
             stamp,
         });
@@ -208,32 +194,24 @@ async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<Wanted>> 
     Ok(all)
 }
 
-impl Wanted {
+impl CopyRequest {
     /// Whether a command has it in its files.
     fn is_local(&self, fetcher: &Fetcher) -> bool {
         match &self.place {
-            Place::Value { kind, name, .. } => fetcher.has_local(kind, name),
-            Place::Source(origin) => {
+            CopyOrigin::Value { kind, name, .. } => fetcher.has_local(kind, name),
+            CopyOrigin::Source(origin) => {
                 matches!(&**origin, Origin::ConfigMap(name) if fetcher.has_local("ConfigMap", name))
             }
         }
     }
 
-    async fn copy(
-        &self,
-        known: Option<&Copied>,
-        basis: &Basis,
-        fetcher: &Fetcher,
-        store: &mut impl CopyStore,
-    ) -> Result<Copied> {
+    async fn copy(&self, known: Option<&Copied>, fetcher: &Fetcher, store: &mut FleetStore) -> Result<Copied> {
         let (copy, digest, is_remote) = match &self.place {
-            Place::Value { kind, name, key } => {
+            CopyOrigin::Value { kind, name, key } => {
                 (Copy::of_bytes(fetcher.value(kind, name, key).await?), String::new(), false)
             }
-            Place::Source(origin) => {
-                let adopted = basis.adopted.iter().flatten().find(|resolved| resolved.source == origin.to_string());
-                let pinned = known.map(|known| &known.digest).or(adopted.map(|resolved| &resolved.digest));
-                let fetched = fetcher.fetch(&[origin.pinned_to(pinned.cloned())]).await?;
+            CopyOrigin::Source(origin) => {
+                let fetched = fetcher.fetch(&[origin.pinned_to(known.map(|known| known.digest.clone()))]).await?;
                 let digest = fetched.digests[0].clone();
                 let copy = PACKING.run(move |_| Copy::of(fetched[0].files(), &fetched.digests[0])).await?;
                 (copy, digest, !matches!(**origin, Origin::ConfigMap(_)))
@@ -241,11 +219,9 @@ impl Wanted {
         };
         store.put(&copy).await?;
         let content = copy.content.to_string();
-        let version = match known.filter(|known| known.copy.content == content) {
+        let version = match known.filter(|known| known.copy.content == content || known.copy.content.is_empty()) {
             Some(known) => known.copy.version,
             None if !is_remote && !self.is_local(fetcher) => self.version.and_then(|version| version.try_into().ok()),
-            // Without one, an installation keeps what it has fetched itself.
-            None if basis.adopted.is_some() && is_remote => None,
             None => i64::from_str_radix(&content[..12], 16).ok(),
         };
         Ok(Copied { copy: CopyRef { key: self.key.clone(), content, version }, digest, stamp: self.stamp })

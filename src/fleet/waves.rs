@@ -1,10 +1,13 @@
 //! Which wave a release has reached, and what keeps it from the next.
 
-use super::{Member, rollout::Slot};
+use super::{
+    FleetMember,
+    rollout::{ClusterState, RolloutMode},
+};
 use crate::{
-    api::{Approval, FleetSpec, selects},
+    api::{Approval, FleetSpec, Outcome, selects},
     problem::{Problem, Result},
-    store::Advance,
+    store::{FleetRecord, WaveProgress},
 };
 use jiff::Timestamp;
 use std::{collections::BTreeSet, fmt, time::Duration};
@@ -12,7 +15,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 /// The name of the last wave, which has the clusters that no other matches. No declared wave can have it.
 const REST: &str = "(rest)";
 
-pub struct Wave {
+pub struct WaveRules {
     pub name: String,
     pub max_concurrent: usize,
     pub soak: Duration,
@@ -20,7 +23,7 @@ pub struct Wave {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub enum WaveState {
     Empty,
     /// An earlier wave has not passed.
     Waiting,
@@ -32,20 +35,20 @@ pub enum Stage {
     Passed,
 }
 
-impl Stage {
+impl WaveState {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Rolling | Self::Soaking(_) | Self::Passed)
     }
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for WaveState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Self::Soaking(_) = self { f.write_str("Soaking") } else { fmt::Debug::fmt(self, f) }
     }
 }
 
 /// The declared waves and then the rest, with the approvals that `release` has.
-pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<Wave>> {
+pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
     let size =
         |own: Option<i32>| own.or(spec.rollout.as_ref()?.max_concurrent).map(|size| size.unsigned_abs() as usize);
     let last_approved = match spec.approved_wave.as_str() {
@@ -61,14 +64,14 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<Wave>> {
             return Err(invalid(format!("another wave is named {}", wave.name)));
         }
         let soak = wave.soak.as_deref().map(humantime::parse_duration).transpose();
-        waves.push(Wave {
+        waves.push(WaveRules {
             name: wave.name.clone(),
             max_concurrent: size(wave.max_concurrent).unwrap_or(1),
             soak: soak.map_err(|error| invalid(format!("soak: {error}")))?.unwrap_or_default(),
             is_approved: wave.approval == Approval::Automatic || last_approved >= Some(index),
         });
     }
-    waves.push(Wave {
+    waves.push(WaveRules {
         name: REST.into(),
         max_concurrent: size(None).unwrap_or(1),
         soak: Duration::ZERO,
@@ -78,7 +81,7 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<Wave>> {
 }
 
 /// The index of a cluster's wave.
-pub fn place_of(spec: &FleetSpec, member: &Member) -> usize {
+pub fn index_of(spec: &FleetSpec, member: &FleetMember) -> usize {
     let waves = spec.waves();
     waves
         .iter()
@@ -96,64 +99,103 @@ pub struct Clock {
 /// After a restart, the installations' status may be out of date for this long, so no soak ends sooner.
 const CATCHING_UP: Duration = Duration::from_secs(15);
 
-/// Brings `advance` up to date, and returns the stage of each wave. `is_good` says that the release has passed them all before.
-pub fn survey(waves: &[Wave], slots: &[Slot], advance: &mut Advance, is_good: bool, clock: Clock) -> Vec<Stage> {
-    note_failures(slots, advance);
-    let last = slots.iter().filter(|slot| slot.placed).map(|slot| slot.wave).max();
-    let (mut stages, mut is_reached, ready_since) = (Vec::new(), true, advance.ready_since.take());
+/// Brings the record up to date, and returns the state of each wave. Only a release that is being rolled out advances.
+pub fn update_record(
+    record: &mut FleetRecord,
+    waves: &[WaveRules],
+    clusters: &[ClusterState],
+    mode: RolloutMode,
+    clock: Clock,
+) -> Vec<WaveState> {
+    let is_good =
+        mode == RolloutMode::Pinned || record.history.first().is_some_and(|past| past.outcome == Outcome::Applied);
+    let mut progress = record.progress.clone();
+    let states = evaluate(waves, clusters, &mut progress, is_good, clock);
+    match mode {
+        RolloutMode::Stopped => record.progress.failed.extend(progress.failed),
+        RolloutMode::Pinned => record.progress.failed = progress.failed,
+        _ => {
+            if is_through(waves, &states, &progress) {
+                record.history[0].outcome = Outcome::Applied;
+            }
+            record.progress = progress;
+        }
+    }
+    states
+}
+
+/// Brings `progress` up to date, and returns the state of each wave. `is_good` says that the release has passed them all before.
+pub fn evaluate(
+    waves: &[WaveRules],
+    clusters: &[ClusterState],
+    progress: &mut WaveProgress,
+    is_good: bool,
+    clock: Clock,
+) -> Vec<WaveState> {
+    note_failures(clusters, progress);
+    let last = clusters.iter().filter(|one| one.placed).map(|one| one.wave).max();
+    let (mut states, mut is_reached, ready_since) = (Vec::new(), true, progress.ready_since.take());
     for (index, wave) in waves.iter().enumerate() {
-        let members = Vec::from_iter(slots.iter().filter(|slot| slot.placed && slot.wave == index));
-        let is_settled = |slot: &&Slot| slot.is_done() || slot.flaw.is_some() || last == Some(index) && slot.is_away();
+        let members = Vec::from_iter(clusters.iter().filter(|one| one.placed && one.wave == index));
+        let is_settled =
+            |one: &&ClusterState| one.is_done() || one.spec_error.is_some() || last == Some(index) && one.is_away();
         // Clusters that are away prove nothing, but need not prove what an earlier wave has.
         let is_spared =
-            last == Some(index) && stages.contains(&Stage::Passed) && members.iter().any(|slot| slot.is_away());
-        let is_ready = (is_spared || members.iter().any(|slot| slot.is_done())) && members.iter().all(is_settled);
+            last == Some(index) && states.contains(&WaveState::Passed) && members.iter().any(|one| one.is_away());
+        let is_ready = (is_spared || members.iter().any(|one| one.is_done())) && members.iter().all(is_settled);
         // Whatever keeps the release from a cluster may end, so the wave has not passed while that needs an approval.
-        let needs_approval = !is_good && !wave.is_approved && members.iter().any(|slot| slot.current().is_none());
+        let needs_approval = !is_good && !wave.is_approved && members.iter().any(|one| one.current().is_none());
         if needs_approval {
-            advance.passed.remove(&wave.name);
+            progress.passed.remove(&wave.name);
         }
-        let has_passed = is_good || advance.passed.contains(&wave.name);
-        let stage = match () {
-            () if members.is_empty() => Stage::Empty,
-            () if members.iter().any(|slot| advance.failed.contains(&slot.cluster)) => Stage::Halted,
-            () if has_passed && is_ready => Stage::Passed,
-            () if !is_reached => Stage::Waiting,
-            () if needs_approval => Stage::AwaitingApproval,
-            () if !is_ready => Stage::Rolling,
-            () if !advance.failed.is_empty() => Stage::Halted,
-            () => soak(wave, &members, ready_since, advance, clock),
+        let has_passed = is_good || progress.passed.contains(&wave.name);
+        let state = match () {
+            () if members.is_empty() => WaveState::Empty,
+            () if members.iter().any(|one| progress.failed.contains(&one.cluster)) => WaveState::Halted,
+            () if has_passed && is_ready => WaveState::Passed,
+            () if !is_reached => WaveState::Waiting,
+            () if needs_approval => WaveState::AwaitingApproval,
+            () if !is_ready => WaveState::Rolling,
+            () if !progress.failed.is_empty() => WaveState::Halted,
+            () => soak(wave, &members, ready_since, progress, clock),
         };
         // A wave that has passed holds up the next only while one of its clusters is catching up.
-        let is_catching_up = members.iter().any(|slot| !slot.is_done() && !slot.is_away() && slot.flaw.is_none());
-        is_reached &= matches!(stage, Stage::Empty | Stage::Passed) || has_passed && !is_catching_up;
-        stages.push(stage);
+        let is_catching_up = members.iter().any(|one| !one.is_done() && !one.is_away() && one.spec_error.is_none());
+        is_reached &= matches!(state, WaveState::Empty | WaveState::Passed) || has_passed && !is_catching_up;
+        states.push(state);
     }
-    stages
+    states
 }
 
-fn note_failures(slots: &[Slot], advance: &mut Advance) {
-    let is_to_blame = |slot: &&Slot| slot.has_failed() || advance.failed.contains(&slot.cluster) && !slot.is_done();
-    advance.failed =
-        slots.iter().filter(|slot| slot.placed).filter(is_to_blame).map(|slot| slot.cluster.clone()).collect();
+fn note_failures(clusters: &[ClusterState], progress: &mut WaveProgress) {
+    let is_to_blame =
+        |one: &&ClusterState| one.has_failed() || progress.failed.contains(&one.cluster) && !one.is_done();
+    progress.failed =
+        clusters.iter().filter(|one| one.placed).filter(is_to_blame).map(|one| one.cluster.clone()).collect();
 }
 
-fn soak(wave: &Wave, members: &[&Slot], ready_since: Option<Timestamp>, advance: &mut Advance, clock: Clock) -> Stage {
+fn soak(
+    wave: &WaveRules,
+    members: &[&ClusterState],
+    ready_since: Option<Timestamp>,
+    progress: &mut WaveProgress,
+    clock: Clock,
+) -> WaveState {
     // A cluster may have been in trouble for a moment between two looks.
-    let recovered = members.iter().filter_map(|slot| slot.child.as_ref()?.ready_since).max();
+    let recovered = members.iter().filter_map(|one| one.child.as_ref()?.ready_since).max();
     let since = ready_since.unwrap_or(clock.now).max(recovered.unwrap_or_default());
     let after = |start: Timestamp, length: Duration| start.checked_add(length).unwrap_or(Timestamp::MAX);
     let end = after(since, wave.soak).max(after(clock.watched_since, wave.soak.min(CATCHING_UP)));
     if wave.soak.is_zero() || end <= clock.now {
-        advance.passed.insert(wave.name.clone());
-        return Stage::Passed;
+        progress.passed.insert(wave.name.clone());
+        return WaveState::Passed;
     }
-    advance.ready_since = Some(since);
-    Stage::Soaking(end)
+    progress.ready_since = Some(since);
+    WaveState::Soaking(end)
 }
 
 /// Whether the release has now passed every wave.
-pub fn is_through(waves: &[Wave], stages: &[Stage], advance: &Advance) -> bool {
-    let mut used = waves.iter().zip(stages).filter(|(_, stage)| **stage != Stage::Empty).peekable();
-    used.peek().is_some() && advance.failed.is_empty() && used.all(|(wave, _)| advance.passed.contains(&wave.name))
+fn is_through(waves: &[WaveRules], states: &[WaveState], progress: &WaveProgress) -> bool {
+    let mut used = waves.iter().zip(states).filter(|(_, state)| **state != WaveState::Empty).peekable();
+    used.peek().is_some() && progress.failed.is_empty() && used.all(|(wave, _)| progress.passed.contains(&wave.name))
 }

@@ -23,7 +23,7 @@ pub struct FleetRecord {
     /// Newest first.
     pub history: Vec<PastRelease>,
     /// Of the newest release.
-    pub progress: Advance,
+    pub progress: WaveProgress,
 }
 
 /// What the spec last resolved to, so that a restart fetches nothing.
@@ -41,6 +41,7 @@ pub struct Resolution {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Copied {
+    /// Without a content, the source is resolved but not yet copied.
     pub copy: CopyRef,
     /// The source's own digest.
     pub digest: String,
@@ -62,10 +63,17 @@ pub struct PastRelease {
     pub outcome: Outcome,
 }
 
+impl PastRelease {
+    /// All its copies.
+    pub fn contents(&self) -> impl Iterator<Item = String> {
+        self.copies.iter().cloned().chain([self.stored.into()])
+    }
+}
+
 /// How far a release has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Advance {
+pub struct WaveProgress {
     /// The waves that have been Ready on it for their soak.
     pub passed: BTreeSet<String>,
     /// Since when the next wave has been Ready on it.
@@ -96,13 +104,18 @@ impl FleetRecord {
         self.history.iter().find(|past| past.outcome == Outcome::Applied)
     }
 
+    /// The release to give out: the pinned one, which must have passed every wave, or else the newest.
+    pub fn target(&self, pin: Option<Digest>) -> Option<&PastRelease> {
+        self.history.iter().find(|past| pin.is_none_or(|pin| pin == past.id && past.outcome == Outcome::Applied))
+    }
+
     /// Makes a release the newest. One that has come back goes through the waves again, unless it is the last good one.
     pub fn begin(&mut self, mut release: PastRelease) {
         let good = self.good().map(|good| good.id);
         if self.history.first().is_some_and(|newest| newest.id == release.id) {
             release = PastRelease { stored: release.stored, copies: release.copies, ..self.history[0].clone() };
         } else {
-            self.progress = Advance::default();
+            self.progress = WaveProgress::default();
             release.outcome = if good == Some(release.id) { Outcome::Applied } else { Outcome::Started };
         }
         history::push(&mut self.history, release, |past| past.id, good);
@@ -112,9 +125,9 @@ impl FleetRecord {
     pub fn follow_pin(&mut self, pin: Option<Digest>) {
         let Some(newest) = self.history.first_mut() else { return };
         if pin.is_some_and(|pin| pin != newest.id) && newest.outcome != Outcome::RolledBack {
-            (newest.outcome, self.progress) = (Outcome::RolledBack, Advance::default());
+            (newest.outcome, self.progress) = (Outcome::RolledBack, WaveProgress::default());
         } else if pin.is_none() && newest.outcome == Outcome::RolledBack {
-            (newest.outcome, self.progress) = (Outcome::Started, Advance::default());
+            (newest.outcome, self.progress) = (Outcome::Started, WaveProgress::default());
         }
     }
 }
@@ -145,7 +158,7 @@ mod tests {
         record.follow_pin(Some(release(0).id));
         assert_eq!(record, settled);
         record.follow_pin(None);
-        assert_eq!((record.history[0].outcome, record.progress), (Outcome::Started, Advance::default()));
+        assert_eq!((record.history[0].outcome, record.progress), (Outcome::Started, WaveProgress::default()));
     }
 
     #[test]
@@ -159,7 +172,7 @@ mod tests {
         record.begin(release(8));
         assert!(!record.progress.failed.is_empty(), "the same release stays halted");
         record.begin(release(0));
-        assert_eq!((record.history[0].outcome, &record.progress), (Outcome::Applied, &Advance::default()));
+        assert_eq!((record.history[0].outcome, &record.progress), (Outcome::Applied, &WaveProgress::default()));
         assert_eq!(FleetRecord::read(&record.secret("f")).unwrap().history, record.history);
     }
 }

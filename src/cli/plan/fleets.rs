@@ -1,7 +1,7 @@
 //! Planning a fleet: its release is made in memory, and then each cluster's installation is planned like any other.
 
 use super::{
-    applied,
+    applied, brief,
     changes::Length,
     planner::{Planned, refusal},
     text,
@@ -16,17 +16,15 @@ use crate::{
     },
     cluster::{Detail, Path},
     context::View,
-    controller::fleet::{children, ledger::FleetStore},
     fleet::{
-        self, Member, Release,
-        resolve::{self, Basis, CopyStore, Request},
+        self, FleetMember, FleetStore, Release, children,
+        resolve::{self, ReleaseRequest},
         waves,
     },
     manifest::Json,
     problem::{Problem, Result, some_of},
     resources::Meta,
     secrets::Secrets,
-    source::{Fetcher, copies::Copy},
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,36 +37,15 @@ pub struct FleetPlan {
     /// Each with a reason for programs to go by.
     notices: Vec<(&'static str, String)>,
     /// In the order of the rollout.
-    clusters: Vec<Place>,
+    clusters: Vec<PlannedCluster>,
     /// Of the clusters that the release gives no spec.
     pub refusals: Vec<String>,
 }
 
-struct Place {
+struct PlannedCluster {
     cluster: String,
     wave: Option<String>,
     installation: String,
-}
-
-/// Keeps new copies in memory, as if they were among the command's files.
-struct PlannedCopies<'t> {
-    store: FleetStore,
-    objects: &'t mut Vec<Value>,
-}
-
-impl CopyStore for PlannedCopies<'_> {
-    fn has(&self, content: &str) -> bool {
-        self.store.has(content)
-    }
-
-    async fn put(&mut self, copy: &Copy) -> Result<()> {
-        self.objects.extend(copy.secrets(&self.store.fleet));
-        Ok(())
-    }
-
-    fn fetcher(&self) -> Fetcher {
-        self.store.fetcher().with_local(self.objects)
-    }
 }
 
 /// Adds an installation to `found` for each cluster of each fleet.
@@ -99,14 +76,14 @@ async fn expand_one(
     let release = release(observer, name, &spec, &mut found.objects).await?;
     let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
     let mut placed = fleet::placed(&spec, members(observer, &spec, found).await?.into_iter())?;
-    placed.sort_by_key(|member| waves::place_of(&spec, member));
+    placed.sort_by_key(|member| waves::index_of(&spec, member));
 
     let (mut clusters, mut refusals) = (Vec::new(), Vec::new());
     for member in &placed {
         let child = children.get(&member.name);
         let installation =
             child.map_or_else(|| children::name_for(context, name, &member.name), |(name, _)| name.clone());
-        let wave = spec.waves().first().map(|_| waves[waves::place_of(&spec, member)].name.clone());
+        let wave = spec.waves().first().map(|_| waves[waves::index_of(&spec, member)].name.clone());
         match release.spec_for(name, member, child.and_then(|(_, child)| children::release_name(child))) {
             Ok(spec) => found.installations.push(Declaration {
                 name: installation.clone(),
@@ -116,63 +93,49 @@ async fn expand_one(
             }),
             Err(problem) => refusals.push(refusal(&installation, &problem, &Secrets::default()).message),
         }
-        clusters.push(Place { cluster: member.name.clone(), wave, installation });
+        clusters.push(PlannedCluster { cluster: member.name.clone(), wave, installation });
     }
     let current = live["status"]["release"].as_str().map(String::from);
     let is_new = current != Some(release.id.into());
     let unapproved = Vec::from_iter(waves.iter().filter(|wave| is_new && !wave.is_approved).map(|wave| &wave.name));
     let leaving = children.keys().filter(|cluster| placed.iter().all(|member| member.name != **cluster));
-    let mut notices = notices(name, &spec, some_of(unapproved, 5, ", "), some_of(leaving, 20, ", "));
-    notices.extend(fleet::idle_rules(&spec, &placed).into_iter().map(|remark| ("Unmatched", format!("{remark}."))));
+    let (unapproved, leaving) = (some_of(unapproved, 5, ", "), some_of(leaving, 20, ", "));
+    let until = |state, command| format!("It is {state}, so none of this happens until `windlass {command} {name}`.");
+    let notices = [
+        (!spec.pin_release.is_empty()).then(|| ("Pinned", until("pinned", "unpin"))),
+        spec.suspend.then(|| ("Suspended", until("suspended", "resume"))),
+        (!unapproved.is_empty())
+            .then(|| ("ApprovalRequired", format!("Wave {unapproved} waits for approval: `windlass approve {name}`."))),
+        (!leaving.is_empty())
+            .then(|| ("Leaving", format!("It is uninstalled from {leaving}, unless another fleet takes over there."))),
+    ];
+    let unmatched = fleet::idle_rules(&spec, &placed).into_iter().map(|remark| ("Unmatched", format!("{remark}.")));
+    let notices = notices.into_iter().flatten().chain(unmatched).collect();
     let edits_spec = is_new || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
     Ok(FleetPlan { name: name.clone(), release, current, edits_spec, notices, clusters, refusals })
 }
 
 async fn release(observer: &Observer, name: &str, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {
-    let store = FleetStore { context: observer.context.clone(), fleet: name.into() };
-    let (view, resolved) = (View::new(observer.context.clone(), Default::default()), store.record().await?.resolved);
+    let (mut store, view) =
+        (FleetStore::new(&observer.context, name), View::new(observer.context.clone(), Default::default()));
     let follower = resolve::follow(&view, spec, None)?;
     if let Some(follower) = &follower {
         follower.listed().await?;
     }
-    let basis = Basis { resolved: resolved.unwrap_or_default(), adopted: None };
-    let request = Request::of(&view, spec, follower.as_deref(), &basis.resolved).await?;
-    Ok(request.resolve(name, &basis, &mut PlannedCopies { store, objects }).await?.0)
+    let request = ReleaseRequest::of(&view, spec, follower.as_deref(), store.open().await?).await?;
+    store.local = Some(std::mem::take(objects));
+    let (release, _) = request.resolve(&mut store).await?;
+    *objects = store.local.unwrap_or_default();
+    Ok(release)
 }
 
 /// The registered and the named clusters, with the labels that they have once the input is applied.
-async fn members(observer: &Observer, spec: &FleetSpec, found: &Declarations) -> Result<Vec<Member>> {
+async fn members(observer: &Observer, spec: &FleetSpec, found: &Declarations) -> Result<Vec<FleetMember>> {
     let mut all = BTreeMap::from_iter(spec.placement.clusters.iter().map(|name| (name.clone(), None)));
     for object in access::list::<MemberCluster>(&observer.context.client).await? {
         all.insert(object["metadata"]["name"].text().into(), Some(Meta::of(&object).labels));
     }
-    Ok(all.into_iter().map(|(name, labels)| found.member(&name).unwrap_or(Member { name, labels })).collect())
-}
-
-fn notices(name: &str, spec: &FleetSpec, unapproved: String, leaving: String) -> Vec<(&'static str, String)> {
-    let all = [
-        (
-            !spec.pin_release.is_empty(),
-            "Pinned",
-            format!("It is pinned, so none of this happens until `windlass unpin {name}`."),
-        ),
-        (
-            spec.suspend,
-            "Suspended",
-            format!("It is suspended, so none of this happens until `windlass resume {name}`."),
-        ),
-        (
-            !unapproved.is_empty(),
-            "ApprovalRequired",
-            format!("Wave {unapproved} waits for approval: `windlass approve {name}`."),
-        ),
-        (
-            !leaving.is_empty(),
-            "Leaving",
-            format!("It is uninstalled from {leaving}, unless another fleet takes over there."),
-        ),
-    ];
-    all.into_iter().filter(|(holds, ..)| *holds).map(|(_, reason, message)| (reason, message)).collect()
+    Ok(all.into_iter().map(|(name, labels)| found.member(&name).unwrap_or(FleetMember { name, labels })).collect())
 }
 
 impl FleetPlan {
@@ -180,23 +143,19 @@ impl FleetPlan {
         self.clusters.iter().any(|place| place.installation == installation)
     }
 
-    /// The clusters whose plans read the same but for the installation's name, each group with that text.
-    fn groups(&self, planned: &[&Planned], length: Length) -> Vec<(String, Vec<&Place>)> {
-        let mut groups: Vec<(String, Vec<&Place>)> = Vec::new();
-        for place in &self.clusters {
-            let Some(one) = planned.iter().find(|one| one.name == place.installation) else { continue };
+    /// The clusters whose plans read the same but for the installation's name, each group with its plan.
+    fn groups(&self, planned: &[&Planned], length: Length) -> Vec<(String, Vec<&PlannedCluster>)> {
+        let shown = self.clusters.iter().filter_map(|place| {
+            let one = planned.iter().find(|one| one.name == place.installation)?;
             let refusal = one.refusal().map(|refusal| format!("{}\n", printable(&refusal))).unwrap_or_default();
-            let text = (text::plan(one, length) + &refusal).replace(&place.installation, &self.stand_in());
-            match groups.iter_mut().find(|(known, _)| *known == text) {
-                Some((_, places)) => places.push(place),
-                None => groups.push((text, vec![place])),
-            }
-        }
-        groups
-    }
-
-    fn stand_in(&self) -> String {
-        format!("{}-CLUSTER", self.name)
+            let text = text::plan(one, length) + &refusal;
+            Some((text.replace(&place.installation, &format!("{}-CLUSTER", self.name)), (text, place)))
+        });
+        let group = |(common, alike): (String, Vec<_>)| {
+            let (mut own, places): (Vec<String>, Vec<_>) = alike.into_iter().unzip();
+            (if own.len() == 1 { own.remove(0) } else { common }, places)
+        };
+        brief::grouped(shown).into_iter().map(group).collect()
     }
 
     pub fn text(&self, planned: &[&Planned], length: Length) -> String {
@@ -212,7 +171,6 @@ impl FleetPlan {
                 None => place.cluster.clone(),
             });
             let names = some_of(names, if length == Length::Short { 10 } else { usize::MAX }, ", ");
-            let plan = if let [only] = places[..] { plan.replace(&self.stand_in(), &only.installation) } else { plan };
             text += &format!("\n{BOLD}On {names}:{BOLD:#}\n{plan}");
         }
         text
@@ -221,8 +179,7 @@ impl FleetPlan {
     pub fn json(&self, planned: &[&Planned]) -> Value {
         let groups = self.groups(planned, Length::Whole).into_iter();
         let groups = groups.map(|(_, places)| BTreeSet::from_iter(places.into_iter().map(|place| &place.cluster)));
-        let place =
-            |place: &Place| json!({"name": place.cluster, "wave": place.wave, "installation": place.installation});
+        let place = |place: &PlannedCluster| json!({"name": place.cluster, "wave": place.wave, "installation": place.installation});
         json!({
             "name": self.name,
             "release": self.release.id,

@@ -3,12 +3,15 @@
 //! The old fleet gives its installation to the new one, by its label, instead of uninstalling it. To the new fleet it is then an
 //! installation that is due for an upgrade.
 
-use super::{Registers, ledger::FleetStore};
+use super::Registers;
 use crate::{
-    api::{ControllerInstallation, FleetSpec, InstallationSpec, names},
-    cluster::{Detail, Path},
+    api::{FleetSpec, InstallationSpec, names},
     context::{Context, Summary},
-    fleet::Member,
+    fleet::{
+        FleetMember, FleetStore,
+        children::{self, ChildRequest, ChildWrite, Children},
+        rollout::ClusterState,
+    },
     problem::Result,
     runtime::subscriptions::{Topic, Trigger},
     store::{FleetRecord, Inventory},
@@ -24,7 +27,28 @@ pub struct Handover<'h> {
 }
 
 impl Handover<'_> {
-    fn places(&self, fleet: &str, member: &Member) -> Option<bool> {
+    /// Marks the clusters that are moving from or to another fleet, and returns what to write for those that leave.
+    pub async fn plan(
+        &self,
+        spec: &FleetSpec,
+        children: &Children,
+        clusters: &mut [ClusterState],
+    ) -> Result<Vec<ChildWrite>> {
+        let has_gap = clusters.iter().any(|one| one.child.is_none());
+        let (arrivals, mut writes) = (if has_gap { self.arrivals(&spec.template) } else { Vec::new() }, Vec::new());
+        for one in clusters {
+            one.other_fleet = match children.get(&one.cluster) {
+                None => arrivals.iter().find(|(cluster, _)| *cluster == one.cluster).map(|(_, fleet)| fleet.clone()),
+                Some((name, child)) if !one.placed && !child.meta.deleting => {
+                    self.successor(name, child, &self.registers.member(&one.cluster), &mut writes).await?
+                }
+                Some(_) => None,
+            };
+        }
+        Ok(writes)
+    }
+
+    fn places(&self, fleet: &str, member: &FleetMember) -> Option<bool> {
         let listed = self.registers.fleets.get(fleet)?;
         let placed = listed.object.as_ref().ok()?.spec.placement.has(&member.name, member.labels.as_ref());
         Some(!listed.meta.deleting && placed != Ok(false))
@@ -40,7 +64,7 @@ impl Handover<'_> {
     ///
     /// A second release of a chart may install beside the first without a conflict, so one of those is waited for even while its
     /// fleet still has the cluster.
-    pub fn arrivals(&self, template: &InstallationSpec) -> Vec<(String, String)> {
+    fn arrivals(&self, template: &InstallationSpec) -> Vec<(String, String)> {
         let is_same_chart = |summary: &Summary| {
             let both = template.helm().zip(summary.spec.helm());
             both.is_some_and(|(mine, theirs)| {
@@ -62,8 +86,14 @@ impl Handover<'_> {
         others.iter().filter_map(|(_, summary)| leaving(summary)).collect()
     }
 
-    /// Gives an installation that leaves this fleet to the one that takes it, or waits to, and then names that fleet.
-    pub async fn offer(&self, name: &str, child: &Summary, member: &Member) -> Result<Option<String>> {
+    /// The fleet that takes over an installation which leaves this one, or may yet. Adds to `writes` the next step towards that.
+    async fn successor(
+        &self,
+        name: &str,
+        child: &Summary,
+        member: &FleetMember,
+        writes: &mut Vec<ChildWrite>,
+    ) -> Result<Option<String>> {
         let inventory = self.context.store.inventory(name).unwrap_or_default();
         for other in self.registers.fleets.names(|_| inventory.current.is_some()).filter(|other| other != self.fleet) {
             let listed = self.registers.fleets.get(&other);
@@ -74,7 +104,7 @@ impl Handover<'_> {
                 continue;
             }
             self.wait_for(&other);
-            let rival = super::children::of(self.context, &other).remove(&member.name);
+            let rival = children::of(self.context, &other).remove(&member.name);
             // One that has begun owns the objects too, so the uninstall leaves them.
             if rival
                 .as_ref()
@@ -85,15 +115,10 @@ impl Handover<'_> {
             match (self.runs_the_same(&other, spec, &inventory).await?, rival) {
                 (Some(false), _) => continue,
                 (None, _) => {}
-                (Some(true), Some((name, rival))) => self.context.installations.delete(&name, &rival.meta).await?,
+                (Some(true), Some((name, rival))) => writes.push((name, ChildRequest::Delete(rival.meta.uid.clone()))),
                 (Some(true), None) => {
                     let patch = json!({"metadata": {"uid": child.meta.uid, "labels": {names::FLEET: other}}});
-                    let given = self
-                        .context
-                        .client
-                        .merge(&Path::own::<ControllerInstallation>(name), patch, Detail::Full)
-                        .await?;
-                    self.context.installations.learn(name, Summary::of(given));
+                    writes.push((name.into(), ChildRequest::Merge(patch)));
                 }
             }
             return Ok(Some(other));
@@ -109,7 +134,9 @@ impl Handover<'_> {
         if let Some(wanted) = spec.template.package() {
             return Ok(Some(inventory.package().is_some_and(|package| package.name == wanted.name)));
         }
-        let record = FleetStore { context: self.context.clone(), fleet: other.into() }.record().await?;
-        Ok(record.resolved.map(|resolved| resolved.landmarks.iter().any(|id| inventory.entry(id).is_some())))
+        let mut store = FleetStore::new(self.context, other);
+        let FleetRecord { resolved, history, .. } = store.open().await?;
+        let resolved = resolved.as_ref().filter(|_| !history.is_empty());
+        Ok(resolved.map(|resolved| resolved.landmarks.iter().any(|id| inventory.entry(id).is_some())))
     }
 }

@@ -1,22 +1,23 @@
 //! Keeping one ControllerInstallation for each cluster that a fleet is placed on.
 
-pub mod children;
 mod handover;
-pub mod ledger;
+mod migrate;
 mod releaser;
-mod releases;
 mod status;
 
 use super::watches;
 use crate::{
-    api::{FleetInstallation, FleetSpec, FleetStatus, MemberCluster, Outcome},
-    context::{Context, View},
+    api::{ControllerInstallation, FleetInstallation, FleetSpec, FleetStatus, MemberCluster},
+    cluster::{Detail, Path, with_uid},
+    context::{Context, Summary, View},
     fleet::{
-        self, Member, Release, resolve,
-        rollout::{self, Given, Move, Pace, Rollout, Slot},
-        waves::{self, Clock, Stage},
+        self, FleetMember, FleetStore, Release,
+        children::{self, ChildRequest, ChildWrite, Children, Digests, Parent},
+        resolve,
+        rollout::{self, Move, RolloutMode, RolloutState},
+        waves::{self, Clock, WaveState},
     },
-    problem::Result,
+    problem::{Problem, Result},
     resources::{self, Cached, Finalizer, Meta, ResourceCache},
     runtime::{
         backoff::Backoff,
@@ -26,14 +27,11 @@ use crate::{
     },
     store::FleetRecord,
 };
-use children::{Children, Digests, Family};
 use futures::{FutureExt, future::BoxFuture};
 use handover::Handover;
 use jiff::Timestamp;
-use ledger::{FleetStore, Ledger};
 use releaser::Releaser;
-use releases::Releases;
-use status::{Gauges, Report};
+use status::{FleetGauges, FleetReport};
 use std::{
     collections::BTreeSet,
     sync::Arc,
@@ -50,12 +48,12 @@ pub struct Registers {
 }
 
 impl Registers {
-    fn member(&self, name: &str) -> Member {
-        Member { name: name.into(), labels: self.members.get(name).map(|listed| listed.meta.labels.clone()) }
+    fn member(&self, name: &str) -> FleetMember {
+        FleetMember { name: name.into(), labels: self.members.get(name).map(|listed| listed.meta.labels.clone()) }
     }
 
     /// A member that cannot be decoded counts too, or its operator would be uninstalled.
-    fn placed(&self, spec: &FleetSpec) -> Result<Vec<Member>> {
+    fn placed(&self, spec: &FleetSpec) -> Result<Vec<FleetMember>> {
         let known = BTreeSet::from_iter(self.members.names(|_| true).chain(spec.placement.clusters.iter().cloned()));
         fleet::placed(spec, known.iter().map(|name| self.member(name)))
     }
@@ -66,21 +64,35 @@ pub struct Reconciler {
     view: View,
     registers: Registers,
     shard: Shard,
-    ledger: Ledger,
+    store: FleetStore,
     releaser: Releaser,
-    /// Those of the last pass, and those of this one.
-    digests: [Digests; 2],
+    digests: Digests,
     watched_since: Timestamp,
     retried: Option<String>,
     reported: Option<Instant>,
     backoff: Backoff,
-    gauges: Gauges,
+    gauges: FleetGauges,
+}
+
+/// The releases that one pass gives out.
+struct Releases {
+    target: Option<Arc<Release>>,
+    /// The last release that passed every wave, if that is another.
+    good: Option<Arc<Release>>,
+    /// Why the target is not what the spec asks for.
+    failure: Option<Problem>,
+}
+
+impl Releases {
+    fn none(failure: Option<Problem>) -> Self {
+        Self { target: None, good: None, failure }
+    }
 }
 
 impl Worker for Reconciler {
     fn pass(&mut self) -> BoxFuture<'_, Next> {
         async {
-            let name = self.ledger.store.fleet.clone();
+            let name = self.store.fleet.clone();
             let listed = self.registers.fleets.get(&name).filter(|listed| self.shard.has(&listed.meta.labels));
             let Some(Cached { meta, object: Ok(fleet) }) = listed.as_deref() else {
                 return Next::Stop;
@@ -108,199 +120,177 @@ impl Reconciler {
             view: View::new(context.clone(), trigger),
             registers,
             shard,
-            ledger: Ledger::new(FleetStore { context, fleet: name }),
+            store: FleetStore::new(&context, &name),
             releaser: Releaser::default(),
             digests: Default::default(),
             watched_since: Timestamp::now(),
             retried: None,
             reported: None,
             backoff: Backoff::default(),
-            gauges: Gauges::default(),
+            gauges: FleetGauges::default(),
         }
     }
 
     /// Returns when to look again, if no change comes first.
-    async fn reconcile(
-        &mut self,
-        meta: &Meta,
-        FleetInstallation { spec, status, .. }: &FleetInstallation,
-    ) -> Result<Option<Duration>> {
-        let FleetStore { context, fleet: name } = &self.ledger.store.clone();
-        if self.settle_finalizer(meta).await? {
+    async fn reconcile(&mut self, meta: &Meta, fleet: &FleetInstallation) -> Result<Option<Duration>> {
+        let (context, name) = (&self.store.context.clone(), &self.store.fleet.clone());
+        let is_empty = meta.deleting && children::of(context, name).is_empty();
+        let has_ended =
+            is_empty || meta.deleting && resources::is_leaving::<FleetInstallation>(&context.client).await?;
+        if let Some(finalizer) = finalizer_change(meta, has_ended) {
+            if is_empty {
+                self.store.clear().await?;
+            }
+            resources::set_finalizer::<FleetInstallation>(&context.client, name, meta, finalizer).await?;
+        }
+        if has_ended || !meta.deleting && !meta.finalized() {
             return Ok(None);
         }
-        let mut releases = self.releases(meta, spec).await.unwrap_or_else(Releases::none);
-        let placed = if meta.deleting { Ok(Vec::new()) } else { self.registers.placed(spec) };
-        let waves =
-            waves::of(spec, &releases.target.as_ref().map(|release| release.id.to_string()).unwrap_or_default());
-        releases.failure =
-            placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned().or(releases.failure);
-        let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
-        let (mut record, pace) = (self.ledger.record.clone(), releases.pace(spec, &self.ledger.record));
-        let (target, good) = (releases.target.as_deref(), releases.good.as_deref());
-        let family = Family { context, name, meta, spec, record: &record.clone(), target, good };
+        match self.releases(meta, &fleet.spec).await {
+            Ok(None) => Ok(Some(Duration::ZERO)),
+            Ok(Some(releases)) => self.roll_out(meta, fleet, releases).await,
+            Err(problem) => self.roll_out(meta, fleet, Releases::none(Some(problem.clone()))).await.and(Err(problem)),
+        }
+    }
 
-        let (children, mut slots) = self.slots(&family, &placed);
-        if may_act && (meta.deleting || !spec.suspend) {
-            self.hand_over(&family, &children, &mut slots).await?;
+    /// `None` if a new release has just been stored, and the pass is to start again.
+    async fn releases(&mut self, meta: &Meta, spec: &FleetSpec) -> Result<Option<Releases>> {
+        if std::mem::replace(&mut self.retried, meta.retry.clone()) != meta.retry {
+            self.releaser.hurry();
         }
-        let stages = self.survey(&mut record, &waves, &slots, pace);
-        // A failure must be on record before anything else can hide it.
-        let mut outcome = self.ledger.commit(record.clone()).await;
-        let (failed, has_retreat) = (&record.progress.failed, good.is_some());
-        let rollout = Rollout { slots: &slots, waves: &waves, stages: &stages, failed, pace, has_retreat };
-        let moves = if spec.suspend && !meta.deleting { rollout::suspensions(&slots) } else { rollout.moves() };
-        let moves = if may_act && outcome.is_ok() { moves } else { Vec::new() };
-        for (cluster, step) in &moves {
-            outcome =
-                outcome.and(family.carry_out(*step, &self.registers.member(cluster), children.get(*cluster)).await);
+        self.store.open().await?;
+        let (pin, mut failure) = (spec.pin_release.parse().ok(), None);
+        if pin.is_some() || meta.deleting || spec.suspend {
+            self.releaser = Releaser::default();
+        } else {
+            migrate::run(&mut self.store, &self.registers, meta, spec).await?;
+            match self.releaser.poll(&self.view, spec, &self.store).await {
+                Ok(Some(record)) => {
+                    self.store.commit(record).await?;
+                    return self.store.prune().await.map(|()| None);
+                }
+                waiting => failure = waiting.err(),
+            }
         }
-        if outcome.is_ok()
-            && (moves.iter().any(|(_, step)| *step != Move::Delete) || record.history != family.record.history)
-        {
-            // What was surveyed is out of date.
+        let record = self.store.record.clone();
+        let Some(target) = record.target(pin) else {
+            let unknown =
+                |pin| format!("release {pin} is not stored, or has not passed every wave; see `windlass history`");
+            return Ok(Some(Releases::none(failure.or(pin.map(unknown).map(Problem::invalid)))));
+        };
+        let good = match record.good().filter(|good| pin.is_none() && good.id != target.id) {
+            Some(good) => self.store.release(good).await.ok(),
+            None => None,
+        };
+        Ok(Some(Releases { target: Some(self.store.release(target).await?), good, failure }))
+    }
+
+    /// Looks at the installations, has `fleet` decide, and then writes the record, the installations and status.
+    async fn roll_out(
+        &mut self,
+        meta: &Meta,
+        fleet: &FleetInstallation,
+        releases: Releases,
+    ) -> Result<Option<Duration>> {
+        let (context, name, spec) = (&self.store.context.clone(), &self.store.fleet.clone(), &fleet.spec);
+        let (target, good, stored) = (releases.target.as_deref(), releases.good.as_deref(), self.store.record.clone());
+        let placed = if meta.deleting { Ok(Vec::new()) } else { self.registers.placed(spec) };
+        let waves = waves::of(spec, &target.map(|release| release.id.to_string()).unwrap_or_default());
+        let invalid = placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned();
+        let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
+        let (parent, children) =
+            (Parent { context, name, meta, spec, record: &stored, target, good }, children::of(context, name));
+        let (mut clusters, is_suspended) =
+            (parent.clusters(&placed, &children, &mut self.digests), spec.suspend && !meta.deleting);
+        let handover = Handover { context, registers: &self.registers, trigger: &self.view.trigger, fleet: name };
+        let transfers =
+            if may_act && !is_suspended { handover.plan(spec, &children, &mut clusters).await? } else { Vec::new() };
+
+        let (mut record, is_due) = (stored.clone(), target.is_some() && releases.failure.is_none());
+        if is_due {
+            record.follow_pin(spec.pin_release.parse().ok());
+        }
+        let mode = RolloutMode::of(spec, &record, is_due && invalid.is_none());
+        let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
+        let states = waves::update_record(&mut record, &waves, &clusters, mode, clock);
+        let (failed, can_revert) = (&record.progress.failed, good.is_some());
+        let rollout = RolloutState { clusters: &clusters, waves: &waves, states: &states, failed, mode, can_revert };
+        let mut moves = if is_suspended { rollout::suspensions(&clusters) } else { rollout.moves() };
+        moves.retain(|_| may_act);
+
+        let outcome = self.perform(&record, &parent, &children, &moves, transfers).await;
+        let has_moved = moves.iter().any(|(_, step)| *step != Move::Delete);
+        if outcome.is_ok() && (has_moved || record.history != stored.history) {
+            // What was looked at is out of date.
             return Ok(Some(Duration::ZERO));
         }
 
-        let old = status.clone().unwrap_or_default();
-        let watch = watches::failure(
-            context.config_map_monitor().filter(|_| spec.template.reads_config_maps()),
-            &self.view.trigger,
-        );
-        let failure = outcome.as_ref().err().or(releases.failure.as_ref()).or(watch.as_ref());
+        let monitor = context.config_map_monitor().filter(|_| spec.template.reads_config_maps());
+        let watch = watches::failure(monitor, &self.view.trigger);
+        let failure = outcome.as_ref().err().or(invalid.as_ref()).or(releases.failure.as_ref()).or(watch.as_ref());
         let remarks = fleet::idle_rules(spec, &placed).into_iter().filter(|_| may_act && !meta.deleting);
         let remarks = remarks.chain(self.releaser.repository_failure()).collect();
         let available = self.releaser.available(target.and_then(Release::version).as_deref());
         let content = if spec.pin_release.is_empty() { None } else { resolve::declared(&self.view, spec).await.ok() };
-        let report =
-            Report { family: &family, rollout: &rollout, children: &children, failure, remarks, content, available };
-        let pause = self.report(meta, report.status(&old), &old).await?;
-        let soak = stages.iter().find_map(|stage| if let Stage::Soaking(end) = stage { Some(*end) } else { None });
-        let soak = soak.map(|end| timer_towards(end, Timestamp::now()));
-        outcome.map(|()| pause.into_iter().chain(soak).min())
-    }
-
-    /// Adds the finalizer, or removes it once no installation is left. Returns whether that ends the pass.
-    async fn settle_finalizer(&self, meta: &Meta) -> Result<bool> {
-        if meta.finalized() && !meta.deleting {
-            return Ok(false);
-        }
-        let FleetStore { context, fleet: name } = &self.ledger.store;
-        let is_empty = children::of(context, name).is_empty();
-        let finished =
-            meta.deleting && (is_empty || resources::is_leaving::<FleetInstallation>(&context.client).await?);
-        if meta.deleting && !finished {
-            return Ok(false);
-        }
-        if meta.finalized() == finished {
-            if finished && is_empty {
-                self.ledger.store.clear().await?;
-            }
-            let wanted = if finished { Finalizer::Absent } else { Finalizer::Present };
-            resources::set_finalizer::<FleetInstallation>(&context.client, name, meta, wanted).await?;
-        }
-        Ok(true)
-    }
-
-    /// Brings the record up to date with the spec, and picks the releases to give out.
-    async fn releases(&mut self, meta: &Meta, spec: &FleetSpec) -> Result<Releases> {
-        if std::mem::replace(&mut self.retried, meta.retry.clone()) != meta.retry {
-            self.releaser.hurry();
-        }
-        self.ledger.open().await?;
-        let pin = spec.pin_release.parse().ok();
-        let failure = if pin.is_some() || meta.deleting || spec.suspend {
-            self.releaser = Releaser::default();
-            None
-        } else {
-            self.releaser.keep(&self.view, spec, &mut self.ledger).await.err()
-        };
-        Releases::pick(&mut self.ledger, pin, failure).await
-    }
-
-    fn slots(&mut self, family: &Family, placed: &[Member]) -> (Children, Vec<Slot>) {
-        let children = children::of(family.context, family.name);
-        self.digests = [std::mem::take(&mut self.digests[1]), Digests::new()];
-        let mut slots = Vec::new();
-        for member in placed {
-            let child = children.get(&member.name);
-            let given = match child {
-                Some((_, summary)) if summary.meta.deleting => Ok(family.compare_leaver(summary)),
-                _ => family.compare(member, child.map(|(_, summary)| &**summary), &mut self.digests),
-            };
-            slots.push(Slot {
-                cluster: member.name.clone(),
-                placed: true,
-                wave: waves::place_of(family.spec, member),
-                flaw: given.as_ref().err().map(ToString::to_string),
-                partner: None,
-                child: child.map(|(name, summary)| family.describe(name, summary, given.unwrap_or(Given::Other))),
-            });
-        }
-        for (cluster, (name, summary)) in
-            children.iter().filter(|(cluster, _)| placed.iter().all(|member| member.name != **cluster))
-        {
-            let child = Some(family.describe(name, summary, family.compare_leaver(summary)));
-            slots.push(Slot { cluster: cluster.clone(), child, ..Slot::default() });
-        }
-        slots.sort_by(|a, b| a.cluster.cmp(&b.cluster));
-        (children, slots)
-    }
-
-    /// Marks the clusters that are moving from or to another fleet.
-    async fn hand_over(&self, family: &Family<'_>, children: &Children, slots: &mut [Slot]) -> Result<()> {
-        let context = &self.ledger.store.context;
-        let handover =
-            Handover { context, registers: &self.registers, trigger: &self.view.trigger, fleet: family.name };
-        let has_gap = slots.iter().any(|slot| slot.child.is_none());
-        let arrivals = if has_gap { handover.arrivals(&family.spec.template) } else { Vec::new() };
-        for slot in slots {
-            slot.partner = match children.get(&slot.cluster) {
-                None => arrivals.iter().find(|(cluster, _)| *cluster == slot.cluster).map(|(_, fleet)| fleet.clone()),
-                Some((name, child)) if !slot.placed && !child.meta.deleting => {
-                    handover.offer(name, child, &self.registers.member(&slot.cluster)).await?
-                }
-                Some(_) => None,
-            };
-        }
-        Ok(())
-    }
-
-    /// Only a release that is being rolled out advances.
-    fn survey(&self, record: &mut FleetRecord, waves: &[waves::Wave], slots: &[Slot], pace: Pace) -> Vec<Stage> {
-        let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
-        let is_good =
-            pace == Pace::Pinned || record.history.first().is_some_and(|past| past.outcome == Outcome::Applied);
-        let mut advance = record.progress.clone();
-        let stages = waves::survey(waves, slots, &mut advance, is_good, clock);
-        match pace {
-            Pace::Stopped => record.progress.failed.extend(advance.failed),
-            Pace::Pinned => record.progress.failed = advance.failed,
-            _ => {
-                if waves::is_through(waves, &stages, &advance) {
-                    record.history[0].outcome = Outcome::Applied;
-                }
-                record.progress = advance;
-            }
-        }
-        stages
-    }
-
-    /// Returns how long the write is put off, if it is.
-    async fn report(&mut self, meta: &Meta, status: FleetStatus, old: &FleetStatus) -> Result<Option<Duration>> {
-        let name = &self.ledger.store.fleet;
+        let (old, parent, rollout, children) = (fleet.status.clone().unwrap_or_default(), &parent, &rollout, &children);
+        let status = FleetReport { parent, rollout, children, failure, remarks, content, available }.status(&old);
+        let pause = self.pause(&status, &old);
         self.gauges.show(name, &status);
-        let is_same_spec = old.observed_generation == meta.generation;
-        if status == *old {
-            return Ok(None);
+        if status != old && pause.is_none() {
+            self.registers.fleets.set_status(name, meta, &status).await?;
+            self.reported = Some(Instant::now());
         }
-        let pause = PAUSE_FOR_EACH_CLUSTER * status.clusters.len() as u32;
-        let left = self.reported.and_then(|at| pause.checked_sub(at.elapsed()));
-        if left.is_some() && is_same_spec && status.phase == old.phase {
-            return Ok(left);
-        }
-        self.registers.fleets.set_status(name, meta, &status).await?;
-        self.reported = Some(Instant::now());
-        Ok(None)
+        let soak = states.iter().find_map(|state| if let WaveState::Soaking(end) = state { Some(*end) } else { None });
+        outcome.map(|()| pause.into_iter().chain(soak.map(|end| timer_towards(end, Timestamp::now()))).min())
     }
+
+    /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.
+    async fn perform(
+        &mut self,
+        record: &FleetRecord,
+        parent: &Parent<'_>,
+        children: &Children,
+        moves: &[(&str, Move)],
+        transfers: Vec<ChildWrite>,
+    ) -> Result<()> {
+        self.store.commit(record.clone()).await?;
+        let mut outcome = Ok(());
+        for (cluster, step) in moves {
+            let planned = parent.write_for(*step, &self.registers.member(cluster), children.get(*cluster));
+            outcome = outcome.and(async { write(parent.context, planned?).await }.await);
+        }
+        for transfer in transfers {
+            outcome = outcome.and(write(parent.context, transfer).await);
+        }
+        outcome
+    }
+
+    /// How long a change of status is put off, if it is.
+    fn pause(&self, status: &FleetStatus, old: &FleetStatus) -> Option<Duration> {
+        let is_minor =
+            status != old && (status.observed_generation, status.phase) == (old.observed_generation, old.phase);
+        let pause = PAUSE_FOR_EACH_CLUSTER * status.clusters.len() as u32;
+        pause.checked_sub(self.reported.filter(|_| is_minor)?.elapsed())
+    }
+}
+
+fn finalizer_change(meta: &Meta, has_ended: bool) -> Option<Finalizer> {
+    match meta.finalized() {
+        true => has_ended.then_some(Finalizer::Absent),
+        false => (!meta.deleting).then_some(Finalizer::Present),
+    }
+}
+
+async fn write(context: &Context, (name, request): ChildWrite) -> Result<()> {
+    let (client, path) = (&context.client, Path::own::<ControllerInstallation>(&name));
+    let failed = |error| Problem::from(error).about(format_args!("installation {name}"));
+    let written = match request {
+        ChildRequest::Create(body) => client.apply(&path, body, None, Detail::Full).await,
+        ChildRequest::Apply(body) => client.overwrite(&path, body, Detail::Full).await,
+        ChildRequest::Merge(patch) => client.merge(&path, patch, Detail::Full).await,
+        ChildRequest::Delete(uid) => return client.delete(&path, with_uid(&uid)).await.map(drop).map_err(failed),
+    };
+    // Recorded at once, so that the next pass counts it among those under way.
+    context.installations.learn(&name, Summary::of(written.map_err(failed)?));
+    Ok(())
 }

@@ -1,13 +1,12 @@
-//! Keeping the newest release in the record equal to what the spec asks for. A job does the fetching.
+//! Making the release that the spec asks for, whenever that is not the newest in the record. A job does the fetching.
 
-use super::{
-    children,
-    ledger::{FleetStore, Ledger},
-};
 use crate::{
-    api::{FleetSpec, Outcome, ResolvedSource},
+    api::{FleetSpec, Outcome},
     context::{Follower, View},
-    fleet::resolve::{self, Basis, CopyStore, Request},
+    fleet::{
+        FleetStore,
+        resolve::{self, ReleaseRequest},
+    },
     install::ranges,
     manifest::Digest,
     problem::{Problem, Result},
@@ -25,11 +24,11 @@ use std::{
 #[derive(Default)]
 pub struct Releaser {
     follower: Option<Arc<Follower>>,
-    attempt: Option<Attempt>,
+    attempt: Option<ReleaseAttempt>,
 }
 
 /// At making the release for some inputs.
-struct Attempt {
+struct ReleaseAttempt {
     inputs: Digest,
     job: Option<Job<(PastRelease, Resolution)>>,
     /// It is reported while the next job runs, or status would flap at every retry.
@@ -39,37 +38,33 @@ struct Attempt {
 }
 
 impl Releaser {
-    /// Fails, with what to report, until the newest release is the spec's.
-    pub async fn keep(&mut self, view: &View, spec: &FleetSpec, ledger: &mut Ledger) -> Result<()> {
+    /// The record to store once a new release is made, or `None` if the newest is the spec's. Fails meanwhile, with what to report.
+    pub async fn poll(&mut self, view: &View, spec: &FleetSpec, store: &FleetStore) -> Result<Option<FleetRecord>> {
         self.follower = resolve::follow(view, spec, self.follower.take())?;
-        let resolved = ledger.record.resolved.clone().unwrap_or_default();
-        let request = Request::of(view, spec, self.follower.as_deref(), &resolved).await;
-        let request = request.inspect_err(|_| self.attempt = None)?;
-        let is_whole =
-            |past: &PastRelease| past.copies.iter().chain([&past.stored.into()]).all(|copy| ledger.store.has(copy));
-        if resolved.inputs == request.inputs && ledger.record.history.first().is_some_and(is_whole) {
+        let (record, follower) = (&store.record, self.follower.as_deref());
+        let request = ReleaseRequest::of(view, spec, follower, record).await.inspect_err(|_| self.attempt = None)?;
+        let is_whole = record.history.first().is_some_and(|newest| newest.contents().all(|copy| store.has(&copy)));
+        if is_whole && record.resolved.as_ref().is_some_and(|resolved| resolved.inputs == request.inputs) {
             self.attempt = None;
-            return Ok(());
+            return Ok(None);
         }
         let inputs = request.inputs;
         let attempt = self.attempt.take().filter(|attempt| attempt.inputs == inputs);
-        let fresh = || Attempt { inputs, job: None, failure: None, retry_at: None, backoff: Backoff::default() };
+        let fresh = || ReleaseAttempt { inputs, job: None, failure: None, retry_at: None, backoff: Backoff::default() };
         let attempt = self.attempt.insert(attempt.unwrap_or_else(fresh));
         match attempt.job.as_mut().map(Job::take) {
             Some(Some(Ok((release, resolved)))) => {
                 self.attempt = None;
-                let mut next = FleetRecord { resolved: Some(resolved), ..ledger.record.clone() };
+                let mut next = FleetRecord { resolved: Some(resolved), ..record.clone() };
                 next.begin(release);
-                ledger.commit(next).await?;
-                return ledger.prune().await;
+                return Ok(Some(next));
             }
             Some(Some(Err(problem))) => {
                 let delay = attempt.backoff.next(Duration::from_secs(1), Duration::from_secs(60));
                 (attempt.job, attempt.failure, attempt.retry_at) = (None, Some(problem), Some(Instant::now() + delay));
             }
             None if attempt.retry_at.is_none_or(|at| at <= Instant::now()) => {
-                let make =
-                    make_release(request, Basis { adopted: adopted_sources(ledger), resolved }, ledger.store.clone());
+                let make = make_release(request, store.clone());
                 (attempt.job, attempt.retry_at) = (Some(Job::spawn(&view.trigger, |_| make)), None);
             }
             _ => {}
@@ -97,18 +92,9 @@ impl Releaser {
     }
 }
 
-/// What the sources resolved to for an installation that the fleet made before it had releases.
-fn adopted_sources(ledger: &Ledger) -> Option<Vec<ResolvedSource>> {
-    if ledger.record.resolved.is_some() {
-        return None;
-    }
-    let children = children::of(&ledger.store.context, &ledger.store.fleet);
-    children.values().find(|(_, child)| child.release().is_none()).map(|(_, child)| child.status.sources.clone())
-}
-
 /// Fetches and stores a release.
-async fn make_release(request: Request, basis: Basis, mut store: FleetStore) -> Result<(PastRelease, Resolution)> {
-    let (release, resolved) = request.resolve(&store.fleet.clone(), &basis, &mut store).await?;
+async fn make_release(request: ReleaseRequest, mut store: FleetStore) -> Result<(PastRelease, Resolution)> {
+    let (release, resolved) = request.resolve(&mut store).await?;
     let stored = Copy::of_bytes(json!(release).to_string().into_bytes());
     store.put(&stored).await?;
     let past = PastRelease {

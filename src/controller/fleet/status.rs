@@ -1,11 +1,11 @@
 //! A fleet's status and metrics.
 
-use super::children::{Children, Family};
 use crate::{
     api::{ClusterStatus, Counts, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus},
     fleet::{
-        rollout::{Rollout, Slot},
-        standing::Standing,
+        children::{Children, Parent},
+        readiness::Readiness,
+        rollout::{ClusterState, RolloutState},
     },
     manifest::Digest,
     problem::{Problem, clip},
@@ -15,9 +15,9 @@ use crate::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-pub struct Report<'r> {
-    pub family: &'r Family<'r>,
-    pub rollout: &'r Rollout<'r>,
+pub struct FleetReport<'r> {
+    pub parent: &'r Parent<'r>,
+    pub rollout: &'r RolloutState<'r>,
     pub children: &'r Children,
     /// Why there is no release for the spec, or why a write has failed.
     pub failure: Option<&'r Problem>,
@@ -28,20 +28,20 @@ pub struct Report<'r> {
     pub available: Option<Option<String>>,
 }
 
-impl Report<'_> {
+impl FleetReport<'_> {
     pub fn status(mut self, old: &FleetStatus) -> FleetStatus {
-        let Family { meta, spec, record, target, .. } = self.family;
+        let Parent { meta, spec, record, target, .. } = self.parent;
         let pin = PinStatus::of(&spec.pin_release, self.content.map(|digest| digest.short()), old.pin.as_ref());
         self.remarks.extend(pin.as_ref().map(|pin| format!("pinned to release {pin}")));
-        let Standing { phase, state, step } = self.standing();
+        let Readiness { phase, state, step } = self.readiness();
         let remarks = String::from_iter(self.remarks.iter().take(5).map(|remark| format!("; {remark}")));
         let (state, advice) = State::new(state.reason, state.message + &remarks).advising(step);
-        let Rollout { slots, waves, stages, .. } = self.rollout;
-        let waves = waves.iter().zip(*stages).enumerate().filter(|_| waves.len() > 1).map(|(index, (wave, stage))| {
+        let RolloutState { clusters, waves, states, .. } = self.rollout;
+        let waves = waves.iter().zip(*states).enumerate().filter(|_| waves.len() > 1).map(|(index, (wave, state))| {
             WaveStatus {
                 name: wave.name.clone(),
-                state: stage.to_string(),
-                counts: count(slots.iter().filter(|slot| slot.wave == index)),
+                state: state.to_string(),
+                counts: count(clusters.iter().filter(|one| one.wave == index)),
             }
         });
         let history = record.history.iter().map(|past| PastRevision {
@@ -59,24 +59,24 @@ impl Report<'_> {
             pin,
             waves: waves.collect(),
             history: history.collect(),
-            counts: Some(count(slots.iter())),
-            clusters: slots.iter().map(|slot| self.cluster(slot)).collect(),
+            counts: Some(count(clusters.iter())),
+            clusters: clusters.iter().map(|one| self.cluster(one)).collect(),
             conditions: resources::conditions(resources::Standing::of(phase), &state, meta.generation, &old.conditions),
             advice,
             available: self.available.unwrap_or(old.available.clone()),
         }
     }
 
-    fn standing(&self) -> Standing {
-        let Family { name, meta, spec, .. } = self.family;
+    fn readiness(&self) -> Readiness {
+        let Parent { name, meta, spec, .. } = self.parent;
         let usual = match () {
             () if meta.deleting => self.rollout.leaving(),
-            () if spec.suspend => Standing {
+            () if spec.suspend => Readiness {
                 phase: Phase::Suspended,
                 state: State::new(Reason::Suspended, "spec.suspend is set, so no cluster is changed"),
                 step: Some(format!("run `windlass resume {name}`")),
             },
-            () => self.rollout.standing(name),
+            () => self.rollout.readiness(name),
         };
         let Some(failure) = self.failure else { return usual };
         let correction = format!("correct the fleet with `kubectl edit fleetinstallation {name}`");
@@ -92,44 +92,44 @@ impl Report<'_> {
             _ if self.children.is_empty() => (Phase::Installing, None),
             _ => (Phase::Upgrading, None),
         };
-        Standing { phase, state: failure.clone().into(), step }
+        Readiness { phase, state: failure.clone().into(), step }
     }
 
-    fn cluster(&self, slot: &Slot) -> ClusterStatus {
-        let (summary, waves) = (self.children.get(&slot.cluster).map(|(_, summary)| summary), self.rollout.waves);
-        let (phase, reason) = match (summary, &slot.flaw) {
+    fn cluster(&self, one: &ClusterState) -> ClusterStatus {
+        let (summary, waves) = (self.children.get(&one.cluster).map(|(_, summary)| summary), self.rollout.waves);
+        let (phase, reason) = match (summary, &one.spec_error) {
             (_, Some(_)) => (Phase::Failed, Some(Reason::InvalidManifest.to_string())),
             (Some(summary), _) => (summary.status.phase.unwrap_or(Phase::Pending), summary.reason().map(String::from)),
             (None, _) => (Phase::Pending, None),
         };
         ClusterStatus {
-            name: slot.cluster.clone(),
+            name: one.cluster.clone(),
             phase,
             reason,
             revision: summary.and_then(|summary| summary.status.revision.clone()),
             version: summary.and_then(|summary| summary.status.version.clone()),
-            wave: waves.get(slot.wave).filter(|_| slot.placed && waves.len() > 1).map(|wave| wave.name.clone()),
-            message: self.rollout.trouble(slot).map(|trouble| clip(&trouble, 200)),
+            wave: waves.get(one.wave).filter(|_| one.placed && waves.len() > 1).map(|wave| wave.name.clone()),
+            message: self.rollout.trouble(one).map(|trouble| clip(&trouble, 200)),
         }
     }
 }
 
-fn count<'s>(slots: impl Iterator<Item = &'s Slot> + Clone) -> Counts {
+fn count<'s>(clusters: impl Iterator<Item = &'s ClusterState> + Clone) -> Counts {
     Counts {
-        total: slots.clone().filter(|slot| slot.placed).count() as i64,
-        ready: slots.filter(|slot| slot.is_done()).count() as i64,
+        total: clusters.clone().filter(|one| one.placed).count() as i64,
+        ready: clusters.filter(|one| one.is_done()).count() as i64,
     }
 }
 
 #[derive(Default)]
-pub struct Gauges {
+pub struct FleetGauges {
     phase: Series,
     placed: Series,
     ready: Series,
     pinned: Series,
 }
 
-impl Gauges {
+impl FleetGauges {
     pub fn show(&mut self, name: &str, status: &FleetStatus) {
         let (phase, counts) = (status.phase.unwrap_or(Phase::Unknown).to_string(), status.counts.unwrap_or_default());
         self.phase.show(&METRICS.fleet_phase, &[name, &phase], 1);

@@ -1,18 +1,15 @@
-//! A fleet's installations: how each compares with what a release gives it, and writing it.
+//! A fleet's installations: how each compares with what a release gives it, and what to write to it.
 //!
 //! They have no ownerReference: after a restore its stale UID would have every one of them uninstalled.
 
+use super::{
+    FleetMember, Release,
+    rollout::{Child, ChildSpec, ClusterState, Move, Suspension},
+    waves,
+};
 use crate::{
-    api::{
-        Approval, ControllerInstallation, FleetSpec, InstallationSpec, Outcome, PastRevision, Phase, Reason, names,
-        ready_condition,
-    },
-    cluster::{Detail, Path, with_uid},
+    api::{Approval, FleetSpec, InstallationSpec, Outcome, PastRevision, Phase, Reason, names, ready_condition},
     context::{Context, Summary},
-    fleet::{
-        self, Member, Release,
-        rollout::{Child, Given, Move, Suspension},
-    },
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
     resources::Meta,
@@ -36,11 +33,23 @@ pub fn of(context: &Context, fleet: &str) -> Children {
     labelled.into_iter().filter_map(|(name, summary)| Some((summary.spec.cluster.clone()?, (name, summary)))).collect()
 }
 
-/// The digests of children, by all that they are made from. A large template is then not hashed at each pass.
-pub type Digests = HashMap<Digest, Result<Digest>>;
+/// The digests of children, by all that they are made from: those of the last pass, and those of this one. A large template is
+/// then not hashed at each pass.
+pub type Digests = [HashMap<Digest, Result<Digest>>; 2];
 
-/// What one pass knows.
-pub struct Family<'f> {
+/// A request that changes the installation of this name.
+pub type ChildWrite = (String, ChildRequest);
+
+pub enum ChildRequest {
+    Create(Value),
+    Apply(Value),
+    Merge(Value),
+    /// If it has this UID.
+    Delete(String),
+}
+
+/// A fleet, as one pass knows it.
+pub struct Parent<'f> {
     pub context: &'f Context,
     pub name: &'f str,
     pub meta: &'f Meta,
@@ -51,7 +60,7 @@ pub struct Family<'f> {
     pub good: Option<&'f Release>,
 }
 
-impl Family<'_> {
+impl Parent<'_> {
     /// Under the fleet's pin, a cluster returns to the very revision that it ran, so that nothing is rendered or waited for.
     fn way_back<'s>(&self, release: &Release, child: Option<&'s Summary>) -> Option<&'s String> {
         let child = child.filter(|_| self.spec.pin_release == release.id.to_string())?;
@@ -59,7 +68,7 @@ impl Family<'_> {
         child.status.history.iter().any(|past| past.revision == *revision).then_some(revision)
     }
 
-    fn spec_for(&self, release: &Release, member: &Member, child: Option<&Summary>) -> Result<InstallationSpec> {
+    fn spec_for(&self, release: &Release, member: &FleetMember, child: Option<&Summary>) -> Result<InstallationSpec> {
         let mut spec = release.spec_for(self.name, member, child.and_then(release_name))?;
         if let Some(revision) = self.way_back(release, child) {
             spec.pin_revision.clone_from(revision);
@@ -73,46 +82,70 @@ impl Family<'_> {
     fn digest(
         &self,
         release: &Release,
-        member: &Member,
+        member: &FleetMember,
         child: Option<&Summary>,
-        known: &mut [Digests; 2],
+        known: &mut Digests,
     ) -> Result<Digest> {
         let own = (child.and_then(release_name), self.way_back(release, child));
         let key = Digest::of(&(release.id, &release.copies, member, &self.meta.labels, own));
-        let make = || Ok(fleet::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).1);
+        let make = || Ok(super::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).1);
         let digest = known[0].remove(&key).unwrap_or_else(make);
         known[1].entry(key).or_insert(digest).clone()
     }
 
-    /// Fails if the release gives the cluster no spec. `known` has the digests of the last pass, and those of this one.
-    pub fn compare(&self, member: &Member, child: Option<&Summary>, known: &mut [Digests; 2]) -> Result<Given> {
-        let given = child.and_then(|child| child.meta.template);
-        if child.is_some_and(|child| child.release().is_none()) {
-            let (template, overrides) = self
-                .target
-                .map_or((&self.spec.template, &self.spec.overrides), |target| (&target.template, &target.overrides));
-            let unbound = fleet::child(self.name, &self.meta.labels, &fleet::fitted(template, overrides, member)?).1;
-            return Ok(if given == Some(unbound) { Given::Unbound } else { Given::Other });
+    /// Each cluster that is placed or has an installation, by name.
+    pub fn clusters(&self, placed: &[FleetMember], children: &Children, known: &mut Digests) -> Vec<ClusterState> {
+        *known = [std::mem::take(&mut known[1]), HashMap::new()];
+        let mut clusters = BTreeMap::new();
+        for member in placed {
+            let child = children.get(&member.name);
+            let given = match child {
+                Some((_, summary)) if summary.meta.deleting => Ok(self.compare_leaver(summary)),
+                _ => self.compare(member, child.map(|(_, summary)| &**summary), known),
+            };
+            let one = ClusterState {
+                cluster: member.name.clone(),
+                placed: true,
+                wave: waves::index_of(self.spec, member),
+                spec_error: given.as_ref().err().map(ToString::to_string),
+                other_fleet: None,
+                child: child.map(|(name, summary)| self.describe(name, summary, given.unwrap_or(ChildSpec::Other))),
+            };
+            clusters.insert(&member.name, one);
         }
-        let Some(target) = self.target else { return Ok(Given::Other) };
+        for (cluster, (name, summary)) in children {
+            let child = || Some(self.describe(name, summary, self.compare_leaver(summary)));
+            clusters.entry(cluster).or_insert_with(|| ClusterState {
+                cluster: cluster.clone(),
+                child: child(),
+                ..ClusterState::default()
+            });
+        }
+        clusters.into_values().collect()
+    }
+
+    /// Fails if the release gives the cluster no spec.
+    fn compare(&self, member: &FleetMember, child: Option<&Summary>, known: &mut Digests) -> Result<ChildSpec> {
+        let given = child.and_then(|child| child.meta.template);
+        let Some(target) = self.target else { return Ok(ChildSpec::Other) };
         if given == Some(self.digest(target, member, child, known)?) {
-            return Ok(Given::Current);
+            return Ok(ChildSpec::Current);
         }
         let is_good =
             self.good.is_some_and(|good| given.is_some() && self.digest(good, member, child, known).ok() == given);
-        Ok(if is_good { Given::Good } else { Given::Other })
+        Ok(if is_good { ChildSpec::LastGood } else { ChildSpec::Other })
     }
 
     /// For one that leaves, only what its uninstall reads counts.
-    pub fn compare_leaver(&self, child: &Summary) -> Given {
+    fn compare_leaver(&self, child: &Summary) -> ChildSpec {
         if departure(&child.spec, child) == departure(&self.spec.template, child) {
-            Given::Current
+            ChildSpec::Current
         } else {
-            Given::Other
+            ChildSpec::Other
         }
     }
 
-    pub fn describe(&self, name: &str, summary: &Summary, spec: Given) -> Child {
+    fn describe(&self, name: &str, summary: &Summary, spec: ChildSpec) -> Child {
         let (status, ready) = (&summary.status, ready_condition(&summary.status.conditions));
         let given_pin =
             self.target.map(|target| self.way_back(target, Some(summary)).unwrap_or(&target.template.pin_revision));
@@ -142,44 +175,37 @@ impl Family<'_> {
         }
     }
 
-    pub async fn carry_out(&self, step: Move, member: &Member, child: Option<&(String, Arc<Summary>)>) -> Result<()> {
-        let client = &self.context.client;
+    pub fn write_for(
+        &self,
+        step: Move,
+        member: &FleetMember,
+        child: Option<&(String, Arc<Summary>)>,
+    ) -> Result<ChildWrite> {
         let name = child.map_or_else(|| name_for(self.context, self.name, &member.name), |(name, _)| name.clone());
-        let (path, child) = (Path::own::<ControllerInstallation>(&name), child.map(|(_, summary)| &**summary));
-        let failed = |error| Problem::from(error).about(format_args!("installation {name}"));
-        let release = if step == Move::Retreat { self.good } else { self.target };
-        let written = match (step, child, release) {
-            (Move::Delete, Some(child), _) => {
-                return client.delete(&path, with_uid(&child.meta.uid)).await.map(drop).map_err(failed);
-            }
-            (Move::Suspend | Move::Resume, ..) => {
+        let (child, release) =
+            (child.map(|(_, summary)| &**summary), if step == Move::Revert { self.good } else { self.target });
+        let body =
+            || self.body(release.ok_or_else(|| Problem::progressing("it has no release yet"))?, &name, member, child);
+        let request = match (step, child) {
+            (Move::Delete, Some(child)) => ChildRequest::Delete(child.meta.uid.clone()),
+            (Move::Suspend | Move::Resume, _) => {
                 let set = (step == Move::Suspend).then_some(true);
                 let annotations = json!({names::SUSPENDED_WITH_FLEET: set.map(|_| self.name)});
-                let patch = json!({"metadata": {"annotations": annotations}, "spec": {"suspend": set}});
-                client.merge(&path, patch, Detail::Full).await
+                ChildRequest::Merge(json!({"metadata": {"annotations": annotations}, "spec": {"suspend": set}}))
             }
-            (Move::Brief, Some(child), _) => {
-                client.merge(&path, departure(&self.spec.template, child), Detail::Full).await
-            }
-            (_, Some(_), Some(release)) => {
-                client.overwrite(&path, self.body(release, &name, member, child)?, Detail::Full).await
-            }
+            (Move::SetDeletionPolicy, Some(child)) => ChildRequest::Merge(departure(&self.spec.template, child)),
+            (_, Some(_)) => ChildRequest::Apply(body()?),
             // Made from the template, it would lack its pin and whatever else it had.
-            (_, None, _) if self.is_being_undeleted(&name) => {
+            (_, None) if self.is_being_undeleted(&name) => {
                 return Err(Problem::progressing(format!("`windlass undelete` is bringing {name} back")));
             }
-            (_, None, Some(release)) => {
-                client.apply(&path, self.body(release, &name, member, None)?, None, Detail::Full).await
-            }
-            (.., None) => return Ok(()),
+            (_, None) => ChildRequest::Create(body()?),
         };
-        // Recorded at once, so that the next pass counts it among those under way.
-        self.context.installations.learn(&name, Summary::of(written.map_err(failed)?));
-        Ok(())
+        Ok((name, request))
     }
 
-    fn body(&self, release: &Release, name: &str, member: &Member, child: Option<&Summary>) -> Result<Value> {
-        let mut body = fleet::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).0;
+    fn body(&self, release: &Release, name: &str, member: &FleetMember, child: Option<&Summary>) -> Result<Value> {
+        let mut body = super::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).0;
         body.put(&["metadata", "name"], name);
         if let Some(child) = child {
             body.put(&["metadata", "uid"], child.meta.uid.clone());
