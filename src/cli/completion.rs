@@ -41,19 +41,17 @@ pub fn print_script(shell: Shell) -> Result<()> {
 }
 
 pub fn installations_and_fleets() -> ArgValueCandidates {
-    ArgValueCandidates::new(|| names(&[Resource::of::<ControllerInstallation>(), Resource::of::<FleetInstallation>()]))
+    ArgValueCandidates::new(names)
 }
 
-fn names(resources: &[Resource]) -> Vec<CompletionCandidate> {
+fn names() -> Vec<CompletionCandidate> {
     let listed = async {
         let client =
             Connection { kubeconfig: typed("--kubeconfig").map(Into::into), context: typed("--context") }.client()?;
-        let mut names = Vec::new();
-        for resource in resources {
-            let objects = client.list(Path::all(resource), Detail::Metadata).await?;
-            names.extend(objects.iter().map(|object| CompletionCandidate::new(object["metadata"]["name"].text())));
-        }
-        Result::<_>::Ok(names)
+        let installations = client.list(Path::all(&Resource::of::<ControllerInstallation>()), Detail::Metadata).await?;
+        let fleets = client.list(Path::all(&Resource::of::<FleetInstallation>()), Detail::Metadata).await?;
+        let names = installations.iter().chain(&fleets).map(|object| object["metadata"]["name"].text());
+        Result::<_>::Ok(names.map(CompletionCandidate::new).collect())
     };
     let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else { return Vec::new() };
     runtime.block_on(async { tokio::time::timeout(PATIENCE, listed).await.ok()?.ok() }).unwrap_or_default()

@@ -2,7 +2,6 @@
 
 mod access;
 mod completion;
-mod fleet_releases;
 mod images;
 mod import;
 mod input;
@@ -57,13 +56,13 @@ enum Command {
     Plan(plan::Args),
     /// Approve the revision that an installation is waiting with
     #[command(after_help = "Example:\n  windlass approve cert-manager")]
-    Approve(revisions::Approve),
+    Approve(revisions::ApproveArgs),
     /// List an installation's stored revisions
     #[command(after_help = "Example:\n  windlass history cert-manager")]
-    History(revisions::History),
+    History(revisions::HistoryArgs),
     /// Pin an installation to an earlier revision
     #[command(after_help = "Example:\n  windlass rollback cert-manager")]
-    Rollback(revisions::Rollback),
+    Rollback(revisions::RollbackArgs),
     /// Have an installation or a fleet follow its spec again after a rollback
     #[command(after_help = "Example:\n  windlass unpin cert-manager")]
     Unpin(switches::Named),

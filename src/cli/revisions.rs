@@ -1,193 +1,198 @@
-//! `windlass approve`, `history` and `rollback`.
+//! `windlass approve`, `history` and `rollback`. What a revision is to an installation, a release is to a fleet.
 
 use super::{
-    access::{self, Access},
-    completion, fleet_releases,
+    access,
     output::{self, Format},
-    subject::Subject,
+    subject::{Named, Subject},
 };
 use crate::{
-    api::{Approval, ControllerInstallation, Outcome, PastRevision, Phase, Reason, ready_condition},
-    cluster::{Client, Detail, Path},
+    api::{FleetStatus, Outcome, PastRevision, Phase, Reason},
+    cluster::Client,
+    manifest::Json,
     problem::{Problem, Result},
     version,
 };
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
-pub struct Approve {
-    /// An installation or a fleet
-    #[arg(add = completion::installations_and_fleets())]
-    name: String,
+pub struct ApproveArgs {
     /// Fail unless the waiting revision starts with this, such as the one that `windlass plan` showed
     #[arg(long, value_name = "REVISION")]
     revision: Option<String>,
     #[command(flatten)]
-    access: Access,
+    named: Named,
 }
 
 #[derive(clap::Args)]
-pub struct History {
-    /// An installation or a fleet
-    #[arg(add = completion::installations_and_fleets())]
-    name: String,
+pub struct HistoryArgs {
     #[command(flatten)]
-    access: Access,
+    named: Named,
     /// The form of the output
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }
 
 #[derive(clap::Args)]
-pub struct Rollback {
-    /// An installation or a fleet
-    #[arg(add = completion::installations_and_fleets())]
-    name: String,
+pub struct RollbackArgs {
     /// A revision from `windlass history`, or the start of one; by default, the one applied before the present
     #[arg(long, value_name = "REVISION")]
     to: Option<String>,
     #[command(flatten)]
-    access: Access,
+    named: Named,
 }
 
-pub async fn approve(args: Approve) -> Result<()> {
-    let client = args.access.client()?;
-    match Subject::find(&client, &args.name).await? {
-        fleet if fleet.is_fleet() => fleet_releases::approve(&client, &fleet, args.revision.as_deref()).await,
-        installation => approve_one(&client, installation, args.revision).await,
+impl Subject {
+    /// What its history lists, and the field that pins one of those.
+    fn terms(&self) -> (&'static str, &'static str) {
+        if self.is_fleet() { ("release", "pinRelease") } else { ("revision", "pinRevision") }
+    }
+
+    fn history(&self) -> Result<Vec<PastRevision>> {
+        access::decode(self.object["status"]["history"].items().into())
+    }
+
+    fn current_status(&self, name: &str) -> Result<&Value> {
+        let status = &self.object["status"];
+        let stale = || {
+            format!("the status of {name} does not describe its latest spec yet; see `windlass status {name} --wait`")
+        };
+        let is_current = status["observedGeneration"] == self.object["metadata"]["generation"];
+        is_current.then_some(status).ok_or_else(|| Problem::invalid(stale()))
+    }
+
+    fn has_reason(&self, reasons: &[Reason]) -> bool {
+        let ready = super::status::ready(&self.object["status"]);
+        reasons.iter().any(|reason| ready["reason"] == reason.to_string())
     }
 }
 
-pub(super) fn not_waiting(name: &str, phase: Option<Phase>) -> Problem {
-    Problem::invalid(format!("{name} is not waiting for approval; its phase is {}", phase.unwrap_or(Phase::Unknown)))
+/// For a fleet, approves the wave that waits, or else the installations that do.
+pub async fn approve(args: ApproveArgs) -> Result<()> {
+    let ((client, subject, name), expected) = (args.named.find().await?, args.revision.as_deref().unwrap_or_default());
+    if !subject.is_fleet() {
+        return approve_revision(&client, &subject, name, expected).await;
+    }
+    let status: FleetStatus = access::decode(subject.current_status(name)?.clone())?;
+    let release = status.release.unwrap_or_default();
+    if !release.starts_with(expected) {
+        return Err(Problem::invalid(format!("{name} is rolling out release {release}, not {expected}")));
+    }
+    if let Some(wave) = status.waves.iter().find(|wave| wave.state == "AwaitingApproval") {
+        subject.edit(&client, json!({"approvedRelease": release, "approvedWave": wave.name})).await?;
+        return output::print(&format!("{name}: approved release {release} for wave {}\n", wave.name));
+    }
+    let mut waiting = subject.installations(&client).await?;
+    waiting.retain(|one| {
+        one.object["status"]["phase"] == "AwaitingApproval" && one.object["spec"]["release"]["id"] == release
+    });
+    for installation in &waiting {
+        approve_revision(&client, installation, &installation.name, "").await?;
+    }
+    if waiting.is_empty() { Err(not_waiting(name, status.phase.unwrap_or(Phase::Unknown))) } else { Ok(()) }
 }
 
-pub(super) async fn approve_one(
-    client: &Client,
-    Subject { name, object }: Subject,
-    expected: Option<String>,
-) -> Result<()> {
-    let installation: ControllerInstallation = access::decode(object)?;
-    let status = installation.status.clone().unwrap_or_default();
-    if Some(status.observed_generation) != installation.metadata.generation {
-        return Err(Problem::invalid(format!(
-            "the status of {name} does not describe its latest spec yet; see `windlass status {name} --wait`"
-        )));
-    }
-    let not_waiting = || not_waiting(&name, status.phase);
-    let plan =
-        status.plan.as_ref().filter(|_| status.phase == Some(Phase::AwaitingApproval)).ok_or_else(not_waiting)?;
-    if let Some(expected) = expected.filter(|expected| !plan.revision.starts_with(expected)) {
-        return Err(Problem::invalid(format!("{name} is waiting with revision {}, not {expected}", plan.revision)));
-    }
-    edit(client, &name, json!({"approvedRevision": plan.revision})).await?;
-    output::print(&format!("{name}: approved revision {}\n", plan.revision))
+fn not_waiting(name: &str, phase: impl std::fmt::Display) -> Problem {
+    Problem::invalid(format!("{name} is not waiting for approval; its phase is {phase}"))
 }
 
-pub async fn history(args: History) -> Result<()> {
-    let subject = Subject::find(&args.access.client()?, &args.name).await?;
-    let history: Option<Vec<PastRevision>> = access::decode(subject.object["status"]["history"].clone())?;
-    let (history, (title, pin)) = (
-        history.unwrap_or_default(),
-        if subject.is_fleet() { ("RELEASE", "pinRelease") } else { ("REVISION", "pinRevision") },
-    );
-    let pin = subject.object["spec"][pin].as_str();
-    // A fleet's newest release is not the one that runs while another is pinned.
-    let current = if subject.is_fleet() { pin } else { None }.or(history.first().map(|past| &*past.revision));
+async fn approve_revision(client: &Client, installation: &Subject, name: &str, expected: &str) -> Result<()> {
+    let status = installation.current_status(name)?;
+    let revision = status["plan"]["revision"].as_str().filter(|_| status["phase"] == "AwaitingApproval");
+    let revision = revision.ok_or_else(|| not_waiting(name, status["phase"].text()))?;
+    if !revision.starts_with(expected) {
+        return Err(Problem::invalid(format!("{name} is waiting with revision {revision}, not {expected}")));
+    }
+    installation.edit(client, json!({"approvedRevision": revision})).await?;
+    output::print(&format!("{name}: approved revision {revision}\n"))
+}
+
+pub async fn history(args: HistoryArgs) -> Result<()> {
+    let (_, subject, _) = args.named.find().await?;
+    let (history, (noun, field)) = (subject.history()?, subject.terms());
     if args.output == Format::Json {
         return output::json(&json!({"history": history}));
     }
-    let rows = history.iter().map(|past| {
-        let marks: Vec<&str> = [(current, "current"), (pin, "pinned")]
-            .into_iter()
-            .filter_map(|(marked, mark)| (marked == Some(&past.revision)).then_some(mark))
-            .collect();
-        [
-            past.revision.clone(),
-            past.version.clone().unwrap_or_default(),
-            past.started_at.0.to_string(),
-            past.outcome.to_string(),
-            marks.join(", "),
-        ]
+    let pin = subject.object["spec"][field].as_str();
+    // A fleet's newest release is not the one that runs while another is pinned.
+    let current = pin.filter(|_| subject.is_fleet()).or(history.first().map(|past| &*past.revision));
+    let rows = history.iter().map(|PastRevision { revision, version, started_at, outcome }| {
+        let marks = [(current, "current"), (pin, "pinned")].into_iter().filter(|(marked, _)| *marked == Some(revision));
+        let marks = Vec::from_iter(marks.map(|(_, mark)| mark)).join(", ");
+        [revision.clone(), version.clone().unwrap_or_default(), started_at.0.to_string(), outcome.to_string(), marks]
     });
-    output::show(&output::table([title, "VERSION", "STARTED", "OUTCOME", ""], rows))
+    output::show(&output::table([&noun.to_uppercase(), "VERSION", "STARTED", "OUTCOME", ""], rows))
 }
 
-pub async fn rollback(args: Rollback) -> Result<()> {
-    let (client, name) = (args.access.client()?, &args.name);
-    let subject = Subject::find(&client, name).await?;
+pub async fn rollback(args: RollbackArgs) -> Result<()> {
+    let (client, subject, name) = args.named.find().await?;
     if subject.is_deleted() {
         return Err(Problem::invalid(format!(
             "{name} is being uninstalled; to keep it, run `windlass undelete {name}`"
         )));
     }
-    if subject.is_fleet() {
-        return fleet_releases::rollback(&client, &subject, args.to.as_deref()).await;
-    }
-    let installation: ControllerInstallation = access::decode(subject.object)?;
-    // The history is in the order of the rollouts, so the next in it is the revision that was just left.
-    if args.to.is_none() && !installation.spec.pin_revision.is_empty() {
-        return Err(Problem::invalid(format!(
-            "{name} is already pinned to revision {}; to go further, give --to one from `windlass history {name}`",
-            installation.spec.pin_revision
-        )));
-    }
-    let status = installation.status.unwrap_or_default();
-    let history = &status.history;
-    // After a failed pre-upgrade hook, the revision to go back to is the one that still runs.
-    let is_stopped =
-        ready_condition(&status.conditions).is_some_and(|ready| ready.reason == Reason::HookFailed.to_string());
-    let matching: Vec<_> = match &args.to {
-        Some(prefix) => history.iter().filter(|past| past.revision.starts_with(prefix)).collect(),
-        None => history
-            .iter()
-            .skip(if is_stopped { 0 } else { 1 })
-            .find(|past| past.outcome == Outcome::Applied)
-            .into_iter()
-            .collect(),
+    let (history, spec, (noun, field)) = (subject.history()?, &subject.object["spec"], subject.terms());
+    let PastRevision { revision, version, outcome, .. } = match &args.to {
+        Some(prefix) => match Vec::from_iter(history.iter().filter(|past| past.revision.starts_with(prefix)))[..] {
+            [only] => only,
+            _ => return Err(lacks(name, &format!("single stored {noun} that starts with {prefix:?}"))),
+        },
+        None => previous(&subject, name, &history)?,
     };
-    let [target] = matching[..] else {
-        let wanted = args.to.as_ref().map_or("no earlier revision that was applied in full".into(), |prefix| {
-            format!("no single stored revision that starts with {prefix:?}")
-        });
-        return Err(Problem::invalid(format!("{name} has {wanted}; see `windlass history {name}`")));
-    };
-    if args.to.is_none() {
-        check_goes_back(name, &history[0], target)?;
-    }
-    let mut spec = json!({"pinRevision": target.revision});
-    if installation.spec.approval == Approval::Manual {
-        spec["approvedRevision"] = target.revision.clone().into();
-    }
-    edit(&client, name, spec).await?;
-    tell_of_rollback(name, target, installation.spec.suspend);
-    output::print(&format!("{name}: pinned to revision {}\n", target.revision))
-}
-
-/// After an earlier rollback, what ran before the present is what was fled from.
-pub(super) fn check_goes_back(name: &str, present: &PastRevision, target: &PastRevision) -> Result<()> {
-    let [left, ahead] = [present, target].map(|past| past.version.as_deref().and_then(version::parse));
-    if left.zip(ahead).is_some_and(|(left, ahead)| ahead > left) {
-        let target = &target.revision;
+    let mut patch = json!({field: revision});
+    if subject.is_fleet() && *outcome != Outcome::Applied {
         return Err(Problem::invalid(format!(
-            "what {name} ran before has a higher version; to return to it, add --to {target}"
+            "release {revision} has not passed every wave, and a pin would send it to all clusters at once"
         )));
+    } else if subject.is_fleet() {
+        // The release that is left must be approved again, should it return.
+        (patch["approvedRelease"], patch["approvedWave"]) = (Value::Null, Value::Null);
+    } else if spec["approval"] == "Manual" {
+        patch["approvedRevision"] = json!(revision);
     }
-    Ok(())
-}
-
-pub(super) fn tell_of_rollback(name: &str, target: &PastRevision, is_suspended: bool) {
-    if is_suspended {
+    subject.edit(&client, patch).await?;
+    if spec["suspend"] == true {
         output::warn(&format!("it is suspended, so nothing is rolled back until `windlass resume {name}`"));
     }
-    let version = target.version.as_deref().map(|version| format!(" to {}", output::printable(version)));
-    output::tell(&format!(
-        "Rolling back{}. No other release is installed until `windlass unpin {name}`.",
-        version.unwrap_or_default()
-    ));
+    let to = version.as_deref().map(|version| format!(" to {}", output::printable(version))).unwrap_or_default();
+    output::tell(&format!("Rolling back{to}. No other release is installed until `windlass unpin {name}`."));
+    output::print(&format!("{name}: pinned to {noun} {revision}\n"))
 }
 
-async fn edit(client: &Client, name: &str, spec: Value) -> Result<()> {
-    client.merge(&Path::own::<ControllerInstallation>(name), json!({"spec": spec}), Detail::Metadata).await?;
-    Ok(())
+/// Where a rollback without `--to` goes.
+fn previous<'h>(subject: &Subject, name: &str, history: &'h [PastRevision]) -> Result<&'h PastRevision> {
+    use Reason::*;
+    let ((noun, field), choose) = (subject.terms(), format!("give --to one from `windlass history {name}`"));
+    // The history is in the order of the rollouts, so the next in it is the one that was just left.
+    if let Some(pin) = subject.object["spec"][field].as_str().filter(|pin| !pin.is_empty()) {
+        return Err(Problem::invalid(format!("{name} is already pinned to {noun} {pin}; to go further, {choose}")));
+    }
+    let is_applied = |past: &&PastRevision| past.outcome == Outcome::Applied;
+    if subject.is_fleet() {
+        subject.current_status(name)?;
+        let is_refused = subject.has_reason(&[SourceUnavailable, InvalidManifest, VerificationFailed, Unresolvable]);
+        if is_refused && history.first().filter(is_applied).is_some() {
+            let unseen = format!("the latest change to {name} has reached no cluster; to go back further, {choose}");
+            return Err(Problem::invalid(unseen));
+        }
+    }
+    // After a failed pre-upgrade hook, the revision to go back to is the one that still runs.
+    let skipped = if subject.has_reason(&[HookFailed]) { 0 } else { 1 };
+    let done = if subject.is_fleet() { "passed every wave" } else { "was applied in full" };
+    let target = history
+        .iter()
+        .skip(skipped)
+        .find(is_applied)
+        .ok_or_else(|| lacks(name, &format!("earlier {noun} that {done}")))?;
+    // After an earlier rollback, what ran before the present is what was fled from.
+    let [left, ahead] = [&history[0], target].map(|past| past.version.as_deref().and_then(version::parse));
+    if left.zip(ahead).is_some_and(|(left, ahead)| ahead > left) {
+        let higher =
+            format!("what {name} ran before has a higher version; to return to it, add --to {}", target.revision);
+        return Err(Problem::invalid(higher));
+    }
+    Ok(target)
+}
+
+fn lacks(name: &str, what: &str) -> Problem {
+    Problem::invalid(format!("{name} has no {what}; see `windlass history {name}`"))
 }

@@ -1,13 +1,32 @@
 //! The installation or fleet that a command names.
 
-use super::access;
+use super::{
+    access::{self, Access},
+    completion,
+};
 use crate::{
     api::{ControllerInstallation, FleetInstallation, names},
-    cluster::{Client, Detail, Path},
+    cluster::{Client, Detail, ErrorKind, Path},
     manifest::{Json, Resource},
     problem::{Problem, Result, some_of},
 };
 use serde_json::{Value, json};
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// An installation or a fleet; if both have the name, installation/NAME or fleet/NAME
+    #[arg(add = completion::installations_and_fleets())]
+    pub name: String,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+impl Named {
+    pub async fn find(&self) -> Result<(Client, Subject, &str)> {
+        let client = self.access.client()?;
+        Subject::find(&client, &self.name).await.map(|subject| (client, subject, &*self.name))
+    }
+}
 
 #[derive(Clone)]
 pub struct Subject {
@@ -16,20 +35,42 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// An installation comes before a fleet of the same name.
-    pub async fn find(client: &Client, name: &str) -> Result<Self> {
-        for path in [Path::own::<ControllerInstallation>(name), Path::own::<FleetInstallation>(name)] {
-            if let Some(object) = client.get(&path, Detail::Full).await? {
-                return Ok(Self::of(object));
+    /// `typed` is NAME, or `installation/NAME` or `fleet/NAME`. Whoever may create an installation can give it a fleet's name,
+    /// so neither kind comes before the other.
+    pub async fn find(client: &Client, typed: &str) -> Result<Self> {
+        let (kind, name) = typed.split_once('/').unwrap_or(("", typed));
+        let [installation, fleet] = [Path::own::<ControllerInstallation>(name), Path::own::<FleetInstallation>(name)];
+        let (noun, paths) = match kind.to_lowercase().trim_end_matches(".windlass.dev").trim_end_matches('s') {
+            "" => ("installation or fleet", vec![installation, fleet]),
+            "installation" | "controllerinstallation" | "cinst" => ("installation", vec![installation]),
+            "fleet" | "fleetinstallation" => ("fleet", vec![fleet]),
+            _ => return Err(Problem::invalid(format!("{typed}: use NAME, installation/NAME or fleet/NAME"))),
+        };
+        let (mut found, mut refusal) = (Vec::new(), None);
+        for path in paths {
+            match client.get(&path, Detail::Full).await {
+                // Nobody means a kind that they may not read.
+                Err(error) if error.kind() == ErrorKind::Forbidden => refusal = refusal.or(Some(error)),
+                read => found.extend(read?),
             }
         }
+        match (found.pop(), refusal) {
+            (Some(object), _) if found.is_empty() => Ok(Self::of(object)),
+            (Some(_), _) => Err(Problem::invalid(format!(
+                "an installation and a fleet are both named {name}; use installation/{name} or fleet/{name}"
+            ))),
+            (None, Some(refusal)) => Err(refusal.into()),
+            (None, None) => {
+                Err(Problem::invalid(format!("there is no {noun} named {name}{}", Self::hint(client, name).await?)))
+            }
+        }
+    }
+
+    async fn hint(client: &Client, name: &str) -> Result<String> {
         let all = access::list::<ControllerInstallation>(client).await?;
         let there = all.iter().filter(|object| object["spec"]["namespace"] == name);
-        let hint = match some_of(there.map(|object| object["metadata"]["name"].text()), 5, ", ") {
-            names if names.is_empty() => names,
-            names => format!("; that is the namespace of {names}"),
-        };
-        Err(Problem::invalid(format!("there is no installation or fleet named {name}{hint}")))
+        let names = some_of(there.map(|object| object["metadata"]["name"].text()), 5, ", ");
+        Ok(if names.is_empty() { names } else { format!("; that is the namespace of {names}") })
     }
 
     fn of(object: Value) -> Self {

@@ -1,21 +1,14 @@
 //! `windlass suspend`, `resume`, `unpin` and `retry`. Each changes one field or annotation, which the controller acts on.
 
-use super::{access::Access, completion, output, subject::Subject};
+pub use super::subject::Named;
+
+use super::{output, subject::Subject};
 use crate::{
     api::names,
     manifest::Json,
     problem::{Problem, Result, some_of},
 };
 use serde_json::{Value, json};
-
-#[derive(clap::Args)]
-pub struct Named {
-    /// An installation or a fleet
-    #[arg(add = completion::installations_and_fleets())]
-    pub name: String,
-    #[command(flatten)]
-    pub access: Access,
-}
 
 #[derive(clap::Args)]
 pub struct Retry {
@@ -26,9 +19,8 @@ pub struct Retry {
     hooks: bool,
 }
 
-pub async fn suspend(Named { name, access }: Named) -> Result<()> {
-    let client = access.client()?;
-    let subject = Subject::find(&client, &name).await?;
+pub async fn suspend(named: Named) -> Result<()> {
+    let (client, subject, name) = named.find().await?;
     // On a fleet's installation, the suspension becomes its own, and outlasts the fleet's.
     let annotations = json!({names::SUSPENDED_WITH_FLEET: null});
     subject.patch(&client, json!({"metadata": {"annotations": annotations}, "spec": {"suspend": true}})).await?;
@@ -38,9 +30,8 @@ pub async fn suspend(Named { name, access }: Named) -> Result<()> {
     output::print(&format!("{name}: suspended; nothing is upgraded or repaired until `windlass resume {name}`\n"))
 }
 
-pub async fn resume(Named { name, access }: Named) -> Result<()> {
-    let client = access.client()?;
-    let subject = Subject::find(&client, &name).await?;
+pub async fn resume(named: Named) -> Result<()> {
+    let (client, subject, name) = named.find().await?;
     let (spec, annotations) = (&subject.object["spec"], &subject.object["metadata"]["annotations"]);
     if let Some(fleet) = annotations[names::SUSPENDED_WITH_FLEET].as_str().filter(|_| spec["suspend"] == true) {
         return Err(Problem::invalid(format!("{name} is suspended with its fleet; run `windlass resume {fleet}`")));
@@ -55,9 +46,8 @@ pub async fn resume(Named { name, access }: Named) -> Result<()> {
     output::print(&format!("{name}: resumed\n"))
 }
 
-pub async fn unpin(Named { name, access }: Named) -> Result<()> {
-    let client = access.client()?;
-    let subject = Subject::find(&client, &name).await?;
+pub async fn unpin(named: Named) -> Result<()> {
+    let (client, subject, name) = named.find().await?;
     let is_pinned = |spec: &Value| !spec["pinRevision"].text().is_empty();
     let mut unpinned = Vec::new();
     let (spec, mut patch) = (&subject.object["spec"], json!({"pinRelease": null}));
@@ -66,7 +56,7 @@ pub async fn unpin(Named { name, access }: Named) -> Result<()> {
     }
     if is_pinned(&spec["template"]) || !spec["pinRelease"].text().is_empty() {
         subject.edit(&client, patch).await?;
-        unpinned.push(name.clone());
+        unpinned.push(subject.name.clone());
     }
     for installation in subject.installations(&client).await?.into_iter().filter(|one| is_pinned(&one.object["spec"])) {
         installation.edit(&client, json!({"pinRevision": null})).await?;
@@ -80,9 +70,8 @@ pub async fn unpin(Named { name, access }: Named) -> Result<()> {
     ))
 }
 
-pub async fn retry(Retry { named: Named { name, access }, hooks }: Retry) -> Result<()> {
-    let client = access.client()?;
-    let subject = Subject::find(&client, &name).await?;
+pub async fn retry(Retry { named, hooks }: Retry) -> Result<()> {
+    let (client, subject, name) = named.find().await?;
     let mut due = subject.installations(&client).await?;
     due.retain(|one| !subject.is_fleet() || hooks || one.object["status"]["phase"] != "Ready");
     let is_suspended = |one: &mut Subject| one.object["spec"]["suspend"] == true && !one.is_deleted();

@@ -8,6 +8,7 @@ mod text;
 mod view;
 mod wait;
 
+pub use view::ready;
 pub use wait::await_end;
 
 use self::{objects::objects, view::view, wait::wait};
@@ -19,19 +20,19 @@ use super::{
 };
 use crate::{
     api::{ControllerInstallation, FleetInstallation},
-    cluster::Client,
-    manifest::{Json, Resource},
-    problem::Result,
+    cluster::{Client, Detail},
+    manifest::Json,
+    problem::{Problem, Result},
 };
 use serde_json::{Value, json};
 use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An installation or a fleet
+    /// An installation or a fleet; if both have the name, installation/NAME or fleet/NAME
     #[arg(add = completion::installations_and_fleets())]
     name: Option<String>,
-    /// Show progress until it settles; fail unless it is then Ready with no change held back by a pin, or gone after a deletion
+    /// Show progress until it settles; fail unless it is then Ready with no change held back by a pin, or gone after a deletion. Fail too if no controller is running
     #[arg(long)]
     wait: bool,
     /// Give up waiting after this long
@@ -48,52 +49,48 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let client = args.access.client()?;
-    if !args.notes
-        && let Some(warning) = leader::absence(&client, &args.access.namespace).await
-    {
-        output::warn(&warning);
-    }
-    let Some(name) = &args.name else {
-        let waited = if args.wait {
-            wait(
-                &client,
-                &[Resource::of::<ControllerInstallation>(), Resource::of::<FleetInstallation>()],
-                None,
-                args.timeout,
-            )
-            .await
-        } else {
-            Ok(true)
-        };
-        return overview(&client, &args.access.namespace, args.output).await.and(waited.map(drop));
+    let (client, namespace) = (&args.access.client()?, &args.access.namespace);
+    let subject = match &args.name {
+        Some(typed) => Some(Subject::find(client, typed).await?),
+        None => None,
     };
-    let subject = Subject::find(&client, name).await?;
-    if args.notes {
-        access::check_namespace(&client, &args.access.namespace, name, subject.object["spec"]["namespace"].text())
-            .await?;
-        return notes::show(&client, &args.access.namespace, name).await;
+    if let Some(Subject { name, object }) = subject.as_ref().filter(|_| args.notes) {
+        access::check_namespace(client, namespace, name, object["spec"]["namespace"].text()).await?;
+        return notes::show(client, namespace, name).await;
     }
-    let waited =
-        if args.wait { wait(&client, &[subject.resource()], Some(name), args.timeout).await } else { Ok(true) };
-    if waited == Ok(false) {
-        output::tell(&format!("{name} is gone"));
-        return Ok(());
+    leader::absence(client, namespace).await.inspect(|warning| output::warn(warning));
+    let mut waited = if args.wait { wait(client, subject.as_ref(), args.timeout).await } else { Ok(true) };
+    // Only a controller would have said that something is no longer Ready.
+    if args.wait && waited == Ok(true) {
+        waited = leader::absence(client, namespace).await.map(Problem::invalid).map_or(waited, Err);
     }
-    let subject = if args.wait { Subject::find(&client, name).await? } else { subject };
+    let shown = match subject {
+        None => overview(client, namespace, args.output).await,
+        Some(Subject { name, .. }) if waited == Ok(false) => {
+            output::tell(&format!("{name} is gone"));
+            Ok(())
+        }
+        Some(subject) => detail(&args, client, subject).await,
+    };
+    shown.and(waited.map(drop))
+}
+
+async fn detail(args: &Args, client: &Client, mut subject: Subject) -> Result<()> {
+    if args.wait {
+        subject.object = client.get(&subject.path(), Detail::Full).await?.unwrap_or(subject.object);
+    }
     let mut shown = view(subject.object.clone());
     if !subject.is_fleet() {
-        match objects(&args.access, &client, &subject).await {
+        match objects(&args.access, client, &subject).await {
             Ok(objects) => shown["inventory"] = objects.into(),
             Err(problem) => output::warn(&format!("its objects cannot be shown: {problem}")),
         }
-        match events::recent(&client, &subject).await {
+        match events::recent(client, &subject).await {
             Ok(events) => shown["events"] = events.into(),
             Err(problem) => output::warn(&format!("its Events cannot be shown: {problem}")),
         }
     }
     if args.output == Format::Json { output::json(&shown) } else { output::show(&text::detail(&shown)) }
-        .and(waited.map(drop))
 }
 
 async fn overview(client: &Client, namespace: &str, format: Format) -> Result<()> {

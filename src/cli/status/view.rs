@@ -19,7 +19,7 @@ pub(super) fn view(mut object: Value) -> Value {
     view
 }
 
-pub(super) fn ready(view: &Value) -> &Value {
+pub fn ready(view: &Value) -> &Value {
     view["conditions"].items().iter().find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }
 

@@ -2,50 +2,44 @@
 
 use super::view::{phase, ready, view};
 use crate::{
+    api::{ControllerInstallation, FleetInstallation},
     cli::{output, subject::Subject},
     cluster::{Client, Detail, Scope, WatchCache, field_is},
     manifest::{Json, Resource},
     problem::{Problem, Result},
 };
 use serde_json::Value;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::sync::Notify;
 
-/// Returns whether anything is left to show.
-pub(super) async fn wait(
-    client: &Client,
-    resources: &[Resource],
-    name: Option<&str>,
-    timeout: Duration,
-) -> Result<bool> {
+/// Follows one installation or fleet, or all. Returns whether anything is left to show.
+pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Duration) -> Result<bool> {
+    let both = || vec![Resource::of::<ControllerInstallation>(), Resource::of::<FleetInstallation>()];
+    let resources = subject.map_or_else(both, |subject| vec![subject.resource()]);
     let changed = Arc::new(Notify::new());
     let watch_cache = |resource: &Resource| {
         let scope = Scope {
-            fields: name.map(|name| field_is("metadata.name", name)),
+            fields: subject.map(|subject| field_is("metadata.name", &subject.name)),
             ..Scope::all(resource.clone(), Detail::Full)
         };
         let changed = changed.clone();
         WatchCache::start(client, scope, view, move |_, _, _| changed.notify_one())
     };
     let mirrors: Vec<WatchCache<Value>> = resources.iter().map(watch_cache).collect();
-    let mut told = BTreeMap::new();
+    let mut told = BTreeSet::new();
     let settle = async {
         for watch_cache in &mirrors {
             watch_cache.listed().await.map_err(Problem::unavailable)?;
         }
         loop {
             let views: Vec<_> = mirrors.iter().flat_map(|watch_cache| watch_cache.select(|_| true)).collect();
-            for (name, view) in views.iter().filter(|(_, view)| phase(view) != "Unknown") {
-                let line = format!(
-                    "{name}: {} ({}): {}",
-                    phase(view),
-                    ready(view)["reason"].text(),
-                    ready(view)["message"].text()
-                );
-                if told.insert(name.clone(), line.clone()).as_ref() != Some(&line) {
-                    output::tell(&output::printable(&line));
-                }
-            }
+            let seen = views.iter().filter(|(_, view)| phase(view) != "Unknown");
+            let lines = Vec::from_iter(seen.map(|(name, view)| {
+                let [reason, message] = ["reason", "message"].map(|field| ready(view)[field].text());
+                format!("{name}: {} ({reason}): {message}", phase(view))
+            }));
+            lines.iter().filter(|line| !told.contains(*line)).for_each(|line| output::tell(&output::printable(line)));
+            told = lines.into_iter().collect();
             if views.iter().all(|(_, view)| is_settled(view)) {
                 return views.iter().find_map(|(name, view)| complaint(name, view)).map_or(Ok(!views.is_empty()), Err);
             }
@@ -62,7 +56,7 @@ pub(super) async fn wait(
 
 /// Follows an uninstall to its end.
 pub async fn await_end(client: &Client, subject: &Subject, timeout: Duration) -> Result<()> {
-    match wait(client, &[subject.resource()], Some(&subject.name), timeout).await {
+    match wait(client, Some(subject), timeout).await {
         Ok(false) => Ok(()),
         Ok(true) => Err(Problem::invalid(format!("{} has been created again", subject.name))),
         Err(problem) => Err(problem.about("the uninstall has not ended")),

@@ -3,6 +3,7 @@
 mod owner;
 mod plan;
 mod prune;
+mod status;
 mod switches;
 mod uninstall;
 mod update;

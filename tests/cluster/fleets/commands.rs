@@ -40,3 +40,30 @@ fn an_imported_fleet_renders_for_a_chosen_cluster() {
         |flags: &str| cli(&format!("render -f -{flags}"), &stream(objects.clone())).ok().contains("replicas: 7");
     assert_eq!([" --cluster big", " --cluster tiny", ""].map(has_patch), [true, false, false]);
 }
+
+#[test]
+fn a_name_that_an_installation_and_a_fleet_share_needs_its_kind() {
+    let lab = Lab::new("namesakes");
+    lab.install("$", app("a:1"));
+    lab.install("$", app("a:2"));
+    declare(&lab, app("f:1"), json!({"placement": {"clusters": []}}));
+    lab.ready(FLEET);
+    let specs = || ["cinst $", FLEET].map(|reference| lab.get(reference)["spec"].take());
+    let before = specs();
+    for command in ["status", "approve", "history", "rollback", "unpin", "suspend", "resume", "retry", "undelete"] {
+        lab.cli(&format!("{command} $"), "").fails("use installation/namesakes or fleet/namesakes");
+    }
+    lab.cli("uninstall $ --yes", "").fails("use installation/namesakes or fleet/namesakes");
+    lab.cli("suspend catalog/$", "").fails("use NAME, installation/NAME or fleet/NAME");
+    assert_eq!(specs(), before);
+
+    assert_has(&lab.cli("status fleet/$ --wait", "").ok(), &["Release"]);
+    assert_has(&lab.cli("suspend fleet/$", "").ok(), &["`windlass resume fleet/namesakes`"]);
+    lab.cli("rollback installation/$", "").ok();
+    let [installation, fleet] = specs();
+    assert_eq!([&installation["suspend"], &fleet["suspend"]], [&Value::Null, &json!(true)]);
+    assert!(installation["pinRevision"].is_string() && fleet["pinRelease"].is_null());
+    lab.cli("uninstall fleet/$ --yes", "").ok();
+    lab.cli("status fleet/$", "").fails("there is no fleet named namesakes");
+    lab.cli("status $ --wait", "").ok();
+}
