@@ -28,11 +28,11 @@ const JSON: &str = "application/json";
 /// It closes when this is dropped.
 pub struct Gateway {
     address: String,
-    shared: Arc<Shared>,
+    shared: Arc<GatewayState>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
-struct Shared {
+struct GatewayState {
     client: Client,
     own_crds: Vec<OwnCrd>,
     /// Why the last read that failed did.
@@ -49,7 +49,7 @@ impl Gateway {
         getrandom::fill(&mut key).map_err(|error| failed(&error))?;
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(|error| failed(&error))?;
         let (key, socket) = (hex::encode(key), listener.local_addr().map_err(|error| failed(&error))?);
-        let shared = Arc::new(Shared { client, own_crds, trouble: Mutex::default() });
+        let shared = Arc::new(GatewayState { client, own_crds, trouble: Mutex::default() });
         let routes = Router::new().route(&format!("/{key}/{{*path}}"), get(serve)).with_state(shared.clone());
         let server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
         Ok(Self { address: format!("http://{socket}/{key}"), shared, _server: server })
@@ -73,25 +73,25 @@ impl Gateway {
 
 /// What `helm` may ask for. No subresource, query or watch is among it.
 #[derive(Debug)]
-enum Question<'q> {
+enum AllowedRead<'q> {
     Groups(&'static str),
     Kinds { group: &'q str, version: &'q str },
     Read(Path),
 }
 
-fn understand(path: &str) -> Option<Question<'_>> {
+fn understand(path: &str) -> Option<AllowedRead<'_>> {
     let segments: Vec<&str> = path.split('/').collect();
     let (group, version, rest) = match segments[..] {
         _ if segments.iter().any(|segment| ["", ".", ".."].contains(segment)) => return None,
-        ["version"] => return Some(Question::Read(Path::fixed("/version"))),
-        ["api"] => return Some(Question::Groups("/api")),
-        ["apis"] => return Some(Question::Groups("/apis")),
+        ["version"] => return Some(AllowedRead::Read(Path::fixed("/version"))),
+        ["api"] => return Some(AllowedRead::Groups("/api")),
+        ["apis"] => return Some(AllowedRead::Groups("/apis")),
         ["api", version, ref rest @ ..] => ("", version, rest),
         ["apis", group, version, ref rest @ ..] => (group, version, rest),
         _ => return None,
     };
     let (namespace, plural, name) = match *rest {
-        [] => return Some(Question::Kinds { group, version }),
+        [] => return Some(AllowedRead::Kinds { group, version }),
         ["watch" | "proxy", ..] => return None,
         [plural] => ("", plural, None),
         [plural, name] => ("", plural, Some(name)),
@@ -100,10 +100,10 @@ fn understand(path: &str) -> Option<Question<'_>> {
         _ => return None,
     };
     let collection = Path::within(&Resource::new(group, version, plural), namespace);
-    Some(Question::Read(name.map_or(collection.clone(), |name| collection.then(name))))
+    Some(AllowedRead::Read(name.map_or(collection.clone(), |name| collection.then(name))))
 }
 
-async fn serve(State(shared): State<Arc<Shared>>, extract::Path(path): extract::Path<String>) -> Response {
+async fn serve(State(shared): State<Arc<GatewayState>>, extract::Path(path): extract::Path<String>) -> Response {
     let Some(question) = understand(&path) else { return StatusCode::NOT_FOUND.into_response() };
     let response = shared.answer(question).await.unwrap_or_else(|error| {
         let Problem { reason, message } = error.into();
@@ -120,17 +120,17 @@ async fn serve(State(shared): State<Arc<Shared>>, extract::Path(path): extract::
     response
 }
 
-impl Shared {
-    async fn answer(&self, question: Question<'_>) -> Result<Response, Error> {
+impl GatewayState {
+    async fn answer(&self, question: AllowedRead<'_>) -> Result<Response, Error> {
         Ok(match question {
-            Question::Groups(root) => {
+            AllowedRead::Groups(root) => {
                 let mut groups = self.client.discover(root).await?;
                 if root == "/apis" {
                     self.own_crds.iter().for_each(|crd| add_to_groups(&mut groups, crd));
                 }
                 ([(CONTENT_TYPE, AGGREGATED_DISCOVERY)], groups.to_string()).into_response()
             }
-            Question::Kinds { group, version } => {
+            AllowedRead::Kinds { group, version } => {
                 let mut kinds = self.client.get(&Path::api(group, version), Detail::Full).await?;
                 for crd in self
                     .own_crds
@@ -146,7 +146,7 @@ impl Shared {
                 })
             }
             // A list can be large, so it is passed on as it comes and counts against helm's memory alone.
-            Question::Read(path) => {
+            AllowedRead::Read(path) => {
                 let (head, body) = self.client.stream(&path).await?.into_parts();
                 (head.status, [(CONTENT_TYPE, JSON)], Body::new(body)).into_response()
             }
@@ -186,7 +186,7 @@ mod tests {
     fn helm_can_read_objects_and_nothing_else() {
         for path in ["api/v1/namespaces/a/secrets/b", "api/v1/namespaces/a", "apis/apps/v1/deployments", "version"] {
             assert!(
-                matches!(understand(path), Some(Question::Read(read)) if read.to_string() == format!("/{path}")),
+                matches!(understand(path), Some(AllowedRead::Read(read)) if read.to_string() == format!("/{path}")),
                 "{path}"
             );
         }

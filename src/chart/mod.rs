@@ -28,8 +28,8 @@ use crate::{
 };
 use archive::OwnCrd;
 use gateway::Gateway;
-use output::Output;
-use release::{Reach, Release};
+use output::HelmOutput;
+use release::{HelmRelease, Reach};
 use std::{path::Path, time::Duration};
 
 static THREADS: Threads = Threads::new(2);
@@ -95,7 +95,7 @@ impl Inputs {
         let mut own_crds = THREADS.run(move |_| archive::repack(&bytes, &path, checks_schema)).await??;
         let running = match &target {
             Some(Target { client, history: History::Adopted(reach) }) => {
-                Release::find(client, &self.namespace, &self.release, *reach).await?
+                HelmRelease::find(client, &self.namespace, &self.release, *reach).await?
             }
             _ => None,
         };
@@ -128,7 +128,7 @@ impl Inputs {
         own_crds: &[OwnCrd],
         is_upgrade: bool,
         timeout: Duration,
-    ) -> Result<Output> {
+    ) -> Result<HelmOutput> {
         let mut arguments = vec![format!("--namespace={}", self.namespace), format!("--is-upgrade={is_upgrade}")];
         arguments.push(format!("--skip-schema-validation={}", self.source.skip_schema_validation));
         let gateway = match client {
@@ -149,10 +149,10 @@ impl Inputs {
             Problem::new(gateway.and_then(|gateway| gateway.trouble()).unwrap_or(problem.reason), problem.message)
         })?;
         let rendered = folder.join(helm::OUTPUT);
-        THREADS.run(move |_| Output::survey(rendered)).await?
+        THREADS.run(move |_| HelmOutput::survey(rendered)).await?
     }
 
-    fn compare(&self, running: &Release) -> Predecessor {
+    fn compare(&self, running: &HelmRelease) -> Predecessor {
         let chart = &running.chart.metadata;
         let is_same = running.is_deployed()
             && chart.name == self.source.chart

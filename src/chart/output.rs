@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 const MAX_NOTES_BYTES: usize = 64 << 10;
 
-pub struct Output {
+pub struct HelmOutput {
     folder: PathBuf,
     /// In the order of their names, which is Helm's.
     files: Vec<Written>,
@@ -29,7 +29,7 @@ struct Written {
     content: Option<Digest>,
 }
 
-impl Output {
+impl HelmOutput {
     pub fn survey(folder: PathBuf) -> Result<Self> {
         let (mut files, mut total) = (Vec::new(), 0);
         for entry in WalkDir::new(&folder) {

@@ -20,14 +20,14 @@ pub enum Reach {
 }
 
 #[derive(Deserialize)]
-pub struct Release {
+pub struct HelmRelease {
     namespace: String,
     info: Info,
-    pub chart: Chart,
+    pub chart: StoredChart,
     config: Option<Box<RawValue>>,
     #[serde(default)]
     manifest: String,
-    hooks: Option<Vec<Hook>>,
+    hooks: Option<Vec<StoredHook>>,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +36,7 @@ struct Info {
 }
 
 #[derive(Deserialize)]
-pub struct Chart {
+pub struct StoredChart {
     pub metadata: Metadata,
 }
 
@@ -47,11 +47,11 @@ pub struct Metadata {
 }
 
 #[derive(Deserialize)]
-struct Hook {
+struct StoredHook {
     manifest: String,
 }
 
-impl Release {
+impl HelmRelease {
     /// The newest record of the release that is installed in `namespace`, unless it has been uninstalled.
     pub async fn find(client: &Client, namespace: &str, name: &str, reach: Reach) -> Result<Option<Self>> {
         let mut found = Self::find_in(client, namespace, namespace, name).await?;

@@ -28,7 +28,7 @@ pub struct Values {
 }
 
 /// What one entry of `valuesFrom` holds.
-struct Part {
+struct ValuesPart {
     source: ValuesSource,
     /// How messages name it.
     name: String,
@@ -37,21 +37,25 @@ struct Part {
 
 impl Values {
     pub async fn gather(source: &HelmSource, fetcher: &Fetcher) -> Result<Self> {
-        let mut parts: Vec<Part> = Vec::new();
+        let mut parts: Vec<ValuesPart> = Vec::new();
         for from in &source.values_from {
             let unclear = || Problem::invalid("each entry of valuesFrom must name either a configMap or a secret");
             let (kind, key) = from.place().ok_or_else(unclear)?;
             let bytes = fetcher.value(kind, &key.name, key.key()).await?;
-            parts.push(Part { source: from.clone(), name: format!("{kind} {}, key {}", key.name, key.key()), bytes });
+            parts.push(ValuesPart {
+                source: from.clone(),
+                name: format!("{kind} {}, key {}", key.name, key.key()),
+                bytes,
+            });
             within(parts.iter().map(|part| part.bytes.len()).sum(), MAX_BYTES, "the values")?;
         }
         let own = source.values.clone();
         THREADS.run(move |_| Self::merged(&parts, own)).await?
     }
 
-    fn merged(parts: &[Part], own: Option<Value>) -> Result<Self> {
+    fn merged(parts: &[ValuesPart], own: Option<Value>) -> Result<Self> {
         let (mut values, mut secrets, meter) = (json!({}), BTreeSet::new(), Meter::new(Allowance::VALUES));
-        for Part { source, name, bytes } in parts {
+        for ValuesPart { source, name, bytes } in parts {
             let part = match &source.path {
                 Some(_) => String::from_utf8(bytes.clone())
                     .map_err(|_| Problem::invalid(format!("{name}: this is not UTF-8 text")))?
@@ -135,9 +139,9 @@ mod tests {
     use super::*;
     use crate::api::ValuesKey;
 
-    fn part(is_secret: bool, path: Option<&str>, text: &str) -> Part {
+    fn part(is_secret: bool, path: Option<&str>, text: &str) -> ValuesPart {
         let secret = is_secret.then(|| ValuesKey { name: "any".into(), key: None });
-        Part {
+        ValuesPart {
             source: ValuesSource { config_map: None, secret, path: path.map(String::from) },
             name: "part".into(),
             bytes: text.into(),

@@ -1,29 +1,26 @@
-//! The command line, with a file for each command.
+//! The command line.
 
 mod access;
-mod completion;
-mod images;
+mod control;
+mod files;
 mod import;
-mod input;
 mod join;
-mod mirrors;
+mod lookup;
 mod observer;
-mod output;
-mod owner;
 mod plan;
-mod prune;
-mod render;
-mod revisions;
 mod run;
-mod search;
+mod shell;
 mod status;
-mod subject;
-mod switches;
 mod undelete;
 mod uninstall;
 
 use crate::{api, manifest::yaml, problem::Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use control::{revisions, subject, switches};
+use files::{images, input, mirrors, render};
+use import::prune;
+use lookup::{owner, search};
+use shell::{completion, output};
 use std::{path::Path, process::ExitCode};
 
 /// Installs, upgrades, repairs and removes Kubernetes operators.
@@ -42,15 +39,15 @@ enum Command {
     #[command(
         after_help = "Examples:\n  windlass import widgets -f release.yaml -n widgets --version 1.4.0 >widgets.yaml\n  windlass import widgets -f release.yaml --version 1.5.0 --update widgets.yaml"
     )]
-    Import(import::Args),
+    Import(import::ImportArgs),
     /// Print the objects that installations render to, without a cluster
-    Render(render::Args),
+    Render(render::RenderArgs),
     /// List the images of installations or release files, for copying them to a mirror
     #[command(after_help = "Example:\n  windlass images -f operators/ --pairs | xargs -n 2 crane copy")]
-    Images(images::Args),
+    Images(images::ImagesArgs),
     /// Show all installations and fleets, or one in detail
     #[command(after_help = "Example:\n  windlass status cert-manager --wait")]
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Show what applying installations would change, and whether it would be refused
     #[command(after_help = "Example:\n  windlass plan -f operators/ --detailed-exitcode")]
     Plan(plan::Args),
@@ -87,12 +84,12 @@ enum Command {
     #[command(
         after_help = "Examples:\n  windlass owner deployment/cert-manager -n cert-manager\n  windlass owner crd/issuers.cert-manager.io"
     )]
-    Owner(owner::Args),
+    Owner(owner::OwnerArgs),
     /// Delete the ConfigMaps of earlier imports that no spec names
     #[command(after_help = "Examples:\n  windlass prune --dry-run\n  windlass prune cert-manager --yes")]
-    Prune(prune::Args),
+    Prune(prune::PruneArgs),
     /// List the packages, channels and versions in the cluster's catalogs
-    Search(search::Args),
+    Search(search::SearchArgs),
     /// Make an account in another cluster, and register that cluster as a member
     Join(join::Join),
     /// Remove a member that has no installations, and its account

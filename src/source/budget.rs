@@ -3,7 +3,7 @@
 //! A fetch takes memory as content arrives, so a server that says nothing holds none. A fetch never waits for more
 //! while it holds some: it drops what it has, waits for the largest share of the tier that it needs, and starts again.
 
-use super::pace::Pace;
+use super::net::pace::Throughput;
 use crate::{
     blocking::Threads,
     manifest::{
@@ -38,16 +38,16 @@ pub struct Budget {
     kept: usize,
     unpacked: usize,
     /// `None` on the command line, which has no one to share memory with.
-    memory: Option<Memory>,
+    memory: Option<HeldMemory>,
     cancellation: Option<CancellationToken>,
 }
 
-struct Memory {
+struct HeldMemory {
     pool: &'static Pool,
     share: Share,
     /// The size that the share could not grow to.
     refused: Option<usize>,
-    pace: Pace,
+    pace: Throughput,
 }
 
 impl Budget {
@@ -65,12 +65,12 @@ impl Budget {
     }
 
     fn paid_by(self, pool: &'static Pool, share: Share) -> Self {
-        Self { memory: Some(Memory { pool, share, refused: None, pace: Pace::default() }), ..self }
+        Self { memory: Some(HeldMemory { pool, share, refused: None, pace: Throughput::default() }), ..self }
     }
 
     /// If the fetch failed for want of memory, waits for that memory and returns a budget to start again with.
     pub(super) async fn renewed(self) -> Option<Self> {
-        let Memory { pool, share, refused, .. } = self.memory?;
+        let HeldMemory { pool, share, refused, .. } = self.memory?;
         drop(share);
         let share = pool.take(pool.largest(pool.tier(refused?))).await;
         Some(Self::new(self.limits).paid_by(pool, share))
@@ -217,7 +217,7 @@ fn within(bytes: usize, limit: usize, how: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Reason, source::pace::WINDOW};
+    use crate::{api::Reason, source::net::pace::WINDOW};
     use futures::FutureExt;
     use std::future::pending;
     use tokio::time::timeout;

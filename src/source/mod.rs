@@ -1,33 +1,26 @@
 //! Fetching what specs name: release files, charts, values, catalogs and members' kubeconfigs.
 
-mod archive;
 mod budget;
-mod chart;
-mod config_map;
-mod content;
 pub mod copies;
-mod http;
-mod index;
+mod files;
+mod helm;
 mod kustomize;
-mod listing;
-mod login;
-mod mirror;
+mod net;
 mod oci;
 mod origin;
-mod pace;
-mod pick;
-mod registry;
 mod signature;
-mod stream;
-mod url;
 
-pub use archive::{gunzip, unpack_all};
 pub use budget::Budget;
-pub use content::{Content, Fetched, no_object};
+pub use files::{
+    archive::{gunzip, unpack_all},
+    content::{Content, Fetched, no_object},
+};
+pub use helm::listing::{Listing, Repository};
 pub use kustomize::build_folder;
-pub use listing::{Listing, Repository};
-pub use login::secret_value;
-pub use mirror::{Mirror, Mirrors};
+pub use net::{
+    login::secret_value,
+    mirror::{Mirror, Mirrors},
+};
 pub use origin::Origin;
 
 use crate::{
@@ -37,9 +30,14 @@ use crate::{
     problem::{Problem, Result, some_of},
     program,
 };
-use archive::{Keep, Tree};
-use pick::Picked;
-use registry::Registry;
+use files::{
+    archive::{Keep, Tree},
+    config_map,
+    pick::{self, Picked},
+};
+use helm::chart::ChartFetch;
+use net::url;
+use oci::registry::Registry;
 use serde_json::Value;
 use signature::Keys;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -182,8 +180,7 @@ impl Fetcher {
                 let (secret, keys) =
                     (self.login(source.secret.as_deref()).await?, self.keys(source.verify.as_deref()).await?);
                 let name = &origin.chart().unwrap_or(source).chart;
-                let wanted =
-                    chart::Wanted { source, name, secret: secret.as_ref(), keys: keys.as_ref(), fetcher: self };
+                let wanted = ChartFetch { source, name, secret: secret.as_ref(), keys: keys.as_ref(), fetcher: self };
                 let (bytes, digest) = wanted.fetch(pinned.as_deref(), budget).await?;
                 Ok((vec![File { name: source.chart.clone(), bytes }], digest))
             }

@@ -1,6 +1,6 @@
 //! One source, as far as fetching it goes.
 
-use super::url;
+use super::net::url;
 use crate::api::{HelmSource, OciSource, Source, UrlSource};
 use std::fmt;
 

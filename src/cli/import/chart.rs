@@ -1,11 +1,11 @@
 //! An installation of a Helm chart, from flags or from a running release.
 
-use super::{Args, config_map};
+use super::{ImportArgs, config_map};
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesKey, ValuesSource},
     chart::{
         assignment,
-        release::{Reach, Release},
+        release::{HelmRelease, Reach},
         values,
     },
     cli::{access, input, output},
@@ -70,7 +70,7 @@ fn release_name(text: &str) -> Result<String, String> {
 }
 
 /// `old` is the chart that the file to update has. It stays as it is but for the flags that are given.
-pub async fn import(args: &Args, old: Option<HelmSource>) -> Result<(Vec<Value>, InstallationSpec)> {
+pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<Value>, InstallationSpec)> {
     let (flags, mut old) = (&args.helm, old.unwrap_or_default());
     let host = |address: &str| address.split('/').nth(2).map(String::from);
     if flags.repository.as_ref().is_some_and(|new| host(new) != host(&old.repository)) {
@@ -123,7 +123,7 @@ pub async fn import(args: &Args, old: Option<HelmSource>) -> Result<(Vec<Value>,
 }
 
 /// Fills in the running release's chart, and returns its values.
-async fn take_over(args: &Args, name: &str, helm: &mut HelmSource) -> Result<Value> {
+async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Result<Value> {
     let client = access::connect(access::load(args.helm.kubeconfig.as_ref(), args.helm.context.as_deref())?)?;
     let namespace = args.namespace();
     let missing = || {
@@ -131,7 +131,7 @@ async fn take_over(args: &Args, name: &str, helm: &mut HelmSource) -> Result<Val
             "Helm has no release {name} in namespace {namespace}; `helm list --all-namespaces` shows its releases"
         ))
     };
-    let release = Release::find(&client, namespace, name, Reach::Cluster).await?.ok_or_else(missing)?;
+    let release = HelmRelease::find(&client, namespace, name, Reach::Cluster).await?.ok_or_else(missing)?;
     if !release.is_deployed() {
         output::warn(&format!(
             "Helm's last change to {name} has not succeeded, so taking it over is an upgrade, with its hooks"

@@ -3,6 +3,7 @@
 mod chart;
 mod edit;
 mod packing;
+pub mod prune;
 mod update;
 
 use super::{dns_label, input::Input, output};
@@ -25,7 +26,7 @@ use std::path::{Path, PathBuf};
     group(ArgGroup::new("origin").args(["paths", "kustomize", "chart", "from_helm"])),
     group(ArgGroup::new("work").required(true).multiple(true).args(["paths", "kustomize", "chart", "from_helm", "update"]))
 )]
-pub struct Args {
+pub struct ImportArgs {
     /// The installation's name
     #[arg(value_parser = dns_label)]
     name: String,
@@ -62,7 +63,7 @@ pub struct Args {
     helm: chart::ChartArgs,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: ImportArgs) -> Result<()> {
     if let Some(path) = args.update.clone() {
         return update::run(args, &path).await;
     }
@@ -82,7 +83,7 @@ fn placement(text: &str) -> Result<LabelSelector, String> {
     if text.is_empty() { Ok(LabelSelector::default()) } else { selector::parse(text).map(Into::into) }
 }
 
-impl Args {
+impl ImportArgs {
     fn has_files(&self) -> bool {
         self.input.is_given() || self.kustomize.is_some()
     }
@@ -103,7 +104,7 @@ async fn build(folder: &Path) -> Result<Vec<Value>> {
     if objects.is_empty() { Err(Problem::invalid("it builds no object")) } else { Ok(objects) }
 }
 
-async fn import_files(args: &Args) -> Result<(Vec<Value>, InstallationSpec)> {
+async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec)> {
     let objects = match &args.kustomize {
         Some(folder) => build(folder).await.map_err(|problem| problem.about(folder.display()))?,
         None => args.input.objects()?,
@@ -155,7 +156,7 @@ fn suggested_namespace(objects: &[Value]) -> Result<String> {
     Ok(namespace)
 }
 
-fn config_map(args: &Args, mut content: Value) -> Value {
+fn config_map(args: &ImportArgs, mut content: Value) -> Value {
     let name = format!("{}-{}", args.name, Digest::of(&content).short());
     let metadata =
         json!({"name": name, "namespace": args.windlass_namespace, "labels": {names::INSTALLATION: args.name}});

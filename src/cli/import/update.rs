@@ -1,6 +1,6 @@
 //! `windlass import --update`: replacing the release in a file. All else in it stays as it is written, comments included.
 
-use super::{Args, chart, edit, import_files, is_imported};
+use super::{ImportArgs, chart, edit, import_files, is_imported};
 use crate::{
     api::InstallationSpec,
     cli::{access, input, output},
@@ -17,7 +17,7 @@ struct Piece<'t> {
     object: Value,
 }
 
-pub async fn run(mut args: Args, path: &Path) -> Result<()> {
+pub async fn run(mut args: ImportArgs, path: &Path) -> Result<()> {
     let (label, name) = (path.display().to_string(), args.name.clone());
     let failed = |why: &str| Problem::invalid(format!("{label}: {why}"));
     if label == "-" || label.ends_with(".gz") {
@@ -114,7 +114,7 @@ fn spec_pointer(object: &Value) -> Option<&'static str> {
 }
 
 /// The ConfigMaps of the new release, and `old` with that release in place of its own.
-async fn import(args: &mut Args, old: &Value) -> Result<(Vec<Value>, Value)> {
+async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value)> {
     let mut cleaned = old.clone();
     input::drop_nulls(&mut cleaned);
     let before: InstallationSpec = access::decode(cleaned)?;

@@ -36,20 +36,20 @@ pub fn spec(written: &Value, live: &Value) -> Value {
         entry["operation"] == "Apply" && ["f:namespace", "f:placement"].iter().any(|field| held.get(field).is_some())
     });
     let [appliers, others] = [appliers, others].map(|entries| entries.into_iter().map(|(_, held)| held).collect());
-    let mut spec = retained(&live["spec"], &Holders { last_applied: &last_applied["spec"], appliers, others });
+    let mut spec = retained(&live["spec"], &FieldDeclarers { last_applied: &last_applied["spec"], appliers, others });
     json_patch::merge(&mut spec, written);
     spec
 }
 
 /// Who has declared one field.
-struct Holders<'h> {
+struct FieldDeclarers<'h> {
     last_applied: &'h Value,
     /// Field sets, as in `managedFields`.
     appliers: Vec<&'h Value>,
     others: Vec<&'h Value>,
 }
 
-impl Holders<'_> {
+impl FieldDeclarers<'_> {
     fn below(&self, key: &str) -> Self {
         let member = format!("f:{key}");
         let [appliers, others] = [&self.appliers, &self.others]
@@ -63,7 +63,7 @@ impl Holders<'_> {
     }
 }
 
-fn retained(live: &Value, holders: &Holders) -> Value {
+fn retained(live: &Value, holders: &FieldDeclarers) -> Value {
     let kept = live.fields().filter_map(|(key, value)| {
         let holders = holders.below(key);
         let kept = match value {

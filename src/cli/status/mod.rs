@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use std::time::Duration;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     /// An installation or a fleet; if both have the name, installation/NAME or fleet/NAME
     #[arg(add = completion::installations_and_fleets())]
     name: Option<String>,
@@ -48,7 +48,7 @@ pub struct Args {
     output: Format,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: StatusArgs) -> Result<()> {
     let (client, namespace) = (&args.access.client()?, &args.access.namespace);
     let subject = match &args.name {
         Some(typed) => Some(Subject::find(client, typed).await?),
@@ -75,7 +75,7 @@ pub async fn run(args: Args) -> Result<()> {
     shown.and(waited.map(drop))
 }
 
-async fn detail(args: &Args, client: &Client, mut subject: Subject) -> Result<()> {
+async fn detail(args: &StatusArgs, client: &Client, mut subject: Subject) -> Result<()> {
     if args.wait {
         subject.object = client.get(&subject.path(), Detail::Full).await?.unwrap_or(subject.object);
     }

@@ -3,7 +3,10 @@
 use crate::{
     manifest::{Json, json_text},
     problem::Result,
-    source::{Budget, oci, registry::Registry},
+    source::{
+        Budget,
+        oci::{self, registry::Registry},
+    },
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use oci_client::manifest::OciDescriptor;
@@ -21,24 +24,29 @@ const MOST: usize = 100;
 
 /// From the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Finding {
+pub enum SignatureMatch {
     Unsigned,
     OtherKey,
     OtherContent,
     Signed,
 }
 
-type Keys<'k> = &'k [SubjectPublicKeyInfoDer<'static>];
+type PublicKeys<'k> = &'k [SubjectPublicKeyInfoDer<'static>];
 
-pub async fn check(keys: Keys<'_>, registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<Finding> {
-    let mut search = Search { keys, digest, best: Finding::Unsigned, left: MOST };
+pub async fn check(
+    keys: PublicKeys<'_>,
+    registry: &mut Registry,
+    digest: &str,
+    budget: &mut Budget,
+) -> Result<SignatureMatch> {
+    let mut search = SignatureSearch { keys, digest, best: SignatureMatch::Unsigned, left: MOST };
     if let Some(manifest) = registry.tagged(&format!("{}.sig", digest.replace(':', "-")), budget).await? {
         search.look_at(&manifest, registry, budget).await?;
     }
-    if search.best != Finding::Signed {
+    if search.best != SignatureMatch::Signed {
         // The type that an index gives a referrer is often wrong, so each is read.
         for referrer in registry.referrers(digest, MOST, budget).await? {
-            if search.best != Finding::Signed {
+            if search.best != SignatureMatch::Signed {
                 search.look_at(&registry.manifest(&referrer, budget).await?, registry, budget).await?;
             }
         }
@@ -46,18 +54,20 @@ pub async fn check(keys: Keys<'_>, registry: &mut Registry, digest: &str, budget
     Ok(search.best)
 }
 
-struct Search<'s> {
-    keys: Keys<'s>,
+struct SignatureSearch<'s> {
+    keys: PublicKeys<'s>,
     digest: &'s str,
-    best: Finding,
+    best: SignatureMatch,
     left: usize,
 }
 
-impl Search<'_> {
+impl SignatureSearch<'_> {
     async fn look_at(&mut self, manifest: &[u8], registry: &mut Registry, budget: &mut Budget) -> Result<()> {
         for OciDescriptor { digest, media_type, annotations, .. } in oci::decode(manifest)?.layers {
             let signature = annotations.as_ref().and_then(|annotations| annotations.get(SIGNATURE));
-            if self.best == Finding::Signed || self.left == 0 || signature.is_none() && !media_type.starts_with(BUNDLE)
+            if self.best == SignatureMatch::Signed
+                || self.left == 0
+                || signature.is_none() && !media_type.starts_with(BUNDLE)
             {
                 continue;
             }
@@ -70,29 +80,29 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn judge_payload(&self, payload: &[u8], signature: &str) -> Finding {
+    fn judge_payload(&self, payload: &[u8], signature: &str) -> SignatureMatch {
         if !self.verifies(payload, signature) {
-            return Finding::OtherKey;
+            return SignatureMatch::OtherKey;
         }
         let is_this = parse(payload)["critical"]["image"]["docker-manifest-digest"] == self.digest;
-        if is_this { Finding::Signed } else { Finding::OtherContent }
+        if is_this { SignatureMatch::Signed } else { SignatureMatch::OtherContent }
     }
 
-    fn judge_bundle(&self, bundle: &[u8]) -> Finding {
+    fn judge_bundle(&self, bundle: &[u8]) -> SignatureMatch {
         let envelope = &parse(bundle)["dsseEnvelope"];
         let payload = STANDARD.decode(envelope["payload"].text()).unwrap_or_default();
         let statement = parse(&payload);
         if envelope["payloadType"] != IN_TOTO || statement["predicateType"] != SIGNS {
-            return Finding::Unsigned;
+            return SignatureMatch::Unsigned;
         }
         let signed = [format!("DSSEv1 {} {IN_TOTO} {} ", IN_TOTO.len(), payload.len()).as_bytes(), &payload].concat();
         // A bundle has exactly one signature.
         if !self.verifies(&signed, envelope["signatures"][0]["sig"].text()) {
-            return Finding::OtherKey;
+            return SignatureMatch::OtherKey;
         }
         let (algorithm, hash) = self.digest.split_once(':').unwrap_or_default();
         let is_this = statement["subject"].items().iter().any(|subject| subject["digest"][algorithm] == hash);
-        if is_this { Finding::Signed } else { Finding::OtherContent }
+        if is_this { SignatureMatch::Signed } else { SignatureMatch::OtherContent }
     }
 
     /// An algorithm that does not fit the key's type fails at once.

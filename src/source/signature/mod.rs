@@ -2,7 +2,7 @@
 
 mod cosign;
 
-use super::{Budget, registry::Registry};
+use super::{Budget, oci::registry::Registry};
 use crate::{
     api::Reason,
     problem::{Problem, Result, clip},
@@ -19,10 +19,10 @@ const MAX_KEYS: usize = 16;
 pub struct Keys {
     /// Where they are, for messages.
     place: String,
-    kind: Kind,
+    kind: KeyKind,
 }
 
-enum Kind {
+enum KeyKind {
     Cosign(Vec<SubjectPublicKeyInfoDer<'static>>),
     /// A binary keyring, the only form that Helm reads.
     Pgp(Vec<u8>),
@@ -36,10 +36,10 @@ impl Keys {
                 return Err(unusable("holds a private key; give the public one"));
             }
             Ok(text) if text.contains(PGP_BLOCK) => {
-                Kind::Pgp(dearmor(text).ok_or_else(|| unusable("holds a damaged PGP key"))?)
+                KeyKind::Pgp(dearmor(text).ok_or_else(|| unusable("holds a damaged PGP key"))?)
             }
             // Each packet of PGP starts with this bit.
-            Err(_) if bytes[0] & 0x80 != 0 && bytes[0] < 0xfe => Kind::Pgp(bytes.into()),
+            Err(_) if bytes[0] & 0x80 != 0 && bytes[0] < 0xfe => KeyKind::Pgp(bytes.into()),
             text => {
                 // `cat` runs two files together if the first lacks its last line break.
                 let text = text.unwrap_or_default().replace("-----BEGIN", "\n-----BEGIN");
@@ -50,28 +50,28 @@ impl Keys {
                 if keys.len() > MAX_KEYS {
                     return Err(unusable(&format!("holds more than {MAX_KEYS} keys, the limit")));
                 }
-                Kind::Cosign(keys)
+                KeyKind::Cosign(keys)
             }
         };
         Ok(Self { place, kind })
     }
 
     pub fn is_pgp(&self) -> bool {
-        matches!(self.kind, Kind::Pgp(_))
+        matches!(self.kind, KeyKind::Pgp(_))
     }
 
     pub async fn check_artifact(&self, registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<()> {
-        let (place, Kind::Cosign(keys)) = (&self.place, &self.kind) else {
+        let (place, KeyKind::Cosign(keys)) = (&self.place, &self.kind) else {
             return Err(refusal(format!(
                 "{} holds a PGP key, which only a chart's provenance file can have",
                 self.place
             )));
         };
         Err(refusal(match cosign::check(keys, registry, digest, budget).await? {
-            cosign::Finding::Signed => return Ok(()),
-            cosign::Finding::Unsigned => format!("{digest} has no cosign signature"),
-            cosign::Finding::OtherKey => format!("{digest} is not signed by a key in {place}"),
-            cosign::Finding::OtherContent => {
+            cosign::SignatureMatch::Signed => return Ok(()),
+            cosign::SignatureMatch::Unsigned => format!("{digest} has no cosign signature"),
+            cosign::SignatureMatch::OtherKey => format!("{digest} is not signed by a key in {place}"),
+            cosign::SignatureMatch::OtherContent => {
                 format!("the signature of {digest} by the key in {place} is for other content")
             }
         }))
@@ -97,7 +97,7 @@ impl Keys {
         provenance: Option<&[u8]>,
         timeout: Duration,
     ) -> Result<()> {
-        let (place, Kind::Pgp(keyring)) = (&self.place, &self.kind) else {
+        let (place, KeyKind::Pgp(keyring)) = (&self.place, &self.kind) else {
             return Err(refusal(format!(
                 "{} holds a cosign key, which only a chart in a registry can have",
                 self.place
@@ -142,8 +142,8 @@ mod tests {
         let pem = rcgen::KeyPair::generate().unwrap().public_key_pem();
         let armored = format!("{PGP_BLOCK}\nComment: ours\n\nmQ\nE=\n=abcd\n-----END PGP PUBLIC KEY BLOCK-----\n");
         let described = |bytes: &[u8]| match Keys::read("it".into(), bytes).map(|keys| keys.kind) {
-            Ok(Kind::Cosign(keys)) => format!("{} for cosign", keys.len()),
-            Ok(Kind::Pgp(keyring)) => hex::encode(keyring),
+            Ok(KeyKind::Cosign(keys)) => format!("{} for cosign", keys.len()),
+            Ok(KeyKind::Pgp(keyring)) => hex::encode(keyring),
             Err(problem) => problem.message,
         };
         for (text, expected) in [

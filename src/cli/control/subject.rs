@@ -1,0 +1,125 @@
+//! The installation or fleet that a command names.
+
+use crate::{
+    api::{ControllerInstallation, FleetInstallation, names},
+    cli::{
+        access::{self, Access},
+        completion,
+    },
+    cluster::{Client, Detail, ErrorKind, Path},
+    manifest::{Json, Resource},
+    problem::{Problem, Result, some_of},
+};
+use serde_json::{Value, json};
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// An installation or a fleet; if both have the name, installation/NAME or fleet/NAME
+    #[arg(add = completion::installations_and_fleets())]
+    pub name: String,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+impl Named {
+    pub async fn find(&self) -> Result<(Client, Subject, &str)> {
+        let client = self.access.client()?;
+        Subject::find(&client, &self.name).await.map(|subject| (client, subject, &*self.name))
+    }
+}
+
+#[derive(Clone)]
+pub struct Subject {
+    pub name: String,
+    pub object: Value,
+}
+
+impl Subject {
+    /// `typed` is NAME, or `installation/NAME` or `fleet/NAME`. Whoever may create an installation can give it a fleet's name,
+    /// so neither kind comes before the other.
+    pub async fn find(client: &Client, typed: &str) -> Result<Self> {
+        let (kind, name) = typed.split_once('/').unwrap_or(("", typed));
+        let [installation, fleet] = [Path::own::<ControllerInstallation>(name), Path::own::<FleetInstallation>(name)];
+        let (noun, paths) = match kind.to_lowercase().trim_end_matches(".windlass.dev").trim_end_matches('s') {
+            "" => ("installation or fleet", vec![installation, fleet]),
+            "installation" | "controllerinstallation" | "cinst" => ("installation", vec![installation]),
+            "fleet" | "fleetinstallation" => ("fleet", vec![fleet]),
+            _ => return Err(Problem::invalid(format!("{typed}: use NAME, installation/NAME or fleet/NAME"))),
+        };
+        let (mut found, mut refusal) = (Vec::new(), None);
+        for path in paths {
+            match client.get(&path, Detail::Full).await {
+                // Nobody means a kind that they may not read.
+                Err(error) if error.kind() == ErrorKind::Forbidden => refusal = refusal.or(Some(error)),
+                read => found.extend(read?),
+            }
+        }
+        match (found.pop(), refusal) {
+            (Some(object), _) if found.is_empty() => Ok(Self::of(object)),
+            (Some(_), _) => Err(Problem::invalid(format!(
+                "an installation and a fleet are both named {name}; use installation/{name} or fleet/{name}"
+            ))),
+            (None, Some(refusal)) => Err(refusal.into()),
+            (None, None) => {
+                Err(Problem::invalid(format!("there is no {noun} named {name}{}", Self::hint(client, name).await?)))
+            }
+        }
+    }
+
+    async fn hint(client: &Client, name: &str) -> Result<String> {
+        let all = access::list::<ControllerInstallation>(client).await?;
+        let there = all.iter().filter(|object| object["spec"]["namespace"] == name);
+        let names = some_of(there.map(|object| object["metadata"]["name"].text()), 5, ", ");
+        Ok(if names.is_empty() { names } else { format!("; that is the namespace of {names}") })
+    }
+
+    fn of(object: Value) -> Self {
+        Self { name: object["metadata"]["name"].text().into(), object }
+    }
+
+    pub fn is_fleet(&self) -> bool {
+        self.object["kind"] == "FleetInstallation"
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        !self.object["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.object["metadata"]["uid"].text()
+    }
+
+    /// The fleet that an installation belongs to.
+    pub fn fleet(&self) -> Option<&str> {
+        self.object["metadata"]["labels"][names::FLEET]
+            .as_str()
+            .filter(|_| self.object["spec"].get("cluster").is_some())
+    }
+
+    pub fn resource(&self) -> Resource {
+        if self.is_fleet() { Resource::of::<FleetInstallation>() } else { Resource::of::<ControllerInstallation>() }
+    }
+
+    pub fn path(&self) -> Path {
+        Path::named(&self.resource(), "", &self.name)
+    }
+
+    /// A fleet's installations, or the one that this is.
+    pub async fn installations(&self, client: &Client) -> Result<Vec<Self>> {
+        if !self.is_fleet() {
+            return Ok(vec![self.clone()]);
+        }
+        let all = access::list::<ControllerInstallation>(client).await?.into_iter().map(Self::of);
+        Ok(all.filter(|child| child.fleet() == Some(&self.name)).collect())
+    }
+
+    /// Returns the object as the merge patch leaves it.
+    pub async fn patch(&self, client: &Client, mut patch: Value) -> Result<Value> {
+        patch.put(&["metadata", "uid"], self.uid());
+        Ok(client.merge(&self.path(), patch, Detail::Full).await?)
+    }
+
+    pub async fn edit(&self, client: &Client, spec: Value) -> Result<Value> {
+        self.patch(client, json!({"spec": spec})).await
+    }
+}

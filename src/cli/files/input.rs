@@ -1,0 +1,201 @@
+//! Reading what `-f` names.
+
+use crate::{
+    api::{ControllerInstallation, FleetInstallation, FleetSpec, InstallationSpec, MemberCluster},
+    fleet::FleetMember,
+    manifest::{
+        ObjectId,
+        files::{self, File, is_manifest},
+        olm::folder,
+    },
+    problem::{Problem, Result},
+    resources::retry_of,
+    source::{Budget, gunzip},
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::{
+    collections::BTreeSet,
+    io::Read,
+    path::{Path, PathBuf},
+};
+use walkdir::{DirEntry, WalkDir};
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// A file, a folder of .yaml, .yml and .json files, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+/// Installations and fleets, with the ConfigMaps, Secrets and MemberClusters that lie beside them.
+#[derive(Default)]
+pub struct Declarations {
+    pub installations: Vec<Declaration>,
+    pub fleets: Vec<Declaration<FleetSpec>>,
+    pub members: Vec<MemberCluster>,
+    pub objects: Vec<Value>,
+}
+
+pub struct Declaration<S = InstallationSpec> {
+    pub name: String,
+    pub spec: S,
+    /// The spec as it is in the file, where a field that is left out differs from one that has its default.
+    pub written: Value,
+    pub retry: Option<String>,
+}
+
+impl Input {
+    pub fn is_given(&self) -> bool {
+        !self.paths.is_empty()
+    }
+
+    pub fn objects(&self) -> Result<Vec<Value>> {
+        let mut budget = Budget::INSTALLATION;
+        let sources = self.paths.iter().map(|path| read_all(path, &mut budget)).collect::<Result<Vec<_>>>()?;
+        sources.iter().flatten().try_for_each(refuse_chart)?;
+        let (objects, warnings) = files::objects(&sources)?;
+        warnings.iter().for_each(|warning| crate::cli::output::warn(warning));
+        if objects.is_empty() { Err(Problem::invalid("the input holds no Kubernetes object")) } else { Ok(objects) }
+    }
+
+    pub fn declarations(&self) -> Result<Declarations> {
+        Declarations::of(self.objects()?)
+    }
+}
+
+impl Declarations {
+    pub fn of(objects: Vec<Value>) -> Result<Self> {
+        let mut found = Declarations::default();
+        for object in objects {
+            let (id, retry, written) = (ObjectId::of(&object), retry_of(&object), object["spec"].clone());
+            match (id.group.as_str(), id.kind.as_str()) {
+                ("", "ConfigMap" | "Secret") => found.objects.push(object),
+                ("windlass.dev", "ControllerInstallation") => {
+                    let spec = strictly::<ControllerInstallation>(object)?.spec;
+                    found.installations.push(Declaration { name: id.name, spec, written, retry });
+                }
+                ("windlass.dev", "FleetInstallation") => {
+                    let spec = strictly::<FleetInstallation>(object)?.spec;
+                    found.fleets.push(Declaration { name: id.name, spec, written, retry });
+                }
+                ("windlass.dev", "MemberCluster") => found.members.push(strictly(object)?),
+                _ => crate::cli::output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
+            }
+        }
+        let mut names = BTreeSet::new();
+        for (name, spec) in found.specs() {
+            if !names.insert(name) {
+                return Err(Problem::invalid(format!("the input declares {name} more than once")));
+            }
+            if let Some(index) = spec
+                .sources
+                .iter()
+                .position(|source| serde_json::json!(source).as_object().is_none_or(|keys| keys.len() != 1))
+            {
+                return Err(Problem::invalid(format!(
+                    "ControllerInstallation {name}: sources[{index}] must have exactly one key"
+                )));
+            }
+        }
+        if names.is_empty() {
+            return Err(Problem::invalid(
+                "the input holds no ControllerInstallation; `windlass import` makes one from release files",
+            ));
+        }
+        Ok(found)
+    }
+
+    /// Each installation's spec, and each fleet's template.
+    pub fn specs(&self) -> impl Iterator<Item = (&String, &InstallationSpec)> {
+        let templates = self.fleets.iter().map(|fleet| (&fleet.name, &fleet.spec.template));
+        self.installations.iter().map(|one| (&one.name, &one.spec)).chain(templates)
+    }
+
+    /// A cluster with the labels that the input gives it.
+    pub fn member(&self, name: &str) -> Option<FleetMember> {
+        let found = self.members.iter().find(|member| member.metadata.name.as_deref() == Some(name))?;
+        Some(FleetMember { name: name.into(), labels: Some(found.metadata.labels.clone().unwrap_or_default()) })
+    }
+}
+
+/// Parsing a chart, packed or not, would only give a puzzling error about its bytes or its templates.
+fn refuse_chart(File { name, bytes }: &File) -> Result<()> {
+    let (what, chart) = match Path::new(name) {
+        _ if bytes.starts_with(&[0x1f, 0x8b]) || bytes.get(257..262) == Some(b"ustar") => {
+            ("an archive. If it holds release files, unpack it first. If it is a Helm chart", "ARCHIVE".into())
+        }
+        path if path.ends_with("Chart.yaml") => {
+            ("part of a Helm chart. For a chart", path.with_file_name("").join(".").display().to_string())
+        }
+        _ => return Ok(()),
+    };
+    Err(Problem::invalid(format!(
+        "{name} is {what}, use `windlass import NAME --chart CHART --repository URL --version VERSION -n NAMESPACE`, or import what it renders: `helm template NAME {chart} --include-crds -n NAMESPACE | windlass import NAME -f - --hooks -n NAMESPACE`"
+    )))
+}
+
+/// The files of a folder, or the one that `path` names.
+fn read_all(path: &Path, budget: &mut Budget) -> Result<Vec<File>> {
+    if path.as_os_str() == "-" {
+        return Ok(vec![read_file(path, budget)?]);
+    }
+    // Hidden entries include editors' files, and the second copy of each key in a mounted ConfigMap.
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut files = Vec::new();
+    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        let entry = entry.map_err(|error| Problem::invalid(error.to_string()))?;
+        let name = entry.path().to_string_lossy();
+        let is_in_bundle = || folder::annotations_beside(&name).is_some_and(|marker| Path::new(&marker).exists());
+        if !entry.file_type().is_dir() && (entry.depth() == 0 || is_manifest(&name) || is_in_bundle()) {
+            files.push(read_file(entry.path(), budget)?);
+        }
+    }
+    Ok(files)
+}
+
+/// One file, or standard input for `-`.
+pub fn read_file(path: &Path, budget: &mut Budget) -> Result<File> {
+    if path.as_os_str() == "-" {
+        return file("standard input".into(), std::io::stdin().lock(), budget);
+    }
+    let name = path.display().to_string();
+    let opened = std::fs::File::open(path).map_err(|error| Problem::invalid(format!("{name}: {error}")))?;
+    let Some(plain) = name.strip_suffix(".gz") else { return file(name, opened, budget) };
+    let packed = file(name.clone(), opened, &mut { Budget::INSTALLATION })?;
+    Ok(File { name: plain.into(), bytes: gunzip(&packed.bytes, budget).map_err(|problem| problem.about(&name))? })
+}
+
+fn file(name: String, reader: impl Read, budget: &mut Budget) -> Result<File> {
+    let read = budget.read(reader, |error| Problem::invalid(error.to_string()));
+    let bytes = read.map_err(|problem| problem.about(&name))?;
+    Ok(File { name, bytes })
+}
+
+/// Refuses an unknown field, and reads a null as a missing field, as `kubectl apply` does.
+fn strictly<K: DeserializeOwned>(mut object: Value) -> Result<K> {
+    let id = ObjectId::of(&object);
+    if let Some(spec) = object.get_mut("spec") {
+        drop_nulls(spec);
+    }
+    let mut unknown = Vec::new();
+    let decoded = serde_ignored::deserialize(object, |path| unknown.push(path.to_string().replace(".?", "")));
+    match unknown.iter().find(|path| path.starts_with("spec")) {
+        Some(path) => Err(Problem::invalid(format!("{id}: unknown field {path}"))),
+        None => decoded.map_err(|error| Problem::invalid(format!("{id}: {error}"))),
+    }
+}
+
+/// Embedded objects, patches and a chart's values are kept as they are written.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, child| !child.is_null());
+            map.iter_mut()
+                .filter(|(key, _)| !["crds", "inline", "patch", "merge", "values"].contains(&key.as_str()))
+                .for_each(|(_, child)| drop_nulls(child));
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,4 @@
+//! The terminal and the shell.
+
+pub mod completion;
+pub mod output;

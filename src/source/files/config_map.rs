@@ -1,0 +1,56 @@
+//! A ConfigMap's keys as files.
+
+use crate::{
+    manifest::{Json, files::File, limits::Size},
+    problem::{Problem, Result},
+    source::{Budget, gunzip, net::http::Hash},
+};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::Value;
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].text()
+}
+
+pub fn value(object: &Value, key: &str) -> Option<Vec<u8>> {
+    match object["data"][key].as_str() {
+        Some(text) => Some(text.into()),
+        None => STANDARD.decode(object["binaryData"][key].as_str()?).ok(),
+    }
+}
+
+/// The files in order of name, and the digest of their content.
+pub fn files(object: &Value, budget: &mut Budget) -> Result<(Vec<File>, String)> {
+    let name_of = |key: &str| format!("ConfigMap {}/{key}", name(object));
+    let mut files = Vec::new();
+    for (key, text) in object["data"].fields() {
+        budget.spend(text.text().len())?;
+        files.push(File { name: name_of(key), bytes: text.text().into() });
+    }
+    for (key, encoded) in object["binaryData"].fields() {
+        let bytes =
+            STANDARD.decode(encoded.text()).map_err(|_| Problem::invalid(format!("{}: not base64", name_of(key))))?;
+        files.push(match key.strip_suffix(".gz") {
+            Some(key) => File {
+                name: name_of(key),
+                bytes: gunzip(&bytes, budget).map_err(|problem| problem.about(name_of(key) + ".gz"))?,
+            },
+            None => budget.spend(bytes.len()).map(|()| File { name: name_of(key), bytes })?,
+        });
+    }
+    // Empty keys take memory too, and a spec may name one ConfigMap a thousand times.
+    budget.spend(files.iter().map(|file| size_of::<File>() + file.name.len()).sum())?;
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut hash = Hash::sha256();
+    for file in &files {
+        hash.update(&file.bytes);
+    }
+    Ok((files, hash.finish()))
+}
+
+/// As `files`, off the runtime's threads.
+pub async fn unpack(object: Value, budget: &mut Budget) -> Result<(Vec<File>, String)> {
+    budget.hold_download(Size::of(&object).bytes)?;
+    let unpacked = budget.unpack(move |budget| files(&object, budget)).await?;
+    budget.hold_download(0).map(|()| unpacked)
+}

@@ -1,0 +1,156 @@
+//! A chart's archive, from a Helm repository or a registry.
+
+use super::index;
+use crate::{
+    api::HelmSource,
+    manifest::{Json, json_text},
+    problem::{Problem, Result, clip},
+    source::{
+        Budget, Fetcher, Repository,
+        net::{
+            http::{self, Schemes, Server},
+            url::shown_address,
+        },
+        oci::{self, registry::Registry},
+        signature::{self, Keys},
+    },
+    version,
+};
+use oci_client::manifest::OciDescriptor;
+use reqwest::{StatusCode, Url, header::HeaderMap};
+use serde_json::Value;
+
+/// The second is from before Helm 3.7.
+const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+const PROVENANCE_LAYER: &str = "application/vnd.cncf.helm.chart.provenance.v1.prov";
+
+/// One version of a chart.
+pub struct ChartFetch<'w> {
+    pub source: &'w HelmSource,
+    /// The chart's name in the spec, which a mirror may have changed in `source`.
+    pub name: &'w str,
+    pub secret: Option<&'w Value>,
+    pub keys: Option<&'w Keys>,
+    pub fetcher: &'w Fetcher,
+}
+
+impl ChartFetch<'_> {
+    /// The archive and its digest. `pinned` is the digest that a registry's tag was resolved to before.
+    pub async fn fetch(&self, pinned: Option<&str>, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+        let (repository, timeout) = (Repository::of(self.source), self.fetcher.options.timeout);
+        // A tag cannot have a plus sign, so Helm pushes it as an underscore.
+        match repository.artifact(&self.source.version.replace('+', "_")) {
+            Some(artifact) => self.pull(Registry::new(&artifact, self.secret, timeout)?, pinned, budget).await,
+            None => self.download(&repository.server(self.secret, timeout)?, budget).await,
+        }
+    }
+
+    async fn pull(
+        &self,
+        mut registry: Registry,
+        pinned: Option<&str>,
+        budget: &mut Budget,
+    ) -> Result<(Vec<u8>, String)> {
+        let digest = oci::resolve(&mut registry, pinned, budget).await?;
+        let oci::Manifest { config, layers, .. } = oci::decode(&registry.manifest(&digest, budget).await?)?;
+        let layer = |types: &[&str]| layers.iter().find(|layer| types.contains(&layer.media_type.as_str()));
+        let archive = layer(&CHART_LAYERS).ok_or_else(|| {
+            Problem::invalid("this artifact is not a Helm chart; for release files, use an `oci` source")
+        })?;
+        if let Some(keys) = self.keys.filter(|keys| !keys.is_pgp()) {
+            keys.check_artifact(&mut registry, &digest, budget).await?;
+            self.check_identity(&mut registry, config, budget).await?;
+        }
+        let bytes = keep(registry.layer(&archive.digest, budget).await?, budget)?;
+        if let Some(keys) = self.keys.filter(|keys| keys.is_pgp()) {
+            let provenance = match layer(&[PROVENANCE_LAYER]) {
+                Some(layer) => Some(registry.small_blob(&layer.digest, budget).await?),
+                None => None,
+            };
+            self.check_provenance(keys, &self.source.version, &bytes, provenance).await?;
+        }
+        Ok((bytes, digest))
+    }
+
+    /// cosign does not sign tags, so one could be moved to another chart or version that is signed too.
+    async fn check_identity(
+        &self,
+        registry: &mut Registry,
+        config: Option<OciDescriptor>,
+        budget: &mut Budget,
+    ) -> Result<()> {
+        let config = registry.small_blob(&config.unwrap_or_default().digest, budget).await?;
+        let config = json_text::parse(&String::from_utf8_lossy(&config))?;
+        let (name, signed) = (config["name"].text(), config["version"].text());
+        if name.eq_ignore_ascii_case(self.name) && version::is_same(signed, &self.source.version) {
+            return Ok(());
+        }
+        Err(signature::refusal(format!("its tag points at the signed chart {} {}", clip(name, 253), clip(signed, 128))))
+    }
+
+    async fn download(&self, server: &Server, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+        let (HelmSource { chart, version, .. }, address) = (self.source, index::address(server));
+        let find = async { index::find(server.get(address.clone(), budget).await?, chart, version, budget).await };
+        let release = find.await.map_err(|problem| problem.about("index.yaml"))?;
+        let listed = release.urls.iter().flatten().next().and_then(|listed| address.join(listed).ok());
+        let mut url = listed.ok_or_else(|| Problem::unavailable("index.yaml has no address for it"))?;
+        let mirror = if server.is_at(&url) { None } else { self.mirror_of(&url).await? };
+        if let Some(mirror) = &mirror {
+            url = mirror.address().clone();
+        }
+        // As with Helm, a signed query holds for all of a repository's files.
+        if server.is_at(&url) && url.query().is_none() {
+            url.set_query(address.query());
+        }
+        let (server, shown) = (mirror.as_ref().unwrap_or(server), shown_address(url.as_str()));
+        let download = async { http::download_hashed(server.get(url.clone(), budget).await?, budget).await };
+        let (bytes, digest) = download.await.map_err(|problem| problem.about(&shown))?;
+        let expected = release.digest.unwrap_or_default().trim_start_matches("sha256:").to_lowercase();
+        if !expected.is_empty() && digest != format!("sha256:{expected}") {
+            let expected = clip(&expected, 100);
+            return Err(Problem::unavailable(format!(
+                "{shown} has the digest {digest}, but index.yaml lists sha256:{expected}"
+            )));
+        }
+        let bytes = keep(bytes, budget)?;
+        if let Some(keys) = self.keys {
+            self.check_provenance(keys, &release.version, &bytes, provenance(server, url, budget).await?).await?;
+        }
+        Ok((bytes, digest))
+    }
+
+    /// For an archive that the index lists on another host.
+    async fn mirror_of(&self, url: &Url) -> Result<Option<Server>> {
+        let options = &self.fetcher.options;
+        let Some(address) = options.mirrors.file(url)? else { return Ok(None) };
+        let secret = self.fetcher.login(options.mirrors.secret.as_deref().or(self.source.secret.as_deref())).await?;
+        let schemes = if address.scheme() == "http" { Schemes::Any } else { Schemes::HttpsOnly };
+        Server::of_files(address.as_str(), secret.as_ref(), schemes, options.timeout).map(Some)
+    }
+
+    async fn check_provenance(
+        &self,
+        keys: &Keys,
+        version: &str,
+        archive: &[u8],
+        provenance: Option<Vec<u8>>,
+    ) -> Result<()> {
+        let packaged_as = format!("{}-{version}.tgz", self.name);
+        keys.check_chart(&packaged_as, archive, provenance.as_deref(), self.fetcher.options.render_timeout).await
+    }
+}
+
+fn keep(archive: Vec<u8>, budget: &mut Budget) -> Result<Vec<u8>> {
+    budget.hold_download(0)?;
+    budget.spend(archive.len()).map(|()| archive)
+}
+
+async fn provenance(server: &Server, mut archive: Url, budget: &mut Budget) -> Result<Option<Vec<u8>>> {
+    archive.set_path(&format!("{}.prov", archive.path()));
+    let response = server.ask(archive, &HeaderMap::new(), budget).await?;
+    // Buckets say "forbidden" for a file that they lack.
+    if [StatusCode::NOT_FOUND, StatusCode::FORBIDDEN].contains(&response.status()) {
+        return Ok(None);
+    }
+    http::metadata(response.error_for_status().map_err(http::failed)?, budget).await.map(Some)
+}

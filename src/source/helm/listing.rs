@@ -1,0 +1,131 @@
+//! The versions that a Helm repository or a registry has of some charts.
+
+use super::index;
+use crate::{
+    api::{HelmSource, OciSource},
+    problem::{Problem, Result},
+    source::{
+        Budget,
+        net::{
+            http::{self, Schemes, Server},
+            login::Authorization,
+            url::shown_address,
+        },
+        oci::registry::Registry,
+    },
+    version,
+};
+use reqwest::{StatusCode, header::HeaderMap};
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
+
+const MAX_VERSIONS: usize = 50_000;
+const MAX_VERSION_BYTES: usize = 128;
+
+/// What one request lists: all charts of a Helm repository, or one chart in a registry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Repository {
+    address: String,
+    pub secret: Option<String>,
+    plain_http: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Listing {
+    /// Each chart that was asked for has an entry.
+    pub charts: BTreeMap<String, Arc<[Box<str>]>>,
+    conditions: HeaderMap,
+    /// What a registry last accepted, which saves the request that only learns this.
+    authorization: Authorization,
+}
+
+impl fmt::Display for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&shown_address(&self.address))
+    }
+}
+
+impl Repository {
+    pub(in crate::source) fn of(source: &HelmSource) -> Self {
+        let place = source.repository.trim_end_matches('/');
+        let address = if source.is_in_registry() { format!("{place}/{}", source.chart) } else { place.into() };
+        Self { address, secret: source.secret.clone(), plain_http: source.plain_http }
+    }
+
+    /// `None` unless it is in a registry.
+    pub(in crate::source) fn artifact(&self, tag: &str) -> Option<OciSource> {
+        let reference = format!("{}:{tag}", self.address.strip_prefix("oci://")?);
+        Some(OciSource { reference, plain_http: self.plain_http, ..OciSource::default() })
+    }
+
+    pub(in crate::source) fn server(&self, secret: Option<&Value>, timeout: Duration) -> Result<Server> {
+        Server::of_files(
+            &self.address,
+            secret,
+            if self.plain_http { Schemes::Any } else { Schemes::HttpsOnly },
+            timeout,
+        )
+    }
+
+    pub(in crate::source) async fn list(
+        &self,
+        charts: &BTreeSet<String>,
+        known: &Listing,
+        secret: Option<&Value>,
+        timeout: Duration,
+        budget: &mut Budget,
+    ) -> Result<Listing> {
+        let has_all = charts.iter().all(|chart| known.charts.contains_key(chart));
+        let conditions = if has_all { known.conditions.clone() } else { HeaderMap::new() };
+        if let Some(artifact) = self.artifact("latest") {
+            let (mut registry, mut versions) = (Registry::new(&artifact, secret, timeout)?, Versions::default());
+            registry.authorization = known.authorization.clone();
+            let visit = |tag: String| versions.add("", &tag.replace('_', "+"));
+            let Some(conditions) = registry.tags(&conditions, visit, budget).await? else {
+                return Ok(Listing { authorization: registry.authorization, ..known.clone() });
+            };
+            let versions = versions.take("");
+            let charts = charts.iter().map(|chart| (chart.clone(), versions.clone())).collect();
+            return Ok(Listing { charts, conditions, authorization: registry.authorization });
+        }
+        let server = self.server(secret, timeout)?;
+        let response = server.ask(index::address(&server), &conditions, budget).await?;
+        if response.status() == StatusCode::NOT_MODIFIED {
+            return Ok(known.clone());
+        }
+        let (conditions, response) = (http::conditions(&response), response.error_for_status().map_err(http::failed)?);
+        let mut versions = index::versions(response, charts.clone(), budget).await?;
+        let charts = charts.iter().map(|chart| (chart.clone(), versions.take(chart))).collect();
+        Ok(Listing { charts, conditions, ..Listing::default() })
+    }
+}
+
+/// Versions by chart, within the limit.
+#[derive(Default)]
+pub(in crate::source) struct Versions {
+    by_chart: BTreeMap<String, Vec<Box<str>>>,
+    count: usize,
+}
+
+impl Versions {
+    /// Skips what is no version, such as the tag of a signature.
+    pub fn add(&mut self, chart: &str, text: &str) -> Result<()> {
+        if text.len() <= MAX_VERSION_BYTES && text.contains('.') && version::parse(text).is_some() {
+            self.by_chart.entry(chart.into()).or_default().push(text.into());
+            self.count += 1;
+        }
+        if self.count > MAX_VERSIONS {
+            return Err(Problem::invalid(format!("more than {MAX_VERSIONS} versions, the limit")));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, chart: &str) -> Arc<[Box<str>]> {
+        self.by_chart.remove(chart).unwrap_or_default().into()
+    }
+}

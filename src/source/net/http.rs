@@ -1,0 +1,224 @@
+//! Requests to servers that a spec names, which may be hostile. No body is read without a limit.
+
+use super::login::{Authorization, Credentials};
+use crate::{
+    problem::{Problem, Result, with_causes},
+    proxy,
+    source::Budget,
+};
+use reqwest::{
+    Client, Method, Proxy, Response, StatusCode, Url,
+    header::{self, HeaderMap},
+    redirect::Policy,
+};
+use serde_json::Value;
+use sha2::Digest;
+use std::time::Duration;
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_METADATA_BYTES: usize = 1 << 20;
+
+/// Which addresses a request may go or be redirected to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Schemes {
+    HttpsOnly,
+    Any,
+}
+
+/// A client for one server. Redirects are followed here, because reqwest would show a client certificate to any host.
+pub struct Server {
+    address: Url,
+    schemes: Schemes,
+    /// What the source's `secret` holds.
+    pub login: Authorization,
+    /// How long one request may take in all.
+    pub patience: Duration,
+    client: Client,
+    /// The same without the client certificate, for other hosts.
+    anonymous: Client,
+}
+
+impl Server {
+    /// `timeout` is how long a server may stay silent.
+    pub fn new(address: Url, credentials: Credentials, schemes: Schemes, timeout: Duration) -> Result<Self> {
+        let Credentials { authorization: login, authorities, identity } = credentials;
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(timeout)
+                .read_timeout(timeout)
+                .redirect(Policy::none())
+                .proxy(Proxy::custom(proxy::for_address))
+                .tls_certs_merge(authorities.clone())
+        };
+        let anonymous = builder().build().map_err(failed)?;
+        let client = match identity {
+            Some(identity) => builder().identity(identity).build().map_err(failed)?,
+            None => anonymous.clone(),
+        };
+        Ok(Self { address, schemes, login, patience: timeout * 20, client, anonymous })
+    }
+
+    /// A server of files, with the credentials that `secret` has for it.
+    pub fn of_files(address: &str, secret: Option<&Value>, schemes: Schemes, timeout: Duration) -> Result<Self> {
+        let address = Url::parse(address).map_err(|error| Problem::invalid(format!("not a valid address: {error}")))?;
+        let credentials = Credentials::read(secret, &[&host_of(&address)], address.path())?;
+        Self::new(address, credentials, schemes, timeout)
+    }
+
+    pub fn address(&self) -> &Url {
+        &self.address
+    }
+
+    pub fn is_at(&self, url: &Url) -> bool {
+        url.origin() == self.address.origin()
+    }
+
+    /// Asks for a file, with the credentials if it is on this server. Any answer but a success is an error.
+    pub async fn get(&self, url: Url, budget: &mut Budget) -> Result<Response> {
+        self.ask(url, &HeaderMap::new(), budget).await?.error_for_status().map_err(failed)
+    }
+
+    /// The same, but only a refusal of the credentials is an error.
+    pub async fn ask(&self, url: Url, headers: &HeaderMap, budget: &mut Budget) -> Result<Response> {
+        let login = if self.is_at(&url) { &self.login } else { &Authorization::None };
+        let response = self.send(Method::GET, url, headers, login, budget).await?;
+        match response.status() {
+            StatusCode::UNAUTHORIZED if self.is_at(response.url()) => Err(login.refusal(&host_of(&self.address))),
+            StatusCode::UNAUTHORIZED => Err(Problem::unavailable(format!(
+                "{} wants credentials, which are sent to {} alone",
+                host_of(response.url()),
+                host_of(&self.address)
+            ))),
+            _ => Ok(response),
+        }
+    }
+
+    /// `authorization` goes to the host of `url`, and to no other that it redirects to.
+    pub async fn send(
+        &self,
+        method: Method,
+        mut url: Url,
+        headers: &HeaderMap,
+        authorization: &Authorization,
+        budget: &mut Budget,
+    ) -> Result<Response> {
+        let origin = url.origin();
+        for _ in 0..=MAX_REDIRECTS {
+            if self.schemes == Schemes::HttpsOnly && url.scheme() != "https" {
+                return Err(Problem::unavailable(format!("it leads to {} without HTTPS", host_of(&url))));
+            }
+            let client = if self.is_at(&url) { &self.client } else { &self.anonymous };
+            let request = client.request(method.clone(), url.clone()).headers(headers.clone()).timeout(self.patience);
+            let request = if url.origin() == origin { authorization.sign(request) } else { request };
+            let response = budget.wait_for(request.send()).await?.map_err(failed)?;
+            let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
+            match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
+                Some(next) => url = next,
+                None => return Ok(response),
+            }
+        }
+        Err(Problem::unavailable(format!("more than {MAX_REDIRECTS} redirects, the limit")))
+    }
+}
+
+pub fn host_of(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}{port}", url.host_str().unwrap_or_default())
+}
+
+/// Leaves out the address, which may hold a password.
+pub fn failed(error: reqwest::Error) -> Problem {
+    Problem::unavailable(with_causes(&error.without_url()))
+}
+
+/// Reads a file or layer, showing each chunk to `inspect` as it arrives.
+pub async fn download(
+    mut response: Response,
+    budget: &mut Budget,
+    mut inspect: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
+    budget.check_download(announced)?;
+    let mut bytes = Vec::new();
+    while let Some(chunk) = budget.wait_for(response.chunk()).await?.map_err(failed)? {
+        inspect(&chunk)?;
+        budget.receive(&mut bytes, &chunk)?;
+    }
+    bytes.shrink_to_fit();
+    Ok(bytes)
+}
+
+/// Reads an answer that is no content, such as a manifest, a token or a signature.
+pub async fn metadata(response: Response, budget: &mut Budget) -> Result<Vec<u8>> {
+    let mut size = 0;
+    let inspect = |chunk: &[u8]| {
+        size += chunk.len();
+        if size > MAX_METADATA_BYTES {
+            let limit = MAX_METADATA_BYTES >> 20;
+            return Err(Problem::invalid(format!(
+                "more than {limit} MiB, the limit for an answer that is not a layer"
+            )));
+        }
+        Ok(())
+    };
+    download(response, budget, inspect).await
+}
+
+/// The headers with which the same request is answered with 304 for as long as nothing changes.
+pub fn conditions(response: &Response) -> HeaderMap {
+    let pairs = [(header::ETAG, header::IF_NONE_MATCH), (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE)];
+    // A header of the answer would keep its whole buffer alive.
+    let copy = |name| header::HeaderValue::from_bytes(response.headers().get(name)?.as_bytes()).ok();
+    pairs.into_iter().find_map(|(given, condition)| Some((condition, copy(given)?))).into_iter().collect()
+}
+
+/// Reads a file, and returns it with its SHA-256 digest.
+pub async fn download_hashed(response: Response, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+    let mut hash = Hash::sha256();
+    let inspect = |chunk: &[u8]| {
+        hash.update(chunk);
+        Ok(())
+    };
+    let bytes = download(response, budget, inspect).await?;
+    Ok((bytes, hash.finish()))
+}
+
+/// A running hash of a download.
+pub enum Hash {
+    Sha256(sha2::Sha256),
+    Sha512(sha2::Sha512),
+}
+
+impl Hash {
+    pub fn sha256() -> Self {
+        Self::Sha256(Digest::new())
+    }
+
+    /// One that can be compared with `digest`.
+    pub fn like(digest: &str) -> Self {
+        if digest.starts_with("sha512:") { Self::Sha512(Digest::new()) } else { Self::sha256() }
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Sha256(hash) => hash.update(bytes),
+            Self::Sha512(hash) => hash.update(bytes),
+        }
+    }
+
+    pub fn verify(self, expected: &str) -> Result<()> {
+        match self.finish() {
+            actual if actual == expected => Ok(()),
+            actual => Err(Problem::unavailable(format!("the registry sent {actual} when asked for {expected}"))),
+        }
+    }
+
+    /// The algorithm, a colon, and the hash in hexadecimal.
+    pub fn finish(self) -> String {
+        match self {
+            Self::Sha256(hash) => format!("sha256:{}", hex::encode(hash.finalize())),
+            Self::Sha512(hash) => format!("sha512:{}", hex::encode(hash.finalize())),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Talking to the servers that a spec names.
+
+pub mod http;
+pub mod login;
+pub mod mirror;
+pub mod pace;
+pub mod url;

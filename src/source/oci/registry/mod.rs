@@ -1,0 +1,208 @@
+//! The pull side of the OCI distribution API.
+//!
+//! oci-client has one too, but it reads manifests, tokens and errors whole, so a registry could fill the memory.
+
+mod lists;
+
+use crate::{
+    api::OciSource,
+    problem::{Problem, Result, clip},
+    source::{
+        Budget,
+        net::{
+            http::{self, Hash, Schemes, Server, metadata},
+            login::{Authorization, Credentials},
+        },
+    },
+};
+use oci_client::{Reference, manifest};
+use reqwest::{
+    Method, Response, StatusCode, Url,
+    header::{self, HeaderMap, HeaderValue},
+};
+use serde::Deserialize;
+use serde_json::Value;
+use std::time::Duration;
+
+const MANIFEST_TYPES: [&str; 4] = [
+    manifest::IMAGE_MANIFEST_MEDIA_TYPE,
+    manifest::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    manifest::OCI_IMAGE_MEDIA_TYPE,
+    manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,
+];
+
+/// A client for one artifact. None is shared, so credentials reach no other registry.
+pub struct Registry {
+    /// Its address is that of the repository.
+    server: Server,
+    reference: Reference,
+    /// What the registry last asked for.
+    pub authorization: Authorization,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+impl Registry {
+    pub fn new(source: &OciSource, secret: Option<&Value>, timeout: Duration) -> Result<Self> {
+        let malformed = |error: &dyn std::fmt::Display| Problem::invalid(format!("not an OCI reference: {error}"));
+        let reference = source.reference.trim_start_matches("oci://").parse::<Reference>();
+        let reference = reference.map_err(|error| malformed(&error))?;
+        let scheme = if source.plain_http { "http" } else { "https" };
+        let base = format!("{scheme}://{}/v2/{}/", reference.resolve_registry(), reference.repository());
+        let base = Url::parse(&base).map_err(|error| malformed(&error))?;
+        let credentials =
+            Credentials::read(secret, &[reference.registry(), reference.resolve_registry()], reference.repository())?;
+        Ok(Self {
+            server: Server::new(base, credentials, Schemes::Any, timeout)?,
+            reference,
+            authorization: Authorization::None,
+        })
+    }
+
+    /// The digest that the reference names, or that its tag points at.
+    pub async fn digest(&mut self, budget: &mut Budget) -> Result<String> {
+        if let Some(digest) = self.reference.digest() {
+            return Ok(digest.into());
+        }
+        let path = format!("manifests/{}", self.reference.tag().unwrap_or("latest"));
+        // A HEAD does not count towards Docker Hub's rate limit. If it fails, the GET tells why.
+        let head = self.request(Method::HEAD, self.address(&path), HeaderMap::new(), budget).await?;
+        let named = head.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
+        if let Some(digest) = named.filter(|digest| head.status().is_success() && is_digest(digest)) {
+            return Ok(digest.into());
+        }
+        let mut hash = Hash::sha256();
+        hash.update(&metadata(self.get(&path, budget).await?, budget).await?);
+        Ok(hash.finish())
+    }
+
+    pub async fn manifest(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        self.verified_metadata("manifests", digest, budget).await
+    }
+
+    pub async fn small_blob(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        self.verified_metadata("blobs", digest, budget).await
+    }
+
+    /// By digest alone: a descriptor's `urls` would send the request elsewhere.
+    pub async fn layer(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        let (response, mut hash) = (self.get(&path("blobs", digest)?, budget).await?, Hash::like(digest));
+        let inspect = |chunk: &[u8]| {
+            hash.update(chunk);
+            Ok(())
+        };
+        let bytes = http::download(response, budget, inspect).await?;
+        hash.verify(digest).map(|()| bytes)
+    }
+
+    /// A layer whose body is unread and unverified. Gigabytes may take ten times as long as anything else.
+    pub async fn open_layer(&mut self, digest: &str, budget: &mut Budget) -> Result<Response> {
+        let usual = self.server.patience;
+        self.server.patience = usual * 10;
+        let response = self.get(&path("blobs", digest)?, budget).await;
+        self.server.patience = usual;
+        response
+    }
+
+    async fn verified_metadata(&mut self, folder: &str, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
+        let (response, mut hash) = (self.get(&path(folder, digest)?, budget).await?, Hash::like(digest));
+        let bytes = metadata(response, budget).await?;
+        hash.update(&bytes);
+        hash.verify(digest).map(|()| bytes)
+    }
+
+    async fn get(&mut self, path: &str, budget: &mut Budget) -> Result<Response> {
+        let response = self.request(Method::GET, self.address(path), HeaderMap::new(), budget).await?;
+        success(response, path, budget).await
+    }
+
+    fn address(&self, path: &str) -> Url {
+        let mut address = self.server.address().clone();
+        address.set_path(&format!("{}{path}", address.path()));
+        address
+    }
+
+    /// Logs in if the registry asks for that, as it also does when a token has expired.
+    async fn request(
+        &mut self,
+        method: Method,
+        address: Url,
+        mut headers: HeaderMap,
+        budget: &mut Budget,
+    ) -> Result<Response> {
+        headers.extend(HeaderValue::from_str(&MANIFEST_TYPES.join(", ")).map(|types| (header::ACCEPT, types)));
+        let mut response =
+            self.server.send(method.clone(), address.clone(), &headers, &self.authorization, budget).await?;
+        // A server that a redirect led to must not choose where the credentials go.
+        if response.status() == StatusCode::UNAUTHORIZED && self.server.is_at(response.url()) {
+            self.authorization = self.log_in(&response, budget).await?;
+            response = self.server.send(method, address, &headers, &self.authorization, budget).await?;
+        }
+        if response.status() == StatusCode::UNAUTHORIZED { Err(self.refused()) } else { Ok(response) }
+    }
+
+    async fn log_in(&self, challenge: &Response, budget: &mut Budget) -> Result<Authorization> {
+        let login = &self.server.login;
+        let Some(mut server) = token_server(challenge).filter(|_| !matches!(login, Authorization::Bearer(_))) else {
+            return Ok(login.clone());
+        };
+        server.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.reference.repository()));
+        let response = self.server.send(Method::GET, server, &HeaderMap::new(), login, budget).await?;
+        let broken = |why: String| Problem::unavailable(format!("the registry's token server {why}"));
+        match response.status() {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Err(self.refused()),
+            status => return Err(broken(format!("answered {status}"))),
+        }
+        let answer = serde_json::from_slice::<Token>(&metadata(response, budget).await?).ok();
+        let token = answer.and_then(|answer| answer.token.or(answer.access_token));
+        token.map(Authorization::Bearer).ok_or_else(|| broken("sent no token".into()))
+    }
+
+    fn refused(&self) -> Problem {
+        self.server.login.refusal(self.reference.registry())
+    }
+}
+
+async fn success(response: Response, path: &str, budget: &mut Budget) -> Result<Response> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let why = clip(String::from_utf8_lossy(&metadata(response, budget).await?).trim(), 300);
+    Err(Problem::unavailable(format!("the registry answered {status} for {path}: {why}")))
+}
+
+/// Where to ask for a token, if the registry wants one rather than a password.
+fn token_server(response: &Response) -> Option<Url> {
+    let headers = response.headers().get_all(header::WWW_AUTHENTICATE);
+    let mut challenges =
+        headers.iter().filter_map(|value| http_auth::parse_challenges(value.to_str().ok()?).ok()).flatten();
+    let bearer = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+    let parameter = |name: &str| {
+        bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
+    };
+    let mut server = Url::parse(&parameter("realm")?).ok()?;
+    if let Some(service) = parameter("service") {
+        server.query_pairs_mut().append_pair("service", &service);
+    }
+    Some(server)
+}
+
+fn is_digest(text: &str) -> bool {
+    let hash = text.strip_prefix("sha256:").or(text.strip_prefix("sha512:"));
+    hash.is_some_and(|hash| matches!(hash.len(), 64 | 128) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// A digest comes from the registry, and must not lead out of its folder.
+fn path(folder: &str, digest: &str) -> Result<String> {
+    let unknown = || Problem::unavailable(format!("{} is not a SHA-256 or SHA-512 digest", clip(digest, 200)));
+    is_digest(digest).then(|| format!("{folder}/{digest}")).ok_or_else(unknown)
+}
+
+#[cfg(test)]
+mod tests;
