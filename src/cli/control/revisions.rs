@@ -2,7 +2,7 @@
 
 use super::subject::{Named, Subject};
 use crate::{
-    api::{FleetStatus, Outcome, PastRevision, Phase, Reason},
+    api::{FleetStatus, Outcome, PastRevision, Phase, Reason, names},
     cli::{
         access,
         output::{self, Format},
@@ -149,7 +149,12 @@ pub async fn rollback(args: RollbackArgs) -> Result<()> {
     } else if spec["approval"] == "Manual" {
         patch["approvedRevision"] = json!(revision);
     }
-    subject.edit(&client, patch).await?;
+    let mut patch = json!({"spec": patch});
+    if *outcome == Outcome::RolledBack {
+        // A revision that was given up is only tried again when that is asked for.
+        patch["metadata"] = json!({"annotations": {names::RETRY: jiff::Timestamp::now().to_string()}});
+    }
+    subject.patch(&client, patch).await?;
     if spec["suspend"] == true {
         output::warn(&format!("it is suspended, so nothing is rolled back until `windlass resume {name}`"));
     }
@@ -175,14 +180,12 @@ fn previous<'h>(subject: &Subject, name: &str, history: &'h [PastRevision]) -> R
             return Err(Problem::invalid(unseen));
         }
     }
-    // After a failed pre-upgrade hook, the revision to go back to is the one that still runs.
-    let skipped = if subject.has_reason(&[HookFailed]) { 0 } else { 1 };
+    // While a rollout is unfinished, or its first hooks have stopped it, the way back is what was last applied in full.
+    let has_failed = subject.has_reason(&[HookFailed]) || history.first().filter(is_applied).is_none();
+    let last_applied = history.iter().find(|past| has_failed && subject.object["status"]["revision"] == *past.revision);
+    let earlier = history.iter().skip(1).find(|past| is_applied(past) || past.applied_before);
     let done = if subject.is_fleet() { "passed every wave" } else { "was applied in full" };
-    let target = history
-        .iter()
-        .skip(skipped)
-        .find(is_applied)
-        .ok_or_else(|| lacks(name, &format!("earlier {noun} that {done}")))?;
+    let target = last_applied.or(earlier).ok_or_else(|| lacks(name, &format!("earlier {noun} that {done}")))?;
     // After an earlier rollback, what ran before the present is what was fled from.
     let [left, ahead] = [&history[0], target].map(|past| past.version.as_deref().and_then(version::parse));
     if left.zip(ahead).is_some_and(|(left, ahead)| ahead > left) {
