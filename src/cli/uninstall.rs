@@ -74,7 +74,7 @@ pub async fn run(args: Args) -> Result<()> {
     if subject.is_fleet() {
         (neighbours, members) =
             (access::list::<FleetInstallation>(client).await?, access::list::<MemberCluster>(client).await?);
-        neighbours.retain(|fleet| fleet["metadata"]["name"] != *name);
+        neighbours.retain(|fleet| fleet["metadata"]["name"] != subject.name);
     }
     for installation in &installations {
         let inherited = of_fleet.filter(|_| !Meta::of(&installation.object).has_own_policy);
