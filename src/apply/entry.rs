@@ -1,6 +1,6 @@
 //! What is remembered of one object. This is a stored format: add fields, or add a migration.
 
-use super::{Yielded, field::Field};
+use super::{Yielded, fields::field::Field};
 use crate::{
     api::Action,
     cluster::{Path, Purpose},

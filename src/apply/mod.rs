@@ -3,44 +3,30 @@
 //! A caller observes the object, has `decide` turn that into a `Change`, and gives the same value to `dry_run` or to
 //! `execute`. So a plan and a rollout cannot come to different conclusions from the same facts.
 
-pub mod addresses;
-mod body;
-mod censuses;
-mod claims;
-mod contest;
-mod crd;
 mod decide;
 mod delete;
-mod dependents;
 pub mod diff;
-mod drift;
-mod dry_run;
 mod entry;
-mod execute;
 mod failure;
-mod field;
+mod fields;
 mod observe;
 mod owner;
-mod ownership;
-mod patches;
-pub mod removal;
-mod takeover;
-mod trial;
-mod undeclared;
-mod yielding;
+mod write;
 
-pub use body::{Desired, Direction, Injected, Intent, Variant, sign};
-pub use decide::{Change, Decision, Trust, Update, borrows, decide};
-pub use delete::{Doomed, Sparing, await_census, delete, finish_deletion, has_finalizer, remove_finalizer};
-pub use dependents::{Collateral, collateral};
-pub use dry_run::{Obstacle, Preview, dry_run, try_strict_creation, untried_changes};
+pub use decide::body::{Desired, Direction, Injected, Intent, Variant, sign};
+pub use decide::change::{Change, Decision, Trust, Update, borrows, decide};
+pub use decide::ownership::{Claim, Owners, Voter};
+pub use decide::removal;
+pub use delete::dependents::{Collateral, collateral};
+pub use delete::object::{Doomed, Sparing, await_census, delete, finish_deletion, has_finalizer, remove_finalizer};
 pub use entry::{Entry, Fate, Standing, Timing};
-pub use execute::{Applied, Executed, execute};
 pub use failure::Failure;
+pub use fields::addresses;
+pub use fields::yielding::Yielded;
 pub use observe::Live;
 pub use owner::Owner;
-pub use ownership::{Claim, Owners, Voter};
-pub use yielding::Yielded;
+pub use write::dry_run::{Obstacle, Preview, dry_run, try_strict_creation, untried_changes};
+pub use write::execute::{Applied, Executed, execute};
 
 use crate::{
     cluster::{Cluster, Identity, Watch},
@@ -75,8 +61,8 @@ pub struct Memory {
     watches: Mutex<Vec<Watch>>,
     /// Whose fields a repair has taken, until its apply succeeds. By then `managedFields` no longer says.
     displaced: Mutex<HashMap<ObjectId, String>>,
-    pub contests: contest::Contests,
-    pub censuses: censuses::Censuses,
+    pub contests: write::contest::Contests,
+    pub censuses: delete::censuses::Censuses,
 }
 
 impl Engine {
@@ -88,6 +74,3 @@ impl Engine {
         Self { identity, pace: Pace::Job, ..self.clone() }
     }
 }
-
-#[cfg(test)]
-mod tests;

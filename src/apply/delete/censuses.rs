@@ -2,8 +2,8 @@
 //!
 //! On a large cluster a census takes long. It runs in a task of its own, and a pass only waits for it briefly.
 
-use super::{Engine, Pace};
 use crate::{
+    apply::{Engine, Pace},
     cluster::{Census, Purpose},
     problem::{Problem, Result},
     progress::Progress,
@@ -65,7 +65,7 @@ impl Taken {
 
 impl Censuses {
     /// A census of all that can depend on an object in `namespace`, begun no sooner than `since`.
-    pub(super) async fn get(
+    pub(in crate::apply) async fn get(
         &self,
         engine: &Engine,
         namespace: &str,
@@ -95,11 +95,11 @@ impl Censuses {
     }
 
     /// When an object was first read in its present state. That holds until `forget`, however many passes wait.
-    pub(super) fn first_read(&self, uid: &str, read_at: Instant) -> Instant {
+    pub(in crate::apply) fn first_read(&self, uid: &str, read_at: Instant) -> Instant {
         *self.deadlines.lock().entry(uid.into()).or_insert(read_at)
     }
 
-    pub(super) fn forget(&self, uid: &str) {
+    pub(in crate::apply) fn forget(&self, uid: &str) {
         self.deadlines.lock().remove(uid);
     }
 

@@ -1,21 +1,25 @@
 //! Carrying out a `Decision`.
 
 use super::{
-    Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust, Variant,
-    body::{Marks, check_marks},
     contest::Rival,
-    decide::{Precondition, Replacement, Update},
-    delete, diff,
     dry_run::try_successor,
-    entry::{Leftovers, Remedy},
-    field::Field,
-    has_finalizer,
-    patches::conversion_patch,
-    takeover,
     trial::{Fixed, Trial, Way},
 };
 use crate::{
     api::{Action, names},
+    apply::{
+        Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust,
+        Variant,
+        decide::{
+            body::{Marks, check_marks},
+            change::{Precondition, Replacement, Update},
+            patches::conversion_patch,
+        },
+        delete, diff,
+        entry::{Leftovers, Remedy},
+        fields::{field::Field, takeover},
+        has_finalizer,
+    },
     cluster::{Client, Detail, Error, Seen, detail_for},
     crd::migration::Migration,
     manifest::{Json, crd::Crd, managed_fields, version_text},

@@ -4,14 +4,16 @@
 //! the new content. A field that differs between the two is a leftover, if the old content still gives its value: if not,
 //! admission set it at creation, and it stays.
 
-use super::{
-    Entry,
-    addresses::{self, Address},
-    entry::{Leftovers, Remedy},
-    field::Field,
-    undeclared::{self, Origin, Undeclared, as_written, content},
-};
 use crate::{
+    apply::{
+        Entry,
+        entry::{Leftovers, Remedy},
+        fields::{
+            addresses::{self, Address},
+            field::Field,
+            undeclared::{self, Origin, Undeclared, as_written, content},
+        },
+    },
     cluster::{Client, Detail, Error, Path},
     manifest::{Class, Json, precious},
     problem::{clip, some_of},

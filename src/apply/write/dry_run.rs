@@ -1,17 +1,21 @@
 //! Asking the API server whether it would accept a `Decision`, changing nothing.
 
-use super::{
-    Change, Claim, Decision, Desired, Engine, Entry, Failure, Live,
-    addresses::{self, Address},
-    body::{Marks, check_marks},
-    decide::{Replacement, Update},
-    diff::{self, FieldChange},
-    entry::Leftovers,
-    patches::conversion_patch,
-    takeover,
-    trial::{Fixed, Trial, Way},
-};
+use super::trial::{Fixed, Trial, Way};
 use crate::{
+    apply::{
+        Change, Claim, Decision, Desired, Engine, Entry, Failure, Live,
+        decide::{
+            body::{Marks, check_marks},
+            change::{Replacement, Update},
+            patches::conversion_patch,
+        },
+        diff::{self, FieldChange},
+        entry::Leftovers,
+        fields::{
+            addresses::{self, Address},
+            takeover,
+        },
+    },
     cluster::{Client, Detail, Error, ErrorKind, Path, Seen},
     crd::transition,
     manifest::{Class, Json, crd::Crd},
@@ -142,7 +146,7 @@ fn changes(engine: &Engine, desired: &Desired, live: &Value, mut after: Value) -
 }
 
 /// Whether an object could be replaced. If not, and its content is not at fault, the error also says why it would be.
-pub(super) async fn try_successor(
+pub(in crate::apply) async fn try_successor(
     client: &Client,
     entry: &Entry,
     body: &Value,

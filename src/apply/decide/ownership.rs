@@ -1,8 +1,8 @@
 //! Whether an installation may write an object that it declares.
 
-use super::{Desired, Direction, Intent, Owner, Standing};
 use crate::{
     api::{Action, Reason, names},
+    apply::{Desired, Direction, Intent, Owner, Standing},
     cluster::Seen,
     crd::transition::{disagreement, first_uncovered},
     manifest::{Class, ContentDigest, ObjectId, crd::Crd},
@@ -58,7 +58,7 @@ impl Claim {
     }
 
     /// Whether Windlass may still write a privileged object in its own name.
-    pub(super) fn keeps_privilege(self, id: &ObjectId, seen: &Seen, me: &Owner) -> bool {
+    pub(in crate::apply) fn keeps_privilege(self, id: &ObjectId, seen: &Seen, me: &Owner) -> bool {
         match self {
             Self::Create => true,
             Self::Adopt => false,
@@ -71,7 +71,7 @@ impl Claim {
 }
 
 /// The claim on an object that exists. For a CRD, `Change` is subject to `defers_to_live`.
-pub(super) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<Claim> {
+pub(in crate::apply) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<Claim> {
     let (entry, digest, me) = (&desired.entry, Some(desired.declared.digest), owners.me);
     let as_it_is = if me.owns(live) { Claim::Own } else { Claim::Join };
     // A digest covers the object's name, so a copy under another name never has the right one.
@@ -113,7 +113,13 @@ pub(super) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<C
 
 /// Owners may disagree on a CRD. Returns whether the live one is used as it is, and fails if changing it would take
 /// something from another owner.
-pub(super) fn defers_to_live(desired: &Desired, own: Crd, live: Crd, seen: &Seen, owners: &Owners) -> Result<bool> {
+pub(in crate::apply) fn defers_to_live(
+    desired: &Desired,
+    own: Crd,
+    live: Crd,
+    seen: &Seen,
+    owners: &Owners,
+) -> Result<bool> {
     let (id, digest) = (&desired.entry.id, Some(desired.declared.digest));
     let dissenters: Vec<&Voter> = owners.voters.iter().filter(|voter| voter.wants != digest).collect();
     let repairing = desired.intent == Intent::Repair && seen.digest.is_some();

@@ -4,12 +4,10 @@
 //! finalizer that keeps the garbage collector waiting, and is let go once a fresh census finds nothing left to detach.
 //! That census also settles two owners that go at the same time: the later one sees that the other is being deleted.
 
-use super::{
-    Engine, Entry, Failure,
-    dependents::{Fallout, Rule, fallout},
-};
+use super::dependents::{Fallout, Rule, fallout};
 use crate::{
     api::names,
+    apply::{Engine, Entry, Failure},
     cluster::{Census, Client, Detail, Error, Path, Purpose, unless_missing, with_uid},
     manifest::{Class, Json, ObjectId, Resource, version_text},
     problem::{Problem, some_of},

@@ -1,8 +1,8 @@
 //! What becomes of an object that its installation no longer declares.
 
-use super::{Entry, Owner};
 use crate::{
     api::{DeletionPolicy, names},
+    apply::{Entry, Owner},
     cluster::{Seen, applied_by},
     manifest::{Class, Json, precious, version_text},
 };

@@ -1,8 +1,9 @@
 //! From a declared object to the body of an apply.
 
-use super::{Entry, Live, Owner, Timing, claims, drift};
+use super::volumes;
 use crate::{
     api::{Reason, names},
+    apply::{Entry, Live, Owner, Timing, fields::drift},
     cluster::{Seen, applied_by},
     manifest::{Class, ContentDigest, Declared, Injection, Json, ObjectId, ca_bundle, managed_fields},
     problem::{Problem, Result},
@@ -107,7 +108,7 @@ fn put_at(body: &mut Value, pointer: &str, key: &str, text: &str) {
 }
 
 /// The body in the variant that is asked for. It is `Final` if the two do not differ.
-pub(super) fn in_variant(desired: &Desired, live: Option<&Value>) -> (Value, Variant) {
+pub(in crate::apply) fn in_variant(desired: &Desired, live: Option<&Value>) -> (Value, Variant) {
     let (id, mut body) = (&desired.entry.id, desired.body());
     let differs = desired.variant == Variant::Interim
         && match id.class() {
@@ -132,7 +133,7 @@ fn fail_open(body: &mut Value, live: Option<&Value>, opened: &BTreeSet<String>) 
 }
 
 /// Gives the fields that are left to others their live values, records what the body was made from, and labels it.
-pub(super) fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owner) -> Value {
+pub(in crate::apply) fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owner) -> Value {
     let (id, declared) = (&desired.entry.id, desired.declared);
     let (seen, object) = (live.map(|live| &live.seen), live.and_then(|live| live.object.as_ref()));
     let mut made_from = ContentDigest::of(&body);
@@ -156,7 +157,7 @@ pub(super) fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me
         if id.class() == Class::Crd && !desired.ignored.is_empty() {
             made_from = ContentDigest::of(&body);
         }
-        claims::keep_granted(&mut body, object);
+        volumes::keep_granted(&mut body, object);
         if declared.injection != Some(Injection::CaBundle) {
             drift::keep_injected_ca(&mut body, object);
         }
@@ -181,7 +182,7 @@ pub fn sign(body: &mut Value, id: &ObjectId, digest: String, seen: Option<&Seen>
 }
 
 /// Fails if the answer to a write lacks one of the marks without which the object cannot be watched or told to be current.
-pub(super) fn check_marks(id: &ObjectId, seen: &Seen, me: &Owner, written: Marks) -> Result<()> {
+pub(in crate::apply) fn check_marks(id: &ObjectId, seen: &Seen, me: &Owner, written: Marks) -> Result<()> {
     let lost = match written {
         _ if !seen.managed => format!("label {}", names::MANAGED),
         _ if !me.owns(seen) => format!("label {}", me.label_on(Some(seen))),
@@ -196,7 +197,7 @@ pub(super) fn check_marks(id: &ObjectId, seen: &Seen, me: &Owner, written: Marks
 
 /// Which of Windlass's marks a write has set.
 #[derive(Clone, Copy)]
-pub(super) enum Marks {
+pub(in crate::apply) enum Marks {
     Labels,
     All,
 }

@@ -79,7 +79,7 @@ pub fn takeover(live: &Value, desired: &Value, source: Source) -> Option<Takeove
 }
 
 /// These managedFields with `fields` moved to Windlass, from whoever holds them, if anyone does.
-pub(super) fn claim(managed_fields: &Value, fields: &[Field], live: &Value) -> Vec<Value> {
+pub(in crate::apply) fn claim(managed_fields: &Value, fields: &[Field], live: &Value) -> Vec<Value> {
     let (mut managed_fields, mut taken) = (managed_fields.items().to_vec(), json!({}));
     for field in fields {
         let mut held = json!({});

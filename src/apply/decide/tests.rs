@@ -1,12 +1,12 @@
 //! The engine's decisions, as tables.
 
 use super::{
-    decide::{Precondition, Replacement},
+    change::{Precondition, Replacement},
     removal::{self, Removal},
-    *,
 };
 use crate::{
     api::{Action, DeletionPolicy, InstallationSpec, names},
+    apply::*,
     manifest::{ContentDigest, Declared, Json, ObjectId, Resource},
 };
 use serde_json::{Value, json};
@@ -104,7 +104,7 @@ fn outcome(desired: &Desired, object: &Value, owners: &Owners) -> String {
     )
 }
 
-fn update_of(decision: Decision) -> decide::Update {
+fn update_of(decision: Decision) -> Update {
     let Change::Update(update) = decision.change else { panic!("{decision:?} is no update") };
     update
 }

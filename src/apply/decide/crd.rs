@@ -2,15 +2,19 @@
 //! until those have moved on.
 
 use super::{
-    Change, Claim, Decision, Desired, Direction, Live, Owners, Variant,
     body::finish,
-    decide::{converge, outline, update, use_as_it_is},
+    change::{converge, outline, update, use_as_it_is},
     ownership,
 };
-use crate::{crd::transition, manifest::crd::Crd, problem::Result};
+use crate::{
+    apply::{Change, Claim, Decision, Desired, Direction, Live, Owners, Variant},
+    crd::transition,
+    manifest::crd::Crd,
+    problem::Result,
+};
 use serde_json::Value;
 
-pub(super) fn change(
+pub(in crate::apply) fn change(
     desired: &Desired,
     live: &Live,
     object: &Value,

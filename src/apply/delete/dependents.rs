@@ -1,14 +1,14 @@
 //! What the garbage collector would take with an object, and which of that must stay.
 
-use super::Sparing;
 use crate::{
+    apply::Sparing,
     cluster::{Census, Dependent},
     manifest::{Class, ObjectId},
 };
 use std::collections::{BTreeMap, HashSet};
 
 /// Which dependents stay.
-pub(super) enum Rule<'r> {
+pub(in crate::apply) enum Rule<'r> {
     Nothing,
     /// Those that may hold data. The objects of the `disposable` CRDs hold none.
     Data {
@@ -20,7 +20,7 @@ pub(super) enum Rule<'r> {
     },
 }
 
-pub(super) struct Fallout<'c> {
+pub(in crate::apply) struct Fallout<'c> {
     /// Something that must stay is below the object, if only through an owner that has other owners too.
     pub exposed: bool,
     /// One of those other owners is not in the census.
@@ -37,7 +37,7 @@ pub(super) struct Fallout<'c> {
 
 type ByUid<'c> = BTreeMap<&'c str, &'c Dependent>;
 
-pub(super) fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c> {
+pub(in crate::apply) fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c> {
     let (reached, spared) = below(census, root, rule);
     let stays = |dependent: &Dependent| {
         let uid = dependent.uid.as_str();

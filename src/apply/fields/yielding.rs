@@ -1,10 +1,13 @@
 //! The declared fields that are left to the operator or the platform, once one of them has filled them in.
 
-use super::{Claim, Desired, Live, takeover};
-use crate::manifest::{
-    Class, Digest, Injection, Json,
-    crd::service_of,
-    managed_fields::{self, has_key, is_installer, is_kubectl, is_windlass, list_key},
+use super::takeover;
+use crate::{
+    apply::{Claim, Desired, Live},
+    manifest::{
+        Class, Digest, Injection, Json,
+        crd::service_of,
+        managed_fields::{self, has_key, is_installer, is_kubectl, is_windlass, list_key},
+    },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,7 +22,7 @@ pub struct Yielded {
 }
 
 /// A declared field whose value another manager has set.
-pub(super) struct Rewritten<'o> {
+pub(in crate::apply) struct Rewritten<'o> {
     pub record: Yielded,
     pub place: Place,
     pub live: &'o Value,
@@ -27,7 +30,7 @@ pub(super) struct Rewritten<'o> {
 
 /// One field of an object, in each of the notations that are needed.
 #[derive(Clone, Default)]
-pub(super) struct Place {
+pub(in crate::apply) struct Place {
     /// A JSON pointer into the declared object.
     pub pointer: String,
     /// The way to it through a field set of `managedFields`.
@@ -60,7 +63,12 @@ impl Place {
 type Holder<'o> = (&'o Value, &'o Value);
 
 /// The fields of `object` that keep their live values.
-pub(super) fn find<'o>(desired: &Desired, live: &Live, object: &'o Value, claim: Claim) -> Vec<Rewritten<'o>> {
+pub(in crate::apply) fn find<'o>(
+    desired: &Desired,
+    live: &Live,
+    object: &'o Value,
+    claim: Claim,
+) -> Vec<Rewritten<'o>> {
     let entries = managed_fields::entries(&object["metadata"]).filter(|entry| !is_windlass(entry));
     let others: Vec<Holder> = entries.map(|entry| (entry, &entry["fieldsV1"])).collect();
     // A CRD's versions follow the rules for stored data, and its `caBundle` is kept anyway.

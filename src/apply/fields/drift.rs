@@ -20,7 +20,7 @@ pub enum Match {
     Drifted,
 }
 
-pub(super) fn compare(desired: &Value, live: &Value, yielded: &[Rewritten]) -> Match {
+pub(in crate::apply) fn compare(desired: &Value, live: &Value, yielded: &[Rewritten]) -> Match {
     let mut excused = managed_fields::ours(&live["metadata"]).cloned().unwrap_or_default();
     for field in yielded {
         excused.put(&Vec::from_iter(field.place.members.iter().map(String::as_str)), json!({}));

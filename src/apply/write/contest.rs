@@ -64,7 +64,7 @@ impl Contest {
 
 impl Contests {
     /// Refuses a repair for a while if there have been too many.
-    pub(super) fn admit(&self, id: &ObjectId, rival: &Rival, now: Instant) -> Result<()> {
+    pub(in crate::apply) fn admit(&self, id: &ObjectId, rival: &Rival, now: Instant) -> Result<()> {
         match self.0.lock().get_mut(id) {
             Some(contest) if now - contest.last < contest.pause(rival) => {
                 let problem = Problem::new(Reason::Contested, format!("{id}: {}", rival.complaint()));
@@ -80,7 +80,7 @@ impl Contests {
     }
 
     /// Counts a repair that has been made.
-    pub(super) fn count(&self, id: &ObjectId, rival: &Rival, now: Instant) {
+    pub(in crate::apply) fn count(&self, id: &ObjectId, rival: &Rival, now: Instant) {
         let mut contests = self.0.lock();
         let going_on = contests.get(id).filter(|contest| now - contest.last < contest.pause(rival) + WINDOW);
         let rounds = going_on.map_or(1, |contest| contest.rounds + 1);

@@ -1,18 +1,21 @@
 //! The one decision about an object, from what is declared and what is live. It does no I/O.
 
 use super::{
-    Claim, Desired, Entry, Intent, Live, Owner, Owners, Variant,
     body::{finish, in_variant},
-    contest::Rival,
-    crd,
-    drift::{self, Match},
-    ownership,
+    crd, ownership,
     patches::namespace_patch,
-    takeover::{self, Source},
-    yielding::{self, Yielded},
 };
 use crate::{
     api::{Action, names},
+    apply::{
+        Claim, Desired, Entry, Intent, Live, Owner, Owners, Variant,
+        fields::{
+            drift::{self, Match},
+            takeover::{self, Source},
+            yielding::{self, Yielded},
+        },
+        write::contest::Rival,
+    },
     cluster::Seen,
     manifest::{Class, Declared, Injection, Json, managed_fields, olm, precious, version_text},
     problem::Result,
@@ -127,7 +130,7 @@ pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result
     Ok(Decision { privileged: entry.privileged && claim.keeps_privilege(&entry.id, &live.seen, me), ..decision })
 }
 
-pub(super) fn outline(change: Change, claim: Claim) -> Decision {
+pub(in crate::apply) fn outline(change: Change, claim: Claim) -> Decision {
     let (overruled, yielded) = Default::default();
     Decision { change, claim, variant: Variant::Final, trust: Trust::Sealed, privileged: false, overruled, yielded }
 }
@@ -164,7 +167,7 @@ fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim,
     }
 }
 
-pub(super) fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) -> Decision {
+pub(in crate::apply) fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) -> Decision {
     let labels = json!({names::MANAGED: "true", me.label_on(Some(&live.seen)): "true"});
     let patch = json!({"metadata": {"resourceVersion": version_text(object), "labels": labels}});
     let change = if live.seen.managed && me.owns(&live.seen) { Change::None } else { Change::Label(patch) };
@@ -173,7 +176,7 @@ pub(super) fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &
     Decision { trust, ..outline(change, Claim::Yield) }
 }
 
-pub(super) fn converge(
+pub(in crate::apply) fn converge(
     desired: &Desired,
     shaped: (Value, Variant),
     live: &Live,
@@ -212,7 +215,7 @@ fn digest_annotation(object: &Value) -> &str {
     object["metadata"]["annotations"][names::DIGEST].text()
 }
 
-pub(super) fn update(
+pub(in crate::apply) fn update(
     desired: &Desired,
     mut body: Value,
     live: &Live,
