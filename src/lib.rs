@@ -18,7 +18,7 @@ mod install;
 mod manifest;
 mod memory;
 mod notes;
-mod packages;
+mod olm;
 mod problem;
 mod program;
 mod progress;

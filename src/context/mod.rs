@@ -16,7 +16,7 @@ use crate::{
     api::Reason,
     cluster::{Client, Cluster, Fence, Monitor, Scope, WatchCache},
     manifest::{Resource, version_of},
-    packages::Catalogs,
+    olm::solver::Catalogs,
     problem::{Problem, Result},
     runtime::{
         WeakMap,

@@ -8,7 +8,7 @@ use crate::{
     api::{HelmSource, Verify, names},
     cluster::{Cluster, Detail, Path, Seen},
     manifest::Resource,
-    packages::Catalogs,
+    olm::solver::Catalogs,
     problem::{Problem, Result},
     runtime::subscriptions::{Topic, Trigger},
     source::Fetcher,

@@ -10,7 +10,7 @@ use crate::{
     context::{Follower, View},
     install::ranges,
     manifest::{Class, Digest, ObjectId},
-    packages,
+    olm::solver,
     problem::{Problem, Result},
     render,
     source::{
@@ -146,8 +146,7 @@ fn choose(
     last: Option<&str>,
 ) -> Result<Option<String>> {
     if let Some(package) = spec.package() {
-        let newest =
-            packages::newest(package, &view.catalogs()).or_else(|problem| last.map(|_| None).ok_or(problem))?;
+        let newest = solver::newest(package, &view.catalogs()).or_else(|problem| last.map(|_| None).ok_or(problem))?;
         return Ok(newest.into_iter().chain(last.map(String::from)).max_by_key(|text| version::parse(text)));
     }
     let (Some(helm), Some(follower)) = (spec.helm(), follower) else { return Ok(None) };

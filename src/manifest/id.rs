@@ -38,7 +38,7 @@ pub enum Class {
     Custom,
 }
 
-pub(super) const RBAC: &str = "rbac.authorization.k8s.io";
+pub const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Kubernetes' own groups, each with its cluster-scoped kinds.
 const BUILT_IN: &[(&str, &[&str])] = &[

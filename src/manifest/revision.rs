@@ -1,9 +1,8 @@
 //! A revision: the objects that one spec and one content of its sources render to. This is a stored format.
 
-use super::{ContentDigest, Hook, ObjectId, RevisionId, json_text, olm::Constraint};
+use super::{ContentDigest, Hook, ObjectId, RevisionId, json_text, need::Need};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
-use std::fmt;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
@@ -105,46 +104,6 @@ pub enum Injection {
     Serves,
     /// A webhook configuration, CRD or APIService whose `caBundle` is left to a hook.
     FilledCaBundles,
-}
-
-/// Something that must be in the cluster before a bundle can run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Need {
-    Package {
-        name: String,
-        range: String,
-    },
-    Api {
-        group: String,
-        version: String,
-        kind: String,
-    },
-    Constraint(Box<Constraint>),
-    /// The lowest version of Kubernetes.
-    Kubernetes(String),
-}
-
-impl Need {
-    /// The range of versions that it holds a package to, which runs at this version if at all.
-    pub fn range_on(&self, package: &str, running: Option<&str>) -> Option<String> {
-        match self {
-            Self::Package { name, range } if name == package => Some(range.clone()),
-            Self::Constraint(constraint) => constraint.range_on(package, running?),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Need {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Package { name, range } => write!(f, "package {name} {range}"),
-            Self::Api { group, version, kind } => write!(f, "API {kind} {group}/{version}"),
-            Self::Constraint(constraint) => constraint.fmt(f),
-            Self::Kubernetes(version) => write!(f, "Kubernetes {version} or later"),
-        }
-    }
 }
 
 /// What is known of the Helm chart that a revision was rendered from.

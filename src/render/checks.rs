@@ -1,9 +1,12 @@
 //! Mistakes that the API server would accept, or would only refuse halfway through.
 
-use super::{Draft, Packed};
 use crate::{
     api::InstallationSpec,
-    manifest::{Class, Declared, Json, ObjectId, limits::Size},
+    manifest::{
+        Class, Declared, Json, ObjectId,
+        draft::{Draft, Packed},
+        limits::Size,
+    },
     problem::{Problem, Result, clip},
 };
 use serde_json::{Value, json};

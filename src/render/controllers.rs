@@ -1,14 +1,16 @@
 //! The Deployments, account, roles and bindings of directly declared controllers.
 
-use super::Draft;
 use crate::{
     api::{Base, Controller, InstallationSpec, names},
-    manifest::{Injection, Json, crd::Crd},
+    manifest::{
+        Injection, Json,
+        crd::Crd,
+        draft::Draft,
+        rbac::{RBAC, binding, role, rule},
+    },
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
-
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// Spelled out rather than `*`, so that an account holding the usual verbs passes the escalation check.
 const EVERY_VERB: [&str; 8] = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
@@ -56,24 +58,6 @@ pub fn shared_role(set: &str) -> Value {
         "metadata": {"name": set, "labels": {names::SET: set}},
         "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {names::MEMBER_OF: set}}]},
     })
-}
-
-pub(super) fn role(kind: &str, name: &str, rules: Value) -> Value {
-    json!({"apiVersion": RBAC, "kind": kind, "metadata": {"name": name}, "rules": rules})
-}
-
-pub(super) fn binding(role_kind: &str, name: &str, role: &str, subject: &Value) -> Value {
-    json!({
-        "apiVersion": RBAC,
-        "kind": format!("{role_kind}Binding"),
-        "metadata": {"name": name},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": role},
-        "subjects": [subject],
-    })
-}
-
-pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
-    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
 fn rules(spec: &InstallationSpec) -> Value {

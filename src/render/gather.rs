@@ -1,14 +1,15 @@
 //! The objects that a spec and its sources declare, as they are written.
 
-use super::{Drafts, Packed};
+use super::read::Reader;
 use crate::{
     api::{Hooks, InstallationSpec},
     manifest::{
         Class, ObjectId,
-        files::{self, Reader},
-        hook,
+        draft::{Drafts, Packed},
+        files, hook,
         limits::Meter,
     },
+    olm::bundle,
     problem::{Problem, Result, clip},
     source::{Content, no_object},
 };
@@ -37,7 +38,7 @@ pub fn objects<'m>(
     let mut reader = Some(reader);
     gathered
         .drafts
-        .edit(Packed::is_csv, |csv| reader.take().map_or(Ok(()), |reader| reader.annotate(&mut csv.body)))?;
+        .edit(bundle::is_csv, |csv| reader.take().map_or(Ok(()), |reader| reader.annotate(&mut csv.body)))?;
     for (index, crd) in spec.crds.iter().enumerate() {
         if ObjectId::of(crd).class() != Class::Crd {
             return Err(Problem::invalid(format!(

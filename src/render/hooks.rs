@@ -1,8 +1,12 @@
 //! Finishing a revision's hooks, and marking the objects that they fill in.
 
-use super::{Draft, Packed, Repeats, checks};
+use super::{Repeats, checks};
 use crate::{
-    manifest::{Class, Hook, Injection, Moment, ObjectId, ca_bundle, limits::Meter},
+    manifest::{
+        Class, Hook, Injection, Moment, ObjectId, ca_bundle,
+        draft::{Draft, Packed},
+        limits::Meter,
+    },
     problem::{Problem, Result},
 };
 

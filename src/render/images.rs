@@ -3,11 +3,11 @@
 //! Operators name their operands in arguments, variables, ConfigMaps and custom resources. There, a word is taken for an
 //! image only if it cannot well be anything else: `redis:6379` is an address, and `example.com/role` a label.
 
-use super::Drafts;
 use crate::{
     api::ImageRule,
     manifest::{
         Class, ObjectId,
+        draft::Drafts,
         image::{self, Image, Prefixes},
         limits::{BULK_PER_STEP, Size},
     },

@@ -2,10 +2,9 @@
 //!
 //! Only one object is parsed at a time, so the memory that a render takes follows the limits in `manifest::limits`.
 
-mod bundle;
 mod checks;
 mod controllers;
-mod draft;
+
 mod gather;
 mod hooks;
 pub mod images;
@@ -15,23 +14,25 @@ mod normalize;
 mod patch;
 mod placement;
 mod pods;
+pub mod read;
 mod repeats;
 mod variables;
 
-pub use bundle::crd_of_user_role;
 pub use controllers::shared_role;
 pub use job::render_fetched;
 
 use crate::{
     api::InstallationSpec,
     manifest::{
-        Class, Digest, Injection, ObjectId, Revision, RevisionId, files,
+        Class, Digest, Injection, ObjectId, Revision, RevisionId,
+        draft::{Draft, Drafts, Packed},
+        files,
         limits::{Allowance, Meter},
     },
+    olm::bundle,
     problem::{Problem, Result},
     source::Content,
 };
-use draft::{Draft, Drafts, Packed};
 use placement::settle;
 use repeats::Repeats;
 use serde_json::json;

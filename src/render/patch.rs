@@ -1,10 +1,11 @@
 //! Applying `spec.patches`. Each operation is measured before it runs, because one `copy` can double an object.
 
-use super::{Drafts, Packed, merge};
+use super::merge;
 use crate::{
     api::{Patch, Target},
     manifest::{
         Json,
+        draft::{Drafts, Packed},
         limits::{BULK_PER_STEP, Meter, Size},
         selector,
     },

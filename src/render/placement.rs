@@ -1,8 +1,11 @@
 //! Normalizing each object, and giving it its namespace.
 
-use super::{Drafts, Packed, draft::kind_key, normalize};
+use super::normalize;
 use crate::{
-    manifest::{Digest, Json, ObjectId},
+    manifest::{
+        Digest, Json, ObjectId,
+        draft::{Drafts, Packed, kind_key},
+    },
     problem::{Problem, Result},
 };
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};

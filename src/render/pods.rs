@@ -1,10 +1,10 @@
 //! Adding `spec.pods` to every pod template. Whatever the release declares itself stays.
 
-use super::{Draft, Drafts, Packed};
 use crate::{
     api::Pods,
     manifest::{
         Class, Injection, Json, ObjectId,
+        draft::{Draft, Drafts, Packed},
         limits::{Meter, Size},
         quantity,
     },

@@ -1,8 +1,11 @@
 //! Folding list items that repeat a key. `kubectl apply` accepts them in these lists, and a server-side apply in none.
 
-use super::{Draft, Packed, pods, variables};
+use super::{pods, variables};
 use crate::{
-    manifest::{Class, Json, ObjectId},
+    manifest::{
+        Class, Json, ObjectId,
+        draft::{Draft, Packed},
+    },
     problem::Result,
 };
 use serde_json::{Value, json};

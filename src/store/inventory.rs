@@ -4,7 +4,8 @@ use super::HookRun;
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Requirement},
     apply::{Direction, Entry},
-    manifest::{ChartRelease, ContentDigest, Digest, Moment, Need, ObjectId, Package, RevisionId, olm},
+    manifest::{ChartRelease, ContentDigest, Digest, Moment, Need, ObjectId, Package, RevisionId},
+    olm::format,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -278,7 +279,7 @@ impl Inventory {
 
     /// The properties of the bundle that it runs.
     pub fn properties(&self) -> Option<Vec<serde_json::Value>> {
-        Some(olm::stored_properties(self.package()?, &self.current.as_ref()?.properties))
+        Some(format::stored_properties(self.package()?, &self.current.as_ref()?.properties))
     }
 
     /// Whether it is the installation of this very Windlass.

@@ -17,7 +17,8 @@ use crate::{
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, Declared, Injection, Json, managed_fields, olm, precious, version_text},
+    manifest::{Class, Declared, Injection, Json, managed_fields, precious, version_text},
+    olm::format,
     problem::Result,
 };
 use serde_json::{Value, json};
@@ -302,7 +303,7 @@ fn adoption(body: &mut Value, seen: &Seen, object: &Value, me: &Owner) -> Value 
         patch.put(&["metadata", "labels", &label], Value::Null);
     }
     for (label, _) in object["metadata"]["labels"].fields() {
-        if olm::is_owner_label(label) && body["metadata"]["labels"].get(label).is_none() {
+        if format::is_owner_label(label) && body["metadata"]["labels"].get(label).is_none() {
             patch.put(&["metadata", "labels", label], Value::Null);
         }
     }

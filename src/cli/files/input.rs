@@ -5,10 +5,11 @@ use crate::{
     fleet::FleetMember,
     manifest::{
         ObjectId,
-        files::{self, File, is_manifest},
-        olm::folder,
+        files::{File, is_manifest},
     },
+    olm::format::folder,
     problem::{Problem, Result},
+    render::read,
     resources::retry_of,
     source::{Budget, gunzip},
 };
@@ -54,7 +55,7 @@ impl Input {
         let mut budget = Budget::INSTALLATION;
         let sources = self.paths.iter().map(|path| read_all(path, &mut budget)).collect::<Result<Vec<_>>>()?;
         sources.iter().flatten().try_for_each(refuse_chart)?;
-        let (objects, warnings) = files::objects(&sources)?;
+        let (objects, warnings) = read::objects(&sources)?;
         warnings.iter().for_each(|warning| crate::cli::output::warn(warning));
         if objects.is_empty() { Err(Problem::invalid("the input holds no Kubernetes object")) } else { Ok(objects) }
     }

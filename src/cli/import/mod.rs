@@ -9,9 +9,10 @@ mod update;
 use super::{dns_label, input::Input, output};
 use crate::{
     api::{ControllerInstallation, Hooks, InstallationSpec, Named, Source, names},
-    manifest::{Digest, Json, ObjectId, files, olm, selector, yaml},
+    manifest::{Digest, Json, ObjectId, selector, yaml},
+    olm::format,
     problem::{Problem, Result},
-    render,
+    render::{self, read},
     source::{self, Content},
 };
 use clap::ArgGroup;
@@ -100,7 +101,7 @@ pub fn is_imported(config_map: &str, installation: &str) -> bool {
 }
 
 async fn build(folder: &Path) -> Result<Vec<Value>> {
-    let (objects, _) = files::objects(&[vec![source::build_folder(folder).await?]])?;
+    let (objects, _) = read::objects(&[vec![source::build_folder(folder).await?]])?;
     if objects.is_empty() { Err(Problem::invalid("it builds no object")) } else { Ok(objects) }
 }
 
@@ -148,8 +149,8 @@ async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec
 
 fn suggested_namespace(objects: &[Value]) -> Result<String> {
     let missing = |why: &str| Problem::invalid(format!("{why}give the operator's namespace with --namespace"));
-    let csv = objects.iter().find(|object| olm::is_csv(object)).ok_or_else(|| missing(""))?;
-    let suggested = olm::suggested_namespace(csv).ok_or_else(|| missing("the bundle suggests no namespace; "))?;
+    let csv = objects.iter().find(|object| format::is_csv(object)).ok_or_else(|| missing(""))?;
+    let suggested = format::suggested_namespace(csv).ok_or_else(|| missing("the bundle suggests no namespace; "))?;
     let namespace =
         dns_label(&suggested).map_err(|_| missing("the namespace that the bundle suggests is not valid; "))?;
     output::tell(&format!("The namespace is {namespace}, as the bundle suggests."));

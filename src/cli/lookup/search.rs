@@ -8,7 +8,7 @@ use crate::{
     },
     cluster::Client,
     controller::catalog,
-    packages::Catalogs,
+    olm::solver::Catalogs,
     problem::{Result, some_of},
     source::Fetcher,
 };

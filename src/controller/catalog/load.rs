@@ -2,7 +2,7 @@
 
 use crate::{
     api::{BundleAccess, CatalogSource, CatalogSpec, Reason},
-    packages::Index,
+    olm::catalog::Index,
     problem::{Problem, Result},
     source::{Fetcher, Origin},
 };

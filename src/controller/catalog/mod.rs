@@ -8,7 +8,7 @@ use super::watches;
 use crate::{
     api::{Catalog, CatalogSpec, CatalogStatus, Reason},
     context::{Context, View},
-    packages::Index,
+    olm::catalog::Index,
     problem::Problem,
     resources::{self, Cached, ResourceCache, Standing, State},
     runtime::{

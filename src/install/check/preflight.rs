@@ -24,6 +24,7 @@ use crate::{
         resolve::locate::{Located, OwnCrds, locate},
     },
     manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
+    olm::bundle,
     problem::{Problem, Result},
     render,
     runtime::concurrently,
@@ -58,7 +59,7 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
     }
     // Custom resources and the roles for their users come second, since their check depends on that of their CRD.
     let (mut second, first): (Changed, Changed) = changed.into_iter().partition(|(declared, _)| {
-        declared.id.class() == Class::Custom || render::crd_of_user_role(declared).is_some()
+        declared.id.class() == Class::Custom || bundle::crd_of_user_role(declared).is_some()
     });
     preflight.check_objects(first, &mut review).await;
     user_roles::grant(&preflight, &mut second, &review).await?;

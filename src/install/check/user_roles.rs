@@ -10,8 +10,8 @@ use crate::{
     cluster::{Detail, Path, Purpose},
     install::plan::Review,
     manifest::{Declared, Json, ObjectId, Resource},
+    olm::bundle,
     problem::{Problem, Result},
-    render,
 };
 
 /// Sets `privileged` on the roles among `changed`. `review` has the entries of the CRDs.
@@ -23,7 +23,7 @@ pub(super) async fn grant(
     let installation = preflight.setting.installation;
     let (engine, mut aggregated) = (&installation.engine, None);
     for (declared, entry) in changed {
-        let crd = render::crd_of_user_role(declared).map(|name| ObjectId::crd(&name));
+        let crd = bundle::crd_of_user_role(declared).map(|name| ObjectId::crd(&name));
         let Some(crd) = review.entries.iter().find(|it| Some(&it.id) == crd.as_ref() && it.digest().is_some()) else {
             entry.privileged = false;
             continue;
@@ -62,7 +62,7 @@ pub(super) fn refuse_orphans(preflight: &Preflight<'_>) -> Result<()> {
     let made_for_account =
         inventory.declared().filter(|old| old.privileged && setting.installation.engine.owner.scoped);
     for declared in made_for_account.filter_map(|old| revision.get(&old.id)) {
-        if let Some(crd) = render::crd_of_user_role(declared).filter(|crd| revision.get(&ObjectId::crd(crd)).is_none())
+        if let Some(crd) = bundle::crd_of_user_role(declared).filter(|crd| revision.get(&ObjectId::crd(crd)).is_none())
         {
             let message = format!("{} is for the CRD {crd}, which the revision drops; drop the role too", declared.id);
             return Err(Problem::new(Reason::Forbidden, message));

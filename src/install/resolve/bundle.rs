@@ -5,7 +5,7 @@ use crate::{
     context::Peer,
     install::{installation::Installation, sharing::requirements::find_api},
     manifest::Need,
-    packages::{self, Choice, Neighbour, Request},
+    olm::solver::{self, Choice, Neighbour, Request},
     problem::Result,
     store::Inventory,
 };
@@ -17,7 +17,7 @@ pub async fn choose(installation: &Installation, wanted: &PackageSource, invento
     let catalogs = installation.view.catalogs();
     let (mut request, mut looked_up) = (request(installation, wanted, inventory), BTreeSet::new());
     loop {
-        let (choice, sought) = tokio::task::block_in_place(|| packages::choose(&request, &catalogs));
+        let (choice, sought) = tokio::task::block_in_place(|| solver::choose(&request, &catalogs));
         let known = request.served.len();
         for need in sought {
             if let Need::Api { group, version, kind } = &need

@@ -5,7 +5,7 @@ use crate::{
     api::{OciSource, Source, Verify},
     install::{access, installation::Installation},
     manifest::Digest,
-    packages::Choice,
+    olm::solver::Choice,
     problem::{Problem, Result},
     source::Origin,
     store::{Pin, Resolved},

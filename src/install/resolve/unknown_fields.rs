@@ -7,7 +7,8 @@ use crate::{
     cluster::{Detail, Path},
     crd::schema,
     install::{installation::Installation, sharing::requirements::find_api},
-    manifest::{Declared, ObjectId, Resource, Revision, crd::Crd, olm::strays},
+    manifest::{Declared, ObjectId, Resource, Revision, crd::Crd},
+    olm::format::strays,
     problem::Result,
 };
 

@@ -5,7 +5,8 @@ use crate::{
     apply::Entry,
     context::{Peer, Record},
     install::installation::Installation,
-    manifest::{Class, Need, ObjectId, Package, olm},
+    manifest::{Class, Need, ObjectId, Package},
+    olm::format,
     store::Inventory,
     version,
 };
@@ -121,7 +122,7 @@ fn surely_provides(other: &Peer, need: &Need) -> bool {
     let Some(package) = other.inventory.package().filter(|_| other.summary.is_running()) else { return false };
     match need {
         Need::Package { name, range } => package.name == *name && version::satisfies(&package.version, range),
-        Need::Api { .. } => other.inventory.properties().is_some_and(|own| own.contains(&olm::api_property(need))),
+        Need::Api { .. } => other.inventory.properties().is_some_and(|own| own.contains(&format::api_property(need))),
         Need::Constraint(constraint) => other.inventory.properties().is_some_and(|own| constraint.relies_on(&own)),
         Need::Kubernetes(_) => false,
     }

@@ -6,12 +6,8 @@ use crate::{
     context::Peer,
     health::{self, Health},
     install::installation::Installation,
-    manifest::{
-        Class, Json, Need, ObjectId, Resource, Revision,
-        crd::Crd,
-        olm::{self, Constraint},
-    },
-    packages,
+    manifest::{Class, Json, Need, ObjectId, Resource, Revision, crd::Crd, need::Constraint},
+    olm::{format, solver},
     problem::{Problem, Result, some_of},
     runtime::subscriptions::Topic,
     store::Inventory,
@@ -145,7 +141,7 @@ async fn lack_of_match(
     let mut served = Vec::new();
     for api in constraint.apis() {
         if Box::pin(lack_of_need(installation, api, revision)).await?.is_none() {
-            served.push(olm::api_property(api));
+            served.push(format::api_property(api));
         }
     }
     let counts = |peer: &Peer| constraint.is_exclusion() || peer.summary.is_running() && !peer.summary.meta.deleting;
@@ -155,7 +151,7 @@ async fn lack_of_match(
     // The solver goes by the catalogs, which may know more of a bundle than its inventory does.
     let catalogs = installation.view.catalogs();
     let described = |peer: Peer| {
-        let listed = packages::listed_properties(peer.inventory.package()?, &catalogs);
+        let listed = solver::listed_properties(peer.inventory.package()?, &catalogs);
         Some((format!("installation {}", peer.name), [peer.inventory.properties()?, listed].concat()))
     };
     let others = Vec::from_iter(peers.filter_map(described).chain([("an API of the cluster".into(), served)]));

@@ -4,8 +4,8 @@ use crate::{
     manifest::{
         files::{File, is_manifest},
         limits::Meter,
-        olm::catalog::{self, IGNORE_FILE},
     },
+    olm::format::catalog::{self, IGNORE_FILE},
     problem::{Problem, Result},
     source::Budget,
 };

@@ -2,10 +2,8 @@
 
 use super::archive::{Keep, Tree, is_read};
 use crate::{
-    manifest::{
-        files::File,
-        olm::{catalog::IGNORE_FILE, folder},
-    },
+    manifest::files::File,
+    olm::format::{catalog::IGNORE_FILE, folder},
     problem::{Problem, Result, some_of},
     source::kustomize::{self, Project},
 };

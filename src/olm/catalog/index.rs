@@ -3,13 +3,8 @@
 use super::ignored::without_ignored;
 use crate::{
     api::{BundleAccess, OciSource},
-    manifest::{
-        Json, Need,
-        files::File,
-        limits::Meter,
-        olm::{self, catalog::UNREADABLE, needs_of},
-        yaml,
-    },
+    manifest::{Json, Need, files::File, limits::Meter, need::api_need, yaml},
+    olm::format::{self, catalog::UNREADABLE, needs_of},
     problem::{Problem, Result, clip},
     version,
 };
@@ -54,8 +49,8 @@ struct Deprecation {
 pub struct Edge {
     pub bundle: Box<str>,
     /// Its `replaces` and `skips`.
-    pub(super) from: Box<[Box<str>]>,
-    pub(super) skip_range: Option<Box<str>>,
+    pub from: Box<[Box<str>]>,
+    pub skip_range: Option<Box<str>>,
 }
 
 #[derive(Debug)]
@@ -80,8 +75,8 @@ impl Bundle {
 
     pub fn properties(&self, package: &str) -> Vec<Value> {
         let mut properties: Vec<Value> = serde_json::from_str(&self.others).unwrap_or_default();
-        properties.push(olm::package_property(package, &self.version.to_string()));
-        properties.extend(self.provides.iter().map(olm::api_property));
+        properties.push(format::package_property(package, &self.version.to_string()));
+        properties.extend(self.provides.iter().map(format::api_property));
         properties
     }
 }
@@ -200,9 +195,9 @@ impl Builder {
         let of_type =
             |kind: &'static str| properties.iter().filter(move |it| it["type"] == kind).map(|it| &it["value"]);
         let version = of_type("olm.package").next().and_then(|value| version::parse(value["version"].text()));
-        let provides = Vec::from_iter(of_type("olm.gvk").map(|api| olm::api_need(api["group"].text(), api)));
+        let provides = Vec::from_iter(of_type("olm.gvk").map(|api| api_need(api["group"].text(), api)));
         let needs = needs_of(properties.iter().map(|property| (property["type"].text(), &property["value"])));
-        let is_other = |it: &&Value| !["olm.package", "olm.gvk"].contains(&it["type"].text()) && !olm::is_bulky(it);
+        let is_other = |it: &&Value| !["olm.package", "olm.gvk"].contains(&it["type"].text()) && !format::is_bulky(it);
         let others = json!(Vec::from_iter(properties.iter().filter(is_other))).to_string();
         Ok(Bundle {
             name: name.into(),

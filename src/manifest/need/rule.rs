@@ -15,7 +15,7 @@ use std::{
 const MAX_BYTES: usize = 2048;
 const MAX_ITERATIONS: u64 = 1000;
 /// For one bundle.
-pub(super) const MAX_RULES: usize = 8;
+pub const MAX_RULES: usize = 8;
 /// The parser and the interpreter recurse, and unoptimised they take much stack for each level.
 const STACK: usize = 16 << 20;
 /// The variable in which a macro such as `filter` gathers its result.
@@ -32,7 +32,7 @@ thread_local! {
     static RECENT: RefCell<BTreeMap<String, Option<Rule>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-pub(super) struct Rule(Program);
+pub struct Rule(Program);
 
 impl Rule {
     pub fn compile(text: &str) -> Result<Self, String> {

@@ -1,17 +1,15 @@
 //! What a bundle is, offers and needs.
 
 use crate::{
-    manifest::{
-        Json, Need, Package, Revision,
-        olm::{self, api_need, api_property, needs_of, package_property},
-    },
+    manifest::{Json, Need, Package, Revision, need::api_need},
+    olm::format::{self, api_property, needs_of, package_property},
     problem::{Problem, Result, clip},
     version,
 };
 use serde_json::{Value, json};
 
 pub(super) fn describe(csv: &Value, revision: &mut Revision) -> Result<()> {
-    let (spec, mut properties) = (&csv["spec"], olm::declared_properties(csv)?);
+    let (spec, mut properties) = (&csv["spec"], format::declared_properties(csv)?);
     let typed = properties.iter().map(|property| (property["type"].text(), &property["value"]));
     let mut needs = needs_of(typed).map_err(Problem::invalid)?;
     needs.extend(apis(spec, "required"));
@@ -29,7 +27,7 @@ pub(super) fn describe(csv: &Value, revision: &mut Revision) -> Result<()> {
     let declared = properties.iter().find(|property| property["type"] == "olm.package");
     let name = declared.map_or(bundle.split('.').next().unwrap_or(bundle), |it| it["value"]["packageName"].text());
     let package = Package { name: name.into(), version: version.into(), bundle: bundle.into() };
-    properties.retain(|property| property["type"] != "olm.package" && !olm::is_bulky(property));
+    properties.retain(|property| property["type"] != "olm.package" && !format::is_bulky(property));
     properties.push(package_property(&package.name, version));
     properties.extend(apis(spec, "owned").map(|api| api_property(&api)));
     (revision.package, revision.properties) = (Some(package), json!(properties).to_string());

@@ -3,8 +3,10 @@
 //! Published graphs have edges that lead down, such as an open-ended `skipRange` on an old bundle. Following those would
 //! go down and up for ever, so an upgrade takes none, and every chain of upgrades ends.
 
-use super::index::{Bundle, Edge, Index};
-use crate::version::Range;
+use crate::{
+    olm::catalog::index::{Bundle, Edge, Index},
+    version::Range,
+};
 use semver::Version;
 use std::cmp::Ordering;
 

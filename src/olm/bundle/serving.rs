@@ -1,9 +1,8 @@
 //! The Service and the certificate of each Deployment that serves a webhook or an APIService.
 
 use crate::{
-    manifest::{Injection, Json},
+    manifest::{Injection, Json, draft::Draft},
     problem::{Problem, Result},
-    render::Draft,
 };
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

@@ -1,17 +1,16 @@
-//! OLM's file-based catalogs, and choosing bundles from them. Nothing here does I/O.
+//! Choosing bundles from catalogs. Nothing here does I/O.
 
 mod channel;
 mod graph;
-mod ignored;
-mod index;
-mod solver;
 
-pub use index::Index;
-pub use solver::choose;
+mod solve;
 
+pub use solve::choose;
+
+use super::{catalog::Index, format};
 use crate::{
     api::{OciSource, PackageSource},
-    manifest::{Need, Package, Revision, olm},
+    manifest::{Need, Package, Revision},
     problem::{Problem, Result},
 };
 use serde_json::Value;
@@ -87,7 +86,7 @@ pub struct Choice {
 impl Choice {
     /// Adds what the catalogs say of the bundle to the revision that it has rendered to.
     pub fn add_to(&self, revision: &mut Revision, catalogs: &Catalogs) {
-        let mut properties = olm::stored_properties(&self.package, &revision.properties);
+        let mut properties = format::stored_properties(&self.package, &revision.properties);
         for listed in listed_properties(&self.package, catalogs) {
             if !properties.contains(&listed) {
                 properties.push(listed);

@@ -32,14 +32,14 @@ enum Test {
 
 impl Constraint {
     /// The needs that a property's value amounts to.
-    pub(super) fn parse(value: &Value) -> Result<Vec<Need>, String> {
+    pub fn parse(value: &Value) -> Result<Vec<Need>, String> {
         if Size::of(value).values > MAX_VALUES {
             return Err(format!("more than {MAX_VALUES} values, the limit"));
         }
         Ok(Test::parse(value)?.into_needs(&clip(value["failureMessage"].text(), 300)))
     }
 
-    pub(super) fn label(label: &str) -> Need {
+    pub fn label(label: &str) -> Need {
         Need::Constraint(Box::new(Self { message: String::new(), test: Test::Label(label.into()) }))
     }
 
@@ -58,7 +58,7 @@ impl Constraint {
         self.accepts(properties) && !self.accepts(&[])
     }
 
-    pub(super) fn rules(&self) -> usize {
+    pub fn rules(&self) -> usize {
         self.test.leaves(&|_| true).into_iter().filter(|test| matches!(test, Test::Cel(_))).count()
     }
 
@@ -170,7 +170,7 @@ impl fmt::Display for Test {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::olm::{api_property, package_property};
+    use crate::olm::format::{api_property, package_property};
     use serde_json::json;
 
     fn package(name: &str, range: &str) -> Value {

@@ -1,15 +1,12 @@
 //! Objects on their way into a revision. They are packed whenever nothing works on them.
 
-use crate::{
-    manifest::{
-        Class, Digest, Injection, ObjectId,
-        crd::Crd,
-        files,
-        limits::{self, Meter},
-        olm,
-    },
-    problem::{Problem, Result},
+use super::{
+    Class, Digest, Injection, ObjectId,
+    crd::Crd,
+    files,
+    limits::{self, Meter},
 };
+use crate::problem::{Problem, Result};
 use serde_json::Value;
 
 /// A parsed object.
@@ -29,7 +26,7 @@ pub struct Packed {
     pub id: ObjectId,
     /// The `kind_key` of what it defines, if it is the CRD of a cluster-scoped kind.
     pub cluster_kind: Option<Digest>,
-    is_csv: bool,
+
     injection: Option<Injection>,
     /// MessagePack, because a trip through JSON can change the last digit of a float, and so an object's digest.
     body: Box<[u8]>,
@@ -47,17 +44,13 @@ impl Packed {
         let packed = rmp_serde::to_vec(&body).map_err(|error| Problem::invalid(format!("{id}: {error}")))?;
         let cluster_kind =
             (id.class() == Class::Crd && !crd.is_namespaced()).then(|| kind_key(crd.group(), crd.kind()));
-        Ok(Self { id, cluster_kind, is_csv: olm::is_csv(&body), injection, body: packed.into() })
+        Ok(Self { id, cluster_kind, injection, body: packed.into() })
     }
 
     pub fn open(&self) -> Result<Draft> {
         let body =
             rmp_serde::from_slice(&self.body).map_err(|error| Problem::invalid(format!("{}: {error}", self.id)))?;
         Ok(Draft { body, injection: self.injection.clone() })
-    }
-
-    pub fn is_csv(&self) -> bool {
-        self.is_csv
     }
 
     pub fn len(&self) -> usize {

@@ -1,7 +1,8 @@
 //! The files of a catalog that its `.indexignore` files leave out.
 
 use crate::{
-    manifest::{files::File, olm::catalog::IGNORE_FILE},
+    manifest::files::File,
+    olm::format::catalog::IGNORE_FILE,
     problem::{Problem, Result},
 };
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -9,7 +10,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 const MAX_BYTES: usize = 64 << 10;
 
 /// The files that count. As with Git, the patterns of a deeper folder come first.
-pub(super) fn without_ignored(files: &[File]) -> Result<Vec<&File>> {
+pub fn without_ignored(files: &[File]) -> Result<Vec<&File>> {
     let (mut lists, others): (Vec<&File>, Vec<&File>) =
         files.iter().partition(|file| file.name.rsplit('/').next() == Some(IGNORE_FILE));
     lists.sort_by_key(|list| std::cmp::Reverse(list.name.len()));

@@ -1,14 +1,14 @@
 //! The catalogs in a checkout of an operator repository, from the folder that WINDLASS_BUNDLES names.
 
-use super::{
-    index::{Bundle, Edge, Listing},
-    *,
-};
+use super::*;
 use crate::{
     manifest::{
         files::{File, is_manifest},
         limits::{Allowance, Meter},
-        olm::catalog,
+    },
+    olm::{
+        catalog::index::{Bundle, Edge, Listing},
+        format::catalog,
     },
     version,
 };

@@ -2,12 +2,14 @@
 
 use super::{Bundle, Watched};
 use crate::{
-    manifest::{Class, Json, ObjectId, limits::Size, olm::strays},
-    problem::Result,
-    render::{
-        Drafts, Packed,
-        controllers::{binding, role, rule},
+    manifest::{
+        Class, Json, ObjectId,
+        draft::{Drafts, Packed},
+        limits::Size,
+        rbac::{binding, role, rule},
     },
+    olm::format::strays,
+    problem::Result,
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,7 +1,8 @@
+use super::crd_of_user_role;
 use crate::{
     manifest::{Json, Revision, files::File},
     problem::Result,
-    render::{crd_of_user_role, render},
+    render::render,
     source::Content,
 };
 use serde_json::{Value, json};

@@ -6,9 +6,8 @@ use super::{
     serving::Servers,
 };
 use crate::{
-    manifest::{Injection, Json},
+    manifest::{Injection, Json, draft::Draft, rbac::binding},
     problem::{Problem, Result},
-    render::{Draft, controllers::binding},
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,15 +1,18 @@
 //! OLM's formats: a bundle's folder, and its properties as they stand in bundles and in catalogs.
 
 pub mod catalog;
-mod constraint;
+
 pub mod folder;
-mod rule;
+
 pub mod strays;
 
-pub use constraint::Constraint;
-
-use super::{Json, Need, Package, json_text};
-use crate::problem::{Problem, Result};
+use crate::{
+    manifest::{
+        Json, Need, Package, json_text,
+        need::{Constraint, api_need, rule},
+    },
+    problem::{Problem, Result},
+};
 use serde_json::{Value, json};
 
 /// The annotation in which OLM keeps a bundle's properties on its ClusterServiceVersion.
@@ -40,7 +43,7 @@ pub fn declared_properties(csv: &Value) -> Result<Vec<Value>> {
 }
 
 /// Adds the properties in one of a bundle's `metadata/` files.
-pub(super) fn bundle_properties(metadata: &Value, properties: &mut Vec<Value>) -> Result<()> {
+pub fn bundle_properties(metadata: &Value, properties: &mut Vec<Value>) -> Result<()> {
     let annotation =
         |name: &str| metadata["annotations"][format!("operators.operatorframework.io.bundle.{name}.v1")].as_str();
     if let Some(format) = annotation("mediatype").filter(|format| *format != "registry+v1") {
@@ -85,10 +88,6 @@ pub fn needs_of<'a>(properties: impl IntoIterator<Item = (&'a str, &'a Value)>) 
         return Err(format!("olm.constraint: more than {} CEL rules, the limit", rule::MAX_RULES));
     }
     Ok(needs)
-}
-
-pub fn api_need(group: &str, api: &Value) -> Need {
-    Need::Api { group: group.into(), version: api["version"].text().into(), kind: api["kind"].text().into() }
 }
 
 pub fn package_property(name: &str, version: &str) -> Value {

@@ -2,9 +2,12 @@
 
 use super::{Bundle, serving::Servers};
 use crate::{
-    manifest::{Injection, Json, limits::Size},
+    manifest::{
+        Injection, Json,
+        draft::{Draft, Drafts, Packed},
+        limits::Size,
+    },
     problem::{Problem, Result},
-    render::{Draft, Drafts, Packed},
 };
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, rc::Rc};

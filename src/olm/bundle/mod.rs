@@ -4,6 +4,10 @@ mod api_services;
 mod description;
 mod rights;
 mod serving;
+pub fn is_csv(draft: &Packed) -> bool {
+    draft.id.kind == "ClusterServiceVersion" && draft.open().is_ok_and(|draft| format::is_csv(&draft.body))
+}
+
 #[cfg(test)]
 mod tests;
 mod user_roles;
@@ -12,13 +16,13 @@ mod webhooks;
 
 pub use user_roles::crd_of_user_role;
 
-use super::{Draft, Drafts, Packed};
+use super::format::{self, strays};
 use crate::{
     api::InstallationSpec,
     manifest::{
         Json, ObjectId, Revision,
+        draft::{Draft, Drafts, Packed},
         limits::Size,
-        olm::{self, strays},
     },
     problem::{Problem, Result},
 };
@@ -31,13 +35,13 @@ use watched::Watched;
 const MAX_ENTRIES: usize = 1000;
 
 /// Replaces the ClusterServiceVersion among `drafts`, if there is one, by what it describes.
-pub(super) fn expand(
+pub fn expand(
     installation: &str,
     spec: &InstallationSpec,
     drafts: &mut Drafts<'_>,
     revision: &mut Revision,
 ) -> Result<()> {
-    let csv = match &drafts.remove(Packed::is_csv)[..] {
+    let csv = match &drafts.remove(is_csv)[..] {
         [] if spec.watch_namespaces.is_empty() => return Ok(()),
         [] => return Err(Problem::invalid("watchNamespaces is only for OLM bundles, and the sources hold none")),
         [csv] => csv.open()?.body,
@@ -145,7 +149,7 @@ impl<'a> Bundle<'a> {
 
     /// Operators read these through the downward API.
     fn pod_annotations(&self, properties: &str) -> Value {
-        let left_out = [olm::PROPERTIES, "kubectl.kubernetes.io/last-applied-configuration"];
+        let left_out = [format::PROPERTIES, "kubectl.kubernetes.io/last-applied-configuration"];
         let own = self.csv["metadata"]["annotations"].fields().filter(|(key, _)| !left_out.contains(&key.as_str()));
         let as_text = |value: &Value| match value {
             Value::Null | Value::String(_) => value.text().to_owned(),

@@ -1,8 +1,8 @@
 //! The roles that let a namespace's admins, editors and viewers use a bundle's custom resources. The names are OLM's.
 
-use crate::{
-    manifest::{Class, ContentDigest, Declared, Json},
-    render::controllers::{role, rule},
+use crate::manifest::{
+    Class, ContentDigest, Declared, Json,
+    rbac::{role, rule},
 };
 use serde_json::{Value, json};
 use std::collections::BTreeSet;

@@ -6,11 +6,11 @@
 use super::{
     Catalogs, Choice, Request, all_loaded,
     graph::{Graph, Release},
-    index::Bundle,
 };
 use crate::{
     api::Reason,
-    manifest::{Need, olm},
+    manifest::Need,
+    olm::{catalog::index::Bundle, format},
     problem::{Problem, Result, some_of},
     version::Range,
 };
@@ -188,7 +188,7 @@ impl<'a> Solver<'a> {
             return is_met;
         };
         self.sought.borrow_mut().extend(constraint.apis().into_iter().cloned());
-        let served = Vec::from_iter(served.iter().map(olm::api_property));
+        let served = Vec::from_iter(served.iter().map(format::api_property));
         constraint.holds_among(neighbours.iter().map(|neighbour| &neighbour.properties).chain([&served]))
     }
 

@@ -3,11 +3,11 @@
 use super::{
     Catalogs, Neighbour, Request,
     channel::{self, Offer},
-    index::{Bundle, Index, Listing},
 };
 use crate::{
     api::PackageSource,
     manifest::Package,
+    olm::catalog::index::{Bundle, Index, Listing},
     problem::{Problem, Result},
     version::{self, Range},
 };
