@@ -9,14 +9,12 @@ use crate::{
 #[must_use]
 pub enum Progress<T = ()> {
     Done(T),
-    Waiting(Wait),
+    Waiting(Problem),
 }
-
-pub type Wait = Problem;
 
 impl<T> Progress<T> {
     pub fn waiting(message: impl Into<String>) -> Self {
-        Self::Waiting(Wait::progressing(message))
+        Self::Waiting(Problem::progressing(message))
     }
 }
 
@@ -24,7 +22,7 @@ impl Progress {
     pub const DONE: Self = Self::Done(());
 
     /// Done if there are no waits. A wait that needs a person is reported alone, and the others together.
-    pub fn after(waits: Vec<Wait>) -> Self {
+    pub fn after(waits: Vec<Problem>) -> Self {
         match waits.iter().find(|wait| wait.reason != Reason::Progressing) {
             Some(wait) => Self::Waiting(wait.clone()),
             None if waits.is_empty() => Self::DONE,

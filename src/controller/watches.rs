@@ -16,8 +16,6 @@ pub struct OwnKinds {
     pub catalogs: Monitor,
 }
 
-pub use OwnKinds as Rosters;
-
 impl OwnKinds {
     /// The watches at home that tell an installation of a change to its sources, its cluster or its fleet.
     pub fn inputs_of(&self, context: &Context, summary: &Summary) -> Vec<Monitor> {

@@ -6,7 +6,7 @@ use super::{backoff::Backoff, subscriptions::Trigger};
 use crate::{
     api::Reason,
     problem::{Problem, Result},
-    progress::{Progress, Wait},
+    progress::Progress,
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -17,14 +17,14 @@ use tracing::Instrument;
 
 /// What a job says that it is doing, for status.
 #[derive(Clone, Default)]
-pub struct Activity(Arc<Mutex<Option<Wait>>>);
+pub struct Activity(Arc<Mutex<Option<Problem>>>);
 
 impl Activity {
-    pub fn set(&self, doing: Wait) {
+    pub fn set(&self, doing: Problem) {
         *self.0.lock() = Some(doing);
     }
 
-    pub fn get(&self) -> Option<Wait> {
+    pub fn get(&self) -> Option<Problem> {
         self.0.lock().clone()
     }
 }
@@ -79,9 +79,9 @@ impl<K: Clone + Eq + Hash, T: Send + 'static> Jobs<K, T> {
         &self,
         key: K,
         trigger: &Arc<Trigger>,
-        doing: Wait,
+        doing: Problem,
         work: impl FnOnce(Activity) -> F,
-    ) -> Result<Wait>
+    ) -> Result<Problem>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
@@ -127,8 +127,8 @@ impl<K: Clone + Eq + Hash, T: Send + 'static> Jobs<K, T> {
 mod tests {
     use super::*;
 
-    fn doing() -> Wait {
-        Wait::progressing("working")
+    fn doing() -> Problem {
+        Problem::progressing("working")
     }
 
     #[tokio::test]

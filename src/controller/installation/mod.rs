@@ -1,16 +1,10 @@
 //! One installation's task: find its cluster, have `life` make a pass, and report.
 
-mod advice;
-
-mod events;
-mod gauges;
 mod life;
-mod publish;
-mod retry;
+mod schedule;
 mod status;
-mod watch_failure;
 
-use super::watches::{self, Rosters};
+use super::watches::{self, OwnKinds};
 use crate::{
     api::{ControllerInstallation, DeletionPolicy, Reason},
     cluster::Monitor,
@@ -28,14 +22,13 @@ use crate::{
 };
 use futures::{FutureExt, future::BoxFuture};
 use life::{Ending, Life};
-use publish::Publisher;
-use status::Report;
+use status::{build::Report, events, publish::Publisher, watch_failure};
 use std::{sync::Arc, time::Instant};
 use tracing::Instrument;
 
 pub struct Reconciler {
     context: Arc<Context>,
-    rosters: Rosters,
+    own_kinds: OwnKinds,
     shard: Shard,
     name: String,
     trigger: Arc<Trigger>,
@@ -43,7 +36,7 @@ pub struct Reconciler {
     uid: String,
     notes: Notes,
     publisher: Publisher,
-    schedule: retry::Schedule,
+    schedule: schedule::Schedule,
     life: Option<Box<Life>>,
 }
 
@@ -55,9 +48,9 @@ impl Worker for Reconciler {
 }
 
 impl Reconciler {
-    pub fn new(context: Arc<Context>, rosters: Rosters, shard: Shard, name: String, trigger: Arc<Trigger>) -> Self {
+    pub fn new(context: Arc<Context>, own_kinds: OwnKinds, shard: Shard, name: String, trigger: Arc<Trigger>) -> Self {
         let (uid, notes, publisher, schedule) = Default::default();
-        Self { context, rosters, shard, name, trigger, uid, notes, publisher, schedule, life: None }
+        Self { context, own_kinds, shard, name, trigger, uid, notes, publisher, schedule, life: None }
     }
 
     async fn reconcile(&mut self) -> Next {
@@ -71,7 +64,7 @@ impl Reconciler {
         if summary.meta.uid != self.uid {
             *self = Self::new(
                 context.clone(),
-                self.rosters.clone(),
+                self.own_kinds.clone(),
                 self.shard.clone(),
                 self.name.clone(),
                 self.trigger.clone(),
@@ -81,7 +74,7 @@ impl Reconciler {
         let report = self.attend_if_current(&summary).await;
         let again = self.publisher.publish(&context, &self.name, &report, &summary, &self.notes).await;
         events::publish(&context.client, &self.name, &summary.meta.uid, self.notes.take()).await;
-        METRICS.reconciles.with_label_values(&[retry::result_label(&report)]).inc();
+        METRICS.reconciles.with_label_values(&[schedule::result_label(&report)]).inc();
         METRICS.reconcile_duration.observe(started.elapsed().as_secs_f64());
         self.schedule.next_look(&report).into_iter().chain(again).min().map_or(Next::Rest, Next::After)
     }
@@ -98,7 +91,7 @@ impl Reconciler {
         }
         let mut monitors = Vec::new();
         let report = self.attend(summary, &mut monitors).await.unwrap_or_else(Report::from);
-        monitors.extend(self.rosters.inputs_of(&context, summary));
+        monitors.extend(self.own_kinds.inputs_of(&context, summary));
         match watches::failure(&monitors, &self.trigger) {
             Some(failure) => watch_failure::impaired(report, failure),
             None => report,

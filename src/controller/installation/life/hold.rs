@@ -3,7 +3,7 @@
 use crate::{
     api::{Plan, Reason},
     cluster::Tripwires,
-    controller::installation::retry::delays,
+    controller::installation::schedule::delays,
     problem::Problem,
     runtime::{backoff::Backoff, workers::timer_towards},
     store::Resolved,

@@ -4,7 +4,7 @@ mod attempt;
 mod hold;
 mod report;
 
-use super::status::Report;
+use super::status::build::Report;
 use crate::{
     cluster::Cluster,
     install::{

@@ -4,7 +4,7 @@ use super::{attempt::Attempt, hold::Hold};
 use crate::{
     api::{Counts, InstallationSpec, Phase, Reason},
     apply::Standing,
-    controller::installation::status::{Report, Subject},
+    controller::installation::status::build::{Report, Subject},
     install::{
         Installation, ranges,
         state::{self, Facts},

@@ -1,17 +1,20 @@
 //! What an installation's status says while a watch that it relies on is down.
 
-use super::status::Report;
+use super::build::Report;
 use crate::{api::Reason, context::Summary, problem::Problem, resources::State};
 
 /// The report of a pass that did nothing, since its spec or its inventory may be out of date.
-pub(super) fn halted(failure: Problem, summary: &Summary) -> Report {
+pub fn halted(failure: Problem, summary: &Summary) -> Report {
     let reason = if summary.status.revision.is_some() { Reason::RepairFailed } else { Reason::ClusterUnreachable };
     State::new(reason, format!("nothing is upgraded or repaired: {failure}")).into()
 }
 
 /// The failure takes the place of success, and is added to anything else. Passes then come on a timer.
-pub(super) fn impaired(mut report: Report, failure: Problem) -> Report {
-    report.retry = report.retry.filter(|reason| super::retry::delays(*reason).is_some()).or(Some(failure.reason));
+pub fn impaired(mut report: Report, failure: Problem) -> Report {
+    report.retry = report
+        .retry
+        .filter(|reason| crate::controller::installation::schedule::delays(*reason).is_some())
+        .or(Some(failure.reason));
     report.state = report.state.map(|state| match state.reason {
         Reason::Installed => failure.into(),
         reason => State::new(reason, format!("{}; also {failure}", state.message)),

@@ -1,6 +1,6 @@
 //! When an installation is looked at again if nothing wakes it first.
 
-use super::status::{Report, Subject};
+use super::status::build::{Report, Subject};
 use crate::{api::Reason, manifest::RevisionId, runtime::backoff::Backoff};
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! Reporting how an installation stands: its status, the Event of a new phase, and its metrics.
 
 use super::{
+    build::{self, Report},
     gauges::Gauges,
-    status::{self, Report},
 };
 use crate::{
     api::{DEGRADED, InstallationStatus, Phase, Reason, is_degraded},
@@ -40,7 +40,7 @@ impl Publisher {
         let described = Summary { meta: summary.meta.clone(), ..(*latest).clone() };
         let stored = context.store.inventory(name).unwrap_or_default();
         let state = &State::new(state.reason, notes.secrets.hide(&state.message));
-        let mut status = status::build(name, state, report, &described, report.inventory.as_ref().unwrap_or(&stored));
+        let mut status = build::build(name, state, report, &described, report.inventory.as_ref().unwrap_or(&stored));
         if let Some(plan) = &mut status.plan {
             notes.secrets.hide_in(plan);
         }
