@@ -85,22 +85,22 @@ impl Pool {
     pub async fn take(&'static self, bytes: usize) -> Share {
         let tier = self.tier(bytes);
         let room = &self.0[tier as usize];
-        let _waiting = Waiting::on(room);
+        let _waiting = Waiter::on(room);
         // No semaphore here is ever closed.
         Share { pool: self, tier, permit: room.free.acquire_many(room.permits(bytes)).await.ok() }
     }
 }
 
-struct Waiting(&'static Room);
+struct Waiter(&'static Room);
 
-impl Waiting {
+impl Waiter {
     fn on(room: &'static Room) -> Self {
         room.waiting.fetch_add(1, Ordering::Relaxed);
         Self(room)
     }
 }
 
-impl Drop for Waiting {
+impl Drop for Waiter {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Ordering::Relaxed);
     }
@@ -143,8 +143,8 @@ impl Share {
         self.claim().is_wanted()
     }
 
-    pub fn claim(&self) -> Claim {
-        Claim { room: &self.pool.0[self.tier as usize], bytes: self.bytes() }
+    pub fn claim(&self) -> PoolClaim {
+        PoolClaim { room: &self.pool.0[self.tier as usize], bytes: self.bytes() }
     }
 
     pub fn reserve_for<T>(self, value: T) -> Reserved<T> {
@@ -154,12 +154,12 @@ impl Share {
 
 /// How much a share holds, and where.
 #[derive(Clone, Copy)]
-pub struct Claim {
+pub struct PoolClaim {
     room: &'static Room,
     pub bytes: usize,
 }
 
-impl Claim {
+impl PoolClaim {
     /// Whether another task waits for memory in the same tier.
     pub fn is_wanted(self) -> bool {
         self.bytes > 0 && self.room.waiting.load(Ordering::Relaxed) > 0

@@ -37,7 +37,7 @@ pub const OWN_DELETION_POLICY: &str = "windlass.dev/own-deletion-policy";
 /// On a fleet's installation: the revision that it ran under each of the fleet's earlier releases, as JSON.
 pub const RAN: &str = "windlass.dev/ran";
 /// On an inventory, while `windlass undelete` makes its installation anew.
-pub const REPRIEVE: &str = "windlass.dev/reprieve";
+pub const UNDELETION: &str = "windlass.dev/reprieve";
 /// On a pod template; it changes with the serving certificate, which restarts the pods.
 pub const CERTIFICATE: &str = "windlass.dev/certificate";
 

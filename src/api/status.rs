@@ -158,7 +158,7 @@ macro_rules! display_as_variant {
         }
     )*};
 }
-display_as_variant!(Phase, Reason, Action, Outcome);
+display_as_variant!(Phase, Reason, StepAction, Outcome);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResolvedSource {
@@ -186,7 +186,7 @@ pub struct Plan {
     pub revision: String,
     /// What changes. Unchanged objects are not listed.
     #[serde(default)]
-    pub steps: Vec<Step>,
+    pub steps: Vec<PlanStep>,
     /// The rights that accounts gain and lose.
     #[serde(default)]
     pub permissions: Permissions,
@@ -199,10 +199,10 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Step {
+pub struct PlanStep {
     /// Create, Update, Replace, Adopt, Delete, Keep or Hook.
     #[schemars(with = "String")]
-    pub action: Action,
+    pub action: StepAction,
     /// The object's API group.
     #[serde(default)]
     pub group: String,
@@ -222,7 +222,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Action {
+pub enum StepAction {
     Create,
     Update,
     Replace,

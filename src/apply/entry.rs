@@ -2,7 +2,7 @@
 
 use super::{Yielded, fields::field::Field};
 use crate::{
-    api::Action,
+    api::StepAction,
     cluster::{Path, Purpose},
     manifest::{Class, ContentDigest, Injection, ObjectId, Resource, Seal, Teardown},
 };
@@ -53,7 +53,7 @@ pub struct Entry {
 #[serde(rename_all = "camelCase")]
 pub enum Standing {
     /// The rollout has a step for it.
-    Planned(ContentDigest, Action, Timing),
+    Planned(ContentDigest, StepAction, Timing),
     /// It is only repaired.
     Settled(ContentDigest),
     /// It is someone else's, and is used as it is: a pull secret, or a scoped account's namespace.
@@ -142,11 +142,11 @@ impl Entry {
     }
 
     /// The step that the rollout has for it.
-    pub fn action(&self) -> Option<Action> {
+    pub fn action(&self) -> Option<StepAction> {
         match self.standing {
             Standing::Planned(_, action, _) => Some(action),
-            Standing::Dropped(Fate::Delete | Fate::DeleteFirst) => Some(Action::Delete),
-            Standing::Dropped(Fate::Keep | Fate::DeleteIfLastOwner) => Some(Action::Keep),
+            Standing::Dropped(Fate::Delete | Fate::DeleteFirst) => Some(StepAction::Delete),
+            Standing::Dropped(Fate::Keep | Fate::DeleteIfLastOwner) => Some(StepAction::Keep),
             _ => None,
         }
     }
@@ -156,7 +156,7 @@ impl Entry {
         self.standing = self.digest().map_or(self.standing, standing);
     }
 
-    pub fn plan(&mut self, action: Action, timing: Timing) {
+    pub fn plan(&mut self, action: StepAction, timing: Timing) {
         self.turn(|digest| Standing::Planned(digest, action, timing));
     }
 

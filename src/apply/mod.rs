@@ -25,7 +25,7 @@ pub use fields::addresses;
 pub use fields::yielding::Yielded;
 pub use observe::Live;
 pub use owner::Owner;
-pub use write::dry_run::{Obstacle, Preview, dry_run, try_strict_creation, untried_changes};
+pub use write::dry_run::{DryRun, Obstacle, dry_run, try_strict_creation, untried_changes};
 pub use write::execute::{Applied, Executed, execute};
 
 use crate::{
@@ -43,7 +43,7 @@ pub struct Engine {
     pub identity: Identity,
     pub owner: Arc<Owner>,
     pub notes: Notes,
-    memory: Arc<Memory>,
+    memory: Arc<EngineMemory>,
     pub pace: Pace,
 }
 
@@ -56,7 +56,7 @@ pub enum Pace {
 
 /// What the engine remembers between passes. All of it can be learned again after a restart.
 #[derive(Default)]
-pub struct Memory {
+pub struct EngineMemory {
     /// Holding a watch keeps it running. They are few, and a map would cost each installation a kilobyte more.
     watches: Mutex<Vec<Watch>>,
     /// Whose fields a repair has taken, until its apply succeeds. By then `managedFields` no longer says.
@@ -66,7 +66,13 @@ pub struct Memory {
 }
 
 impl Engine {
-    pub fn new(cluster: Arc<Cluster>, identity: Identity, owner: Owner, notes: Notes, memory: Arc<Memory>) -> Self {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        identity: Identity,
+        owner: Owner,
+        notes: Notes,
+        memory: Arc<EngineMemory>,
+    ) -> Self {
         Self { cluster, identity, owner: Arc::new(owner), notes, memory, pace: Pace::Pass }
     }
 

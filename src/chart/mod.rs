@@ -43,7 +43,7 @@ pub struct Inputs {
 }
 
 /// The cluster that a chart is rendered for.
-pub struct Target {
+pub struct RenderTarget {
     /// Acts as the installation's account.
     pub client: Client,
     pub history: History,
@@ -75,7 +75,12 @@ impl Inputs {
     }
 
     /// Replaces the chart's archive in `fetched` with the files that it renders to. Without a target, `lookup` finds nothing.
-    pub async fn render(&self, fetched: &mut Fetched, target: Option<Target>, timeout: Duration) -> Result<Chart> {
+    pub async fn render(
+        &self,
+        fetched: &mut Fetched,
+        target: Option<RenderTarget>,
+        timeout: Duration,
+    ) -> Result<Chart> {
         let secrets = Secrets::default();
         secrets.learn(&self.values.secrets);
         let subject = format!("chart {} {}", self.source.chart, self.source.version);
@@ -86,7 +91,12 @@ impl Inputs {
         Ok(Chart { release, notes: secrets.hide(&chart.notes), secrets: self.values.secrets.clone(), ..chart })
     }
 
-    async fn try_render(&self, fetched: &mut Fetched, target: Option<Target>, timeout: Duration) -> Result<Chart> {
+    async fn try_render(
+        &self,
+        fetched: &mut Fetched,
+        target: Option<RenderTarget>,
+        timeout: Duration,
+    ) -> Result<Chart> {
         // A turn also pays for the memory that preparing the chart takes, since `helm` does not run meanwhile.
         let turn = TURNS.acquire().await;
         let folder = program::folder("chart")?;
@@ -94,7 +104,7 @@ impl Inputs {
             (fetched.take_chart(), folder.path().join(helm::ARCHIVE), !self.source.skip_schema_validation);
         let mut own_crds = THREADS.run(move |_| archive::repack(&bytes, &path, checks_schema)).await??;
         let running = match &target {
-            Some(Target { client, history: History::Adopted(reach) }) => {
+            Some(RenderTarget { client, history: History::Adopted(reach) }) => {
                 HelmRelease::find(client, &self.namespace, &self.release, *reach).await?
             }
             _ => None,

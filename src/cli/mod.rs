@@ -34,7 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the controller
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Print release files or a Helm chart as an installation, ready for `kubectl apply`
     #[command(
         after_help = "Examples:\n  windlass import widgets -f release.yaml -n widgets --version 1.4.0 >widgets.yaml\n  windlass import widgets -f release.yaml --version 1.5.0 --update widgets.yaml"
@@ -50,7 +50,7 @@ enum Command {
     Status(status::StatusArgs),
     /// Show what applying installations would change, and whether it would be refused
     #[command(after_help = "Example:\n  windlass plan -f operators/ --detailed-exitcode")]
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     /// Approve the revision that an installation is waiting with
     #[command(after_help = "Example:\n  windlass approve cert-manager")]
     Approve(revisions::ApproveArgs),
@@ -62,13 +62,13 @@ enum Command {
     Rollback(revisions::RollbackArgs),
     /// Have an installation or a fleet follow its spec again after a rollback
     #[command(after_help = "Example:\n  windlass unpin cert-manager")]
-    Unpin(switches::Named),
+    Unpin(switches::NameArgs),
     /// Stop upgrading and repairing an installation or a fleet, so that you can work by hand
     #[command(after_help = "Example:\n  windlass suspend cert-manager")]
-    Suspend(switches::Named),
+    Suspend(switches::NameArgs),
     /// End a suspension
     #[command(after_help = "Example:\n  windlass resume cert-manager")]
-    Resume(switches::Named),
+    Resume(switches::NameArgs),
     /// Try again now, with a fresh timeout; failed Jobs and hooks run again
     #[command(after_help = "Examples:\n  windlass retry cert-manager\n  windlass retry ingress-nginx --hooks")]
     Retry(switches::Retry),
@@ -76,10 +76,10 @@ enum Command {
     #[command(
         after_help = "Examples:\n  windlass uninstall cert-manager --dry-run\n  windlass uninstall cert-manager --policy KeepCRDs --yes"
     )]
-    Uninstall(uninstall::Args),
+    Uninstall(uninstall::UninstallArgs),
     /// Bring back an installation or a fleet whose uninstall still waits
     #[command(after_help = "Example:\n  windlass undelete cert-manager")]
-    Undelete(switches::Named),
+    Undelete(switches::NameArgs),
     /// Name the installations that manage an object
     #[command(
         after_help = "Examples:\n  windlass owner deployment/cert-manager -n cert-manager\n  windlass owner crd/issuers.cert-manager.io"

@@ -26,7 +26,7 @@ use std::{
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RunArgs {
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
@@ -68,7 +68,7 @@ fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "use between a second and ten years".into())
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: RunArgs) -> Result<()> {
     let failed =
         |what: String| move |error: std::io::Error| Problem::new(Reason::ApplyFailed, format!("{what}: {error}"));
     telemetry::log_to_stderr(args.log_format, args.log_level);

@@ -1,15 +1,15 @@
 //! `windlass undelete`. Kubernetes cannot take a deletion back, so the installation is let go and created again.
 //!
-//! A reprieve on the inventory comes first. An uninstall stores the inventory before it deletes anything, so either it
+//! A undeletion on the inventory comes first. An uninstall stores the inventory before it deletes anything, so either it
 //! has begun and the command refuses, or it cannot begin.
 
-use super::{access, output, subject::Subject, switches::Named};
+use super::{access, output, subject::Subject, switches::NameArgs};
 use crate::{
     api::{ControllerInstallation, FleetInstallation, MemberCluster, Reason, names},
     cluster::{Client, Detail, ErrorKind, Path, unless_missing},
     manifest::{Json, Moment},
     problem::{Problem, Result, some_of},
-    store::{self, Inventory, Reprieve},
+    store::{self, Inventory, Undeletion},
 };
 use backon::{ConstantBuilder, Retryable};
 use futures::FutureExt;
@@ -25,7 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 /// How long a controller that runs may take to show that it has seen a step. One that does not run needs no time.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn run(Named { name, access }: Named) -> Result<()> {
+pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
     let client = access.client()?;
     let subject = Subject::find(&client, &name).await.map_err(|problem| {
         Problem::new(problem.reason, format!("{problem}; once an uninstall has ended, only applying it again helps"))
@@ -42,10 +42,10 @@ pub async fn run(Named { name, access }: Named) -> Result<()> {
     }
     // Between the two requests that follow, the spec exists in this process alone.
     let mut held_off = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let (mut reprieved, mut refusals) = (Vec::new(), Vec::new());
+    let (mut undeleting, mut refusals) = (Vec::new(), Vec::new());
     for installation in due {
-        match reprieve(&client, &access.namespace, &installation).await {
-            Ok(()) => reprieved.push(installation),
+        match undeletion(&client, &access.namespace, &installation).await {
+            Ok(()) => undeleting.push(installation),
             Err(problem) => refusals.push(problem.message),
         }
     }
@@ -54,7 +54,7 @@ pub async fn run(Named { name, access }: Named) -> Result<()> {
         output::print(&format!("{name}: brought back\n"))?;
         remind(&subject);
     }
-    for installation in reprieved {
+    for installation in undeleting {
         if held_off.iter_mut().flatten().any(|signals| signals.recv().now_or_never().is_some()) {
             return Err(Problem::invalid(format!("interrupted; to go on, run `windlass undelete {name}` again")));
         }
@@ -62,7 +62,7 @@ pub async fn run(Named { name, access }: Named) -> Result<()> {
         await_controller(&client, &installation, |status| status["conditions"][0]["reason"] == stopped).await;
         recreate(&client, &installation).await?;
         await_controller(&client, &installation, |status| status.get("phase").is_some()).await;
-        store::set_reprieve(&client, &access.namespace, &installation.name, None).await?;
+        store::set_undeletion(&client, &access.namespace, &installation.name, None).await?;
         output::print(&format!("{}: brought back, with its objects as they were\n", installation.name))?;
         remind(&installation);
     }
@@ -95,18 +95,18 @@ fn remind(subject: &Subject) {
     }
 }
 
-async fn reprieve(client: &Client, namespace: &str, installation: &Subject) -> Result<()> {
+async fn undeletion(client: &Client, namespace: &str, installation: &Subject) -> Result<()> {
     let Subject { name, object } = installation;
     check_can_be_recreated(client, installation).await?;
     let requires = serde_json::from_value(object["spec"]["requires"].clone()).unwrap_or_default();
-    let reprieve = Reprieve { uid: installation.uid().into(), requires, since: jiff::Timestamp::now() };
+    let undeletion = Undeletion { uid: installation.uid().into(), requires, since: jiff::Timestamp::now() };
     loop {
         let Some(inventory) = store::fetch_inventory(client, namespace, name).await? else {
             access::check_namespace(client, namespace, name, object["spec"]["namespace"].text()).await?;
             return Err(Problem::invalid(format!("{name} has no inventory in namespace {namespace} to go on from")));
         };
         check_is_whole(name, &inventory)?;
-        match store::set_reprieve(client, namespace, name, Some((&reprieve, &inventory))).await {
+        match store::set_undeletion(client, namespace, name, Some((&undeletion, &inventory))).await {
             Err(error) if error.kind() == ErrorKind::Conflict => {}
             outcome => return Ok(outcome?),
         }

@@ -7,7 +7,7 @@ use super::{
     plan::steps::{self, Length},
     status,
     subject::Subject,
-    switches::Named,
+    switches::NameArgs,
 };
 use crate::{
     api::{DeletionPolicy, FleetInstallation, FleetSpec, MemberCluster, Reason, StepState, names},
@@ -28,9 +28,9 @@ use std::time::Duration;
 const LISTED: usize = 20;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct UninstallArgs {
     #[command(flatten)]
-    named: Named,
+    named: NameArgs,
     /// Set spec.deletionPolicy to this first. Cascade deletes users' custom resources and volumes
     #[arg(long, value_enum, ignore_case = true)]
     policy: Option<DeletionPolicy>,
@@ -57,7 +57,7 @@ struct Foreseen {
     secrets: Secrets,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: UninstallArgs) -> Result<()> {
     let (observer, name) = (Observer::start(&args.named.access, Default::default()).await?, &args.named.name);
     let client = &observer.context.client;
     let subject = Subject::find(client, name).await?;
@@ -99,8 +99,8 @@ pub async fn run(args: Args) -> Result<()> {
         set_policy(client, &subject, &installations, policy).await?;
     }
     for Subject { name, .. } in &installations {
-        if observer.context.store.inventory(name).is_ok_and(|inventory| inventory.reprieve.is_some()) {
-            store::set_reprieve(client, &args.named.access.namespace, name, None).await?;
+        if observer.context.store.inventory(name).is_ok_and(|inventory| inventory.undeletion.is_some()) {
+            store::set_undeletion(client, &args.named.access.namespace, name, None).await?;
         }
     }
     client.delete(&subject.path(), with_uid(subject.uid())).await?;

@@ -148,11 +148,11 @@ impl View {
         self.subscribe(Topic::Dependencies);
         let mut found = self.installations().select(|summary| summary.spec.cluster == cluster.name);
         // One that is being brought back is missing or new for a moment, in which nothing that it needs may go.
-        for (name, inventory) in self.store().reprieved() {
+        for (name, inventory) in self.store().undeleting() {
             let has_begun = found.iter().any(|(listed, summary)| *listed == name && summary.meta.finalized());
             if inventory.cluster == cluster.name && !has_begun {
                 found.retain(|(listed, _)| *listed != name);
-                let requires = inventory.reprieve.as_ref().map(|reprieve| &reprieve.requires);
+                let requires = inventory.undeletion.as_ref().map(|undeletion| &undeletion.requires);
                 let spec = json!({"namespace": "", "cluster": cluster.name, "requires": requires});
                 found.push((
                     name,

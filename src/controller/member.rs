@@ -8,7 +8,7 @@ use crate::{
     crd::scratch,
     manifest::{Digest, Json},
     problem::{Problem, Result, some_of},
-    resources::{self, Cached, Finalizer, Meta, ResourceCache, Standing, State},
+    resources::{self, Cached, Finalizer, KStatus, Meta, ResourceCache, State},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -170,13 +170,13 @@ impl Connector {
         let monitors = [self.members.monitor(), &secrets].into_iter().chain(crds);
         let (mut standing, mut state) = match connected {
             Ok(_) => match watches::failure(monitors, &self.trigger) {
-                Some(failure) => (Standing::Reconciling, State::new(Reason::ClusterUnreachable, failure.message)),
-                None => (Standing::Ready, State::new(Reason::Connected, "its API server answers")),
+                Some(failure) => (KStatus::Reconciling, State::new(Reason::ClusterUnreachable, failure.message)),
+                None => (KStatus::Ready, State::new(Reason::Connected, "its API server answers")),
             },
-            Err(problem) if problem.reason == Reason::InvalidKubeconfig => (Standing::Stalled, problem.clone().into()),
-            Err(problem) => (Standing::Reconciling, problem.clone().into()),
+            Err(problem) if problem.reason == Reason::InvalidKubeconfig => (KStatus::Stalled, problem.clone().into()),
+            Err(problem) => (KStatus::Reconciling, problem.clone().into()),
         };
-        self.ready.show(&METRICS.member_ready, &[&self.name], (standing == Standing::Ready).into());
+        self.ready.show(&METRICS.member_ready, &[&self.name], (standing == KStatus::Ready).into());
         if meta.deleting {
             self.context.subscriptions.subscribe(Topic::Dependencies, &self.trigger);
             let users = self.context.installations.select(|summary| summary.spec.cluster.as_ref() == Some(&self.name));
@@ -188,7 +188,7 @@ impl Connector {
             }
             let names = some_of(users.iter().map(|(name, _)| name), 10, ", ");
             (standing, state) = (
-                Standing::Reconciling,
+                KStatus::Reconciling,
                 State::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}")),
             );
         } else if !meta.finalized() {

@@ -62,7 +62,7 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
         |name, trigger| installation::Reconciler::new(context.clone(), own_kinds.clone(), shard.clone(), name, trigger);
     let registers = Registers { fleets: fleets.clone(), members: members.clone() };
     let fleet =
-        |name, trigger| fleet::Reconciler::new(context.clone(), registers.clone(), shard.clone(), name, trigger);
+        |name, trigger| fleet::FleetReconciler::new(context.clone(), registers.clone(), shard.clone(), name, trigger);
     tracing::info!("started");
     tokio::join!(
         janitor::run(&context),

@@ -5,7 +5,7 @@ use super::{
     instances::InstancePages,
     judge::{Harm, Judge},
     schema,
-    scratch::{Rules, Scratch, Verdict},
+    scratch::{SchemaRules, Scratch, Validation},
     transition::{self, Check, Means},
 };
 use crate::{
@@ -46,13 +46,13 @@ pub struct Passed {
 }
 
 /// Why a check gave no result.
-pub enum Obstacle {
+pub enum CheckFailure {
     /// The objects cannot be read, because their conversion webhook does not answer.
     WebhookDown(Problem),
     Other(Problem),
 }
 
-impl<E: Into<Problem>> From<E> for Obstacle {
+impl<E: Into<Problem>> From<E> for CheckFailure {
     fn from(cause: E) -> Self {
         Self::Other(cause.into())
     }
@@ -102,7 +102,7 @@ struct Round {
 
 impl DataCheck<'_> {
     /// What would happen to all stored objects.
-    pub async fn before_the_revision(&self) -> Result<Vec<Finding>, Obstacle> {
+    pub async fn before_the_revision(&self) -> Result<Vec<Finding>, CheckFailure> {
         for check in self.checks()? {
             self.passed.coverage.lock().remove(&self.key(&check));
         }
@@ -121,8 +121,8 @@ impl DataCheck<'_> {
         self.authorise().await?;
         self.run(MAX_ROUNDS).await.map_err(|obstacle| match obstacle {
             // The revision's own pods may be about to serve it.
-            Obstacle::WebhookDown(problem) => Problem::new(Reason::ApplyFailed, problem.message),
-            Obstacle::Other(problem) => problem,
+            CheckFailure::WebhookDown(problem) => Problem::new(Reason::ApplyFailed, problem.message),
+            CheckFailure::Other(problem) => problem,
         })
     }
 
@@ -152,12 +152,12 @@ impl DataCheck<'_> {
         })
     }
 
-    async fn run(&self, rounds: usize) -> Result<Vec<Finding>, Obstacle> {
+    async fn run(&self, rounds: usize) -> Result<Vec<Finding>, CheckFailure> {
         let (client, mut findings) = (self.identity.client(Purpose::Scratch).await?, Vec::new());
         for check in &self.checks()? {
             let mut copies = Copies {
                 new: Judge::new(&client, self.actor, self.desired, &check.against),
-                old: Scratch::new(&client, self.actor, self.live, &check.read, Rules::All),
+                old: Scratch::new(&client, self.actor, self.live, &check.read, SchemaRules::All),
             };
             let mut outcome = self.round(check, &mut copies).await;
             for _ in 1..rounds {
@@ -167,7 +167,9 @@ impl DataCheck<'_> {
             }
             tokio::join!(copies.new.dismiss(), copies.old.remove());
             match outcome {
-                Err(Obstacle::WebhookDown(_)) if check.by == Means::Webhook => self.read_all(&check.against).await?,
+                Err(CheckFailure::WebhookDown(_)) if check.by == Means::Webhook => {
+                    self.read_all(&check.against).await?
+                }
                 outcome => findings.extend(outcome?.findings),
             }
         }
@@ -178,7 +180,7 @@ impl DataCheck<'_> {
     }
 
     /// Judges the objects that are newer than the last round that passed.
-    async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round, Obstacle> {
+    async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round, CheckFailure> {
         let (started, key) = (Instant::now(), self.key(check));
         let (covered, mut skipped) =
             (self.passed.coverage.lock().get(&key).cloned().unwrap_or_default(), HashSet::new());
@@ -246,7 +248,7 @@ impl DataCheck<'_> {
         let (suspects, harmed): (Vec<&Value>, Vec<&mut Harm>) =
             objects.iter().copied().zip(&mut harms).filter(|(_, harm)| !harm.invalid.is_empty()).unzip();
         for (harm, before) in harmed.into_iter().zip(copies.old.judge(&suspects).await?) {
-            if let Verdict::Invalid(known) = before {
+            if let Validation::Invalid(known) = before {
                 harm.invalid.retain(|cause| !known.iter().any(|known| is_same_fault(known, cause)));
             }
         }
@@ -256,7 +258,7 @@ impl DataCheck<'_> {
     }
 
     /// While the conversion webhook is down, this succeeds only if no object is stored at another version.
-    async fn read_all(&self, version: &str) -> Result<(), Obstacle> {
+    async fn read_all(&self, version: &str) -> Result<(), CheckFailure> {
         let instances = Instances::open(self.identity, self.counting, self.live.resource(version)).await?;
         let mut pages = instances.pages(Detail::Metadata);
         while next_page(&mut pages).await.map_err(|error| self.unreadable(version, error))?.is_some() {}
@@ -268,7 +270,7 @@ impl DataCheck<'_> {
         check: &Check,
         objects: &[&Value],
         instances: &Instances,
-    ) -> Result<Vec<Finding>, Obstacle> {
+    ) -> Result<Vec<Finding>, CheckFailure> {
         let ids = Vec::from_iter(objects.iter().map(|object| self.live.id_of(object)));
         let paths = Vec::from_iter(ids.iter().map(|id| Path::of(&self.live.resource(&check.against), id)));
         let answers = concurrently(paths.iter().map(|path| instances.client.get(path, Detail::Full)).collect()).await;
@@ -296,7 +298,7 @@ impl DataCheck<'_> {
         ObjectId::crd(self.live.name())
     }
 
-    fn unreadable(&self, version: &str, error: Error) -> Obstacle {
+    fn unreadable(&self, version: &str, error: Error) -> CheckFailure {
         if error.kind() != ErrorKind::ConversionWebhookDown {
             return Problem::from(error).about(format_args!("{}: cannot list its objects", self.id())).into();
         }
@@ -304,7 +306,7 @@ impl DataCheck<'_> {
             "{}: its objects cannot be read at {version}, so they cannot be moved; bring its conversion webhook back first ({error})",
             self.id()
         );
-        Obstacle::WebhookDown(Problem::new(Reason::UnsafeCRDChange, message))
+        CheckFailure::WebhookDown(Problem::new(Reason::UnsafeCRDChange, message))
     }
 }
 

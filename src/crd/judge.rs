@@ -2,7 +2,7 @@
 
 use super::{
     schema,
-    scratch::{Rules, Scratch, Verdict},
+    scratch::{SchemaRules, Scratch, Validation},
 };
 use crate::{
     cluster::{Cause, Client},
@@ -29,7 +29,7 @@ pub struct Judge<'j> {
 impl<'j> Judge<'j> {
     pub fn new(client: &Client, actor: &'j str, crd: Crd<'j>, version: &'j str) -> Self {
         let copy = |rules| Scratch::new(client, actor, crd, version, rules);
-        Self { strict: copy(Rules::All), lenient: copy(Rules::Shape) }
+        Self { strict: copy(SchemaRules::All), lenient: copy(SchemaRules::Shape) }
     }
 
     /// The harm to each object. A field that only holds a default of `old_schema` is not lost.
@@ -37,18 +37,18 @@ impl<'j> Judge<'j> {
         let mut harms = Vec::new();
         for (object, verdict) in objects.iter().zip(self.strict.judge(objects).await?) {
             harms.push(match verdict {
-                Verdict::Accepted(stored) => {
+                Validation::Accepted(stored) => {
                     Harm { lost: schema::lost_fields(object, &stored, old_schema), ..Harm::default() }
                 }
-                Verdict::Invalid(invalid) => Harm { invalid, ..Harm::default() },
+                Validation::Invalid(invalid) => Harm { invalid, ..Harm::default() },
             });
         }
         let (invalid, harmed): (Vec<&Value>, Vec<&mut Harm>) =
             objects.iter().copied().zip(&mut harms).filter(|(_, harm)| !harm.invalid.is_empty()).unzip();
         for ((object, harm), verdict) in invalid.iter().zip(harmed).zip(self.lenient.judge(&invalid).await?) {
             match verdict {
-                Verdict::Accepted(stored) => harm.lost = schema::lost_fields(object, &stored, old_schema),
-                Verdict::Invalid(_) => harm.unknown = true,
+                Validation::Accepted(stored) => harm.lost = schema::lost_fields(object, &stored, old_schema),
+                Validation::Invalid(_) => harm.unknown = true,
             }
         }
         Ok(harms)

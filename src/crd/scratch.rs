@@ -33,7 +33,7 @@ pub fn is_of_plan(name: &str) -> bool {
     name.starts_with("copies.p") && name.ends_with(names::SCRATCH_GROUP)
 }
 
-pub enum Verdict {
+pub enum Validation {
     /// The object as it would be stored.
     Accepted(Value),
     Invalid(Vec<Cause>),
@@ -41,7 +41,7 @@ pub enum Verdict {
 
 /// What a copy's schema enforces.
 #[derive(Clone, Copy)]
-pub enum Rules {
+pub enum SchemaRules {
     All,
     /// Only which fields are kept.
     Shape,
@@ -54,7 +54,7 @@ pub struct Scratch<'s> {
     actor: &'s str,
     crd: Crd<'s>,
     version: &'s str,
-    rules: Rules,
+    rules: SchemaRules,
     /// Set once the copy may exist.
     resource: Option<Resource>,
     made: Instant,
@@ -63,7 +63,7 @@ pub struct Scratch<'s> {
 }
 
 impl<'s> Scratch<'s> {
-    pub fn new(client: &Client, actor: &'s str, crd: Crd<'s>, version: &'s str, rules: Rules) -> Self {
+    pub fn new(client: &Client, actor: &'s str, crd: Crd<'s>, version: &'s str, rules: SchemaRules) -> Self {
         let client = client.noting(Default::default());
         Self {
             client,
@@ -77,7 +77,7 @@ impl<'s> Scratch<'s> {
         }
     }
 
-    pub async fn judge(&mut self, objects: &[&Value]) -> Result<Vec<Verdict>> {
+    pub async fn judge(&mut self, objects: &[&Value]) -> Result<Vec<Validation>> {
         if objects.is_empty() {
             return Ok(Vec::new());
         }
@@ -95,7 +95,7 @@ impl<'s> Scratch<'s> {
 
     fn schema(&self) -> Value {
         let schema = self.crd.schema(self.version);
-        let Rules::Shape = self.rules else { return schema::essence(schema) };
+        let SchemaRules::Shape = self.rules else { return schema::essence(schema) };
         let mut shape = schema::shape(schema);
         shape.remove_at("", "nullable");
         for field in schema::IDENTITY {
@@ -136,7 +136,7 @@ impl<'s> Scratch<'s> {
         Ok(resource)
     }
 
-    async fn verdict(&self, resource: &Resource, object: &Value) -> Result<Verdict> {
+    async fn verdict(&self, resource: &Resource, object: &Value) -> Result<Validation> {
         let name = object["metadata"]["name"].text();
         let mut copy = object.clone();
         copy.put(&["apiVersion"], resource.api_version());
@@ -159,13 +159,13 @@ impl<'s> Scratch<'s> {
         // The handler, or another API server, can lag behind Established.
         let delays = doubling(Duration::from_millis(20), Duration::from_secs(2)).with_max_times(9);
         match ask.retry(delays).when(Error::is_missing).await {
-            Ok(stored) => Ok(Verdict::Accepted(stored)),
+            Ok(stored) => Ok(Validation::Accepted(stored)),
             Err(error) if error.is_invalid() => {
                 let mut causes: Vec<Cause> = error.causes().cloned().collect();
                 if causes.is_empty() {
                     causes.push(Cause { field: String::new(), reason: String::new(), message: error.to_string() });
                 }
-                Ok(Verdict::Invalid(causes))
+                Ok(Validation::Invalid(causes))
             }
             Err(error) => Err(Problem::from(error).about(format_args!("cannot check {}", self.crd.id_of(object)))),
         }

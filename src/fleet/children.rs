@@ -238,8 +238,8 @@ impl Parent<'_> {
     }
 
     fn is_being_undeleted(&self, name: &str) -> bool {
-        let reprieve = self.context.store.inventory(name).ok().and_then(|inventory| inventory.reprieve.clone());
-        reprieve.is_some_and(|reprieve| Timestamp::now().duration_since(reprieve.since) < UNDELETE_MAY_TAKE)
+        let undeletion = self.context.store.inventory(name).ok().and_then(|inventory| inventory.undeletion.clone());
+        undeletion.is_some_and(|undeletion| Timestamp::now().duration_since(undeletion.since) < UNDELETE_MAY_TAKE)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{installation::Installation, plan::Review};
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     cluster::Purpose,
     manifest::{ObjectId, Resource},
     problem::{Problem, Result, some_of},
@@ -50,11 +50,11 @@ pub async fn demand_for(installation: &Installation, review: &Review) -> Result<
             continue;
         };
         let verbs: &[&'static str] = match step.action {
-            Action::Create => &["get", "create", "patch"],
-            Action::Update | Action::Adopt => &["get", "patch"],
-            Action::Replace | Action::Hook => &["get", "create", "patch", "delete"],
-            Action::Delete => &["get", "delete"],
-            Action::Keep => &["get"],
+            StepAction::Create => &["get", "create", "patch"],
+            StepAction::Update | StepAction::Adopt => &["get", "patch"],
+            StepAction::Replace | StepAction::Hook => &["get", "create", "patch", "delete"],
+            StepAction::Delete => &["get", "delete"],
+            StepAction::Keep => &["get"],
         };
         rights.extend(verbs.iter().map(|verb| Right::on(verb, entry.resource(), &entry.id)));
     }

@@ -30,7 +30,7 @@ pub struct Installation {
 
 /// What an installation's passes and jobs share. All of it can be learned again after a restart.
 pub struct Memory {
-    pub engine: Arc<apply::Memory>,
+    pub engine: Arc<apply::EngineMemory>,
     /// The objects that were read and found right, each with a digest that any edit changes.
     pub verified: Mutex<HashMap<ObjectId, Digest>>,
     pub passed: Passed,

@@ -6,14 +6,14 @@ use serde_json::Value;
 /// Releases ship an empty text or an encoded line break, `Cg==`, where the real one is filled in later.
 const LONGEST_PLACEHOLDER: usize = 4;
 
-pub struct Holder {
+pub struct BundleHolder {
     /// The webhook's name. Empty for the one holder of a CRD or an APIService.
     pub name: String,
     /// A JSON pointer to the map that takes the `caBundle`.
     pub pointer: String,
 }
 
-impl Holder {
+impl BundleHolder {
     /// The `caBundle`, unless it is missing or a placeholder.
     pub fn bundle<'o>(&self, object: &'o Value) -> Option<&'o str> {
         object.pointer(&self.pointer)?["caBundle"].as_str().filter(|bundle| bundle.len() > LONGEST_PLACEHOLDER)
@@ -25,9 +25,9 @@ impl Holder {
     }
 }
 
-pub fn holders(object: &Value) -> Vec<Holder> {
-    let sole = |pointer: &str| vec![Holder { name: String::new(), pointer: pointer.into() }];
-    let of_webhook = |(index, webhook): (usize, &Value)| Holder {
+pub fn holders(object: &Value) -> Vec<BundleHolder> {
+    let sole = |pointer: &str| vec![BundleHolder { name: String::new(), pointer: pointer.into() }];
+    let of_webhook = |(index, webhook): (usize, &Value)| BundleHolder {
         name: webhook["name"].text().into(),
         pointer: format!("/webhooks/{index}/clientConfig"),
     };
@@ -40,10 +40,11 @@ pub fn holders(object: &Value) -> Vec<Holder> {
 }
 
 /// Those that call a Service, and cannot verify it until someone fills in the `caBundle`.
-pub fn unfilled(object: &Value) -> Vec<Holder> {
+pub fn unfilled(object: &Value) -> Vec<BundleHolder> {
     let needs_one = |config: &Value| config["service"].is_object() && config["insecureSkipTLSVerify"] != true;
-    let is_unfilled =
-        |holder: &Holder| object.pointer(&holder.pointer).is_some_and(needs_one) && holder.bundle(object).is_none();
+    let is_unfilled = |holder: &BundleHolder| {
+        object.pointer(&holder.pointer).is_some_and(needs_one) && holder.bundle(object).is_none()
+    };
     holders(object).into_iter().filter(is_unfilled).collect()
 }
 

@@ -22,7 +22,7 @@ impl From<Value> for Draft {
 }
 
 /// An object that is within the limits, and what must be known of it without parsing it.
-pub struct Packed {
+pub struct PackedDraft {
     pub id: ObjectId,
     /// The `kind_key` of what it defines, if it is the CRD of a cluster-scoped kind.
     pub cluster_kind: Option<Digest>,
@@ -36,7 +36,7 @@ pub fn kind_key(group: &str, kind: &str) -> Digest {
     Digest::of(&(group, kind))
 }
 
-impl Packed {
+impl PackedDraft {
     pub fn new(Draft { body, injection }: Draft) -> Result<Self> {
         files::check_identity(&body)?;
         let (id, crd) = (ObjectId::of(&body), Crd(&body));
@@ -65,7 +65,7 @@ impl Packed {
 /// A list of objects that cannot outgrow its meter's allowance.
 pub struct Drafts<'m> {
     pub meter: &'m Meter,
-    objects: Vec<Packed>,
+    objects: Vec<PackedDraft>,
     bytes: usize,
 }
 
@@ -74,40 +74,40 @@ impl<'m> Drafts<'m> {
         Self { meter, objects: Vec::new(), bytes: 0 }
     }
 
-    pub fn of(objects: impl IntoIterator<Item = Packed>, meter: &'m Meter) -> Result<Self> {
+    pub fn of(objects: impl IntoIterator<Item = PackedDraft>, meter: &'m Meter) -> Result<Self> {
         let mut drafts = Self::new(meter);
         objects.into_iter().try_for_each(|packed| drafts.push(packed)).map(|()| drafts)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Packed> {
+    pub fn iter(&self) -> impl Iterator<Item = &PackedDraft> {
         self.objects.iter()
     }
 
-    pub fn push(&mut self, packed: Packed) -> Result<()> {
+    pub fn push(&mut self, packed: PackedDraft) -> Result<()> {
         self.bytes += packed.len();
         self.objects.push(packed);
         self.meter.check_bytes(self.bytes)
     }
 
     pub fn extend(&mut self, drafts: Vec<Draft>) -> Result<()> {
-        drafts.into_iter().try_for_each(|draft| self.push(Packed::new(draft)?))
+        drafts.into_iter().try_for_each(|draft| self.push(PackedDraft::new(draft)?))
     }
 
-    pub fn remove(&mut self, chosen: impl Fn(&Packed) -> bool) -> Vec<Packed> {
-        let removed: Vec<Packed> = self.objects.extract_if(.., |packed| chosen(packed)).collect();
-        self.bytes -= removed.iter().map(Packed::len).sum::<usize>();
+    pub fn remove(&mut self, chosen: impl Fn(&PackedDraft) -> bool) -> Vec<PackedDraft> {
+        let removed: Vec<PackedDraft> = self.objects.extract_if(.., |packed| chosen(packed)).collect();
+        self.bytes -= removed.iter().map(PackedDraft::len).sum::<usize>();
         removed
     }
 
     pub fn edit(
         &mut self,
-        chosen: impl Fn(&Packed) -> bool,
+        chosen: impl Fn(&PackedDraft) -> bool,
         mut change: impl FnMut(&mut Draft) -> Result<()>,
     ) -> Result<()> {
         for packed in self.objects.iter_mut().filter(|packed| chosen(packed)) {
             let mut draft = packed.open()?;
             change(&mut draft)?;
-            let old = std::mem::replace(packed, Packed::new(draft)?);
+            let old = std::mem::replace(packed, PackedDraft::new(draft)?);
             self.bytes = self.bytes - old.len() + packed.len();
             self.meter.check_bytes(self.bytes)?;
         }
@@ -116,8 +116,8 @@ impl<'m> Drafts<'m> {
 }
 
 impl IntoIterator for Drafts<'_> {
-    type Item = Packed;
-    type IntoIter = std::vec::IntoIter<Packed>;
+    type Item = PackedDraft;
+    type IntoIter = std::vec::IntoIter<PackedDraft>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.objects.into_iter()

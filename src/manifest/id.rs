@@ -1,7 +1,7 @@
 //! What names an object, and the kinds that get special treatment.
 
 use super::Json;
-use crate::api::{Action, Step, StepState, Target};
+use crate::api::{PlanStep, StepAction, StepState, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -127,9 +127,9 @@ impl ObjectId {
     }
 
     /// A step of a plan, on this object.
-    pub fn step(&self, action: Action, state: StepState, note: Option<String>) -> Step {
+    pub fn step(&self, action: StepAction, state: StepState, note: Option<String>) -> PlanStep {
         let Self { group, kind, namespace, name } = self.clone();
-        Step { action, group, kind, namespace, name, state, note }
+        PlanStep { action, group, kind, namespace, name, state, note }
     }
 
     pub fn matches(&self, target: &Target) -> bool {

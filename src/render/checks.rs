@@ -4,7 +4,7 @@ use crate::{
     api::InstallationSpec,
     manifest::{
         Class, Declared, Json, ObjectId,
-        draft::{Draft, Packed},
+        draft::{Draft, PackedDraft},
         limits::Size,
     },
     problem::{Problem, Result, clip},
@@ -43,7 +43,7 @@ pub fn declare(Draft { body, injection }: Draft) -> Result<Declared> {
 }
 
 /// Finds bindings that miss the installation's own account because the release assumes another namespace.
-pub fn bindings(objects: &BTreeMap<ObjectId, Packed>) -> Result<Option<Problem>> {
+pub fn bindings(objects: &BTreeMap<ObjectId, PackedDraft>) -> Result<Option<Problem>> {
     let mut accounts: BTreeMap<&str, &ObjectId> = BTreeMap::new();
     for account in objects.keys().filter(|id| id.class() == Class::Account) {
         accounts.entry(&account.name).or_insert(account);

@@ -5,7 +5,7 @@ use crate::{
     api::{Hooks, InstallationSpec},
     manifest::{
         Class, ObjectId,
-        draft::{Drafts, Packed},
+        draft::{Drafts, PackedDraft},
         files, hook,
         limits::Meter,
     },
@@ -84,7 +84,7 @@ impl Gathered<'_, '_> {
         self.seen += 1;
         files::check_count(self.seen)?;
         let (id, Some(annotation)) = (ObjectId::of(&object), hook::annotation(&object)) else {
-            return self.drafts.push(Packed::new(object.into())?);
+            return self.drafts.push(PackedDraft::new(object.into())?);
         };
         let serves_rollout =
             annotation.split(',').map(str::trim).any(|word| word.ends_with("-install") || word.ends_with("-upgrade"));
@@ -92,7 +92,7 @@ impl Gathered<'_, '_> {
         // Deleting a CRD or a namespace would take users' objects with it, so these are never run as hooks.
         let holds_objects = matches!(id.class(), Class::Crd | Class::Namespace);
         if runs && !holds_objects {
-            return self.hooks.push(Packed::new(object.into())?);
+            return self.hooks.push(PackedDraft::new(object.into())?);
         }
         if serves_rollout && (runs || self.mode == Hooks::Flatten) {
             if hook::has_generated_name(&object) {
@@ -100,7 +100,7 @@ impl Gathered<'_, '_> {
                     "{id} is a hook with only a generateName; set spec.hooks to Run"
                 )));
             }
-            return self.drafts.push(Packed::new(object.into())?);
+            return self.drafts.push(PackedDraft::new(object.into())?);
         }
         if self.mode == Hooks::Flatten || !hook::is_test(annotation) {
             self.warnings.push(format!("{id} is left out: it is a Helm {} hook", clip(annotation, 200)));

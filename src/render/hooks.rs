@@ -4,7 +4,7 @@ use super::{Repeats, checks};
 use crate::{
     manifest::{
         Class, Hook, Injection, Moment, ObjectId, ca_bundle,
-        draft::{Draft, Packed},
+        draft::{Draft, PackedDraft},
         limits::Meter,
     },
     problem::{Problem, Result},
@@ -14,7 +14,7 @@ use crate::{
 const MAX_HOOKS: usize = 500;
 
 /// The hooks in the order in which they run.
-pub fn declare(drafts: Vec<Packed>, repeats: &Repeats, meter: &Meter) -> Result<Vec<Hook>> {
+pub fn declare(drafts: Vec<PackedDraft>, repeats: &Repeats, meter: &Meter) -> Result<Vec<Hook>> {
     if drafts.len() > MAX_HOOKS {
         return Err(Problem::invalid(format!("more than {MAX_HOOKS} hooks, the limit for one installation")));
     }

@@ -16,9 +16,9 @@ use crate::{
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-pub struct Rules(Prefixes<String>);
+pub struct ImageRules(Prefixes<String>);
 
-impl Rules {
+impl ImageRules {
     pub fn new(rules: &[ImageRule]) -> Result<Self> {
         let mut prefixes = Vec::new();
         for (index, ImageRule { from, to }) in rules.iter().enumerate() {
@@ -61,9 +61,9 @@ fn may_name_images(id: &ObjectId) -> bool {
     matches!(id.class(), Workload | CronJob | Custom | Crd | Configuration) && (&*id.group, &*id.kind) != ("", "Secret")
 }
 
-type Replacement<'r> = dyn FnMut(&Image) -> Option<String> + 'r;
+type ImageReplacement<'r> = dyn FnMut(&Image) -> Option<String> + 'r;
 
-fn replace(object: &mut Value, replacement: &mut Replacement) {
+fn replace(object: &mut Value, replacement: &mut ImageReplacement) {
     let id = ObjectId::of(object);
     match id.class() {
         _ if !may_name_images(&id) => {}
@@ -73,7 +73,7 @@ fn replace(object: &mut Value, replacement: &mut Replacement) {
 }
 
 /// Of a schema, only the defaults reach a pod.
-fn in_defaults(schema: &mut Value, name: &str, replacement: &mut Replacement) {
+fn in_defaults(schema: &mut Value, name: &str, replacement: &mut ImageReplacement) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(|item| in_defaults(item, name, replacement)),
         Value::Object(fields) => fields.iter_mut().for_each(|(key, child)| match key.as_str() {
@@ -85,7 +85,7 @@ fn in_defaults(schema: &mut Value, name: &str, replacement: &mut Replacement) {
 }
 
 /// `name` is that of the field, the variable or the flag that has the value.
-fn in_value(value: &mut Value, name: &str, replacement: &mut Replacement) {
+fn in_value(value: &mut Value, name: &str, replacement: &mut ImageReplacement) {
     match value {
         Value::String(text) => in_text(text, name, replacement),
         Value::Array(items) => {
@@ -119,13 +119,13 @@ fn in_value(value: &mut Value, name: &str, replacement: &mut Replacement) {
 }
 
 /// For a field that holds an image by definition.
-fn in_field(text: &mut String, replacement: &mut Replacement) {
+fn in_field(text: &mut String, replacement: &mut ImageReplacement) {
     if let Some(replaced) = Image::parse(text.trim()).and_then(|image| replacement(&image)) {
         *text = replaced;
     }
 }
 
-fn in_text(text: &mut String, name: &str, replacement: &mut Replacement) {
+fn in_text(text: &mut String, name: &str, replacement: &mut ImageReplacement) {
     if !text.contains(['/', ':']) {
         return;
     }
@@ -165,8 +165,10 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn rules(rules: &[(&str, &str)]) -> Result<Rules> {
-        Rules::new(&Vec::from_iter(rules.iter().map(|(from, to)| ImageRule { from: (*from).into(), to: (*to).into() })))
+    fn rules(rules: &[(&str, &str)]) -> Result<ImageRules> {
+        ImageRules::new(&Vec::from_iter(
+            rules.iter().map(|(from, to)| ImageRule { from: (*from).into(), to: (*to).into() }),
+        ))
     }
 
     #[test]

@@ -29,7 +29,7 @@ const SHORT_RENDERS: [(Tier, &Threads, Allowance); 2] = [
 /// Messages can quote content, and are kept for as long as the installation fails.
 const MAX_MESSAGE_BYTES: usize = 30_000;
 
-struct Job {
+struct RenderJob {
     name: String,
     spec: InstallationSpec,
     fetched: Fetched,
@@ -39,7 +39,7 @@ struct Job {
 pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched) -> Result<Reserved<Revision>> {
     // A parsed spec can be a hundred times its text, so one that is too large must not wait its turn.
     checks::spec_size(&spec)?;
-    let mut job = Job { name: name.into(), spec, fetched };
+    let mut job = RenderJob { name: name.into(), spec, fetched };
     let mut share = RENDERED.empty();
     for (tier, threads, allowance) in SHORT_RENDERS {
         while job.fetched.tier() <= tier {
@@ -66,7 +66,7 @@ pub async fn render_fetched(name: &str, spec: InstallationSpec, fetched: Fetched
     Ok(RENDERED.take(revision.size()).await.reserve_for(revision))
 }
 
-impl Job {
+impl RenderJob {
     /// The thread owns the job meanwhile, so that its memory stays paid for until a cancelled render has stopped.
     async fn run(self, threads: &'static Threads, allowance: Allowance) -> Result<(Self, Result<Revision>, Meter)> {
         let work = move |cancellation| {

@@ -25,7 +25,7 @@ use crate::{
     api::InstallationSpec,
     manifest::{
         Class, Digest, Injection, ObjectId, Revision, RevisionId,
-        draft::{Draft, Drafts, Packed},
+        draft::{Drafts, PackedDraft},
         files,
         limits::{Allowance, Meter},
     },
@@ -99,7 +99,7 @@ fn build(
     files::check_count(objects.len())?;
     if let Entry::Vacant(vacant) = objects.entry(ObjectId::new("", "Namespace", "", &spec.namespace)) {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": spec.namespace}});
-        vacant.insert(Packed::new(namespace.into())?);
+        vacant.insert(PackedDraft::new(namespace.into())?);
     }
     if spec.pods.is_some() || !spec.patches.is_empty() || !spec.images.is_empty() {
         let (fitted, fitted_hooks) = fit(spec, Drafts::of(objects.into_values(), meter)?, Drafts::of(hooks, meter)?)?;
@@ -135,7 +135,7 @@ fn fit<'m>(
     }
     (objects, hooks) = patch::apply(&spec.patches, objects, hooks)?;
     if !spec.images.is_empty() {
-        let rules = images::Rules::new(&spec.images)?;
+        let rules = images::ImageRules::new(&spec.images)?;
         rules.apply(&mut objects)?;
         rules.apply(&mut hooks)?;
     }

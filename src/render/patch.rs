@@ -5,7 +5,7 @@ use crate::{
     api::{Patch, Target},
     manifest::{
         Json,
-        draft::{Drafts, Packed},
+        draft::{Drafts, PackedDraft},
         limits::{BULK_PER_STEP, Meter, Size},
         selector,
     },
@@ -44,7 +44,7 @@ pub fn apply<'m>(patches: &[Patch], objects: Drafts<'m>, hooks: Drafts<'m>) -> R
                 unmatched.remove(&index);
                 patcher.apply(one).map_err(|problem| about(index)(problem.about(&packed.id)))?;
             }
-            patched.push(Packed::new(draft)?)?;
+            patched.push(PackedDraft::new(draft)?)?;
         }
         Ok::<_, Problem>(patched)
     };

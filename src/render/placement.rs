@@ -4,7 +4,7 @@ use super::normalize;
 use crate::{
     manifest::{
         Digest, Json, ObjectId,
-        draft::{Drafts, Packed, kind_key},
+        draft::{Drafts, PackedDraft, kind_key},
     },
     problem::{Problem, Result},
 };
@@ -15,10 +15,10 @@ pub fn settle(
     drafts: Drafts<'_>,
     hooks: Drafts<'_>,
     namespace: &str,
-) -> Result<(BTreeMap<ObjectId, Packed>, Vec<Packed>)> {
+) -> Result<(BTreeMap<ObjectId, PackedDraft>, Vec<PackedDraft>)> {
     let cluster_kinds: BTreeSet<Digest> = drafts.iter().filter_map(|packed| packed.cluster_kind).collect();
     let (meter, mut objects, mut bytes) = (drafts.meter, BTreeMap::new(), 0);
-    let mut place = |packed: Packed| {
+    let mut place = |packed: PackedDraft| {
         let (id, mut draft) = (&packed.id, packed.open()?);
         // Another operator's kind is taken to be namespaced until the cluster says otherwise.
         let declared_cluster_scoped = || cluster_kinds.contains(&kind_key(&id.group, &id.kind));
@@ -28,7 +28,7 @@ pub fn settle(
             draft.body.put(&["metadata", "namespace"], namespace);
         }
         normalize::object(id, &mut draft.body).map_err(|problem| problem.about(id))?;
-        let settled = Packed::new(draft)?;
+        let settled = PackedDraft::new(draft)?;
         bytes += settled.len();
         meter.check_bytes(bytes).map(|()| settled)
     };

@@ -4,7 +4,7 @@ use crate::{
     api::Pods,
     manifest::{
         Class, Injection, Json, ObjectId,
-        draft::{Draft, Drafts, Packed},
+        draft::{Draft, Drafts, PackedDraft},
         limits::{Meter, Size},
         quantity,
     },
@@ -50,7 +50,7 @@ pub fn apply<'m>(pods: &Pods, objects: &mut Drafts<'m>, hooks: &mut Drafts<'m>) 
             let body =
                 json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}});
             if !declared.contains(&ObjectId::of(&body)) {
-                objects.push(Packed::new(Draft { body, injection: Some(Injection::CopiedSecret) })?)?;
+                objects.push(PackedDraft::new(Draft { body, injection: Some(Injection::CopiedSecret) })?)?;
             }
         }
     }

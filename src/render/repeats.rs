@@ -4,7 +4,7 @@ use super::{pods, variables};
 use crate::{
     manifest::{
         Class, Json, ObjectId,
-        draft::{Draft, Packed},
+        draft::{Draft, PackedDraft},
     },
     problem::Result,
 };
@@ -18,7 +18,7 @@ type LostNames = BTreeMap<String, Value>;
 pub struct Repeats(Vec<(String, Value, LostNames)>);
 
 impl Repeats {
-    pub fn find<'p>(objects: impl Iterator<Item = &'p Packed>) -> Result<Self> {
+    pub fn find<'p>(objects: impl Iterator<Item = &'p PackedDraft>) -> Result<Self> {
         let mut pods = Vec::new();
         for packed in objects {
             let Some(pointer) = pods::pointer(&packed.id) else { continue };
@@ -32,7 +32,7 @@ impl Repeats {
     }
 
     /// It comes after the patches, which may address an item by its position.
-    pub fn fold(&self, packed: &Packed) -> Result<Draft> {
+    pub fn fold(&self, packed: &PackedDraft) -> Result<Draft> {
         let (id, mut draft) = (&packed.id, packed.open()?);
         fold(id, &mut draft.body);
         for (_, labels, lost) in self.0.iter().filter(|(namespace, ..)| *namespace == id.namespace) {

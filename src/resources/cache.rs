@@ -1,6 +1,6 @@
 //! The resources of one small kind, kept whole and each with a worker: Catalogs, MemberClusters or fleets.
 
-use super::{Meta, Standing, State, conditions};
+use super::{KStatus, Meta, State, conditions};
 use crate::{
     api::{Phase, Reason},
     cluster::{Client, Detail, Path, Scope, WatchCache},
@@ -74,7 +74,7 @@ impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'sta
                 let Cached { meta, object: Err(Undecodable { why, conditions: old }) } = &*cached else { continue };
                 let state = State::new(Reason::InvalidManifest, format!("Windlass cannot read this resource: {why}"));
                 let (state, advice) = state.advising(Some("change what is named here".into()));
-                let new = conditions(Standing::Stalled, &state, meta.generation, old);
+                let new = conditions(KStatus::Stalled, &state, meta.generation, old);
                 if new == *old {
                     continue;
                 }

@@ -37,7 +37,7 @@ impl From<Problem> for State {
 
 /// How kstatus should read a resource.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum KStatus {
     Ready,
     Reconciling,
     Stalled,
@@ -45,7 +45,7 @@ pub enum Standing {
     Paused,
 }
 
-impl Standing {
+impl KStatus {
     pub fn of(phase: Phase) -> Self {
         match phase {
             Phase::Ready => Self::Ready,
@@ -57,8 +57,8 @@ impl Standing {
 }
 
 /// The three conditions, keeping the transition times of those in `old` that have not changed.
-pub fn conditions(standing: Standing, state: &State, generation: i64, old: &[Condition]) -> Vec<Condition> {
-    [("Ready", Standing::Ready), ("Reconciling", Standing::Reconciling), ("Stalled", Standing::Stalled)]
+pub fn conditions(standing: KStatus, state: &State, generation: i64, old: &[Condition]) -> Vec<Condition> {
+    [("Ready", KStatus::Ready), ("Reconciling", KStatus::Reconciling), ("Stalled", KStatus::Stalled)]
         .map(|(name, when)| condition(name, standing == when, state, generation, old))
         .into()
 }

@@ -10,7 +10,7 @@ use crate::{
         MAX_BYTES,
         limits::{Allowance, Meter},
     },
-    memory::{CONTENT, Claim, Pool, Share, Tier},
+    memory::{CONTENT, Pool, PoolClaim, Share, Tier},
     problem::{Problem, Result},
 };
 use std::io::Read;
@@ -117,7 +117,7 @@ impl Budget {
         Meter::cancellable(Allowance::CATALOG, self.cancellation())
     }
 
-    pub(super) fn claim(&self) -> Option<Claim> {
+    pub(super) fn claim(&self) -> Option<PoolClaim> {
         self.memory.as_ref().map(|memory| memory.share.claim())
     }
 

@@ -19,7 +19,7 @@ pub struct Inventory {
     pub version: u64,
     /// From an annotation of the inventory's Secret.
     #[serde(skip)]
-    pub reprieve: Option<Box<Reprieve>>,
+    pub undeletion: Option<Box<Undeletion>>,
     /// The last request to try again that has been acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retried: Option<String>,
@@ -63,7 +63,7 @@ pub struct Inventory {
 
 /// `windlass undelete` is making the installation anew. Its uninstall stands still, and it keeps its hold on others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reprieve {
+pub struct Undeletion {
     /// That of the installation which is being deleted.
     pub uid: String,
     pub requires: Vec<Requirement>,

@@ -69,9 +69,9 @@ impl Store {
         self.inventories.get(&inventory_name(name)).map_or_else(|| Ok(Arc::default()), |read| (*read).clone())
     }
 
-    /// The inventories that have a reprieve, by the names of their installations.
-    pub fn reprieved(&self) -> Vec<(String, Arc<Inventory>)> {
-        let found = self.inventories.select(|read| read.as_ref().is_ok_and(|inventory| inventory.reprieve.is_some()));
+    /// The inventories that have an undeletion, by the names of their installations.
+    pub fn undeleting(&self) -> Vec<(String, Arc<Inventory>)> {
+        let found = self.inventories.select(|read| read.as_ref().is_ok_and(|inventory| inventory.undeletion.is_some()));
         let named = |(key, read): (String, Arc<Result<Arc<Inventory>>>)| {
             Some((key.strip_prefix(INVENTORY_PREFIX)?.to_owned(), (*read).clone().ok()?))
         };
@@ -196,17 +196,17 @@ pub async fn fetch_inventory(client: &Client, namespace: &str, name: &str) -> Re
     client.get(&path, Detail::Full).await?.as_ref().map(read_inventory).transpose()
 }
 
-/// Sets or removes an inventory's reprieve. Setting one fails if the inventory has changed since it was read, and so does
+/// Sets or removes an inventory's undeletion. Setting one fails if the inventory has changed since it was read, and so does
 /// the controller's next write of one that it read before.
-pub async fn set_reprieve(
+pub async fn set_undeletion(
     client: &Client,
     namespace: &str,
     name: &str,
-    reprieve: Option<(&Reprieve, &Inventory)>,
+    undeletion: Option<(&Undeletion, &Inventory)>,
 ) -> Result<(), Error> {
-    let annotation = reprieve.map(|(reprieve, _)| json!(reprieve).to_string());
-    let mut patch = json!({"metadata": {"annotations": {names::REPRIEVE: annotation}}});
-    if let Some((_, read)) = reprieve {
+    let annotation = undeletion.map(|(undeletion, _)| json!(undeletion).to_string());
+    let mut patch = json!({"metadata": {"annotations": {names::UNDELETION: annotation}}});
+    if let Some((_, read)) = undeletion {
         patch.put(&["metadata", "resourceVersion"], read.version.to_string());
     }
     let path = Path::named(&Resource::core("secrets"), namespace, &inventory_name(name));
@@ -249,8 +249,9 @@ fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, 
             inventory.filter(|inventory| inventory.package().is_some() || !inventory.waiting.solution.is_empty())?;
         Some(Digest::of(&(inventory.package(), inventory.needs(), &inventory.waiting.solution)))
     };
-    let is_reprieved = |inventory: Option<&Inventory>| inventory.is_some_and(|inventory| inventory.reprieve.is_some());
-    if dependencies(old) != dependencies(new) || is_reprieved(old) != is_reprieved(new) {
+    let is_undeleting =
+        |inventory: Option<&Inventory>| inventory.is_some_and(|inventory| inventory.undeletion.is_some());
+    if dependencies(old) != dependencies(new) || is_undeleting(old) != is_undeleting(new) {
         subscriptions.publish(&Topic::Dependencies);
     }
 }
@@ -275,10 +276,10 @@ fn read_inventory(secret: &Value) -> Result<Inventory> {
             format!("Secret {name}: {problem}; delete it to have it rebuilt from the objects' labels"),
         )
     };
-    let reprieve = serde_json::from_str(secret["metadata"]["annotations"][names::REPRIEVE].text()).ok();
+    let undeletion = serde_json::from_str(secret["metadata"]["annotations"][names::UNDELETION].text()).ok();
     Ok(Inventory {
         version: version_of(secret),
-        reprieve,
+        undeletion,
         ..migrate::open(&record::payload(secret)).map_err(unreadable)?
     })
 }

@@ -6,12 +6,12 @@ use super::{
     patches::namespace_patch,
 };
 use crate::{
-    api::{Action, names},
+    api::{StepAction, names},
     apply::{
         Claim, Desired, Entry, Intent, Live, Owner, Owners, Variant,
         fields::{
             drift::{self, Match},
-            takeover::{self, Source},
+            takeover::{self, TakenFrom},
             yielding::{self, Yielded},
         },
         write::contest::Rival,
@@ -227,7 +227,7 @@ pub(in crate::apply) fn update(
     let (entry, seen, annotated) = (&desired.entry, &live.seen, digest_annotation(object));
     let takeover = match claim {
         Claim::Adopt => Some(adoption(&mut body, seen, object, me)),
-        _ => takeover::takeover(object, &body, Source::Kubectl).filter(|takeover| takeover.strays).map(|takeover| {
+        _ => takeover::takeover(object, &body, TakenFrom::Kubectl).filter(|takeover| takeover.strays).map(|takeover| {
             let mut patch = json!({"metadata": {"managedFields": takeover.managed_fields}});
             // If the apply then fails, the strays look like Windlass's own fields, and only this says that one is due.
             if let Some(digest) = seen.digest {
@@ -254,7 +254,7 @@ pub(in crate::apply) fn update(
         _ if precious::why(&entry.id, object).is_some() || has_keys_of_others(desired, &body, object) => {
             Replacement::Never
         }
-        (_, None | Some(Action::Replace)) => Replacement::Allowed,
+        (_, None | Some(StepAction::Replace)) => Replacement::Allowed,
         _ => Replacement::Unplanned,
     };
     // A workload's controller answers an edit by writing status, which would fail nearly every repair that insists on
@@ -295,7 +295,7 @@ fn is_peers_work(entry: &Entry, seen: &Seen, object: &Value, me: &Owner) -> bool
 /// Frees an object from its former installers: their fields, their ownerReferences, and OLM's or copied owner labels.
 fn adoption(body: &mut Value, seen: &Seen, object: &Value, me: &Owner) -> Value {
     let mut patch = json!({"metadata": {"ownerReferences": null}});
-    if let Some(takeover) = takeover::takeover(object, body, Source::FormerInstallers) {
+    if let Some(takeover) = takeover::takeover(object, body, TakenFrom::FormerInstallers) {
         patch.put(&["metadata", "managedFields"], takeover.managed_fields);
     }
     for label in me.others(seen).map(names::owner_label) {

@@ -1,7 +1,7 @@
 //! Whether an installation may write an object that it declares.
 
 use crate::{
-    api::{Action, Reason, names},
+    api::{Reason, StepAction, names},
     apply::{Desired, Direction, Intent, Owner, Standing},
     cluster::Seen,
     crd::transition::{disagreement, first_uncovered},
@@ -48,11 +48,11 @@ pub enum Claim {
 }
 
 impl Claim {
-    pub fn action(self) -> Option<Action> {
+    pub fn action(self) -> Option<StepAction> {
         match self {
-            Self::Create => Some(Action::Create),
-            Self::Adopt => Some(Action::Adopt),
-            Self::Join | Self::Change => Some(Action::Update),
+            Self::Create => Some(StepAction::Create),
+            Self::Adopt => Some(StepAction::Adopt),
+            Self::Join | Self::Change => Some(StepAction::Update),
             Self::Own | Self::Yield | Self::Outvoted => None,
         }
     }

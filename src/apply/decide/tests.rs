@@ -5,7 +5,7 @@ use super::{
     removal::{self, Removal},
 };
 use crate::{
-    api::{Action, DeletionPolicy, InstallationSpec, names},
+    api::{DeletionPolicy, InstallationSpec, StepAction, names},
     apply::*,
     manifest::{ContentDigest, Declared, Json, ObjectId, Resource},
 };
@@ -212,10 +212,10 @@ fn a_crd_loses_a_stored_version_only_after_its_objects_have_moved() {
 fn only_a_planned_step_or_a_repair_may_replace_and_never_what_holds_data() {
     let (me, kept) = (owner("me", None), json!({"metadata": {"annotations": {names::KEEP: "true"}}}));
     for (api_version, kind, marks, action, expected) in [
-        ("apps/v1", "Deployment", json!({}), Some(Action::Replace), Replacement::Allowed),
+        ("apps/v1", "Deployment", json!({}), Some(StepAction::Replace), Replacement::Allowed),
         ("apps/v1", "Deployment", json!({}), None, Replacement::Allowed),
-        ("apps/v1", "Deployment", json!({}), Some(Action::Update), Replacement::Unplanned),
-        ("apps/v1", "Deployment", kept, Some(Action::Replace), Replacement::Never),
+        ("apps/v1", "Deployment", json!({}), Some(StepAction::Update), Replacement::Unplanned),
+        ("apps/v1", "Deployment", kept, Some(StepAction::Replace), Replacement::Never),
         ("v1", "PersistentVolumeClaim", json!({}), None, Replacement::Never),
         ("a.test/v1", "Widget", json!({}), None, Replacement::Never),
     ] {

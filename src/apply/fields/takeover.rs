@@ -15,7 +15,7 @@ const LAST_APPLIED: &str = "f:kubectl.kubernetes.io/last-applied-configuration";
 
 /// Whose fields are taken.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum TakenFrom {
     Kubectl,
     /// Also those of whatever installed the object before, for an adoption.
     FormerInstallers,
@@ -55,10 +55,10 @@ fn holds_declared(fields: &Value, desired: &Value) -> bool {
 ///
 /// A forced apply leaves what others added. Once the fields are Windlass's, the same apply removes them. Added
 /// labels, annotations and data keys stay with whoever added them.
-pub fn takeover(live: &Value, desired: &Value, source: Source) -> Option<Takeover> {
+pub fn takeover(live: &Value, desired: &Value, source: TakenFrom) -> Option<Takeover> {
     let holds_data = live["apiVersion"] == "v1" && ["ConfigMap", "Secret"].contains(&live["kind"].text());
     let mut managed_fields = live["metadata"]["managedFields"].items().to_vec();
-    let (mut taken, mut strays, adopting) = (json!({}), false, source == Source::FormerInstallers);
+    let (mut taken, mut strays, adopting) = (json!({}), false, source == TakenFrom::FormerInstallers);
     for entry in managed_fields.iter_mut().filter(|entry| entry["subresource"] != "status") {
         // Whoever adds this has Kubernetes add rules to the role.
         let is_foreign = live["kind"] == "ClusterRole" && desired.get("aggregationRule").is_none() && !is_ours(entry);
@@ -111,7 +111,7 @@ fn given_to_windlass(mut managed_fields: Vec<Value>, taken: Value, live: &Value)
 
 /// Whether kubectl has added something that is drift.
 pub fn has_strays(live: &Value, desired: &Value) -> bool {
-    takeover(live, desired, Source::Kubectl).is_some_and(|takeover| takeover.strays)
+    takeover(live, desired, TakenFrom::Kubectl).is_some_and(|takeover| takeover.strays)
 }
 
 struct Split<'a> {

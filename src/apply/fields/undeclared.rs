@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 #[derive(Debug)]
 pub struct Undeclared {
     pub field: Field,
-    pub origin: Origin,
+    pub origin: FieldOrigin,
     pub value: Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum FieldOrigin {
     /// No manager holds it: a default, or the work of admission.
     Server,
     /// The object was given it once and for all.
@@ -60,11 +60,11 @@ pub fn find(id: &ObjectId, live: &Value, managed_fields: &Value, body: &Value) -
     walk(&content(live), body, &holders(managed_fields), &Field::default(), &mut |field, value, holders| {
         let others: Vec<Holder> = holders.iter().copied().filter(|(entry, _)| !is_ours(entry)).collect();
         let origin = match others.first() {
-            Some((entry, _)) => Origin::Manager(entry["manager"].text().into()),
-            None if is_allocated(id, &field, value) => Origin::Allocated,
-            None if !holders.is_empty() => Origin::Dropped,
-            None if is_added_at_creation(id, &field, value) => Origin::Allocated,
-            None => Origin::Server,
+            Some((entry, _)) => FieldOrigin::Manager(entry["manager"].text().into()),
+            None if is_allocated(id, &field, value) => FieldOrigin::Allocated,
+            None if !holders.is_empty() => FieldOrigin::Dropped,
+            None if is_added_at_creation(id, &field, value) => FieldOrigin::Allocated,
+            None => FieldOrigin::Server,
         };
         found.push(Undeclared { field, origin, value: part_held_by(&others, value) });
     });

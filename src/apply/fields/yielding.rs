@@ -60,7 +60,7 @@ impl Place {
 }
 
 /// An entry of `managedFields`, and the part of its field set that is at some place.
-type Holder<'o> = (&'o Value, &'o Value);
+type FieldHolder<'o> = (&'o Value, &'o Value);
 
 /// The fields of `object` that keep their live values.
 pub(in crate::apply) fn find<'o>(
@@ -70,7 +70,7 @@ pub(in crate::apply) fn find<'o>(
     claim: Claim,
 ) -> Vec<Rewritten<'o>> {
     let entries = managed_fields::entries(&object["metadata"]).filter(|entry| !is_windlass(entry));
-    let others: Vec<Holder> = entries.map(|entry| (entry, &entry["fieldsV1"])).collect();
+    let others: Vec<FieldHolder> = entries.map(|entry| (entry, &entry["fieldsV1"])).collect();
     // A CRD's versions follow the rules for stored data, and its `caBundle` is kept anyway.
     if others.is_empty() || desired.entry.id.class() == Class::Crd {
         return Vec::new();
@@ -102,9 +102,9 @@ pub(in crate::apply) fn find<'o>(
 fn walk<'o>(
     declared: &Value,
     live: &'o Value,
-    holders: &[Holder<'o>],
+    holders: &[FieldHolder<'o>],
     place: &Place,
-    visit: &mut impl FnMut(&Place, &Value, &'o Value, &[Holder<'o>]),
+    visit: &mut impl FnMut(&Place, &Value, &'o Value, &[FieldHolder<'o>]),
 ) {
     if holders.is_empty() || declared == live {
         return;
@@ -112,7 +112,7 @@ fn walk<'o>(
     if holders.iter().all(|(_, fields)| fields.fields().next().is_none()) {
         return visit(place, declared, live, holders);
     }
-    let below = |member: &str| -> Vec<Holder<'o>> {
+    let below = |member: &str| -> Vec<FieldHolder<'o>> {
         holders.iter().filter_map(|(entry, fields)| Some((*entry, fields.get(member)?))).collect()
     };
     for (key, value) in declared.fields() {

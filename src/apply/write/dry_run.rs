@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 
 /// What a change would come to.
 #[derive(Default)]
-pub struct Preview {
+pub struct DryRun {
     /// Why the object is replaced, if it is.
     pub replaced_for: Option<String>,
     /// What is taken from other managers and owners.
@@ -50,7 +50,7 @@ pub async fn dry_run(
     live: Option<&Live>,
     decision: Decision,
     detail: Detail,
-) -> Result<Preview, Failure> {
+) -> Result<DryRun, Failure> {
     let entry = Entry { privileged: decision.privileged, ..desired.entry.clone() };
     let client = engine.identity.client(entry.purpose()).await?.dry_run();
     let object = live.and_then(|live| live.object.as_ref()).unwrap_or(&Value::Null);
@@ -67,19 +67,19 @@ pub async fn dry_run(
             return Ok(preview);
         }
         Change::Migrate(None) if detail == Detail::Full => {
-            return Ok(Preview { changes: untried_changes(engine, desired, object), ..Preview::default() });
+            return Ok(DryRun { changes: untried_changes(engine, desired, object), ..DryRun::default() });
         }
         Change::Label(patch) if detail == Detail::Full => {
             let mut after = object.clone();
             json_patch::merge(&mut after, &patch);
             let changes = diff::between(&entry.id, object, &after, &engine.notes.secrets);
-            return Ok(Preview { changes, ..Preview::default() });
+            return Ok(DryRun { changes, ..DryRun::default() });
         }
         Change::None | Change::Borrow | Change::Join | Change::Label(_) | Change::Migrate(None) => Ok(()),
     };
     match outcome {
         Err(error) if error.kind() == ErrorKind::Conflict => Err(Failure::Raced(error)),
-        outcome => Ok(Preview { obstacle: outcome.err().map(Obstacle::Refused), ..Preview::default() }),
+        outcome => Ok(DryRun { obstacle: outcome.err().map(Obstacle::Refused), ..DryRun::default() }),
     }
 }
 
@@ -90,15 +90,14 @@ async fn try_update(
     live: &Value,
     update: Update,
     detail: Detail,
-) -> Preview {
+) -> DryRun {
     let (entry, Update { mut body, replacement, takeover, .. }) = (&desired.entry, update);
     // This change takes a patch of its own, which a dry run cannot precede the apply with.
     if conversion_patch(&body, live).is_some() {
         body.put(&["spec", "conversion"], live["spec"]["conversion"].clone());
     }
     let way = Trial::new(client, entry, live, &body, takeover.as_ref()).run(detail).await;
-    let mut preview =
-        Preview { leftovers: way.as_ref().ok().and_then(|way| way.leftovers(live)), ..Preview::default() };
+    let mut preview = DryRun { leftovers: way.as_ref().ok().and_then(|way| way.leftovers(live)), ..DryRun::default() };
     let mut result = None;
     match way {
         Ok(Way::Update { displaced, result: updated, .. }) => {

@@ -6,7 +6,7 @@ use super::{
     trial::{Fixed, Trial, Way},
 };
 use crate::{
-    api::{Action, names},
+    api::{StepAction, names},
     apply::{
         Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust,
         Variant,
@@ -141,7 +141,7 @@ impl Write<'_> {
         self.admit(rival)?;
         let created = self.client.apply(&self.entry.path(), body, None, detail_for(&self.entry.id)).await?;
         self.count_round(rival);
-        if self.entry.action() == Some(Action::Replace) && self.entry.seal.is_none() {
+        if self.entry.action() == Some(StepAction::Replace) && self.entry.seal.is_none() {
             self.engine
                 .notes
                 .tell("Replaced", format!("{} was replaced, because an immutable field changed", self.entry.id));

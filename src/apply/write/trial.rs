@@ -11,7 +11,7 @@ use crate::{
         fields::{
             addresses::{self, Address},
             field::Field,
-            undeclared::{self, Origin, Undeclared, as_written, content},
+            undeclared::{self, FieldOrigin, Undeclared, as_written, content},
         },
     },
     cluster::{Client, Detail, Error, Path},
@@ -114,14 +114,14 @@ impl<'t> Trial<'t> {
     /// Whether an apply that is accepted may leave anything. These kinds have no default that depends on another field.
     fn has_suspects(&self) -> bool {
         !matches!(self.entry.id.class(), Class::Crd | Class::Custom | Class::Volume)
-            && !self.fields(&[Origin::Server, Origin::Dropped]).is_empty()
+            && !self.fields(&[FieldOrigin::Server, FieldOrigin::Dropped]).is_empty()
     }
 
     /// `applied` is the answer to the dry run of the apply.
     async fn after_acceptance(&self, applied: Value) -> Result<Way, Error> {
         let remaining =
             |origin| Vec::from_iter(self.fields(&[origin]).into_iter().filter(|field| field.get(&applied).is_some()));
-        let (defaults, dropped) = (remaining(Origin::Server), remaining(Origin::Dropped));
+        let (defaults, dropped) = (remaining(FieldOrigin::Server), remaining(FieldOrigin::Dropped));
         let spec_of = |object: &Value| without(&content(object), &[&Field::default().then("f:metadata")]);
         let changes_nothing = dropped.iter().all(|field| field.members()[0] == "f:metadata")
             && (defaults.is_empty() || spec_of(self.body) == spec_of(&as_written(self.live)));
@@ -157,9 +157,10 @@ impl<'t> Trial<'t> {
     /// `refusal` says that the result of the apply is invalid.
     pub async fn after_refusal(&self, refusal: Error) -> Result<Way, Error> {
         let mut wanted = self.with_allocated(content(self.body));
-        let foreign = Vec::from_iter(self.undeclared.iter().filter(|found| matches!(found.origin, Origin::Manager(_))));
+        let foreign =
+            Vec::from_iter(self.undeclared.iter().filter(|found| matches!(found.origin, FieldOrigin::Manager(_))));
         let unproven = if self.holds_data() { Unproven::Stays } else { Unproven::Goes };
-        if self.takes_over || !self.fields(&[Origin::Server]).is_empty() {
+        if self.takes_over || !self.fields(&[FieldOrigin::Server]).is_empty() {
             let with_foreign = foreign.iter().fold(wanted.clone(), |object, found| with(&object, found));
             if let Some(renewed) = unless_invalid(self.update_to(&with_foreign).await)? {
                 return match self.settle(self.live, renewed, unproven).await? {
@@ -181,8 +182,9 @@ impl<'t> Trial<'t> {
                 None => clashing.push(found),
             }
         }
-        let manager =
-            |found: &Undeclared| if let Origin::Manager(name) = &found.origin { name.clone() } else { String::new() };
+        let manager = |found: &Undeclared| {
+            if let FieldOrigin::Manager(name) = &found.origin { name.clone() } else { String::new() }
+        };
         if self.holds_data() {
             let held =
                 some_of(clashing.iter().map(|found| format!("{}, which {} set", found.field, manager(found))), 5, "; ");
@@ -199,12 +201,12 @@ impl<'t> Trial<'t> {
     /// Compares `before` with the result of an update that had the API server fill in all its defaults anew.
     async fn settle(&self, before: &Value, mut renewed: Value, unproven: Unproven) -> Result<Way, Error> {
         let stays = |field: &&Field| field.get(&renewed).is_some_and(|value| field.get(self.live) == Some(value));
-        let dropped_in_vain = self.fields(&[Origin::Dropped]).into_iter().filter(stays).collect();
+        let dropped_in_vain = self.fields(&[FieldOrigin::Dropped]).into_iter().filter(stays).collect();
         let retained = self.unlike_a_creation(&renewed, dropped_in_vain).await?;
         if !retained.is_empty() {
             return Ok(Way::Replace(Fixed::Retained(owned(&retained))));
         }
-        let mut differing = self.fields(&[Origin::Server]);
+        let mut differing = self.fields(&[FieldOrigin::Server]);
         differing.retain(|field| field.get(before).is_some_and(|value| field.get(&renewed) != Some(value)));
         if differing.is_empty() {
             return Ok(Way::update(Vec::new(), renewed));
@@ -252,12 +254,12 @@ impl<'t> Trial<'t> {
         object
     }
 
-    fn fields(&self, origins: &[Origin]) -> Vec<&Field> {
+    fn fields(&self, origins: &[FieldOrigin]) -> Vec<&Field> {
         self.undeclared.iter().filter(|found| origins.contains(&found.origin)).map(|found| &found.field).collect()
     }
 
     fn with_allocated(&self, object: Value) -> Value {
-        let allocated = self.undeclared.iter().filter(|found| found.origin == Origin::Allocated);
+        let allocated = self.undeclared.iter().filter(|found| found.origin == FieldOrigin::Allocated);
         allocated.fold(object, |object, found| with(&object, found))
     }
 

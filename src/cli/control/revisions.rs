@@ -1,6 +1,6 @@
 //! `windlass approve`, `history` and `rollback`. What a revision is to an installation, a release is to a fleet.
 
-use super::subject::{Named, Subject};
+use super::subject::{NameArgs, Subject};
 use crate::{
     api::{FleetStatus, Outcome, PastRevision, Phase, Reason, names},
     cli::{
@@ -20,13 +20,13 @@ pub struct ApproveArgs {
     #[arg(long, value_name = "REVISION")]
     revision: Option<String>,
     #[command(flatten)]
-    named: Named,
+    named: NameArgs,
 }
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
     #[command(flatten)]
-    named: Named,
+    named: NameArgs,
     /// The form of the output
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
@@ -38,7 +38,7 @@ pub struct RollbackArgs {
     #[arg(long, value_name = "REVISION")]
     to: Option<String>,
     #[command(flatten)]
-    named: Named,
+    named: NameArgs,
 }
 
 impl Subject {

@@ -13,7 +13,7 @@ use crate::{
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
-pub struct Named {
+pub struct NameArgs {
     /// An installation or a fleet; if both have the name, installation/NAME or fleet/NAME
     #[arg(add = completion::installations_and_fleets())]
     pub name: String,
@@ -21,7 +21,7 @@ pub struct Named {
     pub access: Access,
 }
 
-impl Named {
+impl NameArgs {
     pub async fn find(&self) -> Result<(Client, Subject, &str)> {
         let client = self.access.client()?;
         Subject::find(&client, &self.name).await.map(|subject| (client, subject, &*self.name))

@@ -1,6 +1,6 @@
 //! `windlass suspend`, `resume`, `unpin` and `retry`. Each changes one field or annotation, which the controller acts on.
 
-pub use super::subject::Named;
+pub use super::subject::NameArgs;
 
 use super::subject::Subject;
 use crate::{
@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 #[derive(clap::Args)]
 pub struct Retry {
     #[command(flatten)]
-    named: Named,
+    named: NameArgs,
     /// Also run the post hooks of the running revision again
     #[arg(long)]
     hooks: bool,
 }
 
-pub async fn suspend(named: Named) -> Result<()> {
+pub async fn suspend(named: NameArgs) -> Result<()> {
     let (client, subject, name) = named.find().await?;
     // On a fleet's installation, the suspension becomes its own, and outlasts the fleet's.
     let annotations = json!({names::SUSPENDED_WITH_FLEET: null});
@@ -31,7 +31,7 @@ pub async fn suspend(named: Named) -> Result<()> {
     output::print(&format!("{name}: suspended; nothing is upgraded or repaired until `windlass resume {name}`\n"))
 }
 
-pub async fn resume(named: Named) -> Result<()> {
+pub async fn resume(named: NameArgs) -> Result<()> {
     let (client, subject, name) = named.find().await?;
     let (spec, annotations) = (&subject.object["spec"], &subject.object["metadata"]["annotations"]);
     if let Some(fleet) = annotations[names::SUSPENDED_WITH_FLEET].as_str().filter(|_| spec["suspend"] == true) {
@@ -47,7 +47,7 @@ pub async fn resume(named: Named) -> Result<()> {
     output::print(&format!("{name}: resumed\n"))
 }
 
-pub async fn unpin(named: Named) -> Result<()> {
+pub async fn unpin(named: NameArgs) -> Result<()> {
     let (client, subject, name) = named.find().await?;
     let is_pinned = |spec: &Value| !spec["pinRevision"].text().is_empty();
     let mut unpinned = Vec::new();

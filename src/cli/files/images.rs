@@ -10,7 +10,7 @@ use crate::{
     fleet,
     manifest::image::Image,
     problem::Result,
-    render::images::{self, Rules},
+    render::images::{self, ImageRules},
     source::Fetcher,
 };
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ async fn of_installations(declared: Declarations, mirrors: &MirrorArgs) -> Resul
         specs.extend(fleet::each_override(&fleet.spec)?.into_iter().map(|spec| (fleet.name.clone(), spec)));
     }
     for (name, spec) in specs {
-        let rules = Rules::new(&spec.images).map_err(|problem| problem.about(&name))?;
+        let rules = ImageRules::new(&spec.images).map_err(|problem| problem.about(&name))?;
         let revision =
             super::render::revision(&name, InstallationSpec { images: Vec::new(), ..spec }, &fetcher).await?;
         for image in revision.objects_and_hooks().flat_map(|object| images::list(object.body())) {

@@ -2,7 +2,7 @@
 
 use super::changes::WIDTH;
 use crate::{
-    api::Action,
+    api::StepAction,
     apply::diff::{self, FieldChange, FieldPath, Segment},
     install::{Grant, PlannedStep, Shortcut},
     manifest::Class,
@@ -11,7 +11,7 @@ use crate::{
 /// `has_rights` says whether the plan lists any that are gained or lost.
 pub fn step(step: &PlannedStep, has_rights: bool) -> PlannedStep {
     let mut step = step.clone();
-    if step.action == Action::Create {
+    if step.action == StepAction::Create {
         step.changes.retain(is_notable);
         return step;
     }
@@ -152,8 +152,8 @@ mod tests {
             "spec.containers[s].securityContext.privileged",
             "spec.volumes[v].hostPath.path",
         ];
-        assert_eq!(shown(Action::Create, diff::created(&id, &pod, &Default::default())), notable);
-        assert_eq!(shown(Action::Update, diff::of_values(&json!({}), &pod))[1..], notable);
+        assert_eq!(shown(StepAction::Create, diff::created(&id, &pod, &Default::default())), notable);
+        assert_eq!(shown(StepAction::Update, diff::of_values(&json!({}), &pod))[1..], notable);
     }
 
     #[test]
@@ -165,7 +165,7 @@ mod tests {
         let old = json!({"spec": {"versions": [version("v1", &["c"]), version("v1beta1", &[])]}});
         let (new, id) = (json!({"spec": {"versions": [version("v1", &["a", "b, too"])]}}), ObjectId::crd("a"));
         let changes = diff::between(&id, &old, &new, &Default::default());
-        let short = step(&PlannedStep { changes, ..PlannedStep::new(&id, Action::Update, None) }, false);
+        let short = step(&PlannedStep { changes, ..PlannedStep::new(&id, StepAction::Update, None) }, false);
         let lost = json!([{"path": "version v1 fields", "old": "c"}, {"path": "version v1beta1", "old": "served"}]);
         assert_eq!((short.note.as_deref(), json!(short.changes)), (Some("v1 has 2 new fields"), lost));
     }

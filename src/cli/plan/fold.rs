@@ -1,6 +1,6 @@
 //! Showing once a change that repeats on many objects, such as a version label.
 
-use crate::{api::Action, apply::diff::FieldChange, install::PlannedStep, manifest::ObjectId};
+use crate::{api::StepAction, apply::diff::FieldChange, install::PlannedStep, manifest::ObjectId};
 use std::collections::BTreeMap;
 
 /// A change is folded if this many objects have it.
@@ -43,7 +43,7 @@ pub fn fold(steps: &[PlannedStep]) -> Folded {
     holders.retain(|_, ids| ids.len() >= MANY);
     let own = |step: &PlannedStep| {
         let changes = Vec::from_iter(step.changes.iter().filter(|change| !holders.contains_key(change)).cloned());
-        let says_more = step.action != Action::Update || step.note.is_some() || step.changes.is_empty();
+        let says_more = step.action != StepAction::Update || step.note.is_some() || step.changes.is_empty();
         (says_more || !changes.is_empty()).then(|| PlannedStep { changes, ..step.clone() })
     };
     let mut by_objects = BTreeMap::<&[&ObjectId], Vec<FieldChange>>::new();
@@ -70,12 +70,12 @@ mod tests {
             ..PlannedStep::new(&ObjectId::new("", "Service", "", name), action, None)
         };
         let Folded { steps, repeats } = fold(&[
-            step("a", Action::Update, &["label"]),
-            step("b", Action::Update, &["label", "port"]),
-            step("c", Action::Replace, &["label"]),
-            step("d", Action::Update, &["port", "port"]),
+            step("a", StepAction::Update, &["label"]),
+            step("b", StepAction::Update, &["label", "port"]),
+            step("c", StepAction::Replace, &["label"]),
+            step("d", StepAction::Update, &["port", "port"]),
         ]);
-        let rest = [step("b", Action::Update, &["port"]), step("c", Action::Replace, &[])];
+        let rest = [step("b", StepAction::Update, &["port"]), step("c", StepAction::Replace, &[])];
         assert_eq!((&steps[..2], steps.len()), (&rest[..], 3));
         assert_eq!(Vec::from_iter(repeats.iter().map(Repeat::subject)), ["Service a, Service b, Service c"]);
     }

@@ -28,7 +28,7 @@ use tokio::signal::unix::{SignalKind, signal};
 const WOULD_CHANGE: u8 = 3;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PlanArgs {
     #[command(flatten)]
     input: Input,
     /// Show every change of every object, and cut no value short
@@ -46,7 +46,7 @@ pub struct Args {
     output: Format,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: PlanArgs) -> Result<ExitCode> {
     let mut found = args.input.declarations()?;
     let observer = Observer::start(&args.access, args.mirrors.options()).await?;
     if found.specs().any(|(_, spec)| spec.package().is_some()) {
@@ -79,7 +79,7 @@ async fn interruption() -> Problem {
     Problem::invalid("interrupted")
 }
 
-fn report(args: &Args, fleets: &[FleetPlan], outcomes: Vec<Result<Planned>>) -> Result<ExitCode> {
+fn report(args: &PlanArgs, fleets: &[FleetPlan], outcomes: Vec<Result<Planned>>) -> Result<ExitCode> {
     let (planned, mut told) = (Vec::from_iter(outcomes.iter().flatten()), BTreeSet::new());
     planned
         .iter()

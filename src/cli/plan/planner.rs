@@ -2,7 +2,7 @@
 
 use super::applied;
 use crate::{
-    api::{Action, ControllerInstallation, InstallationSpec, InstallationStatus, Phase, names},
+    api::{ControllerInstallation, InstallationSpec, InstallationStatus, Phase, StepAction, names},
     apply::diff::FieldChange,
     cli::{
         access,
@@ -44,7 +44,7 @@ impl Planned {
         self.edits_spec
             || self.preview.review.is_partial
             || self.preview.restraints.contains(&Restraint::Retry)
-            || self.preview.review.steps.iter().any(|step| step.action != Action::Keep)
+            || self.preview.review.steps.iter().any(|step| step.action != StepAction::Keep)
     }
 }
 
@@ -56,7 +56,7 @@ pub fn refusal(name: &str, problem: &Problem, secrets: &Secrets) -> Problem {
 }
 
 /// An installation as it is once its declaration is applied.
-struct Applied {
+struct AppliedSpec {
     name: String,
     spec: InstallationSpec,
     live: Option<InstallationSpec>,
@@ -92,7 +92,7 @@ pub async fn plan_all(observer: &Observer, input: &Declarations) -> Vec<Result<P
     }
 }
 
-async fn apply(observer: &Observer, Declaration { name, written, retry, .. }: &Declaration) -> Result<Applied> {
+async fn apply(observer: &Observer, Declaration { name, written, retry, .. }: &Declaration) -> Result<AppliedSpec> {
     let (client, path) = (&observer.context.client, Path::own::<ControllerInstallation>(name));
     let mut object = client.get(&path, Detail::Full).await?.unwrap_or_default();
     let live = object.get("spec").and_then(|spec| serde_json::from_value(spec.clone()).ok());
@@ -105,7 +105,7 @@ async fn apply(observer: &Observer, Declaration { name, written, retry, .. }: &D
     if let Some(request) = retry {
         object.put(&["metadata", "annotations", names::RETRY], request.as_str());
     }
-    Ok(Applied { name: name.clone(), spec, live, summary: Summary::of(object) })
+    Ok(AppliedSpec { name: name.clone(), spec, live, summary: Summary::of(object) })
 }
 
 struct Planner<'p> {
@@ -116,8 +116,8 @@ struct Planner<'p> {
 }
 
 impl Planner<'_> {
-    async fn plan(&mut self, applied: &Applied) -> Result<Planned> {
-        let (Applied { name, spec, live, summary }, notes) = (applied, Notes::default());
+    async fn plan(&mut self, applied: &AppliedSpec) -> Result<Planned> {
+        let (AppliedSpec { name, spec, live, summary }, notes) = (applied, Notes::default());
         let secrets = notes.secrets.clone();
         let assumed = self.assumed.entry(spec.cluster.clone()).or_default();
         let preview = async {
@@ -138,7 +138,7 @@ impl Planner<'_> {
     }
 
     /// Shows the others this installation's new spec, and that it is Ready if it has a plan that passes.
-    fn assume(&self, Applied { name, summary, .. }: &Applied, passed: Option<&Preview>) {
+    fn assume(&self, AppliedSpec { name, summary, .. }: &AppliedSpec, passed: Option<&Preview>) {
         let status = InstallationStatus {
             observed_generation: summary.meta.generation,
             phase: passed.map(|_| Phase::Ready),

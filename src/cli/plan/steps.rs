@@ -4,7 +4,7 @@ pub use super::changes::Length;
 
 use super::changes;
 use crate::{
-    api::Action,
+    api::StepAction,
     cli::output::{BOLD, GREEN, RED, YELLOW, printable},
     install::PlannedStep,
     secrets::Secrets,
@@ -12,12 +12,12 @@ use crate::{
 
 pub fn lines(step: &PlannedStep, secrets: &Secrets, length: Length) -> String {
     let (style, sign) = match step.action {
-        Action::Create => (GREEN, "  +"),
-        Action::Update | Action::Adopt => (YELLOW, "  ~"),
-        Action::Replace => (RED, "-/+"),
-        Action::Delete => (RED, "  -"),
-        Action::Keep => (BOLD, "  ="),
-        Action::Hook => (BOLD, "  >"),
+        StepAction::Create => (GREEN, "  +"),
+        StepAction::Update | StepAction::Adopt => (YELLOW, "  ~"),
+        StepAction::Replace => (RED, "-/+"),
+        StepAction::Delete => (RED, "  -"),
+        StepAction::Keep => (BOLD, "  ="),
+        StepAction::Hook => (BOLD, "  >"),
     };
     let note = step.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default();
     let subject = printable(&secrets.hide(&format!("{}{note}", step.id)));
@@ -27,7 +27,7 @@ pub fn lines(step: &PlannedStep, secrets: &Secrets, length: Length) -> String {
 
 /// Such as "2 to create, 1 to delete". `None` if there are no steps.
 pub fn tally(steps: &[PlannedStep]) -> Option<String> {
-    use Action::*;
+    use StepAction::*;
     let counts = [Create, Update, Replace, Adopt, Delete, Keep, Hook].into_iter().filter_map(|action| {
         let count = steps.iter().filter(|step| step.action == action).count();
         let verb = if action == Hook { "run as hooks".into() } else { action.to_string().to_lowercase() };

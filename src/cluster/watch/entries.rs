@@ -14,13 +14,13 @@ pub(super) struct Entries<T> {
 
 pub(super) struct CacheEntry<T> {
     version: u64,
-    origin: Origin,
+    origin: EntryOrigin,
     /// `None` marks a deletion.
     item: Option<Arc<T>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
+enum EntryOrigin {
     /// A list or the watch, with the object's fingerprint.
     Feed(u64),
     /// An answer that the watch has yet to confirm, with the number of the last list that had begun.
@@ -35,7 +35,7 @@ pub(super) struct Difference<T> {
 
 impl<T> CacheEntry<T> {
     pub fn fed(version: u64, fingerprint: u64, item: Option<T>) -> Self {
-        Self { version, origin: Origin::Feed(fingerprint), item: item.map(Arc::new) }
+        Self { version, origin: EntryOrigin::Feed(fingerprint), item: item.map(Arc::new) }
     }
 }
 
@@ -58,7 +58,7 @@ impl<T> Entries<T> {
             Some(known) if version == known.version => known.origin,
             // The watch is past this version and lacks the object, so it was deleted since.
             None if version <= self.newest => return,
-            _ => Origin::Answer(self.lists),
+            _ => EntryOrigin::Answer(self.lists),
         };
         self.entries.insert(key.into(), CacheEntry { version, origin, item: Some(Arc::new(item)) });
     }
@@ -87,10 +87,12 @@ impl<T> Entries<T> {
         for (key, entry) in &mut listed {
             match known.remove(key) {
                 Some(old) if (old.version, old.origin) == (entry.version, entry.origin) => entry.item = old.item,
-                Some(old) if old.origin == Origin::Answer(self.lists) && old.version == entry.version => {
+                Some(old) if old.origin == EntryOrigin::Answer(self.lists) && old.version == entry.version => {
                     entry.item = old.item
                 }
-                Some(old) if old.origin == Origin::Answer(self.lists) && old.version > entry.version => *entry = old,
+                Some(old) if old.origin == EntryOrigin::Answer(self.lists) && old.version > entry.version => {
+                    *entry = old
+                }
                 old => {
                     let old = old.and_then(|old| old.item);
                     differences.push(Difference { key: key.clone(), old, new: entry.item.clone() });
@@ -98,7 +100,7 @@ impl<T> Entries<T> {
             }
         }
         for (key, old) in known {
-            if old.origin == Origin::Answer(self.lists) && old.version > version {
+            if old.origin == EntryOrigin::Answer(self.lists) && old.version > version {
                 listed.insert(key, old);
             } else {
                 differences.push(Difference { key, old: old.item, new: None });

@@ -10,7 +10,7 @@ use crate::{
     context::{Context, View},
     olm::catalog::Index,
     problem::Problem,
-    resources::{self, Cached, ResourceCache, Standing, State},
+    resources::{self, Cached, KStatus, ResourceCache, State},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -126,9 +126,9 @@ impl Loader {
         let index = self.index();
         let failure = self.last.as_ref().and_then(|last| last.failure.clone()).or(self.failing_watch(spec));
         let standing = match failure.as_ref().map(|problem| problem.reason) {
-            None => Standing::Ready,
-            Some(Reason::InvalidManifest | Reason::VerificationFailed) => Standing::Stalled,
-            Some(_) => Standing::Reconciling,
+            None => KStatus::Ready,
+            Some(Reason::InvalidManifest | Reason::VerificationFailed) => KStatus::Stalled,
+            Some(_) => KStatus::Reconciling,
         };
         let state = failure.map(State::from).unwrap_or(State::new(Reason::Loaded, "the catalog is loaded"));
         CatalogStatus {

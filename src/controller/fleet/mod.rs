@@ -60,7 +60,7 @@ impl Registers {
 }
 
 /// Looks after one FleetInstallation.
-pub struct Reconciler {
+pub struct FleetReconciler {
     view: View,
     registers: Registers,
     shard: Shard,
@@ -89,7 +89,7 @@ impl Releases {
     }
 }
 
-impl Worker for Reconciler {
+impl Worker for FleetReconciler {
     fn pass(&mut self) -> BoxFuture<'_, Next> {
         async {
             let name = self.store.fleet.clone();
@@ -114,7 +114,7 @@ impl Worker for Reconciler {
     }
 }
 
-impl Reconciler {
+impl FleetReconciler {
     pub fn new(context: Arc<Context>, registers: Registers, shard: Shard, name: String, trigger: Arc<Trigger>) -> Self {
         Self {
             view: View::new(context.clone(), trigger),

@@ -61,7 +61,7 @@ impl FleetReport<'_> {
             history: history.collect(),
             counts: Some(count(clusters.iter())),
             clusters: clusters.iter().map(|one| self.cluster(one)).collect(),
-            conditions: resources::conditions(resources::Standing::of(phase), &state, meta.generation, &old.conditions),
+            conditions: resources::conditions(resources::KStatus::of(phase), &state, meta.generation, &old.conditions),
             advice,
             available: self.available.unwrap_or(old.available.clone()),
         }

@@ -1,6 +1,6 @@
 //! When an installation is looked at again if nothing wakes it first.
 
-use super::status::build::{Report, Subject};
+use super::status::build::{Report, ReportSubject};
 use crate::{api::Reason, manifest::RevisionId, runtime::backoff::Backoff};
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
 pub(super) fn result_label(report: &Report) -> &'static str {
     use Reason::*;
     match report.state.as_ref().map(|state| state.reason) {
-        None if report.subject == Subject::Work => "waiting",
+        None if report.subject == ReportSubject::Work => "waiting",
         None | Some(Installed | Suspended) => "success",
         Some(
             Progressing

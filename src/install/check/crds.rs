@@ -2,11 +2,11 @@
 
 use super::{report::ObjectReport, setting::Preflight};
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     apply::{Desired, Entry, Timing},
     cluster::blames_conversion,
     crd::{
-        data_check::{self, DataCheck, Obstacle},
+        data_check::{self, CheckFailure, DataCheck},
         transition,
     },
     install::{object::stored, removal::users},
@@ -37,14 +37,16 @@ pub(super) async fn check_data(
     };
     match check.before_the_revision().await {
         Ok(findings) if returns && data_check::has_errors(&findings) => checked.keep_live(),
-        Err(Obstacle::Other(problem)) if returns && problem.reason == Reason::UnsafeCRDChange => checked.keep_live(),
-        Err(Obstacle::WebhookDown(_)) if returns || brings_webhook(preflight, Crd(&body)) => {
+        Err(CheckFailure::Other(problem)) if returns && problem.reason == Reason::UnsafeCRDChange => {
+            checked.keep_live()
+        }
+        Err(CheckFailure::WebhookDown(_)) if returns || brings_webhook(preflight, Crd(&body)) => {
             let note = "its conversion webhook is down, so its objects are checked and moved once the workloads are up";
-            let action = checked.entry.action().unwrap_or(Action::Update);
+            let action = checked.entry.action().unwrap_or(StepAction::Update);
             checked.plan(action, Some(note.into()));
             checked.entry.plan(action, Timing::AfterWorkloads);
         }
-        Err(Obstacle::WebhookDown(problem) | Obstacle::Other(problem)) => return Err(problem),
+        Err(CheckFailure::WebhookDown(problem) | CheckFailure::Other(problem)) => return Err(problem),
         Ok(findings) => {
             if data_check::has_errors(&findings) && preflight.is_forced() {
                 check.authorise_harm().await?;

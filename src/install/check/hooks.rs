@@ -2,7 +2,7 @@
 
 use super::setting::{Preflight, STAND_IN_NAMESPACE};
 use crate::{
-    api::{Action, Outcome},
+    api::{Outcome, StepAction},
     apply::{self, Timing},
     cluster::{ErrorKind, Purpose},
     install::{
@@ -41,10 +41,10 @@ fn operation(inventory: &Inventory, route: Route, revision: &Revision, review: &
     let has_run = inventory.has_run() || rebuilt && (inventory.history.is_empty() || inventory.last_applied.is_some());
     let was_applied =
         inventory.history.first().is_none_or(|last| (last.revision, last.outcome) == (revision.id, Outcome::Applied));
-    let writes = steps.iter().any(|step| !matches!(step.action, Action::Delete | Action::Keep));
+    let writes = steps.iter().any(|step| !matches!(step.action, StepAction::Delete | StepAction::Keep));
     // Helm's record outlives an uninstall by Windlass.
     let mut workloads = entries.iter().filter(|entry| entry.id.class() == Class::Workload).peekable();
-    let is_gone = workloads.peek().is_some() && workloads.all(|entry| entry.action() == Some(Action::Create));
+    let is_gone = workloads.peek().is_some() && workloads.all(|entry| entry.action() == Some(StepAction::Create));
     let is_set_up =
         inventory.has_objects() || inventory.hook_run(Moment::BeforeRollout).is_some_and(HookRun::has_succeeded);
     match (route, predecessor.filter(|_| !is_gone)) {
@@ -84,13 +84,13 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, resources: &
         review.adopted_hooks = revision.hooks.iter().map(|hook| hook.object.id.clone()).collect();
     }
     if review.hook_runs.iter().any(|run| run.phase.moment() == Moment::BeforeRollout) {
-        for entry in review.entries.iter_mut().filter(|entry| entry.action() == Some(Action::Create)) {
+        for entry in review.entries.iter_mut().filter(|entry| entry.action() == Some(StepAction::Create)) {
             // Helm creates the CRDs in `crds` folders before any hook, and those in templates afterwards.
             let is_early_crd =
                 entry.id.class() == Class::Crd && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name));
             let is_pull_secret = entry.injection == Some(Injection::CopiedSecret);
             if entry.id.class() == Class::Namespace || is_early_crd || is_pull_secret {
-                entry.plan(Action::Create, Timing::BeforeHooks);
+                entry.plan(StepAction::Create, Timing::BeforeHooks);
             }
         }
     }
@@ -201,7 +201,7 @@ mod tests {
         ] {
             let (revision, mut review) = planned(number);
             review.finds_operator = inventory.current.is_none() && !writes;
-            review.steps.extend(writes.then(|| PlannedStep::new(&review.entries[0].id, Action::Update, None)));
+            review.steps.extend(writes.then(|| PlannedStep::new(&review.entries[0].id, StepAction::Update, None)));
             assert_eq!(
                 operation(inventory, route, &revision, &review),
                 expected,

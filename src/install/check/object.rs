@@ -6,9 +6,9 @@ use super::{
     setting::{Preflight, STAND_IN_NAMESPACE},
 };
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     apply::{
-        self, Change, Claim, Decision, Desired, Entry, Failure, Intent, Live, Obstacle, Preview, Standing, Variant,
+        self, Change, Claim, Decision, Desired, DryRun, Entry, Failure, Intent, Live, Obstacle, Standing, Variant,
     },
     cluster::{Detail, Error, ErrorKind, Purpose},
     install::{object::declared::Object, plan::PlannedStep, rollout::webhooks::is_own_webhook, sharing::voters},
@@ -24,7 +24,7 @@ pub(super) struct ObjectCheck<'c, 'p> {
     pub declared: &'p Declared,
     pub entry: Entry,
     /// What the revision does to the CRD of a custom resource.
-    pub crd_step: Option<Action>,
+    pub crd_step: Option<StepAction>,
     /// Pays for the parsed object.
     pub memory: Mutex<Option<Share>>,
 }
@@ -49,7 +49,7 @@ impl ObjectCheck<'_, '_> {
         }
         if let Err(failure) = outcome {
             let problem = failure.about(&self.entry.id);
-            let action = if self.entry.applied { Action::Update } else { Action::Create };
+            let action = if self.entry.applied { StepAction::Update } else { StepAction::Create };
             if crds::may_wait_for_controller(self.preflight, &self.entry, &problem) {
                 checked = blank();
                 checked.plan(action, Some(crds::CHECKED_LATER.into()));
@@ -75,7 +75,7 @@ impl ObjectCheck<'_, '_> {
                 .cloned()
                 .flatten()
                 .map(|object| Live::of(&entry.id, object))),
-            _ if self.lacks_namespace() || self.crd_step == Some(Action::Create) => Ok(None),
+            _ if self.lacks_namespace() || self.crd_step == Some(StepAction::Create) => Ok(None),
             Class::Custom => self.read().await,
             _ => match engine.seen(entry).await?.map(|seen| Live::unread(entry, &seen)) {
                 Some(Some(unread)) => Ok(Some(unread)),
@@ -150,12 +150,11 @@ impl ObjectCheck<'_, '_> {
         checked.entry.privileged = decision.privileged && (!is_crd || decision.claim == Claim::Create || entry.applied);
         match (&decision.change, decision.claim) {
             (Change::Borrow, _) => checked.entry.turn(Standing::Borrowed),
-            (_, Claim::Yield) => {
-                checked.plan(Action::Keep, Some("another owner's copy covers this one, and is used as it is".into()))
-            }
-            (_, Claim::Outvoted) => checked.plan(Action::Keep, Some("its other owners keep it as it is".into())),
-            (Change::Label(_), _) => checked.plan(Action::Update, None),
-            (_, Claim::Join) => checked.plan(Action::Update, Some("only gains this owner's label".into())),
+            (_, Claim::Yield) => checked
+                .plan(StepAction::Keep, Some("another owner's copy covers this one, and is used as it is".into())),
+            (_, Claim::Outvoted) => checked.plan(StepAction::Keep, Some("its other owners keep it as it is".into())),
+            (Change::Label(_), _) => checked.plan(StepAction::Update, None),
+            (_, Claim::Join) => checked.plan(StepAction::Update, Some("only gains this owner's label".into())),
             (_, claim) => {
                 if let Some(action) = claim.action() {
                     checked.plan(action, None);
@@ -209,7 +208,7 @@ impl ObjectCheck<'_, '_> {
         }
         checked.entry.leftovers = preview.leftovers.map(Box::new);
         if let Some(why) = preview.replaced_for {
-            checked.plan(Action::Replace, Some(why));
+            checked.plan(StepAction::Replace, Some(why));
             checked.entry.done = false;
         }
         if let Some(step) = &mut checked.step {
@@ -232,7 +231,7 @@ impl ObjectCheck<'_, '_> {
         }
         let refusal = match apply::dry_run(&setting.installation.engine, &desired, None, decision, setting.detail).await
         {
-            Ok(Preview { obstacle: Some(Obstacle::Refused(error)), .. }) => Some(error),
+            Ok(DryRun { obstacle: Some(Obstacle::Refused(error)), .. }) => Some(error),
             Ok(_) | Err(Failure::Raced(_)) => None,
             Err(failure) => return Err(failure),
         };

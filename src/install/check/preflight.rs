@@ -10,7 +10,7 @@ use super::{
     user_roles,
 };
 use crate::{
-    api::{Action, DeletionPolicy, Reason},
+    api::{DeletionPolicy, Reason, StepAction},
     apply::{
         Entry, Fate, Standing,
         removal::{self, Removal},
@@ -138,7 +138,7 @@ impl<'p> Preflight<'p> {
 
     /// Returns the custom resources that no dry run can judge, because the revision changes their CRD.
     async fn check_objects(&self, objects: Changed<'p>, review: &mut Review) -> Vec<&'p Declared> {
-        let own = review.steps.iter().filter(|step| step.id.class() == Class::Crd && step.action != Action::Keep);
+        let own = review.steps.iter().filter(|step| step.id.class() == Class::Crd && step.action != StepAction::Keep);
         let assumed = self.setting.installation.assumed.crds().map(|(action, crd)| (crd.name().to_owned(), action));
         let crd_steps = BTreeMap::from_iter(assumed.chain(own.map(|step| (step.id.name.clone(), step.action))));
         let checks: Vec<ObjectCheck> = objects
@@ -196,7 +196,7 @@ impl<'p> Preflight<'p> {
             // The prune looks at it again, and lets it stay if it is precious or another's.
             Err(problem) if crds::may_wait_for_controller(self, old, &problem) => {
                 review.entries.push(Entry { standing: Standing::Dropped(Fate::Delete), seal: None, ..old.clone() });
-                review.steps.push(PlannedStep::new(&old.id, Action::Delete, Some(crds::CHECKED_LATER.into())));
+                review.steps.push(PlannedStep::new(&old.id, StepAction::Delete, Some(crds::CHECKED_LATER.into())));
                 return Ok(());
             }
             found => found?,
@@ -226,7 +226,7 @@ impl<'p> Preflight<'p> {
         let standing = Standing::Dropped(if frees.is_some() { Fate::DeleteFirst } else { fate });
         let entry = Entry { standing, seal: None, ..located };
         // A CRD that an earlier revision dropped and kept is no news.
-        if let Some(action) = entry.action().filter(|action| !old.has_fate(Fate::Kept) || *action != Action::Keep) {
+        if let Some(action) = entry.action().filter(|action| !old.has_fate(Fate::Kept) || *action != StepAction::Keep) {
             let note = frees.map(|address| format!("it goes first, to free {address}")).or(note.map(String::from));
             review.steps.push(PlannedStep::new(&old.id, action, note));
         }

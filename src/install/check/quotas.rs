@@ -2,7 +2,7 @@
 
 use super::setting::Preflight;
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     apply::Entry,
     cluster::{Detail, ErrorKind, Path},
     install::plan::Review,
@@ -22,7 +22,7 @@ const COUNTED_BY_NAME: [&str; 7] =
 /// What the revision drops frees nothing, since it goes last, but for a Service that makes way for another.
 pub(super) async fn check(preflight: &Preflight<'_>, review: &Review) -> Result<()> {
     let mut by_namespace: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-    for entry in review.entries.iter().filter(|entry| entry.action() == Some(Action::Create)) {
+    for entry in review.entries.iter().filter(|entry| entry.action() == Some(StepAction::Create)) {
         by_namespace.entry(&entry.id.namespace).or_default().push(entry);
     }
     by_namespace.retain(|name, new| new.len() > 1 && preflight.namespaces.get(*name).is_some_and(Option::is_some));

@@ -1,7 +1,7 @@
 //! What the check of one object has found.
 
 use crate::{
-    api::{Action, Finding, names},
+    api::{Finding, StepAction, names},
     apply::{Entry, Standing, Timing},
     cluster::{Client, Tripwires},
     install::plan::PlannedStep,
@@ -49,13 +49,13 @@ fn ownership_fingerprint(object: &Value) -> Digest {
 }
 
 impl ObjectReport {
-    pub fn plan(&mut self, action: Action, note: Option<String>) {
+    pub fn plan(&mut self, action: StepAction, note: Option<String>) {
         self.entry.plan(action, Timing::InStage);
         self.step = Some(PlannedStep::new(&self.entry.id, action, note));
     }
 
     pub fn keep_live(&mut self) {
-        self.plan(Action::Keep, Some("it cannot go back without harm, and stays as it is".into()));
+        self.plan(StepAction::Keep, Some("it cannot go back without harm, and stays as it is".into()));
         self.entry.turn(Standing::LeftBehind);
         self.findings.clear();
     }

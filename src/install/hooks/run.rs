@@ -14,7 +14,7 @@ use crate::{
         ledger::Ledger,
         object::pods,
         resolve::current::CurrentRevision,
-        state::hooks::{self, Next},
+        state::hooks::{self, HookStep},
     },
     manifest::{Class, Json, Moment, version_text},
     memory::BODIES,
@@ -39,15 +39,15 @@ impl HookRunner<'_> {
     pub async fn advance(&self, ledger: &mut Ledger<'_>, moment: Moment) -> Result<Progress> {
         while let Some(run) = ledger.hook_run(moment) {
             let next = match hooks::next(run) {
-                Next::Start => hooks::start(ledger, moment, Timestamp::now()),
-                Next::Run(hook) => done!(self.settle(ledger, run, hook).await?),
-                Next::CleanUp => {
+                HookStep::Start => hooks::start(ledger, moment, Timestamp::now()),
+                HookStep::Run(hook) => done!(self.settle(ledger, run, hook).await?),
+                HookStep::CleanUp => {
                     let deleted = done!(self.clean_up(ledger, run).await?);
                     self.installation.memory.forget_verified();
                     hooks::end(ledger, moment, &deleted, Timestamp::now())
                 }
-                Next::Succeeded => break,
-                Next::Failed(message) => return Err(Problem::new(Reason::HookFailed, message)),
+                HookStep::Succeeded => break,
+                HookStep::Failed(message) => return Err(Problem::new(Reason::HookFailed, message)),
             };
             ledger.commit(next).await?;
         }
@@ -59,7 +59,7 @@ impl HookRunner<'_> {
     pub async fn await_work(&self, ledger: &mut Ledger<'_>) -> Option<Problem> {
         let moment = ledger.hooks_under_way()?;
         let Ok(Progress::Waiting(wait)) = self.advance(ledger, moment).await else { return None };
-        let Next::Run(hook) = hooks::next(ledger.hook_run(moment)?) else { return None };
+        let HookStep::Run(hook) = hooks::next(ledger.hook_run(moment)?) else { return None };
         let works =
             hook.entry.id.class() == Class::Workload && pods::ask_pods(self.installation, &hook.entry).await.is_none();
         works.then_some(wait)

@@ -1,7 +1,7 @@
 //! Issuing and renewing the serving certificate of a bundle's webhooks.
 
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     install::{installation::Installation, ledger::Ledger},
     manifest::Injection,
     problem::{Problem, Result},
@@ -41,7 +41,7 @@ async fn of_olm(installation: &Installation, inventory: &Inventory) -> Result<Op
     let secrets = inventory.declared().filter(|entry| matches!(entry.injection, Some(Injection::Certificate(_))));
     // An installation has one certificate, and OLM one for each Deployment.
     let [entry] = Vec::from_iter(secrets)[..] else { return Ok(None) };
-    if inventory.certificates.is_some() || entry.action() != Some(Action::Adopt) {
+    if inventory.certificates.is_some() || entry.action() != Some(StepAction::Adopt) {
         return Ok(None);
     }
     let secret = installation.engine.read(entry.purpose(), entry).await?.unwrap_or_default();

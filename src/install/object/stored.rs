@@ -2,7 +2,7 @@
 
 use super::declared::Object;
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     apply::{Desired, Direction, Entry, Intent, Variant},
     crd::data_check::{self, DataCheck},
     install::{installation::Installation, state},
@@ -43,8 +43,9 @@ pub async fn check_before_write(
 ) -> Result<()> {
     let Object { installation, inventory, variant, intent, .. } = *object;
     let rewritten_next = |id: &ObjectId, _: &Value| {
-        let planned =
-            inventory.entry(id).is_some_and(|entry| matches!(entry.action(), Some(Action::Update | Action::Delete)));
+        let planned = inventory
+            .entry(id)
+            .is_some_and(|entry| matches!(entry.action(), Some(StepAction::Update | StepAction::Delete)));
         planned && variant == Variant::Interim
     };
     let body = desired.body();

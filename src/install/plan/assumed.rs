@@ -2,7 +2,7 @@
 
 use super::review::Review;
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     manifest::{Class, ContentDigest, ObjectId, Revision, crd::Crd},
     problem::Problem,
 };
@@ -15,15 +15,15 @@ pub struct Assumed {
     /// Each with the installation that creates it, and its content.
     created: BTreeMap<ObjectId, (String, ContentDigest)>,
     /// The CRDs that are created or changed, by name.
-    crds: BTreeMap<String, (Action, Value)>,
+    crds: BTreeMap<String, (StepAction, Value)>,
 }
 
 impl Assumed {
     pub fn of(name: &str, revision: &Revision, review: &Review) -> Self {
         let mut assumed = Self::default();
-        for step in review.steps.iter().filter(|step| matches!(step.action, Action::Create | Action::Update)) {
+        for step in review.steps.iter().filter(|step| matches!(step.action, StepAction::Create | StepAction::Update)) {
             let Some(declared) = revision.get(&step.id) else { continue };
-            if step.action == Action::Create {
+            if step.action == StepAction::Create {
                 assumed.created.insert(step.id.clone(), (name.into(), declared.digest));
             }
             if step.id.class() == Class::Crd {
@@ -45,13 +45,13 @@ impl Assumed {
     }
 
     /// Each with what is done to it.
-    pub fn crds(&self) -> impl Iterator<Item = (Action, Crd<'_>)> {
+    pub fn crds(&self) -> impl Iterator<Item = (StepAction, Crd<'_>)> {
         self.crds.values().map(|(action, crd)| (*action, Crd(crd)))
     }
 
     /// Two installations that create the same object share it if they agree, and conflict otherwise.
     pub fn confront(&self, revision: &Revision, review: &mut Review) {
-        for step in review.steps.iter_mut().filter(|step| step.action == Action::Create) {
+        for step in review.steps.iter_mut().filter(|step| step.action == StepAction::Create) {
             let Some((other, digest)) = self.created.get(&step.id) else { continue };
             let agrees = revision.get(&step.id).is_some_and(|declared| declared.digest == *digest);
             match step.id.class() {
@@ -60,7 +60,7 @@ impl Assumed {
                     step.id
                 )),
                 class if agrees || class == Class::Namespace => {
-                    (step.action, step.changes) = (Action::Update, Vec::new());
+                    (step.action, step.changes) = (StepAction::Update, Vec::new());
                     step.note = Some(format!("{other} creates it too, and they share it"));
                 }
                 _ => review.problems.push(Problem::new(

@@ -2,7 +2,7 @@
 
 use super::permissions;
 use crate::{
-    api::{Action, Finding, InstallationSpec, Plan, Step, StepState},
+    api::{Finding, InstallationSpec, Plan, PlanStep, StepAction, StepState},
     apply::{Entry, Fate, diff::FieldChange},
     manifest::{HookPhase, Moment, ObjectId, Package, RevisionId, Stage},
     problem::Problem,
@@ -43,7 +43,7 @@ pub struct Review {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedStep {
     pub id: ObjectId,
-    pub action: Action,
+    pub action: StepAction,
     pub note: Option<String>,
     /// Only filled in for `windlass plan`.
     pub changes: Vec<FieldChange>,
@@ -62,7 +62,7 @@ pub enum Shortcut {
 }
 
 impl PlannedStep {
-    pub fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
+    pub fn new(id: &ObjectId, action: StepAction, note: Option<String>) -> Self {
         Self { id: id.clone(), action, note, changes: Vec::new(), shortcut: None, moment: None }
     }
 
@@ -79,7 +79,7 @@ impl PlannedStep {
             Some((
                 Self {
                     moment: Some(phase.moment()),
-                    ..Self::new(&hook.entry.id, Action::Hook, Some(phase.to_string()))
+                    ..Self::new(&hook.entry.id, StepAction::Hook, Some(phase.to_string()))
                 },
                 state,
             ))
@@ -94,7 +94,7 @@ impl PlannedStep {
             .collect()
     }
 
-    pub fn shown(&self, state: StepState) -> Step {
+    pub fn shown(&self, state: StepState) -> PlanStep {
         self.id.step(self.action, state, self.note.clone())
     }
 }
@@ -107,7 +107,7 @@ impl Review {
         );
         self.steps.sort_by_key(|step| {
             let goes_first = first.contains(&&step.id);
-            let goes_last = matches!(step.action, Action::Delete | Action::Keep) && !goes_first;
+            let goes_last = matches!(step.action, StepAction::Delete | StepAction::Keep) && !goes_first;
             let place = step.moment.is_none().then(|| (goes_last, Stage::of(step.id.class()), !goes_first));
             (step.moment == Some(Moment::AfterRollout), place)
         });

@@ -1,7 +1,7 @@
 //! The plan of an uninstall for a command to print, with what the cluster would then do by itself.
 
 use crate::{
-    api::Action,
+    api::StepAction,
     apply,
     install::{
         access,
@@ -34,8 +34,8 @@ async fn add_dependents(installation: &Installation, plan: &mut UninstallPlan) -
     let roots = Vec::from_iter(plan.deleted.iter().map(String::as_str));
     let apply::Collateral { taken, spared } = apply::collateral(&census, &roots, installation.sparing(plan.policy));
     for (ids, action, note) in [
-        (taken, Action::Delete, "the garbage collector takes it with its owner"),
-        (spared, Action::Keep, "it may hold data, and only loses its owner"),
+        (taken, StepAction::Delete, "the garbage collector takes it with its owner"),
+        (spared, StepAction::Keep, "it may hold data, and only loses its owner"),
     ] {
         plan.steps.extend(ids.iter().map(|id| PlannedStep::new(id, action, Some(note.into()))));
     }

@@ -6,7 +6,7 @@ use super::{
     repairs,
 };
 use crate::{
-    api::{Action, InstallationSpec, Reason},
+    api::{InstallationSpec, Reason, StepAction},
     apply::{Direction, diff},
     cluster::Detail,
     install::{
@@ -22,7 +22,7 @@ use crate::{
         },
         rollout::retry,
         state::{
-            self, Candidacy, Candidate, Departure, Facts, LifeAction, RecordState, Route, Track, Try, Verdict, hooks,
+            self, Action, Candidacy, Candidate, Departure, Facts, RecordState, Route, Track, Try, Verdict, hooks,
             recall,
         },
     },
@@ -65,54 +65,54 @@ impl<'r> Rehearsal<'r> {
         let (installation, mut restraints, mut held) = (self.installation, Vec::new(), None);
         let mut preview = loop {
             match state::next_action(&self.spec, &self.inventory, &self.facts, Timestamp::now()) {
-                LifeAction::Suspend => {
+                Action::Suspend => {
                     restraints.push(Restraint::Suspension);
                     self.spec.suspend = false;
                 }
-                LifeAction::Open => {
+                Action::Open => {
                     let mut ledger = Ledger::new(installation);
                     ledger.open().await?;
                     self.facts.record =
                         recall::judge(&ledger, &installation.summary.status, None, self.facts.departure.is_some());
                     self.inventory = ledger.clone();
                 }
-                LifeAction::Recover => {
+                Action::Recover => {
                     (self.inventory, self.facts.record) =
                         (rebuild::recover(installation, &self.inventory).await?, RecordState::Sound)
                 }
-                LifeAction::Retry => {
+                Action::Retry => {
                     restraints.extend(self.inventory.current.as_ref().map(|_| Restraint::Retry));
                     self.inventory = retry::retried(installation, &self.inventory).await;
                 }
-                LifeAction::Uninstall(departure) => {
+                Action::Uninstall(departure) => {
                     let uninstall = Some(forecast::of(installation, &self.inventory, departure).await?);
                     break Preview { uninstall, ..Preview::default() };
                 }
-                LifeAction::FinishHooks => self.facts.hooks = Try::Done,
-                LifeAction::Resolve | LifeAction::Retire => {
+                Action::FinishHooks => self.facts.hooks = Try::Done,
+                Action::Resolve | Action::Retire => {
                     restraints.extend((!self.spec.pin_revision.is_empty()).then_some(Restraint::Pin));
                     match self.request().await {
                         Ok(request) => self.aim(Track::Wanted, request),
                         Err(problem) => self.facts.wanted = Candidacy::Failed(problem),
                     }
                 }
-                LifeAction::RollBack(id) => self.aim(Track::Fallback, Request::stored(id, Route::Fallback)),
-                LifeAction::Build(track) => {
+                Action::RollBack(id) => self.aim(Track::Fallback, Request::stored(id, Route::Fallback)),
+                Action::Build(track) => {
                     self.facts[track] =
                         self.build(self.inventory.revision()).await.map_or_else(Candidacy::Failed, Candidacy::Built)
                 }
-                LifeAction::Check(track) => self.check(track).await,
-                LifeAction::Settle => self.settle(),
+                Action::Check(track) => self.check(track).await,
+                Action::Settle => self.settle(),
                 // A way back may be due meanwhile.
-                LifeAction::Hold(Track::Wanted, verdict) => held = Some(self.conclude(Track::Wanted, &verdict).await),
-                LifeAction::Hold(track, verdict) => break self.conclude(track, &verdict).await?,
-                LifeAction::Begin(track) => break self.conclude(track, &Verdict::Begin).await?,
-                LifeAction::Continue => {
+                Action::Hold(Track::Wanted, verdict) => held = Some(self.conclude(Track::Wanted, &verdict).await),
+                Action::Hold(track, verdict) => break self.conclude(track, &verdict).await?,
+                Action::Begin(track) => break self.conclude(track, &Verdict::Begin).await?,
+                Action::Continue => {
                     (self.facts.steps, self.facts.repair) =
                         (self.known_failure().map_or(Try::Done, Try::Stopped), Try::Done)
                 }
-                LifeAction::Abandon(abandoned) => self.inventory = state::abandon(&self.inventory, abandoned),
-                LifeAction::Repair(_) | LifeAction::Rest => match held.take() {
+                Action::Abandon(abandoned) => self.inventory = state::abandon(&self.inventory, abandoned),
+                Action::Repair(_) | Action::Rest => match held.take() {
                     Some(held) => break held?,
                     None => break self.of_current().await?,
                 },
@@ -244,11 +244,12 @@ impl<'r> Rehearsal<'r> {
     /// Adds what only a command shows: repairs, the fields of new objects, and the other installations of its input.
     async fn show(&self, mut review: Review, revision: &Revision) -> Preview {
         let Installation { name, engine, assumed, .. } = self.installation;
-        for step in review.steps.iter_mut().filter(|step| !matches!(step.action, Action::Adopt | Action::Hook)) {
+        for step in review.steps.iter_mut().filter(|step| !matches!(step.action, StepAction::Adopt | StepAction::Hook))
+        {
             step.shortcut = revision.get(&step.id).and_then(|declared| shortcut(revision, declared));
         }
         repairs::add_to(&mut review, self.installation, revision, &self.inventory).await;
-        for step in review.steps.iter_mut().filter(|step| step.action == Action::Create) {
+        for step in review.steps.iter_mut().filter(|step| step.action == StepAction::Create) {
             let Some(declared) = revision.get(&step.id) else { continue };
             step.changes = diff::created(&step.id, &declared.body(), &engine.notes.secrets);
         }

@@ -1,7 +1,7 @@
 //! The drift that repair would undo, in the objects that a revision leaves as they are.
 
 use crate::{
-    api::Action,
+    api::StepAction,
     apply::{self, Change, Entry, Intent, Obstacle, Variant},
     cluster::Detail,
     install::{
@@ -75,10 +75,12 @@ async fn repair(
     let metadata = live.as_ref().and_then(|live| live.object.as_ref()).map(|object| &object["metadata"]);
     let mut step = match (&decision.change, metadata.and_then(managed_fields::last_editor)) {
         (Change::None | Change::Borrow, _) => return Ok(None),
-        (Change::Create(_) | Change::Recreate(_), _) => return Ok(Some(step(Action::Create, "it was deleted".into()))),
-        (Change::Update(update), _) if !update.restores => PlannedStep::new(&entry.id, Action::Update, None),
-        (_, Some(editor)) => step(Action::Update, format!("undoes a change by {}", editor["manager"].text())),
-        (_, None) => step(Action::Update, "undoes drift".into()),
+        (Change::Create(_) | Change::Recreate(_), _) => {
+            return Ok(Some(step(StepAction::Create, "it was deleted".into())));
+        }
+        (Change::Update(update), _) if !update.restores => PlannedStep::new(&entry.id, StepAction::Update, None),
+        (_, Some(editor)) => step(StepAction::Update, format!("undoes a change by {}", editor["manager"].text())),
+        (_, None) => step(StepAction::Update, "undoes drift".into()),
     };
     let tried = apply::dry_run(engine, &desired, live.as_ref(), decision, Detail::Full).await;
     let preview = tried.map_err(|failure| failure.about(&entry.id))?;
@@ -87,7 +89,7 @@ async fn repair(
         Obstacle::Irreplaceable(why) => format!("but {why}"),
     });
     if preview.replaced_for.is_some() {
-        step.action = Action::Replace;
+        step.action = StepAction::Replace;
     }
     step.note = step.note.into_iter().chain(preview.replaced_for).chain(refusal).reduce(|a, b| format!("{a}; {b}"));
     Ok(Some(PlannedStep { changes: preview.changes, ..step }))

@@ -5,7 +5,7 @@ use crate::{
     context::Peer,
     install::{installation::Installation, sharing::requirements::find_api},
     manifest::Need,
-    olm::solver::{self, Choice, Neighbour, Request},
+    olm::solver::{self, Choice, Neighbour, SolverRequest},
     problem::Result,
     store::Inventory,
 };
@@ -34,7 +34,7 @@ pub async fn choose(installation: &Installation, wanted: &PackageSource, invento
 }
 
 /// The solver's view of this installation and its cluster.
-fn request<'r>(installation: &Installation, wanted: &'r PackageSource, inventory: &'r Inventory) -> Request<'r> {
+fn request<'r>(installation: &Installation, wanted: &'r PackageSource, inventory: &'r Inventory) -> SolverRequest<'r> {
     let neighbours = installation.neighbours();
     let timed_out = inventory.is_overdue(installation.spec().timeout(), Timestamp::now());
     let as_neighbour = |peer: &Peer| {
@@ -52,7 +52,7 @@ fn request<'r>(installation: &Installation, wanted: &'r PackageSource, inventory
     let release = installation.summary.release();
     ranges
         .extend(release.and_then(|release| Some((release.fleet.clone(), format!("<={}", release.highest.as_ref()?)))));
-    Request {
+    SolverRequest {
         wanted,
         installed: inventory.package().filter(|package| package.name == wanted.name),
         may_move: inventory.is_complete() || timed_out,

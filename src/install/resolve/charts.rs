@@ -3,7 +3,7 @@
 use super::basis::Basis;
 use crate::{
     api::{InstallationSpec, Reason},
-    chart::{History, Inputs, Target, release::Reach},
+    chart::{History, Inputs, RenderTarget, release::Reach},
     cluster::Purpose,
     install::{installation::Installation, sharing::requirements},
     manifest::{Chart, Revision, RevisionId},
@@ -45,7 +45,7 @@ pub async fn render(
         (false, true, false) => History::Adopted(Reach::Cluster),
         (false, false, _) => History::None,
     };
-    let target = Target { client: engine.identity.client(Purpose::Manage).await?, history };
+    let target = RenderTarget { client: engine.identity.client(Purpose::Manage).await?, history };
     let rendered = inputs.render(&mut fetched, Some(target), view.settings().sources.render_timeout).await;
     // Charts often refuse to render until some CRD exists.
     let chart = rendered.inspect_err(|_| view.subscribe(Topic::Crds(engine.cluster.name.clone())))?;

@@ -3,7 +3,7 @@
 //! The webhook that such an object needs may have gone with the revision that failed. The controller goes back anyway.
 
 use crate::{
-    api::{Action, Reason},
+    api::{Reason, StepAction},
     apply::{Direction, Entry, Fate, Standing, Timing, Variant},
     cluster::{Detail, ErrorKind, Path, Purpose},
     install::{installation::Installation, ledger::Ledger},
@@ -56,7 +56,7 @@ impl LeftBehind {
         for listed in next.entries.iter_mut().filter(|listed| listed.id == entry.id) {
             listed.standing = match listed.digest() {
                 Some(digest) if defers => {
-                    Standing::Planned(digest, listed.action().unwrap_or(Action::Update), Timing::AfterWorkloads)
+                    Standing::Planned(digest, listed.action().unwrap_or(StepAction::Update), Timing::AfterWorkloads)
                 }
                 Some(digest) => Standing::LeftBehind(digest),
                 None => Standing::Dropped(if listed.has_fate(Fate::Delete) { Fate::Postponed } else { Fate::Kept }),
@@ -103,7 +103,7 @@ pub async fn end_deferral(
             (Standing::Planned(digest, action, Timing::AfterWorkloads), _) => {
                 Standing::Planned(digest, action, Timing::InStage)
             }
-            (Standing::LeftBehind(digest), true) => Standing::Planned(digest, Action::Update, Timing::InStage),
+            (Standing::LeftBehind(digest), true) => Standing::Planned(digest, StepAction::Update, Timing::InStage),
             (Standing::Dropped(Fate::Postponed), true) => Standing::Dropped(Fate::Delete),
             (other, _) => other,
         };

@@ -45,7 +45,7 @@ pub struct StageWriter<'w> {
 }
 
 /// What has come of one object.
-type Attempt = Result<Synced, Failure>;
+type SyncResult = Result<Synced, Failure>;
 
 impl StageWriter<'_> {
     /// One object that cannot be written holds up no other of its stage.
@@ -94,7 +94,7 @@ impl StageWriter<'_> {
     async fn record(
         &mut self,
         ledger: &mut Ledger<'_>,
-        outcomes: Vec<(Entry, Attempt)>,
+        outcomes: Vec<(Entry, SyncResult)>,
         variant: Variant,
         intent: Intent,
     ) -> Result<Progress> {
@@ -141,7 +141,7 @@ impl StageWriter<'_> {
     }
 
     /// How the job stands that gives a CRD this variant, if there is one.
-    fn transition(&self, entry: &Entry, variant: Variant) -> Option<Attempt> {
+    fn transition(&self, entry: &Entry, variant: Variant) -> Option<SyncResult> {
         let polled =
             (entry.id.class() == Class::Crd).then(|| self.transitions.poll(&(entry.id.clone(), variant)))??;
         Some(match polled {
@@ -151,7 +151,12 @@ impl StageWriter<'_> {
         })
     }
 
-    async fn sync_all(&self, inventory: &Inventory, unsettled: &[(&Entry, Variant)], intent: Intent) -> Vec<Attempt> {
+    async fn sync_all(
+        &self,
+        inventory: &Inventory,
+        unsettled: &[(&Entry, Variant)],
+        intent: Intent,
+    ) -> Vec<SyncResult> {
         let (installation, opened) = (self.installation, &self.opened.0);
         // The objects are read while the revision loads, which is a round trip less for a repair.
         let revision = self.revision.get(installation, inventory).shared();

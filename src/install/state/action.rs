@@ -17,7 +17,7 @@ use crate::{
 use jiff::Timestamp;
 
 #[derive(Debug, PartialEq)]
-pub enum LifeAction {
+pub enum Action {
     /// Let go of all jobs and watches, and write nothing.
     Suspend,
     /// Read the inventory.
@@ -57,16 +57,16 @@ pub enum Extent {
     Written,
 }
 
-pub fn next_action(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> LifeAction {
+pub fn next_action(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> Action {
     let action = match (facts.departure, facts.record) {
-        (None, _) if spec.suspend => Some(LifeAction::Suspend),
-        (_, RecordState::Unread) => Some(LifeAction::Open),
-        (_, RecordState::Suspect) => Some(LifeAction::Recover),
-        _ if facts.retry.is_some() && facts.retry != inventory.retried => Some(LifeAction::Retry),
+        (None, _) if spec.suspend => Some(Action::Suspend),
+        (_, RecordState::Unread) => Some(Action::Open),
+        (_, RecordState::Suspect) => Some(Action::Recover),
+        _ if facts.retry.is_some() && facts.retry != inventory.retried => Some(Action::Retry),
         (Some(departure), _) => uninstall(spec, inventory, facts, departure, now),
         (None, _) => change_revision(spec, inventory, facts, now).or_else(|| keep_current(spec, inventory, facts, now)),
     };
-    action.unwrap_or(LifeAction::Rest)
+    action.unwrap_or(Action::Rest)
 }
 
 /// The revision to go back to, while the current one or the spec's stands given up.
@@ -75,20 +75,15 @@ pub fn fallback(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts) -
     inventory.last_applied.filter(|id| Some(*id) != inventory.revision())
 }
 
-fn change_revision(
-    spec: &InstallationSpec,
-    inventory: &Inventory,
-    facts: &Facts,
-    now: Timestamp,
-) -> Option<LifeAction> {
+fn change_revision(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> Option<Action> {
     let fallback = fallback(spec, inventory, facts);
     let may_change =
         facts.is_stale || facts.wanted.is_on_its_way() || fallback.is_some() && facts.fallback.is_on_its_way();
     // A migration that is cut off halfway may lose data, so no other revision passes a hook that is at work.
     if may_change && inventory.hooks_under_way().is_some() {
         match facts.hooks {
-            Try::Untried => return Some(LifeAction::FinishHooks),
-            Try::Stopped(_) => return Some(LifeAction::Rest),
+            Try::Untried => return Some(Action::FinishHooks),
+            Try::Stopped(_) => return Some(Action::Rest),
             Try::Done => {}
         }
     }
@@ -97,45 +92,43 @@ fn change_revision(
             || inventory.last_applied.is_some() && abandonment(inventory, spec, id).is_some()
     };
     let advance = |track| match &facts[track] {
-        Candidacy::Unbuilt(_) => Some(LifeAction::Build(track)),
-        Candidacy::Built(_) => Some(LifeAction::Check(track)),
+        Candidacy::Unbuilt(_) => Some(Action::Build(track)),
+        Candidacy::Built(_) => Some(Action::Check(track)),
         Candidacy::Checked(candidate, review) => match verdict(spec, inventory, candidate.route, review, now) {
-            Verdict::Begin => Some(LifeAction::Begin(track)),
-            verdict => Some(LifeAction::Hold(track, verdict)),
+            Verdict::Begin => Some(Action::Begin(track)),
+            verdict => Some(Action::Hold(track, verdict)),
         },
-        Candidacy::Failed(problem) => Some(LifeAction::Hold(track, Verdict::Refuse(problem.clone()))),
+        Candidacy::Failed(problem) => Some(Action::Hold(track, Verdict::Refuse(problem.clone()))),
         _ => None,
     };
     let wanted = match &facts.wanted {
-        _ if facts.is_stale => Some(LifeAction::Resolve),
-        Candidacy::Unknown => Some(LifeAction::Resolve),
-        Candidacy::Unneeded => Some(LifeAction::Retire),
-        Candidacy::Unbuilt(Some(known)) | Candidacy::Built(known) if needs_no_rollout(known.id) => {
-            Some(LifeAction::Settle)
-        }
+        _ if facts.is_stale => Some(Action::Resolve),
+        Candidacy::Unknown => Some(Action::Resolve),
+        Candidacy::Unneeded => Some(Action::Retire),
+        Candidacy::Unbuilt(Some(known)) | Candidacy::Built(known) if needs_no_rollout(known.id) => Some(Action::Settle),
         _ => advance(Track::Wanted),
     };
     wanted.or_else(|| match (fallback?, &facts.fallback) {
-        (id, Candidacy::Unknown) => Some(LifeAction::RollBack(id)),
+        (id, Candidacy::Unknown) => Some(Action::RollBack(id)),
         _ => advance(Track::Fallback),
     })
 }
 
-fn keep_current(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> Option<LifeAction> {
+fn keep_current(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> Option<Action> {
     inventory.current.as_ref()?;
     if inventory.is_complete() {
         // Only a repair looks at whether the objects of a CRD that was left behind can be read.
         let is_due = facts.steps == Try::Untried || inventory.entries.iter().any(Entry::is_left_behind);
-        return (is_due && facts.repair == Try::Untried).then_some(LifeAction::Repair(Extent::Whole));
+        return (is_due && facts.repair == Try::Untried).then_some(Action::Repair(Extent::Whole));
     }
     // A check compares its revision with the cluster, so the rollout must not change that meanwhile.
     let is_paused = matches!(facts.wanted, Candidacy::Checking)
         || matches!(facts.fallback, Candidacy::Checking) && fallback(spec, inventory, facts).is_some();
     match (&facts.steps, &facts.repair) {
-        (Try::Untried, _) if !is_paused => Some(LifeAction::Continue),
+        (Try::Untried, _) if !is_paused => Some(Action::Continue),
         // A hook may scale down, patch or replace the revision's objects.
-        (_, Try::Untried) if inventory.hooks_under_way().is_none() => Some(LifeAction::Repair(Extent::Written)),
-        (steps, _) => failure(spec, inventory, facts, steps.problem()?, now).map(LifeAction::Abandon),
+        (_, Try::Untried) if inventory.hooks_under_way().is_none() => Some(Action::Repair(Extent::Written)),
+        (steps, _) => failure(spec, inventory, facts, steps.problem()?, now).map(Action::Abandon),
     }
 }
 
@@ -173,13 +166,13 @@ fn uninstall(
     facts: &Facts,
     departure: Departure,
     now: Timestamp,
-) -> Option<LifeAction> {
+) -> Option<Action> {
     if facts.steps == Try::Untried {
-        return Some(LifeAction::Uninstall(departure));
+        return Some(Action::Uninstall(departure));
     }
     // What is still declared stays under repair: finalizers need their controller.
     let declares = inventory.current.is_some() && inventory.declared().next().is_some();
     let is_paused = spec.suspend || hooks::pauses_repair(inventory, facts.steps.problem()?.reason, now);
     let extent = if inventory.awaits_first_hooks() { Extent::Written } else { Extent::Whole };
-    (declares && !is_paused && facts.repair == Try::Untried).then_some(LifeAction::Repair(extent))
+    (declares && !is_paused && facts.repair == Try::Untried).then_some(Action::Repair(extent))
 }

@@ -14,7 +14,7 @@ const MAX_PREFIX: usize = 58;
 const SUFFIX: usize = 5;
 
 #[derive(Debug, PartialEq)]
-pub enum Next<'r> {
+pub enum HookStep<'r> {
     Start,
     Run(&'r PlannedHook),
     /// Carry out the delete policies.
@@ -23,14 +23,14 @@ pub enum Next<'r> {
     Failed(&'r str),
 }
 
-pub fn next(run: &HookRun) -> Next<'_> {
+pub fn next(run: &HookRun) -> HookStep<'_> {
     let pending = run.hooks.iter().find(|hook| hook.state == HookState::Pending);
     match (run.started, run.ended, &run.failure) {
-        (None, ..) => Next::Start,
-        (_, None, None) => pending.map_or(Next::CleanUp, Next::Run),
-        (_, None, Some(_)) => Next::CleanUp,
-        (_, Some(_), None) => Next::Succeeded,
-        (_, Some(_), Some(failure)) => Next::Failed(&failure.message),
+        (None, ..) => HookStep::Start,
+        (_, None, None) => pending.map_or(HookStep::CleanUp, HookStep::Run),
+        (_, None, Some(_)) => HookStep::CleanUp,
+        (_, Some(_), None) => HookStep::Succeeded,
+        (_, Some(_), Some(failure)) => HookStep::Failed(&failure.message),
     }
 }
 
@@ -214,7 +214,7 @@ mod tests {
 
     fn succeed(mut inventory: Inventory, count: usize) -> Inventory {
         for _ in 0..count {
-            let Next::Run(hook) = next(&inventory.hook_runs[0]) else { panic!("no hook is due") };
+            let HookStep::Run(hook) = next(&inventory.hook_runs[0]) else { panic!("no hook is due") };
             inventory = settle(&inventory, MOMENT, hook, Succeeded, at(1));
         }
         inventory
@@ -226,12 +226,12 @@ mod tests {
 
     #[test]
     fn after_a_success_the_last_hook_is_deleted_first() {
-        assert_eq!(next(&planned().hook_runs[0]), Next::Start);
+        assert_eq!(next(&planned().hook_runs[0]), HookStep::Start);
         let done = succeed(start(&planned(), MOMENT, at(1)), 3);
-        assert_eq!((next(&done.hook_runs[0]), done.hook_objects.len()), (Next::CleanUp, 3));
+        assert_eq!((next(&done.hook_runs[0]), done.hook_objects.len()), (HookStep::CleanUp, 3));
         assert_eq!(doomed_names(&done), ["second", "first-", "account"]);
         let ended = end(&done, MOMENT, &done.hook_runs[0].hooks[1..], at(2));
-        assert_eq!((next(&ended.hook_runs[0]), ended.hook_objects.len()), (Next::Succeeded, 1));
+        assert_eq!((next(&ended.hook_runs[0]), ended.hook_objects.len()), (HookStep::Succeeded, 1));
     }
 
     #[test]
@@ -241,7 +241,7 @@ mod tests {
         assert_eq!(doomed_names(&failed), ["second", "account", "first-"]);
         let ended = end(&failed, MOMENT, &[], at(2));
         assert!(
-            matches!(next(&ended.hook_runs[0]), Next::Failed(message) if message.contains("Job a/second failed: boom"))
+            matches!(next(&ended.hook_runs[0]), HookStep::Failed(message) if message.contains("Job a/second failed: boom"))
         );
         assert_eq!(retry(&ended, &InstallationSpec { suspend: true, ..spec.clone() }), ended);
         let again = retry(&ended, &InstallationSpec { rerender: "1".into(), ..spec });

@@ -2,7 +2,7 @@
 
 use super::hooks;
 use crate::{
-    api::{Action, InstallationSpec, Outcome},
+    api::{InstallationSpec, Outcome, StepAction},
     apply::Timing,
     manifest::Moment,
     store::{HookRun, Inventory},
@@ -16,7 +16,7 @@ pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<
     // With a failed revision to try again, it is no time to finish the way back from it.
     let may_go_back = inventory.is_complete() && !asks_for_failed_revision(inventory, spec);
     for entry in next.entries.iter_mut().filter(|entry| entry.is_left_behind() && may_go_back) {
-        entry.plan(Action::Update, Timing::InStage);
+        entry.plan(StepAction::Update, Timing::InStage);
         (entry.seal, reopens) = (None, true);
     }
     if let Some(run) = post_hooks {

@@ -2,7 +2,7 @@
 
 use super::{candidate::Route, windows};
 use crate::{
-    api::{Action, Approval, InstallationSpec, Reason},
+    api::{Approval, InstallationSpec, Reason, StepAction},
     apply::{Entry, Fate, Standing},
     install::plan::Review,
     problem::{Problem, some_of},
@@ -100,7 +100,7 @@ fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> V
 }
 
 pub fn destroys(entry: &Entry) -> bool {
-    entry.may_be_pruned() || entry.action() == Some(Action::Replace)
+    entry.may_be_pruned() || entry.action() == Some(StepAction::Replace)
 }
 
 /// An approval is for the plan that was shown. If the cluster has changed since, the revision destroys no more than that.
@@ -130,9 +130,10 @@ pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: 
             continue;
         }
         entry.standing = Standing::Dropped(Fate::Keep);
-        if let Some(step) = review.steps.iter_mut().find(|step| step.id == entry.id && step.action != Action::Hook) {
+        if let Some(step) = review.steps.iter_mut().find(|step| step.id == entry.id && step.action != StepAction::Hook)
+        {
             (step.action, step.note) =
-                (Action::Keep, Some("it was kept when this revision first waited for approval".into()));
+                (StepAction::Keep, Some("it was kept when this revision first waited for approval".into()));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What an uninstall waits for, deletes and releases. The controller performs this plan, and the commands print it.
 
 use crate::{
-    api::{Action, DeletionPolicy, InstallationSpec, Reason},
+    api::{DeletionPolicy, InstallationSpec, Reason, StepAction},
     apply::removal::Removal,
     install::{
         plan::PlannedStep,
@@ -97,7 +97,11 @@ pub fn plan(
         let note = format!(
             "nothing else needs this dependency; `windlass uninstall {name} --dry-run` lists what goes with it"
         );
-        PlannedStep::new(&ObjectId::new("windlass.dev", "ControllerInstallation", "", name), Action::Delete, Some(note))
+        PlannedStep::new(
+            &ObjectId::new("windlass.dev", "ControllerInstallation", "", name),
+            StepAction::Delete,
+            Some(note),
+        )
     }));
     plan.steps.extend(hook_steps(Moment::AfterUninstall));
     plan
@@ -173,7 +177,7 @@ impl Remains {
 
 impl UninstallPlan {
     fn delete(&mut self, id: &ObjectId, uid: &str, note: Option<String>) {
-        self.steps.push(PlannedStep::new(id, Action::Delete, note));
+        self.steps.push(PlannedStep::new(id, StepAction::Delete, note));
         self.deleted.push(uid.into());
     }
 
@@ -191,6 +195,6 @@ impl UninstallPlan {
         if let Some((_, storage)) = conversion.filter(|(service, _)| facts.deletes(service)) {
             note += &format!("; its conversion webhook goes, so it then serves {storage} alone");
         }
-        self.steps.push(PlannedStep::new(&object.id, Action::Keep, Some(note)));
+        self.steps.push(PlannedStep::new(&object.id, StepAction::Keep, Some(note)));
     }
 }

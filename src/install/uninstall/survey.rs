@@ -35,7 +35,7 @@ pub async fn survey(
     depth: Depth,
 ) -> Result<UninstallFacts> {
     let policy = inventory.deletion_policy(departure.policy());
-    let is_undeleting = inventory.reprieve.as_ref().is_some_and(|mark| mark.uid == installation.summary.meta.uid);
+    let is_undeleting = inventory.undeletion.as_ref().is_some_and(|mark| mark.uid == installation.summary.meta.uid);
     let mut facts = UninstallFacts { is_undeleting, ..UninstallFacts::default() };
     if policy != DeletionPolicy::Orphan {
         facts.dependents = installation.neighbours().dependents(&installation.as_peer(inventory));

@@ -1,6 +1,6 @@
 //! `olm.constraint` and `olm.label.required`: a test that some other bundle must pass. This is a stored format.
 
-use super::{api_need, rule::Rule};
+use super::{api_need, rule::CelRule};
 use crate::{
     manifest::{Json, Need, limits::Size},
     problem::clip,
@@ -16,18 +16,18 @@ const MAX_VALUES: usize = 1000;
 pub struct Constraint {
     /// The author's words for when nothing passes.
     message: String,
-    test: Test,
+    test: Predicate,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Test {
+enum Predicate {
     Has(Need),
     Label(String),
     Cel(String),
-    All(Vec<Test>),
-    Any(Vec<Test>),
-    Not(Vec<Test>),
+    All(Vec<Predicate>),
+    Any(Vec<Predicate>),
+    Not(Vec<Predicate>),
 }
 
 impl Constraint {
@@ -36,11 +36,11 @@ impl Constraint {
         if Size::of(value).values > MAX_VALUES {
             return Err(format!("more than {MAX_VALUES} values, the limit"));
         }
-        Ok(Test::parse(value)?.into_needs(&clip(value["failureMessage"].text(), 300)))
+        Ok(Predicate::parse(value)?.into_needs(&clip(value["failureMessage"].text(), 300)))
     }
 
     pub fn label(label: &str) -> Need {
-        Need::Constraint(Box::new(Self { message: String::new(), test: Test::Label(label.into()) }))
+        Need::Constraint(Box::new(Self { message: String::new(), test: Predicate::Label(label.into()) }))
     }
 
     /// Whether a bundle with these properties passes.
@@ -50,7 +50,7 @@ impl Constraint {
 
     /// A bare `not` asks for nothing, and all other bundles must pass it.
     pub fn is_exclusion(&self) -> bool {
-        matches!(self.test, Test::Not(_))
+        matches!(self.test, Predicate::Not(_))
     }
 
     /// Whether it is for these very properties that a bundle passes.
@@ -59,7 +59,7 @@ impl Constraint {
     }
 
     pub fn rules(&self) -> usize {
-        self.test.leaves(&|_| true).into_iter().filter(|test| matches!(test, Test::Cel(_))).count()
+        self.test.leaves(&|_| true).into_iter().filter(|test| matches!(test, Predicate::Cel(_))).count()
     }
 
     /// Whether it holds among these bundles, each given by its properties.
@@ -70,19 +70,20 @@ impl Constraint {
 
     /// The APIs that it names, whether it wants them or not.
     pub fn apis(&self) -> Vec<&Need> {
-        let leaves = self.test.leaves(&|_| true).into_iter().filter_map(Test::need);
+        let leaves = self.test.leaves(&|_| true).into_iter().filter_map(Predicate::need);
         leaves.filter(|need| matches!(need, Need::Api { .. })).collect()
     }
 
     /// The versions of a package that it asks for, if the `running` one is among them.
     pub(in crate::manifest) fn range_on(&self, package: &str, running: &str) -> Option<String> {
-        let wanted = self.test.leaves(&|test| !matches!(test, Test::Not(_))).into_iter().filter_map(Test::need);
+        let wanted =
+            self.test.leaves(&|test| !matches!(test, Predicate::Not(_))).into_iter().filter_map(Predicate::need);
         let ranges = wanted.filter_map(|need| need.range_on(package, None));
         ranges.reduce(|ranges, range| format!("{ranges} || {range}")).filter(|range| version::satisfies(running, range))
     }
 }
 
-impl Test {
+impl Predicate {
     fn parse(value: &Value) -> Result<Self, String> {
         let mut tests = value.fields().filter(|(key, _)| *key != "failureMessage");
         let (Some((key, inner)), None) = (tests.next(), tests.next()) else {
@@ -96,7 +97,7 @@ impl Test {
                 Self::Has(Need::Package { name: inner["packageName"].text().into(), range: range.into() })
             }
             "gvk" => Self::Has(api_need(inner["group"].text(), inner)),
-            "cel" => Rule::compile(inner["rule"].text()).map(|_| Self::Cel(inner["rule"].text().into()))?,
+            "cel" => CelRule::compile(inner["rule"].text()).map(|_| Self::Cel(inner["rule"].text().into()))?,
             "all" => Self::All(members()?),
             "any" => Self::Any(members()?),
             "not" => Self::Not(members()?),
@@ -125,7 +126,7 @@ impl Test {
             }),
             Self::Has(need) => has("olm.gvk", &|api| api_need(api["group"].text(), api) == *need),
             Self::Label(label) => has("olm.label", &|value| value["label"] == **label),
-            Self::Cel(rule) => Rule::holds(rule, properties),
+            Self::Cel(rule) => CelRule::holds(rule, properties),
             Self::All(tests) => tests.iter().all(|test| test.passes(properties)),
             Self::Any(tests) => tests.iter().any(|test| test.passes(properties)),
             Self::Not(tests) => !tests.iter().any(|test| test.passes(properties)),
@@ -153,7 +154,7 @@ impl fmt::Display for Constraint {
     }
 }
 
-impl fmt::Display for Test {
+impl fmt::Display for Predicate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (word, tests) = match self {
             Self::Has(need) => return need.fmt(f),

@@ -29,12 +29,12 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 
 thread_local! {
     /// The solver tries the same few rules on thousands of bundles in a row.
-    static RECENT: RefCell<BTreeMap<String, Option<Rule>>> = const { RefCell::new(BTreeMap::new()) };
+    static RECENT: RefCell<BTreeMap<String, Option<CelRule>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-pub struct Rule(Program);
+pub struct CelRule(Program);
 
-impl Rule {
+impl CelRule {
     pub fn compile(text: &str) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!("its rule is longer than {MAX_BYTES} bytes, the limit"));

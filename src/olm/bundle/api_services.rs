@@ -1,8 +1,8 @@
 //! A bundle's owned APIServices, and the rights that an aggregated API server needs.
 
 use super::{
-    Bundle,
-    rights::{account_of, subject},
+    BundleContents,
+    permissions::{account_of, subject},
     serving::Servers,
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) fn render<'a>(bundle: &Bundle<'a>, servers: &mut Servers<'a>) -> Result<Vec<Draft>> {
+pub(super) fn render<'a>(bundle: &BundleContents<'a>, servers: &mut Servers<'a>) -> Result<Vec<Draft>> {
     // The bundle has an entry for each kind, and the cluster one APIService for each version of a group.
     let (mut services, mut accounts) = (BTreeMap::new(), BTreeSet::new());
     for owned in bundle.csv["spec"]["apiservicedefinitions"]["owned"].items() {
@@ -32,7 +32,7 @@ pub(super) fn render<'a>(bundle: &Bundle<'a>, servers: &mut Servers<'a>) -> Resu
 }
 
 /// Lets an account ask the API server who a caller is, and what that caller may do.
-fn delegation(bundle: &Bundle, account: &str) -> [Value; 2] {
+fn delegation(bundle: &BundleContents, account: &str) -> [Value; 2] {
     let (name, subject) = (format!("windlass:{}:{account}", bundle.installation), subject(account, bundle.namespace));
     let mut reader =
         binding("Role", &format!("{name}:auth-reader"), "extension-apiserver-authentication-reader", &subject);

@@ -2,9 +2,9 @@
 
 mod api_services;
 mod description;
-mod rights;
+mod permissions;
 mod serving;
-pub fn is_csv(draft: &Packed) -> bool {
+pub fn is_csv(draft: &PackedDraft) -> bool {
     draft.id.kind == "ClusterServiceVersion" && draft.open().is_ok_and(|draft| format::is_csv(&draft.body))
 }
 
@@ -21,7 +21,7 @@ use crate::{
     api::InstallationSpec,
     manifest::{
         Json, ObjectId, Revision,
-        draft::{Draft, Drafts, Packed},
+        draft::{Draft, Drafts, PackedDraft},
         limits::Size,
     },
     problem::{Problem, Result},
@@ -53,7 +53,7 @@ pub fn expand(
         }
     };
     let bundle = check_entries(&csv).and_then(|()| Watched::of(&csv, spec));
-    let bundle = bundle.map(|watched| Bundle { csv: &csv, installation, namespace: &spec.namespace, watched });
+    let bundle = bundle.map(|watched| BundleContents { csv: &csv, installation, namespace: &spec.namespace, watched });
     bundle
         .and_then(|bundle| bundle.expand(drafts, revision))
         .map_err(|problem| problem.about(format_args!("bundle {}", csv["metadata"]["name"].text())))
@@ -74,14 +74,14 @@ fn check_entries(csv: &Value) -> Result<()> {
     Ok(())
 }
 
-struct Bundle<'a> {
+struct BundleContents<'a> {
     csv: &'a Value,
     installation: &'a str,
     namespace: &'a str,
     watched: Watched<'a>,
 }
 
-impl<'a> Bundle<'a> {
+impl<'a> BundleContents<'a> {
     fn expand(&self, drafts: &mut Drafts<'_>, revision: &mut Revision) -> Result<()> {
         self.refuse_unsupported(drafts, &revision.warnings)?;
         description::describe(self.csv, revision)?;
@@ -94,20 +94,20 @@ impl<'a> Bundle<'a> {
         let generated = made.iter().chain(&deployments).map(|draft| key(&ObjectId::of(&draft.body)));
         let generated = BTreeSet::from_iter(generated);
         drafts.remove(|packed| generated.contains(&key(&packed.id)));
-        rights::move_bindings(self, drafts)?;
+        permissions::move_bindings(self, drafts)?;
         let shipped: BTreeSet<_> = drafts.iter().map(|packed| key(&packed.id)).collect();
-        let defaults = rights::accounts(self).chain(user_roles::render(self.csv));
+        let defaults = permissions::accounts(self).chain(user_roles::render(self.csv));
         for object in defaults.filter(|object| !shipped.contains(&key(&ObjectId::of(object)))) {
-            drafts.push(Packed::new(object.into())?)?;
+            drafts.push(PackedDraft::new(object.into())?)?;
         }
-        rights::grant(self, drafts, &mut revision.warnings)?;
+        permissions::grant(self, drafts, &mut revision.warnings)?;
         let annotations = self.pod_annotations(&revision.properties);
         for mut deployment in deployments {
             drafts.meter.count_values(Size::of(&annotations).steps())?;
             for (key, value) in annotations.fields() {
                 deployment.body.put(&["spec", "template", "metadata", "annotations", key], value.clone());
             }
-            drafts.push(Packed::new(deployment)?)?;
+            drafts.push(PackedDraft::new(deployment)?)?;
         }
         drafts.extend(made)
     }

@@ -1,10 +1,10 @@
 //! A bundle's `webhookdefinitions` as webhook configurations and CRDs' conversions.
 
-use super::{Bundle, serving::Servers};
+use super::{BundleContents, serving::Servers};
 use crate::{
     manifest::{
         Injection, Json,
-        draft::{Draft, Drafts, Packed},
+        draft::{Draft, Drafts, PackedDraft},
         limits::Size,
     },
     problem::{Problem, Result},
@@ -24,7 +24,7 @@ const COPIED_FIELDS: [&str; 7] = [
 
 /// Returns the configurations, and points the `shipped` CRDs at their conversion webhooks.
 pub(super) fn render<'a>(
-    bundle: &Bundle<'a>,
+    bundle: &BundleContents<'a>,
     servers: &mut Servers<'a>,
     shipped: &mut Drafts<'_>,
 ) -> Result<Vec<Draft>> {
@@ -77,7 +77,7 @@ fn conversion(definition: &Value, client: Value) -> Value {
 fn convert(conversions: BTreeMap<&str, Rc<Value>>, shipped: &mut Drafts<'_>) -> Result<()> {
     let meter = shipped.meter;
     for (name, conversion) in conversions {
-        let is_it = |crd: &Packed| crd.id.kind == "CustomResourceDefinition" && crd.id.name == name;
+        let is_it = |crd: &PackedDraft| crd.id.kind == "CustomResourceDefinition" && crd.id.name == name;
         if !shipped.iter().any(is_it) {
             return Err(Problem::invalid(format!("it converts the CRD {name} but does not ship it")));
         }

@@ -23,12 +23,12 @@ pub struct Index {
     pub priority: i32,
     pub access: BundleAccess,
     pub digest: String,
-    pub packages: Arc<BTreeMap<String, Listing>>,
+    pub packages: Arc<BTreeMap<String, PackageListing>>,
 }
 
 /// One package in one catalog.
 #[derive(Debug, Default)]
-pub struct Listing {
+pub struct PackageListing {
     pub default_channel: String,
     pub channels: BTreeMap<String, Vec<Edge>>,
     /// By name.
@@ -81,7 +81,7 @@ impl Bundle {
     }
 }
 
-impl Listing {
+impl PackageListing {
     pub fn bundle(&self, name: &str) -> Option<&Bundle> {
         self.bundles.binary_search_by(|bundle| (*bundle.name).cmp(name)).ok().map(|index| &self.bundles[index])
     }
@@ -129,7 +129,7 @@ impl Listing {
 
 impl Index {
     pub fn read(files: &[File], meter: &Meter) -> Result<Self> {
-        let mut builder = Builder::default();
+        let mut builder = IndexBuilder::default();
         for file in without_ignored(files)? {
             // A file of an archive has been reduced, so its lines are not the author's.
             let mut refusal = None;
@@ -158,14 +158,14 @@ impl Index {
 }
 
 #[derive(Default)]
-struct Builder {
-    packages: BTreeMap<String, Listing>,
+struct IndexBuilder {
+    packages: BTreeMap<String, PackageListing>,
     entries: usize,
     needs: BTreeSet<Arc<[Need]>>,
     texts: BTreeSet<Arc<str>>,
 }
 
-impl Builder {
+impl IndexBuilder {
     fn add(&mut self, file: &str, blob: &Value) -> Result<()> {
         self.entries += entries_in(blob);
         if self.entries > MAX_ENTRIES {
@@ -186,7 +186,7 @@ impl Builder {
         Ok(())
     }
 
-    fn listing(&mut self, package: &str) -> &mut Listing {
+    fn listing(&mut self, package: &str) -> &mut PackageListing {
         self.packages.entry(package.into()).or_default()
     }
 

@@ -1,13 +1,13 @@
 //! The releases that a package may be at next, best first.
 
 use super::{
-    Catalogs, Neighbour, Request,
+    Catalogs, Neighbour, SolverRequest,
     channel::{self, Offer},
 };
 use crate::{
     api::PackageSource,
     manifest::Package,
-    olm::catalog::index::{Bundle, Index, Listing},
+    olm::catalog::index::{Bundle, Index, PackageListing},
     problem::{Problem, Result},
     version::{self, Range},
 };
@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 
 /// A release that the solver may pick.
 #[derive(Clone)]
-pub struct Release<'a> {
+pub struct PackageRelease<'a> {
     pub package: Package,
     pub version: Version,
     pub listed: Option<(&'a Index, &'a Bundle)>,
@@ -24,7 +24,7 @@ pub struct Release<'a> {
     pub installed: bool,
 }
 
-impl<'a> Release<'a> {
+impl<'a> PackageRelease<'a> {
     fn of(offer: &Offer<'a>, package: &str) -> Self {
         let Offer { index, bundle, .. } = *offer;
         Self {
@@ -41,13 +41,13 @@ impl<'a> Release<'a> {
 }
 
 pub struct Graph<'a> {
-    pub request: &'a Request<'a>,
+    pub request: &'a SolverRequest<'a>,
     /// By priority, then by name.
     pub catalogs: Vec<(&'a str, &'a Index)>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(request: &'a Request<'a>, catalogs: &'a Catalogs) -> Self {
+    pub fn new(request: &'a SolverRequest<'a>, catalogs: &'a Catalogs) -> Self {
         let mut catalogs: Vec<_> =
             catalogs.iter().filter_map(|(name, index)| Some((name.as_str(), index.as_deref()?))).collect();
         catalogs.sort_by_key(|(_, index)| Reverse(index.priority));
@@ -66,8 +66,9 @@ impl<'a> Graph<'a> {
     fn offers(&self, source: &PackageSource, anywhere: bool) -> Vec<Offer<'a>> {
         let named =
             self.catalogs.iter().filter(|(name, _)| source.catalog.as_deref().is_none_or(|wanted| wanted == *name));
-        let has_channel =
-            |listing: &&Listing| source.channel.as_ref().is_none_or(|channel| listing.channels.contains_key(channel));
+        let has_channel = |listing: &&PackageListing| {
+            source.channel.as_ref().is_none_or(|channel| listing.channels.contains_key(channel))
+        };
         let listings =
             named.filter_map(|(_, index)| Some((*index, index.packages.get(&source.name).filter(has_channel)?)));
         let mut offers = Vec::new();
@@ -88,8 +89,8 @@ impl<'a> Graph<'a> {
     }
 
     /// What the asking installation may run next: a first release, or one step along its channel, or what it has.
-    pub fn own_releases(&self) -> Result<Vec<Release<'a>>> {
-        let Request { wanted, installed, may_move, ranges, .. } = self.request;
+    pub fn own_releases(&self) -> Result<Vec<PackageRelease<'a>>> {
+        let SolverRequest { wanted, installed, may_move, ranges, .. } = self.request;
         let range = Range::parse(wanted.version.as_deref().unwrap_or("*"))
             .map_err(|error| Problem::invalid(format!("package {}: {error}", wanted.name)))?;
         let pinned = self.pinned(&wanted.name).filter(|(_, version)| range.contains(version));
@@ -99,11 +100,11 @@ impl<'a> Graph<'a> {
             ranges.iter().all(|(_, range)| Range::parse(range).is_ok_and(|range| range.contains(&offer.bundle.version)))
         };
         let offers = self.offers(wanted, pinned.is_some());
-        let mut releases: Vec<Release> = match installed.map(|package| self.installed(package)) {
+        let mut releases: Vec<PackageRelease> = match installed.map(|package| self.installed(package)) {
             None => offers
                 .iter()
                 .filter(|offer| is_goal(&offer.bundle.version) && allowed(offer))
-                .map(|offer| Release::of(offer, &wanted.name))
+                .map(|offer| PackageRelease::of(offer, &wanted.name))
                 .collect(),
             Some(running) if !may_move || offers.is_empty() => vec![running],
             Some(running) => {
@@ -119,7 +120,8 @@ impl<'a> Graph<'a> {
                     must_descend && is_goal(&offer.bundle.version) && offer.follows(name, &running.version)
                 });
                 let next = steps.map(|(step, _)| step).chain(down).filter(|offer| allowed(offer));
-                let mut releases: Vec<Release> = next.map(|offer| Release::of(offer, &wanted.name)).collect();
+                let mut releases: Vec<PackageRelease> =
+                    next.map(|offer| PackageRelease::of(offer, &wanted.name)).collect();
                 releases.extend(stays.then_some(running));
                 releases
             }
@@ -129,7 +131,7 @@ impl<'a> Graph<'a> {
     }
 
     fn dead_end(&self, offers: &[Offer]) -> Problem {
-        let Request { wanted, installed, ranges, .. } = self.request;
+        let SolverRequest { wanted, installed, ranges, .. } = self.request;
         let mut what = format!("package {}", wanted.name);
         what.extend(wanted.channel.iter().map(|channel| format!(" in channel {channel}")));
         let message = match (offers.first(), installed) {
@@ -154,12 +156,12 @@ impl<'a> Graph<'a> {
         Problem::new(crate::api::Reason::Unresolvable, message)
     }
 
-    fn installed(&self, package: &Package) -> Release<'a> {
+    fn installed(&self, package: &Package) -> PackageRelease<'a> {
         let listed = self
             .catalogs
             .iter()
             .find_map(|(_, index)| Some((*index, index.packages.get(&package.name)?.bundle(&package.bundle)?)));
-        Release {
+        PackageRelease {
             package: package.clone(),
             version: version::parse(&package.version).unwrap_or(Version::new(0, 0, 0)),
             listed,
@@ -172,7 +174,7 @@ impl<'a> Graph<'a> {
     }
 
     /// What another package may be at: as it runs, or as far as its own installation may be upgraded.
-    pub fn releases(&self, package: &str) -> Vec<Release<'a>> {
+    pub fn releases(&self, package: &str) -> Vec<PackageRelease<'a>> {
         let neighbour = self.neighbour(package);
         let unbound = PackageSource { name: package.into(), ..PackageSource::default() };
         let source = neighbour.map_or(Some(&unbound), |neighbour| neighbour.source.as_ref());
@@ -195,9 +197,14 @@ impl<'a> Graph<'a> {
             ranges.iter().all(|range| range.contains(version))
                 && pinned.as_ref().is_none_or(|(_, pinned)| pinned == version)
         };
-        let mut releases: Vec<Release> = running
+        let mut releases: Vec<PackageRelease> = running
             .into_iter()
-            .chain(offers.iter().filter(|offer| fits(&offer.bundle.version)).map(|offer| Release::of(offer, package)))
+            .chain(
+                offers
+                    .iter()
+                    .filter(|offer| fits(&offer.bundle.version))
+                    .map(|offer| PackageRelease::of(offer, package)),
+            )
             .collect();
         distinct(&mut releases);
         releases
@@ -205,7 +212,7 @@ impl<'a> Graph<'a> {
 }
 
 /// Keeps the first of each bundle, which is the one from the best catalog.
-fn distinct(releases: &mut Vec<Release>) {
+fn distinct(releases: &mut Vec<PackageRelease>) {
     let mut names = std::collections::HashSet::new();
     releases.retain(|release| names.insert(release.package.bundle.clone()));
 }

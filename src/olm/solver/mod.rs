@@ -34,7 +34,7 @@ fn all_loaded(catalogs: &Catalogs) -> Result<()> {
 pub fn newest(wanted: &PackageSource, catalogs: &Catalogs) -> Result<Option<String>> {
     all_loaded(catalogs)?;
     let (ranges, neighbours, served) = Default::default();
-    let request = Request { wanted, installed: None, may_move: true, ranges, neighbours, served };
+    let request = SolverRequest { wanted, installed: None, may_move: true, ranges, neighbours, served };
     Ok(graph::Graph::new(&request, catalogs).own_releases()?.into_iter().next().map(|release| release.package.version))
 }
 
@@ -46,7 +46,7 @@ pub fn listed_properties(package: &Package, catalogs: &Catalogs) -> Vec<Value> {
 }
 
 /// One installation's wish, and its cluster as far as that bears on the choice.
-pub struct Request<'a> {
+pub struct SolverRequest<'a> {
     pub wanted: &'a PackageSource,
     pub installed: Option<&'a Package>,
     /// False during a rollout, since a channel is followed one revision at a time.

@@ -7,7 +7,7 @@ use crate::{
         limits::{Allowance, Meter},
     },
     olm::{
-        catalog::index::{Bundle, Edge, Listing},
+        catalog::index::{Bundle, Edge, PackageListing},
         format::catalog,
     },
     version,
@@ -31,7 +31,7 @@ fn reduced_files(folder: &Path) -> Vec<File> {
 }
 
 /// The entries from which edges that do not go down lead to the head. As in opm, that is the entry which no other names.
-fn with_path_to_head<'l>(listing: &'l Listing, edges: &'l [Edge]) -> Vec<&'l Bundle> {
+fn with_path_to_head<'l>(listing: &'l PackageListing, edges: &'l [Edge]) -> Vec<&'l Bundle> {
     let bundle = |edge: &Edge| listing.bundle(&edge.bundle).unwrap();
     let head = edges.iter().find(|edge| edges.iter().all(|other| !other.from.contains(&edge.bundle))).unwrap();
     let (mut found, mut done) = (vec![head], 0);
@@ -54,7 +54,7 @@ fn resting_place(catalogs: &Catalogs, wanted: &PackageSource, start: &Bundle, mo
         Package { name: wanted.name.clone(), version: start.version.to_string(), bundle: start.name.to_string() };
     for _ in 0..most_steps {
         let (ranges, neighbours, served) = Default::default();
-        let request = Request { wanted, installed: Some(&installed), may_move: true, ranges, neighbours, served };
+        let request = SolverRequest { wanted, installed: Some(&installed), may_move: true, ranges, neighbours, served };
         let next = graph::Graph::new(&request, catalogs).own_releases().unwrap().remove(0).package;
         if next == installed {
             return installed;

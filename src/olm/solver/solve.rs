@@ -4,8 +4,8 @@
 //! meet it.
 
 use super::{
-    Catalogs, Choice, Request, all_loaded,
-    graph::{Graph, Release},
+    Catalogs, Choice, SolverRequest, all_loaded,
+    graph::{Graph, PackageRelease},
 };
 use crate::{
     api::Reason,
@@ -47,7 +47,7 @@ impl fmt::Display for Node {
 type Places = Ranges<usize>;
 
 /// The bundle to run, and the APIs whose absence from the cluster the answer assumes.
-pub fn choose(request: &Request, catalogs: &Catalogs) -> (Result<Choice>, BTreeSet<Need>) {
+pub fn choose(request: &SolverRequest, catalogs: &Catalogs) -> (Result<Choice>, BTreeSet<Need>) {
     if let Err(problem) = all_loaded(catalogs) {
         let Some(package) = request.installed else { return (Err(problem), BTreeSet::new()) };
         let (image, needs, deprecations, solution) = Default::default();
@@ -60,7 +60,7 @@ pub fn choose(request: &Request, catalogs: &Catalogs) -> (Result<Choice>, BTreeS
 
 struct Solver<'a> {
     graph: Graph<'a>,
-    releases: RefCell<BTreeMap<String, Rc<[Release<'a>]>>>,
+    releases: RefCell<BTreeMap<String, Rc<[PackageRelease<'a>]>>>,
     providers: RefCell<BTreeMap<Need, Rc<[String]>>>,
     /// The APIs that it has looked for.
     sought: RefCell<BTreeSet<Need>>,
@@ -85,7 +85,7 @@ impl<'a> Solver<'a> {
             }
             Err(error) => return Err(Problem::new(Reason::Unresolvable, error.to_string())),
         };
-        let mut picked: BTreeMap<&str, Release> = BTreeMap::new();
+        let mut picked: BTreeMap<&str, PackageRelease> = BTreeMap::new();
         for (node, place) in selected.iter() {
             if let Node::Package(name) = node {
                 picked.insert(name, self.releases_of(name)[*place].clone());
@@ -107,7 +107,7 @@ impl<'a> Solver<'a> {
         })
     }
 
-    fn releases_of(&self, package: &str) -> Rc<[Release<'a>]> {
+    fn releases_of(&self, package: &str) -> Rc<[PackageRelease<'a>]> {
         self.releases.borrow_mut().entry(package.into()).or_insert_with(|| self.graph.releases(package).into()).clone()
     }
 
@@ -135,17 +135,17 @@ impl<'a> Solver<'a> {
         }
     }
 
-    fn places(&self, package: &str, fits: impl Fn(&Release) -> bool) -> Places {
+    fn places(&self, package: &str, fits: impl Fn(&PackageRelease) -> bool) -> Places {
         let releases = self.releases_of(package);
         let fitting = releases.iter().enumerate().filter(|(_, release)| fits(release));
         fitting.fold(Places::empty(), |places, (place, _)| places.union(&Places::between(place, place + 1)))
     }
 
-    fn needs(&self, release: &Release) -> Result<Vec<(Node, Places)>, String> {
+    fn needs(&self, release: &PackageRelease) -> Result<Vec<(Node, Places)>, String> {
         let Some((_, bundle)) = release.listed.filter(|_| !release.installed) else { return Ok(Vec::new()) };
         let (mut constraints, mut lacking) = (BTreeMap::new(), Vec::new());
         let needs = bundle.needs.clone()?;
-        let is_ruled_out = |other: &Release| {
+        let is_ruled_out = |other: &PackageRelease| {
             let mut exclusions = needs.iter().filter(|need| matches!(need, Need::Constraint(it) if it.is_exclusion()));
             exclusions.any(|need| other.listed.is_some_and(|(_, listed)| !listed.meets(&other.package.name, need)))
         };
@@ -181,7 +181,7 @@ impl<'a> Solver<'a> {
 
     /// Whether the cluster, or for an API the bundle itself, meets a need already.
     fn is_met(&self, need: &Need, bundle: &Bundle) -> bool {
-        let Request { neighbours, served, .. } = self.graph.request;
+        let SolverRequest { neighbours, served, .. } = self.graph.request;
         let Need::Constraint(constraint) = need else {
             let is_met = served.contains(need) || bundle.provides.contains(need);
             self.sought.borrow_mut().extend((!is_met).then(|| need.clone()));
@@ -278,7 +278,8 @@ impl DependencyProvider for Solver<'_> {
             Node::Package(name) => self.needs(&self.releases_of(name)[*place]),
             Node::Need(need) => {
                 let provider = &self.providers_of(need)[*place];
-                let meets = |release: &Release| release.listed.is_some_and(|(_, bundle)| bundle.meets(provider, need));
+                let meets =
+                    |release: &PackageRelease| release.listed.is_some_and(|(_, bundle)| bundle.meets(provider, need));
                 let places = self.places(provider, meets);
                 Ok(vec![(Node::Package(provider.clone()), places)])
             }

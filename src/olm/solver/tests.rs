@@ -46,7 +46,7 @@ fn chosen(catalogs: &Catalogs, installed: Option<&str>, range: &str) -> Result<S
         version: version.into(),
         bundle: format!("app.{version}"),
     });
-    let request = Request {
+    let request = SolverRequest {
         wanted: &wanted,
         installed: installed.as_ref(),
         may_move: true,

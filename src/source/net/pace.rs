@@ -1,7 +1,7 @@
 //! Giving up on a slow server while another fetch waits for the memory that its download holds.
 
 use crate::{
-    memory::Claim,
+    memory::PoolClaim,
     problem::{Problem, Result},
 };
 use std::{pin::pin, time::Duration};
@@ -20,7 +20,7 @@ pub(in crate::source) struct Throughput {
 }
 
 impl Throughput {
-    pub async fn wait_for<T>(&mut self, held: Claim, answer: impl Future<Output = T>) -> Result<T> {
+    pub async fn wait_for<T>(&mut self, held: PoolClaim, answer: impl Future<Output = T>) -> Result<T> {
         let mut answer = pin!(answer);
         loop {
             if self.waited >= WINDOW {

@@ -1,7 +1,7 @@
 //! A layer that is unpacked as it arrives, since a catalog's can be larger than all of Windlass's memory.
 
 use crate::{
-    memory::Claim,
+    memory::PoolClaim,
     problem::{Problem, Result},
     source::{
         Budget,
@@ -54,7 +54,7 @@ struct Body {
     response: Response,
     runtime: Handle,
     cancellation: CancellationToken,
-    held: Option<Claim>,
+    held: Option<PoolClaim>,
     pace: Throughput,
     chunk: Cursor<Vec<u8>>,
     hash: Hash,

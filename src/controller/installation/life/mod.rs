@@ -12,8 +12,7 @@ use crate::{
         resolve::request::{self, Request},
         rollout::{Runner, retry},
         state::{
-            self, Candidacy, Departure, Extent, Facts, LifeAction, RecordState, Route, Track, Try, clock::Attention,
-            recall,
+            self, Action, Candidacy, Departure, Extent, Facts, RecordState, Route, Track, Try, clock::Attention, recall,
         },
         uninstall,
     },
@@ -101,42 +100,42 @@ impl Life {
     /// `None` asks for the next action.
     async fn perform(
         &mut self,
-        action: LifeAction,
+        action: Action,
         installation: &Installation,
         ledger: &mut Ledger<'_>,
     ) -> Result<Option<Ending>> {
         match action {
-            LifeAction::Suspend => return Ok(Some(Ending::Suspended)),
-            LifeAction::Open => self.open(installation, ledger).await?,
-            LifeAction::Recover => {
+            Action::Suspend => return Ok(Some(Ending::Suspended)),
+            Action::Open => self.open(installation, ledger).await?,
+            Action::Recover => {
                 ledger.commit(rebuild::recover(installation, ledger).await?).await?;
                 ledger.warn_if_moved();
                 self.start_over();
                 self.facts.record = RecordState::Sound;
             }
-            LifeAction::Retry => return self.retry(installation, ledger).await,
-            LifeAction::Uninstall(departure) => {
+            Action::Retry => return self.retry(installation, ledger).await,
+            Action::Uninstall(departure) => {
                 self.facts.steps = uninstall::perform(installation, ledger, &mut self.runner, departure).await.into()
             }
-            LifeAction::FinishHooks => {
+            Action::FinishHooks => {
                 self.facts.hooks =
                     self.runner.hooks(installation).await_work(ledger).await.map_or(Try::Done, Try::Stopped);
                 if self.facts.hooks != Try::Done {
                     self.start_over();
                 }
             }
-            LifeAction::Resolve => self.resolve(installation, ledger).await,
-            LifeAction::Retire => {
+            Action::Resolve => self.resolve(installation, ledger).await,
+            Action::Retire => {
                 self.start_over();
                 installation.view.installations().delete(&installation.name, &installation.summary.meta).await?;
                 return Ok(Some(Ending::Report(Box::default())));
             }
-            LifeAction::RollBack(id) => {
+            Action::RollBack(id) => {
                 self.facts.fallback = self.attempt(Track::Fallback).aim(Request::stored(id, Route::Fallback), ledger)
             }
-            LifeAction::Build(track) => self.facts[track] = self.attempt(track).build(installation, ledger),
-            LifeAction::Check(track) => self.check(track, installation, ledger),
-            LifeAction::Settle => {
+            Action::Build(track) => self.facts[track] = self.attempt(track).build(installation, ledger),
+            Action::Check(track) => self.check(track, installation, ledger),
+            Action::Settle => {
                 let candidacy = take(&mut self.facts.wanted);
                 self.facts.wanted = self
                     .attempt(Track::Wanted)
@@ -144,7 +143,7 @@ impl Life {
                     .await
                     .unwrap_or_else(Candidacy::Failed);
             }
-            LifeAction::Hold(track, verdict) => {
+            Action::Hold(track, verdict) => {
                 let candidacy = take(&mut self.facts[track]);
                 self.facts[track] = self
                     .attempt(track)
@@ -152,23 +151,21 @@ impl Life {
                     .await
                     .unwrap_or_else(Candidacy::Failed);
             }
-            LifeAction::Begin(track) => self.begin(track, installation, ledger).await,
-            LifeAction::Continue => {
+            Action::Begin(track) => self.begin(track, installation, ledger).await,
+            Action::Continue => {
                 self.facts.steps = self.runner.roll_out(installation, ledger).await.into();
                 // The next step along a channel waits for a rollout to end or to time out, and so does an announcement.
                 let is_overdue = ledger.is_overdue(installation.spec().timeout(), Timestamp::now());
                 self.facts.is_stale |=
                     !replace(&mut self.last.was_overdue, is_overdue) && is_overdue || ledger.is_complete();
             }
-            LifeAction::Repair(Extent::Whole) => {
-                self.facts.repair = self.runner.repair(installation, ledger).await.into()
-            }
-            LifeAction::Repair(Extent::Written) => {
+            Action::Repair(Extent::Whole) => self.facts.repair = self.runner.repair(installation, ledger).await.into(),
+            Action::Repair(Extent::Written) => {
                 self.runner.repair_so_far(installation, ledger).await;
                 self.facts.repair = Try::Done;
             }
-            LifeAction::Abandon(abandoned) => ledger.commit(state::abandon(ledger, abandoned)).await?,
-            LifeAction::Rest => return Ok(Some(self.rest(installation, ledger).await)),
+            Action::Abandon(abandoned) => ledger.commit(state::abandon(ledger, abandoned)).await?,
+            Action::Rest => return Ok(Some(self.rest(installation, ledger).await)),
         }
         Ok(None)
     }

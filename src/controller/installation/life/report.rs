@@ -4,7 +4,7 @@ use super::{attempt::Attempt, hold::Hold};
 use crate::{
     api::{Counts, InstallationSpec, Phase, Reason},
     apply::Standing,
-    controller::installation::status::build::{Report, Subject},
+    controller::installation::status::build::{Report, ReportSubject},
     install::{
         Installation, ranges,
         state::{self, Facts},
@@ -69,13 +69,13 @@ pub(super) fn build(
     report.state = match (&wanted.hold, job, given_up.filter(|_| inventory.is_complete() && !goes_back)) {
         (Some(hold), ..) => Some(within(hold.since, hold.problem.clone()).into()),
         (_, Some((doing, since)), _) => {
-            report.subject = Subject::Work;
+            report.subject = ReportSubject::Work;
             report.timers.push(REPORT_ACTIVITY);
             activity(installation, doing, since).map(|doing| within(since, doing).into())
         }
         (.., Some(failed)) => Some(besides(rolled_back(inventory, failed)).into()),
         _ => {
-            report.subject = Subject::Current;
+            report.subject = ReportSubject::Current;
             Some(trouble.map_or_else(|| installed(spec, inventory), State::from))
         }
     };

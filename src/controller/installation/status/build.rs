@@ -3,14 +3,14 @@
 use super::advice::Case;
 use crate::{
     api::{
-        Action, Counts, DEGRADED, InstallationSpec, InstallationStatus, Outcome, PastRevision, Phase, PinStatus, Plan,
-        Reason, ResolvedSource, StepState,
+        Counts, DEGRADED, InstallationSpec, InstallationStatus, Outcome, PastRevision, Phase, PinStatus, Plan, Reason,
+        ResolvedSource, StepAction, StepState,
     },
     context::Summary,
     install::{plan::PlannedStep, ranges::News, state::recall},
     manifest::{Digest, Moment},
     problem::{Problem, clip},
-    resources::{self, Standing, State},
+    resources::{self, KStatus, State},
     store::{Inventory, Resolved},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -23,7 +23,7 @@ const MAX_SOURCES: usize = 200;
 pub struct Report {
     /// `None` leaves status as it is.
     pub state: Option<State>,
-    pub subject: Subject,
+    pub subject: ReportSubject,
     /// What is wrong with a revision that was once Ready, whatever `state` is about.
     pub degradation: Option<Problem>,
     pub objects: Option<Counts>,
@@ -45,7 +45,7 @@ pub struct Report {
 
 /// What a report's state is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Subject {
+pub enum ReportSubject {
     /// The spec, or the installation as a whole.
     #[default]
     Spec,
@@ -64,7 +64,7 @@ impl<T: Into<State>> From<T> for Report {
 
 /// Where an installation is in its life.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Life {
+enum LifeStage {
     Installing,
     Upgrading,
     /// The state is about a revision that was once Ready.
@@ -82,17 +82,17 @@ pub fn build(
     // A history without a current revision is that of another cluster, or of an earlier namesake.
     let applied = inventory.current.as_ref().and(inventory.applied());
     let life = match applied {
-        _ if summary.meta.deleting => Life::Leaving,
-        _ if report.subject == Subject::Current && inventory.is_complete() => Life::Running,
-        Some(_) => Life::Upgrading,
-        None => Life::Installing,
+        _ if summary.meta.deleting => LifeStage::Leaving,
+        _ if report.subject == ReportSubject::Current && inventory.is_complete() => LifeStage::Running,
+        Some(_) => LifeStage::Upgrading,
+        None => LifeStage::Installing,
     };
     let (phase, reason) = classify(state.reason, life);
     let resumable = summary.fleet().filter(|_| summary.meta.suspended_with_fleet).map_or(name, |fleet| fleet);
     let case = Case { name, spec: &summary.spec, inventory, resumable };
     let content = report.pinned_content.map(|digest| digest.short());
     let pin = PinStatus::of(&summary.spec.pin_revision, content, summary.status.pin.as_ref());
-    let remark = match pin.as_ref().filter(|_| life != Life::Leaving) {
+    let remark = match pin.as_ref().filter(|_| life != LifeStage::Leaving) {
         Some(pin) => format!("; pinned to revision {pin}"),
         None => match report.news.as_ref().and_then(|news| news.failure.as_ref()).filter(|_| phase == Phase::Ready) {
             Some(failure) => format!("; new versions cannot be looked for: {failure}"),
@@ -111,9 +111,9 @@ pub fn build(
         applied_before: past.was_applied && past.outcome != Outcome::Applied,
     });
     let (generation, old) = (summary.meta.generation, &summary.status);
-    let mut conditions = resources::conditions(Standing::of(phase), &state, generation, &old.conditions);
+    let mut conditions = resources::conditions(KStatus::of(phase), &state, generation, &old.conditions);
     let degradation = report.degradation.as_ref().map(|trouble| {
-        let reason = classify(trouble.reason, Life::Running).1;
+        let reason = classify(trouble.reason, LifeStage::Running).1;
         State::new(reason, &trouble.message).advising(case.next_step(Phase::Degraded, reason)).0
     });
     let degradation = if phase == Phase::Degraded { Some(state) } else { degradation };
@@ -149,10 +149,10 @@ pub fn build(
 }
 
 /// The one place where a reason becomes a phase. Some phases allow few reasons, so the reason may change too.
-fn classify(reason: Reason, life: Life) -> (Phase, Reason) {
+fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
     use Reason::*;
-    let (deleting, degraded) = (life == Life::Leaving, life == Life::Running);
-    let busy = if life == Life::Upgrading { Phase::Upgrading } else { Phase::Installing };
+    let (deleting, degraded) = (life == LifeStage::Leaving, life == LifeStage::Running);
+    let busy = if life == LifeStage::Upgrading { Phase::Upgrading } else { Phase::Installing };
     let phase = match reason {
         CustomResourcesRemain | DependentsRemain | Forbidden | ClusterUnreachable | HookFailed | Undeleting
             if deleting =>
@@ -185,7 +185,7 @@ fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
     let steps = inventory.entries.iter().filter_map(|entry| {
         let done = entry.seal.is_some() || entry.is_kept();
         Some(entry.id.step(
-            entry.action().or(entry.is_kept().then_some(Action::Keep))?,
+            entry.action().or(entry.is_kept().then_some(StepAction::Keep))?,
             if done { StepState::Done } else { StepState::Pending },
             None,
         ))
@@ -205,7 +205,7 @@ fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Life::*, Reason::*, *};
+    use super::{LifeStage::*, Reason::*, *};
 
     #[test]
     fn the_same_reason_means_another_phase_at_another_time() {

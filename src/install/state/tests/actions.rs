@@ -1,6 +1,6 @@
 //! Each state of an installation, and the action that it leads to.
 
-use super::{Candidacy::*, LifeAction::*, Track::*, *};
+use super::{Action::*, Candidacy::*, Track::*, *};
 use crate::api::DeletionPolicy;
 
 /// The facts of a pass that has found the spec to ask for this revision, and has taken no step yet.
@@ -31,7 +31,7 @@ fn in_hook(inventory: &Inventory, phase: HookPhase) -> Inventory {
 }
 
 #[track_caller]
-fn assert_actions<const N: usize>(second: i64, rows: [(&InstallationSpec, &Inventory, Facts, LifeAction); N]) {
+fn assert_actions<const N: usize>(second: i64, rows: [(&InstallationSpec, &Inventory, Facts, Action); N]) {
     for (row, (spec, inventory, facts, expected)) in rows.into_iter().enumerate() {
         assert_eq!(
             next_action(spec, inventory, &facts, Timestamp::from_second(second).unwrap()),

@@ -4,7 +4,7 @@ mod way_out;
 
 use super::*;
 use crate::{
-    api::{Action, InstallationSpec, Outcome, Reason},
+    api::{InstallationSpec, Outcome, Reason, StepAction},
     apply::{Entry, Fate, Standing, Timing},
     install::plan::{PlannedStep, Review},
     manifest::{Declared, Deletion, HookPhase, Moment, ObjectId, Package, Resource, Revision, RevisionId, Teardown},
@@ -42,10 +42,11 @@ fn revision(number: u8, objects: &[(&str, u8)]) -> Revision {
 
 fn review(revision: &Revision) -> Review {
     let entry = |declared: &Declared| Entry {
-        standing: Standing::Planned(declared.digest, Action::Create, Timing::InStage),
+        standing: Standing::Planned(declared.digest, StepAction::Create, Timing::InStage),
         ..Entry::new(declared.id.clone(), &Resource::core("configmaps"))
     };
-    let steps = revision.objects.iter().map(|declared| PlannedStep::new(&declared.id, Action::Create, None)).collect();
+    let steps =
+        revision.objects.iter().map(|declared| PlannedStep::new(&declared.id, StepAction::Create, None)).collect();
     Review { revision: revision.id, steps, entries: revision.objects.iter().map(entry).collect(), ..Review::default() }
 }
 

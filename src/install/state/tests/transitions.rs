@@ -89,7 +89,7 @@ fn a_held_revision_records_what_it_changes_and_in_a_conflict_what_it_drops() {
 
 #[test]
 fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
-    use Action::*;
+    use StepAction::*;
     let new = revision(2, &[("a", 1)]);
     let planning = |action| {
         let mut review = review(&new);
@@ -125,7 +125,7 @@ fn a_job_that_finishes_during_the_check_is_not_run_again() {
     let (mut live, same) = (running(1), revision(2, &[("a", 1), ("b", 1)]));
     let mut planned = review(&same);
     planned.entries[0].turn(Standing::Settled);
-    planned.entries[1].plan(Action::Replace, Timing::InStage);
+    planned.entries[1].plan(StepAction::Replace, Timing::InStage);
     live.entries.iter_mut().for_each(|entry| entry.done = true);
     let next = begin(&live, &forward(2), &same, &planned, Timestamp::UNIX_EPOCH);
     assert_eq!(Vec::from_iter(next.entries.iter().map(|entry| entry.done)), [true, false]);

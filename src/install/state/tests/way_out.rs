@@ -97,7 +97,7 @@ impl World {
     }
 
     /// Returns the action that ends it.
-    fn pass(&mut self, jobs_end: bool) -> LifeAction {
+    fn pass(&mut self, jobs_end: bool) -> Action {
         self.facts.start_pass();
         for track in [Track::Wanted, Track::Fallback].into_iter().filter(|_| jobs_end) {
             let Some(candidate) = self.candidates[track as usize].clone().map(Box::new) else { continue };
@@ -109,7 +109,7 @@ impl World {
         }
         for _ in 0..30 {
             match next_action(&self.spec, &self.inventory, &self.facts, self.now) {
-                last @ (LifeAction::Suspend | LifeAction::Uninstall(_) | LifeAction::Rest) => {
+                last @ (Action::Suspend | Action::Uninstall(_) | Action::Rest) => {
                     if fallback(&self.spec, &self.inventory, &self.facts).is_none() {
                         self.facts.fallback = Candidacy::Unknown;
                     }
@@ -133,34 +133,34 @@ impl World {
         self.candidates[track as usize] = Some(candidate);
     }
 
-    fn perform(&mut self, action: LifeAction) {
+    fn perform(&mut self, action: Action) {
         let (wanted, Self { spec, inventory, facts, now, .. }) = (self.wanted(), &mut *self);
         match action {
-            LifeAction::Open => facts.record = RecordState::Sound,
-            LifeAction::Retry => {
+            Action::Open => facts.record = RecordState::Sound,
+            Action::Retry => {
                 *inventory = Inventory { retried: facts.retry.clone(), ..retry::retry(inventory, spec, None, *now) };
                 (facts.wanted, facts.fallback) = Default::default();
             }
-            LifeAction::FinishHooks => facts.hooks = Try::Done,
-            LifeAction::Resolve => self.aim(Track::Wanted, wanted),
-            LifeAction::RollBack(id) => self.aim(Track::Fallback, Candidate::new(id, Route::Fallback, None)),
-            LifeAction::Build(track) => facts[track] = Candidacy::Building,
-            LifeAction::Check(track) => facts[track] = Candidacy::Checking,
-            LifeAction::Settle => {
+            Action::FinishHooks => facts.hooks = Try::Done,
+            Action::Resolve => self.aim(Track::Wanted, wanted),
+            Action::RollBack(id) => self.aim(Track::Fallback, Candidate::new(id, Route::Fallback, None)),
+            Action::Build(track) => facts[track] = Candidacy::Building,
+            Action::Check(track) => facts[track] = Candidacy::Checking,
+            Action::Settle => {
                 (*inventory, facts.wanted) = (settle(inventory, spec, &wanted), Candidacy::Settled(wanted.id))
             }
-            LifeAction::Hold(track, _) => facts[track] = Candidacy::Held,
-            LifeAction::Begin(track) => {
+            Action::Hold(track, _) => facts[track] = Candidacy::Held,
+            Action::Begin(track) => {
                 let Candidacy::Checked(candidate, review) = &facts[track] else { panic!("it is not checked") };
                 *inventory =
                     begin(inventory, candidate, &Revision { id: candidate.id, ..Revision::default() }, review, *now);
                 facts.begun(track, candidate.id);
             }
-            LifeAction::Continue => {
+            Action::Continue => {
                 self.facts.steps = self.roll_out().map_or(Try::Done, |reason| Try::Stopped(Problem::new(reason, "no")))
             }
-            LifeAction::Repair(_) => facts.repair = Try::Done,
-            LifeAction::Abandon(abandoned) => *inventory = abandon(inventory, abandoned),
+            Action::Repair(_) => facts.repair = Try::Done,
+            Action::Abandon(abandoned) => *inventory = abandon(inventory, abandoned),
             other => panic!("nothing calls for {other:?}"),
         }
     }
@@ -223,6 +223,6 @@ proptest! {
 
         let (mut deleted, departure) = (world(), Departure::Uninstall(DeletionPolicy::IfUnused));
         deleted.facts.departure = Some(departure);
-        prop_assert_eq!(deleted.pass(false), LifeAction::Uninstall(departure));
+        prop_assert_eq!(deleted.pass(false), Action::Uninstall(departure));
     }
 }

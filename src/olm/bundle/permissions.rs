@@ -1,10 +1,10 @@
 //! The accounts of a bundle's operator, and their rights.
 
-use super::{Bundle, Watched};
+use super::{BundleContents, Watched};
 use crate::{
     manifest::{
         Class, Json, ObjectId,
-        draft::{Drafts, Packed},
+        draft::{Drafts, PackedDraft},
         limits::Size,
         rbac::{binding, role, rule},
     },
@@ -24,19 +24,19 @@ pub(super) fn subject(account: &str, namespace: &str) -> Value {
     json!({"kind": "ServiceAccount", "name": account, "namespace": namespace})
 }
 
-fn account_names<'a>(bundle: &Bundle<'a>) -> BTreeSet<&'a str> {
+fn account_names<'a>(bundle: &BundleContents<'a>) -> BTreeSet<&'a str> {
     let granted = bundle.strategy("permissions").iter().chain(bundle.strategy("clusterPermissions"));
     let running = bundle.strategy("deployments").iter().map(|deployment| &deployment["spec"]["template"]["spec"]);
     granted.chain(running).map(account_of).collect()
 }
 
-pub(super) fn accounts<'a>(bundle: &Bundle<'a>) -> impl Iterator<Item = Value> + use<'a> {
+pub(super) fn accounts<'a>(bundle: &BundleContents<'a>) -> impl Iterator<Item = Value> + use<'a> {
     let names = account_names(bundle).into_iter().filter(|name| *name != "default");
     names.map(|name| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}))
 }
 
 /// `permissions` hold in the operator's own namespace and in those that it watches.
-pub(super) fn grant(bundle: &Bundle, drafts: &mut Drafts<'_>, warnings: &mut Vec<String>) -> Result<()> {
+pub(super) fn grant(bundle: &BundleContents, drafts: &mut Drafts<'_>, warnings: &mut Vec<String>) -> Result<()> {
     let (local, mut global) = (rules(bundle, "permissions"), rules(bundle, "clusterPermissions"));
     let mut namespaces = BTreeSet::from([bundle.namespace]);
     match &bundle.watched {
@@ -58,14 +58,14 @@ pub(super) fn grant(bundle: &Bundle, drafts: &mut Drafts<'_>, warnings: &mut Vec
                 drafts.meter.count_values(Size::of(object).steps())?;
                 let mut object = object.clone();
                 object.put(&["metadata", "namespace"], *place);
-                drafts.push(Packed::new(object.into())?)?;
+                drafts.push(PackedDraft::new(object.into())?)?;
             }
         }
     }
     Ok(())
 }
 
-fn rules<'a>(bundle: &Bundle<'a>, list: &str) -> BTreeMap<&'a str, Vec<Value>> {
+fn rules<'a>(bundle: &BundleContents<'a>, list: &str) -> BTreeMap<&'a str, Vec<Value>> {
     let mut rules: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
     for permission in bundle.strategy(list) {
         rules.entry(account_of(permission)).or_default().extend_from_slice(permission["rules"].items());
@@ -74,7 +74,7 @@ fn rules<'a>(bundle: &Bundle<'a>, list: &str) -> BTreeMap<&'a str, Vec<Value>> {
 }
 
 /// A bundle cannot know its namespace, so its bindings to its own accounts name the one that its author used.
-pub(super) fn move_bindings(bundle: &Bundle, drafts: &mut Drafts<'_>) -> Result<()> {
+pub(super) fn move_bindings(bundle: &BundleContents, drafts: &mut Drafts<'_>) -> Result<()> {
     let declared = drafts.iter().map(|packed| &packed.id).filter(|id| id.class() == Class::Account);
     let (own, elsewhere): (BTreeSet<ObjectId>, BTreeSet<ObjectId>) =
         declared.cloned().partition(|id| id.namespace.is_empty() || id.namespace == bundle.namespace);
