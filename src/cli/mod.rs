@@ -1,23 +1,19 @@
 //! The command line.
 
-mod access;
 mod control;
 mod files;
 mod import;
-mod join;
 mod lookup;
 mod observer;
 mod plan;
 mod run;
 mod shell;
 mod status;
-mod undelete;
-mod uninstall;
 
 use crate::{api, manifest::yaml, problem::Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use control::{revisions, subject, switches};
-use files::{images, input, mirrors, render};
+use control::{join, revisions, subject, switches, undelete, uninstall};
+use files::{images, render};
 use import::prune;
 use lookup::{owner, search};
 use shell::{completion, output};
@@ -62,13 +58,13 @@ enum Command {
     Rollback(revisions::RollbackArgs),
     /// Have an installation or a fleet follow its spec again after a rollback
     #[command(after_help = "Example:\n  windlass unpin cert-manager")]
-    Unpin(switches::NameArgs),
+    Unpin(subject::NameArgs),
     /// Stop upgrading and repairing an installation or a fleet, so that you can work by hand
     #[command(after_help = "Example:\n  windlass suspend cert-manager")]
-    Suspend(switches::NameArgs),
+    Suspend(subject::NameArgs),
     /// End a suspension
     #[command(after_help = "Example:\n  windlass resume cert-manager")]
-    Resume(switches::NameArgs),
+    Resume(subject::NameArgs),
     /// Try again now, with a fresh timeout; failed Jobs and hooks run again
     #[command(after_help = "Examples:\n  windlass retry cert-manager\n  windlass retry ingress-nginx --hooks")]
     Retry(switches::Retry),
@@ -79,7 +75,7 @@ enum Command {
     Uninstall(uninstall::UninstallArgs),
     /// Bring back an installation or a fleet whose uninstall still waits
     #[command(after_help = "Example:\n  windlass undelete cert-manager")]
-    Undelete(switches::NameArgs),
+    Undelete(subject::NameArgs),
     /// Name the installations that manage an object
     #[command(
         after_help = "Examples:\n  windlass owner deployment/cert-manager -n cert-manager\n  windlass owner crd/issuers.cert-manager.io"
@@ -160,11 +156,4 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Completions { shell } => completion::print_script(shell),
     };
     done.map(|()| ExitCode::SUCCESS)
-}
-
-/// A value parser for names that become label values and object names.
-fn dns_label(text: &str) -> Result<String, String> {
-    let is_plain = text.chars().all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-');
-    let valid = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
-    valid.then(|| text.to_owned()).ok_or_else(|| "use at most 63 lower-case letters, digits and inner hyphens".into())
 }

@@ -1,6 +1,6 @@
 //! `windlass run`: the controller's process.
 
-use super::access::{self, Access};
+use super::shell::access::{self, Access};
 use crate::{
     api::Reason,
     cluster::Fence,
@@ -30,7 +30,7 @@ pub struct RunArgs {
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
-    mirrors: super::mirrors::MirrorArgs,
+    mirrors: crate::cli::files::mirrors::MirrorArgs,
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,

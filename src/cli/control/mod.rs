@@ -1,5 +1,8 @@
-//! The commands that steer one installation or fleet.
+//! The commands that steer an installation, a fleet or a member.
 
+pub mod join;
 pub mod revisions;
 pub mod subject;
 pub mod switches;
+pub mod undelete;
+pub mod uninstall;

@@ -3,7 +3,7 @@
 use super::subject::{NameArgs, Subject};
 use crate::{
     api::{FleetStatus, Outcome, PastRevision, Phase, Reason, names},
-    cli::{
+    cli::shell::{
         access,
         output::{self, Format},
     },

@@ -2,7 +2,7 @@
 
 use crate::{
     api::{ControllerInstallation, FleetInstallation, names},
-    cli::{
+    cli::shell::{
         access::{self, Access},
         completion,
     },

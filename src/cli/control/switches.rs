@@ -1,11 +1,9 @@
 //! `windlass suspend`, `resume`, `unpin` and `retry`. Each changes one field or annotation, which the controller acts on.
 
-pub use super::subject::NameArgs;
-
-use super::subject::Subject;
+use super::subject::{NameArgs, Subject};
 use crate::{
     api::names,
-    cli::output,
+    cli::shell::output,
     manifest::Json,
     problem::{Problem, Result, some_of},
 };

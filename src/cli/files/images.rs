@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::InstallationSpec,
-    cli::output::{self, Format},
+    cli::shell::output::{self, Format},
     fleet,
     manifest::image::Image,
     problem::Result,

@@ -56,7 +56,7 @@ impl Input {
         let sources = self.paths.iter().map(|path| read_all(path, &mut budget)).collect::<Result<Vec<_>>>()?;
         sources.iter().flatten().try_for_each(refuse_chart)?;
         let (objects, warnings) = read::objects(&sources)?;
-        warnings.iter().for_each(|warning| crate::cli::output::warn(warning));
+        warnings.iter().for_each(|warning| crate::cli::shell::output::warn(warning));
         if objects.is_empty() { Err(Problem::invalid("the input holds no Kubernetes object")) } else { Ok(objects) }
     }
 
@@ -81,7 +81,7 @@ impl Declarations {
                     found.fleets.push(Declaration { name: id.name, spec, written, retry });
                 }
                 ("windlass.dev", "MemberCluster") => found.members.push(strictly(object)?),
-                _ => crate::cli::output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
+                _ => crate::cli::shell::output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
             }
         }
         let mut names = BTreeSet::new();

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::{InstallationSpec, MemberCluster, Source, names},
     chart,
-    cli::{
+    cli::shell::{
         access::{self, Connection},
         output,
     },

@@ -8,7 +8,10 @@ use crate::{
         release::{HelmRelease, Reach},
         values,
     },
-    cli::{access, input, output},
+    cli::{
+        files::input,
+        shell::{access, output},
+    },
     manifest::{
         Json,
         limits::{Allowance, Meter},
@@ -66,7 +69,9 @@ fn repository(text: &str) -> Result<String, String> {
 }
 
 fn release_name(text: &str) -> Result<String, String> {
-    text.split('.').try_for_each(|label| crate::cli::dns_label(label).map(drop)).map(|()| text.to_owned())
+    text.split('.')
+        .try_for_each(|label| crate::cli::shell::access::dns_label(label).map(drop))
+        .map(|()| text.to_owned())
 }
 
 /// `old` is the chart that the file to update has. It stays as it is but for the flags that are given.

@@ -1,7 +1,7 @@
 //! Changing some values of a YAML document, and leaving the rest of its text as it is.
 
 use crate::{
-    cli::output,
+    cli::shell::output,
     manifest::{Json, yaml},
     problem::Result,
 };

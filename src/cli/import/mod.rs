@@ -6,7 +6,10 @@ mod packing;
 pub mod prune;
 mod update;
 
-use super::{dns_label, input::Input, output};
+use super::{
+    files::input::Input,
+    shell::{access::dns_label, output},
+};
 use crate::{
     api::{ControllerInstallation, Hooks, InstallationSpec, Named, Source, names},
     manifest::{Digest, Json, ObjectId, selector, yaml},

@@ -1,7 +1,7 @@
 //! Packing release files into ConfigMaps.
 
 use crate::{
-    cli::output,
+    cli::shell::output,
     manifest::{Class, ObjectId, yaml},
     problem::{Problem, Result},
 };

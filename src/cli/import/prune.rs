@@ -3,8 +3,11 @@
 use crate::{
     api::{Catalog, ControllerInstallation, FleetInstallation, names},
     cli::{
-        access::{self, Access},
-        completion, import, output,
+        import,
+        shell::{
+            access::{self, Access},
+            completion, output,
+        },
     },
     cluster::{Detail, Path, with_uid},
     manifest::{Json, Resource, version_of},
@@ -20,7 +23,7 @@ const APPLY_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
 #[derive(clap::Args)]
 pub struct PruneArgs {
     /// Only those that were imported under this name
-    #[arg(value_parser = crate::cli::dns_label, add = completion::installations_and_fleets())]
+    #[arg(value_parser = crate::cli::shell::access::dns_label, add = completion::installations_and_fleets())]
     name: Option<String>,
     /// Only list them
     #[arg(long)]

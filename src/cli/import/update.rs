@@ -3,7 +3,10 @@
 use super::{ImportArgs, chart, edit, import_files, is_imported};
 use crate::{
     api::InstallationSpec,
-    cli::{access, input, output},
+    cli::{
+        files::input,
+        shell::{access, output},
+    },
     manifest::{Json, yaml},
     problem::{Problem, Result},
     source::Budget,

@@ -2,7 +2,7 @@
 
 use crate::{
     api::ControllerInstallation,
-    cli::{
+    cli::shell::{
         access::Connection,
         output::{self, Format},
     },
@@ -24,7 +24,7 @@ pub struct OwnerArgs {
     #[arg(value_name = "KIND/NAME", value_parser = reference)]
     object: (String, String),
     /// The object's namespace; by default, all are searched
-    #[arg(long, short, value_parser = crate::cli::dns_label)]
+    #[arg(long, short, value_parser = crate::cli::shell::access::dns_label)]
     namespace: Option<String>,
     #[command(flatten)]
     connection: Connection,

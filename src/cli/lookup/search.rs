@@ -2,7 +2,7 @@
 
 use crate::{
     api::Catalog,
-    cli::{
+    cli::shell::{
         access::{self, Access},
         output::{self, Format},
     },
@@ -23,7 +23,7 @@ pub struct SearchArgs {
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
-    mirrors: crate::cli::mirrors::MirrorArgs,
+    mirrors: crate::cli::files::mirrors::MirrorArgs,
     /// The form of the output
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,

@@ -9,10 +9,12 @@ use super::{
 use crate::{
     api::{FleetInstallation, FleetSpec, MemberCluster},
     cli::{
-        access,
-        input::{self, Declaration, Declarations},
+        files::input::{self, Declaration, Declarations},
         observer::Observer,
-        output::{BOLD, YELLOW, printable},
+        shell::{
+            access,
+            output::{BOLD, YELLOW, printable},
+        },
     },
     cluster::{Detail, Path},
     context::View,

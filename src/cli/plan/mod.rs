@@ -11,11 +11,13 @@ pub mod steps;
 mod text;
 
 use super::{
-    access::Access,
-    input::Input,
+    files::input::Input,
+    lookup::search,
     observer::Observer,
-    output::{self, Format},
-    search,
+    shell::{
+        access::Access,
+        output::{self, Format},
+    },
 };
 use crate::problem::{Problem, Result};
 use changes::Length;
@@ -40,7 +42,7 @@ pub struct PlanArgs {
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
-    mirrors: super::mirrors::MirrorArgs,
+    mirrors: crate::cli::files::mirrors::MirrorArgs,
     /// The form of the output
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,

@@ -5,9 +5,9 @@ use crate::{
     api::{ControllerInstallation, InstallationSpec, InstallationStatus, Phase, StepAction, names},
     apply::diff::FieldChange,
     cli::{
-        access,
-        input::{Declaration, Declarations},
+        files::input::{Declaration, Declarations},
         observer::Observer,
+        shell::access,
     },
     cluster::{Detail, Path},
     context::Summary,
@@ -97,7 +97,7 @@ async fn apply(observer: &Observer, Declaration { name, written, retry, .. }: &D
     let mut object = client.get(&path, Detail::Full).await?.unwrap_or_default();
     let live = object.get("spec").and_then(|spec| serde_json::from_value(spec.clone()).ok());
     let mut spec = applied::spec(written, &object);
-    crate::cli::input::drop_nulls(&mut spec);
+    crate::cli::files::input::drop_nulls(&mut spec);
     let spec: InstallationSpec = access::decode(spec)?;
     // The API server has its say on the spec itself, such as on an immutable field.
     client.dry_run().overwrite(&path, json!(ControllerInstallation::new(name, spec.clone())), Detail::Metadata).await?;

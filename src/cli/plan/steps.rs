@@ -5,7 +5,7 @@ pub use super::changes::Length;
 use super::changes;
 use crate::{
     api::StepAction,
-    cli::output::{BOLD, GREEN, RED, YELLOW, printable},
+    cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable},
     install::PlannedStep,
     secrets::Secrets,
 };

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::Severity,
-    cli::output::{BOLD, GREEN, RED, YELLOW, printable},
+    cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable},
     install::{Grant, PermissionChanges, Restraint, Review},
     manifest::RevisionId,
     problem::clip,

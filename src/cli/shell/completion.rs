@@ -1,9 +1,8 @@
 //! Completion in a shell. The script calls this program for each Tab, so that it can offer the cluster's own names.
 
-use super::output;
+use super::{access::Connection, output};
 use crate::{
     api::{ControllerInstallation, FleetInstallation},
-    cli::access::Connection,
     cluster::{Detail, Path},
     manifest::{Json, Resource},
     problem::{Problem, Result},

@@ -1,4 +1,5 @@
-//! The terminal and the shell.
+//! What a command gets from its surroundings: the kubeconfig, the terminal and the shell.
 
+pub mod access;
 pub mod completion;
 pub mod output;

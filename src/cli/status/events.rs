@@ -1,7 +1,7 @@
 //! An installation's latest Events.
 
 use crate::{
-    cli::subject::Subject,
+    cli::control::subject::Subject,
     cluster::{Client, field_is},
     problem::Result,
 };

@@ -11,12 +11,13 @@ mod wait;
 pub use view::ready;
 pub use wait::await_end;
 
-use self::{objects::objects, view::view, wait::wait};
 use super::{
-    access::{self, Access},
-    completion,
-    output::{self, Format},
-    subject::Subject,
+    control::subject::Subject,
+    shell::{
+        access::{self, Access},
+        completion,
+        output::{self, Format},
+    },
 };
 use crate::{
     api::{ControllerInstallation, FleetInstallation},
@@ -24,8 +25,11 @@ use crate::{
     manifest::Json,
     problem::{Problem, Result},
 };
+use objects::objects;
 use serde_json::{Value, json};
 use std::time::Duration;
+use view::view;
+use wait::wait;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {

@@ -2,7 +2,7 @@
 
 use crate::{
     api::ControllerInstallation,
-    cli::{access, output},
+    cli::shell::{access, output},
     cluster::Client,
     problem::{Problem, Result},
     secrets::Secrets,

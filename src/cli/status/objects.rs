@@ -4,8 +4,8 @@ use crate::{
     api::{HealthRule, MemberCluster},
     apply::Entry,
     cli::{
-        access::{self, Access},
-        subject::Subject,
+        control::subject::Subject,
+        shell::access::{self, Access},
     },
     cluster::{Client, Detail, ErrorKind},
     health::{self, Health, Rules},

@@ -3,7 +3,7 @@
 use super::view::{phase, ready};
 use crate::{
     api::PinStatus,
-    cli::output::{self, BOLD},
+    cli::shell::output::{self, BOLD},
     manifest::Json,
     problem::clip,
 };

@@ -3,7 +3,7 @@
 use super::view::{phase, ready, view};
 use crate::{
     api::{ControllerInstallation, FleetInstallation},
-    cli::{output, subject::Subject},
+    cli::{control::subject::Subject, shell::output},
     cluster::{Client, Detail, Scope, WatchCache, field_is},
     manifest::{Json, Resource},
     problem::{Problem, Result},

@@ -29,7 +29,7 @@ pub struct Access {
     #[command(flatten)]
     connection: Connection,
     /// Windlass's own namespace
-    #[arg(long, short, env = "WINDLASS_NAMESPACE", default_value = names::DEFAULT_NAMESPACE, value_parser = super::dns_label)]
+    #[arg(long, short, env = "WINDLASS_NAMESPACE", default_value = names::DEFAULT_NAMESPACE, value_parser = dns_label)]
     pub namespace: String,
 }
 
@@ -119,4 +119,11 @@ pub async fn check_namespace(client: &Client, namespace: &str, name: &str, of_op
         "{name}: -n names Windlass's own namespace, which is {actual} rather than {namespace}{mistaken}; {remedy}"
     );
     Err(Problem::invalid(message))
+}
+
+/// A value parser for names that become label values and object names.
+pub fn dns_label(text: &str) -> Result<String, String> {
+    let is_plain = text.chars().all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-');
+    let valid = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
+    valid.then(|| text.to_owned()).ok_or_else(|| "use at most 63 lower-case letters, digits and inner hyphens".into())
 }

@@ -1,16 +1,17 @@
 //! `windlass uninstall`: showing what a deletion would take, asking, and following it.
 
-use super::{
-    access,
-    observer::Observer,
-    output::{self, BOLD, Format, YELLOW, printable},
-    plan::steps::{self, Length},
-    status,
-    subject::Subject,
-    switches::NameArgs,
-};
+use super::subject::{NameArgs, Subject};
 use crate::{
     api::{DeletionPolicy, FleetInstallation, FleetSpec, MemberCluster, Reason, StepState, names},
+    cli::{
+        observer::Observer,
+        plan::steps::{self, Length},
+        shell::{
+            access,
+            output::{self, BOLD, Format, YELLOW, printable},
+        },
+        status,
+    },
     cluster::{Client, with_uid},
     context::Summary,
     install::{self, PlannedStep, uninstall::UninstallPlan},

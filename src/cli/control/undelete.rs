@@ -3,9 +3,10 @@
 //! A undeletion on the inventory comes first. An uninstall stores the inventory before it deletes anything, so either it
 //! has begun and the command refuses, or it cannot begin.
 
-use super::{access, output, subject::Subject, switches::NameArgs};
+use super::subject::{NameArgs, Subject};
 use crate::{
     api::{ControllerInstallation, FleetInstallation, MemberCluster, Reason, names},
+    cli::shell::{access, output},
     cluster::{Client, Detail, ErrorKind, Path, unless_missing},
     manifest::{Json, Moment},
     problem::{Problem, Result, some_of},

@@ -1,11 +1,11 @@
 //! `windlass join` and `unjoin`: a member's account, its kubeconfig in the hub, and its MemberCluster.
 
-use super::{
-    access::{self, Access},
-    dns_label, output,
-};
 use crate::{
     api::{ControllerInstallation, MemberCluster, names},
+    cli::shell::{
+        access::{self, Access, dns_label},
+        output,
+    },
     cluster::{Client, kubeconfig},
     manifest::Json,
     problem::{Problem, Result, some_of},
