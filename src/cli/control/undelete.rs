@@ -1,6 +1,6 @@
 //! `windlass undelete`. Kubernetes cannot take a deletion back, so the installation is let go and created again.
 //!
-//! A undeletion on the inventory comes first. An uninstall stores the inventory before it deletes anything, so either it
+//! A mark on the inventory comes first. An uninstall stores the inventory before it deletes anything, so either it
 //! has begun and the command refuses, or it cannot begin.
 
 use super::subject::{NameArgs, Subject};

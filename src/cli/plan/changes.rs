@@ -88,7 +88,7 @@ fn by_line(old: &str, new: &str, length: Length) -> Vec<String> {
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
     let mut lines = Vec::new();
     for group in diff.grouped_ops(2) {
-        lines.extend(group.first().map(|first| format!(":: line {}", first.new_range().start + 1)));
+        lines.extend(group.first().map(|first| format!("@@ line {}", first.new_range().start + 1)));
         for operation in &group {
             let changed = Vec::from_iter(diff.iter_changes(operation));
             let [gone, added] = [ChangeTag::Delete, ChangeTag::Insert]
@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_text_is_compared_by_line() {
         let text = |fifth: &str| format!("1\n2\n3\n4\n{fifth}\n6\n7\n8\n");
-        let expected = "~ p:\n    :: line 3\n      3\n      4\n    - old\n    + new\\u{1b}\n      6\n      7\n";
+        let expected = "~ p:\n    @@ line 3\n      3\n      4\n    - old\n    + new\\u{1b}\n      6\n      7\n";
         assert_eq!(shown(&text("old"), &text("new\u{1b}")), expected);
     }
 
