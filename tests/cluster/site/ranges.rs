@@ -69,6 +69,7 @@ fn a_range_spares_its_dependents_and_leaves_a_broken_version_that_is_withdrawn()
     lab.install("$-user", with(inline([config_map("user", json!({}))]), dependent));
     ["1.2.0", "1.1.0"].iter().for_each(|version| drop(publish(&lab, &repository, version)));
     lab.await_image("$/app", "a:1.1.0");
+    lab.await_field("cinst $", "/status/version", json!("1.1.0"));
     assert_eq!(lab.ready("$")["available"], "1.2.0");
 
     repository.publish_objects(&lab, "1.1.1", [deployment("app", "broken:1.1.1")]);
