@@ -29,7 +29,7 @@ mod safety;
 mod sharing;
 mod site;
 mod sources;
-mod stale;
+
 #[path = "../support/mod.rs"]
 pub mod support;
 mod uninstall;

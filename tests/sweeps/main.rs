@@ -8,6 +8,7 @@ mod compat;
 mod corpus;
 mod faults;
 mod fields;
+mod killed_plan;
 mod lasting;
 mod limits;
 mod mirrored_images;
@@ -18,5 +19,6 @@ mod real_charts;
 mod responsiveness;
 mod rollback;
 mod scale;
+mod stale;
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -121,7 +121,7 @@ data:
 
 #[test]
 fn a_retry_of_the_post_hooks_does_not_stall_a_large_revision_that_is_being_checked() {
-    let ((lab, proxy), repository) = (behind_proxy("largeretry"), Repository::start());
+    let ((lab, proxy), repository) = (proxied("largeretry"), Repository::start());
     let objects = stream([
         config_map("{{ .Values.name }}", json!({})),
         hook(job("after", "j:1"), "post-install,post-upgrade", None),

@@ -33,12 +33,3 @@ fn time_out_and_roll_back(lab: &Lab, name: &str, deployment: &str, image: &str) 
     lab.await_image(deployment, image);
     lab.edit(name, json!({"timeout": "10m"}));
 }
-
-/// A lab whose Windlass reaches the API server through the proxy.
-fn behind_proxy(id: &str) -> (Lab, Proxy) {
-    let mut lab = Lab::stopped(Plane::main(), id);
-    let proxy = Proxy::start(&lab);
-    lab.process = Some(lab.spawn("proxied", &["--no-leader-election"]));
-    lab.running().await_log("started");
-    (lab, proxy)
-}

@@ -59,7 +59,7 @@ fn an_upgrade_that_a_hook_has_stopped_leaves_the_old_revision_under_repair_besid
 
 #[test]
 fn an_owner_that_leaves_while_another_replaces_the_object_has_no_label_on_the_new_one() {
-    let (lab, proxy) = behind_proxy("replacedshared");
+    let (lab, proxy) = proxied("replacedshared");
     for name in ["$-a", "$-b"] {
         lab.install(name, inline([deployment("shared", "s:1")]));
     }
