@@ -196,7 +196,7 @@ impl Case {
         };
         let marks = Vec::from_iter(marks(&live));
         let is_signed =
-            node.is_declared() && node.kind != Kind::Namespace && self.forest.removal != Removal::Uninstall("Orphan");
+            node.is_declared() && node.kind != Kind::Namespace && !matches!(self.forest.removal, Removal::Uninstall(_));
         let is_marked_right = match &installation {
             Some(name) => installations_of(&live) == BTreeSet::from([name.clone()]),
             None if is_signed => marks == [SIGNATURE],

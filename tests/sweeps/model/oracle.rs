@@ -174,7 +174,7 @@ impl Oracle {
         let marks = Vec::from_iter(marks(&live));
         if !is_owned {
             ensure(object == "ns $" || self.maybe_released.contains(object), || "is leaked".into())?;
-            // Only an orphan loses the signature, and timing decides which policy has released an object.
+            // Only a prune leaves the signature, and timing decides whether that or an uninstall has released an object.
             let is_unmarked = marks.is_empty() || object != "ns $" && marks == [SIGNATURE];
             return ensure(is_unmarked, || format!("is released, but has {marks:?}"));
         }
