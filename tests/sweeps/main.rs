@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
+mod catalog_images;
 mod compat;
 mod corpus;
 mod faults;
@@ -22,3 +23,4 @@ mod scale;
 mod stale;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod windows;

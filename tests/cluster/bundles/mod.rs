@@ -1,7 +1,6 @@
 //! OLM bundles, with no OLM in the cluster.
 
 mod adoption;
-mod catalog_images;
 
 use crate::support::*;
 
