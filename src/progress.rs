@@ -21,6 +21,14 @@ impl<T> Progress<T> {
 impl Progress {
     pub const DONE: Self = Self::Done(());
 
+    /// Gives a wait another reason.
+    pub fn because(self, reason: Reason) -> Self {
+        match self {
+            Self::Waiting(wait) => Self::Waiting(Problem { reason, ..wait }),
+            done => done,
+        }
+    }
+
     /// Done if there are no waits. A wait that needs a person is reported alone, and the others together.
     pub fn after(waits: Vec<Problem>) -> Self {
         match waits.iter().find(|wait| wait.reason != Reason::Progressing) {

@@ -1,4 +1,4 @@
-//! An installation's inventory during a pass, and the one way to store it.
+//! An installation with its inventory during a pass, and the one way to store that.
 
 use super::{
     installation::Installation,
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use std::ops::Deref;
 
 pub struct Ledger<'l> {
-    installation: &'l Installation,
+    pub installation: &'l Installation,
     cluster_uid: &'l str,
     inventory: Inventory,
     /// It differs from what the store's cache holds.

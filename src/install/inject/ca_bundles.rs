@@ -6,7 +6,7 @@
 use crate::{
     apply::{Entry, Injected, Live},
     cluster::Purpose,
-    install::{installation::Installation, ledger::Ledger, resolve::current::CurrentRevision},
+    install::{ledger::Ledger, resolve::current::CurrentRevision},
     manifest::{Injection, ca_bundle},
     problem::{Problem, Result},
     progress::{Progress, done},
@@ -28,11 +28,8 @@ fn bundles_in(object: &Value) -> BTreeMap<String, String> {
 }
 
 /// Stores the bundles as the hooks have left them, and waits for those that a webhook needs in order to fail closed.
-pub async fn record(
-    installation: &Installation,
-    ledger: &mut Ledger<'_>,
-    revision: &CurrentRevision,
-) -> Result<Progress> {
+pub async fn record(ledger: &mut Ledger<'_>, revision: &CurrentRevision) -> Result<Progress> {
+    let installation = ledger.installation;
     let is_filled =
         |entry: &&mut Entry| entry.injection == Some(Injection::FilledCaBundles) && entry.digest().is_some();
     if ledger.declared().all(|entry| entry.injection != Some(Injection::FilledCaBundles)) {

@@ -17,7 +17,8 @@ use time::OffsetDateTime;
 const OLM_CERTIFICATE_USE: Duration = Duration::from_secs(12 * 3600);
 
 /// Stores new certificates, if any are due, before anything is told of them.
-pub async fn renew(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+pub async fn renew(ledger: &mut Ledger<'_>) -> Result<()> {
+    let installation = ledger.installation;
     let declared = ledger.declared().filter_map(|entry| match &entry.injection {
         Some(Injection::Certificate(names)) => Some(names),
         _ => None,

@@ -57,7 +57,7 @@ impl Gates {
         }
     }
 
-    pub async fn crds(&mut self, installation: &Installation, ledger: &mut Ledger<'_>, gate: Gate) -> Result<Progress> {
+    pub async fn crds(&mut self, ledger: &mut Ledger<'_>, gate: Gate) -> Result<Progress> {
         let awaited = |entry: &&Entry| {
             entry.id.class() == Class::Crd
                 && !entry.done
@@ -66,9 +66,10 @@ impl Gates {
         let pending: Vec<Entry> = ledger.declared().filter(awaited).cloned().collect();
         let known: HashMap<_, _> =
             pending.iter().filter_map(|entry| self.unestablished.remove_entry(&entry.id)).collect();
-        let lacks =
-            concurrently(pending.iter().map(|entry| lack_of(installation, entry, known.get(&entry.id))).collect())
-                .await;
+        let lacks = concurrently(
+            pending.iter().map(|entry| lack_of(ledger.installation, entry, known.get(&entry.id))).collect(),
+        )
+        .await;
         let mut waits = Vec::new();
         for (entry, lack) in pending.into_iter().zip(lacks) {
             let Some(lack) = lack? else {
@@ -109,7 +110,8 @@ impl Gates {
     }
 
     /// Also stores the result of each Job that has completed.
-    pub async fn workloads(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+    pub async fn workloads(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let installation = ledger.installation;
         let (mut waiting, mut finished) = (Vec::new(), Vec::new());
         let awaited = |entry: &&Entry| matches!(entry.id.class(), Class::Workload | Class::ApiService) && !entry.done;
         for entry in ledger.declared().filter(awaited) {

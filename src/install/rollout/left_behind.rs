@@ -36,11 +36,11 @@ impl LeftBehind {
     /// Counts a failure to write or prune an object. Returns whether the rollback now goes on without that step.
     pub async fn gives_way(
         &mut self,
-        installation: &Installation,
         ledger: &mut Ledger<'_>,
         (entry, variant): (&Entry, Variant),
         problem: &Problem,
     ) -> Result<bool> {
+        let installation = ledger.installation;
         if !may_stay(entry, ledger) || problem.reason == Reason::ClusterUnreachable {
             return Ok(false);
         }
@@ -85,11 +85,7 @@ impl LeftBehind {
 }
 
 /// Has the earlier steps taken again, with the deferred CRDs checked and written in full, and with their objects.
-pub async fn end_deferral(
-    installation: &Installation,
-    ledger: &mut Ledger<'_>,
-    direction: Direction,
-) -> Result<Progress> {
+pub async fn end_deferral(ledger: &mut Ledger<'_>, direction: Direction) -> Result<Progress> {
     let is_due = |crd: &Entry| crd.is_due(Timing::AfterWorkloads);
     if ledger.direction() != direction || !ledger.entries.iter().any(is_due) {
         return Ok(Progress::DONE);
@@ -109,7 +105,7 @@ pub async fn end_deferral(
         };
     }
     ledger.commit(next).await?;
-    installation.view.trigger.wake();
+    ledger.installation.view.trigger.wake();
     Ok(Progress::waiting("the controller runs, so its CRDs are next"))
 }
 
@@ -148,7 +144,7 @@ async fn try_reading(installation: &Installation, entry: &Entry) -> Result<()> {
 }
 
 /// A CRD that has not gone back may still convert through a Service of the revision that it came with.
-pub async fn keep_conversion_services(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+pub async fn keep_conversion_services(ledger: &mut Ledger<'_>) -> Result<()> {
     let is_dropped = |entry: &&Entry| {
         entry.id.class() == Class::Service && (entry.has_fate(Fate::Delete) || entry.has_fate(Fate::Postponed))
     };
@@ -158,7 +154,8 @@ pub async fn keep_conversion_services(installation: &Installation, ledger: &mut 
         .declared()
         .filter(|entry| entry.id.class() == Class::Crd && (entry.is_kept() || entry.is_due(Timing::AfterWorkloads)))
     {
-        let live = if dropped.is_empty() { None } else { installation.engine.read(Purpose::Observe, crd).await? };
+        let live =
+            if dropped.is_empty() { None } else { ledger.installation.engine.read(Purpose::Observe, crd).await? };
         needed.extend(live.and_then(|live| Crd(&live).conversion_service()));
     }
     for service in dropped {

@@ -22,7 +22,8 @@ use crate::{
 use jiff::Timestamp;
 
 /// What cannot be done is a warning, since a retry that stays due would stop all other work.
-pub async fn carry_out(installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+pub async fn carry_out(ledger: &mut Ledger<'_>) -> Result<Progress> {
+    let installation = ledger.installation;
     let (request, notes) = (installation.summary.meta.retry.clone(), &installation.engine.notes);
     let is_leaving = installation.summary.meta.deleting;
     if ledger.current.is_none() && ledger.abandoned.is_none() && !is_leaving {

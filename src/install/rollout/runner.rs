@@ -26,7 +26,7 @@ use crate::{
     },
     manifest::{Digest, Injection, Moment, Revision, Stage, Teardown},
     memory::Reserved,
-    problem::{Problem, Result},
+    problem::Result,
     progress::{Progress, done},
     store::Inventory,
 };
@@ -71,49 +71,41 @@ impl Runner {
     }
 
     /// Takes the current revision as far as it can go now.
-    pub async fn roll_out(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+    pub async fn roll_out(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
         ledger.add_finalizer().await?;
-        done!(self.take_in_order(installation, ledger, steps::rollout(self.webhooks())).await?);
+        done!(self.take_in_order(ledger, steps::rollout(self.webhooks())).await?);
         ledger.commit(state::complete(ledger)).await.map(Progress::Done)
     }
 
     /// Restores whatever has drifted, and tells whether all is in place and ready.
-    pub async fn repair(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Progress> {
+    pub async fn repair(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let installation = ledger.installation;
         ledger.add_finalizer().await?;
         let variant = if ledger.is_complete() { Variant::Final } else { Variant::Interim };
-        let restored = self.take_all(installation, ledger, steps::repair(variant, self.webhooks())).await;
-        let ready = self.take(installation, ledger, Step::Await(Gate::Workloads)).await;
+        let restored = self.take_all(ledger, steps::repair(variant, self.webhooks())).await;
+        let ready = self.take(ledger, Step::Await(Gate::Workloads)).await;
         let again = match (&restored, &ready) {
             (Ok(Progress::Done(())), Ok(Progress::Done(()))) => {
                 !installation.summary.meta.deleting && !std::mem::take(&mut self.opened.0).is_empty()
             }
-            (Ok(Progress::Done(())), _) => forget_lost_pull_secrets(installation, ledger).await,
+            (Ok(Progress::Done(())), _) => forget_lost_pull_secrets(ledger).await,
             _ => false,
         };
         if again {
             installation.view.trigger.wake();
         }
         let saved = ledger.commit_edits().await;
-        match (restored, ready) {
-            (Ok(Progress::Done(())), Ok(Progress::Waiting(wait))) => {
-                Ok(Progress::Waiting(Problem::new(Reason::WorkloadUnavailable, wait.message)))
-            }
-            (Ok(Progress::Done(())), Ok(Progress::Done(()))) => {
-                saved.and(match self.take(installation, ledger, Step::Await(Gate::Health)).await {
-                    Ok(Progress::Waiting(wait)) => Ok(Progress::Waiting(Problem::new(Reason::Unhealthy, wait.message))),
-                    healthy => healthy,
-                })
-            }
-            (Ok(Progress::Done(())), ready) => saved.and(ready),
-            (restored, _) => restored,
-        }
+        done!(restored?);
+        done!(ready?.because(Reason::WorkloadUnavailable));
+        let healthy = self.take(ledger, Step::Await(Gate::Health)).await;
+        saved.and(healthy).map(|healthy| healthy.because(Reason::Unhealthy))
     }
 
     /// Keeps what a rollout has brought in so far, and takes it no further.
-    pub async fn repair_so_far(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) {
+    pub async fn repair_so_far(&mut self, ledger: &mut Ledger<'_>) {
         // The rollout reports a failure when it comes to that object.
-        if let Err(problem) = self.take_all(installation, ledger, steps::repair_so_far()).await {
-            let problem = installation.engine.notes.secrets.hide(&problem.message);
+        if let Err(problem) = self.take_all(ledger, steps::repair_so_far()).await {
+            let problem = ledger.installation.engine.notes.secrets.hide(&problem.message);
             tracing::warn!(%problem, "cannot repair an object during a rollout");
         }
     }
@@ -139,28 +131,18 @@ impl Runner {
         }
     }
 
-    pub async fn take_in_order(
-        &mut self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        steps: Vec<Step>,
-    ) -> Result<Progress> {
+    pub async fn take_in_order(&mut self, ledger: &mut Ledger<'_>, steps: Vec<Step>) -> Result<Progress> {
         for step in steps {
-            done!(self.take(installation, ledger, step).await?);
+            done!(self.take(ledger, step).await?);
         }
         Ok(Progress::DONE)
     }
 
     /// Reports the first failure, or else the first wait.
-    async fn take_all(
-        &mut self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        steps: Vec<Step>,
-    ) -> Result<Progress> {
+    async fn take_all(&mut self, ledger: &mut Ledger<'_>, steps: Vec<Step>) -> Result<Progress> {
         let mut worst = Ok(Progress::DONE);
         for step in steps {
-            match (self.take(installation, ledger, step).await, &worst) {
+            match (self.take(ledger, step).await, &worst) {
                 (outcome @ Err(_), Ok(_)) | (outcome, Ok(Progress::Done(()))) => worst = outcome,
                 _ => {}
             }
@@ -168,50 +150,48 @@ impl Runner {
         worst
     }
 
-    async fn take(&mut self, installation: &Installation, ledger: &mut Ledger<'_>, step: Step) -> Result<Progress> {
+    async fn take(&mut self, ledger: &mut Ledger<'_>, step: Step) -> Result<Progress> {
+        let installation = ledger.installation;
         match step {
-            Step::RenewCertificates => certificates::renew(installation, ledger).await?,
+            Step::RenewCertificates => certificates::renew(ledger).await.map(Progress::Done),
             Step::Apply(stage, variant, writes) => {
-                return self.writer(installation).write(ledger, stage, variant, writes).await;
+                self.writer(installation).write(ledger, stage, variant, writes).await
             }
-            Step::TryForeignResources => drop(
-                self.writer(installation).write(ledger, Stage::ForeignResources, Variant::Final, Writes::Rollout).await,
-            ),
-            Step::EndDeferral(direction) => return left_behind::end_deferral(installation, ledger, direction).await,
-            Step::Await(gate) => return self.pass_gate(installation, ledger, gate).await,
-            Step::ResumeHooks => {
-                if let Some(moment) = ledger.hooks_under_way() {
-                    return self.hooks(installation).advance(ledger, moment).await;
-                }
+            Step::TryForeignResources => {
+                let mut writer = self.writer(installation);
+                drop(writer.write(ledger, Stage::ForeignResources, Variant::Final, Writes::Rollout).await);
+                Ok(Progress::DONE)
             }
-            Step::Hooks(moment) => return self.run_hooks(installation, ledger, moment).await,
-            Step::RecordCaBundles => return ca_bundles::record(installation, ledger, &self.revision).await,
-            Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await?,
-            Step::KeepConversionServices => left_behind::keep_conversion_services(installation, ledger).await?,
-            Step::MakeWay => {
-                return self
-                    .remove(installation, ledger, |entry| entry.has_fate(Fate::DeleteFirst), Occasion::Prune)
-                    .await;
+            Step::EndDeferral(direction) => left_behind::end_deferral(ledger, direction).await,
+            Step::Await(Gate::Aggregation) => self.gates.aggregation(installation, ledger, &self.revision).await,
+            Step::Await(Gate::Workloads) => self.gates.workloads(ledger).await,
+            Step::Await(Gate::Health) => self.gates.answers.await_rules(installation, ledger).await,
+            Step::Await(Gate::Readable) => self.left_behind.check_readable(installation, ledger).await,
+            Step::Await(gate @ (Gate::CrdsAccepted | Gate::CrdsOfHooks | Gate::CrdsEstablished)) => {
+                self.gates.crds(ledger, gate).await
             }
-            Step::Prune(phase) => return self.remove(installation, ledger, in_phase(phase), Occasion::Prune).await,
-            Step::CloseWebhooks => self.opened.0.clear(),
-            Step::GiveUp(last) => ledger.commit(state::give_up(ledger, last)).await?,
-            Step::Remove(phase, policy) => {
-                return self.remove(installation, ledger, in_phase(phase), Occasion::Uninstall(policy)).await;
+            Step::ResumeHooks => match ledger.hooks_under_way() {
+                Some(moment) => self.hooks(installation).advance(ledger, moment).await,
+                None => Ok(Progress::DONE),
+            },
+            Step::Hooks(moment) => self.run_hooks(ledger, moment).await,
+            Step::RecordCaBundles => ca_bundles::record(ledger, &self.revision).await,
+            Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await.map(Progress::Done),
+            Step::KeepConversionServices => left_behind::keep_conversion_services(ledger).await.map(Progress::Done),
+            Step::MakeWay => self.remove(ledger, |entry| entry.has_fate(Fate::DeleteFirst), Occasion::Prune).await,
+            Step::Prune(phase) => self.remove(ledger, in_phase(phase), Occasion::Prune).await,
+            Step::CloseWebhooks => {
+                self.opened.0.clear();
+                Ok(Progress::DONE)
             }
-            Step::RemoveRegisteredWebhooks(policy) => {
-                return registered::remove(installation, ledger, policy).await;
-            }
+            Step::GiveUp(last) => ledger.commit(state::give_up(ledger, last)).await.map(Progress::Done),
+            Step::Remove(phase, policy) => self.remove(ledger, in_phase(phase), Occasion::Uninstall(policy)).await,
+            Step::RemoveRegisteredWebhooks(policy) => registered::remove(installation, ledger, policy).await,
         }
-        Ok(Progress::DONE)
     }
 
-    async fn run_hooks(
-        &self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        moment: Moment,
-    ) -> Result<Progress> {
+    async fn run_hooks(&self, ledger: &mut Ledger<'_>, moment: Moment) -> Result<Progress> {
+        let installation = ledger.installation;
         let is_due = ledger.hook_run(moment).is_some_and(|run| run.ended.is_none());
         done!(self.hooks(installation).advance(ledger, moment).await?);
         if is_due && moment == Moment::AfterRollout {
@@ -226,23 +206,6 @@ impl Runner {
         HookRunner { installation, revision: &self.revision }
     }
 
-    async fn pass_gate(
-        &mut self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        gate: Gate,
-    ) -> Result<Progress> {
-        match gate {
-            Gate::CrdsAccepted | Gate::CrdsOfHooks | Gate::CrdsEstablished => {
-                self.gates.crds(installation, ledger, gate).await
-            }
-            Gate::Aggregation => self.gates.aggregation(installation, ledger, &self.revision).await,
-            Gate::Workloads => self.gates.workloads(installation, ledger).await,
-            Gate::Health => self.gates.answers.await_rules(installation, ledger).await,
-            Gate::Readable => self.left_behind.check_readable(installation, ledger).await,
-        }
-    }
-
     fn writer<'w>(&'w mut self, installation: &'w Installation) -> StageWriter<'w> {
         let Self { revision, transitions, opened, gates, left_behind, .. } = self;
         StageWriter { installation, revision, transitions, opened, gates, left_behind }
@@ -250,18 +213,18 @@ impl Runner {
 
     async fn remove(
         &mut self,
-        installation: &Installation,
         ledger: &mut Ledger<'_>,
         is_due: impl Fn(&Entry) -> bool,
         occasion: Occasion,
     ) -> Result<Progress> {
+        let installation = ledger.installation;
         let (progress, failures) =
             Remover { installation, crd_jobs: &self.crd_jobs, occasion }.remove_all(ledger, is_due).await;
         let mut first = None;
         for (entry, failure) in failures {
-            let problem = self.opened.after_removal(installation, ledger, &entry, failure);
+            let problem = self.opened.after_removal(ledger, &entry, failure);
             let stays = occasion == Occasion::Prune
-                && self.left_behind.gives_way(installation, ledger, (&entry, Variant::Final), &problem).await?;
+                && self.left_behind.gives_way(ledger, (&entry, Variant::Final), &problem).await?;
             first = first.or((!stays).then_some(problem));
         }
         first.map_or(Ok(progress), Err)
@@ -273,11 +236,11 @@ fn in_phase(phase: Teardown) -> impl Fn(&Entry) -> bool {
 }
 
 /// A borrowed pull secret is not watched, so it is looked for when pods are in trouble. Returns whether one is gone.
-async fn forget_lost_pull_secrets(installation: &Installation, ledger: &mut Ledger<'_>) -> bool {
+async fn forget_lost_pull_secrets(ledger: &mut Ledger<'_>) -> bool {
     let is_borrowed = |entry: &&Entry| entry.is_borrowed() && entry.injection == Some(Injection::CopiedSecret);
     let mut any = false;
     for mut entry in ledger.entries.iter().filter(is_borrowed).cloned().collect::<Vec<_>>() {
-        if let Ok(None) = installation.engine.read(Purpose::Observe, &entry).await {
+        if let Ok(None) = ledger.installation.engine.read(Purpose::Observe, &entry).await {
             entry.turn(Standing::Settled);
             ledger.update(entry);
             any = true;

@@ -111,7 +111,7 @@ impl StageWriter<'_> {
                 }
                 Ok(Synced::Waiting(wait)) => waits.push(wait),
                 Ok(Synced::Slow) => {}
-                Err(failure) => match self.opened.after_write(self.installation, ledger, &entry, failure) {
+                Err(failure) => match self.opened.after_write(ledger, &entry, failure) {
                     // It is written again once the workloads are up.
                     Refusal::Curable(_)
                         if (intent, variant_of(&entry, variant)) == (Intent::Rollout, Variant::Interim) => {}
@@ -119,12 +119,7 @@ impl StageWriter<'_> {
                         // While a job runs, the failure is that of the one before.
                         let is_new =
                             intent == Intent::Rollout && !self.transitions.is_running(&(entry.id.clone(), variant));
-                        if is_new
-                            && self
-                                .left_behind
-                                .gives_way(self.installation, ledger, (&entry, variant), &refusal)
-                                .await?
-                        {
+                        if is_new && self.left_behind.gives_way(ledger, (&entry, variant), &refusal).await? {
                             waits.push(Problem::progressing(format!("going on without {}", entry.id)));
                         } else {
                             problem = problem.or(Some(refusal));

@@ -3,7 +3,7 @@
 use crate::{
     apply::{Entry, Failure},
     cluster::Error,
-    install::installation::Installation,
+    install::{installation::Installation, ledger::Ledger},
     manifest::{Class, ObjectId, Stage},
     problem::Problem,
     store::Inventory,
@@ -27,21 +27,15 @@ pub enum Refusal {
 
 impl Opened {
     /// Opens the installation's own broken webhook if the workloads cannot come up without the refused object.
-    pub fn after_write(
-        &mut self,
-        installation: &Installation,
-        inventory: &Inventory,
-        entry: &Entry,
-        failure: Failure,
-    ) -> Refusal {
-        let Some(error) = own_webhook_error(&failure, inventory) else {
+    pub fn after_write(&mut self, ledger: &Ledger, entry: &Entry, failure: Failure) -> Refusal {
+        let Some(error) = own_webhook_error(&failure, ledger) else {
             return Refusal::Final(failure.about(&entry.id));
         };
-        let patience = PATIENCE.min(installation.spec().timeout() / 2);
-        let overdue = inventory.current.as_ref().is_some_and(|current| current.age(Timestamp::now()) > patience);
+        let patience = PATIENCE.min(ledger.installation.spec().timeout() / 2);
+        let overdue = ledger.current.as_ref().is_some_and(|current| current.age(Timestamp::now()) > patience);
         let blocks_fix =
             Stage::of(entry.id.class()) == Stage::Workloads || entry.id.class() != Class::Custom && overdue;
-        if blocks_fix && !self.open(installation, error, &entry.id) {
+        if blocks_fix && !self.open(ledger.installation, error, &entry.id) {
             let problem = failure.about(&entry.id);
             let hint = "if the operator registered this webhook itself, delete that configuration";
             return Refusal::Final(Problem::new(problem.reason, format!("{problem}; {hint}")));
@@ -50,15 +44,9 @@ impl Opened {
     }
 
     /// Opens the installation's own broken webhook if it has refused a deletion.
-    pub fn after_removal(
-        &mut self,
-        installation: &Installation,
-        inventory: &Inventory,
-        entry: &Entry,
-        failure: Failure,
-    ) -> Problem {
-        if let Some(error) = own_webhook_error(&failure, inventory) {
-            self.open(installation, error, &entry.id);
+    pub fn after_removal(&mut self, ledger: &Ledger, entry: &Entry, failure: Failure) -> Problem {
+        if let Some(error) = own_webhook_error(&failure, ledger) {
+            self.open(ledger.installation, error, &entry.id);
         }
         failure.about(&entry.id)
     }

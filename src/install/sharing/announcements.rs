@@ -15,13 +15,8 @@ use crate::{
 use serde_json::{Value, json};
 
 /// Announces the held revision's content for the `contested` objects.
-pub async fn announce(
-    installation: &Installation,
-    ledger: &mut Ledger<'_>,
-    held: &Revision,
-    contested: &[Entry],
-) -> Result<()> {
-    withdraw(installation, ledger, Some(held)).await?;
+pub async fn announce(ledger: &mut Ledger<'_>, held: &Revision, contested: &[Entry]) -> Result<()> {
+    withdraw(ledger, Some(held)).await?;
     let mut announced = ledger.announced.clone();
     announced.retain(|old| contested.iter().all(|new| new.id != old.id));
     announced.extend(contested.iter().cloned());
@@ -29,13 +24,14 @@ pub async fn announce(
     // Recorded first, so that no annotation is ever forgotten.
     ledger.commit(Inventory { announced, ..ledger.clone() }).await?;
     for entry in contested {
-        write(installation, entry, entry.digest(), Purpose::Manage).await?;
+        write(ledger.installation, entry, entry.digest(), Purpose::Manage).await?;
     }
     Ok(())
 }
 
 /// Removes the announcements that neither the `held` revision nor a rollout under way stands for.
-pub async fn withdraw(installation: &Installation, ledger: &mut Ledger<'_>, held: Option<&Revision>) -> Result<()> {
+pub async fn withdraw(ledger: &mut Ledger<'_>, held: Option<&Revision>) -> Result<()> {
+    let installation = ledger.installation;
     let rolling = ledger.unfinished().is_some() && !installation.summary.meta.deleting;
     let stands = |wish: &Entry| {
         held.and_then(|held| held.get(&wish.id)).map(|declared| declared.digest) == wish.digest()

@@ -7,7 +7,6 @@ use super::{
 use crate::{
     api::DeletionPolicy,
     install::{
-        installation::Installation,
         ledger::Ledger,
         rollout::{Runner, steps},
         sharing::{announcements, packages},
@@ -18,12 +17,8 @@ use crate::{
 };
 
 /// Done once nothing of the installation is left in its cluster.
-pub async fn perform(
-    installation: &Installation,
-    ledger: &mut Ledger<'_>,
-    runner: &mut Runner,
-    departure: Departure,
-) -> Result<Progress> {
+pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: Departure) -> Result<Progress> {
+    let installation = ledger.installation;
     installation.memory.tripwires.clear();
     let facts = survey(installation, ledger, departure, Depth::Waits).await?;
     let plan = plan(installation.spec(), ledger, departure, &facts);
@@ -33,7 +28,7 @@ pub async fn perform(
         return Ok(Progress::waiting("its lost inventory is rebuilt, and shows that this is Windlass itself"));
     }
     if !facts.is_undeleting {
-        announcements::withdraw(installation, ledger, None).await?;
+        announcements::withdraw(ledger, None).await?;
     }
     if let Some(wait) = plan.waits.into_iter().next() {
         return Ok(Progress::Waiting(wait));
@@ -43,5 +38,5 @@ pub async fn perform(
     }
     plan.warnings.into_iter().for_each(|warning| installation.engine.notes.warn("HookSkipped", warning));
     ledger.commit(hooks::for_uninstall(ledger, installation.spec(), plan.runs_hooks)).await?;
-    runner.take_in_order(installation, ledger, steps::uninstall(plan.policy)).await
+    runner.take_in_order(ledger, steps::uninstall(plan.policy)).await
 }

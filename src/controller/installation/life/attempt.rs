@@ -178,27 +178,18 @@ impl Attempt {
         Some(candidacy)
     }
 
-    pub async fn settle(
-        &mut self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        candidacy: Candidacy,
-    ) -> Result<Candidacy> {
+    pub async fn settle(&mut self, ledger: &mut Ledger<'_>, candidacy: Candidacy) -> Result<Candidacy> {
         let (Candidacy::Unbuilt(Some(candidate)) | Candidacy::Built(candidate)) = candidacy else {
             return Ok(Candidacy::Unknown);
         };
-        ledger.commit_and_prune(state::settle(ledger, installation.spec(), &candidate)).await?;
-        announcements::withdraw(installation, ledger, None).await?;
+        ledger.commit_and_prune(state::settle(ledger, ledger.installation.spec(), &candidate)).await?;
+        announcements::withdraw(ledger, None).await?;
         *self = Self::default();
         Ok(Candidacy::Settled(candidate.id))
     }
 
-    pub async fn begin(
-        &mut self,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-        candidacy: Candidacy,
-    ) -> Result<Reserved<Revision>> {
+    pub async fn begin(&mut self, ledger: &mut Ledger<'_>, candidacy: Candidacy) -> Result<Reserved<Revision>> {
+        let installation = ledger.installation;
         let revision = self.work.take().and_then(|work| work.revision);
         let (Candidacy::Checked(candidate, review), Some(revision)) = (candidacy, revision) else {
             return Err(Problem::progressing("checking the new revision"));
@@ -224,12 +215,12 @@ impl Attempt {
     /// Only the spec's revision tells other installations what it wants. A way back wants nothing of them.
     pub async fn hold(
         &mut self,
-        installation: &Installation,
         ledger: &mut Ledger<'_>,
         track: Track,
         candidacy: Candidacy,
         verdict: Verdict,
     ) -> Result<Candidacy> {
+        let installation = ledger.installation;
         let (mut work, Some(mut problem)) = (self.work.take(), verdict.problem().cloned()) else {
             return Ok(Candidacy::Unknown);
         };
@@ -239,7 +230,7 @@ impl Attempt {
             if let Some(Work { request, revision: Some(revision), .. }) = work.as_deref()
                 && track == Track::Wanted
             {
-                publish_wants(installation, ledger, &candidate, revision, &review, &verdict).await?;
+                publish_wants(ledger, &candidate, revision, &review, &verdict).await?;
                 // Invalid content may be mended at its source, so that is fetched again.
                 self.kept = match problem.reason {
                     Reason::InvalidManifest => None,
@@ -266,13 +257,13 @@ impl Attempt {
 }
 
 async fn publish_wants(
-    installation: &Installation,
     ledger: &mut Ledger<'_>,
     candidate: &Candidate,
     revision: &Revision,
     review: &Review,
     verdict: &Verdict,
 ) -> Result<()> {
+    let installation = ledger.installation;
     let held = state::record_wants(ledger, candidate, revision, review, verdict);
     if held.waiting.stored.is_some() && held.waiting.stored != ledger.waiting.stored {
         ledger.add_finalizer().await?;
@@ -280,7 +271,7 @@ async fn publish_wants(
     }
     ledger.commit_and_prune(held).await?;
     if let Verdict::Refuse(_) = verdict {
-        announcements::announce(installation, ledger, revision, &review.contested).await?;
+        announcements::announce(ledger, revision, &review.contested).await?;
         packages::install_dependencies(installation, &review.solution).await?;
     }
     Ok(())

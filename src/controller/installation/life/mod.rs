@@ -87,7 +87,7 @@ impl Life {
         let ending = loop {
             self.collect_jobs(installation, &ledger).await;
             let action = state::next_action(installation.spec(), &ledger, &self.facts, Timestamp::now());
-            if let Some(ending) = self.perform(action, installation, &mut ledger).await.transpose() {
+            if let Some(ending) = self.perform(action, &mut ledger).await.transpose() {
                 break ending;
             }
         };
@@ -98,24 +98,20 @@ impl Life {
     }
 
     /// `None` asks for the next action.
-    async fn perform(
-        &mut self,
-        action: Action,
-        installation: &Installation,
-        ledger: &mut Ledger<'_>,
-    ) -> Result<Option<Ending>> {
+    async fn perform(&mut self, action: Action, ledger: &mut Ledger<'_>) -> Result<Option<Ending>> {
+        let installation = ledger.installation;
         match action {
             Action::Suspend => return Ok(Some(Ending::Suspended)),
-            Action::Open => self.open(installation, ledger).await?,
+            Action::Open => self.open(ledger).await?,
             Action::Recover => {
                 ledger.commit(rebuild::recover(installation, ledger).await?).await?;
                 ledger.warn_if_moved();
                 self.start_over();
                 self.facts.record = RecordState::Sound;
             }
-            Action::Retry => return self.retry(installation, ledger).await,
+            Action::Retry => return self.retry(ledger).await,
             Action::Uninstall(departure) => {
-                self.facts.steps = uninstall::perform(installation, ledger, &mut self.runner, departure).await.into()
+                self.facts.steps = uninstall::perform(ledger, &mut self.runner, departure).await.into()
             }
             Action::FinishHooks => {
                 self.facts.hooks =
@@ -137,31 +133,25 @@ impl Life {
             Action::Check(track) => self.check(track, installation, ledger),
             Action::Settle => {
                 let candidacy = take(&mut self.facts.wanted);
-                self.facts.wanted = self
-                    .attempt(Track::Wanted)
-                    .settle(installation, ledger, candidacy)
-                    .await
-                    .unwrap_or_else(Candidacy::Failed);
+                self.facts.wanted =
+                    self.attempt(Track::Wanted).settle(ledger, candidacy).await.unwrap_or_else(Candidacy::Failed);
             }
             Action::Hold(track, verdict) => {
                 let candidacy = take(&mut self.facts[track]);
-                self.facts[track] = self
-                    .attempt(track)
-                    .hold(installation, ledger, track, candidacy, verdict)
-                    .await
-                    .unwrap_or_else(Candidacy::Failed);
+                self.facts[track] =
+                    self.attempt(track).hold(ledger, track, candidacy, verdict).await.unwrap_or_else(Candidacy::Failed);
             }
-            Action::Begin(track) => self.begin(track, installation, ledger).await,
+            Action::Begin(track) => self.begin(track, ledger).await,
             Action::Continue => {
-                self.facts.steps = self.runner.roll_out(installation, ledger).await.into();
+                self.facts.steps = self.runner.roll_out(ledger).await.into();
                 // The next step along a channel waits for a rollout to end or to time out, and so does an announcement.
                 let is_overdue = ledger.is_overdue(installation.spec().timeout(), Timestamp::now());
                 self.facts.is_stale |=
                     !replace(&mut self.last.was_overdue, is_overdue) && is_overdue || ledger.is_complete();
             }
-            Action::Repair(Extent::Whole) => self.facts.repair = self.runner.repair(installation, ledger).await.into(),
+            Action::Repair(Extent::Whole) => self.facts.repair = self.runner.repair(ledger).await.into(),
             Action::Repair(Extent::Written) => {
-                self.runner.repair_so_far(installation, ledger).await;
+                self.runner.repair_so_far(ledger).await;
                 self.facts.repair = Try::Done;
             }
             Action::Abandon(abandoned) => ledger.commit(state::abandon(ledger, abandoned)).await?,
@@ -192,10 +182,10 @@ impl Life {
         }
     }
 
-    async fn open(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<()> {
+    async fn open(&mut self, ledger: &mut Ledger<'_>) -> Result<()> {
         ledger.open().await?;
         let is_leaving = self.facts.departure.is_some();
-        let state = recall::judge(ledger, &installation.summary.status, self.last.inventory, is_leaving);
+        let state = recall::judge(ledger, &ledger.installation.summary.status, self.last.inventory, is_leaving);
         if !is_leaving {
             ledger.tick(self.last.attention).await?;
         }
@@ -203,8 +193,9 @@ impl Life {
         Ok(())
     }
 
-    async fn retry(&mut self, installation: &Installation, ledger: &mut Ledger<'_>) -> Result<Option<Ending>> {
-        if let Progress::Waiting(wait) = retry::carry_out(installation, ledger).await? {
+    async fn retry(&mut self, ledger: &mut Ledger<'_>) -> Result<Option<Ending>> {
+        let installation = ledger.installation;
+        if let Progress::Waiting(wait) = retry::carry_out(ledger).await? {
             return Ok(Some(Ending::Report(Box::new(wait.into()))));
         }
         if replace(&mut self.last.retry, ledger.retried.clone()) != ledger.retried {
@@ -240,12 +231,12 @@ impl Life {
         self.runner.follow_spec(installation, self.last.checked);
     }
 
-    async fn begin(&mut self, track: Track, installation: &Installation, ledger: &mut Ledger<'_>) {
+    async fn begin(&mut self, track: Track, ledger: &mut Ledger<'_>) {
         let candidacy = take(&mut self.facts[track]);
-        match self.attempt(track).begin(installation, ledger, candidacy).await {
+        match self.attempt(track).begin(ledger, candidacy).await {
             Ok(revision) => {
                 self.facts.begun(track, revision.id);
-                self.runner.begin(installation, revision);
+                self.runner.begin(ledger.installation, revision);
                 *self.attempt(Track::Fallback) = Default::default();
                 self.attempt(Track::Wanted).end_job();
             }
