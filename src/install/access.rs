@@ -41,14 +41,8 @@ pub async fn demand_for(installation: &Installation, review: &Review) -> Result<
     }
     let mut rights = BTreeSet::new();
     for step in steps {
-        let Some(entry) = entries
-            .binary_search_by(|entry| entry.id.cmp(&step.id))
-            .ok()
-            .map(|index| &entries[index])
-            .filter(|entry| !entry.privileged)
-        else {
-            continue;
-        };
+        let place = entries.binary_search_by(|entry| entry.id.cmp(&step.id)).ok();
+        let Some(entry) = place.map(|place| &entries[place]).filter(|entry| !entry.privileged) else { continue };
         let verbs: &[&'static str] = match step.action {
             StepAction::Create => &["get", "create", "patch"],
             StepAction::Update | StepAction::Adopt => &["get", "patch"],
@@ -59,10 +53,7 @@ pub async fn demand_for(installation: &Installation, review: &Review) -> Result<
         rights.extend(verbs.iter().map(|verb| Right::on(verb, entry.resource(), &entry.id)));
     }
     // The delete hooks count too, or an uninstall could not finish. A generated name is not known yet.
-    let skipped = installation.spec().skipped_hooks();
-    for hook in
-        hook_runs.iter().flat_map(|run| &run.hooks).filter(|hook| skipped.iter().all(|name| name != hook.name()))
-    {
+    for hook in hook_runs.iter().flat_map(|run| &run.hooks).filter(|hook| !hook.is_skipped_by(installation.spec())) {
         let name = if hook.prefix.is_some() { "" } else { hook.name() };
         let id = ObjectId { name: name.into(), ..hook.entry.id.clone() };
         rights.extend(["create", "patch", "delete"].map(|verb| Right::on(verb, hook.entry.resource(), &id)));

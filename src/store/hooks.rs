@@ -1,6 +1,7 @@
 //! How far a revision's hooks have come. This is a stored format: add fields, or add a migration.
 
 use crate::{
+    api::InstallationSpec,
     apply::Entry,
     manifest::{Deletion, Digest, HookPhase},
 };
@@ -76,6 +77,10 @@ impl HookRun {
 }
 
 impl PlannedHook {
+    pub fn is_skipped_by(&self, spec: &InstallationSpec) -> bool {
+        spec.skipped_hooks().iter().any(|name| name == self.name())
+    }
+
     /// The name by which `skipHooks` knows it.
     pub fn name(&self) -> &str {
         self.prefix.as_deref().unwrap_or(&self.entry.id.name)

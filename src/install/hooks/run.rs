@@ -67,9 +67,11 @@ impl HookRunner<'_> {
 
     /// The inventory with the hook's result. As under Helm, a hook that outlasts the timeout has failed.
     async fn settle(&self, inventory: &Inventory, run: &HookRun, hook: &PlannedHook) -> Result<Progress<Inventory>> {
-        let (spec, moment, id) = (self.installation.spec(), run.phase.moment(), &hook.entry.id);
-        if spec.skipped_hooks().iter().any(|name| name == hook.name()) {
-            return Ok(Progress::Done(hooks::settle(inventory, moment, hook, HookState::Skipped, Timestamp::now())));
+        let (spec, engine) = (self.installation.spec(), &self.installation.engine);
+        let (moment, id) = (run.phase.moment(), &hook.entry.id);
+        let settled = |state| Ok(Progress::Done(hooks::settle(inventory, moment, hook, state, Timestamp::now())));
+        if hook.is_skipped_by(spec) {
+            return settled(HookState::Skipped);
         }
         let age = age(run);
         let late = |last: &str| format!("not finished after {}: {last}", humantime::format_duration(spec.timeout()));
@@ -78,18 +80,9 @@ impl HookRunner<'_> {
                 if id.class() == Class::Workload {
                     // What it has made may depend on an object that is deleted next.
                     self.installation.memory.engine.censuses.clear();
-                    self.installation
-                        .engine
-                        .notes
-                        .tell("HookSucceeded", format!("the {} hook {id} has run", run.phase));
+                    engine.notes.tell("HookSucceeded", format!("the {} hook {id} has run", run.phase));
                 }
-                return Ok(Progress::Done(hooks::settle(
-                    inventory,
-                    moment,
-                    hook,
-                    HookState::Succeeded,
-                    Timestamp::now(),
-                )));
+                return settled(HookState::Succeeded);
             }
             Ok(Progress::Done(Completion::Failed(why))) => self.with_pods_reason(hook, why).await,
             Ok(Progress::Waiting(wait)) if age > spec.timeout() => {
@@ -104,8 +97,7 @@ impl HookRunner<'_> {
             Err(problem) if age > spec.timeout() => late(&problem.message),
             Err(problem) => return Err(problem.about(format_args!("the {} hooks", run.phase))),
         };
-        let why = self.installation.engine.notes.secrets.hide(&why);
-        Ok(Progress::Done(hooks::fail(inventory, spec, moment, hook, &why)))
+        Ok(Progress::Done(hooks::fail(inventory, spec, moment, hook, &engine.notes.secrets.hide(&why))))
     }
 
     async fn with_pods_reason(&self, hook: &PlannedHook, message: String) -> String {

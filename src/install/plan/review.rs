@@ -4,9 +4,9 @@ use super::permissions;
 use crate::{
     api::{Finding, InstallationSpec, Plan, PlanStep, StepAction, StepState},
     apply::{Entry, Fate, diff::FieldChange},
-    manifest::{HookPhase, Moment, ObjectId, Package, RevisionId, Stage},
+    manifest::{Moment, ObjectId, Package, RevisionId, Stage},
     problem::Problem,
-    store::{HookRun, HookState, PlannedHook},
+    store::{HookRun, HookState},
 };
 
 /// The plan for a revision, and what stands in its way.
@@ -67,31 +67,20 @@ impl PlannedStep {
     }
 
     /// A step for each hook of a run that is not skipped, with how far it has come.
-    pub fn hooks(run: Option<&HookRun>, spec: &InstallationSpec) -> Vec<(Self, StepState)> {
-        let hooks = run.iter().flat_map(|run| run.hooks.iter().map(|hook| (run.phase, hook)));
-        let step = |(phase, hook): (HookPhase, &PlannedHook)| {
+    pub fn hooks(run: &HookRun, spec: &InstallationSpec) -> impl Iterator<Item = (Self, StepState)> {
+        run.hooks.iter().filter_map(|hook| {
             let state = match hook.state {
                 HookState::Succeeded => StepState::Done,
-                HookState::Skipped => return None,
-                _ if spec.skipped_hooks().iter().any(|name| name == hook.name()) => return None,
+                state if state == HookState::Skipped || hook.is_skipped_by(spec) => return None,
                 _ => StepState::Pending,
             };
-            Some((
-                Self {
-                    moment: Some(phase.moment()),
-                    ..Self::new(&hook.entry.id, StepAction::Hook, Some(phase.to_string()))
-                },
-                state,
-            ))
-        };
-        hooks.filter_map(step).collect()
+            let step = Self::new(&hook.entry.id, StepAction::Hook, Some(run.phase.to_string()));
+            Some((Self { moment: Some(run.phase.moment()), ..step }, state))
+        })
     }
 
-    pub fn pending_hooks(run: Option<&HookRun>, spec: &InstallationSpec) -> Vec<Self> {
-        Self::hooks(run, spec)
-            .into_iter()
-            .filter_map(|(step, state)| (state == StepState::Pending).then_some(step))
-            .collect()
+    pub fn pending_hooks(run: &HookRun, spec: &InstallationSpec) -> impl Iterator<Item = Self> {
+        Self::hooks(run, spec).filter_map(|(step, state)| (state == StepState::Pending).then_some(step))
     }
 
     pub fn shown(&self, state: StepState) -> PlanStep {
@@ -116,7 +105,7 @@ impl Review {
     /// Adds the hooks of a rollout that have yet to run.
     pub fn add_hooks(&mut self, runs: &[HookRun], spec: &InstallationSpec) {
         let due = runs.iter().filter(|run| run.phase.is_of_rollout() && run.failure.is_none());
-        for mut step in due.flat_map(|run| PlannedStep::pending_hooks(Some(run), spec)) {
+        for mut step in due.flat_map(|run| PlannedStep::pending_hooks(run, spec)) {
             if self.entries.iter().any(|entry| entry.id == step.id && entry.applied) {
                 step.note.get_or_insert_default().push_str("; takes the place of the object of this name");
             }

@@ -70,17 +70,15 @@ pub fn plan(
     let stays = facts.objects.iter().find_map(Remains::outlives).filter(|_| hooks == DeleteHooks::UnlessDataStays);
     let runs_hooks = hooks != DeleteHooks::Skip && stays.is_none();
     let inventory = &hooks::for_uninstall(inventory, spec, runs_hooks);
-    let hook_steps = |moment| PlannedStep::pending_hooks(inventory.hook_run(moment), spec);
+    let hook_steps =
+        |moment| inventory.hook_run(moment).into_iter().flat_map(|run| PlannedStep::pending_hooks(run, spec));
+    // Otherwise it has no finalizer that could wait.
+    let has_begun = inventory.version > 0 || !inventory.entries.is_empty();
     let mut plan = UninstallPlan {
         policy,
-        // Nothing has begun, so it has no finalizer that could wait.
-        waits: if inventory.version == 0 && inventory.entries.is_empty() {
-            Vec::new()
-        } else {
-            waits(inventory, departure, policy, facts)
-        },
+        waits: if has_begun { waits(inventory, departure, policy, facts) } else { Vec::new() },
         runs_hooks,
-        steps: hook_steps(Moment::BeforeUninstall),
+        steps: hook_steps(Moment::BeforeUninstall).collect(),
         deleted: Vec::new(),
         warnings: Vec::from_iter(stays.map(|stays| format!("the delete hooks do not run, because {stays}"))),
     };
@@ -93,16 +91,15 @@ pub fn plan(
     for (id, uid) in &facts.registered {
         plan.delete(id, uid, Some("the operator registered it".into()));
     }
-    plan.steps.extend(facts.unneeded.iter().map(|name| {
-        let note = format!(
-            "nothing else needs this dependency; `windlass uninstall {name} --dry-run` lists what goes with it"
-        );
-        PlannedStep::new(
-            &ObjectId::new("windlass.dev", "ControllerInstallation", "", name),
+    for name in &facts.unneeded {
+        let id = ObjectId::new("windlass.dev", "ControllerInstallation", "", name);
+        let see = format!("`windlass uninstall {name} --dry-run` lists what goes with it");
+        plan.steps.push(PlannedStep::new(
+            &id,
             StepAction::Delete,
-            Some(note),
-        )
-    }));
+            Some(format!("nothing else needs this dependency; {see}")),
+        ));
+    }
     plan.steps.extend(hook_steps(Moment::AfterUninstall));
     plan
 }

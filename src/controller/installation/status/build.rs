@@ -183,15 +183,13 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
 fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
     let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
     let steps = inventory.entries.iter().filter_map(|entry| {
-        let done = entry.seal.is_some() || entry.is_kept();
-        Some(entry.id.step(
-            entry.action().or(entry.is_kept().then_some(StepAction::Keep))?,
-            if done { StepState::Done } else { StepState::Pending },
-            None,
-        ))
+        let action = entry.action().or(entry.is_kept().then_some(StepAction::Keep))?;
+        let state = if entry.seal.is_some() || entry.is_kept() { StepState::Done } else { StepState::Pending };
+        Some(entry.id.step(action, state, None))
     });
     let hooks = |moment| {
-        PlannedStep::hooks(inventory.hook_run(moment), spec).into_iter().map(|(step, state)| step.shown(state))
+        let steps = inventory.hook_run(moment).into_iter().flat_map(|run| PlannedStep::hooks(run, spec));
+        steps.map(|(step, state)| step.shown(state))
     };
     let plan = Plan {
         revision: revision.to_string(),
