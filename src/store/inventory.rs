@@ -4,7 +4,7 @@ use super::HookRun;
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Requirement},
     apply::{Direction, Entry},
-    manifest::{ChartRelease, ContentDigest, Digest, Moment, Need, ObjectId, Package, RevisionId},
+    manifest::{ChartRelease, Class, ContentDigest, Digest, Moment, Need, ObjectId, Package, RevisionId},
     olm::format,
 };
 use jiff::Timestamp;
@@ -261,6 +261,11 @@ impl Inventory {
         self.entries.binary_search_by(|entry| entry.id.cmp(id)).ok().map(|index| &self.entries[index])
     }
 
+    /// The CRD of a custom resource, if that is the installation's too.
+    pub fn crd_of(&self, entry: &Entry) -> Option<&Entry> {
+        (entry.id.class() == Class::Custom).then(|| self.entry(&ObjectId::crd(&entry.resource().to_string())))?
+    }
+
     pub fn declared(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.digest().is_some())
     }
@@ -337,6 +342,11 @@ impl Inventory {
     /// Whether some revision has been applied in full on this cluster.
     pub fn has_run(&self) -> bool {
         self.current.is_some() && self.applied().is_some() && self.continuity != Continuity::StartsOver
+    }
+
+    /// Whether a revision before the current one has been applied in full.
+    pub fn follows_applied(&self) -> bool {
+        self.history.iter().skip(1).any(|past| past.was_applied)
     }
 
     /// The last revision that was applied in full.

@@ -71,7 +71,7 @@ async fn render_again(installation: &Installation, inventory: &Inventory) -> Res
     if request.is_pinned() {
         return Ok(false);
     }
-    let has_run = inventory.history.iter().skip(1).any(|past| past.was_applied);
+    let has_run = inventory.follows_applied();
     let built =
         request.build(installation, &Basis { has_run, ..Basis::of(inventory) }, None, &Default::default()).await?;
     let Some(mut revision) = built.revision.filter(|revision| Some(revision.id) == inventory.revision()) else {

@@ -3,10 +3,10 @@
 //! The webhook that such an object needs may have gone with the revision that failed. The controller goes back anyway.
 
 use crate::{
-    api::{Reason, StepAction},
+    api::Reason,
     apply::{Direction, Entry, Fate, Standing, Timing, Variant},
     cluster::{Detail, ErrorKind, Path, Purpose},
-    install::{installation::Installation, ledger::Ledger},
+    install::{installation::Installation, ledger::Ledger, state::deferral},
     manifest::{Class, ObjectId, crd::Crd},
     problem::{Problem, Result},
     progress::Progress,
@@ -37,11 +37,12 @@ impl LeftBehind {
     pub async fn gives_way(
         &mut self,
         ledger: &mut Ledger<'_>,
-        (entry, variant): (&Entry, Variant),
+        entry: &Entry,
+        variant: Variant,
         problem: &Problem,
     ) -> Result<bool> {
         let installation = ledger.installation;
-        if !may_stay(entry, ledger) || problem.reason == Reason::ClusterUnreachable {
+        if !deferral::may_stay(entry, ledger) || problem.reason == Reason::ClusterUnreachable {
             return Ok(false);
         }
         let (since, tries) = self.failures.entry(entry.id.clone()).or_insert((Instant::now(), 0));
@@ -52,17 +53,7 @@ impl LeftBehind {
         self.failures.remove(&entry.id);
         let defers =
             entry.id.class() == Class::Crd && variant == Variant::Interim && !entry.is_due(Timing::AfterWorkloads);
-        let mut next = Inventory::clone(ledger);
-        for listed in next.entries.iter_mut().filter(|listed| listed.id == entry.id) {
-            listed.standing = match listed.digest() {
-                Some(digest) if defers => {
-                    Standing::Planned(digest, listed.action().unwrap_or(StepAction::Update), Timing::AfterWorkloads)
-                }
-                Some(digest) => Standing::LeftBehind(digest),
-                None => Standing::Dropped(if listed.has_fate(Fate::Delete) { Fate::Postponed } else { Fate::Kept }),
-            };
-        }
-        ledger.commit(next).await?;
+        ledger.commit(deferral::go_on_without(ledger, &entry.id, defers)).await?;
         if !defers {
             installation.engine.notes.warn("LeftBehind", format!("{} cannot go back, and stays: {problem}", entry.id));
         }
@@ -86,41 +77,10 @@ impl LeftBehind {
 
 /// Has the earlier steps taken again, with the deferred CRDs checked and written in full, and with their objects.
 pub async fn end_deferral(ledger: &mut Ledger<'_>, direction: Direction) -> Result<Progress> {
-    let is_due = |crd: &Entry| crd.is_due(Timing::AfterWorkloads);
-    if ledger.direction() != direction || !ledger.entries.iter().any(is_due) {
-        return Ok(Progress::DONE);
-    }
-    let mut next = Inventory::clone(ledger);
-    for entry in &mut next.entries {
-        entry.seal.take_if(|_| {
-            direction == Direction::Forward && matches!(entry.standing, Standing::Planned(.., Timing::AfterWorkloads))
-        });
-        entry.standing = match (entry.standing, crd_of(entry, ledger).is_some_and(is_due)) {
-            (Standing::Planned(digest, action, Timing::AfterWorkloads), _) => {
-                Standing::Planned(digest, action, Timing::InStage)
-            }
-            (Standing::LeftBehind(digest), true) => Standing::Planned(digest, StepAction::Update, Timing::InStage),
-            (Standing::Dropped(Fate::Postponed), true) => Standing::Dropped(Fate::Delete),
-            (other, _) => other,
-        };
-    }
+    let Some(next) = deferral::end(ledger, direction) else { return Ok(Progress::DONE) };
     ledger.commit(next).await?;
     ledger.installation.view.trigger.wake();
     Ok(Progress::waiting("the controller runs, so its CRDs are next"))
-}
-
-fn crd_of<'i>(entry: &Entry, inventory: &'i Inventory) -> Option<&'i Entry> {
-    inventory.entry(&ObjectId::crd(&entry.resource().to_string())).filter(|_| entry.id.class() == Class::Custom)
-}
-
-/// A custom resource may only stay behind for the sake of its CRD.
-pub fn may_stay(entry: &Entry, inventory: &Inventory) -> bool {
-    let is_behind = |crd: &Entry| crd.is_due(Timing::AfterWorkloads) || crd.is_kept() || crd.digest().is_none();
-    inventory.direction() == Direction::Back
-        && match entry.id.class() {
-            Class::Crd => entry.applied && entry.digest().is_some(),
-            _ => crd_of(entry, inventory).is_some_and(is_behind),
-        }
 }
 
 async fn try_reading(installation: &Installation, entry: &Entry) -> Result<()> {

@@ -2,12 +2,11 @@
 //!
 //! The watch still shows when such an object changes, so it is read only then.
 
-use super::left_behind;
 use crate::{
     apply::Entry,
     cluster::{Detail, Path, Purpose, Seen},
     health::{self, Health, Rules},
-    install::installation::Installation,
+    install::{installation::Installation, state::deferral},
     manifest::{Digest, ObjectId, Resource},
     problem::{Problem, Result},
     progress::Progress,
@@ -90,7 +89,7 @@ impl Answers {
         };
         // An object whose CRD has not gone back may be unreadable, and must not hold up a rollback.
         let entries: Vec<&Entry> =
-            inventory.declared().filter(ruled).filter(|entry| !left_behind::may_stay(entry, inventory)).collect();
+            inventory.declared().filter(ruled).filter(|entry| !deferral::may_stay(entry, inventory)).collect();
         let healths = concurrently(entries.iter().map(|entry| self.by_rules(installation, entry)).collect()).await;
         let mut waits = Vec::new();
         for (entry, health) in entries.into_iter().zip(healths) {

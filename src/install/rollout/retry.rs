@@ -85,7 +85,7 @@ async fn post_hooks_of(installation: &Installation, inventory: &Inventory) -> Re
     let Some(current) = &inventory.current else { return Ok(None) };
     let mut revision = request::load(installation, current.revision).await?;
     let resources = locate(installation, &mut revision).await?.hooks;
-    let phases: &[HookPhase] = match inventory.history.iter().skip(1).any(|past| past.was_applied) {
+    let phases: &[HookPhase] = match inventory.follows_applied() {
         _ if current.direction == Direction::Back => &[HookPhase::PostRollback, HookPhase::PostUpgrade],
         true => &[HookPhase::PostUpgrade],
         false => &[HookPhase::PostInstall],

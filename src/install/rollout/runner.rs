@@ -224,7 +224,7 @@ impl Runner {
         for (entry, failure) in failures {
             let problem = self.opened.after_removal(ledger, &entry, failure);
             let stays = occasion == Occasion::Prune
-                && self.left_behind.gives_way(ledger, (&entry, Variant::Final), &problem).await?;
+                && self.left_behind.gives_way(ledger, &entry, Variant::Final, &problem).await?;
             first = first.or((!stays).then_some(problem));
         }
         first.map_or(Ok(progress), Err)

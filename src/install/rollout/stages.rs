@@ -1,11 +1,6 @@
 //! Bringing the objects of one stage to their declared state, a few at a time.
 
-use super::{
-    gates::Gates,
-    left_behind::LeftBehind,
-    steps::Writes,
-    webhooks::{Opened, Refusal},
-};
+use super::{gates::Gates, left_behind::LeftBehind, steps::Writes, webhooks::Opened};
 use crate::{
     api::Reason,
     apply::{Entry, Failure, Intent, Variant},
@@ -15,9 +10,9 @@ use crate::{
         object::{
             declared::Object,
             seal::Seals,
-            sync::{self, Found, Relocation, Synced},
+            sync::{self, Relocation, Synced},
         },
-        resolve::current::{CurrentRevision, Loaded},
+        resolve::current::CurrentRevision,
     },
     manifest::{Class, Declared, ObjectId, Stage, ca_bundle, crd::service_of},
     memory::BODIES,
@@ -111,21 +106,21 @@ impl StageWriter<'_> {
                 }
                 Ok(Synced::Waiting(wait)) => waits.push(wait),
                 Ok(Synced::Slow) => {}
-                Err(failure) => match self.opened.after_write(ledger, &entry, failure) {
+                Err(failure) => {
+                    let (refusal, is_curable) = self.opened.after_write(ledger, &entry, failure);
                     // It is written again once the workloads are up.
-                    Refusal::Curable(_)
-                        if (intent, variant_of(&entry, variant)) == (Intent::Rollout, Variant::Interim) => {}
-                    Refusal::Curable(refusal) | Refusal::Final(refusal) => {
-                        // While a job runs, the failure is that of the one before.
-                        let is_new =
-                            intent == Intent::Rollout && !self.transitions.is_running(&(entry.id.clone(), variant));
-                        if is_new && self.left_behind.gives_way(ledger, (&entry, variant), &refusal).await? {
-                            waits.push(Problem::progressing(format!("going on without {}", entry.id)));
-                        } else {
-                            problem = problem.or(Some(refusal));
-                        }
+                    if is_curable && (intent, variant_of(&entry, variant)) == (Intent::Rollout, Variant::Interim) {
+                        continue;
                     }
-                },
+                    // While a job runs, the failure is that of the one before.
+                    let is_new =
+                        intent == Intent::Rollout && !self.transitions.is_running(&(entry.id.clone(), variant));
+                    if is_new && self.left_behind.gives_way(ledger, &entry, variant, &refusal).await? {
+                        waits.push(Problem::progressing(format!("going on without {}", entry.id)));
+                    } else {
+                        problem = problem.or(Some(refusal));
+                    }
+                }
             }
         }
         problem.map_or(Ok(Progress::after(waits)), Err)
@@ -163,7 +158,8 @@ impl StageWriter<'_> {
                     Progress::Done(revision) => revision,
                     Progress::Waiting(wait) => return Ok(Synced::Waiting(wait)),
                 };
-                let (declared, direction) = (declared(&revision, entry)?, inventory.direction());
+                let lost = || Problem::new(Reason::RepairFailed, format!("the stored revision lacks {}", entry.id));
+                let (declared, direction) = (revision.get(&entry.id).ok_or_else(lost)?, inventory.direction());
                 let object = Object { installation, inventory, declared, variant, intent, direction, opened };
                 let _memory = BODIES.take(object.declared.parsed_size()).await;
                 let found = found?;
@@ -171,10 +167,8 @@ impl StageWriter<'_> {
                     && found.1.is_none()
                     && let Some(missing) = missing_backend(installation, inventory, declared).await?
                 {
-                    return Ok(Synced::Waiting(Problem::progressing(format!(
-                        "{} is restored once {missing} is",
-                        entry.id
-                    ))));
+                    let wait = Problem::progressing(format!("{} is restored once {missing} is", entry.id));
+                    return Ok(Synced::Waiting(wait));
                 }
                 match sync::sync(object, found, &Activity::default()).await? {
                     Synced::Slow => Ok(Synced::Waiting(self.start_transition(object, entry)?)),
@@ -188,30 +182,16 @@ impl StageWriter<'_> {
     fn start_transition(&self, object: Object, entry: &Entry) -> Result<Problem> {
         // A clone, since the job must not hold the memory of the whole revision.
         let (Object { variant, intent, direction, .. }, declared) = (object, object.declared.clone());
-        let (installation, inventory, entry) = (object.installation.for_job(), object.inventory.clone(), entry.clone());
-        let (key, doing) =
-            ((entry.id.clone(), variant), Problem::progressing(format!("{}: checking its objects", entry.id)));
+        let (job, inventory, entry) = (object.installation.for_job(), object.inventory.clone(), entry.clone());
+        let key = (entry.id.clone(), variant);
+        let doing = Problem::progressing(format!("{}: checking its objects", entry.id));
         self.transitions.start(key, &object.installation.view.trigger, doing, |activity| async move {
-            let (declared, opened) = (&declared, &BTreeSet::new());
-            let found: Found = sync::observe(&installation, &entry, Relocation::Stay).await?;
-            let object = Object {
-                installation: &installation,
-                inventory: &inventory,
-                declared,
-                variant,
-                intent,
-                direction,
-                opened,
-            };
+            let (installation, inventory, declared, opened) = (&job, &inventory, &declared, &BTreeSet::new());
+            let found = sync::observe(installation, &entry, Relocation::Stay).await?;
+            let object = Object { installation, inventory, declared, variant, intent, direction, opened };
             sync::sync(object, found, &activity).await.map_err(|failure| failure.about(&entry.id))
         })
     }
-}
-
-fn declared<'r>(revision: &'r Loaded, entry: &Entry) -> Result<&'r Declared> {
-    revision
-        .get(&entry.id)
-        .ok_or_else(|| Problem::new(Reason::RepairFailed, format!("the stored revision lacks {}", entry.id)))
 }
 
 /// A Job keeps its interim variant until it has finished, whatever the rollout does.
@@ -223,19 +203,15 @@ pub fn variant_of(entry: &Entry, asked: Variant) -> Variant {
     }
 }
 
-fn has_own_crd(entry: &Entry, inventory: &Inventory) -> bool {
-    entry.id.class() == Class::Custom && inventory.entry(&ObjectId::crd(&entry.resource().to_string())).is_some()
-}
-
 fn stage_of(entry: &Entry, inventory: &Inventory) -> Stage {
     match Stage::of(entry.id.class()) {
-        Stage::CustomResources if !has_own_crd(entry, inventory) => Stage::ForeignResources,
+        Stage::CustomResources if inventory.crd_of(entry).is_none() => Stage::ForeignResources,
         stage => stage,
     }
 }
 
 pub fn relocation_of(entry: &Entry, inventory: &Inventory) -> Relocation {
-    if has_own_crd(entry, inventory) { Relocation::Stay } else { Relocation::Follow }
+    if inventory.crd_of(entry).is_some() { Relocation::Stay } else { Relocation::Follow }
 }
 
 /// The Service that a webhook configuration or APIService calls, or its namespace, if that is gone or going. Restored

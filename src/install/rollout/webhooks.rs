@@ -18,19 +18,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Opened(pub BTreeSet<String>);
 
-/// What a refused write comes to.
-pub enum Refusal {
-    /// The installation's own webhook is down, which its workloads may cure.
-    Curable(Problem),
-    Final(Problem),
-}
-
 impl Opened {
-    /// Opens the installation's own broken webhook if the workloads cannot come up without the refused object.
-    pub fn after_write(&mut self, ledger: &Ledger, entry: &Entry, failure: Failure) -> Refusal {
-        let Some(error) = own_webhook_error(&failure, ledger) else {
-            return Refusal::Final(failure.about(&entry.id));
-        };
+    /// Opens the installation's own broken webhook if the workloads cannot come up without the refused object. Also returns
+    /// whether those workloads may cure the refusal.
+    pub fn after_write(&mut self, ledger: &Ledger, entry: &Entry, failure: Failure) -> (Problem, bool) {
+        let Some(error) = own_webhook_error(&failure, ledger) else { return (failure.about(&entry.id), false) };
         let patience = PATIENCE.min(ledger.installation.spec().timeout() / 2);
         let overdue = ledger.current.as_ref().is_some_and(|current| current.age(Timestamp::now()) > patience);
         let blocks_fix =
@@ -38,9 +30,9 @@ impl Opened {
         if blocks_fix && !self.open(ledger.installation, error, &entry.id) {
             let problem = failure.about(&entry.id);
             let hint = "if the operator registered this webhook itself, delete that configuration";
-            return Refusal::Final(Problem::new(problem.reason, format!("{problem}; {hint}")));
+            return (Problem::new(problem.reason, format!("{problem}; {hint}")), false);
         }
-        Refusal::Curable(failure.about(&entry.id))
+        (failure.about(&entry.id), true)
     }
 
     /// Opens the installation's own broken webhook if it has refused a deletion.
@@ -64,12 +56,8 @@ impl Opened {
 }
 
 fn own_webhook_error<'f>(failure: &'f Failure, inventory: &Inventory) -> Option<&'f Error> {
-    match failure {
-        Failure::Refused(error) if is_own_webhook(error, inventory.entries.iter().map(|entry| &entry.id)) => {
-            Some(error)
-        }
-        _ => None,
-    }
+    let Failure::Refused(error) = failure else { return None };
+    is_own_webhook(error, inventory.entries.iter().map(|entry| &entry.id)).then_some(error)
 }
 
 /// Whether a request failed because a webhook behind one of these Services is down.
