@@ -18,7 +18,7 @@ use crate::{
     api::{Reason, names},
     cluster::{Client, Detail, Error, Monitor, Path, Scope, WatchCache},
     manifest::{Digest, Json, Resource, Revision, RevisionId, version_of},
-    memory::{Pool, Reserved, STORED},
+    memory::{Pool, Reserved},
     problem::{Problem, Result},
     runtime::subscriptions::{Subscriptions, Topic},
 };
@@ -81,16 +81,12 @@ impl Store {
     /// Fails if the stored inventory has changed since this one was read.
     pub async fn save(&self, name: &str, inventory: &mut Inventory) -> Result<()> {
         let key = inventory_name(name);
-        let secret = record::secret(
-            &key,
-            INVENTORY_TYPE,
-            json!({names::INSTALLATION: name}),
-            &record::encode_as(migrate::INVENTORY_FORMAT, inventory),
-        );
+        let encoded = record::encode_as(migrate::INVENTORY_FORMAT, inventory);
+        let secret = record::secret(&key, INVENTORY_TYPE, json!({names::INSTALLATION: name}), &encoded);
         let version = Some(inventory.version).filter(|version| *version > 0).map(|version| version.to_string());
         let saved = self.client.apply(&self.path(&key), secret, version.as_deref(), Detail::Metadata).await;
         let old = self.inventory(name).ok();
-        inventory.version = version_of(&saved.map_err(|error| self.failed("store the inventory", error))?);
+        inventory.version = version_of(&saved.map_err(self.failed("store the inventory"))?);
         self.inventories.put(&key, inventory.version, Ok(Arc::new(inventory.clone())));
         announce(&self.subscriptions, name, old.as_deref(), Some(inventory));
         Ok(())
@@ -105,10 +101,8 @@ impl Store {
         let encoded = packed::encode(revision);
         let labels = json!({names::INSTALLATION: name, names::REVISION: revision.id});
         for secret in revision_parts(name, revision.id).secrets(&encoded, labels) {
-            self.client
-                .overwrite(&self.path(secret["metadata"]["name"].text()), secret, Detail::Metadata)
-                .await
-                .map_err(|error| self.failed("store the revision", error))?;
+            let path = self.path(secret["metadata"]["name"].text());
+            self.client.overwrite(&path, secret, Detail::Metadata).await.map_err(self.failed("store the revision"))?;
         }
         Ok(())
     }
@@ -130,25 +124,18 @@ impl Store {
         packed.inspect(look).await.map(Some).map_err(|problem| corrupt(problem, name, id))
     }
 
-    async fn download(&self, name: &str, id: RevisionId) -> Result<Option<Packed>> {
-        let downloaded = download(&self.client, &self.namespace, name, id).await;
-        downloaded.map_err(|error| self.failed("read the stored revision", error))
-    }
-
     /// Deletes an installation's revisions, but for those in `kept`.
     pub async fn prune_revisions(&self, name: &str, kept: &[RevisionId]) -> Result<()> {
         let mut selector = format!("{}={name}", names::INSTALLATION);
         selector.extend(kept.iter().map(|id| format!(",{}!={id}", names::REVISION)));
-        let deleted =
-            self.client.delete(&self.revisions().with("labelSelector", &selector), DeleteParams::default()).await;
-        deleted.map(drop).map_err(|error| self.failed("delete stored revisions", error))
+        self.delete(&self.revisions().with("labelSelector", &selector), "delete stored revisions").await
     }
 
     /// Deletes the revisions that were stored just before a crash, and so never entered a history. It must not run while
     /// one of the installations that `is_mine` names may be beginning a revision.
     pub async fn sweep(&self, is_mine: impl Fn(&str) -> bool) -> Result<()> {
         let listed = self.client.list(self.revisions(), Detail::Metadata).await;
-        for secret in listed.map_err(|error| self.failed("list stored revisions", error))? {
+        for secret in listed.map_err(self.failed("list stored revisions"))? {
             let (metadata, labels) = (&secret["metadata"], &secret["metadata"]["labels"]);
             let (name, revision) = (labels[names::INSTALLATION].text(), labels[names::REVISION].text());
             let inventory = self.inventory(name).unwrap_or_default();
@@ -157,8 +144,7 @@ impl Store {
             let is_newest =
                 inventory.history.first().is_some_and(|past| created.as_second() >= past.started.as_second());
             if is_mine(name) && is_newest && inventory.stored_revisions().iter().all(|id| id.to_string() != revision) {
-                let deleted = self.client.delete(&self.path(metadata["name"].text()), DeleteParams::default()).await;
-                deleted.map_err(|error| self.failed("delete a stored revision", error))?;
+                self.delete(&self.path(metadata["name"].text()), "delete a stored revision").await?;
             }
         }
         Ok(())
@@ -167,10 +153,7 @@ impl Store {
     pub async fn forget(&self, name: &str) -> Result<()> {
         self.prune_revisions(name, &[]).await?;
         let (key, old) = (inventory_name(name), self.inventory(name).ok());
-        self.client
-            .delete(&self.path(&key), DeleteParams::default())
-            .await
-            .map_err(|error| self.failed("delete the inventory", error))?;
+        self.delete(&self.path(&key), "delete the inventory").await?;
         self.inventories.forget(&key, u64::MAX);
         announce(&self.subscriptions, name, old.as_deref(), None);
         Ok(())
@@ -181,19 +164,33 @@ impl Store {
             .with("fieldSelector", &format!("type={REVISION_TYPE}"))
     }
 
-    fn path(&self, name: &str) -> Path {
-        Path::named(&Resource::core("secrets"), &self.namespace, name)
+    async fn delete(&self, path: &Path, what: &str) -> Result<()> {
+        self.client.delete(path, DeleteParams::default()).await.map(drop).map_err(self.failed(what))
     }
 
-    fn failed(&self, what: &str, error: Error) -> Problem {
-        Problem::new(Reason::ApplyFailed, format!("cannot {what} in namespace {}: {error}", self.namespace))
+    fn path(&self, name: &str) -> Path {
+        secret_path(&self.namespace, name)
+    }
+
+    fn failed(&self, what: &str) -> impl Fn(Error) -> Problem {
+        move |error| {
+            Problem::new(Reason::ApplyFailed, format!("cannot {what} in namespace {}: {error}", self.namespace))
+        }
+    }
+
+    async fn download(&self, name: &str, id: RevisionId) -> Result<Option<Packed>> {
+        download(&self.client, &self.namespace, name, id).await.map_err(self.failed("read the stored revision"))
     }
 }
 
 /// Reads one inventory without a watch.
 pub async fn fetch_inventory(client: &Client, namespace: &str, name: &str) -> Result<Option<Inventory>> {
-    let path = Path::named(&Resource::core("secrets"), namespace, &inventory_name(name));
-    client.get(&path, Detail::Full).await?.as_ref().map(read_inventory).transpose()
+    client
+        .get(&secret_path(namespace, &inventory_name(name)), Detail::Full)
+        .await?
+        .as_ref()
+        .map(read_inventory)
+        .transpose()
 }
 
 /// Sets or removes an inventory's undeletion. Setting one fails if the inventory has changed since it was read, and so does
@@ -209,8 +206,7 @@ pub async fn set_undeletion(
     if let Some((_, read)) = undeletion {
         patch.put(&["metadata", "resourceVersion"], read.version.to_string());
     }
-    let path = Path::named(&Resource::core("secrets"), namespace, &inventory_name(name));
-    client.merge(&path, patch, Detail::Metadata).await.map(drop)
+    client.merge(&secret_path(namespace, &inventory_name(name)), patch, Detail::Metadata).await.map(drop)
 }
 
 /// The namespace that holds an installation's inventory, for a caller who may have the wrong one.
@@ -220,20 +216,13 @@ pub async fn find_inventory(client: &Client, name: &str) -> Result<Option<String
 }
 
 /// Reads one revision without a `Store`.
-pub async fn fetch_revision(
-    client: &Client,
-    namespace: &str,
-    name: &str,
-    id: RevisionId,
-) -> Result<Option<Reserved<Revision>>> {
-    let Some(packed) = download(client, namespace, name, id).await? else { return Ok(None) };
-    packed.unpack(&STORED).await.map(Some).map_err(|problem| corrupt(problem, name, id))
+pub async fn fetch_revision(client: &Client, namespace: &str, name: &str, id: RevisionId) -> Result<Option<Revision>> {
+    let packed = download(client, namespace, name, id).await?;
+    packed.map(|packed| packed.decode().map_err(|problem| corrupt(problem, name, id))).transpose()
 }
 
 async fn download(client: &Client, namespace: &str, name: &str, id: RevisionId) -> Result<Option<Packed>, Error> {
-    let get = |name: String| async move {
-        client.get(&Path::named(&Resource::core("secrets"), namespace, &name), Detail::Full).await
-    };
+    let get = |name: String| async move { client.get(&secret_path(namespace, &name), Detail::Full).await };
     let append = |whole: &mut Vec<u8>, part: &[u8]| {
         whole.extend(part);
         Ok(())
@@ -260,6 +249,10 @@ fn corrupt(problem: Problem, installation: &str, id: RevisionId) -> Problem {
     problem.about(format_args!("Secret {}", revision_parts(installation, id).name(0)))
 }
 
+fn secret_path(namespace: &str, name: &str) -> Path {
+    Path::named(&Resource::core("secrets"), namespace, name)
+}
+
 fn inventory_name(installation: &str) -> String {
     format!("{INVENTORY_PREFIX}{installation}")
 }
@@ -270,16 +263,9 @@ fn revision_parts(installation: &str, id: RevisionId) -> parts::Parts {
 
 fn read_inventory(secret: &Value) -> Result<Inventory> {
     let name = secret["metadata"]["name"].text();
-    let unreadable = |problem: Problem| {
-        Problem::new(
-            problem.reason,
-            format!("Secret {name}: {problem}; delete it to have it rebuilt from the objects' labels"),
-        )
-    };
+    let way_out = "delete it to have it rebuilt from the objects' labels";
+    let unreadable = |problem: Problem| Problem::new(problem.reason, format!("Secret {name}: {problem}; {way_out}"));
+    let inventory = migrate::open(&record::payload(secret)).map_err(unreadable)?;
     let undeletion = serde_json::from_str(secret["metadata"]["annotations"][names::UNDELETION].text()).ok();
-    Ok(Inventory {
-        version: version_of(secret),
-        undeletion,
-        ..migrate::open(&record::payload(secret)).map_err(unreadable)?
-    })
+    Ok(Inventory { version: version_of(secret), undeletion, ..inventory })
 }

@@ -51,7 +51,7 @@ impl Packed {
         self.bytes.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize)
     }
 
-    fn decode(&self) -> Result<Revision> {
+    pub(super) fn decode(&self) -> Result<Revision> {
         let revision: Revision = off_the_runtime(self.size(), || record::decode(&self.bytes))?;
         Ok(Revision { warnings: self.warnings.clone(), ..revision })
     }

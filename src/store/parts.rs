@@ -1,6 +1,6 @@
 //! Bytes that are cut into several Secrets. This is a stored format.
 
-use crate::manifest::Json;
+use crate::{manifest::Json, problem::Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
@@ -22,9 +22,12 @@ impl Parts {
 
     /// In the order to write them. Part 0 is last, so the whole is complete if that exists.
     pub fn secrets(self, bytes: &[u8], labels: Value) -> impl Iterator<Item = Value> {
-        cut(bytes, move |index, part| {
-            let (metadata, data) = (json!({"name": self.name(index), "labels": labels}), STANDARD.encode(part));
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": self.kind, "data": {self.key: data}})
+        let parts = bytes.chunks(PART_BYTES);
+        let annotations = json!({PARTS: parts.len().to_string()});
+        parts.enumerate().rev().map(move |(index, part)| {
+            let metadata = json!({"name": self.name(index), "labels": labels, "annotations": annotations});
+            let data = json!({self.key: STANDARD.encode(part)});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": self.kind, "data": data})
         })
     }
 
@@ -38,24 +41,10 @@ impl Parts {
         while let Some(secret) = get(self.name(index)).await? {
             append(&mut whole, &STANDARD.decode(secret["data"][self.key].text()).unwrap_or_default())?;
             index += 1;
-            if index >= count(&secret) {
+            if index >= secret["metadata"]["annotations"][PARTS].text().parse().unwrap_or(1) {
                 return Ok(Some(whole));
             }
         }
         Ok(None)
     }
-}
-
-fn cut(bytes: &[u8], secret: impl Fn(usize, &[u8]) -> Value) -> impl Iterator<Item = Value> {
-    let parts = bytes.chunks(PART_BYTES);
-    let count = parts.len();
-    parts.enumerate().rev().map(move |(index, part)| {
-        let mut secret = secret(index, part);
-        secret.put(&["metadata", "annotations", PARTS], count.to_string());
-        secret
-    })
-}
-
-fn count(secret: &Value) -> usize {
-    secret["metadata"]["annotations"][PARTS].text().parse().unwrap_or(1)
 }
