@@ -47,7 +47,6 @@ impl Memory {
         Arc::new(Self {
             engine: Arc::default(),
             verified: Default::default(),
-
             passed: Passed::default(),
             tripwires: Tripwires::new(trigger),
             repository: Mutex::default(),

@@ -62,13 +62,7 @@ impl Reconciler {
             return Next::Stop;
         };
         if summary.meta.uid != self.uid {
-            *self = Self::new(
-                context.clone(),
-                self.own_kinds.clone(),
-                self.shard.clone(),
-                self.name.clone(),
-                self.trigger.clone(),
-            );
+            (self.notes, self.publisher, self.schedule, self.life) = Default::default();
             self.uid = summary.meta.uid.clone();
         }
         let report = self.attend_if_current(&summary).await;

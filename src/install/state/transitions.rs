@@ -1,4 +1,4 @@
-//! The changes of a revision's problem. Each function takes an inventory and returns the next one.
+//! The changes of a revision's state. Each function takes an inventory and returns the next one.
 
 use super::{
     candidate::{Candidate, Route},
@@ -234,29 +234,17 @@ pub fn reinstate(mut inventory: Inventory) -> Inventory {
 }
 
 /// The installation's cluster is another one now, where none of its objects can be taken to exist.
-pub fn start_afresh(inventory: Inventory) -> Inventory {
-    let Inventory {
-        version,
-        retried,
-        cluster,
-        cluster_uid,
-        history,
-        last_applied,
-        resolved,
-        abandoned,
-        certificates,
-        ..
-    } = inventory;
+pub fn start_afresh(old: Inventory) -> Inventory {
     Inventory {
-        version,
-        retried,
-        cluster,
-        cluster_uid,
-        history,
-        last_applied,
-        resolved,
-        abandoned,
-        certificates,
+        version: old.version,
+        retried: old.retried,
+        cluster: old.cluster,
+        cluster_uid: old.cluster_uid,
+        history: old.history,
+        last_applied: old.last_applied,
+        resolved: old.resolved,
+        abandoned: old.abandoned,
+        certificates: old.certificates,
         continuity: Continuity::StartsOver,
         ..Inventory::default()
     }
