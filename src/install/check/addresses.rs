@@ -102,10 +102,7 @@ impl Addresses {
         };
         match self.in_cluster.get_or_init(|| list("")).await {
             Some(in_cluster) => refuse(in_cluster, &way_out),
-            None => {
-                let nearby = list(&entry.id.namespace).await.unwrap_or_default();
-                refuse(&nearby, &way_out)
-            }
+            None => refuse(&list(&entry.id.namespace).await.unwrap_or_default(), &way_out),
         }
     }
 }

@@ -74,12 +74,8 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, resources: &
         Operation::Rollback => &[PreRollback, PostRollback],
         Operation::Nothing => &[],
     };
-    review.hook_runs.extend(
-        phases
-            .iter()
-            .chain(&[PreDelete, PostDelete])
-            .filter_map(|phase| state::hooks::run_of(*phase, spec, revision, resources)),
-    );
+    let phases = phases.iter().chain(&[PreDelete, PostDelete]);
+    review.hook_runs.extend(phases.filter_map(|phase| state::hooks::run_of(*phase, spec, revision, resources)));
     if spec.adopt {
         review.adopted_hooks = revision.hooks.iter().map(|hook| hook.object.id.clone()).collect();
     }
@@ -104,7 +100,7 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, resources: &
 
 /// Most hooks need what an earlier hook or the revision brings, so only a refusal that nothing can cure counts.
 async fn check(preflight: &Preflight<'_>, hook: &PlannedHook) -> Result<()> {
-    let (engine, mut entry) = (&preflight.setting.installation.engine, hook.entry.clone());
+    let (engine, mut entry) = (&preflight.installation.engine, hook.entry.clone());
     let mut body = preflight.revision.hooks[hook.index].object.body();
     let is_elsewhere = preflight.lacks_namespace(&entry.id);
     if hook.prefix.is_some() {

@@ -2,7 +2,7 @@
 
 use super::{
     crds,
-    report::{Conflict, ObjectReport},
+    report::{ObjectReport, ownership_fingerprint},
     setting::{Preflight, STAND_IN_NAMESPACE},
 };
 use crate::{
@@ -11,8 +11,13 @@ use crate::{
         self, Change, Claim, Decision, Desired, DryRun, Entry, Failure, Intent, Live, Obstacle, Standing, Variant,
     },
     cluster::{Detail, Error, ErrorKind, Purpose},
-    install::{object::declared::Object, plan::PlannedStep, rollout::webhooks::is_own_webhook, sharing::voters},
-    manifest::{Class, Declared, Injection, Json, ObjectId, crd::Crd},
+    install::{
+        object::declared::Object,
+        plan::{PlannedStep, permissions},
+        rollout::webhooks::is_own_webhook,
+        sharing::voters,
+    },
+    manifest::{Class, Declared, Injection, Json, crd::Crd},
     memory::{BODIES, Share},
     problem::{Problem, Result},
 };
@@ -31,14 +36,7 @@ pub(super) struct ObjectCheck<'c, 'p> {
 
 impl ObjectCheck<'_, '_> {
     pub async fn run(self) -> ObjectReport {
-        let blank = || ObjectReport {
-            entry: self.entry.clone(),
-            step: None,
-            findings: Vec::new(),
-            problem: None,
-            conflict: None,
-            unlisted: false,
-        };
+        let blank = || ObjectReport::new(&self.entry);
         let share = BODIES.take(self.declared.parsed_size()).await;
         *self.memory.lock() = Some(share);
         let mut checked = blank();
@@ -66,15 +64,10 @@ impl ObjectCheck<'_, '_> {
     }
 
     async fn observe(&self) -> Result<Option<Live>> {
-        let (entry, engine) = (&self.entry, &self.preflight.setting.installation.engine);
+        let (entry, engine) = (&self.entry, &self.preflight.installation.engine);
+        let namespace = || self.preflight.namespaces.get(&entry.id.name).cloned().flatten();
         match entry.id.class() {
-            Class::Namespace => Ok(self
-                .preflight
-                .namespaces
-                .get(&entry.id.name)
-                .cloned()
-                .flatten()
-                .map(|object| Live::of(&entry.id, object))),
+            Class::Namespace => Ok(namespace().map(|object| Live::of(&entry.id, object))),
             _ if self.lacks_namespace() || self.crd_step == Some(StepAction::Create) => Ok(None),
             Class::Custom => self.read().await,
             _ => match engine.seen(entry).await?.map(|seen| Live::unread(entry, &seen)) {
@@ -88,24 +81,17 @@ impl ObjectCheck<'_, '_> {
 
     async fn read(&self) -> Result<Option<Live>> {
         let purpose = if self.entry.id.class() == Class::Crd { Purpose::Observe } else { self.entry.purpose() };
-        let object = self.preflight.setting.installation.engine.read(purpose, &self.entry).await?;
+        let object = self.preflight.installation.engine.read(purpose, &self.entry).await?;
         Ok(object.map(|object| Live::of(&self.entry.id, object)))
     }
 
     async fn check(&self, live: Option<Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
-        let Preflight { setting, inventory, .. } = *self.preflight;
-        let (installation, is_crd, live) = (setting.installation, self.entry.id.class() == Class::Crd, live.as_ref());
+        let Preflight { setting, installation, revision, inventory, ref addresses, .. } = *self.preflight;
+        let (declared, live, direction) = (self.declared, live.as_ref(), setting.route.direction());
         // A CRD's interim variant is the first that is written, and the only one that the API server accepts by now.
-        let variant = if is_crd { Variant::Interim } else { Variant::Final };
-        let object = Object {
-            installation,
-            inventory,
-            declared: self.declared,
-            variant,
-            intent: Intent::Rollout,
-            direction: setting.route.direction(),
-            opened: &BTreeSet::new(),
-        };
+        let variant = if self.entry.id.class() == Class::Crd { Variant::Interim } else { Variant::Final };
+        let (intent, opened) = (Intent::Rollout, &BTreeSet::new());
+        let object = Object { installation, inventory, declared, variant, intent, direction, opened };
         let (mut desired, decision) = match object.decide(&self.entry, live).await {
             Err(problem) if problem.reason == Reason::Conflict => return self.conflict(problem, live, checked).await,
             decided => decided?,
@@ -129,10 +115,7 @@ impl ObjectCheck<'_, '_> {
             *self.memory.lock() = None;
             crds::check_data(self.preflight, &desired, Crd(crd), checked).await?;
         }
-        self.preflight
-            .addresses
-            .check(installation, self.preflight.revision, &self.entry, live, &mut decision.change)
-            .await?;
+        addresses.check(installation, revision, &self.entry, live, &mut decision.change).await?;
         match checked.entry.is_left_behind() {
             true => Ok(()),
             false if self.lacks_namespace() => self.try_elsewhere(desired, decision).await,
@@ -141,7 +124,7 @@ impl ObjectCheck<'_, '_> {
     }
 
     fn plan(&self, decision: &Decision, live: Option<&Live>, checked: &mut ObjectReport) {
-        let (entry, owner) = (&self.entry, &self.preflight.setting.installation.engine.owner);
+        let (entry, owner) = (&self.entry, &self.preflight.installation.engine.owner);
         let is_crd = entry.id.class() == Class::Crd;
         checked.unlisted = live.is_some_and(|live| owner.owns(&live.seen))
             && decision.claim != Claim::Adopt
@@ -164,7 +147,7 @@ impl ObjectCheck<'_, '_> {
     }
 
     async fn conflict(&self, problem: Problem, live: Option<&Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
-        let Preflight { setting, inventory, .. } = *self.preflight;
+        let Preflight { setting, installation, inventory, .. } = *self.preflight;
         let Some((live, object)) = live.and_then(|live| Some((live, live.object.as_ref()?))) else {
             return Err(problem.into());
         };
@@ -173,11 +156,10 @@ impl ObjectCheck<'_, '_> {
             checked.keep_live();
             return Ok(());
         }
-        let voters = voters::owners(setting.installation, inventory, &self.entry, Some(live)).await?.voters;
+        let voters = voters::owners(installation, inventory, &self.entry, Some(live)).await?.voters;
         // A newcomer has nothing to announce: it has no vote until it owns the object.
-        let with_stranger =
-            setting.installation.engine.owner.owns(&live.seen) && voters.iter().any(|voter| !voter.known);
-        checked.conflict = Some(Conflict::over(object, with_stranger));
+        checked.has_stranger = installation.engine.owner.owns(&live.seen) && voters.iter().any(|voter| !voter.known);
+        checked.conflict = Some(ownership_fingerprint(object));
         Err(problem.into())
     }
 
@@ -197,9 +179,8 @@ impl ObjectCheck<'_, '_> {
             }
             Some(Obstacle::Irreplaceable(why)) => {
                 let way_out = "patch the field back, or delete the object yourself";
-                return Err(
-                    Problem::invalid(format!("{id}: {why}, and this object is never replaced; {way_out}")).into()
-                );
+                let message = format!("{id}: {why}, and this object is never replaced; {way_out}");
+                return Err(Problem::invalid(message).into());
             }
             Some(Obstacle::Refused(error)) if !self.is_cured_by_revision(&error) => {
                 return Err(Failure::Refused(error));
@@ -212,8 +193,7 @@ impl ObjectCheck<'_, '_> {
             checked.entry.done = false;
         }
         if let Some(step) = &mut checked.step {
-            step.note =
-                step.note.take().into_iter().chain(preview.notes).reduce(|note, more| format!("{note}; {more}"));
+            step.note = step.note.take().into_iter().chain(preview.notes).reduce(|a, b| format!("{a}; {b}"));
             step.changes = preview.changes;
         }
         Ok(())
@@ -229,31 +209,24 @@ impl ObjectCheck<'_, '_> {
         if let Change::Create(body) = &mut decision.change {
             body.put(&["metadata", "namespace"], STAND_IN_NAMESPACE);
         }
-        let refusal = match apply::dry_run(&setting.installation.engine, &desired, None, decision, setting.detail).await
-        {
-            Ok(DryRun { obstacle: Some(Obstacle::Refused(error)), .. }) => Some(error),
-            Ok(_) | Err(Failure::Raced(_)) => None,
-            Err(failure) => return Err(failure),
-        };
         use ErrorKind::*;
-        let is_about_the_place = |error: &Error| {
+        let is_excused = |error: &Error| {
             matches!(error.kind(), Forbidden | Denied | OverQuota | AccountMissing | NotFound | Refused)
+                || self.is_cured_by_revision(error)
         };
-        refusal
-            .filter(|error| !is_about_the_place(error) && !self.is_cured_by_revision(error))
-            .map_or(Ok(()), |error| Err(Failure::Refused(error)))
+        match apply::dry_run(&setting.installation.engine, &desired, None, decision, setting.detail).await {
+            Ok(DryRun { obstacle: Some(Obstacle::Refused(error)), .. }) if !is_excused(&error) => {
+                Err(Failure::Refused(error))
+            }
+            Ok(_) | Err(Failure::Raced(_)) => Ok(()),
+            Err(failure) => Err(failure),
+        }
     }
 
     /// Whether a dry run failed only for lack of something that the revision itself brings.
     fn is_cured_by_revision(&self, error: &Error) -> bool {
         let (Preflight { revision, inventory, .. }, id) = (self.preflight, &self.entry.id);
-        let binds_own_role = || {
-            let body = self.declared.body();
-            let (kind, name) = (body["roleRef"]["kind"].text(), body["roleRef"]["name"].text());
-            revision
-                .get(&ObjectId::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name))
-                .is_some()
-        };
+        let binds_own_role = || revision.get(&permissions::role_of(id, &self.declared.body())).is_some();
         let known =
             revision.objects.iter().map(|object| &object.id).chain(inventory.entries.iter().map(|entry| &entry.id));
         is_own_webhook(error, known)

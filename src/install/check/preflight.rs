@@ -5,7 +5,7 @@ use super::{
     crds, hooks,
     object::ObjectCheck,
     quotas,
-    report::ObjectReport,
+    report::{ObjectReport, ownership_fingerprint},
     setting::{Preflight, Setting},
     user_roles,
 };
@@ -36,11 +36,11 @@ use std::collections::{BTreeMap, BTreeSet};
 type Changed<'r> = Vec<(&'r Declared, Entry)>;
 
 pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
-    let Located { objects: resources, hooks: hook_resources, own_crds } =
-        locate(setting.installation, revision).await?;
+    let installation = setting.installation;
+    let Located { objects: resources, hooks: hook_resources, own_crds } = locate(installation, revision).await?;
     let revision = &*revision;
-    let mut preflight =
-        Preflight { setting, revision, inventory, namespaces: BTreeMap::new(), addresses: Addresses::default() };
+    let (namespaces, addresses) = Default::default();
+    let mut preflight = Preflight { setting, installation, revision, inventory, namespaces, addresses };
     user_roles::refuse_orphans(&preflight)?;
     let (mut review, mut changed) = (Review::default(), Vec::new());
     for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
@@ -79,7 +79,7 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
         && review.entries.iter().any(|entry| entry.is_past_first_hooks() && !is_hooks(entry));
     hooks::add_to(&mut review, &preflight, &hook_resources).await;
     // A missing right explains most other failures, and comes with all the others that are missing.
-    if let Err(problem) = access::demand_for(setting.installation, &review).await {
+    if let Err(problem) = access::demand_for(installation, &review).await {
         review.problems.insert(0, problem);
     }
     review.problems.extend(data_check::refusal(&review.findings, revision.id).filter(|_| !preflight.is_forced()));
@@ -94,7 +94,7 @@ impl<'p> Preflight<'p> {
         if !self.inventory.entry(&entry.id).is_some_and(as_before) {
             return Ok(false);
         }
-        let engine = &self.setting.installation.engine;
+        let engine = &self.installation.engine;
         if entry.is_borrowed() || entry.is_finished_job() {
             return Ok(true);
         }
@@ -106,14 +106,11 @@ impl<'p> Preflight<'p> {
 
     async fn namespaces_of(&self, changed: &Changed<'_>) -> Result<BTreeMap<String, Option<Value>>> {
         let hooks = self.revision.hooks.iter().filter(|hook| hook.phases.iter().any(|phase| phase.is_of_rollout()));
-        let ids = changed
-            .iter()
-            .map(|(declared, _)| *declared)
-            .chain(hooks.map(|hook| &hook.object))
-            .map(|declared| &declared.id);
+        let objects = changed.iter().map(|(declared, _)| *declared).chain(hooks.map(|hook| &hook.object));
+        let ids = objects.map(|declared| &declared.id);
         let names: BTreeSet<&String> =
             ids.map(|id| if id.class() == Class::Namespace { &id.name } else { &id.namespace }).collect();
-        let (client, mut namespaces) = (self.setting.installation.observer().await?, BTreeMap::new());
+        let (client, mut namespaces) = (self.installation.observer().await?, BTreeMap::new());
         for name in names.into_iter().filter(|name| !name.is_empty()) {
             let id = ObjectId::new("", "Namespace", "", name);
             let live = client.get(&Path::of(&Resource::core("namespaces"), &id), Detail::Full).await?;
@@ -121,8 +118,8 @@ impl<'p> Preflight<'p> {
                 Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
                     format!("{id} is terminating; the installation carries on once it is gone")
                 }
-                None if self.revision.get(&id).is_none() && !self.setting.installation.assumed.creates(&id) => {
-                    let is_watched = self.setting.installation.spec().watch_namespaces.contains(name);
+                None if self.revision.get(&id).is_none() && !self.installation.assumed.creates(&id) => {
+                    let is_watched = self.installation.spec().watch_namespaces.contains(name);
                     let other_way = if is_watched { "take it out of watchNamespaces" } else { "install into it" };
                     format!("the revision has objects in {id}, which does not exist; create it, or {other_way}")
                 }
@@ -139,16 +136,13 @@ impl<'p> Preflight<'p> {
     /// Returns the custom resources that no dry run can judge, because the revision changes their CRD.
     async fn check_objects(&self, objects: Changed<'p>, review: &mut Review) -> Vec<&'p Declared> {
         let own = review.steps.iter().filter(|step| step.id.class() == Class::Crd && step.action != StepAction::Keep);
-        let assumed = self.setting.installation.assumed.crds().map(|(action, crd)| (crd.name().to_owned(), action));
+        let assumed = self.installation.assumed.crds().map(|(action, crd)| (crd.name().to_owned(), action));
         let crd_steps = BTreeMap::from_iter(assumed.chain(own.map(|step| (step.id.name.clone(), step.action))));
-        let checks: Vec<ObjectCheck> = objects
-            .into_iter()
-            .map(|(declared, entry)| {
-                let crd_step =
-                    crd_steps.get(&entry.resource().to_string()).copied().filter(|_| entry.id.class() == Class::Custom);
-                ObjectCheck { preflight: self, declared, entry, crd_step, memory: Default::default() }
-            })
-            .collect();
+        let check = |(declared, entry): (&'p Declared, Entry)| {
+            let crd_step = crd_steps.get(&entry.resource().to_string()).filter(|_| entry.id.class() == Class::Custom);
+            ObjectCheck { preflight: self, declared, entry, crd_step: crd_step.copied(), memory: Default::default() }
+        };
+        let checks = Vec::from_iter(objects.into_iter().map(check));
         let unchecked = checks.iter().filter(|check| check.crd_step.is_some()).map(|check| check.declared).collect();
         for checked in concurrently(checks.into_iter().map(ObjectCheck::run).collect()).await {
             self.absorb(checked, review).await;
@@ -157,16 +151,14 @@ impl<'p> Preflight<'p> {
     }
 
     async fn absorb(&self, checked: ObjectReport, review: &mut Review) {
-        let ObjectReport { entry, step, findings, problem, conflict, unlisted } = checked;
-        if let Some(conflict) = conflict {
-            // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
-            if review.problems.is_empty()
-                && let Ok(client) = self.setting.installation.observer().await
-            {
-                conflict.watch(&client, &entry, self.setting.tripwires);
-            }
-            review.contested.extend(conflict.with_stranger.then(|| entry.clone()));
+        let ObjectReport { entry, step, findings, problem, conflict, has_stranger, unlisted } = checked;
+        // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
+        if let Some(known) = conflict.filter(|_| review.problems.is_empty())
+            && let Ok(client) = self.installation.observer().await
+        {
+            self.setting.tripwires.on_object(&client, entry.resource(), &entry.id, ownership_fingerprint, known);
         }
+        review.contested.extend(has_stranger.then(|| entry.clone()));
         review.entries.push(entry);
         review.steps.extend(step);
         review.findings.extend(findings);
@@ -179,7 +171,7 @@ impl<'p> Preflight<'p> {
         for object in objects {
             by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object);
         }
-        let (installation, mut problems) = (self.setting.installation, Vec::new());
+        let (installation, mut problems) = (self.installation, Vec::new());
         for ((group, kind, version), objects) in by_version {
             if let Some(crd) = own_crds.get(&(group.clone(), kind.clone())) {
                 let (identity, actor) = (&installation.engine.identity, &installation.view.settings().actor);
@@ -191,7 +183,7 @@ impl<'p> Preflight<'p> {
 
     /// Lists an object that the revision drops, with a step unless it is gone already.
     async fn plan_removal(&mut self, old: &Entry, review: &mut Review) -> Result<()> {
-        let installation = self.setting.installation;
+        let installation = self.installation;
         let (located, live) = match installation.engine.locate(Purpose::Observe, old).await {
             // The prune looks at it again, and lets it stay if it is precious or another's.
             Err(problem) if crds::may_wait_for_controller(self, old, &problem) => {
@@ -219,10 +211,8 @@ impl<'p> Preflight<'p> {
             Removal::Keep => (Fate::Keep, Some("it still has objects")),
             Removal::Delete => (Fate::Delete, None),
         };
-        let frees = match live.as_ref().filter(|_| old.id.class() == Class::Service) {
-            Some(service) => self.addresses.note_dropped(service, removal),
-            None => None,
-        };
+        let service = live.as_ref().filter(|_| old.id.class() == Class::Service);
+        let frees = service.and_then(|service| self.addresses.note_dropped(service, removal));
         let standing = Standing::Dropped(if frees.is_some() { Fate::DeleteFirst } else { fate });
         let entry = Entry { standing, seal: None, ..located };
         // A CRD that an earlier revision dropped and kept is no news.
@@ -241,6 +231,7 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> 
     let same = old.filter(|old| old.digest() == Some(declared.digest) && !old.is_kept());
     // By content, so that no patch can smuggle rules into a role that Windlass writes in its own name.
     let is_shared_role = class == Class::Role && declared.digest == ContentDigest::of(&render::shared_role(&id.name));
+    let injected_alike = old.filter(|old| old.injection == declared.injection);
     let kind = || same.and_then(|old| old.defines.clone()).unwrap_or_else(|| Crd(&declared.body()).kind().into());
     Entry {
         standing: same.filter(|old| old.is_borrowed()).map_or(Standing::Settled(declared.digest), |old| old.standing),
@@ -253,10 +244,7 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> 
             || class == Class::Role && same.is_some_and(|old| old.privileged)
             || may_be_privileged(id) && old.is_none_or(|old| old.privileged),
         aggregates: class == Class::Role && declared.body().get("aggregationRule").is_some(),
-        ca_bundles: old
-            .filter(|old| old.injection == declared.injection)
-            .map(|old| old.ca_bundles.clone())
-            .unwrap_or_default(),
+        ca_bundles: injected_alike.map(|old| old.ca_bundles.clone()).unwrap_or_default(),
         yielded: old.map(|old| old.yielded.clone()).unwrap_or_default(),
         defines: (class == Class::Crd).then(kind),
         ..Entry::new(id.clone(), resource)

@@ -28,7 +28,7 @@ pub(super) async fn check(preflight: &Preflight<'_>, review: &Review) -> Result<
     by_namespace.retain(|name, new| new.len() > 1 && preflight.namespaces.get(*name).is_some_and(Option::is_some));
     for (namespace, new) in by_namespace {
         let path = Path::within(&Resource::core("resourcequotas"), namespace);
-        let quotas = match preflight.setting.installation.observer().await?.list(path, Detail::Full).await {
+        let quotas = match preflight.installation.observer().await?.list(path, Detail::Full).await {
             Err(error) if error.kind() == ErrorKind::Forbidden => continue,
             quotas => quotas?,
         };

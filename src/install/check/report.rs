@@ -3,43 +3,27 @@
 use crate::{
     api::{Finding, StepAction, names},
     apply::{Entry, Standing, Timing},
-    cluster::{Client, Tripwires},
     install::plan::PlannedStep,
     manifest::{Digest, Json},
     problem::Problem,
 };
 use serde_json::Value;
 
-/// What the check of one object found.
 pub(super) struct ObjectReport {
     pub entry: Entry,
     pub step: Option<PlannedStep>,
     pub findings: Vec<Finding>,
     pub problem: Option<Problem>,
-    pub conflict: Option<Conflict>,
+    /// The ownership of an object that is someone else's, or that another owner declares otherwise.
+    pub conflict: Option<Digest>,
+    /// One of the owners in that conflict cannot read this Windlass's inventories.
+    pub has_stranger: bool,
     /// It carries the owner label, though the inventory does not list it.
     pub unlisted: bool,
 }
 
-/// An object that is someone else's, or that another owner declares otherwise.
-pub(super) struct Conflict {
-    fingerprint: Digest,
-    /// One of its owners cannot read this Windlass's inventories.
-    pub with_stranger: bool,
-}
-
-impl Conflict {
-    pub fn over(object: &Value, with_stranger: bool) -> Self {
-        Self { fingerprint: ownership_fingerprint(object), with_stranger }
-    }
-
-    pub fn watch(&self, client: &Client, entry: &Entry, tripwires: &Tripwires) {
-        tripwires.on_object(client, entry.resource(), &entry.id, ownership_fingerprint, self.fingerprint);
-    }
-}
-
 /// A digest of all in an object's metadata that a conflict depends on.
-fn ownership_fingerprint(object: &Value) -> Digest {
+pub(super) fn ownership_fingerprint(object: &Value) -> Digest {
     let metadata = &object["metadata"];
     let marks = metadata["labels"]
         .fields()
@@ -49,6 +33,11 @@ fn ownership_fingerprint(object: &Value) -> Digest {
 }
 
 impl ObjectReport {
+    pub fn new(entry: &Entry) -> Self {
+        let (step, findings, problem, conflict) = Default::default();
+        Self { entry: entry.clone(), step, findings, problem, conflict, has_stranger: false, unlisted: false }
+    }
+
     pub fn plan(&mut self, action: StepAction, note: Option<String>) {
         self.entry.plan(action, Timing::InStage);
         self.step = Some(PlannedStep::new(&self.entry.id, action, note));

@@ -31,6 +31,7 @@ pub(super) const STAND_IN_NAMESPACE: &str = "default";
 
 pub(super) struct Preflight<'p> {
     pub setting: Setting<'p>,
+    pub installation: &'p Installation,
     pub revision: &'p Revision,
     pub inventory: &'p Inventory,
     /// The live namespaces that the changed objects and the hooks are in; `None` for a missing one.
@@ -40,7 +41,7 @@ pub(super) struct Preflight<'p> {
 
 impl Preflight<'_> {
     pub fn is_forced(&self) -> bool {
-        state::is_forced(self.setting.installation.spec(), self.revision.id, self.setting.route.returns())
+        state::is_forced(self.installation.spec(), self.revision.id, self.setting.route.returns())
     }
 
     pub fn lacks_namespace(&self, id: &ObjectId) -> bool {

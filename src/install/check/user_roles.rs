@@ -20,8 +20,7 @@ pub(super) async fn grant(
     changed: &mut [(&Declared, Entry)],
     review: &Review,
 ) -> Result<()> {
-    let installation = preflight.setting.installation;
-    let (engine, mut aggregated) = (&installation.engine, None);
+    let (engine, mut aggregated) = (&preflight.installation.engine, None);
     for (declared, entry) in changed {
         let crd = bundle::crd_of_user_role(declared).map(|name| ObjectId::crd(&name));
         let Some(crd) = review.entries.iter().find(|it| Some(&it.id) == crd.as_ref() && it.digest().is_some()) else {
@@ -52,15 +51,14 @@ pub(super) async fn grant(
 async fn aggregated_groups(preflight: &Preflight<'_>) -> Result<Vec<String>> {
     let path = Path::all(&Resource::new("apiregistration.k8s.io", "v1", "apiservices"))
         .with("labelSelector", "!kube-aggregator.kubernetes.io/automanaged");
-    let services = preflight.setting.installation.observer().await?.list(path, Detail::Metadata).await?;
+    let services = preflight.installation.observer().await?.list(path, Detail::Metadata).await?;
     Ok(services.iter().filter_map(|it| Some(it["metadata"]["name"].text().split_once('.')?.1.into())).collect())
 }
 
 /// A role that stayed without its CRD would wait for whoever installs that kind next.
 pub(super) fn refuse_orphans(preflight: &Preflight<'_>) -> Result<()> {
-    let Preflight { revision, inventory, setting, .. } = *preflight;
-    let made_for_account =
-        inventory.declared().filter(|old| old.privileged && setting.installation.engine.owner.scoped);
+    let Preflight { installation, revision, inventory, .. } = *preflight;
+    let made_for_account = inventory.declared().filter(|old| old.privileged && installation.engine.owner.scoped);
     for declared in made_for_account.filter_map(|old| revision.get(&old.id)) {
         if let Some(crd) = bundle::crd_of_user_role(declared).filter(|crd| revision.get(&ObjectId::crd(crd)).is_none())
         {

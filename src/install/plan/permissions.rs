@@ -56,34 +56,25 @@ fn beyond(these: &Grants, those: &Grants) -> Vec<Grant> {
 }
 
 pub fn grants(revision: &Revision) -> Grants {
-    let of_class = |class: Class| {
-        revision
-            .objects_and_hooks()
-            .filter(move |object| object.id.class() == class)
-            .map(|object| (&object.id, object.body()))
-    };
-    let roles: BTreeMap<&ObjectId, Value> = of_class(Class::Role).collect();
+    let of_class = |class: Class| revision.objects_and_hooks().filter(move |object| object.id.class() == class);
+    let roles = BTreeMap::from_iter(of_class(Class::Role).map(|role| (&role.id, role.body())));
     let mut grants = Grants::new();
-    for (id, binding) in of_class(Class::Binding) {
-        let (kind, name) = (binding["roleRef"]["kind"].text(), binding["roleRef"]["name"].text());
-        let role = roles.get(&ObjectId::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name));
+    for declared in of_class(Class::Binding) {
+        let (id, binding) = (&declared.id, declared.body());
+        let role_id = role_of(id, &binding);
+        let role = roles.get(&role_id);
         let place = if id.namespace.is_empty() { String::new() } else { format!(" in {}", id.namespace) };
         for subject in binding["subjects"].items() {
-            let namespace = subject["namespace"].as_str().unwrap_or(if subject["kind"] == "ServiceAccount" {
-                &id.namespace
-            } else {
-                ""
-            });
+            let home = if subject["kind"] == "ServiceAccount" { &id.namespace } else { "" };
+            let namespace = subject["namespace"].as_str().unwrap_or(home);
             let holder = ObjectId::new("", subject["kind"].text(), namespace, subject["name"].text()).to_string();
             match role {
                 Some(role) if role.get("aggregationRule").is_none() => add(&mut grants, &holder, role, &place),
                 // What such a role holds is not this revision's to say.
-                _ => drop(
-                    grants
-                        .entry((holder.clone(), format!("of {kind} {name}{place}")))
-                        .or_default()
-                        .insert("all rights".into()),
-                ),
+                _ => {
+                    let thing = format!("of {} {}{place}", role_id.kind, role_id.name);
+                    grants.entry((holder.clone(), thing)).or_default().insert("all rights".into());
+                }
             }
             let selectors = role.map_or(&[][..], |role| role["aggregationRule"]["clusterRoleSelectors"].items());
             let selected = |member: &&Value| {
@@ -102,14 +93,18 @@ pub fn grants(revision: &Revision) -> Grants {
     grants
 }
 
+/// The role that a binding refers to.
+pub fn role_of(id: &ObjectId, binding: &Value) -> ObjectId {
+    let (kind, name) = (binding["roleRef"]["kind"].text(), binding["roleRef"]["name"].text());
+    ObjectId::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name)
+}
+
 /// Whether a role's rules are among the revision's grants.
 pub fn is_granted(revision: &Revision, role: &Declared) -> bool {
     let aggregates = |(key, _): (&String, &Value)| key.starts_with(AGGREGATE_TO) || key == names::MEMBER_OF;
     let binds = |binding: &Declared| {
         let body = binding.body();
-        (body["roleRef"]["kind"] == role.id.kind && body["roleRef"]["name"] == role.id.name)
-            && (role.id.namespace.is_empty() || role.id.namespace == binding.id.namespace)
-            && !body["subjects"].items().is_empty()
+        role_of(&binding.id, &body) == role.id && !body["subjects"].items().is_empty()
     };
     role.body()["metadata"]["labels"].fields().any(aggregates)
         || revision.objects.iter().filter(|object| object.id.class() == Class::Binding).any(binds)
@@ -130,15 +125,8 @@ fn add(grants: &mut Grants, holder: &str, role: &Value, place: &str) {
             }
         }
         for thing in things {
-            grants
-                .entry((holder.to_owned(), thing + place))
-                .or_default()
-                .extend(rule["verbs"].strings().map(String::from));
+            let verbs = grants.entry((holder.to_owned(), thing + place)).or_default();
+            verbs.extend(rule["verbs"].strings().map(String::from));
         }
     }
-}
-
-/// The set that a rendered role contributes its rules to.
-pub fn set_of(role: &Value) -> Option<&str> {
-    role["metadata"]["labels"][names::MEMBER_OF].as_str()
 }

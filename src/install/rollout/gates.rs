@@ -2,13 +2,11 @@
 
 use super::{readiness::Answers, steps::Gate};
 use crate::{
-    api::Counts,
+    api::{Counts, names},
     apply::{Entry, Timing},
     cluster::{Path, Purpose, discovery},
     health::{self, Health, Rules},
-    install::{
-        installation::Installation, ledger::Ledger, object::pods, plan::permissions, resolve::current::CurrentRevision,
-    },
+    install::{installation::Installation, ledger::Ledger, object::pods, resolve::current::CurrentRevision},
     manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
     problem::{Problem, Result},
     progress::{Progress, done},
@@ -98,7 +96,7 @@ impl Gates {
         }
         let role =
             done!(revision.get(installation, inventory).await?).get(&own).map(|role| role.body()).unwrap_or_default();
-        if let Some(set) = permissions::set_of(&role) {
+        if let Some(set) = role["metadata"]["labels"][names::MEMBER_OF].as_str() {
             let path = Path::named(&Resource::rbac("clusterroles"), "", set);
             let shared = installation.engine.cluster.shared_get(&installation.observer().await?, &path).await?;
             if !role["rules"].items().iter().all(|rule| shared["rules"].items().contains(rule)) {
