@@ -6,6 +6,7 @@ pub mod clock;
 pub mod deferral;
 mod facts;
 pub mod hooks;
+mod operation;
 pub mod recall;
 pub mod retry;
 mod transitions;
@@ -15,6 +16,7 @@ pub mod windows;
 pub use action::*;
 pub use candidate::{Candidate, Route};
 pub use facts::*;
+pub use operation::{Operation, operation};
 pub use transitions::*;
 pub use verdict::{Verdict, bind_to_approval};
 

@@ -9,7 +9,7 @@ use crate::{
     install::plan::{PlannedStep, Review},
     manifest::{Declared, Deletion, HookPhase, Moment, ObjectId, Package, Resource, Revision, RevisionId, Teardown},
     problem::Problem,
-    store::{Abandoned, FailureKind, HookRun, HookState, Inventory, PlannedHook, Waiting},
+    store::{Abandoned, Continuity, FailureKind, HookRun, HookState, Inventory, PlannedHook, Waiting},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};

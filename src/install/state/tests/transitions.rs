@@ -213,3 +213,39 @@ fn a_retry_takes_a_kept_crd_back_unless_the_spec_asks_for_the_revision_that_fail
         assert_eq!((next.entries[0].is_kept(), next.is_complete()), (!goes_back, !goes_back), "{asked}, {pin:?}");
     }
 }
+
+#[test]
+fn hooks_are_left_out_only_for_a_revision_that_is_known_to_run() {
+    use Operation::*;
+    let written = |mut inventory: Inventory| {
+        inventory.entries.iter_mut().for_each(|entry| entry.applied = true);
+        inventory
+    };
+    let lost = |inventory: &Inventory| Inventory { current: None, ..inventory.clone() };
+    let (installing, running) = (written(begun(&Inventory::default(), &forward(1))), written(running(1)));
+    let upgrading = begun(&running, &forward(2));
+    let recalled = Inventory { continuity: Continuity::StartsOver, ..lost(&upgrading) };
+    let found = Review { finds_operator: true, ..Review::default() };
+    let resumed = begin(&recalled, &forward(2), &revision(2, &[]), &found, Timestamp::UNIX_EPOCH);
+    let kind = FailureKind::Stopped(Default::default());
+    let stopped = abandon(&upgrading, Abandoned { revision: id(2), cause: "no".into(), kind });
+    for (inventory, route, number, writes, expected) in [
+        (&Inventory::default(), Route::Forward, 1, true, Install),
+        (&installing, Route::Forward, 2, true, MendInstall),
+        (&running, Route::Forward, 2, false, Upgrade),
+        (&upgrading, Route::Fallback, 1, true, Rollback),
+        (&stopped, Route::Fallback, 1, false, Nothing),
+        (&start_afresh(stopped.clone()), Route::Fallback, 1, true, Install),
+        (&lost(&running), Route::Forward, 1, false, Nothing),
+        (&lost(&running), Route::Forward, 2, false, Upgrade),
+        (&lost(&upgrading), Route::Forward, 2, false, Upgrade),
+        (&lost(&upgrading), Route::Pinned, 1, true, Rollback),
+        (&lost(&installing), Route::Forward, 1, false, MendInstall),
+        (&lost(&installing), Route::Forward, 1, true, Install),
+        (&resumed, Route::Forward, 3, true, Upgrade),
+    ] {
+        let new = revision(number, if writes { &[("a", 2)] } else { &[] });
+        let review = Review { finds_operator: inventory.current.is_none() && !writes, ..review(&new) };
+        assert_eq!(operation(inventory, route, &new, &review), expected, "{route:?} to {number} from {inventory:?}");
+    }
+}
