@@ -121,23 +121,16 @@ mod tests {
         open(&record::encode_as(format, record)).unwrap()
     }
 
-    fn fixture(text: &str) -> Value {
-        serde_json::from_str::<Value>(text).unwrap()["record"].take()
+    fn fixture(name: &str) -> Value {
+        let text =
+            std::fs::read_to_string(format!("{}/tests/formats/inventory-{name}.json", env!("CARGO_MANIFEST_DIR")));
+        serde_json::from_str::<Value>(&text.unwrap()).unwrap()["record"].take()
     }
 
     /// The fixtures stand for records in users' clusters. Add new ones, and never edit these.
     #[test]
     fn each_stored_format_opens_whole() {
-        for (old, new) in [
-            (
-                include_str!("../../tests/formats/inventory-1.json"),
-                include_str!("../../tests/formats/inventory-2.json"),
-            ),
-            (
-                include_str!("../../tests/formats/inventory-1-hooks.json"),
-                include_str!("../../tests/formats/inventory-2-hooks.json"),
-            ),
-        ] {
+        for (old, new) in [("1", "2"), ("1-hooks", "2-hooks")] {
             let today = opened(2, &fixture(new));
             let lost = json_patch::diff(&fixture(new), &json!(today));
             assert!(lost.iter().all(|operation| matches!(operation, json_patch::PatchOperation::Add(_))), "{lost}");
@@ -148,7 +141,7 @@ mod tests {
 
     #[test]
     fn an_uninstall_is_recognised_without_its_flag() {
-        let mut record = fixture(include_str!("../../tests/formats/inventory-1.json"));
+        let mut record = fixture("1");
         assert_eq!(opened(1, &record).continuity, Intact);
         record["current"]["complete"] = true.into();
         assert_eq!(opened(1, &record).continuity, Intact);

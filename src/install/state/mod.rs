@@ -21,4 +21,4 @@ pub use transitions::*;
 pub use verdict::{Verdict, bind_to_approval};
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

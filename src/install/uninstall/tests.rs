@@ -6,9 +6,12 @@ use crate::{
         Reason::*,
     },
     apply::{Entry, removal::Removal},
-    install::state::{Departure, hooks},
-    manifest::{Deletion, HookPhase, Moment, ObjectId, Resource},
-    store::{HookRun, HookState, Inventory, PlannedHook},
+    install::state::{
+        Departure, hooks,
+        tests::{end_hook, hook_run, spec},
+    },
+    manifest::{HookPhase, Moment, ObjectId, Resource},
+    store::Inventory,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -33,26 +36,18 @@ fn having<const N: usize>(objects: [Remains; N]) -> UninstallFacts {
     UninstallFacts { objects: objects.into(), ..UninstallFacts::default() }
 }
 
-fn spec() -> InstallationSpec {
-    serde_json::from_value(json!({"namespace": "a", "hooks": "Run"})).unwrap()
-}
-
 /// It has a Deployment and a pre-delete hook.
 fn installed() -> Inventory {
-    let entry = |kind| Entry { applied: true, ..Entry::new(named(kind), &Resource::core("any")) };
-    let hook = PlannedHook {
-        index: 0,
-        entry: entry("Pod"),
-        prefix: None,
-        deletion: Deletion::default(),
-        state: HookState::Pending,
-    };
-    let hook_runs = vec![HookRun::new(HookPhase::PreDelete, vec![hook])];
-    Inventory { version: 1, entries: vec![entry("Deployment")], hook_runs, ..Inventory::default() }
+    let entries = vec![Entry { applied: true, ..Entry::new(named("Deployment"), &Resource::core("any")) }];
+    Inventory { version: 1, entries, hook_runs: vec![hook_run(HookPhase::PreDelete)], ..Inventory::default() }
+}
+
+fn hooked() -> InstallationSpec {
+    spec(json!({"hooks": "Run"}))
 }
 
 fn planned(inventory: &Inventory, policy: DeletionPolicy, facts: &UninstallFacts) -> UninstallPlan {
-    plan(&spec(), inventory, Departure::Uninstall(policy), facts)
+    plan(&hooked(), inventory, Departure::Uninstall(policy), facts)
 }
 
 #[test]
@@ -66,8 +61,7 @@ fn an_uninstall_waits_for_what_its_policy_protects() {
         ])
     };
     let started = hooks::start(&installed(), Moment::BeforeUninstall, Timestamp::UNIX_EPOCH);
-    let failed = hooks::fail(&started, &spec(), Moment::BeforeUninstall, &started.hook_runs[0].hooks[0], "no");
-    let failed = hooks::end(&failed, Moment::BeforeUninstall, &[], Timestamp::UNIX_EPOCH);
+    let failed = end_hook(&started, &hooked(), Moment::BeforeUninstall, true);
     for (inventory, policy, facts, expected) in [
         (&installed(), IfUnused, &needed, &[Undeleting, DependentsRemain, CustomResourcesRemain][..]),
         (&installed(), Cascade, &needed, &[Undeleting, DependentsRemain]),
@@ -83,11 +77,12 @@ fn an_uninstall_waits_for_what_its_policy_protects() {
         let waits = planned(inventory, policy, facts).waits;
         assert_eq!(Vec::from_iter(waits.iter().map(|wait| wait.reason)), expected, "{policy:?}: {waits:?}");
     }
-    assert_eq!(plan(&spec(), &installed(), Departure::WithWindlass, &needed).waits, []);
+    assert_eq!(plan(&hooked(), &installed(), Departure::WithWindlass, &needed).waits, []);
 }
 
 #[test]
 fn delete_hooks_run_only_if_the_operator_and_its_data_go() {
+    let filled = Remains { instances: vec![(named("A"), "1".into())], ..remains("Crd", Removal::Delete) };
     for (policy, object, expected) in [
         (IfUnused, remains("Deployment", Removal::Delete), "Hook Delete"),
         (IfUnused, remains("Deployment", Removal::Leave), "Keep"),
@@ -95,11 +90,7 @@ fn delete_hooks_run_only_if_the_operator_and_its_data_go() {
         (IfUnused, remains("ConfigMap", Removal::Release("")), "Hook Keep"),
         (IfUnused, remains("Crd", Removal::Leave), "Hook Keep"),
         (IfUnused, used_crd(Removal::Leave), "Keep"),
-        (
-            Cascade,
-            Remains { instances: vec![(named("A"), "1".into())], ..remains("Crd", Removal::Delete) },
-            "Hook Delete Delete",
-        ),
+        (Cascade, filled, "Hook Delete Delete"),
         (KeepCRDs, remains("Deployment", Removal::Delete), "Delete"),
         (Orphan, remains("ConfigMap", Removal::Forget), ""),
     ] {

@@ -14,7 +14,7 @@ use crate::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-fn spec(fields: Value) -> InstallationSpec {
+pub fn spec(fields: Value) -> InstallationSpec {
     let mut spec = json!({"namespace": "a"});
     json_patch::merge(&mut spec, &fields);
     serde_json::from_value(spec).unwrap()
@@ -70,16 +70,14 @@ fn timed_out(inventory: &Inventory) -> Inventory {
     )
 }
 
-fn hook_run(phase: HookPhase) -> HookRun {
+pub fn hook_run(phase: HookPhase) -> HookRun {
     let entry = Entry::new(ObjectId::new("batch", "Job", "a", "hook"), &Resource::core("any"));
-    HookRun::new(
-        phase,
-        vec![PlannedHook { index: 0, entry, prefix: None, deletion: Deletion::default(), state: HookState::Pending }],
-    )
+    let hook = PlannedHook { index: 0, entry, prefix: None, deletion: Deletion::default(), state: HookState::Pending };
+    HookRun::new(phase, vec![hook])
 }
 
 /// Takes the hook of a run that has started to its end.
-fn end_hook(inventory: &Inventory, spec: &InstallationSpec, moment: Moment, fails: bool) -> Inventory {
+pub fn end_hook(inventory: &Inventory, spec: &InstallationSpec, moment: Moment, fails: bool) -> Inventory {
     let (hook, now) = (&inventory.hook_run(moment).unwrap().hooks[0], Timestamp::UNIX_EPOCH);
     let settled = if fails {
         hooks::fail(inventory, spec, moment, hook, "no")

@@ -11,6 +11,7 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
     let closed = spec(json!({"windows": [{"schedule": "0 2 * * *", "duration": "1h"}]}));
     let approving = |number| spec(json!({"approval": "Manual", "approvedRevision": id(number)}));
     let (live, lost, no_steps) = (running(1), Inventory::default(), || Review { steps: Vec::new(), ..review(&new) });
+    let (moved, found) = (start_afresh(running(1)), Review { finds_operator: true, ..review(&new) });
     let needed = || Review { approver: Some("top".into()), ..review(&new) };
     for (spec, inventory, route, review, expected) in [
         (&automatic, &live, Route::Forward, review(&new), "Begin"),
@@ -27,14 +28,8 @@ fn a_revision_begins_only_if_it_passes_its_checks_and_is_approved() {
         (&automatic, &live, Route::Forward, needed(), "Unapproved ApprovalRequired"),
         (&automatic, &live, Route::Pinned, needed(), "Begin"),
         (&automatic, &lost, Route::Forward, needed(), "Begin"),
-        (&closed, &start_afresh(running(1)), Route::Forward, review(&new), "Begin"),
-        (
-            &closed,
-            &start_afresh(running(1)),
-            Route::Forward,
-            Review { finds_operator: true, ..review(&new) },
-            "Postpone",
-        ),
+        (&closed, &moved, Route::Forward, review(&new), "Begin"),
+        (&closed, &moved, Route::Forward, found, "Postpone"),
         (&closed, &live, Route::Forward, review(&new), "Postpone"),
         (&closed, &live, Route::Forward, refused(Reason::Conflict), "Refuse Conflict"),
         (&closed, &live, Route::Forward, no_steps(), "Begin"),
