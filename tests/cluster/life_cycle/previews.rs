@@ -71,3 +71,21 @@ fn status_names_the_refused_version_that_a_charts_range_has_led_to() {
     repository.publish_objects(&lab, "1.1.0", [deployment("app", "a:2"), misnamed()]);
     assert_attempts(&lab, "Failed InvalidManifest", "1.1.0");
 }
+
+#[test]
+fn a_plan_shows_the_rollback_that_is_due_beside_a_spec_that_cannot_be_built() {
+    let lab = Lab::new("plannedback");
+    let first = lab.install("$", app("a:1"))["revision"].clone();
+    lab.declare("$", hooked([deployment("app", "a:2"), hook(job("after", "broken"), "post-upgrade", None)]));
+    lab.reaches("$", "Failed HookFailed", &["Job $/after"]);
+
+    let spec = json!({"sources": [{"configMap": {"name": "missing"}}], "hooks": "Run", "onFailure": "Rollback"});
+    let printed = lab.cli("plan -f - -o json", &lab.manifest("$", spec.clone()).to_string()).stdout;
+    let plan = &serde_json::from_str::<Value>(&printed).unwrap()["installations"][0];
+    assert_eq!((&plan["revision"], &plan["refusals"][0]["reason"]), (&first, &json!("SourceUnavailable")), "{plan}");
+    assert_has(&plan["notices"].to_string(), &["RolledBack"]);
+    assert!(items(&plan["steps"]).iter().any(|step| step["action"] == "Update" && step["name"] == "app"), "{plan}");
+
+    lab.declare("$", spec);
+    lab.await_image("$/app", "a:1");
+}

@@ -50,3 +50,22 @@ fn a_webhook_is_not_restored_while_its_service_cannot_be() {
     guard["webhooks"][0]["rules"][0]["operations"] = json!(["DELETE"]);
     a_namespace_goes_once_its_blocker_is_deleted(&Lab::new("deadguard"), guard, "failed calling webhook");
 }
+
+#[test]
+fn a_service_is_restored_although_the_webhook_behind_it_guards_services() {
+    let lab = Lab::new("selfguard");
+    lab.install("$", inline([service("hook", 8443), webhook("$", "", &["services"])]));
+    lab.edit("$", json!({"timeout": "1s"}));
+    until("the webhook is in force", || {
+        lab.send("PATCH", "svc $/hook", "?dryRun=All", "merge-patch+json", &json!({"metadata": {"labels": {"a": "b"}}}))
+            .is_err()
+    });
+    let old = lab.uid("svc $/hook");
+    lab.delete("svc $/hook");
+    until("the Service is restored", || {
+        lab.get("svc $/hook")["metadata"]["uid"].as_str().is_some_and(|uid| uid != old)
+    });
+    lab.await_event("$", "WebhookOpened", "Service $/hook");
+    lab.await_field("hook $", "/webhooks/0/failurePolicy", json!("Fail"));
+    lab.ready("$");
+}

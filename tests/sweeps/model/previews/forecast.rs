@@ -93,6 +93,7 @@ impl Forecast {
     pub fn of_plan(plan: &Value, known: &Circumstances) -> Vec<Self> {
         let notice = ["Suspended", "HookFailed"].into_iter().find(|notice| has_notice(plan, notice));
         let (refusal, goes_back) = (plan["refusals"][0]["reason"].as_str(), has_notice(plan, "RolledBack"));
+        let refusal = refusal.or(has_notice(plan, "OutsideWindow").then_some("OutsideWindow"));
         if let Some(reason) = notice.or(refusal.filter(|_| !goes_back)) {
             return vec![Self::held(reason, known)];
         }

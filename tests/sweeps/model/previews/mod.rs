@@ -20,3 +20,9 @@ fn what_a_preview_prints_is_what_then_happens() {
         rounds::history(seed).into_iter().for_each(|round| player.play(round));
     });
 }
+
+#[test]
+fn a_preview_comes_true_where_a_rollback_or_a_window_meets_a_held_revision() {
+    let mut player = Player::start(0);
+    rounds::behind_holds().into_iter().for_each(|round| player.play(round));
+}

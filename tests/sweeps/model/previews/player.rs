@@ -88,6 +88,10 @@ impl Player {
             Step::Manual(on) => self.behaviour["approval"] = if on { "Manual" } else { "Automatic" }.into(),
             Step::RollBackOnFailure(on) => self.behaviour["onFailure"] = if on { "Rollback" } else { "Stay" }.into(),
             Step::Adopt(on) => self.behaviour["adopt"] = on.into(),
+            Step::Closed(is_closed) => {
+                let leap_day = json!({"schedule": "0 0 29 2 *", "duration": "1s"});
+                self.behaviour["windows"] = Value::from_iter(is_closed.then_some(leap_day));
+            }
             Step::Command(command) => return (hub.cli(&format!("{command} $"), "").code == 0).then_some(()),
             Step::EditObject(name) => {
                 member.merge(&live(name)?, drift(name));

@@ -44,6 +44,8 @@ pub enum Step {
     Manual(bool),
     RollBackOnFailure(bool),
     Adopt(bool),
+    /// The spec has a maintenance window that is closed, or none.
+    Closed(bool),
     /// A command of `windlass` that takes the installation's name.
     Command(&'static str),
     EditObject(&'static str),
@@ -99,6 +101,25 @@ pub fn history(seed: u64) -> Vec<Round> {
         rounds.push(Round { steps, act, kill: (dice.usize(0..4) == 0).then(|| dice.usize(2..9)) });
     }
     rounds.push(plain(Vec::new(), uninstall(dice)));
+    rounds
+}
+
+/// What the dice rarely reach: a rollout fails at its last hook, and its rollback comes due behind each kind of hold.
+pub fn behind_holds() -> Vec<Round> {
+    use Step::*;
+    let apply = |steps, approves| Round { steps, act: Act::Apply { approves, times_out: false }, kill: None };
+    let publish = |edition, flaw| Publish(Release { editions: [Some(edition); 8], hooks: PHASES.into(), flaw });
+    let mut rounds = vec![apply(vec![publish(0, None)], true)];
+    for hold in [
+        vec![publish(2, Some(Flaw::Invalid))],
+        vec![Manual(true), publish(2, None)],
+        vec![Closed(true), publish(2, None)],
+    ] {
+        let failing = publish(1, Some(Flaw::Hook("post-upgrade")));
+        rounds.push(apply(vec![RollBackOnFailure(false), Manual(false), Closed(false), failing], true));
+        rounds.push(apply([vec![RollBackOnFailure(true)], hold].concat(), false));
+    }
+    rounds.extend([apply(vec![publish(1, None)], true), apply(vec![Closed(false)], true)]);
     rounds
 }
 
