@@ -1,6 +1,6 @@
 //! Keeping a process that may have lost its Lease from writing.
 
-use super::{Error, ErrorKind};
+use super::error::{Error, ErrorKind};
 use parking_lot::Mutex;
 use std::time::Instant;
 use tokio::sync::{RwLock, RwLockReadGuard};

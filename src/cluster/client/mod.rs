@@ -12,11 +12,14 @@ pub(super) mod path;
 mod retry;
 mod transport;
 
+pub use layers::Warnings;
+
 use super::{Error, ErrorKind, Fence, Path};
 use crate::{
     api::{Account, names},
     manifest::{Json, Resource, json_text, limits::MAX_STORED_DEPTH},
 };
+use futures::FutureExt;
 use http::{HeaderValue, Method, Request, Response, header::ACCEPT_ENCODING};
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::{
@@ -24,16 +27,12 @@ use kube::{
     api::{DeleteParams, Preconditions},
     client::Body,
 };
-use layers::{Inner, Reply, from_fn};
-use parking_lot::Mutex;
+use layers::{Reply, Streamed, from_fn};
 use serde_json::{Value, json};
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 use tokio::sync::Semaphore;
-use tower::{ServiceBuilder, ServiceExt, service_fn};
-use transport::{Streamed, Transport};
+use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxService};
+use transport::Transport;
 
 /// More requests in flight add latency and next to no throughput. One installation takes at most 16 of these.
 const IN_FLIGHT: usize = 20;
@@ -56,7 +55,7 @@ pub struct Client {
     fence: Arc<Fence>,
     slots: Arc<Semaphore>,
     /// Only a member has one.
-    on_trouble: Option<Arc<dyn Fn() + Send + Sync>>,
+    on_trouble: Option<OnTrouble>,
     /// The user to impersonate.
     user: Option<Arc<str>>,
     warnings: Option<Warnings>,
@@ -67,31 +66,29 @@ pub struct Client {
     kube: Arc<OnceLock<kube::Client>>,
 }
 
-pub type Warnings = Arc<Mutex<BTreeSet<String>>>;
+type Answer = Result<Value, Error>;
+type OnTrouble = Arc<dyn Fn() + Send + Sync>;
 
 impl Client {
     /// Only a member has `on_trouble`. It is called when a request gets no answer or its credentials are refused.
-    pub fn new(
-        config: kube::Config,
-        fence: Arc<Fence>,
-        on_trouble: Option<Arc<dyn Fn() + Send + Sync>>,
-    ) -> Result<Self, Error> {
+    pub fn new(config: kube::Config, fence: Arc<Fence>, on_trouble: Option<OnTrouble>) -> Result<Self, Error> {
         let transport = Arc::new(Transport::open(config, on_trouble.is_some())?);
         let (slots, kube) = (Arc::new(Semaphore::new(IN_FLIGHT)), Arc::default());
         Ok(Self { transport, fence, slots, on_trouble, user: None, warnings: None, share: None, dry_run: false, kube })
     }
 
     /// The fence comes last, so that no wait lies between its check and the write.
-    fn service(&self) -> Inner {
+    fn service(&self) -> BoxService<Request<Body>, Response<Body>, Error> {
         let transport = self.transport.clone();
-        ServiceBuilder::new()
+        let stack = ServiceBuilder::new()
             .layer(from_fn(self.user.clone(), layers::impersonate))
             .layer(from_fn(self.warnings.clone().filter(|_| !self.dry_run), layers::note_warnings))
             .layer(from_fn(self.dry_run, retry::retry))
             .layer(from_fn(self.share.clone(), layers::take_slot))
             .layer(from_fn(Some(self.slots.clone()), layers::take_slot))
             .layer(from_fn(self.fence.clone(), layers::fence))
-            .service(Inner::new(service_fn(move |request| transport.clone().send(request))))
+            .service(service_fn(move |request| transport.clone().send(request).boxed()));
+        BoxService::new(stack)
     }
 
     pub fn kube(&self) -> kube::Client {
@@ -140,12 +137,12 @@ impl Client {
         unless_missing(self.read(path, detail).await)
     }
 
-    pub async fn read(&self, path: &Path, detail: Detail) -> Result<Value, Error> {
+    pub async fn read(&self, path: &Path, detail: Detail) -> Answer {
         self.send(read(path, accept(detail))?).await
     }
 
     /// All groups under `/api` or `/apis`, with their versions and kinds.
-    pub async fn discover(&self, root: &str) -> Result<Value, Error> {
+    pub async fn discover(&self, root: &str) -> Answer {
         self.send(read(root, AGGREGATED_DISCOVERY)?).await
     }
 
@@ -185,36 +182,30 @@ impl Client {
     }
 
     /// A forced server-side apply, which fails with 409 unless the object is at `version`, or with `None` is missing.
-    pub async fn apply(
-        &self,
-        path: &Path,
-        mut body: Value,
-        version: Option<&str>,
-        detail: Detail,
-    ) -> Result<Value, Error> {
+    pub async fn apply(&self, path: &Path, mut body: Value, version: Option<&str>, detail: Detail) -> Answer {
         // A version that no object has still lets an apply create one.
         body.put(&["metadata", "resourceVersion"], version.unwrap_or("1"));
         self.overwrite(path, body, detail).await
     }
 
     /// A forced server-side apply, whatever the object holds now.
-    pub async fn overwrite(&self, path: &Path, body: Value, detail: Detail) -> Result<Value, Error> {
+    pub async fn overwrite(&self, path: &Path, body: Value, detail: Detail) -> Answer {
         // An apply refuses unknown fields at any level of validation. The default level would only parse the body a
         // second time, for duplicate keys, which a JSON value cannot have.
         let path = path.with("force", "true").with("fieldValidation", "Ignore");
-        self.write(Method::PATCH, path, "application/apply-patch+yaml", body, detail).await
+        self.write(Method::PATCH, &path, "application/apply-patch+yaml", body, detail).await
     }
 
-    pub async fn merge(&self, path: &Path, patch: Value, detail: Detail) -> Result<Value, Error> {
-        self.write(Method::PATCH, path.clone(), "application/merge-patch+json", patch, detail).await
+    pub async fn merge(&self, path: &Path, patch: Value, detail: Detail) -> Answer {
+        self.write(Method::PATCH, path, "application/merge-patch+json", patch, detail).await
     }
 
-    pub async fn patch(&self, path: &Path, operations: Value, detail: Detail) -> Result<Value, Error> {
-        self.write(Method::PATCH, path.clone(), "application/json-patch+json", operations, detail).await
+    pub async fn patch(&self, path: &Path, operations: Value, detail: Detail) -> Answer {
+        self.write(Method::PATCH, path, "application/json-patch+json", operations, detail).await
     }
 
-    pub async fn create(&self, collection: &Path, body: Value) -> Result<Value, Error> {
-        self.write(Method::POST, collection.clone(), JSON, body, Detail::Full).await
+    pub async fn create(&self, collection: &Path, body: Value) -> Answer {
+        self.write(Method::POST, collection, JSON, body, Detail::Full).await
     }
 
     /// Returns whether the object is gone, rather than waiting for finalizers.
@@ -234,25 +225,16 @@ impl Client {
         Ok(answer["status"]["allowed"] == true)
     }
 
-    async fn write(
-        &self,
-        method: Method,
-        path: Path,
-        format: &str,
-        body: Value,
-        detail: Detail,
-    ) -> Result<Value, Error> {
+    async fn write(&self, method: Method, path: &Path, format: &str, body: Value, detail: Detail) -> Answer {
         if !json_text::is_whole(&body) {
-            return Err(Error::invalid(format_args!(
-                "it is nested more than {MAX_STORED_DEPTH} levels deep, the limit"
-            )));
+            return Err(Error::invalid(format!("it is nested more than {MAX_STORED_DEPTH} levels deep, the limit")));
         }
         let path = path.with("fieldManager", names::FIELD_MANAGER);
         let path = if self.dry_run { path.with("dryRun", "All") } else { path };
         self.send(request(method, path, accept(detail), format, Some(body))?).await
     }
 
-    async fn send(&self, request: Request<Body>) -> Result<Value, Error> {
+    async fn send(&self, request: Request<Body>) -> Answer {
         let exchange = async {
             let body = successful(self.service().oneshot(request).await?)?.into_body().collect_bytes().await?;
             json_text::parse_answer(&body).map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")))

@@ -1,9 +1,8 @@
 //! The layer that sends a failed request again. kube's `RetryPolicy` would repeat a write that may have taken effect.
 
 use super::{
-    Error,
-    layers::{Inner, Reply},
-    transport::Streamed,
+    error::Error,
+    layers::{Inner, Reply, Streamed},
 };
 use crate::runtime::backoff::Backoff;
 use http::{HeaderMap, Method, Request, header::RETRY_AFTER};
@@ -17,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A request that is still throttled after this long fails, so that status can say so.
 const THROTTLED_FOR: Duration = Duration::from_secs(10);
 
-pub async fn retry(is_dry_run: bool, request: Request<Body>, inner: Inner) -> Reply {
+pub async fn retry(is_dry_run: bool, request: Request<Body>, inner: impl Inner) -> Reply {
     if Streamed::of(&request).is_some() {
         return inner.oneshot(request).await;
     }

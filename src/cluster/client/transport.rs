@@ -3,7 +3,11 @@
 //! Over HTTP/1.1, each watch takes a connection of its own, with about 80 KiB of buffers. So members are spoken to in HTTP/2,
 //! which kube's own client does not offer. One that is behind a proxy gets kube's client all the same.
 
-use super::{Error, ErrorKind, layers::Reply, retry};
+use super::{
+    error::{Error, ErrorKind},
+    layers::{Reply, Streamed},
+    retry,
+};
 use crate::{problem::with_causes, telemetry::metrics::METRICS};
 use http::{HeaderValue, Request, Response};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
@@ -26,21 +30,6 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(65);
 /// A watch is answered at once, whatever it then delivers.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Marks a request whose answer is passed on as it comes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Streamed {
-    Read,
-    Watch,
-}
-
-impl Streamed {
-    /// `Api` names its verb in an extension.
-    pub fn of(request: &Request<Body>) -> Option<Self> {
-        let is_watch = request.extensions().get::<&str>().is_some_and(|verb| verb.starts_with("watch"));
-        is_watch.then_some(Self::Watch).or(request.extensions().get().copied())
-    }
-}
 
 pub struct Transport {
     /// The first also carries the requests. Each open watch holds a clone of its own.
