@@ -52,6 +52,9 @@ pub enum ErrorKind {
     Fenced,
 }
 
+/// The reason that kube gives to a failure whose body is not a `Status`.
+const NOT_A_STATUS: &str = "Failed to parse error data";
+
 /// Permanent faults of the input that the API server reports with status 500.
 const INVALID_AS_500: [&str; 4] =
     ["failed to create typed patch object", "duplicate entries for key", "request is too large", "larger than max"];
@@ -155,7 +158,15 @@ impl From<Status> for Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
+            // A proxy's page of HTML is no message for status.
+            kube::Error::Api(status) if status.reason == NOT_A_STATUS => {
+                Status::default().with_code(status.code).into()
+            }
             kube::Error::Api(status) => Self::from(*status),
+            kube::Error::SerdeError(why) if !why.is_data() => Self::new(
+                ErrorKind::HomeUnreachable,
+                format!("cannot reach the API server: its answer is not JSON: {why}"),
+            ),
             kube::Error::Service(ref cause) if let Some(error) = cause.downcast_ref::<Self>() => error.clone(),
             error => Self::invalid(with_causes(&error)),
         }
@@ -253,6 +264,16 @@ mod tests {
             (403, r#"roles "attempting to grant" is forbidden: User "b" cannot patch resource "roles""#, Forbidden),
         ] {
             assert_eq!(kind(code, json!({"message": message})), expected, "{message}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_proxys_page_is_not_blamed_on_the_input_or_quoted() {
+        for (code, expected) in [(502, Internal), (200, HomeUnreachable)] {
+            let page = move |_| async move { http::Response::builder().status(code).body(String::from("<html>")) };
+            let client = kube::Client::new(tower::service_fn(page), "default");
+            let error = Error::from(client.apiserver_version().await.unwrap_err());
+            assert_eq!((error.kind(), error.to_string().contains("html")), (expected, false), "{error}");
         }
     }
 
