@@ -2,7 +2,7 @@
 
 use crate::{
     problem::{Problem, Result},
-    runtime::{WeakMap, backoff::Backoff, subscriptions::Trigger},
+    runtime::{self, WeakMap, backoff::Backoff, subscriptions::Trigger},
     source::{Fetcher, Listing, Repository},
 };
 use parking_lot::Mutex;
@@ -62,8 +62,8 @@ impl Repositories {
     pub fn follow(&self, wish: Wish, trigger: Arc<Trigger>, fetcher: &Fetcher) -> Arc<Follower> {
         let poll = self.0.get_or_insert_with(wish.key.clone(), || {
             let state = Arc::<PollState>::default();
-            let task = tokio::spawn(keep_polling(state.clone(), wish.key.0.clone(), fetcher.for_one_source()));
-            Poll { state, _task: AbortOnDropHandle::new(task) }
+            let task = runtime::spawn(keep_polling(state.clone(), wish.key.0.clone(), fetcher.for_one_source()));
+            Poll { state, _task: task }
         });
         let follower = Arc::new(Follower { wish, trigger, poll });
         follower.poll.state.followers.lock().push(Arc::downgrade(&follower));

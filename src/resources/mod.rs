@@ -15,10 +15,9 @@ use crate::{
     problem::{Problem, Result},
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{PartialObjectMeta, Patch, PatchParams};
+use kube::api::{Api, ApiResource, PartialObjectMeta, Patch, PatchParams};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::fmt::Debug;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Finalizer {
@@ -33,13 +32,16 @@ pub fn decode<T: DeserializeOwned>(value: Value) -> Result<T, String> {
 
 fn failed(what: &str, error: Error) -> Problem {
     // A conflict only means that the watch is behind.
-    Problem::new(
-        if error.kind() == ErrorKind::Conflict { Reason::Progressing } else { Reason::ApplyFailed },
-        format!("cannot {what}: {error}"),
-    )
+    let reason = if error.kind() == ErrorKind::Conflict { Reason::Progressing } else { Reason::ApplyFailed };
+    Problem::new(reason, format!("cannot {what}: {error}"))
 }
 
-pub async fn set_finalizer<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
+/// The type is the same for all kinds, so that the program has its code only once.
+fn metadata_of<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Api<PartialObjectMeta> {
+    Api::all_with(client.kube(), &ApiResource::erase::<K>(&()))
+}
+
+pub async fn set_finalizer<K: kube::Resource<DynamicType = ()>>(
     client: &Client,
     name: &str,
     meta: &Meta,
@@ -48,8 +50,7 @@ pub async fn set_finalizer<K: kube::Resource<DynamicType = ()> + Clone + Debug +
     let others = meta.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != names::FINALIZER);
     let finalizers: Vec<&str> = others.chain((finalizer == Finalizer::Present).then_some(names::FINALIZER)).collect();
     let patch = json!({"metadata": {"resourceVersion": meta.version.to_string(), "finalizers": finalizers}});
-    let api = client.api::<PartialObjectMeta<K>>();
-    let patched = api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    let patched = metadata_of::<K>(client).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
     Ok(Meta::of(&json!(patched.map_err(|error| failed("update the finalizer", error.into()))?)))
 }
 
@@ -62,15 +63,13 @@ pub async fn set_status<K: kube::Resource<DynamicType = ()>>(
     detail: Detail,
 ) -> Result<Value> {
     let operations = json!([{"op": "test", "path": "/metadata/uid", "value": meta.uid}, {"op": "add", "path": "/status", "value": status}]);
-    client
-        .patch(&Path::own::<K>(name).then("status"), operations, detail)
-        .await
-        .map_err(|error| failed("write status", error))
+    let path = Path::own::<K>(name).then("status");
+    client.patch(&path, operations, detail).await.map_err(|error| failed("write status", error))
 }
 
 /// Whether the CRD of `K` is being deleted, or is gone. It is read, since a watch could lag behind the deletions.
 pub async fn is_being_removed<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Result<bool> {
-    let crds = client.api::<PartialObjectMeta<CustomResourceDefinition>>();
+    let crds = metadata_of::<CustomResourceDefinition>(client);
     let crd = crds.get_opt(&Resource::of::<K>().to_string()).await?;
     Ok(crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()))
 }

@@ -2,7 +2,7 @@
 //!
 //! A job wakes its worker when it ends, and is cancelled by being dropped.
 
-use super::{backoff::Backoff, subscriptions::Trigger};
+use super::{backoff::Backoff, spawn, subscriptions::Trigger};
 use crate::{
     api::Reason,
     problem::{Problem, Result},
@@ -48,7 +48,7 @@ impl<T: Send + 'static> Job<T> {
             drop(sender.send(work.await.unwrap_or_else(panicked)));
             trigger.wake();
         };
-        Self { activity, outcome, _task: AbortOnDropHandle::new(tokio::spawn(task.in_current_span())) }
+        Self { activity, outcome, _task: spawn(task.in_current_span()) }
     }
 
     /// The job's result, once. `None` while it runs.

@@ -9,10 +9,16 @@ pub mod workers;
 
 pub use weak_map::WeakMap;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
+use tokio_util::task::AbortOnDropHandle;
 
 /// How many futures of one list run at once.
 const CONCURRENCY: usize = 8;
+
+/// Starts a task that ends when the handle is dropped. It is boxed, since tokio's code for each type of task is large.
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(task.boxed()))
+}
 
 /// Runs futures a few at a time, and returns their results in order. A slow one holds up no other.
 pub async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {

@@ -56,10 +56,10 @@ impl Trigger {
     /// Wakes the task later, unless the handle is dropped first.
     pub fn wake_after(self: &Arc<Self>, delay: Duration) -> AbortOnDropHandle<()> {
         let trigger = self.clone();
-        AbortOnDropHandle::new(tokio::spawn(async move {
+        super::spawn(async move {
             tokio::time::sleep(delay).await;
             trigger.wake();
-        }))
+        })
     }
 
     pub fn wake(&self) {

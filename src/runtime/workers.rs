@@ -52,12 +52,12 @@ pub async fn run<W: Worker>(mut wakeups: Wakeups, make: impl Fn(String, Arc<Trig
             }
         };
         triggers.insert(name.clone(), trigger.clone());
-        tasks.push(tokio::spawn(work(make(name.clone(), trigger.clone()), name, trigger)));
+        tasks.push(tokio::spawn(work(Box::new(make(name.clone(), trigger.clone())), name, trigger)));
     }
 }
 
 /// Returns the name once the worker is used up.
-async fn work(mut worker: impl Worker, name: String, trigger: Arc<Trigger>) -> String {
+async fn work(mut worker: Box<dyn Worker>, name: String, trigger: Arc<Trigger>) -> String {
     loop {
         // A bug that one resource trips must not leave it unattended in silence.
         match AssertUnwindSafe(worker.pass()).catch_unwind().await {

@@ -9,7 +9,7 @@ pub(super) mod tripwires;
 use super::{Client, Error, Monitor};
 use crate::{
     manifest::{Resource, json_text},
-    runtime::backoff::Backoff,
+    runtime::{self, backoff::Backoff},
 };
 use entries::{CacheEntry, Difference, Entries};
 use feed::{Changes, Raw, Scope};
@@ -71,8 +71,7 @@ impl<T: Send + Sync + 'static> WatchCache<T> {
             convert: Box::new(convert),
             changed: Box::new(changed),
         });
-        let task = tokio::spawn(reflector.clone().run());
-        Self { reflector, _watch: AbortOnDropHandle::new(task) }
+        Self { _watch: runtime::spawn(reflector.clone().run()), reflector }
     }
 
     /// Waits for the first list to end. After a failure the watch keeps trying.

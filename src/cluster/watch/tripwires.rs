@@ -4,7 +4,7 @@ use super::feed::Changes;
 use crate::{
     cluster::{Client, Detail, Scope, WatchCache, field_is},
     manifest::{Digest, ObjectId, Resource},
-    runtime::{backoff::Backoff, subscriptions::Trigger},
+    runtime::{self, backoff::Backoff, subscriptions::Trigger},
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -107,6 +107,6 @@ impl Tripwires {
     }
 
     fn start(&self, resource: Resource, watch: impl Future<Output = ()> + Send + 'static) {
-        self.watches.lock().insert(resource, AbortOnDropHandle::new(tokio::spawn(watch)));
+        self.watches.lock().insert(resource, runtime::spawn(watch));
     }
 }
