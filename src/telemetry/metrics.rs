@@ -30,88 +30,62 @@ pub struct Metrics {
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("valid metric definitions"));
 
 fn register() -> prometheus::Result<Metrics> {
-    let build = register_int_gauge_vec!("windlass_build_info", "The running version.", &["version"])?;
+    let gauges = |name: &str, help: &str, labels: &[&str]| register_int_gauge_vec!(name, help, labels);
+    let counters = |name: &str, help: &str, labels: &[&str]| register_int_counter_vec!(name, help, labels);
+    let build = gauges("windlass_build_info", "The running version.", &["version"])?;
     build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
     Ok(Metrics {
-        phase: register_int_gauge_vec!(
-            "windlass_installation_phase",
-            "1 for each installation's current phase.",
-            &["name", "phase"]
-        )?,
-        degraded: register_int_gauge_vec!(
+        phase: gauges("windlass_installation_phase", "1 for each installation's current phase.", &["name", "phase"])?,
+        degraded: gauges(
             "windlass_installation_degraded",
             "1 for each installation whose running revision is in trouble, whatever its phase.",
-            &["name"]
+            &["name"],
         )?,
-        info: register_int_gauge_vec!(
+        info: gauges(
             "windlass_installation_info",
             "1 for each installation, with what it last applied in full.",
-            &["name", "version", "revision", "member", "fleet"]
+            &["name", "version", "revision", "member", "fleet"],
         )?,
-        pinned: register_int_gauge_vec!(
+        pinned: gauges(
             "windlass_installation_pinned",
             "1 for each installation that is pinned to a revision.",
-            &["name", "revision", "holds_back_change"]
+            &["name", "revision", "holds_back_change"],
         )?,
-        suspended: register_int_gauge_vec!(
-            "windlass_installation_suspended",
-            "1 for each installation that is suspended.",
-            &["name"]
-        )?,
-        outside_window: register_int_gauge_vec!(
+        suspended: gauges("windlass_installation_suspended", "1 for each installation that is suspended.", &["name"])?,
+        outside_window: gauges(
             "windlass_installation_outside_window",
             "1 for each installation whose upgrade waits for a maintenance window.",
-            &["name"]
+            &["name"],
         )?,
-        available: register_int_gauge_vec!(
+        available: gauges(
             "windlass_installation_available",
             "1 for each installation that has a newer version which its spec does not take.",
-            &["name", "version"]
+            &["name", "version"],
         )?,
-        fleet_phase: register_int_gauge_vec!(
-            "windlass_fleet_phase",
-            "1 for each fleet's current phase.",
-            &["name", "phase"]
-        )?,
-        fleet_clusters: register_int_gauge_vec!(
+        fleet_phase: gauges("windlass_fleet_phase", "1 for each fleet's current phase.", &["name", "phase"])?,
+        fleet_clusters: gauges(
             "windlass_fleet_clusters",
             "How many of a fleet's clusters are placed, and how many are ready.",
-            &["name", "state"]
+            &["name", "state"],
         )?,
-        fleet_pinned: register_int_gauge_vec!(
-            "windlass_fleet_pinned",
-            "1 for each fleet that is pinned to a release.",
-            &["name"]
-        )?,
-        member_ready: register_int_gauge_vec!(
+        fleet_pinned: gauges("windlass_fleet_pinned", "1 for each fleet that is pinned to a release.", &["name"])?,
+        member_ready: gauges(
             "windlass_member_ready",
             "1 for each member cluster that can be used, and 0 for the others.",
-            &["name"]
+            &["name"],
         )?,
-        reconciles: register_int_counter_vec!(
-            "windlass_reconciles_total",
-            "Passes over an installation.",
-            &["result"]
-        )?,
+        reconciles: counters("windlass_reconciles_total", "Passes over an installation.", &["result"])?,
         reconcile_duration: register_histogram!(
             "windlass_reconcile_duration_seconds",
             "How long a pass over an installation took.",
             vec![0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0]
         )?,
-        drift_repairs: register_int_counter_vec!(
-            "windlass_drift_repairs_total",
-            "Objects restored after drift.",
-            &["kind"]
-        )?,
+        drift_repairs: counters("windlass_drift_repairs_total", "Objects restored after drift.", &["kind"])?,
         api_warnings: register_int_counter!(
             "windlass_api_warnings_total",
             "Warnings that API servers gave about applied objects."
         )?,
-        api_requests: register_int_counter_vec!(
-            "windlass_api_requests_total",
-            "Requests to API servers.",
-            &["method", "code"]
-        )?,
+        api_requests: counters("windlass_api_requests_total", "Requests to API servers.", &["method", "code"])?,
         leader: register_int_gauge!("windlass_leader", "1 while this process leads.")?,
     })
 }
