@@ -1,10 +1,10 @@
 //! What is remembered of one object. This is a stored format: add fields, or add a migration.
 
-use super::{Yielded, fields::field::Field};
+use super::fields::field::Field;
 use crate::{
     api::StepAction,
     cluster::{Path, Purpose},
-    manifest::{Class, ContentDigest, Injection, ObjectId, Resource, Seal, Teardown},
+    manifest::{Class, ContentDigest, Digest, Injection, ObjectId, Resource, Seal, Teardown},
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Not};
@@ -92,6 +92,15 @@ pub enum Fate {
     Kept,
 }
 
+/// A field that keeps another manager's value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Yielded {
+    pub field: String,
+    pub manager: String,
+    /// The digest of the declared value. A revision that declares another has the field written again.
+    pub declared: Digest,
+}
+
 /// Fields of a live object that a fresh install would not have, and that an apply does not remove.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leftovers {
@@ -118,14 +127,11 @@ impl Entry {
             seal: None,
             applied: false,
             done: false,
-
             privileged: false,
             aggregates: false,
-
             ca_bundles: BTreeMap::new(),
             yielded: Box::default(),
             leftovers: None,
-
             defines: None,
         }
     }
@@ -208,6 +214,10 @@ impl Entry {
 
     pub fn path(&self) -> Path {
         Path::of(&self.resource(), &self.id)
+    }
+
+    pub(super) fn collection(&self) -> Path {
+        Path::within(&self.resource(), &self.id.namespace)
     }
 
     /// The purpose under which the object is read and written.

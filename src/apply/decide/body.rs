@@ -108,7 +108,7 @@ fn put_at(body: &mut Value, pointer: &str, key: &str, text: &str) {
 }
 
 /// The body in the variant that is asked for. It is `Final` if the two do not differ.
-pub(in crate::apply) fn in_variant(desired: &Desired, live: Option<&Value>) -> (Value, Variant) {
+pub fn in_variant(desired: &Desired, live: Option<&Value>) -> (Value, Variant) {
     let (id, mut body) = (&desired.entry.id, desired.body());
     let differs = desired.variant == Variant::Interim
         && match id.class() {
@@ -133,7 +133,7 @@ fn fail_open(body: &mut Value, live: Option<&Value>, opened: &BTreeSet<String>) 
 }
 
 /// Gives the fields that are left to others their live values, records what the body was made from, and labels it.
-pub(in crate::apply) fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owner) -> Value {
+pub fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owner) -> Value {
     let (id, declared) = (&desired.entry.id, desired.declared);
     let (seen, object) = (live.map(|live| &live.seen), live.and_then(|live| live.object.as_ref()));
     let mut made_from = ContentDigest::of(&body);
@@ -182,7 +182,7 @@ pub fn sign(body: &mut Value, id: &ObjectId, digest: String, seen: Option<&Seen>
 }
 
 /// Fails if the answer to a write lacks one of the marks without which the object cannot be watched or told to be current.
-pub(in crate::apply) fn check_marks(id: &ObjectId, seen: &Seen, me: &Owner, written: Marks) -> Result<()> {
+pub fn check_marks(id: &ObjectId, seen: &Seen, me: &Owner, written: Marks) -> Result<()> {
     let lost = match written {
         _ if !seen.managed => format!("label {}", names::MANAGED),
         _ if !me.owns(seen) => format!("label {}", me.label_on(Some(seen))),
@@ -197,7 +197,7 @@ pub(in crate::apply) fn check_marks(id: &ObjectId, seen: &Seen, me: &Owner, writ
 
 /// Which of Windlass's marks a write has set.
 #[derive(Clone, Copy)]
-pub(in crate::apply) enum Marks {
+pub enum Marks {
     Labels,
     All,
 }

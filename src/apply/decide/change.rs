@@ -1,25 +1,20 @@
-//! The one decision about an object, from what is declared and what is live. It does no I/O.
+//! The change that an object needs, once its owner's claim on it is settled.
 
-use super::{
-    body::{finish, in_variant},
-    crd, ownership,
-    patches::namespace_patch,
-};
+use super::{body::finish, patches::namespace_patch};
 use crate::{
     api::{StepAction, names},
     apply::{
-        Claim, Desired, Entry, Intent, Live, Owner, Owners, Variant,
+        Claim, Desired, Entry, Intent, Live, Owner, Variant, Yielded,
         fields::{
             drift::{self, Match},
             takeover::{self, TakenFrom},
-            yielding::{self, Yielded},
+            yielding,
         },
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, Declared, Injection, Json, managed_fields, precious, version_text},
+    manifest::{Class, Injection, Json, managed_fields, precious, version_text},
     olm::format,
-    problem::Result,
 };
 use serde_json::{Value, json};
 
@@ -106,52 +101,9 @@ impl Decision {
     }
 }
 
-pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result<Decision> {
-    let (entry, me) = (&desired.entry, owners.me);
-    let Some(live) = live.filter(|live| !live.seen.deleting) else {
-        let (body, variant) = in_variant(desired, None);
-        let body = finish(desired, body, None, me);
-        let change = if live.is_some() { Change::Recreate(body) } else { Change::Create(body) };
-        return Ok(Decision { variant, privileged: entry.privileged, ..outline(change, Claim::Create) });
-    };
-    if borrows(entry, desired.declared, &live.seen, me) {
-        return Ok(outline(Change::Borrow, Claim::Yield));
-    }
-    let claim = ownership::claim(desired, &live.seen, owners)?;
-    let decision = match (&live.object, entry.id.class(), claim) {
-        (None, _, Claim::Join) => Decision { yielded: entry.yielded.to_vec(), ..outline(Change::Join, claim) },
-        (None, ..) => Decision { trust: Trust::None, yielded: entry.yielded.to_vec(), ..outline(Change::None, claim) },
-        (Some(object), Class::Namespace, _) => label_namespace(desired, live, object, claim, me),
-        (Some(object), _, Claim::Yield | Claim::Outvoted) => {
-            Decision { claim, ..use_as_it_is(desired, live, object, me) }
-        }
-        (Some(object), Class::Crd, _) => crd::change(desired, live, object, claim, owners)?,
-        (Some(object), ..) => converge(desired, in_variant(desired, Some(object)), live, object, claim, me),
-    };
-    Ok(Decision { privileged: entry.privileged && claim.keeps_privilege(&entry.id, &live.seen, me), ..decision })
-}
-
-pub(in crate::apply) fn outline(change: Change, claim: Claim) -> Decision {
+pub fn outline(change: Change, claim: Claim) -> Decision {
     let (overruled, yielded) = Default::default();
     Decision { change, claim, variant: Variant::Final, trust: Trust::Sealed, privileged: false, overruled, yielded }
-}
-
-/// Whether an object that exists is used without becoming the installation's.
-pub fn borrows(entry: &Entry, declared: &Declared, seen: &Seen, me: &Owner) -> bool {
-    match entry.id.class() {
-        Class::Secret => {
-            let was_ours = entry.applied && seen.digest.is_some();
-            // Another installation's copy has the same digest, and is shared.
-            let is_anothers =
-                if seen.owners.is_empty() { !was_ours } else { !me.owns(seen) && seen.digest != entry.digest() };
-            entry.injection == Some(Injection::CopiedSecret) && is_anothers
-        }
-        // An account that is confined to a namespace has no right to label it.
-        Class::Namespace => {
-            me.scoped && !me.owns(seen) && declared.body()["metadata"].fields().all(|(key, _)| key == "name")
-        }
-        _ => false,
-    }
 }
 
 /// At rest nothing is written, not even a new seal.
@@ -160,7 +112,7 @@ fn trust_without_write(desired: &Desired) -> Trust {
 }
 
 /// A namespace is patched and never applied, since it may be anyone's.
-fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Decision {
+pub fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Decision {
     let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &desired.declared.body(), object);
     match patch == json!({}) {
         false => Decision { overruled, ..outline(Change::Label(patch), claim) },
@@ -168,7 +120,7 @@ fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim,
     }
 }
 
-pub(in crate::apply) fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) -> Decision {
+pub fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) -> Decision {
     let labels = json!({names::MANAGED: "true", me.label_on(Some(&live.seen)): "true"});
     let patch = json!({"metadata": {"resourceVersion": version_text(object), "labels": labels}});
     let change = if live.seen.managed && me.owns(&live.seen) { Change::None } else { Change::Label(patch) };
@@ -177,7 +129,7 @@ pub(in crate::apply) fn use_as_it_is(desired: &Desired, live: &Live, object: &Va
     Decision { trust, ..outline(change, Claim::Yield) }
 }
 
-pub(in crate::apply) fn converge(
+pub fn converge(
     desired: &Desired,
     shaped: (Value, Variant),
     live: &Live,
@@ -196,18 +148,18 @@ pub(in crate::apply) fn converge(
         && live.seen.managed
         && live.seen.authentic
         && !takeover::has_strays(object, &body);
-    let fit = if comparable { drift::compare(&body, object, &rewritten) } else { Match::Drifted };
-    let (mut change, trust) = match (claim, fit) {
+    let excused = Vec::from_iter(rewritten.iter().map(|field| &field.place.members));
+    let fit = if comparable { drift::compare(&body, object, &excused) } else { Match::Drifted };
+    let (change, trust) = match (claim, fit) {
         (Claim::Join, Match::Owned | Match::Equal) => (Change::Join, Trust::Sealed),
         (Claim::Own, Match::Owned) => (Change::None, trust_without_write(desired)),
         (Claim::Own, Match::Equal) => (Change::None, Trust::UntilChanged),
-        _ => (Change::Update(update(desired, body, live, object, claim, me)), Trust::Sealed),
+        _ => {
+            let update = update(desired, body, live, object, claim, me);
+            let precondition = if rewritten.is_empty() { update.precondition } else { Precondition::Version };
+            (Change::Update(Update { precondition, ..update }), Trust::Sealed)
+        }
     };
-    if let Change::Update(update) = &mut change
-        && !rewritten.is_empty()
-    {
-        update.precondition = Precondition::Version;
-    }
     let yielded = rewritten.into_iter().map(|field| field.record).collect();
     Decision { variant, trust, yielded, ..outline(change, claim) }
 }
@@ -216,14 +168,7 @@ fn digest_annotation(object: &Value) -> &str {
     object["metadata"]["annotations"][names::DIGEST].text()
 }
 
-pub(in crate::apply) fn update(
-    desired: &Desired,
-    mut body: Value,
-    live: &Live,
-    object: &Value,
-    claim: Claim,
-    me: &Owner,
-) -> Update {
+pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Update {
     let (entry, seen, annotated) = (&desired.entry, &live.seen, digest_annotation(object));
     let takeover = match claim {
         Claim::Adopt => Some(adoption(&mut body, seen, object, me)),

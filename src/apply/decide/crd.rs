@@ -14,13 +14,7 @@ use crate::{
 };
 use serde_json::Value;
 
-pub(in crate::apply) fn change(
-    desired: &Desired,
-    live: &Live,
-    object: &Value,
-    claim: Claim,
-    owners: &Owners,
-) -> Result<Decision> {
+pub fn change(desired: &Desired, live: &Live, object: &Value, claim: Claim, owners: &Owners) -> Result<Decision> {
     let (body, me) = (desired.body(), owners.me);
     let (own, now) = (Crd(&body), Crd(object));
     if desired.entry.is_left_behind()

@@ -71,7 +71,7 @@ impl Claim {
 }
 
 /// The claim on an object that exists. For a CRD, `Change` is subject to `defers_to_live`.
-pub(in crate::apply) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<Claim> {
+pub fn claim(desired: &Desired, live: &Seen, owners: &Owners) -> Result<Claim> {
     let (entry, digest, me) = (&desired.entry, Some(desired.declared.digest), owners.me);
     let as_it_is = if me.owns(live) { Claim::Own } else { Claim::Join };
     // A digest covers the object's name, so a copy under another name never has the right one.
@@ -113,13 +113,7 @@ pub(in crate::apply) fn claim(desired: &Desired, live: &Seen, owners: &Owners) -
 
 /// Owners may disagree on a CRD. Returns whether the live one is used as it is, and fails if changing it would take
 /// something from another owner.
-pub(in crate::apply) fn defers_to_live(
-    desired: &Desired,
-    own: Crd,
-    live: Crd,
-    seen: &Seen,
-    owners: &Owners,
-) -> Result<bool> {
+pub fn defers_to_live(desired: &Desired, own: Crd, live: Crd, seen: &Seen, owners: &Owners) -> Result<bool> {
     let (id, digest) = (&desired.entry.id, Some(desired.declared.digest));
     let dissenters: Vec<&Voter> = owners.voters.iter().filter(|voter| voter.wants != digest).collect();
     let repairing = desired.intent == Intent::Repair && seen.digest.is_some();

@@ -1,26 +1,31 @@
 //! What the garbage collector would take with an object, and which of that must stay.
 
 use crate::{
-    apply::Sparing,
     cluster::{Census, Dependent},
     manifest::{Class, ObjectId},
 };
+use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
 
-/// Which dependents stay.
-pub(in crate::apply) enum Rule<'r> {
+/// Which dependents outlive the object.
+#[derive(Clone, Copy)]
+pub enum Sparing<'s> {
     Nothing,
     /// Those that may hold data. The objects of the `disposable` CRDs hold none.
     Data {
-        disposable: &'r [String],
+        disposable: &'s [String],
     },
-    /// All direct ones, but for the pods and revisions whose UIDs the successor's selector does not match.
-    Successor {
-        adoptable: HashSet<String>,
-    },
+    /// All but the pods and revisions that this successor cannot adopt.
+    Adoptable(&'s Value),
 }
 
-pub(in crate::apply) struct Fallout<'c> {
+pub struct Rule<'r> {
+    pub sparing: Sparing<'r>,
+    /// The UIDs of the pods and revisions that a successor's selector matches.
+    pub adoptable: HashSet<String>,
+}
+
+pub struct Fallout<'c> {
     /// Something that must stay is below the object, if only through an owner that has other owners too.
     pub exposed: bool,
     /// One of those other owners is not in the census.
@@ -37,7 +42,7 @@ pub(in crate::apply) struct Fallout<'c> {
 
 type ByUid<'c> = BTreeMap<&'c str, &'c Dependent>;
 
-pub(in crate::apply) fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c> {
+pub fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c> {
     let (reached, spared) = below(census, root, rule);
     let stays = |dependent: &Dependent| {
         let uid = dependent.uid.as_str();
@@ -73,10 +78,7 @@ pub struct Collateral {
 
 /// `roots` are UIDs.
 pub fn collateral(census: &Census, roots: &[&str], sparing: Sparing) -> Collateral {
-    let rule = match sparing {
-        Sparing::Data { disposable } => Rule::Data { disposable },
-        Sparing::Nothing | Sparing::Adoptable(_) => Rule::Nothing,
-    };
+    let rule = Rule::of(sparing);
     let (mut reached, mut spared) = (ByUid::new(), ByUid::new());
     for root in roots {
         let (going, staying) = below(census, root, &rule);
@@ -108,16 +110,20 @@ enum Position {
     Ephemeral,
 }
 
-impl Rule<'_> {
+impl<'r> Rule<'r> {
+    fn of(sparing: Sparing<'r>) -> Self {
+        Self { sparing, adoptable: HashSet::new() }
+    }
+
     fn spares(&self, dependent: &Dependent, position: Position) -> bool {
-        let by_kind = match (self, position) {
-            (Self::Nothing, _) => return false,
+        let by_kind = match (self.sparing, position) {
+            (Sparing::Nothing, _) => return false,
             (_, Position::Ephemeral) => false,
-            (Self::Successor { adoptable }, Position::Direct) => {
-                !is_replica(dependent) || adoptable.contains(&dependent.uid)
+            (Sparing::Adoptable(_), Position::Direct) => {
+                !is_replica(dependent) || self.adoptable.contains(&dependent.uid)
             }
-            (Self::Successor { .. }, Position::Indirect) => may_hold_data(dependent, &[]),
-            (Self::Data { disposable }, _) => may_hold_data(dependent, disposable),
+            (Sparing::Adoptable(_), Position::Indirect) => may_hold_data(dependent, &[]),
+            (Sparing::Data { disposable }, _) => may_hold_data(dependent, disposable),
         };
         by_kind || dependent.annotated_to_keep || dependent.managed
     }
@@ -232,7 +238,7 @@ mod tests {
             dependent("Widget", "widget", &["cache"]),
             dependent("Secret", "below-spared", &["widget"]),
         ]);
-        let fallout = fallout(&census, "root", &Rule::Data { disposable: &["caches.a.test".into()] });
+        let fallout = fallout(&census, "root", &Rule::of(Sparing::Data { disposable: &["caches.a.test".into()] }));
         assert_eq!(names(&fallout.spared), ["claim", "kept!", "token!", "widget"]);
         assert_eq!(names(&fallout.controllers), ["cache", "set"]);
     }
@@ -245,7 +251,8 @@ mod tests {
             dependent("ReplicaSet", "other", &["root"]),
             dependent("Pod", "pod", &["other"]),
         ]);
-        let fallout = fallout(&census, "root", &Rule::Successor { adoptable: ["matching".into()].into() });
+        let rule = Rule { sparing: Sparing::Adoptable(&Value::Null), adoptable: ["matching".into()].into() };
+        let fallout = fallout(&census, "root", &rule);
         assert_eq!(names(&fallout.spared), ["matching", "plain"]);
     }
 
@@ -282,7 +289,7 @@ mod tests {
                 dependent(KINDS[*kind].1, &name(index + 1), &Vec::from_iter(owners.iter().map(String::as_str)))
             }));
             let census = census(all.clone());
-            let fallout = fallout(&census, "0", &Rule::Data { disposable: &[] });
+            let fallout = fallout(&census, "0", &Rule::of(Sparing::Data { disposable: &[] }));
             for dependent in all.iter_mut().filter(|dependent| names(&fallout.spared).contains(&dependent.uid)) {
                 dependent.owners.retain(|owner| !fallout.doomed.contains(owner.as_str()));
             }

@@ -4,7 +4,7 @@
 //! finalizer that keeps the garbage collector waiting, and is let go once a fresh census finds nothing left to detach.
 //! That census also settles two owners that go at the same time: the later one sees that the other is being deleted.
 
-use super::dependents::{Fallout, Rule, fallout};
+use super::dependents::{Fallout, Rule, Sparing, fallout};
 use crate::{
     api::names,
     apply::{Engine, Entry, Failure},
@@ -57,18 +57,6 @@ impl<'d> Doomed<'d> {
     }
 }
 
-/// Which dependents outlive the object.
-#[derive(Clone, Copy)]
-pub enum Sparing<'s> {
-    Nothing,
-    /// Those that may hold data. The objects of the `disposable` CRDs hold none.
-    Data {
-        disposable: &'s [String],
-    },
-    /// All but the pods and revisions that this successor cannot adopt.
-    Adoptable(&'s Value),
-}
-
 /// Takes the next step in deleting an object. It is done once the object is gone.
 pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -> Result<Progress, Failure> {
     let (client, live) = (engine.identity.client(doomed.purpose).await?, doomed.live);
@@ -88,7 +76,7 @@ pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -
         }
         Sparing::Adoptable(_) | Sparing::Data { .. } => {}
     }
-    let rule = rule(&windlass, doomed.id, sparing).await?;
+    let rule = Rule { sparing, adoptable: adoptable(&windlass, doomed.id, sparing).await? };
     let census = done!(census_for(engine, &doomed, &rule, None).await?);
     let fallout = fallout(&census, doomed.uid(), &rule);
     if !fallout.exposed {
@@ -99,23 +87,23 @@ pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -
     let finalizers = foreign_finalizers(live).chain([names::HOLD_FINALIZER]).collect();
     let held = set_finalizers(&windlass, &doomed.path, &known, finalizers).await?;
     drop(doomed.delete(&client, &held, DeleteParams::background()).await?);
-    detach(engine, &windlass, doomed.id, &fallout, &rule).await?;
+    detach(engine, doomed.id, &fallout, sparing).await?;
     Ok(doomed.waiting())
 }
 
 /// Takes the next step for an object that is being deleted under Windlass's finalizer. It is done once that is removed.
 pub async fn finish_deletion(engine: &Engine, doomed: &Doomed<'_>, sparing: Sparing<'_>) -> Result<Progress, Failure> {
     let (windlass, censuses) = (engine.identity.client(Purpose::SpareDependents).await?, &engine.memory.censuses);
-    let rule = rule(&windlass, doomed.id, sparing).await?;
+    let rule = Rule { sparing, adoptable: adoptable(&windlass, doomed.id, sparing).await? };
     let since = censuses.first_read(doomed.uid(), doomed.read_at);
     let census = done!(census_for(engine, doomed, &rule, Some(since)).await?);
     censuses.forget(doomed.uid());
     let fallout = fallout(&census, doomed.uid(), &rule);
     if fallout.spared.is_empty() {
-        return finish(&windlass, doomed, &fallout, doomed.propagation(sparing)).await.map(Progress::Done);
+        return finish(&windlass, doomed, &fallout, sparing).await.map(Progress::Done);
     }
     stop_controllers(&windlass, &fallout).await?;
-    detach(engine, &windlass, doomed.id, &fallout, &rule).await?;
+    detach(engine, doomed.id, &fallout, sparing).await?;
     Ok(doomed.waiting())
 }
 
@@ -123,14 +111,6 @@ pub async fn finish_deletion(engine: &Engine, doomed: &Doomed<'_>, sparing: Spar
 pub async fn await_census(engine: &Engine) -> Result<Progress, Problem> {
     done!(engine.memory.censuses.get(engine, "", None).await?);
     Ok(Progress::DONE)
-}
-
-async fn rule<'s>(client: &Client, id: &ObjectId, sparing: Sparing<'s>) -> Result<Rule<'s>, Error> {
-    Ok(match sparing {
-        Sparing::Nothing => Rule::Nothing,
-        Sparing::Data { disposable } => Rule::Data { disposable },
-        Sparing::Adoptable(successor) => Rule::Successor { adoptable: adoptable(client, id, successor).await? },
-    })
 }
 
 async fn census_for(
@@ -190,13 +170,8 @@ async fn stop_controllers(client: &Client, fallout: &Fallout<'_>) -> Result<(), 
     Ok(())
 }
 
-async fn detach(
-    engine: &Engine,
-    client: &Client,
-    root: &ObjectId,
-    fallout: &Fallout<'_>,
-    rule: &Rule<'_>,
-) -> Result<(), Error> {
+async fn detach(engine: &Engine, root: &ObjectId, fallout: &Fallout<'_>, sparing: Sparing<'_>) -> Result<(), Failure> {
+    let client = &engine.identity.client(Purpose::SpareDependents).await?;
     let detachments = fallout.spared.iter().map(|dependent| async move {
         let path = Path::of(&dependent.resource, &dependent.id);
         let Some(live) = reread(client, &path, &dependent.uid).await? else { return Ok(None) };
@@ -211,13 +186,13 @@ async fn detach(
     });
     let outcomes: Vec<Result<Option<&ObjectId>, Error>> = concurrently(detachments.collect()).await;
     let detached: Vec<&ObjectId> = outcomes.iter().flatten().flatten().copied().collect();
-    if !detached.is_empty() && matches!(rule, Rule::Data { .. }) {
+    if !detached.is_empty() && matches!(sparing, Sparing::Data { .. }) {
         // A scoped account's author may not learn the names of objects elsewhere.
         let named = !engine.owner.scoped || !root.namespace.is_empty();
         let which = if named { some_of(&detached, 5, ", ") } else { format!("{} objects", detached.len()) };
         engine.notes.tell("DependentKept", format!("{root} goes, but not what it owns that may hold data: {which}"));
     }
-    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
+    Ok(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?)
 }
 
 /// Lets the garbage collector have what is left.
@@ -225,7 +200,7 @@ async fn finish(
     client: &Client,
     doomed: &Doomed<'_>,
     fallout: &Fallout<'_>,
-    propagation: DeleteParams,
+    sparing: Sparing<'_>,
 ) -> Result<(), Failure> {
     for owner in &fallout.held {
         let path = Path::of(&owner.resource, &owner.id);
@@ -233,7 +208,7 @@ async fn finish(
             remove_finalizer(client, &path, &live).await?;
         }
     }
-    drop(doomed.delete(client, doomed.live, propagation).await?);
+    drop(doomed.delete(client, doomed.live, doomed.propagation(sparing)).await?);
     if let Some(live) = reread(client, &doomed.path, doomed.uid()).await? {
         remove_finalizer(client, &doomed.path, &live).await?;
     }
@@ -245,11 +220,9 @@ fn adopts_all(id: &ObjectId, live: &Value, successor: &Value) -> bool {
     id.class() != Class::Workload || !id.is_job() && live["spec"]["selector"] == successor["spec"]["selector"]
 }
 
-/// The UIDs of the pods and revisions that the successor's selector matches.
-async fn adoptable(client: &Client, id: &ObjectId, successor: &Value) -> Result<HashSet<String>, Error> {
-    if id.class() != Class::Workload {
-        return Ok(HashSet::new());
-    }
+/// The UIDs of the pods and revisions that a successor's selector matches.
+async fn adoptable(client: &Client, id: &ObjectId, sparing: Sparing<'_>) -> Result<HashSet<String>, Error> {
+    let (Sparing::Adoptable(successor), Class::Workload) = (sparing, id.class()) else { return Ok(HashSet::new()) };
     let apps = |plural| Resource::new("apps", "v1", plural);
     let mut uids = HashSet::new();
     for resource in [Resource::core("pods"), apps("replicasets"), apps("controllerrevisions")] {

@@ -1,6 +1,6 @@
 //! Telling drift from changes that belong to others.
 
-use super::yielding::Rewritten;
+use super::field::{Field, is_empty};
 use crate::{
     api::names,
     manifest::{
@@ -20,17 +20,15 @@ pub enum Match {
     Drifted,
 }
 
-pub(in crate::apply) fn compare(desired: &Value, live: &Value, yielded: &[Rewritten]) -> Match {
+pub fn compare(desired: &Value, live: &Value, yielded: &[&Field]) -> Match {
     let mut excused = managed_fields::ours(&live["metadata"]).cloned().unwrap_or_default();
     for field in yielded {
-        excused.put(&Vec::from_iter(field.place.members.iter().map(String::as_str)), json!({}));
+        excused.put(&field.members(), json!({}));
     }
     let ours = Some(&excused);
     let identity = |key: &str| ["apiVersion", "kind", "metadata"].contains(&key);
-    let body = desired
-        .fields()
-        .filter(|(key, _)| !identity(key))
-        .map(|(key, value)| field(value, &live[key], child(ours, key)));
+    let body = desired.fields().filter(|(key, _)| !identity(key));
+    let body = body.map(|(key, value)| field(value, &live[key], child(ours, key)));
     let metadata = ["labels", "annotations"].map(|map| {
         let held = child(child(ours, "metadata"), map);
         // These say who has the object, and differ from owner to owner.
@@ -50,9 +48,7 @@ fn child<'a>(held: Option<&'a Value>, key: &str) -> Option<&'a Value> {
 }
 
 fn field(desired: &Value, live: &Value, held: Option<&Value>) -> Match {
-    let is_empty = desired.is_null()
-        || desired.as_array().is_some_and(Vec::is_empty)
-        || desired.as_object().is_some_and(|map| map.is_empty());
+    let is_empty = is_empty(desired) && !desired.is_string();
     let Some(held) = held else {
         return match desired {
             _ if is_empty && live.is_null() => Match::Owned,
@@ -79,10 +75,8 @@ fn item(declared: &Value, live: &Value, held: &Value) -> Match {
     let Some((key, below)) = keyed.find(|(key, _)| has_key(declared, key)) else {
         return if live.items().contains(declared) { Match::Equal } else { Match::Drifted };
     };
-    live.items()
-        .iter()
-        .find(|item| has_key(item, &key))
-        .map_or(Match::Drifted, |live| field(declared, live, Some(below)))
+    let twin = live.items().iter().find(|item| has_key(item, &key));
+    twin.map_or(Match::Drifted, |live| field(declared, live, Some(below)))
 }
 
 /// Gives the field at `pointer` its live value, or drops it if the live object lacks it.

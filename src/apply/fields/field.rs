@@ -109,6 +109,27 @@ pub fn is_item(item: &Value, member: &str) -> bool {
     }
 }
 
+/// An entry of `managedFields`, and the part of its field set that is at some place.
+pub type Holder<'m> = (&'m Value, &'m Value);
+
+pub fn below<'m>(holders: &[Holder<'m>], member: &str) -> Vec<Holder<'m>> {
+    holders.iter().filter_map(|(entry, set)| Some((*entry, set.get(member)?))).collect()
+}
+
+pub fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        other => other.is_null(),
+    }
+}
+
+/// A copy of a map, with the fields whose keys pass `keep`.
+pub fn only(map: &Value, keep: impl Fn(&str) -> bool) -> Value {
+    map.fields().filter(|(key, _)| keep(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

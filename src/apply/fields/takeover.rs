@@ -1,6 +1,6 @@
 //! Taking fields from other managers, so that an apply can remove them.
 
-use super::field::Field;
+use super::field::{Field, child, is_empty};
 use crate::{
     api::names,
     manifest::{
@@ -46,7 +46,7 @@ fn holds_declared(fields: &Value, desired: &Value) -> bool {
         fields.fields().filter(|(member, _)| ![".", "f:replicas", "f:caBundle"].contains(&member.as_str()));
     members.any(|(member, below)| match member_of(desired, member) {
         Some(declared) if below.fields().next().is_some() => holds_declared(below, declared),
-        Some(declared) => ![json!(null), json!(""), json!([]), json!({})].contains(declared),
+        Some(declared) => !is_empty(declared),
         None => false,
     })
 }
@@ -79,7 +79,7 @@ pub fn takeover(live: &Value, desired: &Value, source: TakenFrom) -> Option<Take
 }
 
 /// These managedFields with `fields` moved to Windlass, from whoever holds them, if anyone does.
-pub(in crate::apply) fn claim(managed_fields: &Value, fields: &[Field], live: &Value) -> Vec<Value> {
+pub fn claim(managed_fields: &Value, fields: &[Field], live: &Value) -> Vec<Value> {
     let (mut managed_fields, mut taken) = (managed_fields.items().to_vec(), json!({}));
     for field in fields {
         let mut held = json!({});
@@ -167,11 +167,8 @@ impl Split<'_> {
 /// The part of `value` that a member of a field set stands for.
 fn member_of<'a>(value: &'a Value, member: &str) -> Option<&'a Value> {
     match member.split_once(':') {
-        Some(("f", field)) => value.get(field),
+        Some(("f" | "v", _)) => child(value, member),
         Some(("k", _)) => list_key(member).and_then(|key| value.items().iter().find(|item| has_key(item, &key))),
-        Some(("v", item)) => {
-            serde_json::from_str::<Value>(item).ok().and_then(|item| value.items().iter().find(|own| **own == item))
-        }
         _ => Some(value),
     }
 }

@@ -1,6 +1,6 @@
 //! What a live object has beside a body that is about to be applied, and where each of those fields came from.
 
-use super::field::{Field, child, is_item};
+use super::field::{Field, Holder, below, child, is_item, only};
 use crate::manifest::{
     Class, Json, ObjectId,
     managed_fields::{is_ours, list_key},
@@ -26,28 +26,15 @@ pub enum FieldOrigin {
     Manager(String),
 }
 
-/// An entry of `managedFields`, and the part of its field set that is at some place.
-type Holder<'m> = (&'m Value, &'m Value);
-
 fn holders(managed_fields: &Value) -> Vec<Holder<'_>> {
     let entries = managed_fields.items().iter().filter(|entry| entry["subresource"] != "status");
     entries.map(|entry| (entry, &entry["fieldsV1"])).collect()
 }
 
-fn below<'m>(holders: &[Holder<'m>], member: &str) -> Vec<Holder<'m>> {
-    holders.iter().filter_map(|(entry, set)| Some((*entry, set.get(member)?))).collect()
-}
-
 /// The part of an object that a release may declare.
 pub fn content(object: &Value) -> Value {
-    let copy = |(key, value): (&String, &Value)| (key.clone(), value.clone());
-    let mut content: Value =
-        object.fields().filter(|(key, _)| !["metadata", "status"].contains(&key.as_str())).map(copy).collect();
-    let is_declarable = |key: &str| ["labels", "annotations", "finalizers"].contains(&key);
-    content.put(
-        &["metadata"],
-        Value::from_iter(object["metadata"].fields().filter(|(key, _)| is_declarable(key)).map(copy)),
-    );
+    let mut content = only(object, |key| !["metadata", "status"].contains(&key));
+    content["metadata"] = only(&object["metadata"], |key| ["labels", "annotations", "finalizers"].contains(&key));
     content
 }
 
@@ -91,11 +78,8 @@ fn members<'v>(value: &'v Value, holders: &[Holder]) -> Vec<(String, &'v Value)>
         };
         Some((held().find(|member| is_item(item, member)).cloned().or_else(like_the_others)?, item))
     };
-    value
-        .fields()
-        .map(|(key, value)| (format!("f:{key}"), value))
-        .chain(value.items().iter().filter_map(of_item))
-        .collect()
+    let fields = value.fields().map(|(key, value)| (format!("f:{key}"), value));
+    fields.chain(value.items().iter().filter_map(of_item)).collect()
 }
 
 /// A Service's addresses. `None` is no address, but a choice.

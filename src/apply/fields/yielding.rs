@@ -1,28 +1,21 @@
 //! The declared fields that are left to the operator or the platform, once one of them has filled them in.
 
-use super::takeover;
+use super::{
+    field::{Field, Holder, below, is_empty},
+    takeover,
+};
 use crate::{
-    apply::{Claim, Desired, Live},
+    apply::{Claim, Desired, Live, Yielded},
     manifest::{
         Class, Digest, Injection, Json,
         crd::service_of,
         managed_fields::{self, has_key, is_installer, is_kubectl, is_windlass, list_key},
     },
 };
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// A field that keeps another manager's value. This is a stored format: add fields, and never change their meaning.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Yielded {
-    pub field: String,
-    pub manager: String,
-    /// The digest of the declared value. A revision that declares another has the field written again.
-    pub declared: Digest,
-}
-
 /// A declared field whose value another manager has set.
-pub(in crate::apply) struct Rewritten<'o> {
+pub struct Rewritten<'o> {
     pub record: Yielded,
     pub place: Place,
     pub live: &'o Value,
@@ -30,11 +23,11 @@ pub(in crate::apply) struct Rewritten<'o> {
 
 /// One field of an object, in each of the notations that are needed.
 #[derive(Clone, Default)]
-pub(in crate::apply) struct Place {
+pub struct Place {
     /// A JSON pointer into the declared object.
     pub pointer: String,
     /// The way to it through a field set of `managedFields`.
-    pub members: Vec<String>,
+    pub members: Field,
     /// For people.
     name: String,
 }
@@ -43,7 +36,7 @@ impl Place {
     fn then(&self, token: &str, member: &str, name: String) -> Self {
         Self {
             pointer: format!("{}/{}", self.pointer, token.replace('~', "~0").replace('/', "~1")),
-            members: [&self.members[..], &[member.to_owned()]].concat(),
+            members: self.members.then(member),
             name,
         }
     }
@@ -59,18 +52,10 @@ impl Place {
     }
 }
 
-/// An entry of `managedFields`, and the part of its field set that is at some place.
-type FieldHolder<'o> = (&'o Value, &'o Value);
-
 /// The fields of `object` that keep their live values.
-pub(in crate::apply) fn find<'o>(
-    desired: &Desired,
-    live: &Live,
-    object: &'o Value,
-    claim: Claim,
-) -> Vec<Rewritten<'o>> {
+pub fn find<'o>(desired: &Desired, live: &Live, object: &'o Value, claim: Claim) -> Vec<Rewritten<'o>> {
     let entries = managed_fields::entries(&object["metadata"]).filter(|entry| !is_windlass(entry));
-    let others: Vec<FieldHolder> = entries.map(|entry| (entry, &entry["fieldsV1"])).collect();
+    let others: Vec<Holder> = entries.map(|entry| (entry, &entry["fieldsV1"])).collect();
     // A CRD's versions follow the rules for stored data, and its `caBundle` is kept anyway.
     if others.is_empty() || desired.entry.id.class() == Class::Crd {
         return Vec::new();
@@ -81,11 +66,8 @@ pub(in crate::apply) fn find<'o>(
         |entry: &Value| !is_kubectl(entry) && !is_installer(entry) && !installers.contains(entry["manager"].text());
     let mut found = Vec::new();
     walk(&body, object, &others, &Place::default(), &mut |place, declared, now, holders| {
-        let record = Yielded {
-            field: place.name.clone(),
-            manager: holders[0].0["manager"].text().into(),
-            declared: Digest::of(declared),
-        };
+        let manager = holders[0].0["manager"].text().into();
+        let record = Yielded { field: place.name.clone(), manager, declared: Digest::of(declared) };
         let is_allowed = covers(now, declared) || is_in_own_webhook(desired, &body, object, place);
         if holders.iter().all(|(entry, _)| is_platform(entry))
             && is_allowed
@@ -102,9 +84,9 @@ pub(in crate::apply) fn find<'o>(
 fn walk<'o>(
     declared: &Value,
     live: &'o Value,
-    holders: &[FieldHolder<'o>],
+    holders: &[Holder<'o>],
     place: &Place,
-    visit: &mut impl FnMut(&Place, &Value, &'o Value, &[FieldHolder<'o>]),
+    visit: &mut impl FnMut(&Place, &Value, &'o Value, &[Holder<'o>]),
 ) {
     if holders.is_empty() || declared == live {
         return;
@@ -112,11 +94,8 @@ fn walk<'o>(
     if holders.iter().all(|(_, fields)| fields.fields().next().is_none()) {
         return visit(place, declared, live, holders);
     }
-    let below = |member: &str| -> Vec<FieldHolder<'o>> {
-        holders.iter().filter_map(|(entry, fields)| Some((*entry, fields.get(member)?))).collect()
-    };
     for (key, value) in declared.fields() {
-        walk(value, &live[key], &below(&format!("f:{key}")), &place.field(key), visit);
+        walk(value, &live[key], &below(holders, &format!("f:{key}")), &place.field(key), visit);
     }
     let members = holders.iter().flat_map(|(_, fields)| fields.fields());
     let keys: Vec<(&String, Value)> = members.filter_map(|(member, _)| Some((member, list_key(member)?))).collect();
@@ -124,17 +103,8 @@ fn walk<'o>(
         if let Some((member, key)) = keys.iter().find(|(_, key)| has_key(item, key))
             && let Some(twin) = live.items().iter().find(|twin| has_key(twin, key))
         {
-            walk(item, twin, &below(member), &place.item(index, member, item), visit);
+            walk(item, twin, &below(holders, member), &place.item(index, member, item), visit);
         }
-    }
-}
-
-fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(map) => map.is_empty(),
-        other => other.is_null(),
     }
 }
 

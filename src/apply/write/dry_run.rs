@@ -145,7 +145,7 @@ fn changes(engine: &Engine, desired: &Desired, live: &Value, mut after: Value) -
 }
 
 /// Whether an object could be replaced. If not, and its content is not at fault, the error also says why it would be.
-pub(in crate::apply) async fn try_successor(
+pub async fn try_successor(
     client: &Client,
     entry: &Entry,
     body: &Value,
