@@ -1,5 +1,6 @@
 //! Field diffs for people to read. A Secret's values never appear in one.
 
+use super::fields::field::only;
 use crate::{
     api::names,
     crd::schema,
@@ -158,8 +159,8 @@ pub fn leaves(path: &FieldPath, value: &Value) -> Vec<FieldChange> {
 
 /// The maps and the named list items of a value, with nothing else in them.
 fn skeleton(value: &Value) -> Value {
-    let has_parts = |value: &Value| {
-        value.fields().next().is_some() || by_name(value.items()).is_some_and(|items| !items.is_empty())
+    let has_parts = |(_, part): &(&String, &Value)| {
+        part.fields().next().is_some() || by_name(part.items()).is_some_and(|items| !items.is_empty())
     };
     let item = |item: &Value| {
         let mut bones = skeleton(item);
@@ -169,25 +170,17 @@ fn skeleton(value: &Value) -> Value {
     };
     match value {
         Value::Array(items) => items.iter().filter_map(item).collect(),
-        _ => value
-            .fields()
-            .filter(|(_, part)| has_parts(part))
-            .map(|(key, part)| (key.clone(), skeleton(part)))
-            .collect(),
+        _ => value.fields().filter(has_parts).map(|(key, part)| (key.clone(), skeleton(part))).collect(),
     }
 }
 
 /// Stands in for the server's answer where a dry run gives none: `declared`, with the live object's defaults.
 pub fn overlaid(live: &Value, declared: &Value) -> Value {
     match (live, declared) {
-        (Value::Object(live), Value::Object(declared)) => {
+        (Value::Object(_), Value::Object(declared)) => {
             let mut merged = live.clone();
-            merged.extend(
-                declared
-                    .iter()
-                    .map(|(key, value)| (key.clone(), overlaid(live.get(key).unwrap_or(&Value::Null), value))),
-            );
-            Value::Object(merged)
+            declared.iter().for_each(|(key, value)| merged[key] = overlaid(&live[key], value));
+            merged
         }
         (Value::Array(live), Value::Array(declared)) => {
             let twin =
@@ -199,16 +192,10 @@ pub fn overlaid(live: &Value, declared: &Value) -> Value {
 }
 
 fn comparable(id: &ObjectId, object: &Value) -> Value {
-    let mut kept: Value = object
-        .fields()
-        .filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect();
+    let mut kept = only(object, |key| !["metadata", "status"].contains(&key));
     for map in ["labels", "annotations"] {
-        let values = object["metadata"][map]
-            .fields()
-            .filter(|(key, _)| !names::is_bookkeeping(key) && !key.ends_with("/last-applied-configuration"));
-        kept.put(&["metadata", map], values.map(|(key, value)| (key.clone(), value.clone())).collect::<Value>());
+        let is_content = |key: &str| !names::is_bookkeeping(key) && !key.ends_with("/last-applied-configuration");
+        kept.put(&["metadata", map], only(&object["metadata"][map], is_content));
     }
     if id.class() == Class::Crd {
         kept.remove_at("/spec", "versions");
@@ -233,12 +220,8 @@ fn walk(path: &FieldPath, old: Option<&Value>, new: Option<&Value>, changes: &mu
         (Some(Value::Array(old)), Some(Value::Array(new))) => match by_name(old).zip(by_name(new)) {
             Some((old, new)) => {
                 for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                    walk(
-                        &path.join(Segment::Named((*name).into())),
-                        old.get(name).copied(),
-                        new.get(name).copied(),
-                        changes,
-                    );
+                    let item = path.join(Segment::Named((*name).into()));
+                    walk(&item, old.get(name).copied(), new.get(name).copied(), changes);
                 }
             }
             None => {
@@ -265,9 +248,8 @@ fn versions(old: Crd, new: Crd, changes: &mut Vec<FieldChange>) {
         let served = if version["served"] == true { "served" } else { "not served" };
         if version["storage"] == true { format!("{served}, storage") } else { served.to_owned() }
     };
-    for name in
-        old.versions().iter().chain(new.versions()).map(|version| version["name"].text()).collect::<BTreeSet<_>>()
-    {
+    let names = old.versions().iter().chain(new.versions()).map(|version| version["name"].text());
+    for name in BTreeSet::from_iter(names) {
         let (before, after) = (old.version(name).map(role), new.version(name).map(role));
         let (in_both, at) = (before.is_some() && after.is_some(), FieldPath(vec![Segment::Version(name.into())]));
         if before != after {
@@ -314,12 +296,8 @@ fn settings(version: &Value) -> Value {
             _ => value.clone(),
         }
     }
-    let is_setting = |key: &str, value: &Value| {
-        !["name", "served", "storage", "schema"].contains(&key) && value.as_array().is_none_or(|list| !list.is_empty())
-    };
-    pruned(
-        &version.fields().filter(|(key, value)| is_setting(key, value)).map(|(k, v)| (k.clone(), v.clone())).collect(),
-    )
+    let is_empty_list = |key: &str| version[key].as_array().is_some_and(Vec::is_empty);
+    pruned(&only(version, |key| !["name", "served", "storage", "schema"].contains(&key) && !is_empty_list(key)))
 }
 
 /// The fields that only `these` has, without those below another such field.
@@ -336,11 +314,10 @@ mod tests {
     #[test]
     fn a_secrets_values_are_hidden() {
         let id = ObjectId::new("", "Secret", "a", "b");
-        assert!(
-            !json!(created(&id, &json!({"data": {"key": "bmV3"}}), &Secrets::default())).to_string().contains("bmV3")
-        );
+        let new = json!({"data": {"key": "bmV3"}});
+        assert!(!json!(created(&id, &new, &Secrets::default())).to_string().contains("bmV3"));
         for old in [json!({"data": {"key": "b2xk"}}), json!({})] {
-            let shown = json!(between(&id, &old, &json!({"data": {"key": "bmV3"}}), &Secrets::default())).to_string();
+            let shown = json!(between(&id, &old, &new, &Secrets::default())).to_string();
             assert!(shown.contains("(hidden)") && !shown.contains("bmV3") && !shown.contains("b2xk"), "{shown}");
         }
     }

@@ -29,11 +29,8 @@ impl Live {
     /// The object by its metadata alone, if that shows the declared content.
     pub fn unread(entry: &Entry, seen: &Seen) -> Option<Self> {
         let enough = seen.digest == entry.digest() && seen.managed && !seen.owners.is_empty() && !seen.deleting;
-        (enough && entry.id.class() != Class::Namespace).then(|| Self {
-            seen: seen.clone(),
-            object: None,
-            migrated: false,
-        })
+        let unread = || Self { seen: seen.clone(), object: None, migrated: false };
+        (enough && entry.id.class() != Class::Namespace).then(unread)
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     cluster::{Census, Purpose},
     problem::{Problem, Result},
     progress::Progress,
+    runtime,
 };
 use parking_lot::Mutex;
 use std::{
@@ -24,20 +25,6 @@ const LIFE: Duration = Duration::from_secs(2);
 /// How long one that has ended may wait for its first use.
 const SHELF_LIFE: Duration = Duration::from_secs(30);
 
-/// A census that is under way or has ended. It is cancelled once no one holds this.
-#[derive(Clone)]
-struct Pending {
-    outcome: watch::Receiver<Option<Result<Arc<Census>>>>,
-    _task: Arc<AbortOnDropHandle<()>>,
-}
-
-impl Pending {
-    async fn outcome(mut self) -> Result<Arc<Census>> {
-        let outcome = self.outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
-        outcome.unwrap_or_else(|| Err(Problem::progressing("the look for dependents was cut short")))
-    }
-}
-
 #[derive(Default)]
 pub struct Censuses {
     /// By namespace. An empty name stands for the whole cluster.
@@ -46,15 +33,23 @@ pub struct Censuses {
     deadlines: Mutex<HashMap<String, Instant>>,
 }
 
+/// A census that is under way or has ended. It is cancelled once no one holds this.
+#[derive(Clone)]
 struct Taken {
     started: Instant,
-    census: Pending,
     first_used: Option<Instant>,
+    outcome: watch::Receiver<Option<Result<Arc<Census>>>>,
+    _task: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Taken {
+    async fn outcome(mut self) -> Result<Arc<Census>> {
+        let outcome = self.outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(Problem::progressing("the look for dependents was cut short")))
+    }
+
     fn is_fresh(&self) -> bool {
-        match (self.first_used, &*self.census.outcome.borrow()) {
+        match (self.first_used, &*self.outcome.borrow()) {
             (Some(first_used), Some(Ok(_))) => first_used.elapsed() < LIFE,
             (Some(_), _) => false,
             (None, Some(Ok(census))) => census.ended.elapsed() < SHELF_LIFE,
@@ -79,7 +74,7 @@ impl Censuses {
                 taken.insert(namespace.into(), take(engine, namespace));
             }
             let scope = known.unwrap_or(namespace);
-            (scope, taken[scope].started, taken[scope].census.clone())
+            (scope, taken[scope].started, taken[scope].clone())
         };
         let census = match engine.pace {
             Pace::Job => census.outcome().await,
@@ -116,20 +111,18 @@ fn take(engine: &Engine, namespace: &str) -> Taken {
     let Engine { cluster, identity, owner, notes, .. } = engine.clone();
     let (started, namespace) = (Instant::now(), namespace.to_owned());
     let (sender, outcome) = watch::channel(None);
-    let task = tokio::spawn(async move {
+    let task = runtime::spawn(async move {
         let taken = async { Ok(cluster.census(&identity.client(Purpose::SpareDependents).await?, &namespace).await?) };
         let taken = taken.await.map_err(|problem: Problem| problem.about("cannot look for dependents"));
         if let Some(census) = taken.as_ref().ok().filter(|census| !census.silent.is_empty()) {
             let apis = census.silent.join(", ");
-            notes.warn(
-                "DependentsUnknown",
-                format!("these APIs did not answer, so none of their objects is spared: {apis}"),
-            );
+            let message = format!("these APIs did not answer, so none of their objects is spared: {apis}");
+            notes.warn("DependentsUnknown", message);
         }
         sender.send_replace(Some(taken));
         if started.elapsed() >= PATIENCE {
             cluster.wake_owner(&owner.name);
         }
     });
-    Taken { started, first_used: None, census: Pending { outcome, _task: Arc::new(AbortOnDropHandle::new(task)) } }
+    Taken { started, first_used: None, outcome, _task: Arc::new(task) }
 }

@@ -11,12 +11,9 @@ use crate::{
         },
         diff::{self, FieldChange},
         entry::Leftovers,
-        fields::{
-            addresses::{self, Address},
-            takeover,
-        },
+        fields::takeover,
     },
-    cluster::{Client, Detail, Error, ErrorKind, Path, Seen},
+    cluster::{Client, Detail, Error, ErrorKind, Seen},
     crd::transition,
     manifest::{Class, Json, crd::Crd},
     problem::some_of,
@@ -59,7 +56,7 @@ pub async fn dry_run(
             Ok(created) => Ok(check_marks(&entry.id, &Seen::of(&entry.id, &created), &engine.owner, Marks::All)?),
             Err(error) => Err(error),
         },
-        Change::Recreate(body) => try_creation(&client, &entry, &body, object).await,
+        Change::Recreate(body) => Trial::new(&client, &entry, object, &body, None).creation().await,
         Change::Update(update) | Change::Migrate(Some(update)) => {
             let taken_from = (decision.claim == Claim::Adopt).then(|| former_holders(object, &update.body)).flatten();
             let mut preview = try_update(engine, &client, desired, object, update, detail).await;
@@ -96,7 +93,8 @@ async fn try_update(
     if conversion_patch(&body, live).is_some() {
         body.put(&["spec", "conversion"], live["spec"]["conversion"].clone());
     }
-    let way = Trial::new(client, entry, live, &body, takeover.as_ref()).run(detail).await;
+    let trial = Trial::new(client, entry, live, &body, takeover.as_ref());
+    let way = trial.run(detail).await;
     let mut preview = DryRun { leftovers: way.as_ref().ok().and_then(|way| way.leftovers(live)), ..DryRun::default() };
     let mut result = None;
     match way {
@@ -105,12 +103,12 @@ async fn try_update(
             result = Some(updated);
         }
         Ok(Way::Replace(fixed)) if replacement == Replacement::Never => {
-            preview.obstacle = Some(match (&fixed, try_creation(client, entry, &body, live).await) {
+            preview.obstacle = Some(match (&fixed, trial.creation().await) {
                 (Fixed::Refused(refusal), Err(_)) => Obstacle::Refused(refusal.clone()),
                 _ => Obstacle::Irreplaceable(fixed.in_full()),
             });
         }
-        Ok(Way::Replace(fixed)) => match try_successor(client, entry, &body, live, &fixed).await {
+        Ok(Way::Replace(fixed)) => match trial.successor(&fixed).await {
             Ok(()) => preview.replaced_for = Some(fixed.to_string()),
             Err(error) => preview.obstacle = Some(Obstacle::Refused(error)),
         },
@@ -144,53 +142,13 @@ fn changes(engine: &Engine, desired: &Desired, live: &Value, mut after: Value) -
     diff::between(&desired.entry.id, live, &after, &engine.notes.secrets)
 }
 
-/// Whether an object could be replaced. If not, and its content is not at fault, the error also says why it would be.
-pub async fn try_successor(
-    client: &Client,
-    entry: &Entry,
-    body: &Value,
-    live: &Value,
-    fixed: &Fixed,
-) -> Result<(), Error> {
-    try_creation(client, entry, body, live).await.map_err(|error| match error.is_invalid() {
-        true => error,
-        false => error.adding(format_args!("it would have to be replaced: {}", fixed.in_full())),
-    })
-}
-
-/// Whether `body` could be created if `live` were gone. Validation and admission come before the API server finds that
-/// the name is taken, so that answer is a pass.
-async fn try_creation(client: &Client, entry: &Entry, body: &Value, live: &Value) -> Result<(), Error> {
-    let mut body = body.clone();
-    if entry.id.class() == Class::Service {
-        addresses::leave_out(&mut body, &Address::of(live));
-    }
-    let same_footprint = footprint(&body) == footprint(live);
-    match client.dry_run().create(&Path::within(&entry.resource(), &entry.id.namespace), body).await {
-        Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
-        // A quota still counts the object that goes, which frees what its successor needs if they take the same.
-        Err(error) if error.is_at_quota() && same_footprint => Ok(()),
-        answer => answer.map(drop),
-    }
-}
-
 /// Whether `body` could be created if its name were free. Like an apply, it refuses unknown fields.
 pub async fn try_strict_creation(client: &Client, entry: &Entry, body: Value) -> Result<(), Error> {
-    let collection = Path::within(&entry.resource(), &entry.id.namespace).with("fieldValidation", "Strict");
+    let collection = entry.collection().with("fieldValidation", "Strict");
     match client.dry_run().create(&collection, body).await {
         Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
         answer => answer.map(drop),
     }
-}
-
-/// What a quota counts of an object, beyond that it exists.
-fn footprint(object: &Value) -> (Vec<&Value>, Option<(&str, usize)>) {
-    let spec = &object["spec"];
-    let containers = spec["initContainers"].items().iter().chain(spec["containers"].items());
-    let resources =
-        containers.flat_map(|container| [&container["resources"]["requests"], &container["resources"]["limits"]]);
-    let exposure = Some(spec["type"].text()).filter(|kind| ["NodePort", "LoadBalancer"].contains(kind));
-    (resources.collect(), exposure.map(|kind| (kind, spec["ports"].items().len())))
 }
 
 fn former_holders(live: &Value, body: &Value) -> Option<String> {

@@ -2,7 +2,6 @@
 
 use super::{
     contest::Rival,
-    dry_run::try_successor,
     trial::{Fixed, Trial, Way},
 };
 use crate::{
@@ -142,9 +141,8 @@ impl Write<'_> {
         let created = self.client.apply(&self.entry.path(), body, None, detail_for(&self.entry.id)).await?;
         self.count_round(rival);
         if self.entry.action() == Some(StepAction::Replace) && self.entry.seal.is_none() {
-            self.engine
-                .notes
-                .tell("Replaced", format!("{} was replaced, because an immutable field changed", self.entry.id));
+            let message = format!("{} was replaced, because an immutable field changed", self.entry.id);
+            self.engine.notes.tell("Replaced", message);
         }
         self.count_repair("was deleted", None);
         self.entry.done = false;
@@ -290,7 +288,7 @@ impl Write<'_> {
     async fn replace(self, mut body: Value, replacement: Replacement, fixed: Fixed) -> Result<Executed, Failure> {
         let id = &self.entry.id;
         // Admission may have changed since the plan was made.
-        try_successor(&self.client, &self.entry, &body, self.object, &fixed).await?;
+        Trial::new(&self.client, &self.entry, self.object, &body, None).successor(&fixed).await?;
         if replacement != Replacement::Allowed {
             let message = format!(
                 "{id}: {fixed}, and the plan does not replace this object; delete it yourself to have it created anew"

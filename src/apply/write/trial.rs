@@ -14,11 +14,11 @@ use crate::{
             undeclared::{self, FieldOrigin, Undeclared, as_written, content},
         },
     },
-    cluster::{Client, Detail, Error, Path},
+    cluster::{Client, Detail, Error, ErrorKind},
     manifest::{Class, Json, precious},
     problem::{clip, some_of},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::{collections::BTreeSet, fmt};
 
 /// Each field of another manager takes a dry run to tell whether it is in the way.
@@ -114,15 +114,15 @@ impl<'t> Trial<'t> {
     /// Whether an apply that is accepted may leave anything. These kinds have no default that depends on another field.
     fn has_suspects(&self) -> bool {
         !matches!(self.entry.id.class(), Class::Crd | Class::Custom | Class::Volume)
-            && !self.fields(&[FieldOrigin::Server, FieldOrigin::Dropped]).is_empty()
+            && self.undeclared.iter().any(|found| matches!(found.origin, FieldOrigin::Server | FieldOrigin::Dropped))
     }
 
     /// `applied` is the answer to the dry run of the apply.
     async fn after_acceptance(&self, applied: Value) -> Result<Way, Error> {
         let remaining =
-            |origin| Vec::from_iter(self.fields(&[origin]).into_iter().filter(|field| field.get(&applied).is_some()));
+            |origin| Vec::from_iter(self.fields(origin).into_iter().filter(|field| field.get(&applied).is_some()));
         let (defaults, dropped) = (remaining(FieldOrigin::Server), remaining(FieldOrigin::Dropped));
-        let spec_of = |object: &Value| without(&content(object), &[&Field::default().then("f:metadata")]);
+        let spec_of = |object: &Value| without(&content(object), &[Field::default().then("f:metadata")]);
         let changes_nothing = dropped.iter().all(|field| field.members()[0] == "f:metadata")
             && (defaults.is_empty() || spec_of(self.body) == spec_of(&as_written(self.live)));
         if !self.has_suspects() || changes_nothing {
@@ -147,21 +147,23 @@ impl<'t> Trial<'t> {
         }
         match self.update_to(&without(&applied, &stale)).await {
             Ok(result) if stale.iter().all(|field| field.get(&result) != field.get(&applied)) => {
-                Ok(Way::update(owned(&stale), result))
+                Ok(Way::update(stale, result))
             }
             Err(error) if !error.fails_validation() => Err(error),
-            _ => Ok(Way::Replace(Fixed::Retained(owned(&stale)))),
+            _ => Ok(Way::Replace(Fixed::Retained(stale))),
         }
     }
 
     /// `refusal` says that the result of the apply is invalid.
     pub async fn after_refusal(&self, refusal: Error) -> Result<Way, Error> {
         let mut wanted = self.with_allocated(content(self.body));
-        let foreign =
-            Vec::from_iter(self.undeclared.iter().filter(|found| matches!(found.origin, FieldOrigin::Manager(_))));
+        let foreign = Vec::from_iter(self.undeclared.iter().filter_map(|found| match &found.origin {
+            FieldOrigin::Manager(manager) => Some((found, manager)),
+            _ => None,
+        }));
         let unproven = if self.holds_data() { Unproven::Stays } else { Unproven::Goes };
-        if self.takes_over || !self.fields(&[FieldOrigin::Server]).is_empty() {
-            let with_foreign = foreign.iter().fold(wanted.clone(), |object, found| with(&object, found));
+        if self.takes_over || !self.fields(FieldOrigin::Server).is_empty() {
+            let with_foreign = foreign.iter().fold(wanted.clone(), |object, (found, _)| with(&object, found));
             if let Some(renewed) = unless_invalid(self.update_to(&with_foreign).await)? {
                 return match self.settle(self.live, renewed, unproven).await? {
                     Way::Update { cleared, .. } if cleared.is_empty() && !self.takes_over => Err(refusal),
@@ -175,62 +177,79 @@ impl<'t> Trial<'t> {
             return Err(refusal);
         }
         let mut clashing = Vec::new();
-        for found in foreign {
+        for (found, manager) in foreign {
             let widened = with(&wanted, found);
             match unless_invalid(self.update_to(&widened).await)? {
                 Some(answer) => (wanted, renewed) = (widened, answer),
-                None => clashing.push(found),
+                None => clashing.push((&found.field, manager)),
             }
         }
-        let manager = |found: &Undeclared| {
-            if let FieldOrigin::Manager(name) = &found.origin { name.clone() } else { String::new() }
-        };
+
         if self.holds_data() {
             let held =
-                some_of(clashing.iter().map(|found| format!("{}, which {} set", found.field, manager(found))), 5, "; ");
+                some_of(clashing.iter().map(|(field, manager)| format!("{field}, which {manager} set")), 5, "; ");
             return Err(refusal.adding(format!("remove {held}")));
         }
         let mut way = self.settle(self.live, renewed, unproven).await?;
         if let Way::Update { cleared, displaced, .. } = &mut way {
-            cleared.extend(clashing.iter().map(|found| found.field.clone()));
-            displaced.extend(clashing.iter().map(|found| format!("{} of {}", found.field, manager(found))));
+            cleared.extend(clashing.iter().map(|(field, _)| Field::clone(field)));
+            displaced.extend(clashing.iter().map(|(field, manager)| format!("{field} of {manager}")));
         }
         Ok(way)
     }
 
+    /// Whether the object could be replaced. If not, and its content is not at fault, the error also says why it would be.
+    pub async fn successor(&self, fixed: &Fixed) -> Result<(), Error> {
+        self.creation().await.map_err(|error| match error.is_invalid() {
+            true => error,
+            false => error.adding(format_args!("it would have to be replaced: {}", fixed.in_full())),
+        })
+    }
+
+    /// Whether the body could be created if the live object were gone. Validation and admission come before the API
+    /// server finds that the name is taken, so that answer is a pass.
+    pub async fn creation(&self) -> Result<(), Error> {
+        let mut body = self.body.clone();
+        if self.entry.id.class() == Class::Service {
+            addresses::leave_out(&mut body, &Address::of(self.live));
+        }
+        match self.client.create(&self.entry.collection(), body).await {
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
+            // A quota still counts the object that goes, which frees what its successor needs if they take the same.
+            Err(error) if error.is_at_quota() && footprint(self.body) == footprint(self.live) => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+
     /// Compares `before` with the result of an update that had the API server fill in all its defaults anew.
     async fn settle(&self, before: &Value, mut renewed: Value, unproven: Unproven) -> Result<Way, Error> {
-        let stays = |field: &&Field| field.get(&renewed).is_some_and(|value| field.get(self.live) == Some(value));
-        let dropped_in_vain = self.fields(&[FieldOrigin::Dropped]).into_iter().filter(stays).collect();
+        let stays = |field: &Field| field.get(&renewed).is_some_and(|value| field.get(self.live) == Some(value));
+        let dropped_in_vain = self.fields(FieldOrigin::Dropped).into_iter().filter(stays).collect();
         let retained = self.unlike_a_creation(&renewed, dropped_in_vain).await?;
         if !retained.is_empty() {
-            return Ok(Way::Replace(Fixed::Retained(owned(&retained))));
+            return Ok(Way::Replace(Fixed::Retained(retained)));
         }
-        let mut differing = self.fields(&[FieldOrigin::Server]);
+        let mut differing = self.fields(FieldOrigin::Server);
         differing.retain(|field| field.get(before).is_some_and(|value| field.get(&renewed) != Some(value)));
         if differing.is_empty() {
             return Ok(Way::update(Vec::new(), renewed));
         }
         let former = unless_refused(self.update_to(&self.with_allocated(as_written(self.live))).await)?;
-        let (stale, admitted): (Vec<&Field>, _) = differing.into_iter().partition(|field| {
+        let (stale, admitted): (Vec<Field>, _) = differing.into_iter().partition(|field| {
             former.as_ref().map_or(unproven == Unproven::Goes, |former| field.get(former) == field.get(before))
         });
         for field in admitted {
             field.put(&mut renewed, field.get(before).cloned().unwrap_or_default());
         }
-        Ok(Way::update(owned(&stale), renewed))
+        Ok(Way::update(stale, renewed))
     }
 
     /// The suspects in `result` that a creation gives the old content, and does not give the new.
-    async fn unlike_a_creation<'f>(
-        &self,
-        result: &Value,
-        mut suspects: Vec<&'f Field>,
-    ) -> Result<Vec<&'f Field>, Error> {
+    async fn unlike_a_creation(&self, result: &Value, mut suspects: Vec<Field>) -> Result<Vec<Field>, Error> {
         let is_headless = |field: &&Field| field.members() == ["f:spec", "f:clusterIP"];
         // This much is known without the right, or the quota, to create anything.
-        if let Some(field) = suspects.iter().copied().find(is_headless) {
-            return Ok(vec![field]);
+        if let Some(field) = suspects.iter().find(is_headless) {
+            return Ok(vec![field.clone()]);
         }
         for (written, should_give) in [(content(self.body), false), (as_written(self.live), true)] {
             if !suspects.is_empty() {
@@ -243,7 +262,7 @@ impl<'t> Trial<'t> {
 
     /// `applied` without the suspects. One of them may have overruled a declared field beside it, as an old
     /// `serviceAccountName` does a new `serviceAccount`.
-    fn renewing(&self, applied: &Value, suspects: &[&Field]) -> Value {
+    fn renewing(&self, applied: &Value, suspects: &[Field]) -> Value {
         let mut object = without(applied, suspects);
         for parent in suspects.iter().map(|field| field.parent()) {
             let declared = parent.get(self.body).into_iter().flat_map(Json::fields);
@@ -254,8 +273,8 @@ impl<'t> Trial<'t> {
         object
     }
 
-    fn fields(&self, origins: &[FieldOrigin]) -> Vec<&Field> {
-        self.undeclared.iter().filter(|found| origins.contains(&found.origin)).map(|found| &found.field).collect()
+    fn fields(&self, origin: FieldOrigin) -> Vec<Field> {
+        self.undeclared.iter().filter(|found| found.origin == origin).map(|found| found.field.clone()).collect()
     }
 
     fn with_allocated(&self, object: Value) -> Value {
@@ -280,7 +299,7 @@ impl<'t> Trial<'t> {
     async fn create_like(&self, mut written: Value) -> Result<Value, Error> {
         addresses::leave_out(&mut written, &Address::of(self.live));
         written.put(&["metadata", "generateName"], "trial-");
-        self.client.create(&Path::within(&self.entry.resource(), &self.entry.id.namespace), written).await
+        self.client.create(&self.entry.collection(), written).await
     }
 }
 
@@ -289,6 +308,16 @@ impl<'t> Trial<'t> {
 enum Unproven {
     Stays,
     Goes,
+}
+
+/// What a quota counts of an object, beyond that it exists.
+fn footprint(object: &Value) -> (Vec<&Value>, Option<(&str, usize)>) {
+    let spec = &object["spec"];
+    let containers = spec["initContainers"].items().iter().chain(spec["containers"].items());
+    let resources =
+        containers.flat_map(|container| [&container["resources"]["requests"], &container["resources"]["limits"]]);
+    let exposure = Some(spec["type"].text()).filter(|kind| ["NodePort", "LoadBalancer"].contains(kind));
+    (resources.collect(), exposure.map(|kind| (kind, spec["ports"].items().len())))
 }
 
 fn unless_refused(answer: Result<Value, Error>) -> Result<Option<Value>, Error> {
@@ -305,14 +334,10 @@ fn with(object: &Value, found: &Undeclared) -> Value {
     object
 }
 
-fn without(object: &Value, fields: &[&Field]) -> Value {
+fn without(object: &Value, fields: &[Field]) -> Value {
     let mut object = object.clone();
     fields.iter().for_each(|field| field.remove(&mut object));
     object
-}
-
-fn owned(fields: &[&Field]) -> Vec<Field> {
-    fields.iter().copied().cloned().collect()
 }
 
 /// The merge patch that makes `new` of `old`.
@@ -322,7 +347,5 @@ fn merge_patch(old: &Value, new: &Value) -> Value {
     }
     let removed = old.fields().filter(|(key, _)| new.get(key).is_none()).map(|(key, _)| (key.clone(), Value::Null));
     let changed = new.fields().filter(|(key, value)| old.get(key) != Some(value));
-    json!(serde_json::Map::from_iter(
-        removed.chain(changed.map(|(key, value)| (key.clone(), merge_patch(&old[key], value))))
-    ))
+    removed.chain(changed.map(|(key, value)| (key.clone(), merge_patch(&old[key], value)))).collect()
 }
