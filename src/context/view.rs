@@ -154,10 +154,8 @@ impl View {
                 found.retain(|(listed, _)| *listed != name);
                 let requires = inventory.undeletion.as_ref().map(|undeletion| &undeletion.requires);
                 let spec = json!({"namespace": "", "cluster": cluster.name, "requires": requires});
-                found.push((
-                    name,
-                    Arc::new(Summary::of(json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": spec}))),
-                ));
+                let stand_in = Summary::of(json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": spec}));
+                found.push((name, Arc::new(stand_in)));
             }
         }
         found.into_iter().map(|found| self.peer(found)).collect()

@@ -187,10 +187,9 @@ impl Connector {
                 return Ok(());
             }
             let names = some_of(users.iter().map(|(name, _)| name), 10, ", ");
-            (standing, state) = (
-                KStatus::Reconciling,
-                State::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}")),
-            );
+            standing = KStatus::Reconciling;
+            state =
+                State::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}"));
         } else if !meta.finalized() {
             resources::set_finalizer::<MemberCluster>(client, &self.name, meta, Finalizer::Present).await?;
         }

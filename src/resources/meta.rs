@@ -41,10 +41,7 @@ impl Meta {
             finalizers: metadata["finalizers"].strings().map(String::from).collect(),
             labels: metadata["labels"].fields().map(|(key, value)| (key.clone(), value.text().to_owned())).collect(),
             template: metadata["annotations"][names::DIGEST].text().parse().ok(),
-            ran: metadata["annotations"][names::RAN]
-                .as_str()
-                .and_then(|ran| serde_json::from_str(ran).ok())
-                .unwrap_or_default(),
+            ran: serde_json::from_str(metadata["annotations"][names::RAN].text()).unwrap_or_default(),
             suspended_with_fleet: metadata["annotations"].get(names::SUSPENDED_WITH_FLEET).is_some(),
             has_own_policy: metadata["annotations"].get(names::OWN_DELETION_POLICY).is_some()
                 || metadata["managedFields"].items().iter().any(sets_policy),

@@ -126,11 +126,7 @@ fn inline(section: &Value, allowed: &[&str]) -> Result<Value, String> {
             ));
         }
     }
-    Ok(section
-        .fields()
-        .filter(|(key, _)| allowed.contains(&key.as_str()))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect())
+    Ok(allowed.iter().map(|key| (*key, section[key].clone())).collect())
 }
 
 #[cfg(test)]

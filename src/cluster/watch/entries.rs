@@ -83,16 +83,13 @@ impl<T> Entries<T> {
     /// The list replaces all but the answers that came since it began and are newer.
     pub fn end_list(&mut self, mut listed: HashMap<Box<str>, CacheEntry<T>>, version: u64) -> Vec<Difference<T>> {
         let (mut known, mut differences) = (std::mem::take(&mut self.entries), Vec::new());
+        let answered = EntryOrigin::Answer(self.lists);
         known.retain(|_, entry| entry.item.is_some());
         for (key, entry) in &mut listed {
             match known.remove(key) {
                 Some(old) if (old.version, old.origin) == (entry.version, entry.origin) => entry.item = old.item,
-                Some(old) if old.origin == EntryOrigin::Answer(self.lists) && old.version == entry.version => {
-                    entry.item = old.item
-                }
-                Some(old) if old.origin == EntryOrigin::Answer(self.lists) && old.version > entry.version => {
-                    *entry = old
-                }
+                Some(old) if old.origin == answered && old.version == entry.version => entry.item = old.item,
+                Some(old) if old.origin == answered && old.version > entry.version => *entry = old,
                 old => {
                     let old = old.and_then(|old| old.item);
                     differences.push(Difference { key: key.clone(), old, new: entry.item.clone() });
@@ -100,7 +97,7 @@ impl<T> Entries<T> {
             }
         }
         for (key, old) in known {
-            if old.origin == EntryOrigin::Answer(self.lists) && old.version > version {
+            if old.origin == answered && old.version > version {
                 listed.insert(key, old);
             } else {
                 differences.push(Difference { key, old: old.item, new: None });

@@ -52,8 +52,7 @@ impl Seen {
             managed: labels[names::MANAGED] == "true",
             owners: labels
                 .fields()
-                .filter_map(|(key, _)| key.strip_prefix(names::OWNER_PREFIX))
-                .map(Box::from)
+                .filter_map(|(key, _)| Some(key.strip_prefix(names::OWNER_PREFIX)?.into()))
                 .collect(),
             digest: annotation.split('.').next().and_then(|digest| digest.parse().ok()),
             fields,
@@ -75,12 +74,8 @@ impl Seen {
 
     /// Changes with any edit but one to status.
     pub fn stamp(&self) -> Digest {
-        Digest::of(&(
-            self.uid,
-            self.generation.map_or(self.version, |generation| generation as u64),
-            self.fields,
-            self.owners.len(),
-        ))
+        let edition = self.generation.map_or(self.version, |generation| generation as u64);
+        Digest::of(&(self.uid, edition, self.fields, self.owners.len()))
     }
 
     pub fn is_ready(&self) -> bool {
@@ -107,8 +102,8 @@ pub fn is_authentic(id: &ObjectId, metadata: &Value) -> bool {
     if metadata["annotations"].get(names::APPLIED_BY).is_some() {
         return signature(id, metadata).is_some();
     }
-    // Without the annotation, managedFields tell. Copied ones are older than their object; real ones only by as long as
-    // admission took.
+    // A namespace has no such annotation, nor has an object that 0.1.0 applied last, so managedFields tell. Copied ones
+    // are older than their object; real ones only by as long as admission took.
     let time = |value: &Value| value.text().parse::<Timestamp>().ok();
     let created = time(&metadata["creationTimestamp"]);
     managed_fields::entries(metadata).filter(|entry| managed_fields::is_windlass(entry)).any(|entry| {

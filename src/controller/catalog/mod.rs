@@ -116,10 +116,8 @@ impl Loader {
         {
             return Next::After(Duration::from_secs(1));
         }
-        self.last
-            .as_ref()
-            .and_then(|last| last.again_at)
-            .map_or(Next::Rest, |at| Next::After(at.saturating_duration_since(Instant::now())))
+        let again_at = self.last.as_ref().and_then(|last| last.again_at);
+        again_at.map_or(Next::Rest, |at| Next::After(at.saturating_duration_since(Instant::now())))
     }
 
     fn status(&self, spec: &CatalogSpec, generation: i64, old: &CatalogStatus) -> CatalogStatus {
