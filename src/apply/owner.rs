@@ -32,8 +32,8 @@ impl Owner {
     /// The name in this owner's label on an object.
     pub fn name_on(&self, seen: Option<&Seen>) -> &str {
         let signed_by_namesake = |seen: &Seen| {
-            let (name, member) = seen.signature.as_deref().map_or(("", None), split_signature);
-            name == self.name && member != self.member.as_deref()
+            let mut parts = seen.signature.as_deref().unwrap_or_default().splitn(2, '@');
+            parts.next() == Some(&self.name) && parts.next() != self.member.as_deref()
         };
         if seen.is_some_and(|seen| seen.owned_by(&self.alias) || signed_by_namesake(seen)) {
             &self.alias
@@ -73,8 +73,4 @@ impl Owner {
     pub fn shares(&self, seen: &Seen) -> bool {
         self.others(seen).next().is_some()
     }
-}
-
-fn split_signature(signature: &str) -> (&str, Option<&str>) {
-    signature.split_once('@').map_or((signature, None), |(name, member)| (name, Some(member)))
 }

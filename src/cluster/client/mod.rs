@@ -66,7 +66,7 @@ pub struct Client {
     kube: Arc<OnceLock<kube::Client>>,
 }
 
-type Answer = Result<Value, Error>;
+type JsonReply = Result<Value, Error>;
 type OnTrouble = Arc<dyn Fn() + Send + Sync>;
 
 impl Client {
@@ -137,12 +137,12 @@ impl Client {
         unless_missing(self.read(path, detail).await)
     }
 
-    pub async fn read(&self, path: &Path, detail: Detail) -> Answer {
+    pub async fn read(&self, path: &Path, detail: Detail) -> JsonReply {
         self.send(read(path, accept(detail))?).await
     }
 
     /// All groups under `/api` or `/apis`, with their versions and kinds.
-    pub async fn discover(&self, root: &str) -> Answer {
+    pub async fn discover(&self, root: &str) -> JsonReply {
         self.send(read(root, AGGREGATED_DISCOVERY)?).await
     }
 
@@ -182,29 +182,29 @@ impl Client {
     }
 
     /// A forced server-side apply, which fails with 409 unless the object is at `version`, or with `None` is missing.
-    pub async fn apply(&self, path: &Path, mut body: Value, version: Option<&str>, detail: Detail) -> Answer {
+    pub async fn apply(&self, path: &Path, mut body: Value, version: Option<&str>, detail: Detail) -> JsonReply {
         // A version that no object has still lets an apply create one.
         body.put(&["metadata", "resourceVersion"], version.unwrap_or("1"));
         self.overwrite(path, body, detail).await
     }
 
     /// A forced server-side apply, whatever the object holds now.
-    pub async fn overwrite(&self, path: &Path, body: Value, detail: Detail) -> Answer {
+    pub async fn overwrite(&self, path: &Path, body: Value, detail: Detail) -> JsonReply {
         // An apply refuses unknown fields at any level of validation. The default level would only parse the body a
         // second time, for duplicate keys, which a JSON value cannot have.
         let path = path.with("force", "true").with("fieldValidation", "Ignore");
         self.write(Method::PATCH, &path, "application/apply-patch+yaml", body, detail).await
     }
 
-    pub async fn merge(&self, path: &Path, patch: Value, detail: Detail) -> Answer {
+    pub async fn merge(&self, path: &Path, patch: Value, detail: Detail) -> JsonReply {
         self.write(Method::PATCH, path, "application/merge-patch+json", patch, detail).await
     }
 
-    pub async fn patch(&self, path: &Path, operations: Value, detail: Detail) -> Answer {
+    pub async fn patch(&self, path: &Path, operations: Value, detail: Detail) -> JsonReply {
         self.write(Method::PATCH, path, "application/json-patch+json", operations, detail).await
     }
 
-    pub async fn create(&self, collection: &Path, body: Value) -> Answer {
+    pub async fn create(&self, collection: &Path, body: Value) -> JsonReply {
         self.write(Method::POST, collection, JSON, body, Detail::Full).await
     }
 
@@ -225,7 +225,7 @@ impl Client {
         Ok(answer["status"]["allowed"] == true)
     }
 
-    async fn write(&self, method: Method, path: &Path, format: &str, body: Value, detail: Detail) -> Answer {
+    async fn write(&self, method: Method, path: &Path, format: &str, body: Value, detail: Detail) -> JsonReply {
         if !json_text::is_whole(&body) {
             return Err(Error::invalid(format!("it is nested more than {MAX_STORED_DEPTH} levels deep, the limit")));
         }
@@ -234,7 +234,7 @@ impl Client {
         self.send(request(method, path, accept(detail), format, Some(body))?).await
     }
 
-    async fn send(&self, request: Request<Body>) -> Answer {
+    async fn send(&self, request: Request<Body>) -> JsonReply {
         let exchange = async {
             let body = successful(self.service().oneshot(request).await?)?.into_body().collect_bytes().await?;
             json_text::parse_answer(&body).map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")))
