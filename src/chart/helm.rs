@@ -2,7 +2,7 @@
 
 use crate::{
     problem::Result,
-    program::{HELM, Network, Run, no_folder},
+    program::{HELM, Run, no_folder},
 };
 use std::{path::Path, time::Duration};
 
@@ -21,5 +21,5 @@ pub async fn template(folder: &Path, release: &str, flags: &[String], values: &s
     let mut arguments = vec!["template", "--include-crds", "--values=-", "--output-dir", OUTPUT];
     arguments.extend(flags.iter().map(String::as_str).chain(["--", release, ARCHIVE]));
     // It reads the cluster through the gateway.
-    HELM.run(Run { folder, arguments: &arguments, input: values, network: Network::Allowed, timeout }).await
+    HELM.run(Run { folder, arguments: &arguments, input: values, offline: false, timeout }).await
 }

@@ -29,6 +29,8 @@ pub static TURNS: Semaphore = Semaphore::const_new(2);
 const MAX_MEMORY: u64 = 256 << 20;
 const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
 const THREADS: u64 = 2;
+const SIGNS_OF_STARVING: [&str; 5] =
+    ["out of memory", "cannot allocate memory", "failed to allocate", "stack overflow", "pthread_create failed"];
 
 pub struct Program {
     name: &'static str,
@@ -60,25 +62,18 @@ pub struct Run<'r> {
     pub folder: &'r Path,
     pub arguments: &'r [&'r str],
     pub input: &'r str,
-    pub network: Network,
+    /// On Linux, the program then cannot open a socket.
+    pub offline: bool,
     pub timeout: Duration,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Network {
-    Allowed,
-    /// On Linux, the program cannot open a socket.
-    Denied,
 }
 
 impl Program {
     /// Dropping the future kills the program. A failure is `InvalidManifest`, with the program's own message.
-    pub async fn run(&self, Run { folder, arguments, input, network, timeout }: Run<'_>) -> Result<()> {
+    pub async fn run(&self, Run { folder, arguments, input, offline, timeout }: Run<'_>) -> Result<()> {
         let cannot_run = |error| self.cannot_run(error);
         let mut command = bare(self.path().await?, folder);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let spawned =
-            if network == Network::Denied { confinement::spawn_offline(&mut command) } else { command.spawn() };
+        let spawned = if offline { confinement::spawn_offline(&mut command) } else { command.spawn() };
         let mut child = spawned.map_err(cannot_run)?;
         confinement::limit(&child, MAX_MEMORY, THREADS * (timeout.as_secs() + 1)).map_err(cannot_run)?;
         let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
@@ -98,38 +93,26 @@ impl Program {
         };
         let (name, limit) = (self.name, humantime::format_duration(timeout));
         let too_slow = |_| Problem::invalid(format!("{name} was stopped after {limit}, the limit for rendering"));
-        let ((), ended) =
-            tokio::time::timeout(timeout, async { tokio::join!(feed, listen) }).await.map_err(too_slow)?;
-        match ended.map_err(cannot_run)? {
-            (_, status) if status.success() => Ok(()),
-            (complaint, status) => Err(Problem::invalid(
-                self.explain(&String::from_utf8_lossy(&complaint))
-                    .unwrap_or_else(|| format!("{name} has ended with {status}")),
-            )),
+        let both = tokio::time::timeout(timeout, async { tokio::join!(feed, listen).1 });
+        let (complaint, status) = both.await.map_err(too_slow)?.map_err(cannot_run)?;
+        if status.success() {
+            return Ok(());
         }
+        let message = self.explain(&String::from_utf8_lossy(&complaint));
+        Err(Problem::invalid(message.unwrap_or_else(|| format!("{name} has ended with {status}"))))
     }
 
     /// The program's own message, without its log lines and its advice on flags.
     fn explain(&self, complaint: &str) -> Option<String> {
-        let start =
-            complaint.find("\nError: ").map(|index| index + 1).or(complaint.starts_with("Error: ").then_some(0));
-        let Some(message) = start.and_then(|start| complaint[start..].strip_prefix("Error: ")) else {
-            let signs = [
-                "out of memory",
-                "cannot allocate memory",
-                "failed to allocate",
-                "stack overflow",
-                "pthread_create failed",
-            ];
-            let starved = signs.iter().any(|sign| complaint.contains(sign));
-            let crashed = complaint.lines().find(|line| !line.starts_with("level=") && !line.starts_with('#'));
-            return starved
-                .then(|| {
-                    format!("{} was stopped at {} MiB of memory, the limit for rendering", self.name, MAX_MEMORY >> 20)
-                })
-                .or(crashed.map(String::from));
-        };
-        Some(message.split("\n\nUse --debug").next().unwrap_or_default().trim().into())
+        let after_logs = complaint.split_once("\nError: ").map(|(_, message)| message);
+        if let Some(message) = after_logs.or(complaint.strip_prefix("Error: ")) {
+            return Some(message.split("\n\nUse --debug").next().unwrap_or_default().trim().into());
+        }
+        if SIGNS_OF_STARVING.iter().any(|sign| complaint.contains(sign)) {
+            let limit = MAX_MEMORY >> 20;
+            return Some(format!("{} was stopped at {limit} MiB of memory, the limit for rendering", self.name));
+        }
+        complaint.lines().find(|line| !line.starts_with("level=") && !line.starts_with('#')).map(String::from)
     }
 
     async fn path(&self) -> Result<&PathBuf> {
@@ -143,13 +126,12 @@ impl Program {
             let answer = bare(&path, Path::new("/")).args(self.tells_version).output().await;
             let answer = answer.map_err(|error| self.cannot_run(error))?;
             let said = String::from_utf8_lossy(if answer.status.success() { &answer.stdout } else { &answer.stderr });
-            match version::parse(&said) {
-                Some(version) if version.major >= *oldest_major => Ok(path),
-                Some(version) => Err(lacking(format!("{} is version {version}", path.display()))),
-                None => {
-                    Err(lacking(format!("{} does not tell its version: {}", path.display(), clip(said.trim(), 200))))
-                }
-            }
+            let why = match version::parse(&said) {
+                Some(version) if version.major >= *oldest_major => return Ok(path),
+                Some(version) => format!("is version {version}"),
+                None => format!("does not tell its version: {}", clip(said.trim(), 200)),
+            };
+            Err(lacking(format!("{} {why}", path.display())))
         };
         self.found.get_or_try_init(find).await
     }

@@ -7,7 +7,7 @@ use crate::{
     blocking::Threads,
     manifest::{Json, files::File, yaml},
     problem::{Problem, Result, clip},
-    program::{self, KUSTOMIZE, Network, Run, TURNS, no_folder},
+    program::{self, KUSTOMIZE, Run, TURNS, no_folder},
 };
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -83,7 +83,7 @@ impl Project {
         };
         let scratch = WRITING.run(write).await?.map_err(no_folder)?;
         let arguments = ["build", "--output", OUTPUT, &format!("./{INPUT}/{folder}")];
-        let run = Run { folder: scratch.path(), arguments: &arguments, input: "", network: Network::Denied, timeout };
+        let run = Run { folder: scratch.path(), arguments: &arguments, input: "", offline: true, timeout };
         // The temporary folder's name would make each try's message a new one.
         let root = format!("{}/{INPUT}/", scratch.path().display());
         KUSTOMIZE.run(run).await.map_err(|problem| {

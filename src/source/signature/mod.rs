@@ -6,7 +6,7 @@ use super::{Budget, oci::registry::Registry};
 use crate::{
     api::Reason,
     problem::{Problem, Result, clip},
-    program::{self, HELM, Network, Run, TURNS, no_folder},
+    program::{self, HELM, Run, TURNS, no_folder},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
@@ -110,7 +110,7 @@ impl Keys {
             std::fs::write(folder.path().join(file), bytes).map_err(no_folder)?;
         }
         let arguments = ["verify", "--keyring=keyring", "--", name];
-        let run = Run { folder: folder.path(), arguments: &arguments, input: "", network: Network::Denied, timeout };
+        let run = Run { folder: folder.path(), arguments: &arguments, input: "", offline: true, timeout };
         HELM.run(run).await.map_err(|problem| match problem.reason {
             Reason::InvalidManifest => {
                 refusal(format!("its provenance fails with {place}: {}", clip(&problem.message, 500)))
