@@ -69,7 +69,7 @@ impl Inputs {
         let Some(source) = spec.helm() else { return Ok(None) };
         let values = Values::gather(source, fetcher).await?;
         let release = source.release_name.clone().unwrap_or_else(|| name.into());
-        fetched.add_chart_input(Digest::of(&(&release, values.digest)));
+        fetched.chart()?.file_digests.push(Digest::of(&(&release, values.digest)));
         let source = HelmSource { values: None, ..source.clone() };
         Ok(Some(Self { source, release, namespace: spec.namespace.clone(), values }))
     }
@@ -100,8 +100,8 @@ impl Inputs {
         // A turn also pays for the memory that preparing the chart takes, since `helm` does not run meanwhile.
         let turn = TURNS.acquire().await;
         let folder = program::folder("chart")?;
-        let (bytes, path, checks_schema) =
-            (fetched.take_chart(), folder.path().join(helm::ARCHIVE), !self.source.skip_schema_validation);
+        let bytes = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
+        let (path, checks_schema) = (folder.path().join(helm::ARCHIVE), !self.source.skip_schema_validation);
         let mut own_crds = THREADS.run(move |_| archive::repack(&bytes, &path, checks_schema)).await??;
         let running = match &target {
             Some(RenderTarget { client, history: History::Adopted(reach) }) => {
@@ -126,7 +126,7 @@ impl Inputs {
         fetched.make_room(output.size()).await;
         let (files, notes): (Vec<File>, String) =
             THREADS.run(move |_| output.read().inspect(|_| drop(folder))).await??;
-        fetched.put_rendered_chart(files);
+        fetched.chart()?.files = files;
         let crds = own_crds.into_iter().map(|crd| crd.name).collect();
         Ok(Chart { notes, crds, predecessor, ..Chart::default() })
     }

@@ -212,7 +212,7 @@ impl CopyRequest {
             CopyOrigin::Source(origin) => {
                 let fetched = fetcher.fetch(&[origin.pinned_to(known.map(|known| known.digest.clone()))]).await?;
                 let digest = fetched.digests[0].clone();
-                let copy = PACKING.run(move |_| Copy::of(fetched[0].files(), &fetched.digests[0])).await?;
+                let copy = PACKING.run(move |_| Copy::of(&fetched[0].files, &fetched.digests[0])).await?;
                 (copy, digest, !matches!(**origin, Origin::ConfigMap(_)))
             }
         };

@@ -27,11 +27,11 @@ pub fn objects<'m>(
     let mut reader = Reader::new(meter);
     for content in contents {
         let before = gathered.seen;
-        gathered.mode = if content.is_chart() { Hooks::Run } else { spec.hooks };
-        let tolerated = reader.read(content.files(), &mut |object| gathered.add(object))?;
+        gathered.mode = if content.is_chart { Hooks::Run } else { spec.hooks };
+        let tolerated = reader.read(&content.files, &mut |object| gathered.add(object))?;
         gathered.warnings.extend(tolerated);
         if gathered.seen == before {
-            return Err(no_object(content.origin()));
+            return Err(no_object(&content.origin));
         }
     }
     gathered.mode = spec.hooks;

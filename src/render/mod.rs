@@ -61,7 +61,7 @@ pub fn shape(spec: &InstallationSpec) -> Digest {
 
 /// The revision that `spec` renders to, without rendering it. Where the content came from does not count.
 pub fn revision_id(spec: &InstallationSpec, contents: &[Content]) -> RevisionId {
-    let files: Vec<Digest> = contents.iter().flat_map(Content::file_digests).collect();
+    let files: Vec<Digest> = contents.iter().flat_map(|content| &content.file_digests).copied().collect();
     RevisionId::of(&(shape(spec), files))
 }
 

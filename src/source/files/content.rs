@@ -17,12 +17,12 @@ use std::{fmt::Display, ops::Deref};
 
 /// The files of one source.
 pub struct Content {
-    origin: String,
-    files: Vec<File>,
+    pub origin: String,
+    pub files: Vec<File>,
     /// Taken at once, so that finding a revision's id hashes no file on the runtime's threads.
-    file_digests: Vec<Digest>,
+    pub file_digests: Vec<Digest>,
     /// Its one file is a chart's archive, until that is replaced with what it renders to. The digests stay.
-    pub(in crate::source) is_chart: bool,
+    pub is_chart: bool,
 }
 
 impl Content {
@@ -31,12 +31,8 @@ impl Content {
         if files.is_empty() {
             return Err(no_object(origin));
         }
-        Ok(Self {
-            origin,
-            file_digests: files.iter().map(|file| Digest::of_bytes(&file.bytes)).collect(),
-            files,
-            is_chart: false,
-        })
+        let file_digests = files.iter().map(|file| Digest::of_bytes(&file.bytes)).collect();
+        Ok(Self { origin, files, file_digests, is_chart: false })
     }
 
     /// Unpacks ConfigMaps on this thread, for the commands that work offline.
@@ -47,22 +43,6 @@ impl Content {
             Self::new(origin.to_string(), config_map::files(object, &mut budget)?.0)
         };
         objects.into_iter().map(content).collect()
-    }
-
-    pub fn origin(&self) -> &str {
-        &self.origin
-    }
-
-    pub fn is_chart(&self) -> bool {
-        self.is_chart
-    }
-
-    pub fn files(&self) -> &[File] {
-        &self.files
-    }
-
-    pub fn file_digests(&self) -> impl Iterator<Item = Digest> {
-        self.file_digests.iter().copied()
     }
 }
 
@@ -94,25 +74,9 @@ impl Fetched {
         }
     }
 
-    /// Has the revision's id depend on something that the chart is rendered with.
-    pub fn add_chart_input(&mut self, digest: Digest) {
-        if let Some(chart) = self.chart() {
-            chart.file_digests.push(digest);
-        }
-    }
-
-    pub fn take_chart(&mut self) -> Vec<u8> {
-        self.chart().and_then(|chart| chart.files.pop()).map(|archive| archive.bytes).unwrap_or_default()
-    }
-
-    pub fn put_rendered_chart(&mut self, files: Vec<File>) {
-        if let Some(chart) = self.chart() {
-            chart.files = files;
-        }
-    }
-
-    fn chart(&mut self) -> Option<&mut Content> {
-        self.contents.iter_mut().find(|content| content.is_chart)
+    pub fn chart(&mut self) -> Result<&mut Content> {
+        let chart = self.contents.iter_mut().find(|content| content.is_chart);
+        chart.ok_or_else(|| Problem::invalid("the sources hold no chart"))
     }
 
     pub fn tier(&self) -> Tier {
@@ -131,7 +95,7 @@ impl Fetched {
         static READING: Threads = Threads::new(1);
         self.enter_large_tier().await;
         let work = move |cancellation| {
-            let files = self.first().map_or(&[][..], Content::files);
+            let files = self.first().map_or(&[][..], |content| &content.files);
             read(files, &Meter::cancellable(Allowance::CATALOG, cancellation))
         };
         READING.run(work).await?
