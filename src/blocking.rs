@@ -4,6 +4,9 @@ use crate::problem::{Problem, Result};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+/// For charts, their values, and Helm's records of releases.
+pub static CHARTS: Threads = Threads::new(2);
+
 /// A cap on the threads that do one kind of work.
 pub struct Threads(Semaphore);
 

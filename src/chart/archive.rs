@@ -1,6 +1,6 @@
 //! Checking a chart's archive, and packing it anew, so that Helm reads exactly the files that were checked.
 
-use super::{no_folder, schema};
+use super::schema;
 use crate::{
     manifest::{
         Class, Digest, ObjectId,
@@ -10,6 +10,7 @@ use crate::{
         yaml,
     },
     problem::{Problem, Result},
+    program::no_folder,
     source::{Budget, unpack_all},
 };
 use flate2::{Compression, write::GzEncoder};
@@ -65,12 +66,8 @@ pub fn is_crd_file(path: &str) -> bool {
 
 /// Writes the checked archive to `path`, and returns the CRDs of the chart and all its subcharts.
 pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool) -> Result<Vec<OwnCrd>> {
-    let mut inspector = Inspector {
-        checks_schema,
-        budget: Budget::INSTALLATION,
-        meter: Meter::new(Allowance::INSTALLATION),
-        crds: Vec::new(),
-    };
+    let meter = Meter::new(Allowance::INSTALLATION);
+    let mut inspector = Inspector { checks_schema, budget: Budget::INSTALLATION, meter, crds: Vec::new() };
     let mut files = inspector.open(bytes, 0)?;
     if files.iter().any(|file| file.name == "templates/NOTES.txt") {
         files.push(File { name: NOTES_TEMPLATE.into(), bytes: NOTES.into() });
@@ -151,6 +148,8 @@ fn pack(files: &[File]) -> std::io::Result<Vec<u8>> {
 mod tests {
     use super::*;
 
+    const CRD: &str = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition";
+
     fn chart(files: &[(&str, &[u8])]) -> Vec<u8> {
         pack(&Vec::from_iter(files.iter().map(|(name, bytes)| File { name: (*name).into(), bytes: (*bytes).into() })))
             .unwrap()
@@ -163,11 +162,7 @@ mod tests {
 
     #[test]
     fn only_the_crds_folders_of_charts_hold_own_crds() {
-        let crd = |name: &str| {
-            format!(
-                "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {name}}}}}"
-            )
-        };
+        let crd = |name: &str| format!("{CRD}\nmetadata: {{name: {name}}}");
         let packed = chart(&[("crds/a.yml", crd("packed").as_bytes())]);
         let archive = chart(&[
             ("charts/crds/crds/a.yaml", crd("sub").as_bytes()),
@@ -182,12 +177,10 @@ mod tests {
     #[test]
     fn a_hostile_archive_is_refused_however_deep_the_harm_lies() {
         let fetching = chart(&[("charts/b/values.schema.json", br#"{"$ref": "file:///token"}"#)]);
+        let fetching = chart(&[("charts/a.tgz", &fetching)]);
         let nested = (0..=MAX_NESTING).fold(chart(&[("a", b"")]), |inner, _| chart(&[("charts/a.tgz", &inner)]));
         for (archive, cause) in [
-            (
-                chart(&[("charts/a.tgz", &fetching)]),
-                "charts/a.tgz: charts/b/values.schema.json: it refers to file:///token",
-            ),
+            (fetching, "charts/a.tgz: charts/b/values.schema.json: it refers to file:///token"),
             (chart(&[("a\\values.schema.json", b"")]), "not a chart's archive"),
             (nested, "8 deep, the limit"),
             (b"<html>".into(), "not a valid tar archive"),

@@ -8,6 +8,7 @@ use crate::{
     cluster::{AGGREGATED_DISCOVERY, Client, Detail, Error, Path},
     manifest::{Json, Resource},
     problem::{Problem, Result},
+    program::no_folder,
 };
 use axum::{
     Router,
@@ -27,7 +28,6 @@ const JSON: &str = "application/json";
 
 /// It closes when this is dropped.
 pub struct Gateway {
-    address: String,
     shared: Arc<GatewayState>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -40,7 +40,8 @@ struct GatewayState {
 }
 
 impl Gateway {
-    pub async fn open(client: Client, own_crds: Vec<OwnCrd>) -> Result<Self> {
+    /// Writes the `kubeconfig` that leads to it.
+    pub async fn open(client: Client, own_crds: Vec<OwnCrd>, kubeconfig: &std::path::Path) -> Result<Self> {
         let failed = |error: &dyn std::fmt::Display| {
             Problem::new(Reason::ApplyFailed, format!("cannot listen on loopback for helm: {error}"))
         };
@@ -52,18 +53,15 @@ impl Gateway {
         let shared = Arc::new(GatewayState { client, own_crds, trouble: Mutex::default() });
         let routes = Router::new().route(&format!("/{key}/{{*path}}"), get(serve)).with_state(shared.clone());
         let server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
-        Ok(Self { address: format!("http://{socket}/{key}"), shared, _server: server })
-    }
-
-    pub fn kubeconfig(&self) -> String {
-        json!({
+        let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "target", "cluster": {"server": self.address}}],
+            "clusters": [{"name": "target", "cluster": {"server": format!("http://{socket}/{key}")}}],
             "contexts": [{"name": "target", "context": {"cluster": "target"}}],
             "current-context": "target",
-        })
-        .to_string()
+        });
+        std::fs::write(kubeconfig, config.to_string()).map_err(no_folder)?;
+        Ok(Self { shared, _server: server })
     }
 
     pub fn trouble(&self) -> Option<Reason> {
@@ -72,7 +70,6 @@ impl Gateway {
 }
 
 /// What `helm` may ask for. No subresource, query or watch is among it.
-#[derive(Debug)]
 enum AllowedRead<'q> {
     Groups(&'static str),
     Kinds { group: &'q str, version: &'q str },
@@ -132,11 +129,8 @@ impl GatewayState {
             }
             AllowedRead::Kinds { group, version } => {
                 let mut kinds = self.client.get(&Path::api(group, version), Detail::Full).await?;
-                for crd in self
-                    .own_crds
-                    .iter()
-                    .filter(|crd| crd.group == group && crd.versions.iter().any(|own| own == version))
-                {
+                let is_here = |crd: &&OwnCrd| crd.group == group && crd.versions.iter().any(|own| own == version);
+                for crd in self.own_crds.iter().filter(is_here) {
                     let empty = || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": format!("{group}/{version}")});
                     let kind = json!({"name": crd.plural, "kind": crd.kind, "namespaced": crd.namespaced, "verbs": ["get", "list"]});
                     item(kinds.get_or_insert_with(empty), "resources", "/name", kind);
@@ -185,10 +179,8 @@ mod tests {
     #[test]
     fn helm_can_read_objects_and_nothing_else() {
         for path in ["api/v1/namespaces/a/secrets/b", "api/v1/namespaces/a", "apis/apps/v1/deployments", "version"] {
-            assert!(
-                matches!(understand(path), Some(AllowedRead::Read(read)) if read.to_string() == format!("/{path}")),
-                "{path}"
-            );
+            let Some(AllowedRead::Read(read)) = understand(path) else { panic!("{path}") };
+            assert_eq!(read.to_string(), format!("/{path}"));
         }
         for path in [
             "api/v1/namespaces/a/pods/b/log",

@@ -1,12 +1,10 @@
 //! The folder that `helm template` has written.
 
-use super::{
-    archive::{NOTES_TEMPLATE, content_digest, is_crd_file},
-    no_folder,
-};
+use super::archive::{NOTES_TEMPLATE, content_digest, is_crd_file};
 use crate::{
     manifest::{Digest, MAX_BYTES, files::File},
     problem::{Problem, Result, clip},
+    program::no_folder,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use std::path::PathBuf;
@@ -38,21 +36,15 @@ impl HelmOutput {
                 continue;
             }
             let name: PathBuf = entry.path().components().skip(folder.components().count() + 1).collect();
-            let (name, size) = (
-                name.to_string_lossy().into_owned(),
-                entry.metadata().map_err(|error| no_folder(error.into()))?.len() as usize,
-            );
+            let name = name.to_string_lossy().into_owned();
+            let size = entry.metadata().map_err(|error| no_folder(error.into()))?.len() as usize;
             total += size;
             if total > MAX_BYTES {
                 return Err(Problem::invalid(format!("it renders to more than {} MiB, the limit", MAX_BYTES >> 20)));
             }
             let bytes = is_crd_file(&name).then(|| std::fs::read(entry.path())).transpose().map_err(no_folder)?;
-            files.push(Written {
-                name,
-                path: entry.into_path(),
-                size,
-                content: bytes.map(|bytes| content_digest(without_heading(&bytes))),
-            });
+            let content = bytes.map(|bytes| content_digest(without_heading(&bytes)));
+            files.push(Written { name, path: entry.into_path(), size, content });
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self { folder, files })
@@ -71,12 +63,8 @@ impl HelmOutput {
         let path = self.folder.with_file_name("release.yaml");
         std::fs::write(&path, manifest).map_err(no_folder)?;
         self.files.retain(|file| file.content.is_some() || file.name == NOTES_TEMPLATE);
-        self.files.push(Written {
-            name: "Helm's record of the release".into(),
-            path,
-            size: manifest.len(),
-            content: None,
-        });
+        let name = "Helm's record of the release".into();
+        self.files.push(Written { name, path, size: manifest.len(), content: None });
         Ok(())
     }
 
@@ -87,10 +75,8 @@ impl HelmOutput {
             let bytes = std::fs::read(path).map_err(no_folder)?;
             if name == NOTES_TEMPLATE {
                 let encoded = without_heading(&bytes).split(|byte| *byte == b'"').nth(1).unwrap_or_default();
-                notes = clip(
-                    String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).trim(),
-                    MAX_NOTES_BYTES,
-                );
+                let decoded = STANDARD.decode(encoded).unwrap_or_default();
+                notes = clip(String::from_utf8_lossy(&decoded).trim(), MAX_NOTES_BYTES);
             } else {
                 // The ending keeps a template's name from passing for JSON, or for the metadata of an OLM bundle.
                 files.push(File { name: format!("{name} as rendered"), bytes });

@@ -1,7 +1,7 @@
 //! What Helm has stored of a release, in Secrets of type `helm.sh/release.v1`.
 
-use super::THREADS;
 use crate::{
+    blocking::CHARTS,
     cluster::{Client, Detail, Path},
     manifest::{Json, Resource, json_text},
     problem::{Problem, Result},
@@ -62,25 +62,18 @@ impl HelmRelease {
     }
 
     async fn find_in(client: &Client, storage: &str, namespace: &str, name: &str) -> Result<Option<Self>> {
-        let (secrets, unreadable) =
-            (Resource::core("secrets"), |error| Problem::from(error).about("cannot read Helm's records"));
+        let secrets = Resource::core("secrets");
+        let unreadable = |error| Problem::from(error).about("cannot read Helm's records");
         let path = Path::within(&secrets, storage).with("labelSelector", &format!("owner=helm,name={name}"));
-        let mut records = client
-            .list(path.with("fieldSelector", "type=helm.sh/release.v1"), Detail::Metadata)
-            .await
-            .map_err(unreadable)?;
+        let path = path.with("fieldSelector", "type=helm.sh/release.v1");
+        let mut records = client.list(path, Detail::Metadata).await.map_err(unreadable)?;
         records.sort_by_key(|record| record["metadata"]["labels"]["version"].text().parse::<u64>().ok());
-        let newest: BTreeMap<&str, &str> = records
-            .iter()
-            .map(|record| (record["metadata"]["namespace"].text(), record["metadata"]["name"].text()))
-            .collect();
-        for (storage, record) in newest {
-            let Some(secret) =
-                client.get(&Path::named(&secrets, storage, record), Detail::Full).await.map_err(unreadable)?
-            else {
-                continue;
-            };
-            let release = THREADS.run(move |_| Self::decode(&secret)).await?;
+        let places = records.iter().map(|it| (it["metadata"]["namespace"].text(), it["metadata"]["name"].text()));
+        // The map keeps the last of each namespace.
+        for (storage, record) in BTreeMap::from_iter(places) {
+            let path = Path::named(&secrets, storage, record);
+            let Some(secret) = client.get(&path, Detail::Full).await.map_err(unreadable)? else { continue };
+            let release = CHARTS.run(move |_| Self::decode(&secret)).await?;
             match release.map_err(|problem| problem.about(format_args!("Secret {storage}/{record}"))) {
                 Ok(release) if release.namespace == namespace => return Ok(Some(release)),
                 Err(problem) if storage == namespace => return Err(problem),

@@ -13,13 +13,11 @@ const DRAFTS: [&str; 6] =
     ["schema", "draft-04/schema", "draft-06/schema", "draft-07/schema", "draft/2019-09/schema", "draft/2020-12/schema"];
 
 pub fn check(bytes: &[u8]) -> Result<()> {
-    let checked = json_text::parse(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}')).and_then(|schema| {
-        let outside = first_outside(&schema);
-        outside.map_or(Ok(()), |address| {
-            Err(Problem::invalid(format!("it refers to {}, and a chart may fetch nothing", clip(address, 300))))
-        })
-    });
-    checked.map_err(|problem| Problem::invalid(format!("{problem}; set skipSchemaValidation to do without the schema")))
+    let advise = |why| Problem::invalid(format!("{why}; set skipSchemaValidation to do without the schema"));
+    let text = String::from_utf8_lossy(bytes);
+    let schema = json_text::parse(text.trim_start_matches('\u{feff}')).map_err(|problem| advise(problem.message))?;
+    let Some(address) = first_outside(&schema) else { return Ok(()) };
+    Err(advise(format!("it refers to {}, and a chart may fetch nothing", clip(address, 300))))
 }
 
 /// Any part of a schema can be referred to, even an example, so all of it is searched.
@@ -44,11 +42,9 @@ mod tests {
 
     #[test]
     fn only_references_that_need_no_fetch_pass() {
+        let draft = "http://json-schema.org/draft-07/schema#";
         for (schema, passes) in [
-            (
-                json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"a": {"$ref": "#/$defs/a"}}}),
-                true,
-            ),
+            (json!({"$schema": draft, "properties": {"a": {"$ref": "#/$defs/a"}}}), true),
             (json!({"$id": "https://a.test/schema", "properties": {"$ref": {"type": "string"}}}), true),
             (json!({"properties": {"a": {"$ref": "https://a.test/schema#/a"}}}), false),
             (json!({"allOf": [{"$ref": "file:///etc/passwd"}]}), false),

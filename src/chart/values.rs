@@ -1,8 +1,9 @@
 //! Merging a chart's values as Helm merges values files.
 
-use super::{THREADS, assignment};
+use super::assignment;
 use crate::{
     api::{HelmSource, ValuesSource},
+    blocking::CHARTS,
     manifest::{
         Digest, Json,
         limits::{Allowance, Meter, Size},
@@ -42,15 +43,12 @@ impl Values {
             let unclear = || Problem::invalid("each entry of valuesFrom must name either a configMap or a secret");
             let (kind, key) = from.place().ok_or_else(unclear)?;
             let bytes = fetcher.value(kind, &key.name, key.key()).await?;
-            parts.push(ValuesPart {
-                source: from.clone(),
-                name: format!("{kind} {}, key {}", key.name, key.key()),
-                bytes,
-            });
+            let name = format!("{kind} {}, key {}", key.name, key.key());
+            parts.push(ValuesPart { source: from.clone(), name, bytes });
             within(parts.iter().map(|part| part.bytes.len()).sum(), MAX_BYTES, "the values")?;
         }
         let own = source.values.clone();
-        THREADS.run(move |_| Self::merged(&parts, own)).await?
+        CHARTS.run(move |_| Self::merged(&parts, own)).await?
     }
 
     fn merged(parts: &[ValuesPart], own: Option<Value>) -> Result<Self> {
@@ -81,10 +79,9 @@ impl Values {
 
 fn within(bytes: usize, limit: usize, what: &str) -> Result<()> {
     if bytes > limit {
-        Err(Problem::invalid(format!("{what} take more than {} KiB, the limit", limit >> 10)))
-    } else {
-        Ok(())
+        return Err(Problem::invalid(format!("{what} take more than {} KiB, the limit", limit >> 10)));
     }
+    Ok(())
 }
 
 /// Reads a values file, of which each document overrides those before it.
@@ -141,11 +138,8 @@ mod tests {
 
     fn part(is_secret: bool, path: Option<&str>, text: &str) -> ValuesPart {
         let secret = is_secret.then(|| ValuesKey { name: "any".into(), key: None });
-        ValuesPart {
-            source: ValuesSource { config_map: None, secret, path: path.map(String::from) },
-            name: "part".into(),
-            bytes: text.into(),
-        }
+        let source = ValuesSource { config_map: None, secret, path: path.map(String::from) };
+        ValuesPart { source, name: "part".into(), bytes: text.into() }
     }
 
     #[test]

@@ -64,7 +64,7 @@ pub struct Fetcher {
     /// `None` for a command that works without a cluster.
     client: Option<Client>,
     namespace: String,
-    options: Arc<Options>,
+    pub options: Arc<Options>,
     /// ConfigMaps and Secrets from a command's files, which stand in for those in the cluster.
     local: Arc<[Value]>,
     /// The source's Secret, if this fetcher is for one source.

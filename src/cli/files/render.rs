@@ -15,7 +15,7 @@ use crate::{
     install::ranges,
     manifest::{Injection, Revision, Stage, yaml},
     problem::{Problem, Result},
-    program, render,
+    render,
     source::{Fetcher, Listing, Origin},
 };
 use serde_json::json;
@@ -101,7 +101,7 @@ pub async fn revision(name: &str, mut spec: InstallationSpec, fetcher: &Fetcher)
         }
         let mut fetched = fetcher.fetch(&origins(&spec)?).await?;
         if let Some(inputs) = chart::Inputs::gather(name, &spec, fetcher, &mut fetched).await? {
-            inputs.render(&mut fetched, None, program::TIMEOUT).await?;
+            inputs.render(&mut fetched, None).await?;
         }
         render::render(name, &spec, &fetched)
     };

@@ -46,7 +46,7 @@ pub async fn render(
         (false, false, _) => History::None,
     };
     let target = RenderTarget { client: engine.identity.client(Purpose::Manage).await?, history };
-    let rendered = inputs.render(&mut fetched, Some(target), view.settings().sources.render_timeout).await;
+    let rendered = inputs.render(&mut fetched, Some(target)).await;
     // Charts often refuse to render until some CRD exists.
     let chart = rendered.inspect_err(|_| view.subscribe(Topic::Crds(engine.cluster.name.clone())))?;
     let mut revision = render::render_fetched(name, spec, fetched).await?;
