@@ -108,7 +108,7 @@ impl Drop for Waiter {
 
 /// Memory that goes back to its pool when this is dropped.
 pub struct Share {
-    pool: &'static Pool,
+    pub pool: &'static Pool,
     tier: Tier,
     permit: Option<SemaphorePermit<'static>>,
 }

@@ -6,11 +6,8 @@
 use super::net::pace::Throughput;
 use crate::{
     blocking::Threads,
-    manifest::{
-        MAX_BYTES,
-        limits::{Allowance, Meter},
-    },
-    memory::{CONTENT, Pool, PoolClaim, Share, Tier},
+    manifest::MAX_BYTES,
+    memory::{CONTENT, PoolClaim, Share, Tier},
     problem::{Problem, Result},
 };
 use std::io::Read;
@@ -21,18 +18,11 @@ static UNPACKING: Threads = Threads::new(2);
 
 const CHUNK: usize = 64 << 10;
 
-#[derive(Clone, Copy)]
-struct Limits {
-    /// One file or layer, as it is sent.
-    download: usize,
-    /// The files that are kept.
-    kept: usize,
-    /// All that is unpacked, including the files of an archive that are skipped.
-    unpacked: usize,
-}
-
 pub struct Budget {
-    limits: Limits,
+    /// The limit on one file or layer as it is sent, and on the files that are kept.
+    limit: usize,
+    /// The limit on all that is unpacked, including the files of an archive that are skipped.
+    unpack_limit: usize,
     /// The size of the download that is in memory.
     download: usize,
     kept: usize,
@@ -43,7 +33,6 @@ pub struct Budget {
 }
 
 struct HeldMemory {
-    pool: &'static Pool,
     share: Share,
     /// The size that the share could not grow to.
     refused: Option<usize>,
@@ -51,29 +40,25 @@ struct HeldMemory {
 }
 
 impl Budget {
-    pub const INSTALLATION: Self = Self::new(Limits { download: MAX_BYTES, kept: MAX_BYTES, unpacked: MAX_BYTES });
+    pub const INSTALLATION: Self = Self::new(MAX_BYTES, MAX_BYTES);
     /// Catalog images also carry a base system, a server and its cache.
-    pub const CATALOG: Self = Self::new(Limits { download: 96 << 20, kept: 96 << 20, unpacked: 8 << 30 });
+    pub const CATALOG: Self = Self::new(96 << 20, 8 << 30);
 
-    const fn new(limits: Limits) -> Self {
-        Self { limits, download: 0, kept: 0, unpacked: 0, memory: None, cancellation: None }
+    const fn new(limit: usize, unpack_limit: usize) -> Self {
+        Self { limit, unpack_limit, download: 0, kept: 0, unpacked: 0, memory: None, cancellation: None }
     }
 
-    /// Takes its memory from the pool that all fetches share.
-    pub(super) fn shared(self) -> Self {
-        self.paid_by(&CONTENT, CONTENT.empty())
-    }
-
-    fn paid_by(self, pool: &'static Pool, share: Share) -> Self {
-        Self { memory: Some(HeldMemory { pool, share, refused: None, pace: Throughput::default() }), ..self }
+    /// Has `share` grow with the content.
+    pub(super) fn paid_by(self, share: Share) -> Self {
+        Self { memory: Some(HeldMemory { share, refused: None, pace: Throughput::default() }), ..self }
     }
 
     /// If the fetch failed for want of memory, waits for that memory and returns a budget to start again with.
     pub(super) async fn renewed(self) -> Option<Self> {
-        let HeldMemory { pool, share, refused, .. } = self.memory?;
+        let HeldMemory { share, refused, .. } = self.memory?;
+        let pool = share.pool;
         drop(share);
-        let share = pool.take(pool.largest(pool.tier(refused?))).await;
-        Some(Self::new(self.limits).paid_by(pool, share))
+        Some(Self::new(self.limit, self.unpack_limit).paid_by(pool.take(pool.largest(pool.tier(refused?))).await))
     }
 
     pub(super) fn into_share(self) -> Share {
@@ -83,38 +68,30 @@ impl Budget {
     /// Counts bytes that are kept.
     pub fn spend(&mut self, bytes: usize) -> Result<()> {
         self.kept = self.kept.saturating_add(bytes);
-        within(self.kept, self.limits.kept, "unpacked")?;
+        within(self.kept, self.limit, "unpacked")?;
         self.skip(bytes)
     }
 
     /// Counts bytes that are unpacked and dropped. They take a share too, so that tiers bound time as well as memory.
     pub(super) fn skip(&mut self, bytes: usize) -> Result<()> {
         self.unpacked = self.unpacked.saturating_add(bytes);
-        within(self.unpacked, self.limits.unpacked, "unpacked")?;
-        self.cover()
+        within(self.unpacked, self.unpack_limit, "unpacked")?;
+        self.grow(self.download + self.unpacked)
     }
 
     /// Sets the size of the download that is in memory. It is 0 once that is unpacked.
     pub(super) fn hold_download(&mut self, bytes: usize) -> Result<()> {
         self.download = bytes;
         self.check_download(bytes)?;
-        self.cover()
+        self.grow(self.download + self.unpacked)
     }
 
     pub(super) fn check_download(&self, bytes: usize) -> Result<()> {
-        within(bytes, self.limits.download, "to download")
-    }
-
-    pub(super) fn is_cancelled(&self) -> bool {
-        self.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled)
+        within(bytes, self.limit, "to download")
     }
 
     pub(super) fn cancellation(&self) -> CancellationToken {
         self.cancellation.clone().unwrap_or_default()
-    }
-
-    pub(super) fn catalog_meter(&self) -> Meter {
-        Meter::cancellable(Allowance::CATALOG, self.cancellation())
     }
 
     pub(super) fn claim(&self) -> Option<PoolClaim> {
@@ -123,15 +100,11 @@ impl Budget {
 
     /// Takes the memory that parsing up to the limits needs.
     pub(super) fn take_large_tier(&mut self) -> Result<()> {
-        self.grow(self.memory.as_ref().map_or(0, |memory| memory.pool.largest(Tier::Large)))
-    }
-
-    fn cover(&mut self) -> Result<()> {
-        self.grow(self.download + self.unpacked)
+        self.grow(self.memory.as_ref().map_or(0, |memory| memory.share.pool.largest(Tier::Large)))
     }
 
     fn grow(&mut self, needed: usize) -> Result<()> {
-        if self.is_cancelled() {
+        if self.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled) {
             return Err(Problem::progressing("the work was cancelled"));
         }
         if let Some(memory) = &mut self.memory
@@ -147,7 +120,7 @@ impl Budget {
     pub fn read(&mut self, mut reader: impl Read, failed: impl Fn(std::io::Error) -> Problem) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         loop {
-            make_room(&mut bytes, self.limits.kept);
+            make_room(&mut bytes, self.limit);
             match reader.by_ref().take(CHUNK as u64).read_to_end(&mut bytes).map_err(&failed)? {
                 0 => break,
                 read => self.spend(read)?,
@@ -160,7 +133,7 @@ impl Budget {
     /// Adds to a file that is kept.
     pub(super) fn keep(&mut self, file: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
         self.spend(bytes.len())?;
-        make_room(file, self.limits.kept);
+        make_room(file, self.limit);
         file.extend_from_slice(bytes);
         Ok(())
     }
@@ -170,7 +143,7 @@ impl Budget {
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let mut lent = std::mem::replace(self, Self::new(self.limits));
+        let mut lent = std::mem::replace(self, Self::new(self.limit, self.unpack_limit));
         let unpacking = UNPACKING.run(move |cancellation| {
             lent.cancellation = Some(cancellation);
             let outcome = work(&mut lent);
@@ -187,7 +160,7 @@ impl Budget {
         if let Some(memory) = &mut self.memory {
             memory.pace.received += chunk.len();
         }
-        make_room(download, self.limits.download);
+        make_room(download, self.limit);
         download.extend_from_slice(chunk);
         Ok(())
     }
@@ -195,7 +168,7 @@ impl Budget {
     /// Waits for a server, but gives up on a slow one while another fetch waits for the memory that this one holds.
     pub(super) async fn wait_for<T>(&mut self, answer: impl Future<Output = T>) -> Result<T> {
         let Some(memory) = &mut self.memory else { return Ok(answer.await) };
-        memory.pace.wait_for(memory.share.claim(), answer).await
+        memory.pace.wait_for(Some(memory.share.claim()), answer).await
     }
 }
 
@@ -217,13 +190,13 @@ fn within(bytes: usize, limit: usize, how: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Reason, source::net::pace::WINDOW};
+    use crate::{api::Reason, memory::Pool, source::net::pace::WINDOW};
     use futures::FutureExt;
     use std::future::pending;
     use tokio::time::timeout;
 
     fn budget(pool: &'static Pool) -> Budget {
-        Budget::INSTALLATION.paid_by(pool, pool.empty())
+        Budget::INSTALLATION.paid_by(pool.empty())
     }
 
     #[tokio::test]

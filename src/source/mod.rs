@@ -27,6 +27,7 @@ use crate::{
     api::{HelmSource, OciSource, Reason, ReleaseRef, SecretKey, Verify},
     cluster::{Client, Detail, Path, kubeconfig},
     manifest::{Json, Resource, files::File},
+    memory::CONTENT,
     problem::{Problem, Result, some_of},
     program,
 };
@@ -105,11 +106,11 @@ impl Fetcher {
 
     /// Fetches the sources of one installation. Dropping the future stops that and frees its memory.
     pub async fn fetch(&self, origins: &[Origin]) -> Result<Fetched> {
-        self.fetch_within(origins, Keep::All, Budget::INSTALLATION.shared()).await
+        self.fetch_within(origins, Keep::All, Budget::INSTALLATION.paid_by(CONTENT.empty())).await
     }
 
     pub async fn fetch_catalog(&self, origin: Origin) -> Result<Fetched> {
-        self.fetch_within(&[origin], Keep::Catalog, Budget::CATALOG.shared()).await
+        self.fetch_within(&[origin], Keep::Catalog, Budget::CATALOG.paid_by(CONTENT.empty())).await
     }
 
     async fn fetch_within(&self, origins: &[Origin], keep: Keep, mut budget: Budget) -> Result<Fetched> {
@@ -169,7 +170,7 @@ impl Fetcher {
             }
             Origin::Oci { source, pinned } => {
                 let (keys, mut registry) = (self.keys(source.verify.as_deref()).await?, self.registry(source).await?);
-                let digest = oci::resolve(&mut registry, pinned.as_deref(), budget).await?;
+                let digest = registry.digest(pinned.as_deref(), budget).await?;
                 if let Some(keys) = keys {
                     keys.check_tagged(&mut registry, &digest, budget).await?;
                 }
@@ -201,7 +202,7 @@ impl Fetcher {
 
     /// The versions of some charts. `known` comes back if it has them all, and the server says that nothing has changed.
     pub async fn list(&self, repository: &Repository, charts: &BTreeSet<String>, known: &Listing) -> Result<Listing> {
-        let mut budget = Budget::INSTALLATION.shared();
+        let mut budget = Budget::INSTALLATION.paid_by(CONTENT.empty());
         loop {
             let secret = self.login(repository.secret.as_deref()).await?;
             match repository.list(charts, known, secret.as_ref(), self.options.timeout, &mut budget).await {
@@ -212,7 +213,7 @@ impl Fetcher {
     }
 
     pub async fn oci_digest(&self, source: &OciSource) -> Result<String> {
-        let resolve = async { self.mirrored_registry(source).await?.digest(&mut { Budget::CATALOG }).await };
+        let resolve = async { self.mirrored_registry(source).await?.digest(None, &mut { Budget::CATALOG }).await };
         resolve.await.map_err(|problem| problem.about(&source.reference))
     }
 

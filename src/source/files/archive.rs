@@ -3,7 +3,7 @@
 use crate::{
     manifest::{
         files::{File, is_manifest},
-        limits::Meter,
+        limits::{Allowance, Meter},
     },
     olm::format::catalog::{self, IGNORE_FILE},
     problem::{Problem, Result},
@@ -18,7 +18,7 @@ use std::{
 };
 
 /// What a parser may read for one item. The tar crate, for one, holds an entry's headers in memory.
-pub(in crate::source) const RATION: u64 = 1 << 20;
+pub const RATION: u64 = 1 << 20;
 const MAX_PATH_BYTES: usize = 4096;
 /// The memory that a zstd stream may ask for, as a power of two. Image builders use 8 MiB, and at most this.
 const ZSTD_WINDOW_LOG: u32 = 25;
@@ -125,7 +125,7 @@ impl Tree {
     }
 
     fn untar(&mut self, reader: &mut dyn Read, budget: &mut Budget) -> Result<()> {
-        let meter = budget.catalog_meter();
+        let meter = Meter::cancellable(Allowance::CATALOG, budget.cancellation());
         let left = Cell::new(RATION);
         let mut archive = tar::Archive::new(Rationed { reader, left: &left });
         let mut layer = BTreeMap::new();
@@ -184,7 +184,7 @@ fn reduce(path: &str, entry: &mut tar::Entry<impl Read>, meter: &Meter, budget: 
 }
 
 /// A reader that fails once the bytes `left` are used up. Its user grants 1 MiB for each item that it reads.
-pub(in crate::source) struct Rationed<'a, R> {
+pub struct Rationed<'a, R> {
     pub reader: R,
     pub left: &'a Cell<u64>,
 }

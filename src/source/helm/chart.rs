@@ -8,7 +8,7 @@ use crate::{
     source::{
         Budget, Fetcher, Repository,
         net::{
-            http::{self, Schemes, Server},
+            http::{self, Server},
             url::shown_address,
         },
         oci::{self, registry::Registry},
@@ -51,7 +51,7 @@ impl ChartFetch<'_> {
         pinned: Option<&str>,
         budget: &mut Budget,
     ) -> Result<(Vec<u8>, String)> {
-        let digest = oci::resolve(&mut registry, pinned, budget).await?;
+        let digest = registry.digest(pinned, budget).await?;
         let oci::Manifest { config, layers, .. } = oci::decode(&registry.manifest(&digest, budget).await?)?;
         let layer = |types: &[&str]| layers.iter().find(|layer| types.contains(&layer.media_type.as_str()));
         let archive = layer(&CHART_LAYERS).ok_or_else(|| {
@@ -103,8 +103,7 @@ impl ChartFetch<'_> {
             url.set_query(address.query());
         }
         let (server, shown) = (mirror.as_ref().unwrap_or(server), shown_address(url.as_str()));
-        let download = async { http::download_hashed(server.get(url.clone(), budget).await?, budget).await };
-        let (bytes, digest) = download.await.map_err(|problem| problem.about(&shown))?;
+        let (bytes, digest) = server.download(url.clone(), budget).await.map_err(|problem| problem.about(&shown))?;
         let expected = release.digest.unwrap_or_default().trim_start_matches("sha256:").to_lowercase();
         if !expected.is_empty() && digest != format!("sha256:{expected}") {
             let expected = clip(&expected, 100);
@@ -124,8 +123,7 @@ impl ChartFetch<'_> {
         let options = &self.fetcher.options;
         let Some(address) = options.mirrors.file(url)? else { return Ok(None) };
         let secret = self.fetcher.login(options.mirrors.secret.as_deref().or(self.source.secret.as_deref())).await?;
-        let schemes = if address.scheme() == "http" { Schemes::Any } else { Schemes::HttpsOnly };
-        Server::of_files(address.as_str(), secret.as_ref(), schemes, options.timeout).map(Some)
+        Server::of_files(address.as_str(), secret.as_ref(), address.scheme() == "http", options.timeout).map(Some)
     }
 
     async fn check_provenance(

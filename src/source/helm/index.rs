@@ -81,8 +81,9 @@ async fn read<T: Send + 'static>(
         budget.receive(&mut packed, &std::mem::take(encoder.get_mut()))?;
     }
     budget.receive(&mut packed, &encoder.finish().map_err(broken)?)?;
-    let parsed =
-        budget.unpack(move |budget| parse(&mut GzDecoder::new(&packed[..]), &|| budget.is_cancelled())).await?;
+    let parsed = budget
+        .unpack(move |budget| parse(&mut GzDecoder::new(&packed[..]), &|| budget.cancellation().is_cancelled()))
+        .await?;
     budget.hold_download(0).map(|()| parsed)
 }
 

@@ -7,7 +7,7 @@ use crate::{
     source::{
         Budget,
         net::{
-            http::{self, Schemes, Server},
+            http::{self, Server},
             login::Authorization,
             url::shown_address,
         },
@@ -64,12 +64,7 @@ impl Repository {
     }
 
     pub(in crate::source) fn server(&self, secret: Option<&Value>, timeout: Duration) -> Result<Server> {
-        Server::of_files(
-            &self.address,
-            secret,
-            if self.plain_http { Schemes::Any } else { Schemes::HttpsOnly },
-            timeout,
-        )
+        Server::of_files(&self.address, secret, self.plain_http, timeout)
     }
 
     pub(in crate::source) async fn list(

@@ -18,17 +18,11 @@ use std::time::Duration;
 const MAX_REDIRECTS: usize = 10;
 const MAX_METADATA_BYTES: usize = 1 << 20;
 
-/// Which addresses a request may go or be redirected to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Schemes {
-    HttpsOnly,
-    Any,
-}
-
 /// A client for one server. Redirects are followed here, because reqwest would show a client certificate to any host.
 pub struct Server {
     address: Url,
-    schemes: Schemes,
+    /// Whether a request may go, or be redirected, to an address without HTTPS.
+    plain_http: bool,
     /// What the source's `secret` holds.
     pub login: Authorization,
     /// How long one request may take in all.
@@ -40,7 +34,7 @@ pub struct Server {
 
 impl Server {
     /// `timeout` is how long a server may stay silent.
-    pub fn new(address: Url, credentials: Credentials, schemes: Schemes, timeout: Duration) -> Result<Self> {
+    pub fn new(address: Url, credentials: Credentials, plain_http: bool, timeout: Duration) -> Result<Self> {
         let Credentials { authorization: login, authorities, identity } = credentials;
         let builder = || {
             Client::builder()
@@ -56,14 +50,14 @@ impl Server {
             Some(identity) => builder().identity(identity).build().map_err(failed)?,
             None => anonymous.clone(),
         };
-        Ok(Self { address, schemes, login, patience: timeout * 20, client, anonymous })
+        Ok(Self { address, plain_http, login, patience: timeout * 20, client, anonymous })
     }
 
     /// A server of files, with the credentials that `secret` has for it.
-    pub fn of_files(address: &str, secret: Option<&Value>, schemes: Schemes, timeout: Duration) -> Result<Self> {
+    pub fn of_files(address: &str, secret: Option<&Value>, plain_http: bool, timeout: Duration) -> Result<Self> {
         let address = Url::parse(address).map_err(|error| Problem::invalid(format!("not a valid address: {error}")))?;
         let credentials = Credentials::read(secret, &[&host_of(&address)], address.path())?;
-        Self::new(address, credentials, schemes, timeout)
+        Self::new(address, credentials, plain_http, timeout)
     }
 
     pub fn address(&self) -> &Url {
@@ -79,7 +73,12 @@ impl Server {
         self.ask(url, &HeaderMap::new(), budget).await?.error_for_status().map_err(failed)
     }
 
-    /// The same, but only a refusal of the credentials is an error.
+    /// A whole file, with its SHA-256 digest.
+    pub async fn download(&self, url: Url, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+        download(self.get(url, budget).await?, Hash::sha256(), budget).await
+    }
+
+    /// As `get`, but only a refusal of the credentials is an error.
     pub async fn ask(&self, url: Url, headers: &HeaderMap, budget: &mut Budget) -> Result<Response> {
         let login = if self.is_at(&url) { &self.login } else { &Authorization::None };
         let response = self.send(Method::GET, url, headers, login, budget).await?;
@@ -105,7 +104,7 @@ impl Server {
     ) -> Result<Response> {
         let origin = url.origin();
         for _ in 0..=MAX_REDIRECTS {
-            if self.schemes == Schemes::HttpsOnly && url.scheme() != "https" {
+            if !self.plain_http && url.scheme() != "https" {
                 return Err(Problem::unavailable(format!("it leads to {} without HTTPS", host_of(&url))));
             }
             let client = if self.is_at(&url) { &self.client } else { &self.anonymous };
@@ -132,37 +131,31 @@ pub fn failed(error: reqwest::Error) -> Problem {
     Problem::unavailable(with_causes(&error.without_url()))
 }
 
-/// Reads a file or layer, showing each chunk to `inspect` as it arrives.
-pub async fn download(
-    mut response: Response,
-    budget: &mut Budget,
-    mut inspect: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<Vec<u8>> {
-    let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
-    budget.check_download(announced)?;
-    let mut bytes = Vec::new();
-    while let Some(chunk) = budget.wait_for(response.chunk()).await?.map_err(failed)? {
-        inspect(&chunk)?;
-        budget.receive(&mut bytes, &chunk)?;
-    }
-    bytes.shrink_to_fit();
-    Ok(bytes)
+/// Reads a file or layer, and returns it with its digest.
+pub async fn download(response: Response, mut hash: Hash, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+    let bytes = read(response, usize::MAX, |chunk| hash.update(chunk), budget).await?;
+    Ok((bytes, hash.finish()))
 }
 
 /// Reads an answer that is no content, such as a manifest, a token or a signature.
 pub async fn metadata(response: Response, budget: &mut Budget) -> Result<Vec<u8>> {
-    let mut size = 0;
-    let inspect = |chunk: &[u8]| {
-        size += chunk.len();
-        if size > MAX_METADATA_BYTES {
-            let limit = MAX_METADATA_BYTES >> 20;
-            return Err(Problem::invalid(format!(
-                "more than {limit} MiB, the limit for an answer that is not a layer"
-            )));
+    read(response, MAX_METADATA_BYTES, |_| {}, budget).await
+}
+
+async fn read(mut response: Response, most: usize, mut see: impl FnMut(&[u8]), budget: &mut Budget) -> Result<Vec<u8>> {
+    let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
+    budget.check_download(announced)?;
+    let mut bytes = Vec::new();
+    while let Some(chunk) = budget.wait_for(response.chunk()).await?.map_err(failed)? {
+        if bytes.len() + chunk.len() > most {
+            let excess = format!("more than {} MiB, the limit for an answer that is not a layer", most >> 20);
+            return Err(Problem::invalid(excess));
         }
-        Ok(())
-    };
-    download(response, budget, inspect).await
+        see(&chunk);
+        budget.receive(&mut bytes, &chunk)?;
+    }
+    bytes.shrink_to_fit();
+    Ok(bytes)
 }
 
 /// The headers with which the same request is answered with 304 for as long as nothing changes.
@@ -171,17 +164,6 @@ pub fn conditions(response: &Response) -> HeaderMap {
     // A header of the answer would keep its whole buffer alive.
     let copy = |name| header::HeaderValue::from_bytes(response.headers().get(name)?.as_bytes()).ok();
     pairs.into_iter().find_map(|(given, condition)| Some((condition, copy(given)?))).into_iter().collect()
-}
-
-/// Reads a file, and returns it with its SHA-256 digest.
-pub async fn download_hashed(response: Response, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
-    let mut hash = Hash::sha256();
-    let inspect = |chunk: &[u8]| {
-        hash.update(chunk);
-        Ok(())
-    };
-    let bytes = download(response, budget, inspect).await?;
-    Ok((bytes, hash.finish()))
 }
 
 /// A running hash of a download.
@@ -207,11 +189,9 @@ impl Hash {
         }
     }
 
-    pub fn verify(self, expected: &str) -> Result<()> {
-        match self.finish() {
-            actual if actual == expected => Ok(()),
-            actual => Err(Problem::unavailable(format!("the registry sent {actual} when asked for {expected}"))),
-        }
+    pub fn of(mut self, bytes: &[u8]) -> String {
+        self.update(bytes);
+        self.finish()
     }
 
     /// The algorithm, a colon, and the hash in hexadecimal.
@@ -221,4 +201,11 @@ impl Hash {
             Self::Sha512(hash) => format!("sha512:{}", hex::encode(hash.finalize())),
         }
     }
+}
+
+pub fn check_digest(sent: &str, expected: &str) -> Result<()> {
+    if sent != expected {
+        return Err(Problem::unavailable(format!("the registry sent {sent} when asked for {expected}")));
+    }
+    Ok(())
 }

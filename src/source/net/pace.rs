@@ -8,11 +8,11 @@ use std::{pin::pin, time::Duration};
 use tokio::time::{Instant, timeout};
 
 /// While others wait for its memory, a download must bring 1/`FRACTION` of its share in each `WINDOW`.
-pub(in crate::source) const WINDOW: Duration = Duration::from_secs(3);
+pub const WINDOW: Duration = Duration::from_secs(3);
 const FRACTION: usize = 64;
 
 #[derive(Default)]
-pub(in crate::source) struct Throughput {
+pub struct Throughput {
     /// The time spent waiting for servers in this window.
     waited: Duration,
     /// The bytes that they sent.
@@ -20,7 +20,8 @@ pub(in crate::source) struct Throughput {
 }
 
 impl Throughput {
-    pub async fn wait_for<T>(&mut self, held: PoolClaim, answer: impl Future<Output = T>) -> Result<T> {
+    pub async fn wait_for<T>(&mut self, held: Option<PoolClaim>, answer: impl Future<Output = T>) -> Result<T> {
+        let Some(held) = held else { return Ok(answer.await) };
         let mut answer = pin!(answer);
         loop {
             if self.waited >= WINDOW {

@@ -1,6 +1,6 @@
 //! A release file or archive over HTTP.
 
-use super::http::{self, Schemes, Server};
+use super::http::Server;
 use crate::{
     api::UrlSource,
     problem::{Problem, Result},
@@ -20,13 +20,12 @@ pub async fn fetch(
     keep: Keep,
     budget: &mut Budget,
 ) -> Result<(Tree, String)> {
-    let schemes = if source.sha256.is_some() { Schemes::Any } else { Schemes::HttpsOnly };
-    let server = Server::of_files(&source.address, secret, schemes, timeout)?;
+    let server = Server::of_files(&source.address, secret, source.sha256.is_some(), timeout)?;
     let name = server.address().path().rsplit('/').next().unwrap_or_default().to_owned();
     if name.ends_with(".zip") {
         return Err(Problem::invalid("zip archives are not read; Git hosts offer the same as .tar.gz"));
     }
-    let (bytes, digest) = http::download_hashed(server.get(server.address().clone(), budget).await?, budget).await?;
+    let (bytes, digest) = server.download(server.address().clone(), budget).await?;
     if let Some(expected) = source.sha256.as_ref().filter(|expected| !digest.ends_with(&expected.to_lowercase())) {
         return Err(Problem::unavailable(format!("its digest is {digest}, but the spec expects sha256:{expected}")));
     }

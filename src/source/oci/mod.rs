@@ -83,14 +83,6 @@ fn is_streamed(keep: Keep, packing: Packing) -> bool {
     keep == Keep::Catalog && packing.is_archive()
 }
 
-/// `pinned` is the digest that its tag was resolved to before.
-pub async fn resolve(registry: &mut Registry, pinned: Option<&str>, budget: &mut Budget) -> Result<String> {
-    match pinned {
-        Some(digest) => Ok(digest.to_owned()),
-        None => registry.digest(budget).await,
-    }
-}
-
 /// The digest of the configuration, if the artifact is an image, and the layers.
 async fn describe(
     registry: &mut Registry,

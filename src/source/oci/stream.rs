@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 const MAX_BYTES: usize = 4 << 30;
 
 /// Adds the archive in `response` to `tree`, if it has this digest.
-pub(in crate::source) async fn extract(
+pub async fn extract(
     mut tree: Tree,
     response: Response,
     digest: String,
@@ -44,7 +44,7 @@ pub(in crate::source) async fn extract(
         // Content is only refused for good once it is known to be what the digest names.
         let _ = io::copy(&mut body, &mut io::sink());
         body.failure.map_or(Ok(()), Err)?;
-        body.hash.verify(&digest).and(extracted).map(|()| tree)
+        http::check_digest(&body.hash.finish(), &digest).and(extracted).map(|()| tree)
     };
     budget.unpack(work).await
 }
@@ -66,12 +66,7 @@ struct Body {
 impl Body {
     /// Empty at the end.
     fn next_chunk(&mut self) -> Result<Vec<u8>> {
-        let answer = async {
-            match self.held {
-                Some(held) => self.pace.wait_for(held, self.response.chunk()).await,
-                None => Ok(self.response.chunk().await),
-            }
-        };
+        let answer = self.pace.wait_for(self.held, self.response.chunk());
         let answer = self.runtime.block_on(self.cancellation.run_until_cancelled(answer));
         let chunk = answer.ok_or_else(|| Problem::progressing("the work was cancelled"))??;
         let chunk = chunk.map_err(http::failed)?.unwrap_or_default();
@@ -82,7 +77,7 @@ impl Body {
     }
 }
 
-pub(in crate::source) fn check_size(bytes: usize) -> Result<()> {
+pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BYTES {
         return Err(Problem::invalid(format!("a layer is larger than {} GiB, the limit", MAX_BYTES >> 30)));
     }

@@ -80,7 +80,7 @@ impl Keys {
     /// The same for the digest that a tag had once. Whoever checks the tag with cosign would be puzzled if that has moved.
     pub async fn check_tagged(&self, registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<()> {
         let Err(problem) = self.check_artifact(registry, digest, budget).await else { return Ok(()) };
-        Err(match registry.digest(budget).await.ok().filter(|now| now != digest) {
+        Err(match registry.digest(None, budget).await.ok().filter(|now| now != digest) {
             Some(now) => Problem::new(
                 problem.reason,
                 format!("{problem}; its tag has moved since, which `@{now}` in the reference would follow"),

@@ -10,7 +10,7 @@ use crate::{
     source::{
         Budget,
         net::{
-            http::{self, Hash, Schemes, Server, metadata},
+            http::{self, Hash, Server, check_digest, metadata},
             login::{Authorization, Credentials},
         },
     },
@@ -56,16 +56,13 @@ impl Registry {
         let base = Url::parse(&base).map_err(|error| malformed(&error))?;
         let credentials =
             Credentials::read(secret, &[reference.registry(), reference.resolve_registry()], reference.repository())?;
-        Ok(Self {
-            server: Server::new(base, credentials, Schemes::Any, timeout)?,
-            reference,
-            authorization: Authorization::None,
-        })
+        let server = Server::new(base, credentials, true, timeout)?;
+        Ok(Self { server, reference, authorization: Authorization::None })
     }
 
-    /// The digest that the reference names, or that its tag points at.
-    pub async fn digest(&mut self, budget: &mut Budget) -> Result<String> {
-        if let Some(digest) = self.reference.digest() {
+    /// The digest that the reference names, or that its tag points at, unless that was `pinned` before.
+    pub async fn digest(&mut self, pinned: Option<&str>, budget: &mut Budget) -> Result<String> {
+        if let Some(digest) = pinned.or(self.reference.digest()) {
             return Ok(digest.into());
         }
         let path = format!("manifests/{}", self.reference.tag().unwrap_or("latest"));
@@ -75,9 +72,7 @@ impl Registry {
         if let Some(digest) = named.filter(|digest| head.status().is_success() && is_digest(digest)) {
             return Ok(digest.into());
         }
-        let mut hash = Hash::sha256();
-        hash.update(&metadata(self.get(&path, budget).await?, budget).await?);
-        Ok(hash.finish())
+        Ok(Hash::sha256().of(&metadata(self.get(&path, budget).await?, budget).await?))
     }
 
     pub async fn manifest(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
@@ -90,13 +85,9 @@ impl Registry {
 
     /// By digest alone: a descriptor's `urls` would send the request elsewhere.
     pub async fn layer(&mut self, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
-        let (response, mut hash) = (self.get(&path("blobs", digest)?, budget).await?, Hash::like(digest));
-        let inspect = |chunk: &[u8]| {
-            hash.update(chunk);
-            Ok(())
-        };
-        let bytes = http::download(response, budget, inspect).await?;
-        hash.verify(digest).map(|()| bytes)
+        let response = self.get(&path("blobs", digest)?, budget).await?;
+        let (bytes, sent) = http::download(response, Hash::like(digest), budget).await?;
+        check_digest(&sent, digest).map(|()| bytes)
     }
 
     /// A layer whose body is unread and unverified. Gigabytes may take ten times as long as anything else.
@@ -109,10 +100,8 @@ impl Registry {
     }
 
     async fn verified_metadata(&mut self, folder: &str, digest: &str, budget: &mut Budget) -> Result<Vec<u8>> {
-        let (response, mut hash) = (self.get(&path(folder, digest)?, budget).await?, Hash::like(digest));
-        let bytes = metadata(response, budget).await?;
-        hash.update(&bytes);
-        hash.verify(digest).map(|()| bytes)
+        let bytes = metadata(self.get(&path(folder, digest)?, budget).await?, budget).await?;
+        check_digest(&Hash::like(digest).of(&bytes), digest).map(|()| bytes)
     }
 
     async fn get(&mut self, path: &str, budget: &mut Budget) -> Result<Response> {

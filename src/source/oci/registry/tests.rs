@@ -21,9 +21,7 @@ async fn serve(routes: impl FnOnce(String) -> Router) -> String {
 }
 
 fn digest(content: &str) -> String {
-    let mut hash = Hash::sha256();
-    hash.update(content.as_bytes());
-    hash.finish()
+    Hash::sha256().of(content.as_bytes())
 }
 
 /// An index, its image, and the image's one layer, by digest. The index is also `latest`.
@@ -36,10 +34,8 @@ fn artifact() -> BTreeMap<String, String> {
 }
 
 fn open(content: BTreeMap<String, String>) -> Router {
-    Router::new().route(
-        "/v2/app/{folder}/{name}",
-        get(|Path((_, name)): Path<(String, String)>| async move { content[&name].clone() }),
-    )
+    let named = |Path((_, name)): Path<(String, String)>| async move { content[&name].clone() };
+    Router::new().route("/v2/app/{folder}/{name}", get(named))
 }
 
 fn challenge(host: &str) -> axum::response::Response {
@@ -75,7 +71,7 @@ async fn pull(host: &str, password: &str) -> Result<(Vec<u8>, String), String> {
     let source = OciSource { reference: format!("{host}/app"), plain_http: true, ..OciSource::default() };
     let mut registry = Registry::new(&source, Some(&secret), Duration::from_secs(60)).unwrap();
     let mut budget = Budget::INSTALLATION;
-    let digest = registry.digest(&mut budget).await.map_err(|problem| problem.message)?;
+    let digest = registry.digest(None, &mut budget).await.map_err(|problem| problem.message)?;
     let tree = oci::fetch(&mut registry, &digest, crate::source::Keep::All, &mut budget).await;
     tree.map(|mut tree| (tree.files.pop_first().unwrap().1, digest)).map_err(|problem| problem.message)
 }
