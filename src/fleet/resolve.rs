@@ -197,9 +197,9 @@ impl CopyRequest {
     /// Whether a command has it in its files.
     fn is_local(&self, fetcher: &Fetcher) -> bool {
         match &self.place {
-            CopyOrigin::Value { kind, name, .. } => fetcher.has_local(kind, name),
+            CopyOrigin::Value { kind, name, .. } => fetcher.local(kind, name).is_some(),
             CopyOrigin::Source(origin) => {
-                matches!(&**origin, Origin::ConfigMap(name) if fetcher.has_local("ConfigMap", name))
+                matches!(&**origin, Origin::ConfigMap(name) if fetcher.local("ConfigMap", name).is_some())
             }
         }
     }

@@ -5,7 +5,7 @@
 
 use super::{Budget, Fetcher, Origin, gunzip};
 use crate::{
-    api::{OciSource, ReleaseRef, UrlSource, names},
+    api::{OciSource, UrlSource, names},
     manifest::{Digest, files::File},
     problem::{Problem, Result},
     store::parts::Parts,
@@ -37,10 +37,8 @@ impl Copy {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
         // Compressing into memory cannot fail.
         let packed = pieces().try_for_each(|piece| encoder.write_all(piece)).and_then(|()| encoder.finish());
-        Self {
-            content: Digest::of(&Vec::from_iter(pieces().map(Digest::of_bytes))),
-            packed: packed.unwrap_or_default(),
-        }
+        let content = Digest::of(&Vec::from_iter(pieces().map(Digest::of_bytes)));
+        Self { content, packed: packed.unwrap_or_default() }
     }
 
     pub fn of_bytes(bytes: Vec<u8>) -> Self {
@@ -72,11 +70,6 @@ pub fn key_of_value(kind: &str, name: &str, key: &str) -> String {
 }
 
 impl Fetcher {
-    /// One that reads what a fleet has copied from the copies.
-    pub fn with_release(&self, release: Option<&ReleaseRef>) -> Self {
-        Self { release: release.cloned().map(Into::into), ..self.clone() }
-    }
-
     /// The files and the digest of a source, if the release has a copy of it.
     pub(super) async fn copied(&self, key: &str, budget: &mut Budget) -> Result<Option<(Vec<File>, String)>> {
         let Some(release) = &self.release else { return Ok(None) };

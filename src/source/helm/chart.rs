@@ -1,14 +1,14 @@
 //! A chart's archive, from a Helm repository or a registry.
 
-use super::index;
+use super::{index, listing::Repository};
 use crate::{
     api::HelmSource,
     manifest::{Json, json_text},
     problem::{Problem, Result, clip},
     source::{
-        Budget, Fetcher, Repository,
+        Budget, Fetcher,
         net::{
-            http::{self, Server},
+            http::{self, Download, Server},
             url::shown_address,
         },
         oci::{self, registry::Registry},
@@ -16,7 +16,6 @@ use crate::{
     },
     version,
 };
-use oci_client::manifest::OciDescriptor;
 use reqwest::{StatusCode, Url, header::HeaderMap};
 use serde_json::Value;
 
@@ -29,58 +28,46 @@ pub struct ChartFetch<'w> {
     pub source: &'w HelmSource,
     /// The chart's name in the spec, which a mirror may have changed in `source`.
     pub name: &'w str,
-    pub secret: Option<&'w Value>,
-    pub keys: Option<&'w Keys>,
+    pub keys: Option<Keys>,
     pub fetcher: &'w Fetcher,
 }
 
 impl ChartFetch<'_> {
-    /// The archive and its digest. `pinned` is the digest that a registry's tag was resolved to before.
-    pub async fn fetch(&self, pinned: Option<&str>, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+    /// `pinned` is the digest that a registry's tag was resolved to before.
+    pub async fn fetch(&self, secret: Option<&Value>, pinned: Option<&str>, budget: &mut Budget) -> Result<Download> {
         let (repository, timeout) = (Repository::of(self.source), self.fetcher.options.timeout);
         // A tag cannot have a plus sign, so Helm pushes it as an underscore.
         match repository.artifact(&self.source.version.replace('+', "_")) {
-            Some(artifact) => self.pull(Registry::new(&artifact, self.secret, timeout)?, pinned, budget).await,
-            None => self.download(&repository.server(self.secret, timeout)?, budget).await,
+            Some(artifact) => self.pull(Registry::new(&artifact, secret, timeout)?, pinned, budget).await,
+            None => self.download(&repository.server(secret, timeout)?, budget).await,
         }
     }
 
-    async fn pull(
-        &self,
-        mut registry: Registry,
-        pinned: Option<&str>,
-        budget: &mut Budget,
-    ) -> Result<(Vec<u8>, String)> {
+    async fn pull(&self, mut registry: Registry, pinned: Option<&str>, budget: &mut Budget) -> Result<Download> {
         let digest = registry.digest(pinned, budget).await?;
         let oci::Manifest { config, layers, .. } = oci::decode(&registry.manifest(&digest, budget).await?)?;
         let layer = |types: &[&str]| layers.iter().find(|layer| types.contains(&layer.media_type.as_str()));
         let archive = layer(&CHART_LAYERS).ok_or_else(|| {
             Problem::invalid("this artifact is not a Helm chart; for release files, use an `oci` source")
         })?;
-        if let Some(keys) = self.keys.filter(|keys| !keys.is_pgp()) {
+        if let Some(keys) = self.keys.as_ref().filter(|keys| !keys.is_pgp()) {
             keys.check_artifact(&mut registry, &digest, budget).await?;
-            self.check_identity(&mut registry, config, budget).await?;
+            self.check_identity(&registry.small_blob(&config.unwrap_or_default().digest, budget).await?)?;
         }
         let bytes = keep(registry.layer(&archive.digest, budget).await?, budget)?;
-        if let Some(keys) = self.keys.filter(|keys| keys.is_pgp()) {
+        if let Some(keys) = self.keys.as_ref().filter(|keys| keys.is_pgp()) {
             let provenance = match layer(&[PROVENANCE_LAYER]) {
                 Some(layer) => Some(registry.small_blob(&layer.digest, budget).await?),
                 None => None,
             };
-            self.check_provenance(keys, &self.source.version, &bytes, provenance).await?;
+            self.verify(keys, &self.source.version, &bytes, provenance).await?;
         }
         Ok((bytes, digest))
     }
 
     /// cosign does not sign tags, so one could be moved to another chart or version that is signed too.
-    async fn check_identity(
-        &self,
-        registry: &mut Registry,
-        config: Option<OciDescriptor>,
-        budget: &mut Budget,
-    ) -> Result<()> {
-        let config = registry.small_blob(&config.unwrap_or_default().digest, budget).await?;
-        let config = json_text::parse(&String::from_utf8_lossy(&config))?;
+    fn check_identity(&self, config: &[u8]) -> Result<()> {
+        let config = json_text::parse(&String::from_utf8_lossy(config))?;
         let (name, signed) = (config["name"].text(), config["version"].text());
         if name.eq_ignore_ascii_case(self.name) && version::is_same(signed, &self.source.version) {
             return Ok(());
@@ -88,7 +75,7 @@ impl ChartFetch<'_> {
         Err(signature::refusal(format!("its tag points at the signed chart {} {}", clip(name, 253), clip(signed, 128))))
     }
 
-    async fn download(&self, server: &Server, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+    async fn download(&self, server: &Server, budget: &mut Budget) -> Result<Download> {
         let (HelmSource { chart, version, .. }, address) = (self.source, index::address(server));
         let find = async { index::find(server.get(address.clone(), budget).await?, chart, version, budget).await };
         let release = find.await.map_err(|problem| problem.about("index.yaml"))?;
@@ -112,8 +99,8 @@ impl ChartFetch<'_> {
             )));
         }
         let bytes = keep(bytes, budget)?;
-        if let Some(keys) = self.keys {
-            self.check_provenance(keys, &release.version, &bytes, provenance(server, url, budget).await?).await?;
+        if let Some(keys) = &self.keys {
+            self.verify(keys, &release.version, &bytes, provenance(server, url, budget).await?).await?;
         }
         Ok((bytes, digest))
     }
@@ -126,15 +113,10 @@ impl ChartFetch<'_> {
         Server::of_files(address.as_str(), secret.as_ref(), address.scheme() == "http", options.timeout).map(Some)
     }
 
-    async fn check_provenance(
-        &self,
-        keys: &Keys,
-        version: &str,
-        archive: &[u8],
-        provenance: Option<Vec<u8>>,
-    ) -> Result<()> {
+    /// `signed` is the chart's provenance file, if it has one.
+    async fn verify(&self, keys: &Keys, version: &str, archive: &[u8], signed: Option<Vec<u8>>) -> Result<()> {
         let packaged_as = format!("{}-{version}.tgz", self.name);
-        keys.check_chart(&packaged_as, archive, provenance.as_deref(), self.fetcher.options.render_timeout).await
+        keys.check_chart(&packaged_as, archive, signed.as_deref(), self.fetcher.options.render_timeout).await
     }
 }
 

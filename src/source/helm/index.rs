@@ -2,7 +2,6 @@
 //!
 //! The index is kept compressed and read as a stream, so only one release is ever parsed at a time.
 
-use super::listing::Versions;
 use crate::{
     problem::{Problem, Result, clip, some_of},
     source::{
@@ -20,17 +19,20 @@ use serde::{
 };
 use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy};
 use std::{
-    cell::{Cell, RefCell},
-    collections::BTreeSet,
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     io::{BufRead, BufReader, Read, Write},
-    ops::ControlFlow,
+    sync::Arc,
 };
+use tokio_util::sync::CancellationToken;
 
 const MAX_INDEX_BYTES: usize = 128 << 20;
 /// The YAML parser remembers each key of a map, so these bound its memory.
 const MAX_CHARTS: usize = 50_000;
 const MAX_NAME_BYTES: usize = 253;
+const MAX_VERSIONS: usize = 50_000;
+const MAX_VERSION_BYTES: usize = 128;
 /// How many other versions a message offers.
 const OFFERED: usize = 5;
 
@@ -42,6 +44,31 @@ pub struct IndexEntry {
     pub urls: Option<Vec<String>>,
 }
 
+/// Versions by chart, within the limit.
+#[derive(Default)]
+pub struct Versions {
+    by_chart: BTreeMap<String, Vec<Box<str>>>,
+    count: usize,
+}
+
+impl Versions {
+    /// Skips what is no version, such as the tag of a signature.
+    pub fn add(&mut self, chart: &str, text: &str) -> Result<()> {
+        if text.len() <= MAX_VERSION_BYTES && text.contains('.') && version::parse(text).is_some() {
+            self.by_chart.entry(chart.into()).or_default().push(text.into());
+            self.count += 1;
+        }
+        if self.count > MAX_VERSIONS {
+            return Err(Problem::invalid(format!("more than {MAX_VERSIONS} versions, the limit")));
+        }
+        Ok(())
+    }
+
+    pub fn take(&mut self, chart: &str) -> Arc<[Box<str>]> {
+        self.by_chart.remove(chart).unwrap_or_default().into()
+    }
+}
+
 pub fn address(server: &Server) -> Url {
     let mut address = server.address().clone();
     address.set_path(&format!("{}/index.yaml", address.path().trim_end_matches('/')));
@@ -50,17 +77,17 @@ pub fn address(server: &Server) -> Url {
 
 pub async fn find(response: Response, chart: &str, version: &str, budget: &mut Budget) -> Result<IndexEntry> {
     let (chart, version) = (chart.to_owned(), version.to_owned());
-    read(response, budget, move |index, is_cancelled| search(index, &chart, &version, is_cancelled)).await
+    read(response, budget, move |index, cancellation| search(index, &chart, &version, cancellation)).await
 }
 
 pub async fn versions(response: Response, charts: BTreeSet<String>, budget: &mut Budget) -> Result<Versions> {
-    let collect = move |index: &mut dyn Read, is_cancelled: &dyn Fn() -> bool| {
+    let collect = move |index: &mut dyn Read, cancellation| {
         let (mut versions, mut outcome) = (Versions::default(), Ok(()));
-        let visit = |chart: &str, release: IndexEntry| {
+        let mut visit = |chart: &str, release: IndexEntry| {
             outcome = versions.add(chart, &release.version);
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            outcome.is_ok()
         };
-        scan(index, charts, visit, is_cancelled).and(outcome).map(|()| versions)
+        scan(index, charts, &mut visit, cancellation).and(outcome).map(|()| versions)
     };
     read(response, budget, collect).await
 }
@@ -68,7 +95,7 @@ pub async fn versions(response: Response, charts: BTreeSet<String>, budget: &mut
 async fn read<T: Send + 'static>(
     mut response: Response,
     budget: &mut Budget,
-    parse: impl FnOnce(&mut dyn Read, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
+    parse: impl FnOnce(&mut dyn Read, CancellationToken) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let broken = |error: std::io::Error| Problem::unavailable(error.to_string());
     let (mut encoder, mut packed, mut size) = (GzEncoder::new(Vec::new(), Compression::fast()), Vec::new(), 0);
@@ -81,26 +108,24 @@ async fn read<T: Send + 'static>(
         budget.receive(&mut packed, &std::mem::take(encoder.get_mut()))?;
     }
     budget.receive(&mut packed, &encoder.finish().map_err(broken)?)?;
-    let parsed = budget
-        .unpack(move |budget| parse(&mut GzDecoder::new(&packed[..]), &|| budget.cancellation().is_cancelled()))
-        .await?;
+    let parsed = budget.unpack(move |budget| parse(&mut GzDecoder::new(&packed[..]), budget.cancellation())).await?;
     budget.hold_download(0).map(|()| parsed)
 }
 
 /// As with Helm, `1.4.0` finds `v1.4.0` unless the index has that very text.
-fn search(index: impl Read, chart: &str, version: &str, is_cancelled: &dyn Fn() -> bool) -> Result<IndexEntry> {
+fn search(index: impl Read, chart: &str, version: &str, cancellation: CancellationToken) -> Result<IndexEntry> {
     // The first of the chart's other versions are the newest.
     let (mut found, mut others) = (None, Vec::new());
-    let consider = |_: &str, release: IndexEntry| {
+    let mut consider = |_: &str, release: IndexEntry| {
         let is_exact = release.version == version;
         if is_exact || found.is_none() && version::is_same(&release.version, version) {
             found = Some(release);
         } else if others.len() < OFFERED {
             others.push(clip(&release.version, 128));
         }
-        if is_exact { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        !is_exact
     };
-    scan(index, [chart.to_owned()].into(), consider, is_cancelled)?;
+    scan(index, [chart.to_owned()].into(), &mut consider, cancellation)?;
     found.ok_or_else(|| {
         Problem::unavailable(match some_of(others, OFFERED, ", ") {
             others if others.is_empty() => "it lists no chart of this name".into(),
@@ -110,18 +135,13 @@ fn search(index: impl Read, chart: &str, version: &str, is_cancelled: &dyn Fn() 
 }
 
 /// Passes each release of these charts to `visit`, and reads no further than it must.
-fn scan(
-    index: impl Read,
-    charts: BTreeSet<String>,
-    mut visit: impl FnMut(&str, IndexEntry) -> ControlFlow<()>,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<()> {
+fn scan(index: impl Read, charts: BTreeSet<String>, visit: &mut Visit, cancellation: CancellationToken) -> Result<()> {
     let left = Cell::new(RATION);
-    let search = IndexSearch { due: charts.into(), visit: RefCell::new(&mut visit), left: &left, is_cancelled };
+    let mut search = IndexSearch { due: charts, visit, left: &left, cancellation };
     let mut index = BufReader::new(Rationed { reader: index, left: &left });
     // `helm repo index --json` writes JSON, which a YAML parser cannot read as a stream.
     let is_json = index.fill_buf().is_ok_and(|start| start.trim_ascii_start().starts_with(b"{"));
-    let root = IndexVisitor { search: &search, level: IndexLevel::Root };
+    let root = IndexVisitor { search: &mut search, level: IndexLevel::Root };
     let read = if is_json {
         root.deserialize(&mut serde_json::Deserializer::from_reader(index)).map_err(|error| error.to_string())
     } else {
@@ -129,7 +149,7 @@ fn scan(
             .map_err(|error| error.to_string())
     };
     match read {
-        Err(_) if search.due.borrow().is_empty() => Ok(()),
+        Err(_) if search.due.is_empty() => Ok(()),
         Err(_) if left.get() == 0 => {
             Err(Problem::invalid(format!("one release takes more than {} MiB, the limit", RATION >> 20)))
         }
@@ -154,27 +174,27 @@ fn yaml_options() -> serde_saphyr::Options {
     }
 }
 
-type Visit<'v> = dyn FnMut(&str, IndexEntry) -> ControlFlow<()> + 'v;
+/// Is given a chart's name and one of its releases, and says whether it wants more.
+type Visit<'v> = dyn FnMut(&str, IndexEntry) -> bool + 'v;
 
 struct IndexSearch<'s> {
     /// The charts that have yet to be read. Once there are none, the parser is stopped with an error.
-    due: RefCell<BTreeSet<String>>,
-    visit: RefCell<&'s mut Visit<'s>>,
+    due: BTreeSet<String>,
+    visit: &'s mut Visit<'s>,
     /// How much more the parser may read for the present release.
     left: &'s Cell<u64>,
-    is_cancelled: &'s dyn Fn() -> bool,
+    cancellation: CancellationToken,
 }
 
 impl IndexSearch<'_> {
     fn go_on<E: Error>(&self) -> Result<(), E> {
         self.left.set(RATION);
-        if self.due.borrow().is_empty() || (self.is_cancelled)() { Err(E::custom("stopped")) } else { Ok(()) }
+        if self.due.is_empty() || self.cancellation.is_cancelled() { Err(E::custom("stopped")) } else { Ok(()) }
     }
 }
 
-#[derive(Clone, Copy)]
 struct IndexVisitor<'w, 's> {
-    search: &'w IndexSearch<'s>,
+    search: &'w mut IndexSearch<'s>,
     level: IndexLevel<'w>,
 }
 
@@ -213,13 +233,13 @@ impl<'de> Visitor<'de> for IndexVisitor<'_, '_> {
             }
             match self.level {
                 IndexLevel::Root if key == "entries" => {
-                    map.next_value_seed(Self { level: IndexLevel::Charts, ..self })?
+                    map.next_value_seed(IndexVisitor { level: IndexLevel::Charts, search: self.search })?
                 }
                 IndexLevel::Charts => {
-                    let is_due = self.search.due.borrow().contains(&key);
+                    let is_due = self.search.due.contains(&key);
                     let level = if is_due { IndexLevel::WantedReleases(&key) } else { IndexLevel::OtherReleases };
                     map.next_value_seed(IndexVisitor { level, search: self.search })?;
-                    self.search.due.borrow_mut().remove(&key);
+                    self.search.due.remove(&key);
                     self.search.go_on()?;
                 }
                 _ => drop(map.next_value::<IgnoredAny>()?),
@@ -232,8 +252,8 @@ impl<'de> Visitor<'de> for IndexVisitor<'_, '_> {
         loop {
             if let IndexLevel::WantedReleases(chart) = self.level {
                 let Some(release) = releases.next_element::<Option<IndexEntry>>()? else { return Ok(()) };
-                if self.search.visit.borrow_mut()(chart, release.unwrap_or_default()).is_break() {
-                    self.search.due.borrow_mut().clear();
+                if !(self.search.visit)(chart, release.unwrap_or_default()) {
+                    self.search.due.clear();
                 }
             } else if releases.next_element::<IgnoredAny>()?.is_none() {
                 return Ok(());
@@ -249,7 +269,7 @@ mod tests {
     use serde_json::json;
 
     fn digest(index: &str, chart: &str, version: &str) -> Result<String, String> {
-        let found = search(index.as_bytes(), chart, version, &|| false);
+        let found = search(index.as_bytes(), chart, version, CancellationToken::new());
         found.map(|release| release.digest.unwrap_or_default()).map_err(|problem| problem.message)
     }
 

@@ -1,9 +1,9 @@
 //! The versions that a Helm repository or a registry has of some charts.
 
-use super::index;
+use super::index::{self, Versions};
 use crate::{
     api::{HelmSource, OciSource},
-    problem::{Problem, Result},
+    problem::Result,
     source::{
         Budget,
         net::{
@@ -13,7 +13,6 @@ use crate::{
         },
         oci::registry::Registry,
     },
-    version,
 };
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
@@ -23,9 +22,6 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-
-const MAX_VERSIONS: usize = 50_000;
-const MAX_VERSION_BYTES: usize = 128;
 
 /// What one request lists: all charts of a Helm repository, or one chart in a registry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -97,30 +93,5 @@ impl Repository {
         let mut versions = index::versions(response, charts.clone(), budget).await?;
         let charts = charts.iter().map(|chart| (chart.clone(), versions.take(chart))).collect();
         Ok(Listing { charts, conditions, ..Listing::default() })
-    }
-}
-
-/// Versions by chart, within the limit.
-#[derive(Default)]
-pub(in crate::source) struct Versions {
-    by_chart: BTreeMap<String, Vec<Box<str>>>,
-    count: usize,
-}
-
-impl Versions {
-    /// Skips what is no version, such as the tag of a signature.
-    pub fn add(&mut self, chart: &str, text: &str) -> Result<()> {
-        if text.len() <= MAX_VERSION_BYTES && text.contains('.') && version::parse(text).is_some() {
-            self.by_chart.entry(chart.into()).or_default().push(text.into());
-            self.count += 1;
-        }
-        if self.count > MAX_VERSIONS {
-            return Err(Problem::invalid(format!("more than {MAX_VERSIONS} versions, the limit")));
-        }
-        Ok(())
-    }
-
-    fn take(&mut self, chart: &str) -> Arc<[Box<str>]> {
-        self.by_chart.remove(chart).unwrap_or_default().into()
     }
 }

@@ -18,6 +18,9 @@ use std::time::Duration;
 const MAX_REDIRECTS: usize = 10;
 const MAX_METADATA_BYTES: usize = 1 << 20;
 
+/// A file's bytes, and their digest.
+pub type Download = (Vec<u8>, String);
+
 /// A client for one server. Redirects are followed here, because reqwest would show a client certificate to any host.
 pub struct Server {
     address: Url,
@@ -74,7 +77,7 @@ impl Server {
     }
 
     /// A whole file, with its SHA-256 digest.
-    pub async fn download(&self, url: Url, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+    pub async fn download(&self, url: Url, budget: &mut Budget) -> Result<Download> {
         download(self.get(url, budget).await?, Hash::sha256(), budget).await
     }
 
@@ -131,8 +134,8 @@ pub fn failed(error: reqwest::Error) -> Problem {
     Problem::unavailable(with_causes(&error.without_url()))
 }
 
-/// Reads a file or layer, and returns it with its digest.
-pub async fn download(response: Response, mut hash: Hash, budget: &mut Budget) -> Result<(Vec<u8>, String)> {
+/// Reads a file or layer.
+pub async fn download(response: Response, mut hash: Hash, budget: &mut Budget) -> Result<Download> {
     let bytes = read(response, usize::MAX, |chunk| hash.update(chunk), budget).await?;
     Ok((bytes, hash.finish()))
 }

@@ -23,8 +23,8 @@ const SIGNS: &str = "https://sigstore.dev/cosign/sign/v1";
 const MOST: usize = 100;
 
 /// From the worst to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SignatureMatch {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Signing {
     Unsigned,
     OtherKey,
     OtherContent,
@@ -38,15 +38,15 @@ pub async fn check(
     registry: &mut Registry,
     digest: &str,
     budget: &mut Budget,
-) -> Result<SignatureMatch> {
-    let mut search = SignatureSearch { keys, digest, best: SignatureMatch::Unsigned, left: MOST };
+) -> Result<Signing> {
+    let mut search = SignatureSearch { keys, digest, best: Signing::Unsigned, left: MOST };
     if let Some(manifest) = registry.tagged(&format!("{}.sig", digest.replace(':', "-")), budget).await? {
         search.look_at(&manifest, registry, budget).await?;
     }
-    if search.best != SignatureMatch::Signed {
+    if search.best != Signing::Signed {
         // The type that an index gives a referrer is often wrong, so each is read.
         for referrer in registry.referrers(digest, MOST, budget).await? {
-            if search.best != SignatureMatch::Signed {
+            if search.best != Signing::Signed {
                 search.look_at(&registry.manifest(&referrer, budget).await?, registry, budget).await?;
             }
         }
@@ -57,7 +57,7 @@ pub async fn check(
 struct SignatureSearch<'s> {
     keys: PublicKeys<'s>,
     digest: &'s str,
-    best: SignatureMatch,
+    best: Signing,
     left: usize,
 }
 
@@ -65,10 +65,8 @@ impl SignatureSearch<'_> {
     async fn look_at(&mut self, manifest: &[u8], registry: &mut Registry, budget: &mut Budget) -> Result<()> {
         for OciDescriptor { digest, media_type, annotations, .. } in oci::decode(manifest)?.layers {
             let signature = annotations.as_ref().and_then(|annotations| annotations.get(SIGNATURE));
-            if self.best == SignatureMatch::Signed
-                || self.left == 0
-                || signature.is_none() && !media_type.starts_with(BUNDLE)
-            {
+            let is_signature = signature.is_some() || media_type.starts_with(BUNDLE);
+            if self.best == Signing::Signed || self.left == 0 || !is_signature {
                 continue;
             }
             self.left -= 1;
@@ -80,29 +78,29 @@ impl SignatureSearch<'_> {
         Ok(())
     }
 
-    fn judge_payload(&self, payload: &[u8], signature: &str) -> SignatureMatch {
+    fn judge_payload(&self, payload: &[u8], signature: &str) -> Signing {
         if !self.verifies(payload, signature) {
-            return SignatureMatch::OtherKey;
+            return Signing::OtherKey;
         }
         let is_this = parse(payload)["critical"]["image"]["docker-manifest-digest"] == self.digest;
-        if is_this { SignatureMatch::Signed } else { SignatureMatch::OtherContent }
+        if is_this { Signing::Signed } else { Signing::OtherContent }
     }
 
-    fn judge_bundle(&self, bundle: &[u8]) -> SignatureMatch {
+    fn judge_bundle(&self, bundle: &[u8]) -> Signing {
         let envelope = &parse(bundle)["dsseEnvelope"];
         let payload = STANDARD.decode(envelope["payload"].text()).unwrap_or_default();
         let statement = parse(&payload);
         if envelope["payloadType"] != IN_TOTO || statement["predicateType"] != SIGNS {
-            return SignatureMatch::Unsigned;
+            return Signing::Unsigned;
         }
         let signed = [format!("DSSEv1 {} {IN_TOTO} {} ", IN_TOTO.len(), payload.len()).as_bytes(), &payload].concat();
         // A bundle has exactly one signature.
         if !self.verifies(&signed, envelope["signatures"][0]["sig"].text()) {
-            return SignatureMatch::OtherKey;
+            return Signing::OtherKey;
         }
         let (algorithm, hash) = self.digest.split_once(':').unwrap_or_default();
         let is_this = statement["subject"].items().iter().any(|subject| subject["digest"][algorithm] == hash);
-        if is_this { SignatureMatch::Signed } else { SignatureMatch::OtherContent }
+        if is_this { Signing::Signed } else { Signing::OtherContent }
     }
 
     /// An algorithm that does not fit the key's type fails at once.

@@ -9,6 +9,7 @@ use crate::{
     program::{self, HELM, Run, TURNS, no_folder},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use cosign::Signing;
 use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
 use std::time::Duration;
 
@@ -61,32 +62,25 @@ impl Keys {
     }
 
     pub async fn check_artifact(&self, registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<()> {
-        let (place, KeyKind::Cosign(keys)) = (&self.place, &self.kind) else {
-            return Err(refusal(format!(
-                "{} holds a PGP key, which only a chart's provenance file can have",
-                self.place
-            )));
+        let place = &self.place;
+        let KeyKind::Cosign(keys) = &self.kind else {
+            return Err(refusal(format!("{place} holds a PGP key, which only a chart's provenance file can have")));
         };
         Err(refusal(match cosign::check(keys, registry, digest, budget).await? {
-            cosign::SignatureMatch::Signed => return Ok(()),
-            cosign::SignatureMatch::Unsigned => format!("{digest} has no cosign signature"),
-            cosign::SignatureMatch::OtherKey => format!("{digest} is not signed by a key in {place}"),
-            cosign::SignatureMatch::OtherContent => {
-                format!("the signature of {digest} by the key in {place} is for other content")
-            }
+            Signing::Signed => return Ok(()),
+            Signing::Unsigned => format!("{digest} has no cosign signature"),
+            Signing::OtherKey => format!("{digest} is not signed by a key in {place}"),
+            Signing::OtherContent => format!("the signature of {digest} by the key in {place} is for other content"),
         }))
     }
 
     /// The same for the digest that a tag had once. Whoever checks the tag with cosign would be puzzled if that has moved.
     pub async fn check_tagged(&self, registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<()> {
         let Err(problem) = self.check_artifact(registry, digest, budget).await else { return Ok(()) };
-        Err(match registry.digest(None, budget).await.ok().filter(|now| now != digest) {
-            Some(now) => Problem::new(
-                problem.reason,
-                format!("{problem}; its tag has moved since, which `@{now}` in the reference would follow"),
-            ),
-            None => problem,
-        })
+        let moved = registry.digest(None, budget).await.ok().filter(|now| now != digest);
+        let Some(now) = moved else { return Err(problem) };
+        let message = format!("{problem}; its tag has moved since, which `@{now}` in the reference would follow");
+        Err(Problem::new(problem.reason, message))
     }
 
     /// `name` is the file that the provenance must vouch for, so a signed chart cannot pass for another version.
@@ -97,11 +91,9 @@ impl Keys {
         provenance: Option<&[u8]>,
         timeout: Duration,
     ) -> Result<()> {
-        let (place, KeyKind::Pgp(keyring)) = (&self.place, &self.kind) else {
-            return Err(refusal(format!(
-                "{} holds a cosign key, which only a chart in a registry can have",
-                self.place
-            )));
+        let place = &self.place;
+        let KeyKind::Pgp(keyring) = &self.kind else {
+            return Err(refusal(format!("{place} holds a cosign key, which only a chart in a registry can have")));
         };
         let provenance = provenance.ok_or_else(|| refusal("it has no provenance file".into()))?;
         let (_turn, folder) = (TURNS.acquire().await, program::folder("verify")?);
