@@ -8,10 +8,6 @@ use crate::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
-pub fn name(object: &Value) -> &str {
-    object["metadata"]["name"].text()
-}
-
 pub fn value(object: &Value, key: &str) -> Option<Vec<u8>> {
     match object["data"][key].as_str() {
         Some(text) => Some(text.into()),
@@ -21,7 +17,7 @@ pub fn value(object: &Value, key: &str) -> Option<Vec<u8>> {
 
 /// The files in order of name, and the digest of their content.
 pub fn files(object: &Value, budget: &mut Budget) -> Result<(Vec<File>, String)> {
-    let name_of = |key: &str| format!("ConfigMap {}/{key}", name(object));
+    let name_of = |key: &str| format!("ConfigMap {}/{key}", object["metadata"]["name"].text());
     let mut files = Vec::new();
     for (key, text) in object["data"].fields() {
         budget.spend(text.text().len())?;
@@ -30,13 +26,11 @@ pub fn files(object: &Value, budget: &mut Budget) -> Result<(Vec<File>, String)>
     for (key, encoded) in object["binaryData"].fields() {
         let bytes =
             STANDARD.decode(encoded.text()).map_err(|_| Problem::invalid(format!("{}: not base64", name_of(key))))?;
-        files.push(match key.strip_suffix(".gz") {
-            Some(key) => File {
-                name: name_of(key),
-                bytes: gunzip(&bytes, budget).map_err(|problem| problem.about(name_of(key) + ".gz"))?,
-            },
-            None => budget.spend(bytes.len()).map(|()| File { name: name_of(key), bytes })?,
-        });
+        let bytes = match key.ends_with(".gz") {
+            true => gunzip(&bytes, budget).map_err(|problem| problem.about(name_of(key)))?,
+            false => budget.spend(bytes.len()).map(|()| bytes)?,
+        };
+        files.push(File { name: name_of(key.strip_suffix(".gz").unwrap_or(key)), bytes });
     }
     // Empty keys take memory too, and a spec may name one ConfigMap a thousand times.
     budget.spend(files.iter().map(|file| size_of::<File>() + file.name.len()).sum())?;

@@ -4,7 +4,7 @@ use super::config_map;
 use crate::{
     blocking::Threads,
     manifest::{
-        Digest,
+        Digest, Json,
         files::File,
         limits::{Allowance, Meter},
     },
@@ -39,7 +39,7 @@ impl Content {
     pub fn of_config_maps<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Self>> {
         let mut budget = Budget::INSTALLATION;
         let content = |object: &Value| {
-            let origin = Origin::ConfigMap(config_map::name(object).into());
+            let origin = Origin::ConfigMap(object["metadata"]["name"].text().into());
             Self::new(origin.to_string(), config_map::files(object, &mut budget)?.0)
         };
         objects.into_iter().map(content).collect()

@@ -2,6 +2,8 @@
 
 mod references;
 
+pub use references::{NAMES, join};
+
 use super::Budget;
 use crate::{
     blocking::Threads,
@@ -10,8 +12,6 @@ use crate::{
     program::{self, KUSTOMIZE, Run, TURNS, no_folder},
 };
 use std::{collections::BTreeMap, path::Path, time::Duration};
-
-pub const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// In the folder that `kustomize` runs in.
 const INPUT: &str = "input";
@@ -36,29 +36,14 @@ pub fn is_kustomization(bytes: &[u8]) -> bool {
     read.is_err() || !is_object
 }
 
-/// `path` as seen from `folder`, without `.` and `..`. `None` if it leads outside.
-pub fn join(folder: &str, path: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            part => parts.push(part),
-        }
-    }
-    (!path.starts_with('/')).then(|| parts.join("/"))
-}
-
 /// Builds a folder of this machine.
 pub async fn build_folder(folder: &Path) -> Result<File> {
     let failed = |path: &Path, error| Problem::invalid(format!("{}: {error}", path.display()));
     let (start, mut budget) = (folder.canonicalize().map_err(|error| failed(folder, error))?, Budget::INSTALLATION);
     let read = |path: &str| {
         let path = Path::new("/").join(path);
-        let read = |budget: &mut Budget| {
-            budget.read(std::fs::File::open(&path).map_err(|error| failed(&path, error))?, |error| failed(&path, error))
-        };
-        path.is_file().then(|| read(&mut budget)).transpose()
+        let failed = |error| failed(&path, error);
+        path.is_file().then(|| budget.read(std::fs::File::open(&path).map_err(failed)?, failed)).transpose()
     };
     let project = Project::gather(start.to_string_lossy().trim_start_matches('/'), "the file system", read)?;
     project.build(program::TIMEOUT, &mut { Budget::INSTALLATION }).await

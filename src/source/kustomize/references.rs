@@ -1,6 +1,5 @@
 //! Following what a kustomization names, so that a remote base, a plugin or a path outside is refused by its name.
 
-use super::{NAMES, join};
 use crate::{
     manifest::{
         Json,
@@ -12,6 +11,7 @@ use crate::{
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
+pub const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MAX_FILES: usize = 5000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +34,7 @@ pub fn follow(
     if !walk.enter(folder, Use::Resources)? {
         return Err(Problem::invalid(format!("there is no {} in it", NAMES[0])));
     }
-    while let Some(Due { name, folder, purpose }) = walk.due.pop() {
+    while let Some((name, folder, purpose)) = walk.due.pop() {
         for kustomization in walk.parse(&name, &walk.files[&name])? {
             walk.follow_all(&kustomization, &folder, purpose).map_err(|problem| problem.about(&name))?;
         }
@@ -48,14 +48,8 @@ struct Walk<'w, F> {
     meter: Meter,
     files: BTreeMap<String, Vec<u8>>,
     seen: BTreeSet<(String, Use)>,
-    due: Vec<Due>,
-}
-
-/// A kustomization that has yet to be read.
-struct Due {
-    name: String,
-    folder: String,
-    purpose: Use,
+    /// The kustomizations that have yet to be read, each with its folder.
+    due: Vec<(String, String, Use)>,
 }
 
 impl<F: FnMut(&str) -> Result<Option<Vec<u8>>>> Walk<'_, F> {
@@ -112,13 +106,9 @@ impl<F: FnMut(&str) -> Result<Option<Vec<u8>>>> Walk<'_, F> {
             if api != "builtin" {
                 return Err(Problem::invalid(format!("{kind} of {api} is a plugin, and only built-in ones are run")));
             }
-            let own = ["path", "paths", "targetFilePath"]
-                .into_iter()
-                .flat_map(|key| field(plugin, key))
-                .filter_map(Value::as_str);
-            for reference in
-                own.filter(|path| !is_inline(path)).chain(generator_files(plugin)).chain(data_files(plugin))
-            {
+            let own = ["path", "paths", "targetFilePath"].into_iter().flat_map(|key| field(plugin, key));
+            let own = own.filter_map(Value::as_str).filter(|path| !is_inline(path));
+            for reference in own.chain(generator_files(plugin)).chain(data_files(plugin)) {
                 self.follow(reference, folder, Use::Data)?;
             }
         }
@@ -132,7 +122,7 @@ impl<F: FnMut(&str) -> Result<Option<Vec<u8>>>> Walk<'_, F> {
             if self.load(&name)? {
                 found = true;
                 let is_new = self.seen.insert((name.clone(), purpose));
-                self.due.extend(is_new.then(|| Due { name, folder: folder.into(), purpose }));
+                self.due.extend(is_new.then(|| (name, folder.into(), purpose)));
             }
         }
         Ok(found)
@@ -161,6 +151,19 @@ impl<F: FnMut(&str) -> Result<Option<Vec<u8>>>> Walk<'_, F> {
         self.meter.count_values(Allowance::KUSTOMIZATION.values - meter.values_left())?;
         Ok(documents)
     }
+}
+
+/// `path` as seen from `folder`, without `.` and `..`. `None` if it leads outside.
+pub fn join(folder: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            part => parts.push(part),
+        }
+    }
+    (!path.starts_with('/')).then(|| parts.join("/"))
 }
 
 fn no_helm() -> Problem {

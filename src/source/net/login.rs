@@ -66,10 +66,8 @@ impl Credentials {
         let Some(secret) = secret else { return Ok(Self::default()) };
         let unusable = |why: &str| Problem::unavailable(format!("Secret {} {why}", secret["metadata"]["name"].text()));
         // `kubectl create secret --from-file` keeps the line break that an editor adds.
-        let values = KEYS.map(|key| {
-            secret_value(secret, key)
-                .map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned())
-        });
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
+        let values = KEYS.map(|key| secret_value(secret, key).map(text));
         if values.iter().all(Option::is_none) {
             return Err(unusable(&format!("has none of the keys {}", KEYS.join(", "))));
         }
@@ -92,11 +90,8 @@ impl Credentials {
             let pem = format!("{}\n{}\n", certificate.unwrap_or_default(), key.unwrap_or_default());
             Identity::from_pem(pem.as_bytes()).map_err(|_| unusable("must have PEM in both tls.crt and tls.key"))
         });
-        Ok(Self {
-            authorization,
-            authorities: authorities.transpose()?.unwrap_or_default(),
-            identity: identity.transpose()?,
-        })
+        let authorities = authorities.transpose()?.unwrap_or_default();
+        Ok(Self { authorization, authorities, identity: identity.transpose()? })
     }
 }
 
@@ -109,10 +104,8 @@ fn registry_entry(config: &Value, hosts: &[&str], repository: &str) -> Authoriza
         let path = path.trim_end_matches('/');
         hosts.contains(&host) && (["", "v1", "v2"].contains(&path) || repository.starts_with(&format!("{path}/")))
     };
-    let Some((_, entry)) = config["auths"].fields().filter(|(key, _)| fits(key)).max_by_key(|(key, _)| key.len())
-    else {
-        return Authorization::None;
-    };
+    let best = config["auths"].fields().filter(|(key, _)| fits(key)).max_by_key(|(key, _)| key.len());
+    let Some((_, entry)) = best else { return Authorization::None };
     let joined =
         STANDARD.decode(entry["auth"].text()).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
     let (user, password) = joined.split_once(':').unwrap_or((entry["username"].text(), entry["password"].text()));

@@ -136,11 +136,8 @@ impl Mirrors {
             Some((to, rest)) if to.is("oci") => Some(format!("oci://{}{rest}", to.registry()?)),
             _ => self.file(&address)?.map(String::from),
         };
-        Ok(repository.map(|repository| HelmSource {
-            plain_http: repository.starts_with("http://"),
-            repository,
-            ..mirrored
-        }))
+        let Some(repository) = repository else { return Ok(None) };
+        Ok(Some(HelmSource { plain_http: repository.starts_with("http://"), repository, ..mirrored }))
     }
 
     fn secret_for(&self, own: &Option<String>) -> Option<String> {
@@ -151,24 +148,15 @@ impl Mirrors {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use serde_json::json;
 
     #[test]
     fn each_kind_of_source_follows_its_mirror() {
-        let artifact = |reference: &str| Origin::Oci {
-            source: OciSource { reference: reference.into(), ..Default::default() },
-            pinned: None,
-        };
-        let file =
-            |address: &str| Origin::Url(UrlSource { address: address.into(), path: None, sha256: None, secret: None });
-        let chart = |repository: &str| {
-            let source = HelmSource {
-                repository: repository.into(),
-                chart: "w".into(),
-                version: "1".into(),
-                ..Default::default()
-            };
-            Origin::Chart { source, pinned: None }
-        };
+        let origin = |source| Origin::of(&serde_json::from_value(source).unwrap(), None).unwrap();
+        let artifact = |reference: &str| origin(json!({"oci": {"reference": reference}}));
+        let file = |address: &str| origin(json!({"url": {"address": address}}));
+        let chart = |place: &str| origin(json!({"helm": {"repository": place, "chart": "w", "version": "1"}}));
+        let redirect = |mirror, origin| Mirrors::new(&[Mirror::parse(mirror).unwrap()], None).redirect(&origin);
         for (mirror, origin, expected) in [
             ("quay.io=m.test/q", artifact("oci://quay.io/a/b:1"), Some("m.test/q/a/b:1")),
             ("quay.io/a=m.test", artifact("quay.io/ab:1"), None),
@@ -180,24 +168,18 @@ mod tests {
             ("https://g.test/Org=http://m.test", file("https://u:p@g.test/Org/a.tgz"), Some("http://m.test/a.tgz")),
             ("g.test=m.test", file("https://g.test:8443/a"), None),
         ] {
-            let mirrors = Mirrors::new(&[Mirror::parse(mirror).unwrap()], None);
-            assert_eq!(
-                mirrors.redirect(&origin).unwrap().map(|origin| origin.to_string()).as_deref(),
-                expected,
-                "{mirror}"
-            );
+            let mirrored = redirect(mirror, origin).unwrap().map(|origin| origin.to_string());
+            assert_eq!(mirrored.as_deref(), expected, "{mirror}");
         }
         for (mirror, origin, cause) in [
             ("quay.io=http://registry/quay", artifact("quay.io/a:1"), "needs a domain or a port"),
             ("g.test=m.test/public", file("https://g.test/..%2fprivate/a"), "has `..`"),
         ] {
-            let refusal = Mirrors::new(&[Mirror::parse(mirror).unwrap()], None).redirect(&origin).unwrap_err();
+            let refusal = redirect(mirror, origin).unwrap_err();
             assert!(refusal.message.contains(cause), "{refusal}");
         }
-        assert!(
-            ["quay.io", "quay.io=", "a.test=https://u:p@m.test", "ftp://a.test=m.test"]
-                .iter()
-                .all(|text| Mirror::parse(text).is_err())
-        );
+        for text in ["quay.io", "quay.io=", "a.test=https://u:p@m.test", "ftp://a.test=m.test"] {
+            assert!(Mirror::parse(text).is_err(), "{text}");
+        }
     }
 }

@@ -118,12 +118,10 @@ pub fn decode(bytes: &[u8]) -> Result<Manifest> {
 
 /// `None` for a layer that holds no manifests, such as a README.
 fn packing_of(layer: &OciDescriptor) -> Result<Option<(&str, Packing)>> {
-    let annotation =
-        |name: &str| layer.annotations.as_ref().and_then(|annotations| annotations.get(name)).map(String::as_str);
+    let annotation = |name: &str| layer.annotations.as_ref()?.get(name).map(String::as_str);
     // ORAS labels every file a tar layer, and marks the folders that really are.
-    if let Some(title) =
-        annotation("org.opencontainers.image.title").filter(|_| annotation("io.deis.oras.content.unpack").is_none())
-    {
+    let is_folder = annotation("io.deis.oras.content.unpack").is_some();
+    if let Some(title) = annotation("org.opencontainers.image.title").filter(|_| !is_folder) {
         let packing = Packing::by_name(title);
         return Ok((packing != Packing::Plain || is_manifest(title)).then_some((title, packing)));
     }
