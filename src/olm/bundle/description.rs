@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 
 pub(super) fn describe(csv: &Value, revision: &mut Revision) -> Result<()> {
     let (spec, mut properties) = (&csv["spec"], format::declared_properties(csv)?);
-    let typed = properties.iter().map(|property| (property["type"].text(), &property["value"]));
-    let mut needs = needs_of(typed).map_err(Problem::invalid)?;
+    let mut needs = needs_of(&properties).map_err(Problem::invalid)?;
     needs.extend(apis(spec, "required"));
     needs.extend(spec["nativeAPIs"].items().iter().map(|api| api_need(api["group"].text(), api)));
     match (spec["minKubeVersion"].text(), version::parse(spec["minKubeVersion"].text())) {

@@ -3,7 +3,7 @@
 use super::ignored::without_ignored;
 use crate::{
     api::{BundleAccess, OciSource},
-    manifest::{Json, Need, files::File, limits::Meter, need::api_need, yaml},
+    manifest::{Json, Need, Package, files::File, limits::Meter, need::api_need, yaml},
     olm::format::{self, catalog::UNREADABLE, needs_of},
     problem::{Problem, Result, clip},
     version,
@@ -33,15 +33,8 @@ pub struct PackageListing {
     pub channels: BTreeMap<String, Vec<Edge>>,
     /// By name.
     bundles: Vec<Bundle>,
-    deprecations: Vec<Deprecation>,
-}
-
-/// A notice on a package, or on the channel or bundle of that name.
-#[derive(Debug)]
-struct Deprecation {
-    schema: String,
-    name: String,
-    message: String,
+    /// By the schema and the name of what they are about. The package's own has no name.
+    notices: BTreeMap<(String, String), String>,
 }
 
 /// A channel's entry: a bundle, and the bundles that may be upgraded to it.
@@ -67,6 +60,10 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    pub fn as_release_of(&self, package: &str) -> Package {
+        Package { name: package.into(), version: self.version.to_string(), bundle: self.name.to_string() }
+    }
+
     /// Whether it provides an API, or passes a constraint.
     pub fn meets(&self, package: &str, need: &Need) -> bool {
         let Need::Constraint(constraint) = need else { return self.provides.contains(need) };
@@ -92,15 +89,19 @@ impl PackageListing {
 
     /// The notices that bear on a bundle that is taken from this channel.
     pub fn deprecations(&self, package: &str, channel: Option<&str>, bundle: &str) -> Vec<String> {
-        let subjects =
-            [("package", package), ("channel", channel.unwrap_or(&self.default_channel)), ("bundle", bundle)];
-        let notices = subjects.into_iter().filter_map(|(kind, name)| {
-            let is_on_it = |notice: &&Deprecation| {
-                notice.schema.strip_prefix("olm.") == Some(kind) && (kind == "package" || notice.name == name)
-            };
-            Some(format!("{kind} {name} is deprecated: {}", self.deprecations.iter().find(is_on_it)?.message))
+        let channel = channel.unwrap_or(&self.default_channel);
+        let subjects = [("package", package, ""), ("channel", channel, channel), ("bundle", bundle, bundle)];
+        let notices = subjects.into_iter().filter_map(|(kind, name, key)| {
+            Some(format!("{kind} {name} is deprecated: {}", self.notices.get(&(format!("olm.{kind}"), key.into()))?))
         });
         notices.collect()
+    }
+
+    /// The first notice on a subject counts.
+    fn add_notice(&mut self, entry: &Value) {
+        let schema = entry["reference"]["schema"].text();
+        let name = if schema == "olm.package" { "" } else { entry["reference"]["name"].text() };
+        self.notices.entry((schema.into(), name.into())).or_insert(clip(entry["message"].text().trim(), 500));
     }
 
     /// Sorts the bundles, and checks that nothing is named that is not there.
@@ -108,22 +109,17 @@ impl PackageListing {
         self.bundles.sort_by(|a, b| a.name.cmp(&b.name));
         self.bundles.dedup_by(|a, b| a.name == b.name);
         self.bundles.shrink_to_fit();
-        for notice in self.deprecations.iter().filter(|notice| notice.schema == "olm.bundle") {
-            if let Ok(place) = self.bundles.binary_search_by(|bundle| (*bundle.name).cmp(&notice.name)) {
-                self.bundles[place].is_deprecated = true;
-            }
+        for bundle in &mut self.bundles {
+            bundle.is_deprecated |= self.notices.contains_key(&("olm.bundle".into(), bundle.name.to_string()));
         }
         if !self.channels.contains_key(&self.default_channel) {
             return Err(Problem::invalid(format!(
                 "package {name} has no olm.package with a defaultChannel among its channels"
             )));
         }
-        match self.channels.values().flatten().find(|edge| self.bundle(&edge.bundle).is_none()) {
-            Some(Edge { bundle, .. }) => {
-                Err(Problem::invalid(format!("a channel of package {name} lists {bundle}, which has no olm.bundle")))
-            }
-            None => Ok(()),
-        }
+        let mut listed = self.channels.values().flatten().map(|edge| &edge.bundle);
+        let Some(bundle) = listed.find(|bundle| self.bundle(bundle).is_none()) else { return Ok(()) };
+        Err(Problem::invalid(format!("a channel of package {name} lists {bundle}, which has no olm.bundle")))
     }
 }
 
@@ -146,14 +142,13 @@ impl Index {
         Ok(Self { packages: packages.into(), ..Self::default() })
     }
 
+    pub fn bundle(&self, release: &Package) -> Option<&Bundle> {
+        self.packages.get(&release.name)?.bundle(&release.bundle)
+    }
+
     pub fn image(&self, bundle: &Bundle) -> OciSource {
-        OciSource {
-            reference: bundle.image.to_string(),
-            secret: self.access.secret.clone(),
-            plain_http: self.access.plain_http,
-            verify: self.access.verify.clone(),
-            path: None,
-        }
+        let BundleAccess { secret, plain_http, verify } = self.access.clone();
+        OciSource { reference: bundle.image.to_string(), secret, plain_http, verify, path: None }
     }
 }
 
@@ -179,7 +174,10 @@ impl IndexBuilder {
                 let bundle = self.bundle(blob).map_err(|problem| problem.about(file))?;
                 self.listing(package).bundles.push(bundle);
             }
-            "olm.deprecations" => self.listing(package).deprecations.extend(entries.map(deprecation)),
+            "olm.deprecations" => {
+                let listing = self.listing(package);
+                entries.for_each(|entry| listing.add_notice(entry));
+            }
             UNREADABLE => return Err(Problem::invalid(blob["message"].text())),
             _ => {}
         }
@@ -196,7 +194,6 @@ impl IndexBuilder {
             |kind: &'static str| properties.iter().filter(move |it| it["type"] == kind).map(|it| &it["value"]);
         let version = of_type("olm.package").next().and_then(|value| version::parse(value["version"].text()));
         let provides = Vec::from_iter(of_type("olm.gvk").map(|api| api_need(api["group"].text(), api)));
-        let needs = needs_of(properties.iter().map(|property| (property["type"].text(), &property["value"])));
         let is_other = |it: &&Value| !["olm.package", "olm.gvk"].contains(&it["type"].text()) && !format::is_bulky(it);
         let others = json!(Vec::from_iter(properties.iter().filter(is_other))).to_string();
         Ok(Bundle {
@@ -205,7 +202,7 @@ impl IndexBuilder {
                 .ok_or_else(|| Problem::invalid(format!("bundle {name} has no olm.package property with a version")))?,
             image: blob["image"].text().into(),
             provides: share(&mut self.needs, provides.into()),
-            needs: needs.map(|needs| share(&mut self.needs, needs.into())),
+            needs: needs_of(properties).map(|needs| share(&mut self.needs, needs.into())),
             others: share(&mut self.texts, others.into()),
             is_deprecated: of_type("olm.deprecated").next().is_some(),
         })
@@ -224,11 +221,6 @@ fn edge(entry: &Value) -> Edge {
         from: entry["replaces"].as_str().into_iter().chain(entry["skips"].strings()).map(Box::from).collect(),
         skip_range: entry["skipRange"].as_str().filter(|range| !range.is_empty()).map(Box::from),
     }
-}
-
-fn deprecation(entry: &Value) -> Deprecation {
-    let [schema, name] = ["schema", "name"].map(|field| entry["reference"][field].text().into());
-    Deprecation { schema, name, message: clip(entry["message"].text().trim(), 500) }
 }
 
 /// The blob itself, its properties, its channel entries and the bundles that they skip.

@@ -1,9 +1,7 @@
 //! OLM's formats: a bundle's folder, and its properties as they stand in bundles and in catalogs.
 
 pub mod catalog;
-
 pub mod folder;
-
 pub mod strays;
 
 use crate::{
@@ -69,9 +67,10 @@ pub fn bundle_properties(metadata: &Value, properties: &mut Vec<Value>) -> Resul
 }
 
 /// The needs among a bundle's properties, or what is wrong with one.
-pub fn needs_of<'a>(properties: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Result<Vec<Need>, String> {
+pub fn needs_of(properties: &[Value]) -> Result<Vec<Need>, String> {
     let mut needs = Vec::new();
-    for (kind, value) in properties {
+    for property in properties {
+        let (kind, value) = (property["type"].text(), &property["value"]);
         let field = |name: &str| value[name].text().to_owned();
         match kind {
             "olm.package.required" => {

@@ -5,14 +5,14 @@ use super::{
     channel::{self, Offer},
 };
 use crate::{
-    api::PackageSource,
+    api::{PackageSource, Reason},
     manifest::Package,
     olm::catalog::index::{Bundle, Index, PackageListing},
     problem::{Problem, Result},
     version::{self, Range},
 };
 use semver::Version;
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashSet};
 
 /// A release that the solver may pick.
 #[derive(Clone)]
@@ -27,16 +27,8 @@ pub struct PackageRelease<'a> {
 impl<'a> PackageRelease<'a> {
     fn of(offer: &Offer<'a>, package: &str) -> Self {
         let Offer { index, bundle, .. } = *offer;
-        Self {
-            package: Package {
-                name: package.into(),
-                version: bundle.version.to_string(),
-                bundle: bundle.name.to_string(),
-            },
-            version: bundle.version.clone(),
-            listed: Some((index, bundle)),
-            installed: false,
-        }
+        let (package, version) = (bundle.as_release_of(package), bundle.version.clone());
+        Self { package, version, listed: Some((index, bundle)), installed: false }
     }
 }
 
@@ -100,73 +92,48 @@ impl<'a> Graph<'a> {
             ranges.iter().all(|(_, range)| Range::parse(range).is_ok_and(|range| range.contains(&offer.bundle.version)))
         };
         let offers = self.offers(wanted, pinned.is_some());
-        let mut releases: Vec<PackageRelease> = match installed.map(|package| self.installed(package)) {
-            None => offers
-                .iter()
-                .filter(|offer| is_goal(&offer.bundle.version) && allowed(offer))
-                .map(|offer| PackageRelease::of(offer, &wanted.name))
-                .collect(),
-            Some(running) if !may_move || offers.is_empty() => vec![running],
+        let (next, running): (Vec<&Offer>, _) = match installed.map(|package| self.installed(package)) {
+            None => (offers.iter().filter(|offer| is_goal(&offer.bundle.version)).collect(), None),
+            Some(running) if !may_move || offers.is_empty() => return Ok(vec![running]),
             Some(running) => {
                 let (name, stays) = (&running.package.bundle, range.contains(&running.version));
                 let is_deprecated = running.listed.is_some_and(|(_, bundle)| bundle.is_deprecated);
-                let steps = channel::steps(&offers, name, &running.version, is_goal);
+                let mut steps = channel::steps(&offers, name, &running.version, is_goal);
                 // Only a range that rules out the running version, and all that it leads to, asks for a lower one.
                 let must_descend = !stays && steps.is_empty();
-                let steps = steps.into_iter();
-                let steps =
-                    steps.filter(|(_, goal)| !goal.bundle.is_deprecated || is_deprecated || !stays || pinned.is_some());
+                steps.retain(|(_, goal)| !goal.bundle.is_deprecated || is_deprecated || !stays || pinned.is_some());
                 let down = offers.iter().filter(|offer| {
                     must_descend && is_goal(&offer.bundle.version) && offer.follows(name, &running.version)
                 });
-                let next = steps.map(|(step, _)| step).chain(down).filter(|offer| allowed(offer));
-                let mut releases: Vec<PackageRelease> =
-                    next.map(|offer| PackageRelease::of(offer, &wanted.name)).collect();
-                releases.extend(stays.then_some(running));
-                releases
+                (steps.into_iter().map(|(step, _)| step).chain(down).collect(), stays.then_some(running))
             }
         };
-        distinct(&mut releases);
-        if releases.is_empty() { Err(self.dead_end(&offers)) } else { Ok(releases) }
+        let next = next.into_iter().filter(|offer| allowed(offer)).map(|offer| PackageRelease::of(offer, &wanted.name));
+        let releases = distinct(next.chain(running));
+        if releases.is_empty() { Err(Problem::new(Reason::Unresolvable, self.dead_end(&offers))) } else { Ok(releases) }
     }
 
-    fn dead_end(&self, offers: &[Offer]) -> Problem {
+    fn dead_end(&self, offers: &[Offer]) -> String {
         let SolverRequest { wanted, installed, ranges, .. } = self.request;
         let mut what = format!("package {}", wanted.name);
         what.extend(wanted.channel.iter().map(|channel| format!(" in channel {channel}")));
-        let message = match (offers.first(), installed) {
-            (None, _) => format!(
-                "no Catalog{} has {what}; `windlass search` lists what they have",
-                wanted.catalog.as_ref().map(|name| format!(" named {name}")).unwrap_or_default()
-            ),
-            (Some(head), _) => {
-                let mut wishes = format!("is inside {}", wanted.version.as_deref().unwrap_or("*"));
-                wishes
-                    .extend(ranges.iter().map(|(holder, range)| format!(" and inside {range}, as {holder} requires")));
-                wishes.extend(
-                    self.pinned(&wanted.name)
-                        .map(|(holder, version)| format!(" and is {version}, as {holder} requires")),
-                );
-                wishes.extend(
-                    installed.map(|package| format!(" and can be reached from the installed {}", package.version)),
-                );
-                format!("no release of {what} {wishes}; the newest is {}", head.bundle.version)
-            }
+        let Some(head) = offers.first() else {
+            let named = wanted.catalog.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
+            return format!("no Catalog{named} has {what}; `windlass search` lists what they have");
         };
-        Problem::new(crate::api::Reason::Unresolvable, message)
+        let pinned = self.pinned(&wanted.name);
+        let mut wishes = format!("is inside {}", wanted.version.as_deref().unwrap_or("*"));
+        wishes.extend(ranges.iter().map(|(holder, range)| format!(" and inside {range}, as {holder} requires")));
+        wishes.extend(pinned.map(|(holder, version)| format!(" and is {version}, as {holder} requires")));
+        wishes.extend(installed.map(|package| format!(" and can be reached from the installed {}", package.version)));
+        format!("no release of {what} {wishes}; the newest is {}", head.bundle.version)
     }
 
     fn installed(&self, package: &Package) -> PackageRelease<'a> {
-        let listed = self
-            .catalogs
-            .iter()
-            .find_map(|(_, index)| Some((*index, index.packages.get(&package.name)?.bundle(&package.bundle)?)));
-        PackageRelease {
-            package: package.clone(),
-            version: version::parse(&package.version).unwrap_or(Version::new(0, 0, 0)),
-            listed,
-            installed: true,
-        }
+        let mut indexes = self.catalogs.iter().map(|(_, index)| *index);
+        let listed = indexes.find_map(|index| Some((index, index.bundle(package)?)));
+        let version = version::parse(&package.version).unwrap_or(Version::new(0, 0, 0));
+        PackageRelease { package: package.clone(), version, listed, installed: true }
     }
 
     pub fn neighbour(&self, package: &str) -> Option<&'a Neighbour> {
@@ -188,31 +155,18 @@ impl<'a> Graph<'a> {
         let settled = self.request.neighbours.iter().filter(|neighbour| neighbour.solution.is_empty());
         let version = running.as_ref().map(|running| &*running.package.version);
         let held_to = settled.flat_map(|neighbour| &neighbour.needs).filter_map(|need| need.range_on(package, version));
-        let ranges: Vec<Range> = held_to
-            .chain(source.and_then(|source| source.version.clone()))
-            .filter_map(|range| Range::parse(&range).ok())
-            .collect();
-        let pinned = self.pinned(package);
-        let fits = |version: &Version| {
-            ranges.iter().all(|range| range.contains(version))
-                && pinned.as_ref().is_none_or(|(_, pinned)| pinned == version)
-        };
-        let mut releases: Vec<PackageRelease> = running
-            .into_iter()
-            .chain(
-                offers
-                    .iter()
-                    .filter(|offer| fits(&offer.bundle.version))
-                    .map(|offer| PackageRelease::of(offer, package)),
-            )
-            .collect();
-        distinct(&mut releases);
-        releases
+        let ranges = held_to.chain(source.and_then(|source| source.version.clone()));
+        let ranges = Vec::from_iter(ranges.filter_map(|range| Range::parse(&range).ok()));
+        offers.retain(|offer| ranges.iter().all(|range| range.contains(&offer.bundle.version)));
+        if let Some((_, pinned)) = self.pinned(package) {
+            offers.retain(|offer| offer.bundle.version == pinned);
+        }
+        distinct(running.into_iter().chain(offers.iter().map(|offer| PackageRelease::of(offer, package))))
     }
 }
 
 /// Keeps the first of each bundle, which is the one from the best catalog.
-fn distinct(releases: &mut Vec<PackageRelease>) {
-    let mut names = std::collections::HashSet::new();
-    releases.retain(|release| names.insert(release.package.bundle.clone()));
+fn distinct<'a>(releases: impl Iterator<Item = PackageRelease<'a>>) -> Vec<PackageRelease<'a>> {
+    let mut names = HashSet::new();
+    releases.filter(|release| names.insert(release.package.bundle.clone())).collect()
 }

@@ -2,7 +2,6 @@
 
 mod channel;
 mod graph;
-
 mod solve;
 
 pub use solve::choose;
@@ -33,15 +32,13 @@ fn all_loaded(catalogs: &Catalogs) -> Result<()> {
 /// The version that a first install would try first.
 pub fn newest(wanted: &PackageSource, catalogs: &Catalogs) -> Result<Option<String>> {
     all_loaded(catalogs)?;
-    let (ranges, neighbours, served) = Default::default();
-    let request = SolverRequest { wanted, installed: None, may_move: true, ranges, neighbours, served };
+    let request = SolverRequest::alone(wanted, None);
     Ok(graph::Graph::new(&request, catalogs).own_releases()?.into_iter().next().map(|release| release.package.version))
 }
 
 /// The properties that the catalogs have for a bundle.
 pub fn listed_properties(package: &Package, catalogs: &Catalogs) -> Vec<Value> {
-    let listed =
-        catalogs.values().flatten().filter_map(|index| index.packages.get(&package.name)?.bundle(&package.bundle));
+    let listed = catalogs.values().flatten().filter_map(|index| index.bundle(package));
     listed.flat_map(|bundle| bundle.properties(&package.name)).collect()
 }
 
@@ -56,6 +53,13 @@ pub struct SolverRequest<'a> {
     pub neighbours: Vec<Neighbour>,
     /// The APIs that the cluster is known to serve.
     pub served: BTreeSet<Need>,
+}
+
+impl<'a> SolverRequest<'a> {
+    /// In a cluster that holds nothing else.
+    fn alone(wanted: &'a PackageSource, installed: Option<&'a Package>) -> Self {
+        Self { wanted, installed, may_move: true, ranges: Vec::new(), neighbours: Vec::new(), served: BTreeSet::new() }
+    }
 }
 
 /// Another installation that runs a package, or is about to.

@@ -50,11 +50,9 @@ fn with_path_to_head<'l>(listing: &'l PackageListing, edges: &'l [Edge]) -> Vec<
 
 /// The bundle at which an installation rests. Its dependencies are taken to be met, since they may be in other catalogs.
 fn resting_place(catalogs: &Catalogs, wanted: &PackageSource, start: &Bundle, most_steps: usize) -> Package {
-    let mut installed =
-        Package { name: wanted.name.clone(), version: start.version.to_string(), bundle: start.name.to_string() };
+    let mut installed = start.as_release_of(&wanted.name);
     for _ in 0..most_steps {
-        let (ranges, neighbours, served) = Default::default();
-        let request = SolverRequest { wanted, installed: Some(&installed), may_move: true, ranges, neighbours, served };
+        let request = SolverRequest::alone(wanted, Some(&installed));
         let next = graph::Graph::new(&request, catalogs).own_releases().unwrap().remove(0).package;
         if next == installed {
             return installed;

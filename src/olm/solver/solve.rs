@@ -45,6 +45,7 @@ impl fmt::Display for Node {
 }
 
 type Places = Ranges<usize>;
+type Clash = DerivationTree<Node, Places, String>;
 
 /// The bundle to run, and the APIs whose absence from the cluster the answer assumes.
 pub fn choose(request: &SolverRequest, catalogs: &Catalogs) -> (Result<Choice>, BTreeSet<Need>) {
@@ -73,33 +74,24 @@ impl<'a> Solver<'a> {
 
     fn solve(&self) -> Result<Choice> {
         self.releases.borrow_mut().insert(self.name().into(), self.graph.own_releases()?.into());
-        let selected = match pubgrub::resolve(self, Node::Root, 0usize) {
-            Ok(selected) => selected,
-            Err(PubGrubError::NoSolution(tree)) => {
-                let mut facts = Vec::new();
-                self.explain(&tree, &mut facts, &mut BTreeSet::new());
-                return Err(Problem::new(
-                    Reason::Unresolvable,
-                    format!("package {} cannot be installed: {}", self.name(), some_of(facts, 12, "; ")),
-                ));
-            }
-            Err(error) => return Err(Problem::new(Reason::Unresolvable, error.to_string())),
-        };
+        let unresolvable = |message: String| Problem::new(Reason::Unresolvable, message);
+        let selected = pubgrub::resolve(self, Node::Root, 0usize).map_err(|PubGrubError::NoSolution(tree)| {
+            let mut facts = Vec::new();
+            self.explain(&tree, &mut facts, &mut BTreeSet::new());
+            unresolvable(format!("package {} cannot be installed: {}", self.name(), some_of(facts, 12, "; ")))
+        })?;
         let mut picked: BTreeMap<&str, PackageRelease> = BTreeMap::new();
         for (node, place) in selected.iter() {
             if let Node::Package(name) = node {
                 picked.insert(name, self.releases_of(name)[*place].clone());
             }
         }
-        let own = picked
-            .remove(self.name())
-            .ok_or_else(|| Problem::new(Reason::Unresolvable, "the solution lacks the package itself"))?;
+        let own = picked.remove(self.name());
+        let own = own.ok_or_else(|| unresolvable("the solution lacks the package itself".into()))?;
         let listing = own.listed.and_then(|(index, _)| index.packages.get(self.name()));
         let channel = self.graph.request.wanted.channel.as_deref();
         Ok(Choice {
-            deprecations: listing
-                .map(|it| it.deprecations(self.name(), channel, &own.package.bundle))
-                .unwrap_or_default(),
+            deprecations: listing.map_or(Vec::new(), |it| it.deprecations(self.name(), channel, &own.package.bundle)),
             image: own.listed.map(|(index, bundle)| index.image(bundle)),
             needs: own.listed.and_then(|(_, bundle)| bundle.needs.as_deref().ok()).unwrap_or_default().to_vec(),
             package: own.package,
@@ -141,8 +133,8 @@ impl<'a> Solver<'a> {
         fitting.fold(Places::empty(), |places, (place, _)| places.union(&Places::between(place, place + 1)))
     }
 
-    fn needs(&self, release: &PackageRelease) -> Result<Vec<(Node, Places)>, String> {
-        let Some((_, bundle)) = release.listed.filter(|_| !release.installed) else { return Ok(Vec::new()) };
+    fn needs(&self, release: &PackageRelease) -> Result<BTreeMap<Node, Places>, String> {
+        let Some((_, bundle)) = release.listed.filter(|_| !release.installed) else { return Ok(BTreeMap::new()) };
         let (mut constraints, mut lacking) = (BTreeMap::new(), Vec::new());
         let needs = bundle.needs.clone()?;
         let is_ruled_out = |other: &PackageRelease| {
@@ -153,10 +145,8 @@ impl<'a> Solver<'a> {
             let (node, places) = match need {
                 Need::Package { name, range } => {
                     let range = Range::parse(range)?;
-                    (
-                        Node::Package(name.clone()),
-                        self.places(name, |other| range.contains(&other.version) && !is_ruled_out(other)),
-                    )
+                    let places = self.places(name, |other| range.contains(&other.version) && !is_ruled_out(other));
+                    (Node::Package(name.clone()), places)
                 }
                 _ if self.is_met(need, bundle) => continue,
                 Need::Constraint(constraint) if constraint.is_exclusion() => {
@@ -167,16 +157,10 @@ impl<'a> Solver<'a> {
             if !(0..self.count(&node)).any(|place| places.contains(&place)) {
                 lacking.push(self.lack(need));
             }
-            constraints
-                .entry(node)
-                .and_modify(|known: &mut Places| *known = known.intersection(&places))
-                .or_insert(places);
+            let known = constraints.entry(node).or_insert_with(Places::full);
+            *known = known.intersection(&places);
         }
-        if lacking.is_empty() {
-            Ok(constraints.into_iter().collect())
-        } else {
-            Err(format!("it requires {}", lacking.join(", and ")))
-        }
+        if lacking.is_empty() { Ok(constraints) } else { Err(format!("it requires {}", lacking.join(", and "))) }
     }
 
     /// Whether the cluster, or for an API the bundle itself, meets a need already.
@@ -198,9 +182,7 @@ impl<'a> Solver<'a> {
         };
         let available = self.versions(name, &Places::full());
         match self.graph.neighbour(name) {
-            Some(neighbour) => {
-                format!("{need}, but installation {} can only be at {available}", neighbour.installation)
-            }
+            Some(other) => format!("{need}, but installation {} can only be at {available}", other.installation),
             None if available.is_empty() => format!("{need}, which no Catalog has"),
             None => format!("{need}, but only {available} can be had"),
         }
@@ -208,46 +190,26 @@ impl<'a> Solver<'a> {
 
     fn versions(&self, package: &str, places: &Places) -> String {
         let releases = self.releases_of(package);
-        some_of(
-            releases
-                .iter()
-                .enumerate()
-                .filter(|(place, _)| places.contains(place))
-                .map(|(_, release)| &release.version),
-            4,
-            ", ",
-        )
+        let among = releases.iter().enumerate().filter(|(place, _)| places.contains(place));
+        some_of(among.map(|(_, release)| &release.version), 4, ", ")
     }
 
     /// The facts that the clash follows from, in the catalogs' own terms.
-    fn explain(
-        &self,
-        tree: &DerivationTree<Node, Places, String>,
-        facts: &mut Vec<String>,
-        visited: &mut BTreeSet<usize>,
-    ) {
+    fn explain(&self, tree: &Clash, facts: &mut Vec<String>, visited: &mut BTreeSet<usize>) {
         let described = |node: &Node, places: &Places| match node {
             Node::Package(name) => format!("{name} {}", self.versions(name, places)),
             _ => node.to_string(),
         };
         let fact = match tree {
-            DerivationTree::Derived(derived) => {
-                if derived.shared_id.is_none_or(|id| visited.insert(id)) {
-                    [&derived.cause2, &derived.cause1]
-                        .into_iter()
-                        .for_each(|cause| self.explain(cause, facts, visited));
-                }
-                return;
+            Clash::Derived(derived) if derived.shared_id.is_none_or(|id| visited.insert(id)) => {
+                self.explain(&derived.cause2, facts, visited);
+                return self.explain(&derived.cause1, facts, visited);
             }
-            DerivationTree::External(External::Custom(node, places, why)) => {
-                format!("{}: {why}", described(node, places))
-            }
-            DerivationTree::External(External::FromDependencyOf(node, places, needed, among))
-                if *node != Node::Root =>
-            {
+            Clash::External(External::Custom(node, places, why)) => format!("{}: {why}", described(node, places)),
+            Clash::External(External::FromDependencyOf(node, places, needed, among)) if *node != Node::Root => {
                 format!("{} requires {}", described(node, places), described(needed, among))
             }
-            DerivationTree::External(_) => return,
+            _ => return,
         };
         if !facts.contains(&fact) {
             facts.push(fact);
@@ -274,18 +236,15 @@ impl DependencyProvider for Solver<'_> {
 
     fn get_dependencies(&self, node: &Node, place: &usize) -> Result<Dependencies<Node, Places, String>, Infallible> {
         let constraints = match node {
-            Node::Root => Ok(vec![(Node::Package(self.name().into()), Places::full())]),
+            Node::Root => Ok([(Node::Package(self.name().into()), Places::full())].into()),
             Node::Package(name) => self.needs(&self.releases_of(name)[*place]),
             Node::Need(need) => {
                 let provider = &self.providers_of(need)[*place];
                 let meets =
                     |release: &PackageRelease| release.listed.is_some_and(|(_, bundle)| bundle.meets(provider, need));
-                let places = self.places(provider, meets);
-                Ok(vec![(Node::Package(provider.clone()), places)])
+                Ok([(Node::Package(provider.clone()), self.places(provider, meets))].into())
             }
         };
-        Ok(constraints.map_or_else(Dependencies::Unavailable, |constraints| {
-            Dependencies::Available(constraints.into_iter().collect())
-        }))
+        Ok(constraints.map_or_else(Dependencies::Unavailable, |all| Dependencies::Available(all.into_iter().collect())))
     }
 }

@@ -41,19 +41,9 @@ pub(super) fn load(files: &[File]) -> Catalogs {
 
 fn chosen(catalogs: &Catalogs, installed: Option<&str>, range: &str) -> Result<String, String> {
     let wanted = PackageSource { name: "app".into(), version: Some(range.into()), ..PackageSource::default() };
-    let installed = installed.map(|version| Package {
-        name: "app".into(),
-        version: version.into(),
-        bundle: format!("app.{version}"),
-    });
-    let request = SolverRequest {
-        wanted: &wanted,
-        installed: installed.as_ref(),
-        may_move: true,
-        ranges: vec![],
-        neighbours: vec![],
-        served: BTreeSet::new(),
-    };
+    let package = |it: &str| Package { name: "app".into(), version: it.into(), bundle: format!("app.{it}") };
+    let installed = installed.map(package);
+    let request = SolverRequest::alone(&wanted, installed.as_ref());
     let choice = choose(&request, catalogs).0.map_err(|problem| problem.message)?;
     Ok(Vec::from_iter([choice.package].into_iter().chain(choice.solution).map(|package| package.bundle)).join(" "))
 }
@@ -91,10 +81,8 @@ fn the_solver_backtracks_and_explains_a_clash() {
     ]);
     assert_eq!(chosen(&catalogs, None, "*").unwrap(), "app.1.0.0 base.1.0.0 tool.1.0.0");
     let clash = chosen(&catalogs, None, ">=2").unwrap_err();
-    assert!(
-        clash.contains("app 2.0.0 requires base 2.0.0") && clash.contains("tool 1.0.0 requires base 1.0.0"),
-        "{clash}"
-    );
+    assert!(clash.contains("app 2.0.0 requires base 2.0.0"), "{clash}");
+    assert!(clash.contains("tool 1.0.0 requires base 1.0.0"), "{clash}");
 }
 
 /// The versions that an installation goes through until it rests.
@@ -167,17 +155,13 @@ fn a_constraint_brings_a_bundle_that_passes_it() {
     let wanting = |value: Value| json!({"properties": [{"type": "olm.constraint", "value": value}]});
     let certified = json!({"cel": {"rule": "properties.exists(p, p.type == 'certified')"}});
     let newer_base = json!({"package": {"packageName": "base", "versionRange": ">=2"}});
+    let absent = json!({"failureMessage": "ask us", "any": {"constraints": [package("absent")]}});
     let labelled = |kind: &str| json!({"type": kind, "value": {"label": "lts"}});
     let catalogs = catalogs(&[
         ("app", "1.0.0", wanting(json!({"any": {"constraints": [package("absent"), package("base")]}})), &[]),
         ("app", "2.0.0", wanting(certified), &[]),
         ("app", "3.0.0", json!({"properties": [labelled("olm.label.required")]}), &[]),
-        (
-            "app",
-            "4.0.0",
-            wanting(json!({"failureMessage": "ask us", "any": {"constraints": [package("absent")]}})),
-            &[],
-        ),
+        ("app", "4.0.0", wanting(absent), &[]),
         ("app", "0.1.0", wanting(json!({"not": {"constraints": [newer_base]}})), &[("base", "*")]),
         ("base", "1.0.0", json!({"properties": [{"type": "certified", "value": true}]}), &[]),
         ("base", "2.0.0", json!({}), &[]),
