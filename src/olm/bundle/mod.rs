@@ -4,10 +4,6 @@ mod api_services;
 mod description;
 mod permissions;
 mod serving;
-pub fn is_csv(draft: &PackedDraft) -> bool {
-    draft.id.kind == "ClusterServiceVersion" && draft.open().is_ok_and(|draft| format::is_csv(&draft.body))
-}
-
 #[cfg(test)]
 mod tests;
 mod user_roles;
@@ -34,6 +30,10 @@ use watched::Watched;
 /// Each entry of a ClusterServiceVersion grows into much more, and all of that is parsed at once.
 const MAX_ENTRIES: usize = 1000;
 
+pub fn is_csv(draft: &PackedDraft) -> bool {
+    draft.id.kind == "ClusterServiceVersion" && draft.open().is_ok_and(|draft| format::is_csv(&draft.body))
+}
+
 /// Replaces the ClusterServiceVersion among `drafts`, if there is one, by what it describes.
 pub fn expand(
     installation: &str,
@@ -46,17 +46,14 @@ pub fn expand(
         [] => return Err(Problem::invalid("watchNamespaces is only for OLM bundles, and the sources hold none")),
         [csv] => csv.open()?.body,
         [first, second, ..] => {
-            return Err(Problem::invalid(format!(
-                "an installation holds one bundle, but here are {} and {}",
-                first.id.name, second.id.name
-            )));
+            let names = format!("{} and {}", first.id.name, second.id.name);
+            return Err(Problem::invalid(format!("an installation holds one bundle, but here are {names}")));
         }
     };
-    let bundle = check_entries(&csv).and_then(|()| Watched::of(&csv, spec));
-    let bundle = bundle.map(|watched| BundleContents { csv: &csv, installation, namespace: &spec.namespace, watched });
-    bundle
-        .and_then(|bundle| bundle.expand(drafts, revision))
-        .map_err(|problem| problem.about(format_args!("bundle {}", csv["metadata"]["name"].text())))
+    let about = |problem: Problem| problem.about(format_args!("bundle {}", csv["metadata"]["name"].text()));
+    let watched = check_entries(&csv).and_then(|()| Watched::of(&csv, spec)).map_err(about)?;
+    let bundle = BundleContents { csv: &csv, installation, namespace: &spec.namespace, watched };
+    bundle.expand(drafts, revision).map_err(about)
 }
 
 fn check_entries(csv: &Value) -> Result<()> {
@@ -113,12 +110,9 @@ impl<'a> BundleContents<'a> {
     }
 
     fn refuse_unsupported(&self, drafts: &Drafts<'_>, warnings: &[String]) -> Result<()> {
-        let spec = &self.csv["spec"];
-        if spec["install"]["strategy"] != "deployment" {
-            return Err(Problem::invalid(format!(
-                "the install strategy {} is not supported",
-                spec["install"]["strategy"]
-            )));
+        let (spec, strategy) = (&self.csv["spec"], &self.csv["spec"]["install"]["strategy"]);
+        if strategy != "deployment" {
+            return Err(Problem::invalid(format!("the install strategy {strategy} is not supported")));
         }
         let shipped: BTreeSet<&str> = drafts.iter().map(|packed| packed.id.name.as_str()).collect();
         let mut owned = spec["customresourcedefinitions"]["owned"].items().iter().map(|owned| owned["name"].text());
@@ -134,12 +128,9 @@ impl<'a> BundleContents<'a> {
 
     fn deployments(&self, warnings: &mut Vec<String>) -> Vec<Draft> {
         let deployment = |described: &Value| {
-            let mut body = json!({
-                "apiVersion": "apps/v1",
-                "kind": "Deployment",
-                "metadata": {"name": described["name"], "labels": described["label"]},
-                "spec": described["spec"],
-            });
+            let metadata = json!({"name": described["name"], "labels": described["label"]});
+            let mut body =
+                json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": described["spec"]});
             warnings.extend(strays::remove(&mut body));
             body.put(&["spec", "revisionHistoryLimit"], 1);
             Draft::from(body)

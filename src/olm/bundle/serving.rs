@@ -32,13 +32,11 @@ impl<'c> Servers<'c> {
     pub fn render(self, namespace: &str, deployments: &mut [Draft]) -> Result<Vec<Draft>> {
         let mut made = Vec::new();
         for (name, ports) in self.0 {
-            let missing = || {
-                Problem::invalid(format!(
-                    "a webhook or APIService names the Deployment {name:?}, which the bundle lacks"
-                ))
+            let Some(deployment) = deployments.iter_mut().find(|draft| draft.body["metadata"]["name"] == name) else {
+                let message = format!("a webhook or APIService names the Deployment {name:?}, which the bundle lacks");
+                return Err(Problem::invalid(message));
             };
-            let deployment = deployments.iter_mut().find(|draft| draft.body["metadata"]["name"] == name);
-            made.extend(serve(deployment.ok_or_else(missing)?, namespace, ports.into_values().collect()));
+            made.extend(serve(deployment, namespace, ports.into_values().collect()));
         }
         Ok(made)
     }
@@ -70,9 +68,8 @@ fn mount(pod: &mut Value, secret: &str) {
     let mut replaced: Vec<Value> = MOUNTS.iter().map(|(name, ..)| json!(name)).collect();
     for container in pod.items_mut("/containers") {
         let in_the_way = |mount: &Value| {
-            MOUNTS.iter().any(|(name, path, _)| {
-                mount["name"] == *name || mount["mountPath"].text().trim_end_matches('/') == *path
-            })
+            let taken = mount["mountPath"].text().trim_end_matches('/');
+            MOUNTS.iter().any(|(name, path, _)| mount["name"] == *name || taken == *path)
         };
         let (old, mut mounts): (Vec<_>, Vec<_>) =
             container["volumeMounts"].items().iter().cloned().partition(in_the_way);

@@ -110,10 +110,8 @@ fn objects_beside_a_bundle_are_taken_as_they_are() {
     let own = object("a.test/v1", "Widget", "mine", json!({"metadata": {"namespace": "team"}}));
     let monitor = object("monitoring.coreos.com/v1", "ServiceMonitor", "a", json!({})).to_string();
     let revision = rendered(&[("manifests/a.yaml", monitor)], json!({"sources": [{"inline": [own]}]})).unwrap();
-    assert_eq!(
-        [ids(&revision, "Widget"), ids(&revision, "ServiceMonitor")],
-        [["Widget team/mine"], ["ServiceMonitor apps/a"]]
-    );
+    assert_eq!(ids(&revision, "Widget"), ["Widget team/mine"]);
+    assert_eq!(ids(&revision, "ServiceMonitor"), ["ServiceMonitor apps/a"]);
 }
 
 #[test]
@@ -151,10 +149,8 @@ fn what_olm_overlooks_in_an_object_is_mended_with_a_warning() {
         let items = with(json!({"type": "string"}), more);
         let schema = json!({"openAPIV3Schema": {"properties": {"a/b": {"items": items, "default": [{"free": 1}]}}}});
         let crd = with(crd(), json!({"spec": {"versions": [{"name": "v1", "schema": schema}]}}));
-        body(
-            &rendered(&[("manifests/z-crd.yaml", crd.to_string())], json!({})).unwrap(),
-            "CustomResourceDefinition widgets.a.test",
-        )
+        let revision = rendered(&[("manifests/z-crd.yaml", crd.to_string())], json!({})).unwrap();
+        body(&revision, "CustomResourceDefinition widgets.a.test")
     };
     assert_eq!(schema(json!({"readOnly": true})), schema(json!({})));
 }
@@ -187,13 +183,9 @@ fn pods_get_the_annotations_of_the_csv() {
 
 #[test]
 fn only_bindings_to_the_bundles_own_accounts_follow_it() {
-    let subjects = |accounts: &[(&str, &str)]| {
-        Value::from_iter(
-            accounts
-                .iter()
-                .map(|(namespace, name)| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name})),
-        )
-    };
+    let subject =
+        |(namespace, name): &(&str, &str)| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
+    let subjects = |accounts: &[(&str, &str)]| Value::from_iter(accounts.iter().map(subject));
     for (written, expected) in [
         (&[("fixed", "app"), ("fixed", "daemon")][..], &[("apps", "app"), ("apps", "daemon")][..]),
         (&[("monitoring", "prometheus"), ("fixed", "default")], &[("monitoring", "prometheus"), ("fixed", "default")]),

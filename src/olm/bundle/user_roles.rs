@@ -24,11 +24,8 @@ fn for_crd(name: &str, version: &str) -> impl Iterator<Item = Value> + use<> {
     let (plural, group) = name.split_once('.').unwrap_or_default();
     let mut read_crd = rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]);
     read_crd["resourceNames"] = json!([name]);
-    for_resource(plural, group, version).into_iter().chain([aggregated(
-        &format!("{name}-{version}-crdview"),
-        "view",
-        read_crd,
-    )])
+    let crd_view = aggregated(&format!("{name}-{version}-crdview"), "view", read_crd);
+    for_resource(plural, group, version).into_iter().chain([crd_view])
 }
 
 fn for_resource(plural: &str, group: &str, version: &str) -> [Value; 3] {

@@ -8,7 +8,7 @@ use crate::{
 };
 use k8s_openapi::{
     api::{apps, core, networking, policy, rbac, scheduling},
-    apiextensions_apiserver::pkg::apis::apiextensions,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
@@ -23,9 +23,7 @@ pub fn remove(object: &mut Value) -> Option<String> {
         ("v1", "Service") => unknown_to::<core::v1::Service>,
         ("v1", "ServiceAccount") => unknown_to::<core::v1::ServiceAccount>,
         ("apps/v1", "Deployment") => unknown_to::<apps::v1::Deployment>,
-        ("apiextensions.k8s.io/v1", "CustomResourceDefinition") => {
-            unknown_to::<apiextensions::v1::CustomResourceDefinition>
-        }
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition") => unknown_to::<CustomResourceDefinition>,
         ("networking.k8s.io/v1", "NetworkPolicy") => unknown_to::<networking::v1::NetworkPolicy>,
         ("policy/v1", "PodDisruptionBudget") => unknown_to::<policy::v1::PodDisruptionBudget>,
         ("rbac.authorization.k8s.io/v1", "ClusterRole") => unknown_to::<rbac::v1::ClusterRole>,
