@@ -46,16 +46,21 @@ impl<'a> Offer<'a> {
 /// For each offer, whether some chain of upgrades leads to it.
 pub fn reachable(offers: &[Offer], name: &str, version: &Version) -> Vec<bool> {
     let mut reached: Vec<bool> = offers.iter().map(|offer| offer.is_upgrade_of(name, version)).collect();
-    let mut frontier: Vec<usize> = (0..offers.len()).filter(|index| reached[*index]).collect();
-    while let Some(from) = frontier.pop().map(|index| offers[index].bundle) {
-        for (index, offer) in offers.iter().enumerate() {
-            if !reached[index] && offer.is_upgrade_of(&from.name, &from.version) {
-                reached[index] = true;
-                frontier.push(index);
+    let first = (0..offers.len()).filter(|place| reached[*place]).collect();
+    spread(offers, first, &mut reached, |from, to| to.is_upgrade_of(&from.bundle.name, &from.bundle.version));
+    reached
+}
+
+/// Marks each offer that a chain of `links` leads to from the places in `frontier`, passing none that is marked.
+fn spread(offers: &[Offer], mut frontier: Vec<usize>, marked: &mut [bool], links: fn(&Offer, &Offer) -> bool) {
+    while let Some(from) = frontier.pop() {
+        for (place, offer) in offers.iter().enumerate() {
+            if !marked[place] && links(&offers[from], offer) {
+                marked[place] = true;
+                frontier.push(place);
             }
         }
     }
-    reached
 }
 
 /// The single upgrades from a bundle that can end at a goal, each with the best goal that it can end at.
@@ -72,25 +77,17 @@ pub fn steps<'o, 'a>(
         offer.bundle.version.cmp_precedence(version).is_eq()
             && onward().any(|(later, reached)| reached && *later.bundle.name == *name)
     };
-    let mut open = Vec::from_iter(
-        (0..offers.len()).filter(|place| offers[*place].is_upgrade_of(name, version) && !leads_back(&offers[*place])),
-    );
+    let is_step = |offer: &Offer| offer.is_upgrade_of(name, version) && !leads_back(offer);
+    let mut open = Vec::from_iter((0..offers.len()).filter(|place| is_step(&offers[*place])));
     let (mut steps, mut claimed) = (Vec::new(), vec![false; offers.len()]);
     for goal in (0..offers.len()).filter(|place| is_goal(&offers[*place].bundle.version)) {
         if open.is_empty() {
             break;
         }
         // What leads to this goal, and to no better one.
-        let mut frontier = Vec::from_iter((!claimed[goal]).then_some(goal));
+        let last = Vec::from_iter((!claimed[goal]).then_some(goal));
         claimed[goal] = true;
-        while let Some(later) = frontier.pop().map(|place| &offers[place]) {
-            for (place, offer) in offers.iter().enumerate() {
-                if !claimed[place] && later.is_upgrade_of(&offer.bundle.name, &offer.bundle.version) {
-                    claimed[place] = true;
-                    frontier.push(place);
-                }
-            }
-        }
+        spread(offers, last, &mut claimed, |to, from| to.is_upgrade_of(&from.bundle.name, &from.bundle.version));
         steps.extend(open.extract_if(.., |place| claimed[*place]).map(|place| (&offers[place], &offers[goal])));
     }
     steps
