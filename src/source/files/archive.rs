@@ -30,7 +30,7 @@ pub fn gunzip(bytes: &[u8], budget: &mut Budget) -> Result<Vec<u8>> {
 /// Every file of a compressed tar archive.
 pub fn unpack_all(bytes: &[u8], budget: &mut Budget) -> Result<Vec<File>> {
     let mut tree = Tree::new(Keep::All);
-    tree.extract(bytes, Packing::TarGzip, budget)?;
+    tree.extract(&mut &bytes[..], Packing::TarGzip, budget)?;
     Ok(tree.files.into_iter().map(|(name, bytes)| File { name, bytes }).collect())
 }
 
@@ -101,22 +101,9 @@ impl Tree {
                 self.add_loose(name, bytes);
             }
             Packing::Gzip => self.add_loose(name.trim_end_matches(".gz"), gunzip(&bytes, budget)?),
-            _ => self.extract(&bytes[..], packing, budget)?,
+            _ => self.extract(&mut &bytes[..], packing, budget)?,
         }
         budget.hold_download(0)
-    }
-
-    /// Adds the files of an archive.
-    pub fn extract(&mut self, archive: impl Read, packing: Packing, budget: &mut Budget) -> Result<()> {
-        match packing {
-            Packing::TarGzip => self.untar(&mut MultiGzDecoder::new(archive), budget),
-            Packing::TarZstd => {
-                let mut decoder = zstd::Decoder::new(archive).map_err(broken)?;
-                decoder.window_log_max(ZSTD_WINDOW_LOG).map_err(broken)?;
-                self.untar(&mut decoder, budget)
-            }
-            _ => self.untar(&mut { archive }, budget),
-        }
     }
 
     fn add_loose(&mut self, name: &str, bytes: Vec<u8>) {
@@ -124,7 +111,17 @@ impl Tree {
         self.files.insert(name.into(), bytes);
     }
 
-    fn untar(&mut self, reader: &mut dyn Read, budget: &mut Budget) -> Result<()> {
+    /// Adds the files of an archive.
+    pub fn extract(&mut self, packed: &mut dyn Read, packing: Packing, budget: &mut Budget) -> Result<()> {
+        let reader: Box<dyn Read> = match packing {
+            Packing::TarGzip => Box::new(MultiGzDecoder::new(packed)),
+            Packing::TarZstd => {
+                let mut decoder = zstd::Decoder::new(packed).map_err(broken)?;
+                decoder.window_log_max(ZSTD_WINDOW_LOG).map_err(broken)?;
+                Box::new(decoder)
+            }
+            _ => Box::new(packed),
+        };
         let meter = Meter::cancellable(Allowance::CATALOG, budget.cancellation());
         let left = Cell::new(RATION);
         let mut archive = tar::Archive::new(Rationed { reader, left: &left });

@@ -26,7 +26,7 @@ pub fn pick(Tree { mut files, mut loose, keep, .. }: Tree, path: Option<&str>) -
     let names = kustomize::NAMES.iter().filter(|name| path.is_some() || is_read(name));
     let mut candidates = names.filter_map(|name| files.get(&kustomize::join(&place, name)?));
     if keep == Keep::All && candidates.any(|bytes| kustomize::is_kustomization(bytes)) {
-        return Project::gather(&place, "the archive", |path| Ok(files.remove(path))).map(Picked::Kustomization);
+        return kustomize::gather(&place, "the archive", |path| Ok(files.remove(path))).map(Picked::Kustomization);
     }
     // A README among a bundle's manifests has never counted towards its revision.
     let is_in_bundle = |(name, bytes): &(&String, &Vec<u8>)| {

@@ -2,7 +2,7 @@
 
 mod references;
 
-pub use references::{NAMES, join};
+pub use references::{NAMES, Project, gather, join};
 
 use super::Budget;
 use crate::{
@@ -11,19 +11,13 @@ use crate::{
     problem::{Problem, Result, clip},
     program::{self, KUSTOMIZE, Run, TURNS, no_folder},
 };
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 /// In the folder that `kustomize` runs in.
 const INPUT: &str = "input";
 const OUTPUT: &str = "built.yaml";
 
 static WRITING: Threads = Threads::new(2);
-
-/// A kustomization with all that it reads.
-pub struct Project {
-    folder: String,
-    files: BTreeMap<String, Vec<u8>>,
-}
 
 /// Flux has a kind of the same name, whose objects are installed like any others.
 pub fn is_kustomization(bytes: &[u8]) -> bool {
@@ -45,16 +39,11 @@ pub async fn build_folder(folder: &Path) -> Result<File> {
         let failed = |error| failed(&path, error);
         path.is_file().then(|| budget.read(std::fs::File::open(&path).map_err(failed)?, failed)).transpose()
     };
-    let project = Project::gather(start.to_string_lossy().trim_start_matches('/'), "the file system", read)?;
+    let project = gather(start.to_string_lossy().trim_start_matches('/'), "the file system", read)?;
     project.build(program::TIMEOUT, &mut { Budget::INSTALLATION }).await
 }
 
 impl Project {
-    /// `take` gives the content of a file in `whole`, and is asked for each only once.
-    pub fn gather(folder: &str, whole: &str, take: impl FnMut(&str) -> Result<Option<Vec<u8>>>) -> Result<Self> {
-        Ok(Self { folder: folder.into(), files: references::follow(folder, whole, take)? })
-    }
-
     pub async fn build(self, timeout: Duration, budget: &mut Budget) -> Result<File> {
         let (Self { folder, files }, _turn) = (self, TURNS.acquire().await);
         let scratch = program::folder("kustomize")?;

@@ -23,12 +23,14 @@ enum Use {
     Data,
 }
 
-/// Returns the files that the kustomization in `folder` reads, with itself.
-pub fn follow(
-    folder: &str,
-    whole: &str,
-    take: impl FnMut(&str) -> Result<Option<Vec<u8>>>,
-) -> Result<BTreeMap<String, Vec<u8>>> {
+/// A kustomization with all that it reads.
+pub struct Project {
+    pub(super) folder: String,
+    pub(super) files: BTreeMap<String, Vec<u8>>,
+}
+
+/// `take` gives the content of a file in `whole`, and is asked for each only once.
+pub fn gather(folder: &str, whole: &str, take: impl FnMut(&str) -> Result<Option<Vec<u8>>>) -> Result<Project> {
     let meter = Meter::new(Allowance::INSTALLATION);
     let mut walk = Walk { whole, take, meter, files: BTreeMap::new(), seen: BTreeSet::new(), due: Vec::new() };
     if !walk.enter(folder, Use::Resources)? {
@@ -39,7 +41,7 @@ pub fn follow(
             walk.follow_all(&kustomization, &folder, purpose).map_err(|problem| problem.about(&name))?;
         }
     }
-    Ok(walk.files)
+    Ok(Project { folder: folder.into(), files: walk.files })
 }
 
 struct Walk<'w, F> {
@@ -212,8 +214,8 @@ mod tests {
             ("base/Kustomization", "resources: [plugin.yaml, ../app]"),
             ("base/plugin.yaml", "{apiVersion: example.com/v1, kind: Sops}"),
         ]);
-        let found = follow("app", "the archive", |path| Ok(files.get(path).map(|text| text.as_bytes().into())))?;
-        Ok(Vec::from_iter(found.into_keys().filter(|name| name != "app/kustomization.yaml")).join(" "))
+        let found = gather("app", "the archive", |path| Ok(files.get(path).map(|text| text.as_bytes().into())))?;
+        Ok(Vec::from_iter(found.files.into_keys().filter(|name| name != "app/kustomization.yaml")).join(" "))
     }
 
     #[test]

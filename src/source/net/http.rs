@@ -12,7 +12,7 @@ use reqwest::{
     redirect::Policy,
 };
 use serde_json::Value;
-use sha2::Digest;
+use sha2::{Sha256, Sha512, digest::DynDigest};
 use std::time::Duration;
 
 const MAX_REDIRECTS: usize = 10;
@@ -170,26 +170,24 @@ pub fn conditions(response: &Response) -> HeaderMap {
 }
 
 /// A running hash of a download.
-pub enum Hash {
-    Sha256(sha2::Sha256),
-    Sha512(sha2::Sha512),
+pub struct Hash {
+    algorithm: &'static str,
+    state: Box<dyn DynDigest + Send>,
 }
 
 impl Hash {
     pub fn sha256() -> Self {
-        Self::Sha256(Digest::new())
+        Self { algorithm: "sha256", state: Box::new(Sha256::default()) }
     }
 
     /// One that can be compared with `digest`.
     pub fn like(digest: &str) -> Self {
-        if digest.starts_with("sha512:") { Self::Sha512(Digest::new()) } else { Self::sha256() }
+        let sha512 = || Self { algorithm: "sha512", state: Box::new(Sha512::default()) };
+        if digest.starts_with("sha512:") { sha512() } else { Self::sha256() }
     }
 
     pub fn update(&mut self, bytes: &[u8]) {
-        match self {
-            Self::Sha256(hash) => hash.update(bytes),
-            Self::Sha512(hash) => hash.update(bytes),
-        }
+        self.state.update(bytes);
     }
 
     pub fn of(mut self, bytes: &[u8]) -> String {
@@ -199,10 +197,7 @@ impl Hash {
 
     /// The algorithm, a colon, and the hash in hexadecimal.
     pub fn finish(self) -> String {
-        match self {
-            Self::Sha256(hash) => format!("sha256:{}", hex::encode(hash.finalize())),
-            Self::Sha512(hash) => format!("sha512:{}", hex::encode(hash.finalize())),
-        }
+        format!("{}:{}", self.algorithm, hex::encode(self.state.finalize()))
     }
 }
 

@@ -31,14 +31,9 @@ pub enum Signing {
     Signed,
 }
 
-type PublicKeys<'k> = &'k [SubjectPublicKeyInfoDer<'static>];
+pub type PublicKey = SubjectPublicKeyInfoDer<'static>;
 
-pub async fn check(
-    keys: PublicKeys<'_>,
-    registry: &mut Registry,
-    digest: &str,
-    budget: &mut Budget,
-) -> Result<Signing> {
+pub async fn check(keys: &[PublicKey], registry: &mut Registry, digest: &str, budget: &mut Budget) -> Result<Signing> {
     let mut search = SignatureSearch { keys, digest, best: Signing::Unsigned, left: MOST };
     if let Some(manifest) = registry.tagged(&format!("{}.sig", digest.replace(':', "-")), budget).await? {
         search.look_at(&manifest, registry, budget).await?;
@@ -55,7 +50,7 @@ pub async fn check(
 }
 
 struct SignatureSearch<'s> {
-    keys: PublicKeys<'s>,
+    keys: &'s [PublicKey],
     digest: &'s str,
     best: Signing,
     left: usize,

@@ -9,8 +9,8 @@ use crate::{
     program::{self, HELM, Run, TURNS, no_folder},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use cosign::Signing;
-use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
+use cosign::{PublicKey, Signing};
+use rustls::pki_types::pem::PemObject;
 use std::time::Duration;
 
 const PGP_BLOCK: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
@@ -24,7 +24,7 @@ pub struct Keys {
 }
 
 enum KeyKind {
-    Cosign(Vec<SubjectPublicKeyInfoDer<'static>>),
+    Cosign(Vec<PublicKey>),
     /// A binary keyring, the only form that Helm reads.
     Pgp(Vec<u8>),
 }
@@ -44,7 +44,7 @@ impl Keys {
             text => {
                 // `cat` runs two files together if the first lacks its last line break.
                 let text = text.unwrap_or_default().replace("-----BEGIN", "\n-----BEGIN");
-                let keys = SubjectPublicKeyInfoDer::pem_slice_iter(text.as_bytes());
+                let keys = PublicKey::pem_slice_iter(text.as_bytes());
                 let keys = keys.collect::<Result<Vec<_>, _>>().ok().filter(|keys| !keys.is_empty());
                 let keys =
                     keys.ok_or_else(|| unusable("holds neither a cosign public key nor what `gpg --export` prints"))?;
