@@ -116,6 +116,8 @@ pub enum Reason {
     Progressing,
     MigratingStorage,
     ApplyFailed,
+    /// A request failed because a conversion webhook did. Users see `ApplyFailed`.
+    ConversionFailed,
     Forbidden,
     Installed,
     WorkloadUnavailable,
@@ -145,7 +147,14 @@ pub enum Reason {
 impl Reason {
     /// Whether `timeout` applies. A refusal or a missing requirement says more than "timed out" would.
     pub fn times_out(self) -> bool {
-        matches!(self, Self::Progressing | Self::ApplyFailed | Self::Forbidden)
+        matches!(self, Self::Progressing | Self::ApplyFailed | Self::ConversionFailed | Self::Forbidden)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = if *self == Self::ConversionFailed { Self::ApplyFailed } else { *self };
+        f.pad(&format!("{shown:?}"))
     }
 }
 
@@ -158,7 +167,7 @@ macro_rules! display_as_variant {
         }
     )*};
 }
-display_as_variant!(Phase, Reason, StepAction, Outcome);
+display_as_variant!(Phase, StepAction, Outcome);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResolvedSource {

@@ -6,7 +6,7 @@ mod watch;
 
 pub use client::{
     AGGREGATED_DISCOVERY, Client, Detail, Pages, Warnings,
-    error::{Cause, Error, ErrorKind, blames_conversion},
+    error::{Cause, Error, ErrorKind},
     fence::Fence,
     identity::{Identity, Purpose, Slots, may_be_privileged},
     kubeconfig,

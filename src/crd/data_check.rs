@@ -45,19 +45,6 @@ pub struct Passed {
     failed: Mutex<HashMap<Digest, Backoff>>,
 }
 
-/// Why a check gave no result.
-pub enum CheckFailure {
-    /// The objects cannot be read, because their conversion webhook does not answer.
-    WebhookDown(Problem),
-    Other(Problem),
-}
-
-impl<E: Into<Problem>> From<E> for CheckFailure {
-    fn from(cause: E) -> Self {
-        Self::Other(cause.into())
-    }
-}
-
 /// A check holds for the objects up to a resourceVersion, but for those that it skipped.
 #[derive(Clone, Default)]
 struct Coverage {
@@ -101,8 +88,8 @@ struct Round {
 }
 
 impl DataCheck<'_> {
-    /// What would happen to all stored objects.
-    pub async fn before_the_revision(&self) -> Result<Vec<Finding>, CheckFailure> {
+    /// What would happen to all stored objects. Fails with `ConversionFailed` if their webhook keeps them from being read.
+    pub async fn before_the_revision(&self) -> Result<Vec<Finding>> {
         for check in self.checks()? {
             self.passed.coverage.lock().remove(&self.key(&check));
         }
@@ -119,11 +106,7 @@ impl DataCheck<'_> {
     /// What would happen to the objects that have been written since the last check passed.
     pub async fn before_the_write(&self) -> Result<Vec<Finding>> {
         self.authorise().await?;
-        self.run(MAX_ROUNDS).await.map_err(|obstacle| match obstacle {
-            // The revision's own pods may be about to serve it.
-            CheckFailure::WebhookDown(problem) => Problem::new(Reason::ApplyFailed, problem.message),
-            CheckFailure::Other(problem) => problem,
-        })
+        self.run(MAX_ROUNDS).await
     }
 
     /// An account may only lose or move what it could rewrite itself.
@@ -152,7 +135,7 @@ impl DataCheck<'_> {
         })
     }
 
-    async fn run(&self, rounds: usize) -> Result<Vec<Finding>, CheckFailure> {
+    async fn run(&self, rounds: usize) -> Result<Vec<Finding>> {
         let (client, mut findings) = (self.identity.client(Purpose::Scratch).await?, Vec::new());
         for check in &self.checks()? {
             let mut copies = Copies {
@@ -167,7 +150,7 @@ impl DataCheck<'_> {
             }
             tokio::join!(copies.new.dismiss(), copies.old.remove());
             match outcome {
-                Err(CheckFailure::WebhookDown(_)) if check.by == Means::Webhook => {
+                Err(problem) if problem.reason == Reason::ConversionFailed && check.by == Means::Webhook => {
                     self.read_all(&check.against).await?
                 }
                 outcome => findings.extend(outcome?.findings),
@@ -180,7 +163,7 @@ impl DataCheck<'_> {
     }
 
     /// Judges the objects that are newer than the last round that passed.
-    async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round, CheckFailure> {
+    async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round> {
         let (started, key) = (Instant::now(), self.key(check));
         let (covered, mut skipped) =
             (self.passed.coverage.lock().get(&key).cloned().unwrap_or_default(), HashSet::new());
@@ -258,19 +241,14 @@ impl DataCheck<'_> {
     }
 
     /// While the conversion webhook is down, this succeeds only if no object is stored at another version.
-    async fn read_all(&self, version: &str) -> Result<(), CheckFailure> {
+    async fn read_all(&self, version: &str) -> Result<()> {
         let instances = Instances::open(self.identity, self.counting, self.live.resource(version)).await?;
         let mut pages = instances.pages(Detail::Metadata);
         while next_page(&mut pages).await.map_err(|error| self.unreadable(version, error))?.is_some() {}
         Ok(())
     }
 
-    async fn convert(
-        &self,
-        check: &Check,
-        objects: &[&Value],
-        instances: &Instances,
-    ) -> Result<Vec<Finding>, CheckFailure> {
+    async fn convert(&self, check: &Check, objects: &[&Value], instances: &Instances) -> Result<Vec<Finding>> {
         let ids = Vec::from_iter(objects.iter().map(|object| self.live.id_of(object)));
         let paths = Vec::from_iter(ids.iter().map(|id| Path::of(&self.live.resource(&check.against), id)));
         let answers = concurrently(paths.iter().map(|path| instances.client.get(path, Detail::Full)).collect()).await;
@@ -298,15 +276,15 @@ impl DataCheck<'_> {
         ObjectId::crd(self.live.name())
     }
 
-    fn unreadable(&self, version: &str, error: Error) -> CheckFailure {
+    fn unreadable(&self, version: &str, error: Error) -> Problem {
         if error.kind() != ErrorKind::ConversionWebhookDown {
-            return Problem::from(error).about(format_args!("{}: cannot list its objects", self.id())).into();
+            return Problem::from(error).about(format_args!("{}: cannot list its objects", self.id()));
         }
         let message = format!(
             "{}: its objects cannot be read at {version}, so they cannot be moved; bring its conversion webhook back first ({error})",
             self.id()
         );
-        CheckFailure::WebhookDown(Problem::new(Reason::UnsafeCRDChange, message))
+        Problem::new(Reason::ConversionFailed, message)
     }
 }
 

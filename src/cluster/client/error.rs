@@ -59,8 +59,6 @@ const NOT_A_STATUS: &str = "Failed to parse error data";
 const INVALID_AS_500: [&str; 4] =
     ["failed to create typed patch object", "duplicate entries for key", "request is too large", "larger than max"];
 
-const CONVERSION_FAILED: &str = "conversion webhook for";
-
 impl Error {
     pub(super) fn new(kind: ErrorKind, message: String) -> Self {
         Self { kind, throttled: false, pause: Duration::ZERO, message, causes: Vec::new() }
@@ -180,7 +178,7 @@ fn classify(status: &Status) -> ErrorKind {
     match status.code {
         _ if says("denied the request") || says("denied request") => ErrorKind::Denied,
         _ if says("failed calling webhook") => ErrorKind::AdmissionWebhookDown,
-        _ if says(CONVERSION_FAILED) => ErrorKind::ConversionWebhookDown,
+        _ if says("conversion webhook for") => ErrorKind::ConversionWebhookDown,
         401 => ErrorKind::Unauthorized,
         403 if says("attempting to grant") => ErrorKind::Escalation,
         403 if says("exceeded quota") => ErrorKind::OverQuota,
@@ -196,11 +194,6 @@ fn classify(status: &Status) -> ErrorKind {
         500.. => ErrorKind::Internal,
         _ => ErrorKind::Refused,
     }
-}
-
-/// Whether a problem comes from a request that failed because a conversion webhook did.
-pub fn blames_conversion(problem: &Problem) -> bool {
-    unquoted(&problem.message).contains(CONVERSION_FAILED)
 }
 
 /// A message without its quoted strings, which hold users' names and values.
@@ -225,6 +218,7 @@ impl From<Error> for Problem {
             MemberUnreachable => Reason::ClusterUnreachable,
             Invalid => Reason::InvalidManifest,
             Forbidden | Escalation | OverQuota | AccountMissing => Reason::Forbidden,
+            ConversionWebhookDown => Reason::ConversionFailed,
             _ => Reason::ApplyFailed,
         };
         Self::new(reason, error.message)
@@ -275,6 +269,12 @@ mod tests {
             let error = Error::from(client.apiserver_version().await.unwrap_err());
             assert_eq!((error.kind(), error.to_string().contains("html")), (expected, false), "{error}");
         }
+    }
+
+    #[test]
+    fn a_failed_conversion_has_its_own_reason_and_is_shown_as_a_failed_apply() {
+        let reason = Problem::from(Error::new(ConversionWebhookDown, "down".into())).about("Widget a").reason;
+        assert_eq!((reason, &*reason.to_string()), (Reason::ConversionFailed, "ApplyFailed"));
     }
 
     #[test]

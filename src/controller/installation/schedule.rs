@@ -38,7 +38,7 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
         Progressing => (25, 5_000),
         // The job wakes its worker when it ends. These passes only report its progress.
         MigratingStorage => (1_000, 2_000),
-        ApplyFailed | RepairFailed => (100, 20_000),
+        ApplyFailed | ConversionFailed | RepairFailed => (100, 20_000),
         WorkloadUnavailable | Contested | ClusterUnreachable => (1_000, 15_000),
         Forbidden | SourceUnavailable | RequirementMissing | Conflict | TimedOut => (1_000, 30_000),
         // These take a person, and checking again is costly. The stored objects are watched meanwhile.

@@ -4,9 +4,8 @@ use super::{report::ObjectReport, setting::Preflight};
 use crate::{
     api::{Reason, StepAction},
     apply::{Desired, Entry, Timing},
-    cluster::blames_conversion,
     crd::{
-        data_check::{self, CheckFailure, DataCheck},
+        data_check::{self, DataCheck},
         transition,
     },
     install::{object::stored, removal::users},
@@ -37,16 +36,17 @@ pub(super) async fn check_data(
     };
     match check.before_the_revision().await {
         Ok(findings) if returns && data_check::has_errors(&findings) => checked.keep_live(),
-        Err(CheckFailure::Other(problem)) if returns && problem.reason == Reason::UnsafeCRDChange => {
-            checked.keep_live()
-        }
-        Err(CheckFailure::WebhookDown(_)) if returns || brings_webhook(preflight, Crd(&body)) => {
+        Err(problem) if returns && problem.reason == Reason::UnsafeCRDChange => checked.keep_live(),
+        Err(problem) if problem.reason == Reason::ConversionFailed => {
+            if !returns && !brings_webhook(preflight, Crd(&body)) {
+                return Err(Problem::new(Reason::UnsafeCRDChange, problem.message));
+            }
             let note = "its conversion webhook is down, so its objects are checked and moved once the workloads are up";
             let action = checked.entry.action().unwrap_or(StepAction::Update);
             checked.plan(action, Some(note.into()));
             checked.entry.plan(action, Timing::AfterWorkloads);
         }
-        Err(CheckFailure::WebhookDown(problem) | CheckFailure::Other(problem)) => return Err(problem),
+        Err(problem) => return Err(problem),
         Ok(findings) => {
             if data_check::has_errors(&findings) && preflight.is_forced() {
                 check.authorise_harm().await?;
@@ -67,7 +67,11 @@ fn brings_webhook(preflight: &Preflight, crd: Crd) -> bool {
 /// Whether a custom resource that cannot be read or tried need not refuse the revision, whose controller may cure that.
 pub(super) fn may_wait_for_controller(preflight: &Preflight, entry: &Entry, problem: &Problem) -> bool {
     let crd = || preflight.revision.get(&ObjectId::crd(&entry.resource().to_string()));
-    (entry.id.class(), problem.reason) == (Class::Custom, Reason::ApplyFailed)
-        && (preflight.setting.route.returns()
-            || blames_conversion(problem) && crd().is_some_and(|crd| brings_webhook(preflight, Crd(&crd.body()))))
+    let returns = preflight.setting.route.returns();
+    entry.id.class() == Class::Custom
+        && match problem.reason {
+            Reason::ApplyFailed => returns,
+            Reason::ConversionFailed => returns || crd().is_some_and(|crd| brings_webhook(preflight, Crd(&crd.body()))),
+            _ => false,
+        }
 }

@@ -45,7 +45,9 @@ impl Case<'_> {
             }
             ClusterUnreachable | InvalidKubeconfig => self.reconnect(),
             Forbidden => format!("grant the right or raise the quota{}", self.or_roll_back()),
-            ApplyFailed => format!("remove the cause; to try at once, run {retry}{}", self.or_roll_back()),
+            ApplyFailed | ConversionFailed => {
+                format!("remove the cause; to try at once, run {retry}{}", self.or_roll_back())
+            }
             TimedOut => {
                 format!("remove the cause and run {retry}, or apply a release that works{}", self.or_roll_back())
             }

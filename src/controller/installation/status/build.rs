@@ -170,6 +170,7 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
         Progressing
         | MigratingStorage
         | ApplyFailed
+        | ConversionFailed
         | Forbidden
         | CustomResourcesRemain
         | DependentsRemain
