@@ -150,35 +150,6 @@ pub struct Wave {
     pub max_concurrent: Option<i32>,
 }
 
-/// What a fleet has fixed for one of its installations, so that no change reaches that but through the rollout.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ReleaseRef {
-    /// The fleet.
-    #[schemars(length(max = 63), regex(pattern = schema::DNS_NAME))]
-    pub fleet: String,
-    /// Its release.
-    pub id: String,
-    /// The fleet's copies of the sources and of the values.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub copies: Vec<CopyRef>,
-    /// The highest version of the package that may be installed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub highest: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CopyRef {
-    /// A digest of the place that it was read from.
-    pub key: String,
-    /// A digest of the content, which names the Secrets that hold it.
-    #[schemars(regex(pattern = schema::REVISION))]
-    pub content: String,
-    /// It changes with the content. For a ConfigMap or a Secret, it is the resourceVersion.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<i64>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetStatus {

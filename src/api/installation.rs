@@ -1,8 +1,8 @@
 //! ControllerInstallation: one operator, as an admin declares it.
 
 use super::{
-    HealthRule, HelmSource, ImageRule, InstallationStatus, Named, PackageSource, Patch, Pods, ReleaseRef, Source,
-    Window, names, schema,
+    HealthRule, HelmSource, ImageRule, InstallationStatus, Named, PackageSource, Patch, Pods, Source, Target, Window,
+    names, schema,
 };
 use k8s_openapi::api::{core::v1::EnvVar, rbac::v1::PolicyRule};
 use kube::{CustomResource, KubeSchema};
@@ -257,22 +257,6 @@ pub enum Base {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Target {
-    /// The objects' kind.
-    #[schemars(length(min = 1))]
-    pub kind: String,
-    /// Only objects with this name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    /// Only objects of this API group.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub group: Option<String>,
-    /// Only objects in this namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ignore {
     /// The objects that have such fields.
     pub target: Target,
@@ -306,6 +290,35 @@ pub struct Account {
     /// The ServiceAccount's name.
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub name: String,
+}
+
+/// What a fleet has fixed for one of its installations, so that no change reaches that but through the rollout.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseRef {
+    /// The fleet.
+    #[schemars(length(max = 63), regex(pattern = schema::DNS_NAME))]
+    pub fleet: String,
+    /// Its release.
+    pub id: String,
+    /// The fleet's copies of the sources and of the values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<CopyRef>,
+    /// The highest version of the package that may be installed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub highest: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CopyRef {
+    /// A digest of the place that it was read from.
+    pub key: String,
+    /// A digest of the content, which names the Secrets that hold it.
+    #[schemars(regex(pattern = schema::REVISION))]
+    pub content: String,
+    /// It changes with the content. For a ConfigMap or a Secret, it is the resourceVersion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

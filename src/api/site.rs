@@ -1,6 +1,6 @@
 //! Fitting a release to a site: its images, its pods, patches, and the windows for its upgrades.
 
-use super::{Named, Target, schema};
+use super::{Named, schema};
 use k8s_openapi::api::core::v1::{EnvVar, Toleration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -90,6 +90,22 @@ pub struct PatchTarget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub label_selector: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Target {
+    /// The objects' kind.
+    #[schemars(length(min = 1))]
+    pub kind: String,
+    /// Only objects with this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Only objects of this API group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Only objects in this namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
 }
 
 impl PatchTarget {
