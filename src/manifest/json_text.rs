@@ -2,9 +2,8 @@
 
 use super::{
     Json,
-    bounded::Bounded,
+    document::{Bounded, Cause, Document, Stop},
     limits::{Excess, MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, Meter, Size},
-    yaml::{Cause, Document, Stop},
 };
 use crate::problem::{Problem, Result};
 use serde::de::IgnoredAny;

@@ -1,9 +1,10 @@
 //! Kubernetes objects as data. They stay JSON values, because typed structs drop the fields they do not know.
 
-mod bounded;
 pub mod ca_bundle;
 pub mod crd;
+mod declared;
 mod digest;
+mod document;
 pub mod draft;
 pub mod files;
 pub mod hook;
@@ -24,13 +25,14 @@ mod stage;
 pub mod yaml;
 mod yaml_text;
 
+pub use declared::{Declared, Injection};
 pub use digest::{ContentDigest, Digest, RevisionId, Seal};
 pub use hook::{Deletion, Hook, HookPhase, Moment};
 pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};
 pub use need::Need;
 pub use resource::Resource;
-pub use revision::{Chart, ChartRelease, Declared, Injection, Package, Predecessor, Revision};
+pub use revision::{Chart, ChartRelease, Package, Predecessor, Revision};
 pub use stage::{Stage, Teardown};
 
 /// The most that one installation's sources may unpack to.

@@ -1,5 +1,6 @@
 //! The one YAML reader and writer. YAML means here what it means to kubectl.
 
+pub use super::document::{Cause, Document, Stop};
 pub use super::yaml_text::pieces;
 
 use super::{
@@ -15,43 +16,6 @@ use serde_json::Value;
 const PARSER_STACK: usize = 16 << 20;
 /// Decoding UTF-16 makes a copy of the whole file.
 const MAX_UTF16_BYTES: usize = 16 << 20;
-
-/// A document and the line where it starts.
-pub struct Document {
-    pub line: u64,
-    pub value: Value,
-}
-
-/// Why a file was not read to its end.
-#[derive(Debug)]
-pub struct Stop {
-    pub cause: Cause,
-    pub problem: Problem,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
-    /// The text is neither YAML nor JSON.
-    Malformed,
-    /// A document, or the file, is past a limit of its own.
-    Oversized,
-    /// The meter allows no more work.
-    Exhausted,
-    /// The visitor has refused a document.
-    Refused,
-}
-
-impl Cause {
-    pub fn because(self, problem: Problem) -> Stop {
-        Stop { cause: self, problem }
-    }
-}
-
-impl From<Stop> for Problem {
-    fn from(stop: Stop) -> Self {
-        stop.problem
-    }
-}
 
 /// Passes each document of a file to `visit`, skipping empty ones.
 ///

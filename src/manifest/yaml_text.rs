@@ -4,9 +4,8 @@
 //! that has finished reports how much it did, and aliases can make it do much that never shows in the result.
 
 use super::{
-    bounded::Bounded,
+    document::{Bounded, Cause, Document, Stop},
     limits::{Excess, MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_DOCUMENT_VALUES, MAX_MERGED_VALUES, Meter},
-    yaml::{Cause, Document, Stop},
 };
 use crate::problem::{Problem, Result};
 use serde_saphyr::{

@@ -1,10 +1,49 @@
-//! Building a `Value` that stops at the limits for one document, which `Value`'s own deserializer cannot do.
+//! One document of a YAML or JSON file, read within the limits.
 
 use super::limits::{Excess, RESERVED_KEY, Size};
+use crate::problem::Problem;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use std::fmt;
 
+/// A document and the line where it starts.
+pub struct Document {
+    pub line: u64,
+    pub value: Value,
+}
+
+/// Why a file was not read to its end.
+#[derive(Debug)]
+pub struct Stop {
+    pub cause: Cause,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The text is neither YAML nor JSON.
+    Malformed,
+    /// A document, or the file, is past a limit of its own.
+    Oversized,
+    /// The meter allows no more work.
+    Exhausted,
+    /// The visitor has refused a document.
+    Refused,
+}
+
+impl Cause {
+    pub fn because(self, problem: Problem) -> Stop {
+        Stop { cause: self, problem }
+    }
+}
+
+impl From<Stop> for Problem {
+    fn from(stop: Stop) -> Self {
+        stop.problem
+    }
+}
+
+/// A `Value` that stops at the limits for one document while it is built, which `Value`'s own deserializer cannot do.
 #[derive(Default)]
 pub struct Bounded {
     pub value: Value,
