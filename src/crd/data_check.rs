@@ -5,7 +5,7 @@ use super::{
     instances::InstancePages,
     judge::{Harm, Judge},
     schema,
-    scratch::{SchemaRules, Scratch, Validation},
+    scratch::{SchemaRules, Scratch},
     transition::{self, Check, Means},
 };
 use crate::{
@@ -76,12 +76,6 @@ pub struct DataCheck<'c> {
     pub tripwires: &'c Tripwires,
 }
 
-/// The copies of the CRD that one `Check` needs.
-struct Copies<'c> {
-    new: Judge<'c>,
-    old: Scratch<'c>,
-}
-
 struct Round {
     findings: Vec<Finding>,
     judged: usize,
@@ -138,17 +132,15 @@ impl DataCheck<'_> {
     async fn run(&self, rounds: usize) -> Result<Vec<Finding>> {
         let (client, mut findings) = (self.identity.client(Purpose::Scratch).await?, Vec::new());
         for check in &self.checks()? {
-            let mut copies = Copies {
-                new: Judge::new(&client, self.actor, self.desired, &check.against),
-                old: Scratch::new(&client, self.actor, self.live, &check.read, SchemaRules::All),
-            };
-            let mut outcome = self.round(check, &mut copies).await;
+            let mut new = Judge::new(&client, self.actor, self.desired, &check.against);
+            let mut old = Scratch::new(&client, self.actor, self.live, &check.read, SchemaRules::All);
+            let mut outcome = self.round(check, &mut new, &mut old).await;
             for _ in 1..rounds {
                 if outcome.as_ref().is_ok_and(|round| round.judged > 0 && !has_errors(&round.findings)) {
-                    outcome = self.round(check, &mut copies).await;
+                    outcome = self.round(check, &mut new, &mut old).await;
                 }
             }
-            tokio::join!(copies.new.dismiss(), copies.old.remove());
+            tokio::join!(new.dismiss(), old.remove());
             match outcome {
                 Err(problem) if problem.reason == Reason::ConversionFailed && check.by == Means::Webhook => {
                     self.read_all(&check.against).await?
@@ -163,7 +155,7 @@ impl DataCheck<'_> {
     }
 
     /// Judges the objects that are newer than the last round that passed.
-    async fn round(&self, check: &Check, copies: &mut Copies<'_>) -> Result<Round> {
+    async fn round(&self, check: &Check, new: &mut Judge<'_>, old: &mut Scratch<'_>) -> Result<Round> {
         let (started, key) = (Instant::now(), self.key(check));
         let (covered, mut skipped) =
             (self.passed.coverage.lock().get(&key).cloned().unwrap_or_default(), HashSet::new());
@@ -189,7 +181,7 @@ impl DataCheck<'_> {
                 }
             }
             found.extend(match check.by {
-                Means::Schema => self.judge(check, &due, copies).await?,
+                Means::Schema => self.judge(check, &due, new, old).await?,
                 Means::Webhook => self.convert(check, &due, &instances).await?,
             });
             let refused = Vec::from_iter(
@@ -222,16 +214,22 @@ impl DataCheck<'_> {
         Ok(round)
     }
 
-    async fn judge(&self, check: &Check, objects: &[&Value], copies: &mut Copies<'_>) -> Result<Vec<Finding>> {
+    async fn judge(
+        &self,
+        check: &Check,
+        objects: &[&Value],
+        new: &mut Judge<'_>,
+        old: &mut Scratch<'_>,
+    ) -> Result<Vec<Finding>> {
         if objects.is_empty() {
             return Ok(Vec::new());
         }
         let _turn = self.turns.acquire().await;
-        let mut harms = copies.new.harm(objects, self.live.schema(&check.read)).await?;
+        let mut harms = new.harm(objects, self.live.schema(&check.read)).await?;
         let (suspects, harmed): (Vec<&Value>, Vec<&mut Harm>) =
             objects.iter().copied().zip(&mut harms).filter(|(_, harm)| !harm.invalid.is_empty()).unzip();
-        for (harm, before) in harmed.into_iter().zip(copies.old.judge(&suspects).await?) {
-            if let Validation::Invalid(known) = before {
+        for (harm, before) in harmed.into_iter().zip(old.judge(&suspects).await?) {
+            if let Err(known) = before {
                 harm.invalid.retain(|cause| !known.iter().any(|known| is_same_fault(known, cause)));
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{
     schema,
-    scratch::{SchemaRules, Scratch, Validation},
+    scratch::{SchemaRules, Scratch},
 };
 use crate::{
     cluster::{Cause, Client},
@@ -34,27 +34,21 @@ impl<'j> Judge<'j> {
 
     /// The harm to each object. A field that only holds a default of `old_schema` is not lost.
     pub async fn harm(&mut self, objects: &[&Value], old_schema: &Value) -> Result<Vec<Harm>> {
-        let mut harms = Vec::new();
-        for (object, verdict) in objects.iter().zip(self.strict.judge(objects).await?) {
-            harms.push(match verdict {
-                Validation::Accepted(stored) => {
-                    Harm { lost: schema::lost_fields(object, &stored, old_schema), ..Harm::default() }
-                }
-                Validation::Invalid(invalid) => Harm { invalid, ..Harm::default() },
-            });
-        }
-        let (invalid, harmed): (Vec<&Value>, Vec<&mut Harm>) =
-            objects.iter().copied().zip(&mut harms).filter(|(_, harm)| !harm.invalid.is_empty()).unzip();
-        for ((object, harm), verdict) in invalid.iter().zip(harmed).zip(self.lenient.judge(&invalid).await?) {
-            match verdict {
-                Validation::Accepted(stored) => harm.lost = schema::lost_fields(object, &stored, old_schema),
-                Validation::Invalid(_) => harm.unknown = true,
-            }
-        }
-        Ok(harms)
+        let verdicts = self.strict.judge(objects).await?;
+        let refused = objects.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_err()).map(|(object, _)| *object);
+        let mut pruned = self.lenient.judge(&Vec::from_iter(refused)).await?.into_iter();
+        let harms = objects.iter().zip(verdicts).map(|(object, verdict)| {
+            let (stored, invalid) = match verdict {
+                Ok(stored) => (Some(stored), Vec::new()),
+                Err(causes) => (pruned.next().and_then(Result::ok), causes),
+            };
+            let lost = stored.map(|stored| schema::lost_fields(object, &stored, old_schema));
+            Harm { unknown: lost.is_none(), lost: lost.unwrap_or_default(), invalid }
+        });
+        Ok(harms.collect())
     }
 
-    pub async fn dismiss(self) {
+    pub async fn dismiss(mut self) {
         tokio::join!(self.strict.remove(), self.lenient.remove());
     }
 }

@@ -55,7 +55,7 @@ pub fn remove_unknown(value: &mut Value, schema: &Value, path: &str, removed: &m
             _ if IDENTITY.contains(&key.as_str())
                 && (path.is_empty() || schema["x-kubernetes-embedded-resource"] == true) => {}
             Some(known) => remove_unknown(child, known, &below, removed),
-            None if keeps_unknown(schema) || keeps_unknown_keys(schema) => {}
+            None if keeps_unknown_keys(schema) => {}
             None => {
                 removed.push(below);
                 return false;

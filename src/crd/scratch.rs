@@ -33,11 +33,8 @@ pub fn is_of_plan(name: &str) -> bool {
     name.starts_with("copies.p") && name.ends_with(names::SCRATCH_GROUP)
 }
 
-pub enum Validation {
-    /// The object as it would be stored.
-    Accepted(Value),
-    Invalid(Vec<Cause>),
-}
+/// An object as it would be stored, or why it would be refused.
+pub type Validation = Result<Value, Vec<Cause>>;
 
 /// What a copy's schema enforces.
 #[derive(Clone, Copy)]
@@ -64,17 +61,8 @@ pub struct Scratch<'s> {
 
 impl<'s> Scratch<'s> {
     pub fn new(client: &Client, actor: &'s str, crd: Crd<'s>, version: &'s str, rules: SchemaRules) -> Self {
-        let client = client.noting(Default::default());
-        Self {
-            client,
-            actor,
-            crd,
-            version,
-            rules,
-            resource: None,
-            made: Instant::now(),
-            needs_post: AtomicBool::new(false),
-        }
+        let (client, needs_post) = (client.noting(Default::default()), AtomicBool::new(false));
+        Self { client, actor, crd, version, rules, resource: None, made: Instant::now(), needs_post }
     }
 
     pub async fn judge(&mut self, objects: &[&Value]) -> Result<Vec<Validation>> {
@@ -82,7 +70,7 @@ impl<'s> Scratch<'s> {
             return Ok(Vec::new());
         }
         if self.actor.starts_with(PLAN_ACTOR) && self.made.elapsed() > PLAN_RENEWAL {
-            self.delete().await;
+            self.remove().await;
             self.resource = None;
         }
         let resource = match self.resource.clone() {
@@ -159,24 +147,20 @@ impl<'s> Scratch<'s> {
         // The handler, or another API server, can lag behind Established.
         let delays = doubling(Duration::from_millis(20), Duration::from_secs(2)).with_max_times(9);
         match ask.retry(delays).when(Error::is_missing).await {
-            Ok(stored) => Ok(Validation::Accepted(stored)),
+            Ok(stored) => Ok(Ok(stored)),
             Err(error) if error.is_invalid() => {
                 let mut causes: Vec<Cause> = error.causes().cloned().collect();
                 if causes.is_empty() {
                     causes.push(Cause { field: String::new(), reason: String::new(), message: error.to_string() });
                 }
-                Ok(Validation::Invalid(causes))
+                Ok(Err(causes))
             }
             Err(error) => Err(Problem::from(error).about(format_args!("cannot check {}", self.crd.id_of(object)))),
         }
     }
 
     /// Deletes the copy now, which a command must do before it exits.
-    pub async fn remove(mut self) {
-        self.delete().await;
-    }
-
-    async fn delete(&mut self) {
+    pub async fn remove(&mut self) {
         if let Some(resource) = &self.resource
             && self.client.delete(&path_of(resource), DeleteParams::default()).await.is_ok()
         {
