@@ -2,33 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use std::{fmt, io, marker::PhantomData, str::FromStr};
+use std::{fmt, io, str::FromStr};
 
 /// The digest of anything that has no kind of its own.
-pub type Digest = Tagged<kind::Other>;
+pub type Digest = Tagged<0>;
 /// Names a revision by the spec and the sources' content that it is rendered from.
-pub type RevisionId = Tagged<kind::Revision>;
+pub type RevisionId = Tagged<1>;
 /// The digest of one object as it is declared.
-pub type ContentDigest = Tagged<kind::Content>;
+pub type ContentDigest = Tagged<2>;
 /// The digest of an object's metadata, and of all that it was applied from, at a moment when it was right.
-pub type Seal = Tagged<kind::Seal>;
-
-mod kind {
-    macro_rules! kinds {
-        ($($name:ident),*) => {$(
-            #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-            pub struct $name;
-        )*};
-    }
-    kinds!(Other, Revision, Content, Seal);
-}
+pub type Seal = Tagged<3>;
 
 /// A digest that cannot be confused with one of another kind.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String", bound = "K: Clone")]
-pub struct Tagged<K>([u8; 16], PhantomData<K>);
+#[serde(into = "String", try_from = "String")]
+pub struct Tagged<const KIND: u8>([u8; 16]);
 
-impl<K> Tagged<K> {
+impl<const KIND: u8> Tagged<KIND> {
     /// The digest of a value's JSON, in which maps are sorted by key.
     pub fn of(value: &impl Serialize) -> Self {
         let mut hasher = Hasher(Sha256::new());
@@ -42,7 +32,7 @@ impl<K> Tagged<K> {
     }
 
     fn cut(hash: &[u8]) -> Self {
-        Self(std::array::from_fn(|index| hash[index]), PhantomData)
+        Self(std::array::from_fn(|index| hash[index]))
     }
 
     /// Ten characters, for names.
@@ -64,27 +54,27 @@ impl io::Write for Hasher {
     }
 }
 
-impl<K> fmt::Display for Tagged<K> {
+impl<const KIND: u8> fmt::Display for Tagged<KIND> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&hex::encode(self.0))
     }
 }
 
-impl<K> fmt::Debug for Tagged<K> {
+impl<const KIND: u8> fmt::Debug for Tagged<KIND> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
-impl<K> FromStr for Tagged<K> {
+impl<const KIND: u8> FromStr for Tagged<KIND> {
     type Err = hex::FromHexError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        hex::FromHex::from_hex(text).map(|bytes| Self(bytes, PhantomData))
+        hex::FromHex::from_hex(text).map(Self)
     }
 }
 
-impl<K> TryFrom<String> for Tagged<K> {
+impl<const KIND: u8> TryFrom<String> for Tagged<KIND> {
     type Error = hex::FromHexError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -92,8 +82,8 @@ impl<K> TryFrom<String> for Tagged<K> {
     }
 }
 
-impl<K> From<Tagged<K>> for String {
-    fn from(digest: Tagged<K>) -> Self {
+impl<const KIND: u8> From<Tagged<KIND>> for String {
+    fn from(digest: Tagged<KIND>) -> Self {
         digest.to_string()
     }
 }

@@ -111,14 +111,6 @@ impl<'de> Visitor<'de> for Builder<'_> {
         self.scalar(())
     }
 
-    fn visit_none<E: Error>(self) -> Result<Value, E> {
-        self.scalar(())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        self.deserialize(deserializer)
-    }
-
     fn visit_bool<E: Error>(self, value: bool) -> Result<Value, E> {
         self.scalar(value)
     }
