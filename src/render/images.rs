@@ -58,7 +58,7 @@ pub fn list(mut object: Value) -> BTreeSet<String> {
 
 fn may_name_images(id: &ObjectId) -> bool {
     use Class::*;
-    matches!(id.class(), Workload | CronJob | Custom | Crd | Configuration) && (&*id.group, &*id.kind) != ("", "Secret")
+    matches!(id.class(), Workload | CronJob | Custom | Crd | Configuration)
 }
 
 type ImageReplacement<'r> = dyn FnMut(&Image) -> Option<String> + 'r;

@@ -4,7 +4,6 @@
 
 mod checks;
 mod controllers;
-
 mod gather;
 mod hooks;
 pub mod images;
@@ -102,7 +101,8 @@ fn build(
         vacant.insert(PackedDraft::new(namespace.into())?);
     }
     if spec.pods.is_some() || !spec.patches.is_empty() || !spec.images.is_empty() {
-        let (fitted, fitted_hooks) = fit(spec, Drafts::of(objects.into_values(), meter)?, Drafts::of(hooks, meter)?)?;
+        let (mut fitted, mut fitted_hooks) = (Drafts::of(objects.into_values(), meter)?, Drafts::of(hooks, meter)?);
+        fit(spec, &mut fitted, &mut fitted_hooks)?;
         (objects, hooks) = settle(fitted, fitted_hooks, &spec.namespace)?;
     }
     // A chart is rendered for its namespace, so a binding to another one is meant.
@@ -125,21 +125,17 @@ fn build(
 }
 
 /// Patches may override what `pods` has added, and an image that a patch names is mirrored too.
-fn fit<'m>(
-    spec: &InstallationSpec,
-    mut objects: Drafts<'m>,
-    mut hooks: Drafts<'m>,
-) -> Result<(Drafts<'m>, Drafts<'m>)> {
+fn fit<'m>(spec: &InstallationSpec, objects: &mut Drafts<'m>, hooks: &mut Drafts<'m>) -> Result<()> {
     if let Some(added) = &spec.pods {
-        pods::apply(added, &mut objects, &mut hooks).map_err(|problem| problem.about("pods"))?;
+        pods::apply(added, objects, hooks).map_err(|problem| problem.about("pods"))?;
     }
-    (objects, hooks) = patch::apply(&spec.patches, objects, hooks)?;
+    patch::apply(&spec.patches, objects, hooks)?;
     if !spec.images.is_empty() {
         let rules = images::ImageRules::new(&spec.images)?;
-        rules.apply(&mut objects)?;
-        rules.apply(&mut hooks)?;
+        rules.apply(objects)?;
+        rules.apply(hooks)?;
     }
-    Ok((objects, hooks))
+    Ok(())
 }
 
 #[cfg(test)]

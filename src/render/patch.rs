@@ -4,8 +4,8 @@ use super::merge;
 use crate::{
     api::{Patch, Target},
     manifest::{
-        Json,
-        draft::{Drafts, PackedDraft},
+        Json, ObjectId,
+        draft::{Draft, Drafts, PackedDraft},
         limits::{BULK_PER_STEP, Meter, Size},
         selector,
     },
@@ -18,38 +18,29 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Targets select objects as they were before any patch.
-pub fn apply<'m>(patches: &[Patch], objects: Drafts<'m>, hooks: Drafts<'m>) -> Result<(Drafts<'m>, Drafts<'m>)> {
+pub fn apply<'m>(patches: &[Patch], objects: &mut Drafts<'m>, hooks: &mut Drafts<'m>) -> Result<()> {
     let meter = objects.meter;
     let about = |index: usize| move |problem: Problem| problem.about(format_args!("patches[{index}]"));
     let decoded = patches.iter().enumerate().map(|(index, patch)| Decoded::of(patch).map_err(about(index)));
     let decoded = decoded.collect::<Result<Vec<_>>>()?;
     meter.count_patch_steps(patches.len() * (objects.iter().count() + hooks.iter().count()))?;
     let mut unmatched = BTreeSet::from_iter((0..patches.len()).filter(|index| !patches[*index].optional));
-    let mut patch_all = |all: Drafts| {
-        let mut patched = Drafts::new(meter);
-        for packed in all {
-            let mut matching =
-                Vec::from_iter(decoded.iter().enumerate().filter(|(_, one)| packed.id.matches(&one.target)));
-            if matching.is_empty() {
-                patched.push(packed)?;
-                continue;
-            }
-            let mut draft = packed.open()?;
-            let labels =
-                draft.body["metadata"]["labels"].fields().map(|(key, value)| (key.clone(), value.text().into()));
-            let labels = BTreeMap::from_iter(labels);
-            matching.retain(|(_, one)| one.selector.matches(&labels));
-            let mut patcher = Patcher { size: Size::of(&draft.body), body: &mut draft.body, meter };
-            for (index, one) in matching {
+    let is_target = |packed: &PackedDraft| decoded.iter().any(|one| packed.id.matches(&one.target));
+    let mut patch_one = |Draft { body, .. }: &mut Draft| {
+        let labels = body["metadata"]["labels"].fields().map(|(key, value)| (key.clone(), value.text().into()));
+        let (id, labels) = (ObjectId::of(body), BTreeMap::from_iter(labels));
+        let mut patcher = Patcher { size: Size::of(body), body, meter };
+        for (index, one) in decoded.iter().enumerate() {
+            if id.matches(&one.target) && one.selector.matches(&labels) {
                 unmatched.remove(&index);
-                patcher.apply(one).map_err(|problem| about(index)(problem.about(&packed.id)))?;
+                patcher.apply(one).map_err(|problem| about(index)(problem.about(&id)))?;
             }
-            patched.push(PackedDraft::new(draft)?)?;
         }
-        Ok::<_, Problem>(patched)
+        Ok(())
     };
-    let patched = (patch_all(objects)?, patch_all(hooks)?);
-    unmatched.first().map_or(Ok(patched), |index| {
+    objects.edit(is_target, &mut patch_one)?;
+    hooks.edit(is_target, &mut patch_one)?;
+    unmatched.first().map_or(Ok(()), |index| {
         let target = json!(patches[*index].target);
         Err(about(*index)(Problem::invalid(format!("the target {target} matches no rendered object"))))
     })
