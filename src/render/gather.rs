@@ -35,10 +35,7 @@ pub fn objects<'m>(
         }
     }
     gathered.mode = spec.hooks;
-    let mut reader = Some(reader);
-    gathered
-        .drafts
-        .edit(bundle::is_csv, |csv| reader.take().map_or(Ok(()), |reader| reader.annotate(&mut csv.body)))?;
+    gathered.drafts.edit(bundle::is_csv, |csv| reader.annotate(&mut csv.body))?;
     for (index, crd) in spec.crds.iter().enumerate() {
         if ObjectId::of(crd).class() != Class::Crd {
             return Err(Problem::invalid(format!(

@@ -33,22 +33,11 @@ pub fn object(id: &ObjectId, body: &mut Value) -> Result<()> {
     }
     match id.class() {
         // A null means something in a custom resource, and in a schema's defaults and examples.
-        Class::Custom | Class::Crd => {
-            if let Some(metadata) = body.get_mut("metadata") {
-                drop_nulls(metadata);
-            }
-        }
+        Class::Custom | Class::Crd => body.get_mut("metadata").into_iter().for_each(drop_nulls),
         _ => drop_nulls(body),
     }
-    for map in ["labels", "annotations"] {
-        let values = &body["metadata"][map];
-        if !values.is_null() && !values.is_object() {
-            return Err(Problem::invalid(format!("metadata.{map} is not a map")));
-        }
-        if let Some((key, _)) = values.fields().find(|(_, value)| !value.is_string()) {
-            return Err(Problem::invalid(format!("the value of metadata.{map}.{key} is not text; put it in quotes")));
-        }
-    }
+    check_texts("metadata.labels", &body["metadata"]["labels"])?;
+    check_texts("metadata.annotations", &body["metadata"]["annotations"])?;
     match id.class() {
         // Sending any rules, even none, wipes an aggregated role's rights for a moment.
         Class::Role if body.get("aggregationRule").is_some() => drop(body.remove_at("", "rules")),
@@ -56,6 +45,17 @@ pub fn object(id: &ObjectId, body: &mut Value) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// Refuses a field that is set to anything but a map of strings.
+fn check_texts(field: &str, values: &Value) -> Result<()> {
+    if !values.is_null() && !values.is_object() {
+        return Err(Problem::invalid(format!("{field} is not a map")));
+    }
+    match values.fields().find(|(_, value)| !value.is_string()) {
+        Some((key, _)) => Err(Problem::invalid(format!("the value of {field}.{key} is not text; put it in quotes"))),
+        None => Ok(()),
+    }
 }
 
 fn drop_nulls(value: &mut Value) {
@@ -79,14 +79,8 @@ fn drop_nulls(value: &mut Value) {
 /// server's complaints would quote them.
 fn secret(body: &mut Value) -> Result<()> {
     let plain = body.remove_at("", "stringData").unwrap_or_default();
-    for (field, values) in [("stringData", &plain), ("data", &body["data"])] {
-        if !values.is_null() && !values.is_object() {
-            return Err(Problem::invalid(format!("{field} is not a map")));
-        }
-        if let Some((key, _)) = values.fields().find(|(_, value)| !value.is_string()) {
-            return Err(Problem::invalid(format!("the value of {field}.{key} is not text; put it in quotes")));
-        }
-    }
+    check_texts("stringData", &plain)?;
+    check_texts("data", &body["data"])?;
     let is_base64 = |value: &Value| STANDARD.decode(value.text().replace(['\n', '\r'], "")).is_ok();
     if let Some((key, _)) = body["data"].fields().find(|(_, value)| !is_base64(value)) {
         return Err(Problem::invalid(format!("the value of data.{key} is not base64")));

@@ -57,7 +57,10 @@ impl<'a> Reader<'a> {
         for file in files {
             match layout.part(&file.name) {
                 Part::Plain => self.read_plain(file, visit)?,
-                Part::Metadata => warnings.extend(self.read_metadata(file)?),
+                Part::Metadata => {
+                    let flaw = folder::each_document(file, self.meter, |document| self.add_metadata(&document))?;
+                    warnings.extend(flaw.map(folder::skipped));
+                }
                 Part::Manifest => manifests.push(file),
                 Part::Extra => warnings.extend(folder::left_unread(file)),
                 Part::Test => {}
@@ -81,12 +84,6 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Returns a warning if the file is skipped.
-    fn read_metadata(&mut self, file: &File) -> Result<Option<String>> {
-        let flaw = folder::each_document(file, self.meter, |document| self.add_metadata(&document))?;
-        Ok(flaw.map(folder::skipped))
-    }
-
     fn add_metadata(&mut self, document: &Value) -> Result<()> {
         self.metadata = self.metadata + Size::of(document);
         if self.metadata.values > MAX_METADATA_VALUES || self.metadata.bytes > MAX_METADATA_BYTES {
@@ -99,10 +96,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Writes the properties in the `metadata/` files to the bundle's ClusterServiceVersion.
-    pub fn annotate(mut self, csv: &mut Value) -> Result<()> {
-        if !self.properties.is_empty() {
-            self.properties.extend(declared_properties(csv)?);
-            csv.put(&["metadata", "annotations", PROPERTIES], Value::Array(self.properties).to_string());
+    pub fn annotate(&mut self, csv: &mut Value) -> Result<()> {
+        let mut properties = std::mem::take(&mut self.properties);
+        if !properties.is_empty() {
+            properties.extend(declared_properties(csv)?);
+            csv.put(&["metadata", "annotations", PROPERTIES], Value::Array(properties).to_string());
         }
         Ok(())
     }
