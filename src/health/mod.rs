@@ -137,33 +137,29 @@ pub fn completion(id: &ObjectId, object: &Value) -> Option<Completion> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::manifest::yaml::value;
     use serde_json::json;
 
     #[test]
     fn a_workload_is_ready_once_its_rollout_is_over() {
         let done = json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 2, "availableReplicas": 2});
         for (kind, spec, change, expected) in [
-            ("Deployment", json!({}), json!({}), None),
-            ("Deployment", json!({}), json!({"observedGeneration": 1}), Some("its rollout has not started yet")),
-            ("Deployment", json!({}), json!({"updatedReplicas": 1}), Some("1 of 2 pods are updated")),
-            ("Deployment", json!({}), json!({"replicas": 3}), Some("1 old pods remain")),
-            ("Deployment", json!({}), json!({"availableReplicas": 0}), Some("0 of 2 pods are available")),
-            ("StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), json!({"updatedReplicas": 0}), None),
-            (
-                "StatefulSet",
-                json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}}),
-                json!({"updatedReplicas": 1}),
-                None,
-            ),
+            ("Deployment", "{}", "{}", None),
+            ("Deployment", "{}", "observedGeneration: 1", Some("its rollout has not started yet")),
+            ("Deployment", "{}", "updatedReplicas: 1", Some("1 of 2 pods are updated")),
+            ("Deployment", "{}", "replicas: 3", Some("1 old pods remain")),
+            ("Deployment", "{}", "availableReplicas: 0", Some("0 of 2 pods are available")),
+            ("StatefulSet", "updateStrategy: {type: OnDelete}", "updatedReplicas: 0", None),
+            ("StatefulSet", "updateStrategy: {rollingUpdate: {partition: 1}}", "updatedReplicas: 1", None),
             (
                 "DaemonSet",
-                json!({}),
-                json!({"desiredNumberScheduled": 3, "updatedNumberScheduled": 3}),
+                "{}",
+                "{desiredNumberScheduled: 3, updatedNumberScheduled: 3}",
                 Some("0 of 3 pods are available"),
             ),
         ] {
             let mut object = json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": done});
-            json_patch::merge(&mut object, &json!({"spec": spec, "status": change}));
+            json_patch::merge(&mut object, &json!({"spec": value(spec), "status": value(change)}));
             assert_eq!(of(&ObjectId::new("apps", kind, "a", "b"), &object).why(), expected, "{object}");
         }
     }

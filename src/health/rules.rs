@@ -103,10 +103,11 @@ fn as_text(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::manifest::yaml::value;
     use serde_json::json;
 
-    fn judge(kind: &str, rules: Value, object: Value) -> Option<String> {
-        let mut rules = rules;
+    fn judge(kind: &str, rules: &str, object: Value) -> Option<String> {
+        let mut rules = value(&format!("[{rules}]"));
         rules.items_mut("").iter_mut().for_each(|rule| rule["target"] = json!({"kind": kind}));
         let (id, rules) = (ObjectId::new("", kind, "a", "b"), serde_json::from_value::<Vec<_>>(rules).unwrap());
         Rules::of(&id, &rules).judge(&object).why().map(String::from)
@@ -114,47 +115,34 @@ mod tests {
 
     #[test]
     fn an_object_is_ready_once_every_rule_holds_for_its_latest_spec() {
-        let conditions = |condition: Value| json!({"conditions": [condition]});
-        let (ready, healthy) = (json!({"condition": "Ready"}), json!({"field": "/status/phase", "equals": "Healthy"}));
+        let (ready, healthy) = ("{condition: Ready}", "{field: /status/phase, equals: Healthy}");
         for (rules, status, expected) in [
-            (json!([ready]), conditions(json!({"type": "Ready", "status": "True"})), None),
-            (json!([ready]), json!(null), Some("it has no condition Ready yet")),
+            (ready, "conditions: [{type: Ready, status: 'True'}]", None),
+            (ready, "null", Some("it has no condition Ready yet")),
             (
-                json!([ready]),
-                conditions(json!({"type": "Ready", "status": "False", "reason": "NoIssuer", "message": "none found"})),
+                ready,
+                "conditions: [{type: Ready, status: 'False', reason: NoIssuer, message: none found}]",
                 Some("Ready is False (NoIssuer): none found"),
             ),
-            (
-                json!([ready]),
-                conditions(json!({"type": "Ready", "status": "True", "observedGeneration": 1})),
-                Some(OUTDATED),
-            ),
-            (
-                json!([{"condition": "Bad", "equals": false}]),
-                conditions(json!({"type": "Bad", "status": "False"})),
-                None,
-            ),
-            (json!([healthy]), json!({"phase": "Healthy", "observedGeneration": 2}), None),
-            (json!([healthy]), json!({"phase": "Healthy", "observedGeneration": 1}), Some(OUTDATED)),
-            (
-                json!([healthy]),
-                json!({"phase": "Sick", "message": "no disk"}),
-                Some("/status/phase is Sick, not Healthy: no disk"),
-            ),
-            (json!([healthy, ready]), json!({"phase": "Healthy"}), Some("it has no condition Ready yet")),
-            (json!([healthy, {"skip": true}]), json!(null), None),
-            (json!([{"field": "/status/count", "equals": "3"}]), json!({"count": 3}), None),
-            (json!([{"field": "/status/ingress"}]), json!({"ingress": []}), Some("/status/ingress is []")),
-            (json!([{"field": "/status/ingress"}]), json!({"ingress": [1]}), None),
+            (ready, "conditions: [{type: Ready, status: 'True', observedGeneration: 1}]", Some(OUTDATED)),
+            ("{condition: Bad, equals: false}", "conditions: [{type: Bad, status: 'False'}]", None),
+            (healthy, "{phase: Healthy, observedGeneration: 2}", None),
+            (healthy, "{phase: Healthy, observedGeneration: 1}", Some(OUTDATED)),
+            (healthy, "{phase: Sick, message: no disk}", Some("/status/phase is Sick, not Healthy: no disk")),
+            (&format!("{healthy}, {ready}"), "phase: Healthy", Some("it has no condition Ready yet")),
+            (&format!("{healthy}, {{skip: true}}"), "null", None),
+            ("{field: /status/count, equals: '3'}", "count: 3", None),
+            ("{field: /status/ingress}", "ingress: []", Some("/status/ingress is []")),
+            ("{field: /status/ingress}", "ingress: [1]", None),
         ] {
-            let object = json!({"metadata": {"generation": 2}, "status": status});
+            let object = json!({"metadata": {"generation": 2}, "status": value(status)});
             assert_eq!(judge("Widget", rules, object.clone()).as_deref(), expected, "{object}");
         }
     }
 
     #[test]
     fn a_secrets_value_is_not_quoted() {
-        let why = judge("Secret", json!([{"field": "/data/key", "equals": "a"}]), json!({"data": {"key": "hunter2"}}));
+        let why = judge("Secret", "{field: /data/key, equals: a}", json!({"data": {"key": "hunter2"}}));
         assert_eq!(why.as_deref(), Some("/data/key has another value"));
     }
 }

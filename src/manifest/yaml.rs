@@ -10,7 +10,6 @@ use super::{
 };
 use crate::problem::{Problem, Result};
 use serde::Serialize;
-use serde_json::Value;
 
 /// At the deepest nesting that is allowed, the YAML parser overflows a thread's 2 MiB. Only what is used takes memory.
 const PARSER_STACK: usize = 16 << 20;
@@ -65,11 +64,17 @@ pub fn write(value: &impl Serialize) -> Result<String> {
     text.map(|text| format!("---\n{text}")).map_err(|error| Problem::invalid(format!("cannot write YAML: {error}")))
 }
 
+/// For the tables of tests, where YAML is the shortest way to write a value.
+#[cfg(test)]
+pub fn value(text: &str) -> serde_json::Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     fn read(name: &str, bytes: &[u8]) -> Result<Vec<Value>> {
         let mut values = Vec::new();
@@ -120,9 +125,11 @@ mod tests {
 
     #[test]
     fn an_error_names_file_and_line_and_quotes_nothing() {
-        let message = read("f.yaml", b"a: 1\n---\npassword: hunter2\n  b: [\n").unwrap_err().message;
-        assert!(message.starts_with("f.yaml") && message.contains("line 4"), "{message}");
-        assert!(!message.contains("hunter2"), "{message}");
+        for (name, text) in [("f.yaml", "a: 1\n---\npassword: hunter2\n  b: [\n"), ("f.json", "{}\n\n{\n\"a\" 1}")] {
+            let message = read(name, text.as_bytes()).unwrap_err().message;
+            assert!(message.starts_with(name) && message.contains("line 4"), "{message}");
+            assert!(!message.contains("hunter2"), "{message}");
+        }
     }
 
     #[test]
@@ -148,12 +155,6 @@ mod tests {
     #[test]
     fn a_json_file_may_hold_a_stream() {
         assert_eq!(read("f.json", b"{\"a\":1}\n{\"a\":2}").unwrap(), [json!({"a": 1}), json!({"a": 2})]);
-    }
-
-    #[test]
-    fn a_json_error_names_its_line_in_the_file() {
-        let message = read("f.json", b"{}\n\n{\n\"a\" 1}").unwrap_err().message;
-        assert!(message.starts_with("f.json") && message.contains("line 4"), "{message}");
     }
 
     #[test]

@@ -1,13 +1,15 @@
 //! Content that is made to take memory, time or stack, and sources that hold nothing.
 
-use super::*;
+use super::{
+    tests::{inline, rendered, spec},
+    *,
+};
 use crate::{api::Reason, manifest::files::File};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-fn spec(mut fields: Value) -> InstallationSpec {
-    fields["namespace"] = "apps".into();
-    serde_json::from_value(fields).unwrap()
+fn from_sources(sources: &[Content]) -> Result<Revision> {
+    render("demo", &spec(json!({})), sources)
 }
 
 fn source(origin: &str, files: &[(&str, &str)]) -> Content {
@@ -70,7 +72,7 @@ fn hostile_files_are_refused_with_the_limit_named() {
         ("f.json", thing(&"n".repeat(2000), Value::Null).to_string(), "metadata.name is longer than 1024 bytes"),
         ("properties.yaml", format!("properties: {}\n---\n", list("{a: 1}", 1000)).repeat(4), "a bundle's metadata"),
     ] {
-        assert_refused(render("demo", &spec(json!({})), &[source("s", &[(name, &text)])]), limit);
+        assert_refused(from_sources(&[source("s", &[(name, &text)])]), limit);
     }
 }
 
@@ -103,7 +105,7 @@ fn hostile_specs_are_refused_with_the_limit_named() {
         (json!({"sources": [{"inline": one(json!("\u{1}".repeat(300_000)))}]}), "1.5 MiB"),
         (json!({"sources": [{"inline": [csv]}]}), "more than 1000 deployments"),
     ] {
-        assert_refused(render("demo", &spec(fields), &[]), limit);
+        assert_refused(rendered(fields), limit);
     }
 }
 
@@ -111,20 +113,20 @@ fn hostile_specs_are_refused_with_the_limit_named() {
 fn content_at_the_limits_renders() {
     let deepest = documents(1, &format!("spec: {}1{}", "{a: ".repeat(119), "}".repeat(119)));
     for (text, objects) in [(deepest, 1), (documents(5000, ""), 5000)] {
-        let revision = render("demo", &spec(json!({})), &[source("s", &[("f.yaml", &text)])]).unwrap();
+        let revision = from_sources(&[source("s", &[("f.yaml", &text)])]).unwrap();
         assert_eq!(revision.objects.iter().filter(|object| object.body()["kind"] == "Thing").count(), objects);
     }
     // What an operation replaces no longer counts.
     let replace = json!({"op": "replace", "path": "/spec", "value": vec![0; 30_000]});
     let again = [json!({"op": "copy", "from": "/spec", "path": "/b"})].into_iter().cycle().take(8);
-    render("demo", &spec(patched(vec![thing("t", json!(1))], [replace].into_iter().chain(again))), &[]).unwrap();
+    rendered(patched(vec![thing("t", json!(1))], [replace].into_iter().chain(again))).unwrap();
 }
 
 #[test]
 fn a_float_is_rendered_as_it_was_read() {
     let floats = json!([f64::MAX, 0.1 + 0.2, 1.234_567_890_123_456_7e-200, -0.0]);
     let object = json!({"apiVersion": "a.test/v1", "kind": "Thing", "metadata": {"name": "t", "namespace": "a"}, "spec": floats});
-    let revision = render("demo", &spec(json!({"sources": [{"inline": [object]}]})), &[]).unwrap();
+    let revision = rendered(inline(json!([object]))).unwrap();
     assert_eq!(revision.get(&ObjectId::of(&object)).unwrap().digest, crate::manifest::ContentDigest::of(&object));
 }
 
@@ -141,7 +143,7 @@ fn a_source_without_objects_is_refused_by_name() {
     let full = || source("configMap full", &[("a.yaml", &documents(1, ""))]);
     for text in ["", "# Nothing yet\n", "---\n---\n", "{apiVersion: v1, kind: List, items: []}"] {
         let empty = source("configMap empty", &[("a.yaml", text)]);
-        assert_refused(render("demo", &spec(json!({})), &[full(), empty]), "configMap empty holds no object");
+        assert_refused(from_sources(&[full(), empty]), "configMap empty holds no object");
     }
     assert!(Content::new("configMap bare".into(), Vec::new()).is_err_and(|problem| problem.message.contains("bare")));
     let inline = spec(json!({"sources": [{"configMap": {"name": "full"}}, {"inline": []}]}));
@@ -153,6 +155,6 @@ fn a_file_or_source_that_adds_nothing_to_others_is_accepted() {
     let hook = "{apiVersion: v1, kind: Pod, metadata: {name: test, annotations: {helm.sh/hook: test}}}";
     let hooks = || source("configMap hooks", &[("a.yaml", hook)]);
     let commented = source("configMap app", &[("a.yaml", "# Disabled\n"), ("b.yaml", &documents(1, ""))]);
-    assert_eq!(render("demo", &spec(json!({})), &[commented, hooks()]).unwrap().objects.len(), 2);
-    assert_refused(render("demo", &spec(json!({})), &[hooks()]), "no object but Helm hooks");
+    assert_eq!(from_sources(&[commented, hooks()]).unwrap().objects.len(), 2);
+    assert_refused(from_sources(&[hooks()]), "no object but Helm hooks");
 }

@@ -116,21 +116,11 @@ fn drop_other_source(list: &str, item: &mut Value, patch: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::{limits::Allowance, yaml};
+    use crate::manifest::{limits::Allowance, yaml::value};
 
     fn merged(target: &str, patch: &str) -> Result<Value> {
-        let mut target = read(target);
-        merge(&mut target, &read(patch), &Meter::new(Allowance::INSTALLATION)).map(|()| target)
-    }
-
-    fn read(text: &str) -> Value {
-        let mut value = Value::Null;
-        yaml::each("", text.as_bytes(), |document| {
-            value = document.value;
-            Ok(())
-        })
-        .unwrap();
-        value
+        let mut target = value(target);
+        merge(&mut target, &value(patch), &Meter::new(Allowance::INSTALLATION)).map(|()| target)
     }
 
     #[test]
@@ -175,7 +165,7 @@ mod tests {
                 "tolerations: [{key: a}, {operator: Exists}]",
             ),
         ] {
-            assert_eq!(merged(target, patch).unwrap(), read(expected), "{patch}");
+            assert_eq!(merged(target, patch).unwrap(), value(expected), "{patch}");
         }
         assert!(merged("a: 1", "containers: [{image: i}]").unwrap_err().message.contains("has no name"));
         assert!(merged("a: 1", "a: {$patch: remove}").unwrap_err().message.contains("delete or replace"));

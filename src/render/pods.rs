@@ -163,50 +163,38 @@ fn add_resources(container: &mut Value, added: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::limits::Allowance;
+    use crate::manifest::{limits::Allowance, yaml::value};
 
     #[test]
     fn the_releases_own_entries_stay() {
-        let nodes = |terms: Value| json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}});
-        let term = |keys: &[&str]| json!({"matchExpressions": keys});
-        let container = |fields: Value| json!({"initContainers": [fields]});
-        let resources = |requests: Value, limits: Value| json!({"resources": {"requests": requests, "limits": limits}});
-        let secrets = |names: &[&str]| json!({"imagePullSecrets": Vec::from_iter(names.iter().map(|name| json!({"name": name})))});
+        let nodes = |terms: &[&str]| {
+            let terms = Vec::from_iter(terms.iter().map(|keys| json!({"matchExpressions": value(keys)})));
+            json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}).to_string()
+        };
         for (own, added, expected) in [
+            ("tolerations: [a, b]", "tolerations: [b, c]", "tolerations: [a, b, c]"),
+            ("nodeSelector: {a: '1'}", "nodeSelector: {a: '2', b: '2'}", "nodeSelector: {a: '1', b: '2'}"),
+            ("priorityClassName: own", "priorityClassName: site", "priorityClassName: own"),
+            ("{}", "imagePullSecrets: [{name: site}]", "imagePullSecrets: [{name: inherited}, {name: site}]"),
             (
-                json!({"tolerations": ["a", "b"]}),
-                json!({"tolerations": ["b", "c"]}),
-                json!({"tolerations": ["a", "b", "c"]}),
+                "imagePullSecrets: [{name: own}]",
+                "imagePullSecrets: [{name: site}]",
+                "imagePullSecrets: [{name: own}, {name: site}]",
+            ),
+            ("{}", &nodes(&["[x]"]), &nodes(&["[x]"])),
+            (&nodes(&["[a]", "[b]"]), &nodes(&["[x]"]), &nodes(&["[a, x]", "[b, x]"])),
+            (
+                "initContainers: [{env: [{name: A}]}]",
+                "env: [{name: A, value: '2'}, {name: B}]",
+                "initContainers: [{env: [{name: A}, {name: B}]}]",
             ),
             (
-                json!({"nodeSelector": {"a": "1"}}),
-                json!({"nodeSelector": {"a": "2", "b": "2"}}),
-                json!({"nodeSelector": {"a": "1", "b": "2"}}),
-            ),
-            (
-                json!({"priorityClassName": "own"}),
-                json!({"priorityClassName": "site"}),
-                json!({"priorityClassName": "own"}),
-            ),
-            (json!({}), secrets(&["site"]), secrets(&["inherited", "site"])),
-            (secrets(&["own"]), secrets(&["site"]), secrets(&["own", "site"])),
-            (json!({}), nodes(json!([term(&["x"])])), nodes(json!([term(&["x"])]))),
-            (
-                nodes(json!([term(&["a"]), term(&["b"])])),
-                nodes(json!([term(&["x"])])),
-                nodes(json!([term(&["a", "x"]), term(&["b", "x"])])),
-            ),
-            (
-                container(json!({"env": [{"name": "A"}]})),
-                json!({"env": [{"name": "A", "value": "2"}, {"name": "B"}]}),
-                container(json!({"env": [{"name": "A"}, {"name": "B"}]})),
-            ),
-            (
-                container(resources(json!({"memory": "1Gi"}), json!({"cpu": "50m"}))),
-                resources(json!({"cpu": "100m", "storage": 1}), json!({"memory": "512Mi", "cpu": 1})),
-                container(resources(json!({"memory": "1Gi", "storage": 1}), json!({"cpu": "50m"}))),
+                "initContainers: [{resources: {requests: {memory: 1Gi}, limits: {cpu: 50m}}}]",
+                "resources: {requests: {cpu: 100m, storage: 1}, limits: {memory: 512Mi, cpu: 1}}",
+                "initContainers: [{resources: {requests: {memory: 1Gi, storage: 1}, limits: {cpu: 50m}}}]",
             ),
         ] {
+            let (own, added, expected) = (value(own), value(added), value(expected));
             let of_accounts = [(ObjectId::new("", "ServiceAccount", "n", "default"), json!([{"name": "inherited"}]))];
             let site = Site { added, of_accounts: of_accounts.into(), meter: &Meter::new(Allowance::INSTALLATION) };
             let mut pod = json!({"spec": own});

@@ -1,14 +1,17 @@
 use super::*;
-use crate::manifest::Json;
+use crate::manifest::{Json, yaml::value};
 use serde_json::Value;
 
-fn rendered(spec: Value) -> Result<Revision> {
-    let mut full = json!({"namespace": "apps"});
-    json_patch::merge(&mut full, &spec);
-    render("demo", &serde_json::from_value(full).unwrap(), &[])
+pub(super) fn spec(mut fields: Value) -> InstallationSpec {
+    fields["namespace"] = "apps".into();
+    serde_json::from_value(fields).unwrap()
 }
 
-fn inline(objects: Value) -> Value {
+pub(super) fn rendered(fields: Value) -> Result<Revision> {
+    render("demo", &spec(fields), &[])
+}
+
+pub(super) fn inline(objects: Value) -> Value {
     json!({"sources": [{"inline": objects}]})
 }
 
@@ -30,15 +33,9 @@ fn a_controller_gets_sorted_rules_without_duplicates() {
             .unwrap();
     let role = body(&revision, "ClusterRole", "windlass:demo");
     let resources = Vec::from_iter(role["rules"].items().iter().map(|rule| rule["resources"].clone()));
-    assert_eq!(
-        json!(resources),
-        json!([
-            ["events"],
-            ["mice", "mice/finalizers", "mice/scale", "mice/status"],
-            ["customresourcedefinitions"],
-            ["events"]
-        ])
-    );
+    let expected =
+        "[[events], [mice, mice/finalizers, mice/scale, mice/status], [customresourcedefinitions], [events]]";
+    assert_eq!(json!(resources), value(expected));
     assert_eq!(body(&revision, "ClusterRole", "windlass-common"), shared_role("windlass-common"));
     assert_eq!(body(&revision, "ClusterRoleBinding", "windlass:demo")["roleRef"]["name"], "windlass-common");
 }
@@ -74,10 +71,7 @@ fn a_binding_that_misses_its_own_account_gives_a_patch_that_works() {
 #[test]
 fn only_fields_that_shape_objects_change_the_revision() {
     let id = |spec: Value| rendered(spec).unwrap().id;
-    assert_eq!(
-        id(json!({})),
-        id(json!({"version": "2", "approval": "Manual", "timeout": "1m", "deletionPolicy": "Orphan"}))
-    );
+    assert_eq!(id(json!({})), id(value("{version: '2', approval: Manual, timeout: 1m, deletionPolicy: Orphan}")));
     assert_ne!(id(json!({})), id(json!({"controllers": [{"name": "a", "image": "a"}]})));
     // Approvals in Git name revisions, so their digests must not change between releases.
     assert_eq!(shape(&InstallationSpec::default()), Digest::of_bytes(br#"{"inline":[],"namespace":""}"#));
