@@ -4,7 +4,8 @@
 
 use super::{
     FleetMember, Release,
-    rollout::{Child, ChildSpec, ClusterState, Move, Suspension},
+    clusters::{Child, ChildSpec, ClusterState, Suspension},
+    rollout::Move,
     waves,
 };
 use crate::{
@@ -25,8 +26,9 @@ use std::{
 /// After this long, the command is taken to have been killed.
 const UNDELETE_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
 
-/// By cluster, each with its name.
-pub type Children = BTreeMap<String, (String, Arc<Summary>)>;
+pub type NamedChild = (String, Arc<Summary>);
+/// By cluster.
+pub type Children = BTreeMap<String, NamedChild>;
 
 pub fn of(context: &Context, fleet: &str) -> Children {
     let labelled = context.installations.select(|summary| summary.fleet() == Some(fleet));
@@ -48,16 +50,24 @@ pub enum ChildRequest {
     Delete(String),
 }
 
+/// The releases that one pass gives out.
+#[derive(Clone, Default)]
+pub struct Releases {
+    pub target: Option<Arc<Release>>,
+    /// The last release that passed every wave, if that is another.
+    pub good: Option<Arc<Release>>,
+    /// Why the target is not what the spec asks for.
+    pub failure: Option<Problem>,
+}
+
 /// A fleet, as one pass knows it.
 pub struct Parent<'f> {
-    pub context: &'f Context,
+    pub context: &'f Arc<Context>,
     pub name: &'f str,
     pub meta: &'f Meta,
     pub spec: &'f FleetSpec,
     pub record: &'f FleetRecord,
-    pub target: Option<&'f Release>,
-    /// The last good release, if that is another.
-    pub good: Option<&'f Release>,
+    pub releases: Releases,
 }
 
 impl Parent<'_> {
@@ -114,12 +124,10 @@ impl Parent<'_> {
             clusters.insert(&member.name, one);
         }
         for (cluster, (name, summary)) in children {
-            let child = || Some(self.describe(name, summary, self.compare_leaver(summary)));
-            clusters.entry(cluster).or_insert_with(|| ClusterState {
-                cluster: cluster.clone(),
-                child: child(),
-                ..ClusterState::default()
-            });
+            if !clusters.contains_key(cluster) {
+                let child = Some(self.describe(name, summary, self.compare_leaver(summary)));
+                clusters.insert(cluster, ClusterState { cluster: cluster.clone(), child, ..ClusterState::default() });
+            }
         }
         clusters.into_values().collect()
     }
@@ -127,33 +135,31 @@ impl Parent<'_> {
     /// Fails if the release gives the cluster no spec.
     fn compare(&self, member: &FleetMember, child: Option<&Summary>, known: &mut Digests) -> Result<ChildSpec> {
         let given = child.and_then(|child| child.meta.template);
-        let Some(target) = self.target else { return Ok(ChildSpec::Other) };
+        let Some(target) = &self.releases.target else { return Ok(ChildSpec::Other) };
         if given == Some(self.digest(target, member, child, known)?) {
             return Ok(ChildSpec::Current);
         }
-        let is_good =
-            self.good.is_some_and(|good| given.is_some() && self.digest(good, member, child, known).ok() == given);
+        let good = self.releases.good.as_ref().filter(|_| given.is_some());
+        let is_good = good.is_some_and(|good| self.digest(good, member, child, known).ok() == given);
         Ok(if is_good { ChildSpec::LastGood } else { ChildSpec::Other })
     }
 
     /// For one that leaves, only what its uninstall reads counts.
     fn compare_leaver(&self, child: &Summary) -> ChildSpec {
-        if departure(&child.spec, child) == departure(&self.spec.template, child) {
-            ChildSpec::Current
-        } else {
-            ChildSpec::Other
-        }
+        let is_current = departure(&child.spec, child) == departure(&self.spec.template, child);
+        if is_current { ChildSpec::Current } else { ChildSpec::Other }
     }
 
     fn describe(&self, name: &str, summary: &Summary, spec: ChildSpec) -> Child {
         let (status, ready) = (&summary.status, ready_condition(&summary.status.conditions));
+        let (target, good) = (self.releases.target.as_deref(), self.releases.good.as_deref());
         let given_pin =
-            self.target.map(|target| self.way_back(target, Some(summary)).unwrap_or(&target.template.pin_revision));
+            target.map(|target| self.way_back(target, Some(summary)).unwrap_or(&target.template.pin_revision));
         let has_own_pin = !summary.spec.pin_revision.is_empty() && Some(&summary.spec.pin_revision) != given_pin;
         let is_outrun =
             self.spec.pin_release.is_empty() && status.pin.as_ref().is_some_and(|pin| pin.holds_back_change);
         let cause = status.advice.as_ref().map(|advice| &advice.cause).or(ready.map(|ready| &ready.message));
-        let good_revision = self.good.and_then(|good| summary.meta.ran.get(&good.id.to_string()));
+        let good_revision = good.and_then(|good| summary.meta.ran.get(&good.id.to_string()));
         Child {
             name: name.into(),
             suspension: match (summary.spec.suspend, summary.meta.suspended_with_fleet) {
@@ -175,17 +181,10 @@ impl Parent<'_> {
         }
     }
 
-    pub fn write_for(
-        &self,
-        step: Move,
-        member: &FleetMember,
-        child: Option<&(String, Arc<Summary>)>,
-    ) -> Result<ChildWrite> {
+    pub fn write_for(&self, step: Move, member: &FleetMember, child: Option<&NamedChild>) -> Result<ChildWrite> {
         let name = child.map_or_else(|| name_for(self.context, self.name, &member.name), |(name, _)| name.clone());
-        let (child, release) =
-            (child.map(|(_, summary)| &**summary), if step == Move::Revert { self.good } else { self.target });
-        let body =
-            || self.body(release.ok_or_else(|| Problem::progressing("it has no release yet"))?, &name, member, child);
+        let child = child.map(|(_, summary)| &**summary);
+        let body = || self.body(step, &name, member, child);
         let request = match (step, child) {
             (Move::Delete, Some(child)) => ChildRequest::Delete(child.meta.uid.clone()),
             (Move::Suspend | Move::Resume, _) => {
@@ -204,7 +203,9 @@ impl Parent<'_> {
         Ok((name, request))
     }
 
-    fn body(&self, release: &Release, name: &str, member: &FleetMember, child: Option<&Summary>) -> Result<Value> {
+    fn body(&self, step: Move, name: &str, member: &FleetMember, child: Option<&Summary>) -> Result<Value> {
+        let release = if step == Move::Revert { &self.releases.good } else { &self.releases.target };
+        let release = release.as_ref().ok_or_else(|| Problem::progressing("it has no release yet"))?;
         let mut body = super::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).0;
         body.put(&["metadata", "name"], name);
         if let Some(child) = child {
@@ -226,12 +227,8 @@ impl Parent<'_> {
             Some(Phase::Suspended) => !ran.values().any(|revision| *revision == past.revision),
             _ => false,
         };
-        let running = child
-            .status
-            .history
-            .first()
-            .filter(|past| past.outcome == Outcome::Applied && child.spec.pin_revision.is_empty());
-        let running = running.filter(is_of_this_release);
+        let newest = child.status.history.first().filter(|_| child.spec.pin_revision.is_empty());
+        let running = newest.filter(|past| past.outcome == Outcome::Applied).filter(is_of_this_release);
         ran.extend(child.release().zip(running).map(|(release, past)| (release.id.clone(), past.revision.clone())));
         ran.retain(|release, _| self.record.history.iter().any(|past| past.id.to_string() == *release));
         ran

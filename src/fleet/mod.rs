@@ -2,9 +2,11 @@
 //!
 //! A **release** is the template and the overrides, with every source and value fixed as it was at one moment. `resolve` makes
 //! one, `store` keeps it, and `release` gives each cluster's spec from it. `children` compares the installations with those,
-//! and `waves` and `rollout` decide who gets the release when.
+//! which gives the states in `clusters`. From these, `waves` and `rollout` decide who gets the release when.
 
 pub mod children;
+pub mod clusters;
+mod member;
 mod placeholders;
 pub mod readiness;
 mod release;
@@ -13,5 +15,6 @@ pub mod rollout;
 mod store;
 pub mod waves;
 
-pub use release::{FleetMember, Release, child, each_override, idle_rules, placed, template_for};
+pub use member::{FleetMember, placed};
+pub use release::{Release, child, each_override, idle_rules, template_for};
 pub use store::FleetStore;

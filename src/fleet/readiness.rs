@@ -1,7 +1,8 @@
 //! Whether a fleet is Ready, and if not, why.
 
 use super::{
-    rollout::{Child, ClusterState, RolloutState},
+    clusters::{Child, ClusterState},
+    rollout::RolloutState,
     waves::WaveState,
 };
 use crate::{
@@ -17,7 +18,7 @@ pub struct Readiness {
     pub step: Option<String>,
 }
 
-impl RolloutState<'_> {
+impl RolloutState {
     /// Why a cluster is not Ready on the release. `None` if it is.
     pub fn trouble(&self, one: &ClusterState) -> Option<String> {
         let has_failed_before = self.failed.contains(&one.cluster) && !one.has_failed();
@@ -75,10 +76,9 @@ impl RolloutState<'_> {
                 true => Some(format!("once the release is mended, run `windlass unpin {fleet}`")),
                 false => self.look_at(|one| self.failed.contains(&one.cluster)),
             };
-            let step = step.map(|step| step + &back);
-            return of(phase, Reason::RolloutHalted, failures, step);
+            return of(phase, Reason::RolloutHalted, failures, step.map(|step| step + &back));
         }
-        let gate = self.waves.iter().zip(self.states).find_map(|(wave, state)| match state {
+        let gate = self.waves.iter().zip(&self.states).find_map(|(wave, state)| match state {
             WaveState::AwaitingApproval => Some((*state, format!("wave {} waits for approval", wave.name))),
             WaveState::Soaking(end) => Some((*state, format!("wave {} soaks until {end:.0}", wave.name))),
             _ => None,
@@ -88,20 +88,15 @@ impl RolloutState<'_> {
             |index: usize| self.clusters.iter().all(|one| one.wave != index || one.spec_error.is_some());
         let is_stuck =
             self.states.iter().enumerate().any(|(index, state)| *state == WaveState::Rolling && has_only_errors(index));
-        if let Some(errors) =
-            self.described(|one| one.spec_error.is_some()).filter(|_| is_stuck || unfinished.is_none())
-        {
+        let errors = self.described(|one| one.spec_error.is_some());
+        if let Some(errors) = errors.filter(|_| is_stuck || unfinished.is_none()) {
             let step = format!("correct the MemberCluster, or the fleet with `kubectl edit fleetinstallation {fleet}`");
             return of(Phase::Failed, Reason::InvalidManifest, errors, Some(step));
         }
         let Some(unfinished) = unfinished else {
             let soak = gate.map(|(_, soak)| format!("; {soak}")).unwrap_or_default();
-            return of(
-                Phase::Ready,
-                Reason::Installed,
-                format!("{} clusters are Ready{soak}", self.clusters.len()),
-                None,
-            );
+            let message = format!("{} clusters are Ready{soak}", self.clusters.len());
+            return of(Phase::Ready, Reason::Installed, message, None);
         };
         let is_upgrade =
             self.clusters.iter().any(|one| !one.is_done() && one.child.as_ref().is_some_and(|child| child.installed));

@@ -1,8 +1,8 @@
 //! The installation that a release gives one cluster.
 
-use super::placeholders;
+use super::{FleetMember, placeholders, waves};
 use crate::{
-    api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, names, selects},
+    api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, names},
     chart::values,
     manifest::{Digest, Json},
     problem::{Problem, Result},
@@ -11,34 +11,6 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-
-/// A cluster, as placement, overrides and waves see it.
-#[derive(Clone, Debug, Serialize)]
-pub struct FleetMember {
-    pub name: String,
-    /// `None` if it is not registered.
-    pub labels: Option<BTreeMap<String, String>>,
-}
-
-impl FleetMember {
-    fn labels(&self) -> Result<&BTreeMap<String, String>> {
-        let unknown = || format!("MemberCluster {} does not exist; register it with `windlass join`", self.name);
-        self.labels.as_ref().ok_or_else(|| Problem::invalid(unknown()))
-    }
-
-    pub(super) fn label(&self, key: &str) -> Result<&str> {
-        let missing =
-            || Problem::invalid(format!("MemberCluster {} has no label {key:?}, which the values use", self.name));
-        self.labels()?.get(key).map(String::as_str).ok_or_else(missing)
-    }
-
-    fn is_meant_by(&self, entry: &Override) -> Result<bool> {
-        match &entry.selector {
-            Some(selector) => selects(Some(selector), Some(self.labels()?)).map_err(Problem::invalid),
-            None => Ok(entry.cluster.as_ref() == Some(&self.name)),
-        }
-    }
-}
 
 /// This is a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -172,15 +144,9 @@ pub fn idle_rules(spec: &FleetSpec, placed: &[FleetMember]) -> Vec<String> {
         Some(cluster) => format!("overrides[{index}] names {cluster}, which is not placed"),
         None => format!("overrides[{index}] matches no placed cluster"),
     });
-    let used = Vec::from_iter(placed.iter().map(|member| super::waves::index_of(spec, member)));
+    let used = Vec::from_iter(placed.iter().map(|member| waves::index_of(spec, member)));
     let waves = spec.waves().iter().enumerate().filter(|(index, _)| !used.contains(index));
     let is_unknown = !spec.approved_wave.is_empty() && spec.waves().iter().all(|wave| wave.name != spec.approved_wave);
     let approval = is_unknown.then(|| format!("approvedWave names {}, which is no wave", spec.approved_wave));
     overrides.chain(waves.map(|(_, wave)| format!("wave {} has no cluster", wave.name))).chain(approval).collect()
-}
-
-pub fn placed(spec: &FleetSpec, known: impl Iterator<Item = FleetMember>) -> Result<Vec<FleetMember>> {
-    let has = |member: &FleetMember| spec.placement.has(&member.name, member.labels.as_ref()).map_err(Problem::invalid);
-    spec.placement.has("", None).map_err(Problem::invalid)?;
-    Ok(known.filter(|member| has(member) == Ok(true)).collect())
 }

@@ -1,67 +1,14 @@
 //! Which of a fleet's installations to create, update and delete now.
 
-use super::waves::{WaveRules, WaveState};
+use super::{
+    clusters::{Child, ChildSpec, ClusterState, Suspension},
+    waves::{self, Clock, WaveRules, WaveState},
+};
 use crate::{
     api::{FleetSpec, Outcome, Phase},
     store::FleetRecord,
 };
-use jiff::Timestamp;
 use std::collections::BTreeSet;
-
-/// A cluster that is placed, has an installation, or both.
-#[derive(Clone, Debug, Default)]
-pub struct ClusterState {
-    pub cluster: String,
-    pub placed: bool,
-    /// The index of its wave.
-    pub wave: usize,
-    /// Why the release gives it no spec.
-    pub spec_error: Option<String>,
-    /// The fleet that it is moving from or to. Nothing is created or deleted meanwhile.
-    pub other_fleet: Option<String>,
-    pub child: Option<Child>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Child {
-    pub name: String,
-    pub suspension: Suspension,
-    pub spec: ChildSpec,
-    pub deleting: bool,
-    /// `None` until its status describes its spec.
-    pub phase: Option<Phase>,
-    /// Its status still describes a suspension, which hides any failure.
-    pub resuming: bool,
-    /// It has a pin of its own, as after a rollback, or the template's pin keeps a change from taking effect.
-    pub held_back: bool,
-    pub unreachable: bool,
-    pub awaits_window: bool,
-    /// Some revision has been applied there in full.
-    pub installed: bool,
-    /// It has begun no revision since the one that it ran under the last good release.
-    pub untouched: bool,
-    pub ready_since: Option<Timestamp>,
-    pub message: String,
-}
-
-/// The spec that an installation has, compared with the one that it should have.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum ChildSpec {
-    Current,
-    /// That of the last good release.
-    LastGood,
-    #[default]
-    Other,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Suspension {
-    #[default]
-    None,
-    /// It was set on the installation or in the template, so resuming the fleet does not end it.
-    Own,
-    WithFleet,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Move {
@@ -77,9 +24,10 @@ pub enum Move {
 }
 
 /// How freely the release may spread.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum RolloutMode {
     /// There is no release to give, or a newer one is being made.
+    #[default]
     Stopped,
     /// It is pinned, so all return to it at once.
     Pinned,
@@ -103,66 +51,56 @@ impl RolloutMode {
     }
 }
 
-impl Child {
-    pub fn is_current(&self) -> bool {
-        self.spec == ChildSpec::Current
-    }
-}
-
-impl ClusterState {
-    /// Its installation, if that has the release and is not leaving.
-    pub fn current(&self) -> Option<&Child> {
-        self.child.as_ref().filter(|child| self.placed && child.is_current() && !child.deleting)
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.current()
-            .is_some_and(|child| child.held_back || matches!(child.phase, Some(Phase::Failed | Phase::Degraded)))
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.current().is_some_and(|child| !child.held_back && child.phase == Some(Phase::Ready))
-    }
-
-    /// It cannot take part, for a reason that is not the release.
-    pub fn is_away(&self) -> bool {
-        self.child.as_ref().is_some_and(|child| {
-            child.unreachable && !(child.is_current() && child.installed) || child.suspension == Suspension::Own
-        })
-    }
-}
-
-/// All that a suspended fleet does.
-pub fn suspensions(clusters: &[ClusterState]) -> Vec<(&str, Move)> {
-    each_with(clusters, Suspension::None, Move::Suspend)
-}
-
-fn each_with(clusters: &[ClusterState], suspension: Suspension, step: Move) -> Vec<(&str, Move)> {
-    // One that is on its way out stays suspended, so that nothing is repaired or upgraded before it goes.
-    let clusters = clusters.iter().filter(|one| one.placed || step == Move::Suspend);
-    let due = clusters.filter(|one| one.child.as_ref().is_some_and(|child| child.suspension == suspension));
-    due.map(|one| (one.cluster.as_str(), step)).collect()
-}
-
-pub struct RolloutState<'r> {
-    pub clusters: &'r [ClusterState],
-    pub waves: &'r [WaveRules],
-    pub states: &'r [WaveState],
+#[derive(Default)]
+pub struct RolloutState {
+    pub clusters: Vec<ClusterState>,
+    pub waves: Vec<WaveRules>,
+    pub states: Vec<WaveState>,
     /// The clusters that halt it.
-    pub failed: &'r BTreeSet<String>,
+    pub failed: BTreeSet<String>,
     pub mode: RolloutMode,
     /// There is a last good release, other than this one.
     pub can_revert: bool,
 }
 
-impl<'r> RolloutState<'r> {
-    pub fn moves(&self) -> Vec<(&'r str, Move)> {
-        let (mut places, mut waiting) = (self.places(), Vec::from_iter(self.clusters));
+impl RolloutState {
+    /// Works out `states` and `failed`, and brings the record up to date. Only a release that is being rolled out advances.
+    pub fn advance(&mut self, record: &mut FleetRecord, clock: Clock) {
+        let is_proven = record.history.first().is_some_and(|past| past.outcome == Outcome::Applied);
+        let (mut progress, is_good) = (record.progress.clone(), is_proven || self.mode == RolloutMode::Pinned);
+        self.states = waves::evaluate(&self.waves, &self.clusters, &mut progress, is_good, clock);
+        match self.mode {
+            RolloutMode::Stopped => record.progress.failed.extend(progress.failed),
+            RolloutMode::Pinned => record.progress.failed = progress.failed,
+            _ => {
+                if waves::is_through(&self.waves, &self.states, &progress) {
+                    record.history[0].outcome = Outcome::Applied;
+                }
+                record.progress = progress;
+            }
+        }
+        self.failed.clone_from(&record.progress.failed);
+    }
+
+    /// All that a suspended fleet does.
+    pub fn suspensions(&self) -> Vec<(String, Move)> {
+        self.each_with(Suspension::None, Move::Suspend)
+    }
+
+    fn each_with(&self, suspension: Suspension, step: Move) -> Vec<(String, Move)> {
+        // One that is on its way out stays suspended, so that nothing is repaired or upgraded before it goes.
+        let clusters = self.clusters.iter().filter(|one| one.placed || step == Move::Suspend);
+        let due = clusters.filter(|one| one.child.as_ref().is_some_and(|child| child.suspension == suspension));
+        due.map(|one| (one.cluster.clone(), step)).collect()
+    }
+
+    pub fn moves(&self) -> Vec<(String, Move)> {
+        let (mut places, mut waiting) = (self.places(), Vec::from_iter(&self.clusters));
         // A cluster that the last release broke is the first to get the next one.
         waiting.sort_by_key(|one| one.child.as_ref().is_none_or(|child| child.phase == Some(Phase::Ready)));
-        let decided = waiting.into_iter().map(|one| Some((one.cluster.as_str(), self.decide(one, &mut places)?)));
-        let (moves, resumptions) =
-            (Vec::from_iter(decided.flatten()), each_with(self.clusters, Suspension::WithFleet, Move::Resume));
+        let decided = waiting.iter().filter_map(|one| Some((self.decide(one, &mut places)?, &one.cluster)));
+        let moves = Vec::from_iter(decided.map(|(step, cluster)| (cluster.clone(), step)));
+        let resumptions = self.each_with(Suspension::WithFleet, Move::Resume);
         // A suspension hides a failure, so the rollout goes on only once all have been resumed. A pin must be there before that.
         let is_returning = self.mode == RolloutMode::Pinned && moves.iter().any(|(_, step)| *step == Move::Upgrade);
         if resumptions.is_empty() || is_returning { moves } else { resumptions }
@@ -174,13 +112,10 @@ impl<'r> RolloutState<'r> {
             self.clusters.iter().any(|one| one.placed && one.child.as_ref().is_some_and(|child| child.resuming));
         let free = |(index, (wave, state)): (usize, (&WaveRules, &WaveState))| {
             let taken = self.clusters.iter().filter(|one| one.wave == index && self.takes_a_place(one)).count();
-            if state.is_open() && self.failed.is_empty() && !is_resuming {
-                wave.max_concurrent.saturating_sub(taken)
-            } else {
-                0
-            }
+            let is_open = state.is_open() && self.failed.is_empty() && !is_resuming;
+            if is_open { wave.max_concurrent.saturating_sub(taken) } else { 0 }
         };
-        self.waves.iter().zip(self.states).enumerate().map(free).collect()
+        self.waves.iter().zip(&self.states).enumerate().map(free).collect()
     }
 
     /// A release may be what has cut a cluster off. Only a fleet without waves lets no unreachable member delay another.
@@ -205,15 +140,13 @@ impl<'r> RolloutState<'r> {
         }
         let is_new = child.is_none_or(|child| !child.installed);
         let recall = child.is_some_and(|child| self.is_recalled(one, child)).then_some(Move::Revert);
+        let starts_at_once =
+            self.mode == RolloutMode::Proven || self.mode == RolloutMode::First && self.failed.is_empty();
         match child.map(|child| child.spec) {
             _ if self.mode == RolloutMode::Stopped => recall,
             Some(ChildSpec::Current) => recall,
             _ if self.mode == RolloutMode::Pinned || self.failed.contains(&one.cluster) => Some(Move::Upgrade),
-            _ if is_new
-                && (self.mode == RolloutMode::Proven || self.mode == RolloutMode::First && self.failed.is_empty()) =>
-            {
-                Some(Move::Upgrade)
-            }
+            _ if is_new && starts_at_once => Some(Move::Upgrade),
             // An unreachable one waits its turn when it returns, so that a halt holds for it too.
             _ if places[one.wave] > 0 && child.is_none_or(|child| !child.unreachable) => {
                 places[one.wave] -= 1;

@@ -1,13 +1,10 @@
 //! Which wave a release has reached, and what keeps it from the next.
 
-use super::{
-    FleetMember,
-    rollout::{ClusterState, RolloutMode},
-};
+use super::{FleetMember, clusters::ClusterState};
 use crate::{
-    api::{Approval, FleetSpec, Outcome, selects},
+    api::{Approval, FleetSpec, Wave, selects},
     problem::{Problem, Result},
-    store::{FleetRecord, WaveProgress},
+    store::WaveProgress,
 };
 use jiff::Timestamp;
 use std::{collections::BTreeSet, fmt, time::Duration};
@@ -15,6 +12,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 /// The name of the last wave, which has the clusters that no other matches. No declared wave can have it.
 const REST: &str = "(rest)";
 
+#[derive(Clone)]
 pub struct WaveRules {
     pub name: String,
     pub max_concurrent: usize,
@@ -38,6 +36,10 @@ pub enum WaveState {
 impl WaveState {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Rolling | Self::Soaking(_) | Self::Passed)
+    }
+
+    pub fn soaks_until(self) -> Option<Timestamp> {
+        if let Self::Soaking(end) = self { Some(end) } else { None }
     }
 }
 
@@ -71,22 +73,15 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
             is_approved: wave.approval == Approval::Automatic || last_approved >= Some(index),
         });
     }
-    waves.push(WaveRules {
-        name: REST.into(),
-        max_concurrent: size(None).unwrap_or(1),
-        soak: Duration::ZERO,
-        is_approved: true,
-    });
+    let max_concurrent = size(None).unwrap_or(1);
+    waves.push(WaveRules { name: REST.into(), max_concurrent, soak: Duration::ZERO, is_approved: true });
     Ok(waves)
 }
 
 /// The index of a cluster's wave.
 pub fn index_of(spec: &FleetSpec, member: &FleetMember) -> usize {
-    let waves = spec.waves();
-    waves
-        .iter()
-        .position(|wave| selects(Some(&wave.selector), member.labels.as_ref()) == Ok(true))
-        .unwrap_or(waves.len())
+    let matches = |wave: &Wave| selects(Some(&wave.selector), member.labels.as_ref()) == Ok(true);
+    spec.waves().iter().position(matches).unwrap_or(spec.waves().len())
 }
 
 #[derive(Clone, Copy)]
@@ -98,31 +93,6 @@ pub struct Clock {
 
 /// After a restart, the installations' status may be out of date for this long, so no soak ends sooner.
 const CATCHING_UP: Duration = Duration::from_secs(15);
-
-/// Brings the record up to date, and returns the state of each wave. Only a release that is being rolled out advances.
-pub fn update_record(
-    record: &mut FleetRecord,
-    waves: &[WaveRules],
-    clusters: &[ClusterState],
-    mode: RolloutMode,
-    clock: Clock,
-) -> Vec<WaveState> {
-    let is_good =
-        mode == RolloutMode::Pinned || record.history.first().is_some_and(|past| past.outcome == Outcome::Applied);
-    let mut progress = record.progress.clone();
-    let states = evaluate(waves, clusters, &mut progress, is_good, clock);
-    match mode {
-        RolloutMode::Stopped => record.progress.failed.extend(progress.failed),
-        RolloutMode::Pinned => record.progress.failed = progress.failed,
-        _ => {
-            if is_through(waves, &states, &progress) {
-                record.history[0].outcome = Outcome::Applied;
-            }
-            record.progress = progress;
-        }
-    }
-    states
-}
 
 /// Brings `progress` up to date, and returns the state of each wave. `is_good` says that the release has passed them all before.
 pub fn evaluate(
@@ -195,7 +165,7 @@ fn soak(
 }
 
 /// Whether the release has now passed every wave.
-fn is_through(waves: &[WaveRules], states: &[WaveState], progress: &WaveProgress) -> bool {
+pub fn is_through(waves: &[WaveRules], states: &[WaveState], progress: &WaveProgress) -> bool {
     let mut used = waves.iter().zip(states).filter(|(_, state)| **state != WaveState::Empty).peekable();
     used.peek().is_some() && progress.failed.is_empty() && used.all(|(wave, _)| progress.passed.contains(&wave.name))
 }

@@ -34,7 +34,7 @@ pub struct Input {
 pub struct Declarations {
     pub installations: Vec<Declaration>,
     pub fleets: Vec<Declaration<FleetSpec>>,
-    pub members: Vec<MemberCluster>,
+    pub members: Vec<FleetMember>,
     pub objects: Vec<Value>,
 }
 
@@ -80,7 +80,10 @@ impl Declarations {
                     let spec = strictly::<FleetInstallation>(object)?.spec;
                     found.fleets.push(Declaration { name: id.name, spec, written, retry });
                 }
-                ("windlass.dev", "MemberCluster") => found.members.push(strictly(object)?),
+                ("windlass.dev", "MemberCluster") => {
+                    found.members.push(FleetMember::of(&object));
+                    strictly::<MemberCluster>(object)?;
+                }
                 _ => crate::cli::shell::output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
             }
         }
@@ -115,8 +118,7 @@ impl Declarations {
 
     /// A cluster with the labels that the input gives it.
     pub fn member(&self, name: &str) -> Option<FleetMember> {
-        let found = self.members.iter().find(|member| member.metadata.name.as_deref() == Some(name))?;
-        Some(FleetMember { name: name.into(), labels: Some(found.metadata.labels.clone().unwrap_or_default()) })
+        self.members.iter().find(|member| member.name == name).cloned()
     }
 }
 

@@ -1,7 +1,7 @@
 //! `windlass render`: the objects that installations render to.
 
 use super::{
-    input::{Declarations, Input},
+    input::{Declaration, Declarations, Input},
     mirrors::MirrorArgs,
 };
 use crate::{
@@ -63,30 +63,23 @@ async fn specs(args: &RenderArgs, found: &Declarations) -> Result<Vec<(String, I
     };
     let member = match found.member(cluster) {
         Some(member) => member,
-        None => {
-            let registered: MemberCluster = access::get(&args.connection.client()?, cluster).await?;
-            FleetMember { name: cluster.clone(), labels: Some(registered.metadata.labels.unwrap_or_default()) }
-        }
+        None => FleetMember::of(&json!(access::get::<MemberCluster>(&args.connection.client()?, cluster).await?)),
     };
     let there = found.installations.iter().filter(|one| one.spec.cluster.as_ref() == Some(cluster));
     let mut specs = Vec::from_iter(there.map(|one| (one.name.clone(), one.spec.clone())));
-    for one in &found.fleets {
-        if fleet::placed(&one.spec, [member.clone()].into_iter())?.is_empty() {
-            output::warn(&format!(
-                "fleet {} is not placed on {cluster}; this is what it would install there",
-                one.name
-            ));
+    for Declaration { name, spec: fleet, .. } in &found.fleets {
+        if !fleet.placement.has(cluster, member.labels.as_ref()).map_err(Problem::invalid)? {
+            output::warn(&format!("fleet {name} is not placed on {cluster}; this is what it would install there"));
         }
-        let mut spec = fleet::template_for(&one.spec.template, &one.spec.overrides, &member)
-            .map_err(|problem| problem.about(&one.name))?;
-        spec.helm_mut().map(|helm| helm.release_name.get_or_insert_with(|| one.name.clone()));
-        specs.push((names::fit(&format!("{}-{cluster}", one.name)), spec));
+        let spec = fleet::template_for(&fleet.template, &fleet.overrides, &member);
+        let mut spec = spec.map_err(|problem| problem.about(name))?;
+        spec.helm_mut().map(|helm| helm.release_name.get_or_insert_with(|| name.clone()));
+        specs.push((names::fit(&format!("{name}-{cluster}")), spec));
     }
     if specs.is_empty() {
-        Err(Problem::invalid(format!("the input has no fleet, and no installation on {cluster}")))
-    } else {
-        Ok(specs)
+        return Err(Problem::invalid(format!("the input has no fleet, and no installation on {cluster}")));
     }
+    Ok(specs)
 }
 
 /// What an installation renders to without a cluster.

@@ -23,13 +23,11 @@ use crate::{
         resolve::{self, ReleaseRequest},
         waves,
     },
-    manifest::Json,
     problem::{Problem, Result, some_of},
-    resources::Meta,
     secrets::Secrets,
 };
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub struct FleetPlan {
     name: String,
@@ -77,7 +75,7 @@ async fn expand_one(
         .await?;
     let release = release(observer, name, &spec, &mut found.objects).await?;
     let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
-    let mut placed = fleet::placed(&spec, members(observer, &spec, found).await?.into_iter())?;
+    let mut placed = placed(observer, &spec, found).await?;
     placed.sort_by_key(|member| waves::index_of(&spec, member));
 
     let (mut clusters, mut refusals) = (Vec::new(), Vec::new());
@@ -131,13 +129,11 @@ async fn release(observer: &Observer, name: &str, spec: &FleetSpec, objects: &mu
     Ok(release)
 }
 
-/// The registered and the named clusters, with the labels that they have once the input is applied.
-async fn members(observer: &Observer, spec: &FleetSpec, found: &Declarations) -> Result<Vec<FleetMember>> {
-    let mut all = BTreeMap::from_iter(spec.placement.clusters.iter().map(|name| (name.clone(), None)));
-    for object in access::list::<MemberCluster>(&observer.context.client).await? {
-        all.insert(object["metadata"]["name"].text().into(), Some(Meta::of(&object).labels));
-    }
-    Ok(all.into_iter().map(|(name, labels)| found.member(&name).unwrap_or(FleetMember { name, labels })).collect())
+/// With the labels that they have once the input is applied.
+async fn placed(observer: &Observer, spec: &FleetSpec, found: &Declarations) -> Result<Vec<FleetMember>> {
+    let registered = access::list::<MemberCluster>(&observer.context.client).await?;
+    let relabelled = registered.iter().map(FleetMember::of).map(|member| found.member(&member.name).unwrap_or(member));
+    fleet::placed(spec, relabelled.chain(spec.placement.clusters.iter().filter_map(|name| found.member(name))))
 }
 
 impl FleetPlan {

@@ -3,14 +3,14 @@
 //! The old fleet gives its installation to the new one, by its label, instead of uninstalling it. To the new fleet it is then an
 //! installation that is due for an upgrade.
 
-use super::Registers;
+use super::registers::Registers;
 use crate::{
-    api::{FleetSpec, InstallationSpec, names},
-    context::{Context, Summary},
+    api::{FleetInstallation, FleetSpec, names},
+    context::Summary,
     fleet::{
         FleetMember, FleetStore,
-        children::{self, ChildRequest, ChildWrite, Children},
-        rollout::ClusterState,
+        children::{self, ChildRequest, ChildWrite, Children, Parent},
+        clusters::ClusterState,
     },
     problem::Result,
     runtime::subscriptions::{Topic, Trigger},
@@ -20,22 +20,16 @@ use serde_json::json;
 use std::sync::Arc;
 
 pub struct Handover<'h> {
-    pub context: &'h Arc<Context>,
+    pub parent: &'h Parent<'h>,
     pub registers: &'h Registers,
     pub trigger: &'h Arc<Trigger>,
-    pub fleet: &'h str,
 }
 
 impl Handover<'_> {
     /// Marks the clusters that are moving from or to another fleet, and returns what to write for those that leave.
-    pub async fn plan(
-        &self,
-        spec: &FleetSpec,
-        children: &Children,
-        clusters: &mut [ClusterState],
-    ) -> Result<Vec<ChildWrite>> {
+    pub async fn plan(&self, children: &Children, clusters: &mut [ClusterState]) -> Result<Vec<ChildWrite>> {
         let has_gap = clusters.iter().any(|one| one.child.is_none());
-        let (arrivals, mut writes) = (if has_gap { self.arrivals(&spec.template) } else { Vec::new() }, Vec::new());
+        let (arrivals, mut writes) = (if has_gap { self.arrivals() } else { Vec::new() }, Vec::new());
         for one in clusters {
             one.other_fleet = match children.get(&one.cluster) {
                 None => arrivals.iter().find(|(cluster, _)| *cluster == one.cluster).map(|(_, fleet)| fleet.clone()),
@@ -56,7 +50,7 @@ impl Handover<'_> {
 
     fn wait_for(&self, fleet: &str) {
         for topic in [Topic::Fleets, Topic::Fleet(fleet.into()), Topic::Secret(FleetRecord::name(fleet))] {
-            self.context.subscriptions.subscribe(topic, self.trigger);
+            self.parent.context.subscriptions.subscribe(topic, self.trigger);
         }
     }
 
@@ -64,18 +58,19 @@ impl Handover<'_> {
     ///
     /// A second release of a chart may install beside the first without a conflict, so one of those is waited for even while its
     /// fleet still has the cluster.
-    fn arrivals(&self, template: &InstallationSpec) -> Vec<(String, String)> {
+    fn arrivals(&self) -> Vec<(String, String)> {
+        let template = &self.parent.spec.template;
         let is_same_chart = |summary: &Summary| {
             let both = template.helm().zip(summary.spec.helm());
             both.is_some_and(|(mine, theirs)| {
                 mine.chart == theirs.chart && (mine.release_name.is_none() || mine.release_name == theirs.release_name)
             })
         };
-        self.context.subscriptions.subscribe(Topic::Fleets, self.trigger);
-        let others = self.context.installations.select(|summary| {
+        self.parent.context.subscriptions.subscribe(Topic::Fleets, self.trigger);
+        let others = self.parent.context.installations.select(|summary| {
             summary.spec.namespace == template.namespace
                 && !summary.meta.deleting
-                && summary.fleet().is_some_and(|fleet| fleet != self.fleet)
+                && summary.fleet().is_some_and(|fleet| fleet != self.parent.name)
         });
         let leaving = |summary: &Summary| {
             let (cluster, fleet) = (summary.spec.cluster.clone()?, summary.fleet()?);
@@ -94,22 +89,19 @@ impl Handover<'_> {
         member: &FleetMember,
         writes: &mut Vec<ChildWrite>,
     ) -> Result<Option<String>> {
-        let inventory = self.context.store.inventory(name).unwrap_or_default();
-        for other in self.registers.fleets.names(|_| inventory.current.is_some()).filter(|other| other != self.fleet) {
-            let listed = self.registers.fleets.get(&other);
-            let Some(spec) = listed.as_ref().and_then(|listed| Some(&listed.object.as_ref().ok()?.spec)) else {
-                continue;
-            };
-            if spec.template.namespace != child.spec.namespace || self.places(&other, member) != Some(true) {
+        let Parent { context, name: fleet, .. } = self.parent;
+        let inventory = context.store.inventory(name).unwrap_or_default();
+        let has_begun = |name: &str| context.store.inventory(name).is_ok_and(|known| known.current.is_some());
+        for (other, listed) in self.registers.fleets.select(|_| inventory.current.is_some()) {
+            let Ok(FleetInstallation { spec, .. }) = &listed.object else { continue };
+            let is_there = spec.template.namespace == child.spec.namespace && self.places(&other, member) == Some(true);
+            if other == *fleet || !is_there {
                 continue;
             }
             self.wait_for(&other);
-            let rival = children::of(self.context, &other).remove(&member.name);
+            let rival = children::of(context, &other).remove(&member.name);
             // One that has begun owns the objects too, so the uninstall leaves them.
-            if rival
-                .as_ref()
-                .is_some_and(|(name, _)| self.context.store.inventory(name).is_ok_and(|known| known.current.is_some()))
-            {
+            if rival.as_ref().is_some_and(|(name, _)| has_begun(name)) {
                 continue;
             }
             match (self.runs_the_same(&other, spec, &inventory).await?, rival) {
@@ -134,7 +126,7 @@ impl Handover<'_> {
         if let Some(wanted) = spec.template.package() {
             return Ok(Some(inventory.package().is_some_and(|package| package.name == wanted.name)));
         }
-        let mut store = FleetStore::new(self.context, other);
+        let mut store = FleetStore::new(self.parent.context, other);
         let FleetRecord { resolved, history, .. } = store.open().await?;
         let resolved = resolved.as_ref().filter(|_| !history.is_empty());
         Ok(resolved.map(|resolved| resolved.landmarks.iter().any(|id| inventory.entry(id).is_some())))

@@ -2,50 +2,61 @@
 //!
 //! It kept no record, and its installations name no release: each fetched its own sources. They are to keep their revisions.
 
-use super::{Registers, write};
 use crate::{
-    api::{CopyRef, FleetSpec, Phase},
+    api::{CopyRef, Phase},
     context::Summary,
-    fleet::{self, FleetStore, children::Parent, rollout::Move},
+    fleet::{
+        self, FleetMember, FleetStore,
+        children::{self, Children, Parent},
+        rollout::Move,
+    },
     manifest::Digest,
-    problem::{Result, clip},
-    resources::Meta,
+    problem::clip,
     source::{Origin, copies},
     store::{Copied, FleetRecord, Resolution},
 };
 
-/// First gives the fleet a record of what its installations have resolved, from which its first release is then made. Once
-/// that exists, those that have its template get it at once. The others were behind already, and take their turn.
-pub async fn run(store: &mut FleetStore, registers: &Registers, meta: &Meta, spec: &FleetSpec) -> Result<()> {
-    let (context, name, mut record) = (&store.context.clone(), &store.fleet.clone(), store.record.clone());
-    let old =
-        context.installations.select(|one| one.fleet() == Some(name) && one.release().is_none() && !one.meta.deleting);
-    if old.is_empty() {
-        return Ok(());
+/// For a fleet that has no record, one of what its old installations have resolved. Its first release is made from that.
+pub fn first_record(store: &FleetStore) -> Option<FleetRecord> {
+    if store.record.resolved.is_some() {
+        return None;
     }
-    let Some(newest) = record.history.first() else {
-        let mut copies = Vec::from_iter(old.iter().flat_map(|(_, child)| resolved_by(child)));
-        copies.sort_by(|a, b| a.copy.key.cmp(&b.copy.key));
-        copies.dedup_by(|a, b| a.copy.key == b.copy.key);
-        let resolved = record.resolved.take().or(Some(Resolution { copies, ..Resolution::default() }));
-        return store.commit(FleetRecord { resolved, ..record }).await;
+    let mut old = Vec::from_iter(children::of(&store.context, &store.fleet).into_values());
+    old.retain(|(_, child)| is_old(child));
+    let mut copies = Vec::from_iter(old.iter().flat_map(|(_, child)| resolved_by(child)));
+    copies.sort_by(|a, b| a.copy.key.cmp(&b.copy.key));
+    copies.dedup_by(|a, b| a.copy.key == b.copy.key);
+    let resolved = Some(Resolution { copies, ..Resolution::default() });
+    (!old.is_empty()).then(|| FleetRecord { resolved, ..store.record.clone() })
+}
+
+/// The old installations that have the release's template get the release at once. The others were behind already, and take
+/// their turn. The write hides an installation's phase for a moment, in which a halt must hold, so `record` notes the failed.
+pub fn moves(
+    parent: &Parent,
+    placed: &[FleetMember],
+    children: &Children,
+    record: &mut FleetRecord,
+) -> Vec<(String, Move)> {
+    let mut moves = Vec::new();
+    let Some(release) = parent.releases.target.as_ref().filter(|_| parent.spec.pin_release.is_empty()) else {
+        return moves;
     };
-    let release = store.release(newest).await?;
-    let up_to_date = Vec::from_iter(old.into_iter().filter_map(|child| {
-        let member = registers.member(child.1.spec.cluster.as_ref()?);
-        let unbound = fleet::template_for(&release.template, &release.overrides, &member).ok()?;
-        (child.1.meta.template == Some(fleet::child(name, &meta.labels, &unbound).1)).then_some((member, child))
-    }));
-    // The write hides an installation's phase for a moment, in which a halt must hold.
-    let failed =
-        up_to_date.iter().filter(|(_, (_, child))| matches!(child.phase(), Some(Phase::Failed | Phase::Degraded)));
-    record.progress.failed.extend(failed.map(|(member, _)| member.name.clone()));
-    store.commit(record).await?;
-    let parent = Parent { context, name, meta, spec, record: &store.record, target: Some(&release), good: None };
-    for (member, child) in &up_to_date {
-        write(context, parent.write_for(Move::Upgrade, member, Some(child))?).await?;
+    for (cluster, (_, child)) in children.iter().filter(|(_, (_, child))| is_old(child)) {
+        let Some(member) = placed.iter().find(|member| member.name == *cluster) else { continue };
+        let Ok(spec) = fleet::template_for(&release.template, &release.overrides, member) else { continue };
+        if child.meta.template == Some(fleet::child(parent.name, &parent.meta.labels, &spec).1) {
+            moves.push((cluster.clone(), Move::Upgrade));
+            if matches!(child.phase(), Some(Phase::Failed | Phase::Degraded)) {
+                record.progress.failed.insert(cluster.clone());
+            }
+        }
     }
-    Ok(())
+    moves
+}
+
+fn is_old(child: &Summary) -> bool {
+    child.release().is_none() && !child.meta.deleting
 }
 
 /// Copies that are yet to be made, pinned to these digests. They have no version, so no installation fetches them anew.

@@ -1,24 +1,27 @@
 //! Keeping one ControllerInstallation for each cluster that a fleet is placed on.
 
+mod decision;
 mod handover;
 mod migrate;
+mod registers;
 mod releaser;
 mod status;
 
+pub use registers::Registers;
+
 use super::watches;
 use crate::{
-    api::{ControllerInstallation, FleetInstallation, FleetSpec, FleetStatus, MemberCluster},
+    api::{ControllerInstallation, FleetInstallation, FleetSpec, FleetStatus},
     cluster::{Detail, Path, with_uid},
     context::{Context, Summary, View},
     fleet::{
-        self, FleetMember, FleetStore, Release,
-        children::{self, ChildRequest, ChildWrite, Children, Digests, Parent},
+        FleetStore, Release,
+        children::{self, ChildRequest, ChildWrite, Digests, Parent, Releases},
         resolve,
-        rollout::{self, Move, RolloutMode, RolloutState},
-        waves::{self, Clock, WaveState},
+        waves::Clock,
     },
     problem::{Problem, Result},
-    resources::{self, Cached, Finalizer, Meta, ResourceCache},
+    resources::{self, Cached, Finalizer, Meta},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -27,37 +30,19 @@ use crate::{
     },
     store::FleetRecord,
 };
+use decision::FleetDecision;
 use futures::{FutureExt, future::BoxFuture};
 use handover::Handover;
 use jiff::Timestamp;
 use releaser::Releaser;
-use status::{FleetGauges, FleetReport};
+use status::FleetGauges;
 use std::{
-    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 /// Status lists every cluster, so a large fleet's is written less often while its phase stays the same.
 const PAUSE_FOR_EACH_CLUSTER: Duration = Duration::from_millis(4);
-
-#[derive(Clone)]
-pub struct Registers {
-    pub fleets: Arc<ResourceCache<FleetInstallation>>,
-    pub members: Arc<ResourceCache<MemberCluster>>,
-}
-
-impl Registers {
-    fn member(&self, name: &str) -> FleetMember {
-        FleetMember { name: name.into(), labels: self.members.get(name).map(|listed| listed.meta.labels.clone()) }
-    }
-
-    /// A member that cannot be decoded counts too, or its operator would be uninstalled.
-    fn placed(&self, spec: &FleetSpec) -> Result<Vec<FleetMember>> {
-        let known = BTreeSet::from_iter(self.members.names(|_| true).chain(spec.placement.clusters.iter().cloned()));
-        fleet::placed(spec, known.iter().map(|name| self.member(name)))
-    }
-}
 
 /// Looks after one FleetInstallation.
 pub struct FleetReconciler {
@@ -74,29 +59,12 @@ pub struct FleetReconciler {
     gauges: FleetGauges,
 }
 
-/// The releases that one pass gives out.
-struct Releases {
-    target: Option<Arc<Release>>,
-    /// The last release that passed every wave, if that is another.
-    good: Option<Arc<Release>>,
-    /// Why the target is not what the spec asks for.
-    failure: Option<Problem>,
-}
-
-impl Releases {
-    fn none(failure: Option<Problem>) -> Self {
-        Self { target: None, good: None, failure }
-    }
-}
-
 impl Worker for FleetReconciler {
     fn pass(&mut self) -> BoxFuture<'_, Next> {
         async {
             let name = self.store.fleet.clone();
             let listed = self.registers.fleets.get(&name).filter(|listed| self.shard.has(&listed.meta.labels));
-            let Some(Cached { meta, object: Ok(fleet) }) = listed.as_deref() else {
-                return Next::Stop;
-            };
+            let Some(Cached { meta, object: Ok(fleet) }) = listed.as_deref() else { return Next::Stop };
             let topics = [Topic::Members, Topic::Fleet(name.clone()), Topic::Secret(FleetRecord::name(&name))];
             topics.into_iter().for_each(|topic| self.view.subscribe(topic));
             match self.reconcile(meta, fleet).await {
@@ -146,15 +114,26 @@ impl FleetReconciler {
         if has_ended || !meta.deleting && !meta.finalized() {
             return Ok(None);
         }
-        match self.releases(meta, &fleet.spec).await {
-            Ok(None) => Ok(Some(Duration::ZERO)),
-            Ok(Some(releases)) => self.roll_out(meta, fleet, releases).await,
-            Err(problem) => self.roll_out(meta, fleet, Releases::none(Some(problem.clone()))).await.and(Err(problem)),
+        let loaded = self.releases(meta, &fleet.spec).await;
+        let releases =
+            loaded.clone().unwrap_or_else(|problem| Releases { failure: Some(problem), ..Default::default() });
+        let record = &self.store.record.clone();
+        let parent = Parent { context, name, meta, spec: &fleet.spec, record, releases };
+        let handover = Handover { parent: &parent, registers: &self.registers, trigger: &self.view.trigger };
+        let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
+        let mut decision = FleetDecision::make(&parent, &handover, &mut self.digests, clock).await?;
+
+        let outcome = self.perform(&mut decision).await;
+        if outcome.is_ok() && decision.outdates_itself() {
+            return loaded.map(|_| Some(Duration::ZERO));
         }
+        decision.failure = outcome.clone().err().or(decision.failure);
+        let timer = self.report(decision, &fleet.status.clone().unwrap_or_default()).await?;
+        outcome.and(loaded).map(|_| timer)
     }
 
-    /// `None` if a new release has just been stored, and the pass is to start again.
-    async fn releases(&mut self, meta: &Meta, spec: &FleetSpec) -> Result<Option<Releases>> {
+    /// Brings the record's newest release up to date with the spec, and reads the releases to give out.
+    async fn releases(&mut self, meta: &Meta, spec: &FleetSpec) -> Result<Releases> {
         if std::mem::replace(&mut self.retried, meta.retry.clone()) != meta.retry {
             self.releaser.hurry();
         }
@@ -163,11 +142,13 @@ impl FleetReconciler {
         if pin.is_some() || meta.deleting || spec.suspend {
             self.releaser = Releaser::default();
         } else {
-            migrate::run(&mut self.store, &self.registers, meta, spec).await?;
+            if let Some(record) = migrate::first_record(&self.store) {
+                self.store.commit(record).await?;
+            }
             match self.releaser.poll(&self.view, spec, &self.store).await {
                 Ok(Some(record)) => {
                     self.store.commit(record).await?;
-                    return self.store.prune().await.map(|()| None);
+                    self.store.prune().await?;
                 }
                 waiting => failure = waiting.err(),
             }
@@ -176,93 +157,47 @@ impl FleetReconciler {
         let Some(target) = record.target(pin) else {
             let unknown =
                 |pin| format!("release {pin} is not stored, or has not passed every wave; see `windlass history`");
-            return Ok(Some(Releases::none(failure.or(pin.map(unknown).map(Problem::invalid)))));
+            return Ok(Releases { failure: failure.or(pin.map(unknown).map(Problem::invalid)), ..Default::default() });
         };
         let good = match record.good().filter(|good| pin.is_none() && good.id != target.id) {
             Some(good) => self.store.release(good).await.ok(),
             None => None,
         };
-        Ok(Some(Releases { target: Some(self.store.release(target).await?), good, failure }))
-    }
-
-    /// Looks at the installations, has `fleet` decide, and then writes the record, the installations and status.
-    async fn roll_out(
-        &mut self,
-        meta: &Meta,
-        fleet: &FleetInstallation,
-        releases: Releases,
-    ) -> Result<Option<Duration>> {
-        let (context, name, spec) = (&self.store.context.clone(), &self.store.fleet.clone(), &fleet.spec);
-        let (target, good, stored) = (releases.target.as_deref(), releases.good.as_deref(), self.store.record.clone());
-        let placed = if meta.deleting { Ok(Vec::new()) } else { self.registers.placed(spec) };
-        let waves = waves::of(spec, &target.map(|release| release.id.to_string()).unwrap_or_default());
-        let invalid = placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned();
-        let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
-        let (parent, children) =
-            (Parent { context, name, meta, spec, record: &stored, target, good }, children::of(context, name));
-        let (mut clusters, is_suspended) =
-            (parent.clusters(&placed, &children, &mut self.digests), spec.suspend && !meta.deleting);
-        let handover = Handover { context, registers: &self.registers, trigger: &self.view.trigger, fleet: name };
-        let transfers =
-            if may_act && !is_suspended { handover.plan(spec, &children, &mut clusters).await? } else { Vec::new() };
-
-        let (mut record, is_due) = (stored.clone(), target.is_some() && releases.failure.is_none());
-        if is_due {
-            record.follow_pin(spec.pin_release.parse().ok());
-        }
-        let mode = RolloutMode::of(spec, &record, is_due && invalid.is_none());
-        let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
-        let states = waves::update_record(&mut record, &waves, &clusters, mode, clock);
-        let (failed, can_revert) = (&record.progress.failed, good.is_some());
-        let rollout = RolloutState { clusters: &clusters, waves: &waves, states: &states, failed, mode, can_revert };
-        let mut moves = if is_suspended { rollout::suspensions(&clusters) } else { rollout.moves() };
-        moves.retain(|_| may_act);
-
-        let outcome = self.perform(&record, &parent, &children, &moves, transfers).await;
-        let has_moved = moves.iter().any(|(_, step)| *step != Move::Delete);
-        if outcome.is_ok() && (has_moved || record.history != stored.history) {
-            // What was looked at is out of date.
-            return Ok(Some(Duration::ZERO));
-        }
-
-        let monitor = context.config_map_monitor().filter(|_| spec.template.reads_config_maps());
-        let watch = watches::failure(monitor, &self.view.trigger);
-        let failure = outcome.as_ref().err().or(invalid.as_ref()).or(releases.failure.as_ref()).or(watch.as_ref());
-        let remarks = fleet::idle_rules(spec, &placed).into_iter().filter(|_| may_act && !meta.deleting);
-        let remarks = remarks.chain(self.releaser.repository_failure()).collect();
-        let available = self.releaser.available(target.and_then(Release::version).as_deref());
-        let content = if spec.pin_release.is_empty() { None } else { resolve::declared(&self.view, spec).await.ok() };
-        let (old, parent, rollout, children) = (fleet.status.clone().unwrap_or_default(), &parent, &rollout, &children);
-        let status = FleetReport { parent, rollout, children, failure, remarks, content, available }.status(&old);
-        let pause = self.pause(&status, &old);
-        self.gauges.show(name, &status);
-        if status != old && pause.is_none() {
-            self.registers.fleets.set_status(name, meta, &status).await?;
-            self.reported = Some(Instant::now());
-        }
-        let soak = states.iter().find_map(|state| if let WaveState::Soaking(end) = state { Some(*end) } else { None });
-        outcome.map(|()| pause.into_iter().chain(soak.map(|end| timer_towards(end, Timestamp::now()))).min())
+        Ok(Releases { target: Some(self.store.release(target).await?), good, failure })
     }
 
     /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.
-    async fn perform(
-        &mut self,
-        record: &FleetRecord,
-        parent: &Parent<'_>,
-        children: &Children,
-        moves: &[(&str, Move)],
-        transfers: Vec<ChildWrite>,
-    ) -> Result<()> {
+    async fn perform(&mut self, decision: &mut FleetDecision<'_>) -> Result<()> {
+        let FleetDecision { parent, children, record, moves, transfers, .. } = decision;
         self.store.commit(record.clone()).await?;
         let mut outcome = Ok(());
         for (cluster, step) in moves {
-            let planned = parent.write_for(*step, &self.registers.member(cluster), children.get(*cluster));
+            let planned = parent.write_for(*step, &self.registers.member(cluster), children.get(cluster));
             outcome = outcome.and(async { write(parent.context, planned?).await }.await);
         }
-        for transfer in transfers {
+        for transfer in transfers.drain(..) {
             outcome = outcome.and(write(parent.context, transfer).await);
         }
         outcome
+    }
+
+    /// Writes status, and returns when a soak ends or a change of status that was put off is due.
+    async fn report(&mut self, mut decision: FleetDecision<'_>, old: &FleetStatus) -> Result<Option<Duration>> {
+        let Parent { context, name, meta, spec, releases, .. } = decision.parent;
+        let monitor = context.config_map_monitor().filter(|_| spec.template.reads_config_maps());
+        decision.failure = decision.failure.or(watches::failure(monitor, &self.view.trigger));
+        decision.remarks.extend(self.releaser.repository_failure());
+        let available = self.releaser.available(releases.target.as_deref().and_then(Release::version).as_deref());
+        let content = if spec.pin_release.is_empty() { None } else { resolve::declared(&self.view, spec).await.ok() };
+        let status = decision.status(old, content, available.unwrap_or(old.available.clone()));
+        let pause = self.pause(&status, old);
+        self.gauges.show(name, &status);
+        if status != *old && pause.is_none() {
+            self.registers.fleets.set_status(name, meta, &status).await?;
+            self.reported = Some(Instant::now());
+        }
+        let soaks = decision.rollout.states.iter().filter_map(|state| state.soaks_until());
+        Ok(soaks.map(|end| timer_towards(end, Timestamp::now())).chain(pause).min())
     }
 
     /// How long a change of status is put off, if it is.

@@ -1,49 +1,32 @@
 //! A fleet's status and metrics.
 
+use super::decision::FleetDecision;
 use crate::{
     api::{ClusterStatus, Counts, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus},
-    fleet::{
-        children::{Children, Parent},
-        readiness::Readiness,
-        rollout::{ClusterState, RolloutState},
-    },
+    fleet::{children::Parent, clusters::ClusterState, readiness::Readiness, rollout::RolloutState},
     manifest::Digest,
-    problem::{Problem, clip},
+    problem::clip,
     resources::{self, State},
     telemetry::{Series, metrics::METRICS},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-pub struct FleetReport<'r> {
-    pub parent: &'r Parent<'r>,
-    pub rollout: &'r RolloutState<'r>,
-    pub children: &'r Children,
-    /// Why there is no release for the spec, or why a write has failed.
-    pub failure: Option<&'r Problem>,
-    pub remarks: Vec<String>,
-    /// Under a pin, a digest of what the spec declares.
-    pub content: Option<Digest>,
-    /// `None` leaves it as it is.
-    pub available: Option<Option<String>>,
-}
-
-impl FleetReport<'_> {
-    pub fn status(mut self, old: &FleetStatus) -> FleetStatus {
-        let Parent { meta, spec, record, target, .. } = self.parent;
-        let pin = PinStatus::of(&spec.pin_release, self.content.map(|digest| digest.short()), old.pin.as_ref());
-        self.remarks.extend(pin.as_ref().map(|pin| format!("pinned to release {pin}")));
+impl FleetDecision<'_> {
+    /// `content` is a digest of what the spec declares, under a pin.
+    pub fn status(&self, old: &FleetStatus, content: Option<Digest>, available: Option<String>) -> FleetStatus {
+        let Parent { meta, spec, record, releases, .. } = self.parent;
+        let pin = PinStatus::of(&spec.pin_release, content.map(|digest| digest.short()), old.pin.as_ref());
+        let remarks = self.remarks.iter().cloned().chain(pin.as_ref().map(|pin| format!("pinned to release {pin}")));
+        let remarks = String::from_iter(remarks.take(5).map(|remark| format!("; {remark}")));
         let Readiness { phase, state, step } = self.readiness();
-        let remarks = String::from_iter(self.remarks.iter().take(5).map(|remark| format!("; {remark}")));
         let (state, advice) = State::new(state.reason, state.message + &remarks).advising(step);
-        let RolloutState { clusters, waves, states, .. } = self.rollout;
-        let waves = waves.iter().zip(*states).enumerate().filter(|_| waves.len() > 1).map(|(index, (wave, state))| {
-            WaveStatus {
-                name: wave.name.clone(),
-                state: state.to_string(),
-                counts: count(clusters.iter().filter(|one| one.wave == index)),
-            }
-        });
+        let RolloutState { clusters, waves, states, .. } = &self.rollout;
+        let wave = |index: usize| WaveStatus {
+            name: waves[index].name.clone(),
+            state: states[index].to_string(),
+            counts: count(clusters.iter().filter(|one| one.wave == index)),
+        };
         let history = record.history.iter().map(|past| PastRevision {
             revision: past.id.into(),
             version: past.version.clone(),
@@ -54,16 +37,16 @@ impl FleetReport<'_> {
         FleetStatus {
             observed_generation: meta.generation,
             phase: Some(phase),
-            release: target.map(|release| release.id.into()),
-            version: target.and_then(|release| release.version()),
+            release: releases.target.as_ref().map(|release| release.id.into()),
+            version: releases.target.as_ref().and_then(|release| release.version()),
             pin,
-            waves: waves.collect(),
+            waves: (0..waves.len()).filter(|_| waves.len() > 1).map(wave).collect(),
             history: history.collect(),
             counts: Some(count(clusters.iter())),
             clusters: clusters.iter().map(|one| self.cluster(one)).collect(),
             conditions: resources::conditions(resources::KStatus::of(phase), &state, meta.generation, &old.conditions),
             advice,
-            available: self.available.unwrap_or(old.available.clone()),
+            available,
         }
     }
 
@@ -78,17 +61,14 @@ impl FleetReport<'_> {
             },
             () => self.rollout.readiness(name),
         };
-        let Some(failure) = self.failure else { return usual };
+        let Some(failure) = &self.failure else { return usual };
+        let retry = |first: &str| Some(format!("{first}, then run `windlass retry {name}`"));
         let correction = format!("correct the fleet with `kubectl edit fleetinstallation {name}`");
         let (phase, step) = match failure.reason {
             _ if meta.deleting => (usual.phase, usual.step),
             Reason::InvalidManifest | Reason::Unresolvable => (Phase::Failed, Some(correction)),
-            Reason::VerificationFailed => {
-                (Phase::Failed, Some(format!("check the key and the content, then run `windlass retry {name}`")))
-            }
-            Reason::SourceUnavailable => {
-                (Phase::Pending, Some(format!("remove the cause, then run `windlass retry {name}`")))
-            }
+            Reason::VerificationFailed => (Phase::Failed, retry("check the key and the content")),
+            Reason::SourceUnavailable => (Phase::Pending, retry("remove the cause")),
             _ if self.children.is_empty() => (Phase::Installing, None),
             _ => (Phase::Upgrading, None),
         };
@@ -96,7 +76,7 @@ impl FleetReport<'_> {
     }
 
     fn cluster(&self, one: &ClusterState) -> ClusterStatus {
-        let (summary, waves) = (self.children.get(&one.cluster).map(|(_, summary)| summary), self.rollout.waves);
+        let (summary, waves) = (self.children.get(&one.cluster).map(|(_, summary)| summary), &self.rollout.waves);
         let (phase, reason) = match (summary, &one.spec_error) {
             (_, Some(_)) => (Phase::Failed, Some(Reason::InvalidManifest.to_string())),
             (Some(summary), _) => (summary.status.phase.unwrap_or(Phase::Pending), summary.reason().map(String::from)),

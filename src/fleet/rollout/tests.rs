@@ -1,8 +1,6 @@
 use super::*;
-use crate::{
-    fleet::waves::{self, Clock},
-    store::WaveProgress,
-};
+use crate::store::WaveProgress;
+use jiff::Timestamp;
 use std::time::Duration;
 
 /// `NAME WAVE STATE`. A state that starts with `+` has the release.
@@ -24,14 +22,8 @@ fn cluster(text: &str) -> ClusterState {
         other => panic!("{other}"),
     };
     let spec_error = (state == "flawed").then(String::new);
-    ClusterState {
-        cluster: cluster.into(),
-        placed: true,
-        wave: wave.parse().unwrap(),
-        spec_error,
-        child,
-        ..ClusterState::default()
-    }
+    let (cluster, wave) = (cluster.into(), wave.parse().unwrap());
+    ClusterState { cluster, placed: true, wave, spec_error, other_fleet: None, child }
 }
 
 fn wave(name: &str, max_concurrent: usize, soak: u64) -> WaveRules {
@@ -43,14 +35,9 @@ fn moved(waves: &[WaveRules], clusters: &str, progress: &mut WaveProgress, mode:
     let clusters = Vec::from_iter(clusters.split(", ").map(cluster));
     let clock = Clock { now: Timestamp::from_second(second).unwrap(), watched_since: Timestamp::UNIX_EPOCH };
     let states = waves::evaluate(waves, &clusters, progress, mode == RolloutMode::Proven, clock);
-    let rollout = RolloutState {
-        clusters: &clusters,
-        waves,
-        states: &states,
-        failed: &progress.failed,
-        mode,
-        can_revert: matches!(mode, RolloutMode::Staged | RolloutMode::Stopped),
-    };
+    let can_revert = matches!(mode, RolloutMode::Staged | RolloutMode::Stopped);
+    let rollout =
+        RolloutState { clusters, waves: waves.into(), states, failed: progress.failed.clone(), mode, can_revert };
     let named = |(cluster, step)| format!("{}{cluster}", if step == Move::Revert { "-" } else { "" });
     Vec::from_iter(rollout.moves().into_iter().map(named)).join(" ")
 }
@@ -80,11 +67,8 @@ fn without_waves_a_release_spreads_as_far_as_there_are_places() {
         ("a 0 +busy, w 0 superseded", 1, RolloutMode::Staged, "-w"),
     ] {
         let clusters = format!("{first}, b 0 ready, c 0 ready");
-        assert_eq!(
-            moved(&[wave("rest", max, 0)], &clusters, &mut WaveProgress::default(), mode, 0),
-            expected,
-            "{first}"
-        );
+        let moved = moved(&[wave("rest", max, 0)], &clusters, &mut WaveProgress::default(), mode, 0);
+        assert_eq!(moved, expected, "{first}");
     }
 }
 
@@ -135,17 +119,12 @@ fn no_cluster_enters_a_wave_that_is_not_approved_whatever_the_wave_held_before()
 }
 
 #[test]
-fn a_last_wave_of_which_no_cluster_has_a_spec_does_not_pass() {
-    let (waves, mut progress) = ([wave("canary", 1, 0), wave("rest", 1, 0)], WaveProgress::default());
-    moved(&waves, "a 0 +ready, z 1 flawed", &mut progress, RolloutMode::Staged, 0);
-    assert_eq!(Vec::from_iter(progress.passed), ["canary"]);
-}
-
-#[test]
-fn a_release_is_good_though_the_last_wave_is_away() {
-    let (waves, mut progress) = ([wave("canary", 1, 0), wave("rest", 1, 0)], WaveProgress::default());
-    moved(&waves, "a 0 +ready, z 1 away", &mut progress, RolloutMode::Staged, 0);
-    assert_eq!(progress.passed.len(), 2);
+fn a_last_wave_passes_if_it_is_away_but_not_if_none_of_its_clusters_has_a_spec() {
+    for (clusters, passed) in [("a 0 +ready, z 1 away", "canary rest"), ("a 0 +ready, z 1 flawed", "canary")] {
+        let (waves, mut progress) = ([wave("canary", 1, 0), wave("rest", 1, 0)], WaveProgress::default());
+        moved(&waves, clusters, &mut progress, RolloutMode::Staged, 0);
+        assert_eq!(Vec::from_iter(progress.passed).join(" "), passed, "{clusters}");
+    }
 }
 
 #[test]
@@ -153,15 +132,7 @@ fn one_that_leaves_is_not_resumed() {
     let mut one = cluster("a 0 +ready");
     one.child.as_mut().unwrap().suspension = Suspension::WithFleet;
     for (placed, expected) in [(true, Move::Resume), (false, Move::Delete)] {
-        let (clusters, failed) = ([ClusterState { placed, ..one.clone() }], &BTreeSet::new());
-        let rollout = RolloutState {
-            clusters: &clusters,
-            waves: &[],
-            states: &[],
-            failed,
-            mode: RolloutMode::Stopped,
-            can_revert: false,
-        };
-        assert_eq!(rollout.moves(), [("a", expected)]);
+        let clusters = vec![ClusterState { placed, ..one.clone() }];
+        assert_eq!(RolloutState { clusters, ..RolloutState::default() }.moves(), [("a".into(), expected)]);
     }
 }

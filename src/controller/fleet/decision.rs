@@ -1,0 +1,72 @@
+//! What one pass over a fleet is to do. Nothing here writes.
+
+use super::{handover::Handover, migrate};
+use crate::{
+    fleet::{
+        self,
+        children::{self, ChildWrite, Children, Digests, Parent},
+        rollout::{Move, RolloutMode, RolloutState},
+        waves::{self, Clock},
+    },
+    problem::{Problem, Result},
+    store::FleetRecord,
+};
+
+pub struct FleetDecision<'d> {
+    pub parent: &'d Parent<'d>,
+    pub children: Children,
+    pub rollout: RolloutState,
+    /// The record to store.
+    pub record: FleetRecord,
+    /// Each with its cluster.
+    pub moves: Vec<(String, Move)>,
+    /// The steps towards giving installations to other fleets.
+    pub transfers: Vec<ChildWrite>,
+    /// Why the spec cannot be followed.
+    pub failure: Option<Problem>,
+    pub remarks: Vec<String>,
+}
+
+impl<'d> FleetDecision<'d> {
+    pub async fn make(
+        parent: &'d Parent<'d>,
+        handover: &Handover<'_>,
+        known: &mut Digests,
+        clock: Clock,
+    ) -> Result<Self> {
+        let Parent { context, name, meta, spec, releases, .. } = parent;
+        let placed = if meta.deleting { Ok(Vec::new()) } else { fleet::placed(spec, handover.registers.all_members()) };
+        let waves =
+            waves::of(spec, &releases.target.as_ref().map(|release| release.id.to_string()).unwrap_or_default());
+        let invalid = placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned();
+        let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
+        let (children, is_suspended) = (children::of(context, name), spec.suspend && !meta.deleting);
+        let mut clusters = parent.clusters(&placed, &children, known);
+        let transfers =
+            if may_act && !is_suspended { handover.plan(&children, &mut clusters).await? } else { Vec::new() };
+
+        let (mut record, is_due) = (parent.record.clone(), releases.target.is_some() && releases.failure.is_none());
+        if is_due {
+            record.follow_pin(spec.pin_release.parse().ok());
+        }
+        let migrations = migrate::moves(parent, &placed, &children, &mut record);
+        let mode = RolloutMode::of(spec, &record, is_due && invalid.is_none() && migrations.is_empty());
+        let can_revert = releases.good.is_some();
+        let mut rollout = RolloutState { clusters, waves, mode, can_revert, ..RolloutState::default() };
+        rollout.advance(&mut record, clock);
+        let moves = match () {
+            () if !may_act => Vec::new(),
+            () if is_suspended => rollout.suspensions(),
+            () if !migrations.is_empty() => migrations,
+            () => rollout.moves(),
+        };
+        let remarks = if may_act && !meta.deleting { fleet::idle_rules(spec, &placed) } else { Vec::new() };
+        let failure = invalid.or(releases.failure.clone());
+        Ok(Self { parent, children, rollout, record, moves, transfers, failure, remarks })
+    }
+
+    /// Whether what it was made from is out of date once it is carried out.
+    pub fn outdates_itself(&self) -> bool {
+        self.moves.iter().any(|(_, step)| *step != Move::Delete) || self.record.history != self.parent.record.history
+    }
+}
