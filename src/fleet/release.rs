@@ -59,14 +59,11 @@ pub(super) fn wanted_version(spec: &InstallationSpec) -> Option<&str> {
 }
 
 pub(super) fn set_version(spec: &mut InstallationSpec, version: &str) -> Result<()> {
-    let package = spec.sources.iter_mut().find_map(|source| source.package.as_mut());
-    match package {
-        Some(package) => package.version = Some(version.into()),
-        None => {
-            spec.helm_mut().ok_or_else(|| Problem::invalid("version needs a chart or a package"))?.version =
-                version.into()
-        }
+    if let Some(package) = spec.sources.iter_mut().find_map(|source| source.package.as_mut()) {
+        package.version = Some(version.into());
+        return Ok(());
     }
+    spec.helm_mut().ok_or_else(|| Problem::invalid("version needs a chart or a package"))?.version = version.into();
     Ok(())
 }
 
@@ -85,9 +82,10 @@ pub fn template_for(
 ) -> Result<InstallationSpec> {
     let mut spec = InstallationSpec { cluster: Some(member.name.clone()), ..template.clone() };
     for (index, entry) in overrides.iter().enumerate() {
-        let applied =
-            member.is_meant_by(entry).and_then(|is_meant| if is_meant { apply(&mut spec, entry) } else { Ok(()) });
-        applied.map_err(|problem| problem.about(format_args!("overrides[{index}]")))?;
+        let about = |problem: Problem| problem.about(format_args!("overrides[{index}]"));
+        if member.is_meant_by(entry).map_err(about)? {
+            apply(&mut spec, entry).map_err(about)?;
+        }
     }
     if let Some(values) = spec.helm_mut().and_then(|helm| helm.values.as_mut()) {
         placeholders::fill(values, member)?;

@@ -27,7 +27,6 @@ const MAX_LANDMARKS: usize = 50;
 static PACKING: Threads = Threads::new(1);
 
 /// What the spec asks for, as far as that is known without fetching anything.
-#[derive(Clone)]
 pub struct ReleaseRequest {
     /// A digest of all that decides what the release is.
     pub inputs: Digest,
@@ -35,19 +34,17 @@ pub struct ReleaseRequest {
     overrides: Vec<Override>,
     /// For each range, the key of its choice and the version that was taken.
     choices: BTreeMap<String, (String, String)>,
-    wanted: Vec<CopyRequest>,
+    /// By key.
+    wanted: BTreeMap<String, CopyRequest>,
 }
 
-#[derive(Clone)]
 struct CopyRequest {
-    key: String,
     place: CopyOrigin,
     /// The resourceVersion of a ConfigMap or a Secret.
     version: Option<u64>,
     stamp: Digest,
 }
 
-#[derive(Clone)]
 enum CopyOrigin {
     Source(Box<Origin>),
     Value { kind: &'static str, name: String, key: String },
@@ -81,24 +78,19 @@ impl ReleaseRequest {
                 variant.set_chart_version(&taken);
                 choices.insert(range, (key, taken));
             }
-            wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key.clone(), one)));
+            wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
         }
         let stamps = Vec::from_iter(wanted.iter().map(|(key, one)| (key, one.stamp)));
-        Ok(Self {
-            inputs: Digest::of(&(&spec.template, &spec.overrides, &choices, stamps)),
-            template: spec.template.clone(),
-            overrides: spec.overrides.clone(),
-            choices,
-            wanted: wanted.into_values().collect(),
-        })
+        let inputs = Digest::of(&(&spec.template, &spec.overrides, &choices, stamps));
+        Ok(Self { inputs, template: spec.template.clone(), overrides: spec.overrides.clone(), choices, wanted })
     }
 
     /// Copies what is new. Nothing but copies is stored.
     pub async fn resolve(self, store: &mut FleetStore) -> Result<(Release, Resolution)> {
-        let (mut copied, fetcher, resolved) = (Vec::new(), store.fetcher(), store.record.resolved.clone());
-        for wanted in &self.wanted {
-            let known =
-                resolved.iter().flat_map(|resolved| &resolved.copies).find(|known| known.copy.key == wanted.key);
+        let (mut copied, fetcher) = (Vec::new(), store.fetcher());
+        let resolved = store.record.resolved.clone().unwrap_or_default();
+        for (key, wanted) in &self.wanted {
+            let known = resolved.copies.iter().find(|known| known.copy.key == *key);
             let is_current = |known: &&Copied| known.stamp == wanted.stamp && !wanted.is_local(&fetcher);
             copied.push(match known.filter(is_current).filter(|known| store.has(&known.copy.content)) {
                 Some(known) => known.clone(),
@@ -122,10 +114,9 @@ fn variants(spec: &FleetSpec) -> Result<Vec<InstallationSpec>> {
     let sources = sources.iter().filter(|source| source.inline.is_none()).cloned().collect();
     let plain = InstallationSpec { sources, rerender: rerender.clone(), ..InstallationSpec::default() };
     let mut all = BTreeMap::from([(wanted_version(&plain).unwrap_or_default(), plain.clone())]);
-    for (index, version) in
-        spec.overrides.iter().enumerate().filter_map(|(index, entry)| Some((index, entry.version.as_deref()?)))
-    {
-        let variant = all.entry(version).or_insert_with(|| plain.clone());
+    for (index, entry) in spec.overrides.iter().enumerate() {
+        let Some(version) = &entry.version else { continue };
+        let variant = all.entry(version.as_str()).or_insert_with(|| plain.clone());
         set_version(variant, version).map_err(|problem| problem.about(format_args!("overrides[{index}]")))?;
     }
     Ok(all.into_values().collect())
@@ -151,12 +142,11 @@ fn choose(
     }
     let (Some(helm), Some(follower)) = (spec.helm(), follower) else { return Ok(None) };
     let Some(range) = ranges::range_of(helm)? else { return Ok(None) };
+    let asking = || Problem::progressing(format!("asking for the versions of chart {}", helm.chart));
     match (follower.versions(), last) {
         (Some(listed), _) => ranges::pick(helm, &range, &listed, last).map(Some),
         (None, Some(last)) => Ok(Some(last.into())),
-        (None, None) => Err(follower
-            .failure()
-            .unwrap_or_else(|| Problem::progressing(format!("asking for the versions of chart {}", helm.chart)))),
+        (None, None) => Err(follower.failure().unwrap_or_else(asking)),
     }
 }
 
@@ -173,27 +163,23 @@ async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyReque
             None => None,
         };
         let stamp = Digest::of(&(version, key, source.url.as_ref().map(|_| &spec.rerender)));
-        all.push(CopyRequest {
-            key: copies::key_of(&origin),
-            place: CopyOrigin::Source(origin.into()),
-            version,
-            stamp,
-        });
+        all.push(CopyRequest { place: CopyOrigin::Source(origin.into()), version, stamp });
     }
     for (kind, place) in spec.helm().into_iter().flat_map(|helm| &helm.values_from).filter_map(|from| from.place()) {
         let (name, key, version) = (place.name.clone(), place.key().to_owned(), view.version(kind, &place.name).await?);
-        let stamp = Digest::of(&version);
-        all.push(CopyRequest {
-            key: copies::key_of_value(kind, &name, &key),
-            place: CopyOrigin::Value { kind, name, key },
-            version,
-            stamp,
-        });
+        all.push(CopyRequest { place: CopyOrigin::Value { kind, name, key }, version, stamp: Digest::of(&version) });
     }
     Ok(all)
 }
 
 impl CopyRequest {
+    fn key(&self) -> String {
+        match &self.place {
+            CopyOrigin::Source(origin) => copies::key_of(origin),
+            CopyOrigin::Value { kind, name, key } => copies::key_of_value(kind, name, key),
+        }
+    }
+
     /// Whether a command has it in its files.
     fn is_local(&self, fetcher: &Fetcher) -> bool {
         match &self.place {
@@ -223,7 +209,7 @@ impl CopyRequest {
             None if !is_remote && !self.is_local(fetcher) => self.version.and_then(|version| version.try_into().ok()),
             None => i64::from_str_radix(&content[..12], 16).ok(),
         };
-        Ok(Copied { copy: CopyRef { key: self.key.clone(), content, version }, digest, stamp: self.stamp })
+        Ok(Copied { copy: CopyRef { key: self.key(), content, version }, digest, stamp: self.stamp })
     }
 }
 

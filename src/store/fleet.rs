@@ -137,15 +137,8 @@ mod tests {
     use super::*;
 
     fn release(number: u8) -> PastRelease {
-        let (id, started) = (Digest::of(&number), Timestamp::UNIX_EPOCH);
-        PastRelease {
-            id,
-            stored: id,
-            copies: Vec::new(),
-            version: Some(number.to_string()),
-            started,
-            outcome: Outcome::Started,
-        }
+        let (id, version, started) = (Digest::of(&number), Some(number.to_string()), Timestamp::UNIX_EPOCH);
+        PastRelease { id, stored: id, copies: Vec::new(), version, started, outcome: Outcome::Started }
     }
 
     #[test]

@@ -24,10 +24,11 @@ use std::{
 #[derive(Default)]
 pub struct Releaser {
     follower: Option<Arc<Follower>>,
-    attempt: Option<ReleaseAttempt>,
+    attempt: ReleaseAttempt,
 }
 
 /// At making the release for some inputs.
+#[derive(Default)]
 struct ReleaseAttempt {
     inputs: Digest,
     job: Option<Job<(PastRelease, Resolution)>>,
@@ -42,19 +43,18 @@ impl Releaser {
     pub async fn poll(&mut self, view: &View, spec: &FleetSpec, store: &FleetStore) -> Result<Option<FleetRecord>> {
         self.follower = resolve::follow(view, spec, self.follower.take())?;
         let (record, follower) = (&store.record, self.follower.as_deref());
-        let request = ReleaseRequest::of(view, spec, follower, record).await.inspect_err(|_| self.attempt = None)?;
+        // Every return but the last ends the attempt.
+        let mut attempt = std::mem::take(&mut self.attempt);
+        let request = ReleaseRequest::of(view, spec, follower, record).await?;
         let is_whole = record.history.first().is_some_and(|newest| newest.contents().all(|copy| store.has(&copy)));
         if is_whole && record.resolved.as_ref().is_some_and(|resolved| resolved.inputs == request.inputs) {
-            self.attempt = None;
             return Ok(None);
         }
-        let inputs = request.inputs;
-        let attempt = self.attempt.take().filter(|attempt| attempt.inputs == inputs);
-        let fresh = || ReleaseAttempt { inputs, job: None, failure: None, retry_at: None, backoff: Backoff::default() };
-        let attempt = self.attempt.insert(attempt.unwrap_or_else(fresh));
+        if attempt.inputs != request.inputs {
+            attempt = ReleaseAttempt { inputs: request.inputs, ..ReleaseAttempt::default() };
+        }
         match attempt.job.as_mut().map(Job::take) {
             Some(Some(Ok((release, resolved)))) => {
-                self.attempt = None;
                 let mut next = FleetRecord { resolved: Some(resolved), ..record.clone() };
                 next.begin(release);
                 return Ok(Some(next));
@@ -69,16 +69,17 @@ impl Releaser {
             }
             _ => {}
         }
-        Err(attempt.failure.clone().unwrap_or_else(|| Problem::progressing("fetching its sources")))
+        self.attempt = attempt;
+        Err(self.attempt.failure.clone().unwrap_or_else(|| Problem::progressing("fetching its sources")))
     }
 
     pub fn retry_in(&self) -> Option<Duration> {
-        Some(self.attempt.as_ref()?.retry_at?.saturating_duration_since(Instant::now()))
+        Some(self.attempt.retry_at?.saturating_duration_since(Instant::now()))
     }
 
     /// Tries again now, and asks the repository too.
     pub fn hurry(&mut self) {
-        self.attempt.iter_mut().for_each(|attempt| attempt.retry_at = None);
+        self.attempt.retry_at = None;
         self.follower.iter().for_each(|follower| follower.hurry());
     }
 
