@@ -11,7 +11,7 @@ mod shell;
 mod status;
 
 use crate::{api, manifest::yaml, problem::Result};
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use control::{join, revisions, subject, switches, undelete, uninstall};
 use files::{images, render};
 use import::prune;
@@ -22,12 +22,6 @@ use std::{path::Path, process::ExitCode};
 /// Installs, upgrades, repairs and removes Kubernetes operators.
 #[derive(Parser)]
 #[command(name = "windlass", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Run the controller
     Run(run::RunArgs),
@@ -100,7 +94,7 @@ enum Command {
 /// Runs the command in the process's arguments. docs/cli.md lists the exit statuses.
 pub fn main() -> ExitCode {
     crate::tls::install();
-    completion::answer(Cli::command);
+    completion::answer(Command::command);
     let command = parse();
     // The API server is the bottleneck, and each further thread holds memory of its own.
     let runtime =
@@ -115,11 +109,11 @@ pub fn main() -> ExitCode {
 
 /// kubectl finds a plugin by its file name, so a link to this program is one.
 fn parse() -> Command {
-    let mut grammar = Cli::command();
+    let mut grammar = Command::command();
     if is_called("kubectl-windlass") {
         grammar = grammar.bin_name("kubectl windlass");
     }
-    Cli::from_arg_matches(&grammar.get_matches()).unwrap_or_else(|error| error.exit()).command
+    Command::from_arg_matches(&grammar.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 fn is_called(name: &str) -> bool {

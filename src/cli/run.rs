@@ -1,6 +1,9 @@
 //! `windlass run`: the controller's process.
 
-use super::shell::access::{self, Access};
+use super::{
+    observer::process_mark,
+    shell::access::{self, Access},
+};
 use crate::{
     api::Reason,
     cluster::Fence,
@@ -16,6 +19,7 @@ use crate::{
     telemetry::{self, LogFormat},
 };
 use std::{
+    io,
     net::SocketAddr,
     sync::{
         Arc,
@@ -62,47 +66,35 @@ pub struct RunArgs {
 
 fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (1..=3650 * 86_400)
-        .contains(&duration.as_secs())
-        .then_some(duration)
-        .ok_or_else(|| "use between a second and ten years".into())
+    let is_sane = (1..=3650 * 86_400).contains(&duration.as_secs());
+    if is_sane { Ok(duration) } else { Err("use between a second and ten years".into()) }
 }
 
 pub async fn run(args: RunArgs) -> Result<()> {
-    let failed =
-        |what: String| move |error: std::io::Error| Problem::new(Reason::ApplyFailed, format!("{what}: {error}"));
+    let failed = |what: &str, error: io::Error| Problem::new(Reason::ApplyFailed, format!("cannot {what}: {error}"));
     telemetry::log_to_stderr(args.log_format, args.log_level);
     crate::proxy::warnings().for_each(|warning| tracing::warn!("{warning}"));
-    let mut terminate = signal(SignalKind::terminate()).map_err(failed("cannot catch SIGTERM".into()))?;
-    let config = args.access.config()?;
-    let listener = tokio::net::TcpListener::bind(args.listen)
-        .await
-        .map_err(failed(format!("cannot listen on {}", args.listen)))?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(|error| failed("catch SIGTERM", error))?;
+    let config = args.access.connection.config()?;
+    let listener = tokio::net::TcpListener::bind(args.listen).await;
+    let listener = listener.map_err(|error| failed(&format!("listen on {}", args.listen), error))?;
     tracing::info!(address = %listener.local_addr().unwrap_or(args.listen), version = env!("CARGO_PKG_VERSION"), "listening");
     let ready = Arc::new(AtomicBool::new(false));
     tokio::spawn(telemetry::serve(listener, ready.clone()));
 
-    let lease = args
-        .selector
-        .as_ref()
-        .map_or("windlass".into(), |shard| format!("windlass-{}", Digest::of(&shard.0.to_string()).short()));
-    let unique = Digest::of(&(std::process::id(), jiff::Timestamp::now())).short();
+    let lease_of = |shard: &Shard| format!("windlass-{}", Digest::of(&shard.0.to_string()).short());
+    let lease = args.selector.as_ref().map_or("windlass".into(), lease_of);
     let elector = Elector {
         leases: access::connect(config.clone())?.api().constrain(&args.access.namespace),
-        identity: format!("{}_{unique}", std::env::var("POD_NAME").as_deref().unwrap_or("windlass")),
+        identity: format!("{}_{}", std::env::var("POD_NAME").as_deref().unwrap_or("windlass"), process_mark()),
         lease: lease.clone(),
         duration: args.lease_duration,
     };
-    let settings = Settings {
-        actor: Digest::of(&(&args.access.namespace, lease)).short(),
-        namespace: args.access.namespace,
-        sources: Options {
-            timeout: args.source_timeout,
-            render_timeout: args.render_timeout,
-            ..args.mirrors.options()
-        },
-        certificate_period: args.certificate_period,
-    };
+    let sources =
+        Options { timeout: args.source_timeout, render_timeout: args.render_timeout, ..args.mirrors.options() };
+    let actor = Digest::of(&(&args.access.namespace, lease)).short();
+    let settings =
+        Settings { namespace: args.access.namespace, sources, certificate_period: args.certificate_period, actor };
     let fence = Arc::new(Fence::default());
     let election = if args.no_leader_election { Election::Unopposed } else { Election::ByLease };
     let controller = controller::run(config, settings, args.selector.unwrap_or_default(), fence.clone());

@@ -151,18 +151,13 @@ fn member_kubeconfig(config: &kube::Config, server: Option<&str>, token: &str) -
 pub async fn unjoin(args: Unjoin) -> Result<()> {
     let (hub, name) = (args.access.client()?, &args.name);
     let member = access::get::<MemberCluster>(&hub, name).await?;
-    let (uid, reference) = (member.uid().unwrap_or_default(), member.spec.kubeconfig_secret);
+    let (uid, reference) = (member.uid().unwrap_or_default(), &member.spec.kubeconfig_secret);
     let installations = access::list::<ControllerInstallation>(&hub).await?;
-    let users: Vec<&str> = installations
-        .iter()
-        .filter(|object| object["spec"]["cluster"] == *name)
-        .map(|object| object["metadata"]["name"].text())
-        .collect();
+    let there = installations.iter().filter(|object| object["spec"]["cluster"] == *name);
+    let users = some_of(there.map(|object| object["metadata"]["name"].text()), 10, ", ");
     if !users.is_empty() {
-        return Err(Problem::invalid(format!(
-            "{name} still has installations: {}; delete them, or take it out of their fleets' placement",
-            some_of(users, 10, ", ")
-        )));
+        let remedy = "delete them, or take it out of their fleets' placement";
+        return Err(Problem::invalid(format!("{name} still has installations: {users}; {remedy}")));
     }
     let (members, secrets): (MetaApi<MemberCluster>, MetaApi<Secret>) =
         (hub.api(), hub.api().constrain(&args.access.namespace));
@@ -170,12 +165,10 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     let joined =
         secret.is_some_and(|secret| secret.labels().get(JOINED) == Some(name) && reference.namespace.is_none());
     if joined && !args.keep_account {
-        let bindings: MetaApi<ClusterRoleBinding> =
-            access::connect(args.access.fetcher(&hub).kubeconfig(&reference).await?)?.api();
+        let bindings: MetaApi<ClusterRoleBinding> = args.access.member(&hub, &member).await?.api();
         if let Err(error) = bindings.delete_opt(&account_name(name), options).await.map_err(Problem::from) {
-            let message =
-                format!("cannot remove the account from {name}: {error}; use --keep-account to go on without");
-            return Err(Problem::invalid(message));
+            let why = format!("cannot remove the account from {name}: {error}; use --keep-account to go on without");
+            return Err(Problem::invalid(why));
         }
     }
     members.delete_opt(name, options).await?;

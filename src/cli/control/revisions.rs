@@ -7,7 +7,6 @@ use crate::{
         access,
         output::{self, Format},
     },
-    cluster::Client,
     manifest::Json,
     problem::{Problem, Result},
     version,
@@ -52,12 +51,11 @@ impl Subject {
     }
 
     fn current_status(&self, name: &str) -> Result<&Value> {
-        let status = &self.object["status"];
-        let stale = || {
-            format!("the status of {name} does not describe its latest spec yet; see `windlass status {name} --wait`")
-        };
-        let is_current = status["observedGeneration"] == self.object["metadata"]["generation"];
-        is_current.then_some(status).ok_or_else(|| Problem::invalid(stale()))
+        if self.object["status"]["observedGeneration"] == self.object["metadata"]["generation"] {
+            return Ok(&self.object["status"]);
+        }
+        let stale = format!("the status of {name} does not describe its latest spec yet");
+        Err(Problem::invalid(format!("{stale}; see `windlass status {name} --wait`")))
     }
 
     fn has_reason(&self, reasons: &[Reason]) -> bool {
@@ -68,9 +66,9 @@ impl Subject {
 
 /// For a fleet, approves the wave that waits, or else the installations that do.
 pub async fn approve(args: ApproveArgs) -> Result<()> {
-    let ((client, subject, name), expected) = (args.named.find().await?, args.revision.as_deref().unwrap_or_default());
+    let ((subject, name), expected) = (args.named.find().await?, args.revision.as_deref().unwrap_or_default());
     if !subject.is_fleet() {
-        return approve_revision(&client, &subject, name, expected).await;
+        return approve_revision(&subject, name, expected).await;
     }
     let status: FleetStatus = access::decode(subject.current_status(name)?.clone())?;
     let release = status.release.unwrap_or_default();
@@ -78,15 +76,13 @@ pub async fn approve(args: ApproveArgs) -> Result<()> {
         return Err(Problem::invalid(format!("{name} is rolling out release {release}, not {expected}")));
     }
     if let Some(wave) = status.waves.iter().find(|wave| wave.state == "AwaitingApproval") {
-        subject.edit(&client, json!({"approvedRelease": release, "approvedWave": wave.name})).await?;
+        subject.edit(json!({"approvedRelease": release, "approvedWave": wave.name})).await?;
         return output::print(&format!("{name}: approved release {release} for wave {}\n", wave.name));
     }
-    let mut waiting = subject.installations(&client).await?;
-    waiting.retain(|one| {
-        one.object["status"]["phase"] == "AwaitingApproval" && one.object["spec"]["release"]["id"] == release
-    });
+    let mut waiting = subject.installations().await?;
+    waiting.retain(|one| one.object["status"]["phase"] == "AwaitingApproval" && one.spec()["release"]["id"] == release);
     for installation in &waiting {
-        approve_revision(&client, installation, &installation.name, "").await?;
+        approve_revision(installation, &installation.name, "").await?;
     }
     if waiting.is_empty() { Err(not_waiting(name, status.phase.unwrap_or(Phase::Unknown))) } else { Ok(()) }
 }
@@ -95,24 +91,24 @@ fn not_waiting(name: &str, phase: impl std::fmt::Display) -> Problem {
     Problem::invalid(format!("{name} is not waiting for approval; its phase is {phase}"))
 }
 
-async fn approve_revision(client: &Client, installation: &Subject, name: &str, expected: &str) -> Result<()> {
+async fn approve_revision(installation: &Subject, name: &str, expected: &str) -> Result<()> {
     let status = installation.current_status(name)?;
     let revision = status["plan"]["revision"].as_str().filter(|_| status["phase"] == "AwaitingApproval");
     let revision = revision.ok_or_else(|| not_waiting(name, status["phase"].text()))?;
     if !revision.starts_with(expected) {
         return Err(Problem::invalid(format!("{name} is waiting with revision {revision}, not {expected}")));
     }
-    installation.edit(client, json!({"approvedRevision": revision})).await?;
+    installation.edit(json!({"approvedRevision": revision})).await?;
     output::print(&format!("{name}: approved revision {revision}\n"))
 }
 
 pub async fn history(args: HistoryArgs) -> Result<()> {
-    let (_, subject, _) = args.named.find().await?;
+    let (subject, _) = args.named.find().await?;
     let (history, (noun, field)) = (subject.history()?, subject.terms());
     if args.output == Format::Json {
         return output::json(&json!({"history": history}));
     }
-    let pin = subject.object["spec"][field].as_str();
+    let pin = subject.spec()[field].as_str();
     // A fleet's newest release is not the one that runs while another is pinned.
     let current = pin.filter(|_| subject.is_fleet()).or(history.first().map(|past| &*past.revision));
     let rows = history.iter().map(|PastRevision { revision, version, started_at, outcome, .. }| {
@@ -124,13 +120,12 @@ pub async fn history(args: HistoryArgs) -> Result<()> {
 }
 
 pub async fn rollback(args: RollbackArgs) -> Result<()> {
-    let (client, subject, name) = args.named.find().await?;
+    let (subject, name) = args.named.find().await?;
     if subject.is_deleted() {
-        return Err(Problem::invalid(format!(
-            "{name} is being uninstalled; to keep it, run `windlass undelete {name}`"
-        )));
+        let why = format!("{name} is being uninstalled; to keep it, run `windlass undelete {name}`");
+        return Err(Problem::invalid(why));
     }
-    let (history, spec, (noun, field)) = (subject.history()?, &subject.object["spec"], subject.terms());
+    let (history, spec, (noun, field)) = (subject.history()?, subject.spec(), subject.terms());
     let PastRevision { revision, version, outcome, .. } = match &args.to {
         Some(prefix) => match Vec::from_iter(history.iter().filter(|past| past.revision.starts_with(prefix)))[..] {
             [only] => only,
@@ -154,7 +149,7 @@ pub async fn rollback(args: RollbackArgs) -> Result<()> {
         // A revision that was given up is only tried again when that is asked for.
         patch["metadata"] = json!({"annotations": {names::RETRY: jiff::Timestamp::now().to_string()}});
     }
-    subject.patch(&client, patch).await?;
+    subject.patch(patch).await?;
     if spec["suspend"] == true {
         output::warn(&format!("it is suspended, so nothing is rolled back until `windlass resume {name}`"));
     }
@@ -168,7 +163,7 @@ fn previous<'h>(subject: &Subject, name: &str, history: &'h [PastRevision]) -> R
     use Reason::*;
     let ((noun, field), choose) = (subject.terms(), format!("give --to one from `windlass history {name}`"));
     // The history is in the order of the rollouts, so the next in it is the one that was just left.
-    if let Some(pin) = subject.object["spec"][field].as_str().filter(|pin| !pin.is_empty()) {
+    if let Some(pin) = subject.spec()[field].as_str().filter(|pin| !pin.is_empty()) {
         return Err(Problem::invalid(format!("{name} is already pinned to {noun} {pin}; to go further, {choose}")));
     }
     let is_applied = |past: &&PastRevision| past.outcome == Outcome::Applied;

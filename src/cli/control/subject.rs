@@ -9,6 +9,7 @@ use crate::{
     cluster::{Client, Detail, ErrorKind, Path},
     manifest::{Json, Resource},
     problem::{Problem, Result, some_of},
+    store::{self, Inventory},
 };
 use serde_json::{Value, json};
 
@@ -22,14 +23,15 @@ pub struct NameArgs {
 }
 
 impl NameArgs {
-    pub async fn find(&self) -> Result<(Client, Subject, &str)> {
-        let client = self.access.client()?;
-        Subject::find(&client, &self.name).await.map(|subject| (client, subject, &*self.name))
+    /// Also returns the name as it was typed.
+    pub async fn find(&self) -> Result<(Subject, &str)> {
+        Ok((Subject::find(&self.access.client()?, &self.name).await?, &self.name))
     }
 }
 
 #[derive(Clone)]
 pub struct Subject {
+    pub client: Client,
     pub name: String,
     pub object: Value,
 }
@@ -55,7 +57,7 @@ impl Subject {
             }
         }
         match (found.pop(), refusal) {
-            (Some(object), _) if found.is_empty() => Ok(Self::of(object)),
+            (Some(object), _) if found.is_empty() => Ok(Self::of(client, object)),
             (Some(_), _) => Err(Problem::invalid(format!(
                 "an installation and a fleet are both named {name}; use installation/{name} or fleet/{name}"
             ))),
@@ -73,8 +75,12 @@ impl Subject {
         Ok(if names.is_empty() { names } else { format!("; that is the namespace of {names}") })
     }
 
-    fn of(object: Value) -> Self {
-        Self { name: object["metadata"]["name"].text().into(), object }
+    fn of(client: &Client, object: Value) -> Self {
+        Self { client: client.clone(), name: object["metadata"]["name"].text().into(), object }
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.object["spec"]
     }
 
     pub fn is_fleet(&self) -> bool {
@@ -91,9 +97,7 @@ impl Subject {
 
     /// The fleet that an installation belongs to.
     pub fn fleet(&self) -> Option<&str> {
-        self.object["metadata"]["labels"][names::FLEET]
-            .as_str()
-            .filter(|_| self.object["spec"].get("cluster").is_some())
+        self.object["metadata"]["labels"][names::FLEET].as_str().filter(|_| self.spec().get("cluster").is_some())
     }
 
     pub fn resource(&self) -> Resource {
@@ -105,21 +109,29 @@ impl Subject {
     }
 
     /// A fleet's installations, or the one that this is.
-    pub async fn installations(&self, client: &Client) -> Result<Vec<Self>> {
+    pub async fn installations(&self) -> Result<Vec<Self>> {
         if !self.is_fleet() {
             return Ok(vec![self.clone()]);
         }
-        let all = access::list::<ControllerInstallation>(client).await?.into_iter().map(Self::of);
-        Ok(all.filter(|child| child.fleet() == Some(&self.name)).collect())
+        let all = access::list::<ControllerInstallation>(&self.client).await?.into_iter();
+        Ok(all.map(|object| Self::of(&self.client, object)).filter(|child| child.fleet() == Some(&self.name)).collect())
     }
 
-    /// Returns the object as the merge patch leaves it.
-    pub async fn patch(&self, client: &Client, mut patch: Value) -> Result<Value> {
+    /// Fails if there is none because `namespace` is not Windlass's.
+    pub async fn inventory(&self, namespace: &str) -> Result<Option<Inventory>> {
+        let inventory = store::fetch_inventory(&self.client, namespace, &self.name).await?;
+        if inventory.is_none() {
+            access::check_namespace(&self.client, namespace, &self.name, self.spec()["namespace"].text()).await?;
+        }
+        Ok(inventory)
+    }
+
+    pub async fn patch(&self, mut patch: Value) -> Result<()> {
         patch.put(&["metadata", "uid"], self.uid());
-        Ok(client.merge(&self.path(), patch, Detail::Full).await?)
+        Ok(self.client.merge(&self.path(), patch, Detail::Full).await.map(drop)?)
     }
 
-    pub async fn edit(&self, client: &Client, spec: Value) -> Result<Value> {
-        self.patch(client, json!({"spec": spec})).await
+    pub async fn edit(&self, spec: Value) -> Result<()> {
+        self.patch(json!({"spec": spec})).await
     }
 }

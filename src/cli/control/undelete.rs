@@ -6,8 +6,8 @@
 use super::subject::{NameArgs, Subject};
 use crate::{
     api::{ControllerInstallation, FleetInstallation, MemberCluster, Reason, names},
-    cli::shell::{access, output},
-    cluster::{Client, Detail, ErrorKind, Path, unless_missing},
+    cli::shell::output,
+    cluster::{Detail, ErrorKind, Path, unless_missing},
     manifest::{Json, Moment},
     problem::{Problem, Result, some_of},
     store::{self, Inventory, Undeletion},
@@ -32,11 +32,11 @@ pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
         Problem::new(problem.reason, format!("{problem}; once an uninstall has ended, only applying it again helps"))
     })?;
     if let Some(fleet) = subject.fleet()
-        && let Some(fleet) = access::find(&client, fleet).await?
+        && let Some(fleet) = client.api().get_opt(fleet).await?
     {
-        check_is_wanted(&client, &subject, fleet).await?;
+        check_is_wanted(&subject, fleet).await?;
     }
-    let mut due = subject.installations(&client).await?;
+    let mut due = subject.installations().await?;
     due.retain(Subject::is_deleted);
     if due.is_empty() && !subject.is_deleted() {
         return Err(Problem::invalid(format!("{name} is not being deleted")));
@@ -45,13 +45,13 @@ pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
     let mut held_off = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
     let (mut undeleting, mut refusals) = (Vec::new(), Vec::new());
     for installation in due {
-        match undeletion(&client, &access.namespace, &installation).await {
+        match undeletion(&access.namespace, &installation).await {
             Ok(()) => undeleting.push(installation),
             Err(problem) => refusals.push(problem.message),
         }
     }
     if subject.is_fleet() && subject.is_deleted() {
-        recreate(&client, &subject).await?;
+        recreate(&subject).await?;
         output::print(&format!("{name}: brought back\n"))?;
         remind(&subject);
     }
@@ -60,9 +60,9 @@ pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
             return Err(Problem::invalid(format!("interrupted; to go on, run `windlass undelete {name}` again")));
         }
         let stopped = Reason::Undeleting.to_string();
-        await_controller(&client, &installation, |status| status["conditions"][0]["reason"] == stopped).await;
-        recreate(&client, &installation).await?;
-        await_controller(&client, &installation, |status| status.get("phase").is_some()).await;
+        await_controller(&installation, |status| status["conditions"][0]["reason"] == stopped).await;
+        recreate(&installation).await?;
+        await_controller(&installation, |status| status.get("phase").is_some()).await;
         store::set_undeletion(&client, &access.namespace, &installation.name, None).await?;
         output::print(&format!("{}: brought back, with its objects as they were\n", installation.name))?;
         remind(&installation);
@@ -71,23 +71,22 @@ pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
 }
 
 /// A fleet would delete again an installation that it has no place for.
-async fn check_is_wanted(client: &Client, child: &Subject, fleet: FleetInstallation) -> Result<()> {
-    let (name, cluster, parent) = (&child.name, child.object["spec"]["cluster"].text(), fleet.name_any());
+async fn check_is_wanted(child: &Subject, fleet: FleetInstallation) -> Result<()> {
+    let (name, cluster, parent) = (&child.name, child.spec()["cluster"].text(), fleet.name_any());
     if fleet.metadata.deletion_timestamp.is_some() {
         return Err(Problem::invalid(format!("{name} is deleted with its fleet; run `windlass undelete {parent}`")));
     }
-    let (placement, member) = (fleet.spec.placement, access::find::<MemberCluster>(client, cluster).await?);
+    let (placement, member) = (fleet.spec.placement, child.client.api::<MemberCluster>().get_opt(cluster).await?);
     if placement.has(cluster, member.as_ref().map(ResourceExt::labels)).map_err(Problem::invalid)? {
         return Ok(());
     }
-    Err(Problem::invalid(format!(
-        "fleet {parent} would delete {name} again; first put {cluster} back into its placement"
-    )))
+    let why = format!("fleet {parent} would delete {name} again; first put {cluster} back into its placement");
+    Err(Problem::invalid(why))
 }
 
 /// Of what `windlass uninstall --policy` may have left in the spec.
 fn remind(subject: &Subject) {
-    let (name, spec) = (&subject.name, &subject.object["spec"]);
+    let (name, spec) = (&subject.name, subject.spec());
     if spec.get("template").unwrap_or(spec)["deletionPolicy"] == "Cascade" {
         output::warn(&format!("{name} has deletionPolicy Cascade, so another deletion would take users' data"));
     }
@@ -96,16 +95,14 @@ fn remind(subject: &Subject) {
     }
 }
 
-async fn undeletion(client: &Client, namespace: &str, installation: &Subject) -> Result<()> {
-    let Subject { name, object } = installation;
-    check_can_be_recreated(client, installation).await?;
-    let requires = serde_json::from_value(object["spec"]["requires"].clone()).unwrap_or_default();
+async fn undeletion(namespace: &str, installation: &Subject) -> Result<()> {
+    let Subject { client, name, .. } = installation;
+    check_can_be_recreated(installation).await?;
+    let requires = serde_json::from_value(installation.spec()["requires"].clone()).unwrap_or_default();
     let undeletion = Undeletion { uid: installation.uid().into(), requires, since: jiff::Timestamp::now() };
     loop {
-        let Some(inventory) = store::fetch_inventory(client, namespace, name).await? else {
-            access::check_namespace(client, namespace, name, object["spec"]["namespace"].text()).await?;
-            return Err(Problem::invalid(format!("{name} has no inventory in namespace {namespace} to go on from")));
-        };
+        let lost = || Problem::invalid(format!("{name} has no inventory in namespace {namespace} to go on from"));
+        let inventory = installation.inventory(namespace).await?.ok_or_else(lost)?;
         check_is_whole(name, &inventory)?;
         match store::set_undeletion(client, namespace, name, Some((&undeletion, &inventory))).await {
             Err(error) if error.kind() == ErrorKind::Conflict => {}
@@ -130,14 +127,14 @@ fn check_is_whole(name: &str, inventory: &Inventory) -> Result<()> {
     }
 }
 
-async fn check_can_be_recreated(client: &Client, subject: &Subject) -> Result<()> {
+async fn check_can_be_recreated(subject: &Subject) -> Result<()> {
     let finalizers = subject.object["metadata"]["finalizers"].strings();
     let others = some_of(finalizers.filter(|finalizer| *finalizer != names::FINALIZER), 5, ", ");
     if !others.is_empty() {
         return Err(Problem::invalid(format!("{} also has the finalizer {others}; remove that first", subject.name)));
     }
     // Rights and admission are checked before the API server finds that the name is taken.
-    match client.dry_run().create(&Path::all(&subject.resource()), copy_of(&subject.object)).await {
+    match subject.client.dry_run().create(&Path::all(&subject.resource()), copy_of(&subject.object)).await {
         Err(error) if error.kind() != ErrorKind::Conflict => {
             Err(Problem::from(error).about(format_args!("{} could not be created again", subject.name)))
         }
@@ -154,9 +151,9 @@ fn copy_of(object: &Value) -> Value {
     json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"]})
 }
 
-async fn recreate(client: &Client, subject: &Subject) -> Result<()> {
-    let (name, path) = (&subject.name, subject.path());
-    check_can_be_recreated(client, subject).await?;
+async fn recreate(subject: &Subject) -> Result<()> {
+    let (client, name, path) = (&subject.client, &subject.name, subject.path());
+    check_can_be_recreated(subject).await?;
     let unsaved = |error| Problem::invalid(format!("cannot save a copy of {name}: {error}"));
     let saved =
         tempfile::Builder::new().prefix(&format!("windlass-{name}-")).suffix(".json").disable_cleanup(true).tempfile();
@@ -189,8 +186,8 @@ async fn recreate(client: &Client, subject: &Subject) -> Result<()> {
     Ok(())
 }
 
-async fn await_controller(client: &Client, installation: &Subject, has_seen: impl Fn(&Value) -> bool) {
-    let api = Api::all_with(client.kube(), &ApiResource::erase::<ControllerInstallation>(&()));
+async fn await_controller(installation: &Subject, has_seen: impl Fn(&Value) -> bool) {
+    let api = Api::all_with(installation.client.kube(), &ApiResource::erase::<ControllerInstallation>(&()));
     let is_seen = |live: Option<&DynamicObject>| live.is_none_or(|live| has_seen(&live.data["status"]));
     let wait = || await_condition(api.clone(), &installation.name, &is_seen);
     drop(tokio::time::timeout(PATIENCE, wait.retry(ConstantBuilder::new().without_max_times())).await);

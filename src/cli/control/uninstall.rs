@@ -4,16 +4,16 @@ use super::subject::{NameArgs, Subject};
 use crate::{
     api::{DeletionPolicy, FleetInstallation, FleetSpec, MemberCluster, Reason, StepState, names},
     cli::{
-        observer::Observer,
-        plan::steps::{self, Length},
+        observer,
+        plan::{Length, steps},
         shell::{
             access,
-            output::{self, BOLD, Format, YELLOW, printable},
+            output::{self, BOLD, Format, remark},
         },
         status,
     },
-    cluster::{Client, with_uid},
-    context::Summary,
+    cluster::with_uid,
+    context::{Context, Summary},
     install::{self, PlannedStep, uninstall::UninstallPlan},
     manifest::Json,
     notes::Notes,
@@ -23,7 +23,7 @@ use crate::{
     store,
 };
 use serde_json::{Value, json};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 /// So many objects of one kind and fate are listed, and the rest are counted.
 const LISTED: usize = 20;
@@ -59,16 +59,16 @@ struct Foreseen {
 }
 
 pub async fn run(args: UninstallArgs) -> Result<()> {
-    let (observer, name) = (Observer::start(&args.named.access, Default::default()).await?, &args.named.name);
-    let client = &observer.context.client;
+    let context = &observer::start(&args.named.access, Default::default()).await?;
+    let (client, name) = (&context.client, &args.named.name);
     let subject = Subject::find(client, name).await?;
     if let Some(fleet) = subject.fleet().filter(|_| !subject.is_deleted() && !args.dry_run) {
         return Err(Problem::invalid(format!(
             "fleet {fleet} would create {name} again; take its cluster out of that fleet's placement instead"
         )));
     }
-    let installations = subject.installations(client).await?;
-    let template = &subject.object["spec"]["template"];
+    let installations = subject.installations().await?;
+    let template = &subject.spec()["template"];
     let of_fleet =
         subject.is_fleet().then(|| serde_json::from_value(template["deletionPolicy"].clone()).unwrap_or_default());
     let (mut foreseen, mut neighbours, mut members) = (Vec::new(), Vec::new(), Vec::new());
@@ -79,7 +79,7 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     }
     for installation in &installations {
         let inherited = of_fleet.filter(|_| !Meta::of(&installation.object).has_own_policy);
-        let mut one = foresee(&observer, installation, args.policy.or(inherited)).await?;
+        let mut one = foresee(context, installation, args.policy.or(inherited)).await?;
         one.forecast.warnings.extend(neighbours.iter().filter_map(|fleet| takeover(fleet, &members, installation)));
         foreseen.push(one);
     }
@@ -97,22 +97,22 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     // A policy must not stay behind on something that the user may not delete.
     client.dry_run().delete(&subject.path(), with_uid(subject.uid())).await?;
     if let Some(policy) = args.policy {
-        set_policy(client, &subject, &installations, policy).await?;
+        set_policy(&subject, &installations, policy).await?;
     }
     for Subject { name, .. } in &installations {
-        if observer.context.store.inventory(name).is_ok_and(|inventory| inventory.undeletion.is_some()) {
+        if context.store.inventory(name).is_ok_and(|inventory| inventory.undeletion.is_some()) {
             store::set_undeletion(client, &args.named.access.namespace, name, None).await?;
         }
     }
     client.delete(&subject.path(), with_uid(subject.uid())).await?;
-    status::await_end(client, &subject, args.timeout).await?;
+    status::await_end(&subject, args.timeout).await?;
     output::tell(&format!("{name} is uninstalled"));
     Ok(())
 }
 
 /// A warning, if another fleet may take the installation over.
 fn takeover(fleet: &Value, members: &[Value], installation: &Subject) -> Option<String> {
-    let (other, spec) = (access::decode::<FleetSpec>(fleet["spec"].clone()).ok()?, &installation.object["spec"]);
+    let (other, spec) = (access::decode::<FleetSpec>(fleet["spec"].clone()).ok()?, installation.spec());
     let member = members.iter().find(|member| member["metadata"]["name"] == spec["cluster"]);
     let labels = member.map(|member| Meta::of(member).labels);
     let is_there = spec["namespace"] == other.template.namespace
@@ -121,45 +121,37 @@ fn takeover(fleet: &Value, members: &[Value], installation: &Subject) -> Option<
     is_there.then(|| format!("Fleet {name} is placed there too. If it is of the same operator, it takes this over and nothing is deleted."))
 }
 
-async fn set_policy(
-    client: &Client,
-    subject: &Subject,
-    installations: &[Subject],
-    policy: DeletionPolicy,
-) -> Result<()> {
+async fn set_policy(subject: &Subject, installations: &[Subject], policy: DeletionPolicy) -> Result<()> {
     let mut patch = json!({"spec": {"deletionPolicy": policy}});
     if subject.is_fleet() {
         // Suspended, a fleet does not take the changed template for a release to roll out.
-        subject.edit(client, json!({"suspend": true, "template": {"deletionPolicy": policy}})).await?;
+        subject.edit(json!({"suspend": true, "template": {"deletionPolicy": policy}})).await?;
     } else if subject.fleet().is_some() {
         patch.put(&["metadata", "annotations", names::OWN_DELETION_POLICY], "true");
     }
     for installation in installations {
-        installation.patch(client, patch.clone()).await?;
+        installation.patch(patch.clone()).await?;
     }
     Ok(())
 }
 
-async fn foresee(observer: &Observer, installation: &Subject, policy: Option<DeletionPolicy>) -> Result<Foreseen> {
+async fn foresee(context: &Arc<Context>, installation: &Subject, policy: Option<DeletionPolicy>) -> Result<Foreseen> {
     let (name, mut summary, notes) = (&installation.name, Summary::of(installation.object.clone()), Notes::default());
-    let inventory = observer.context.store.inventory(name).unwrap_or_default();
+    let inventory = context.store.inventory(name).unwrap_or_default();
     let policy = inventory.deletion_policy(policy.unwrap_or(summary.spec.deletion_policy));
     let secrets = notes.secrets.clone();
     (summary.spec.deletion_policy, summary.meta.deleting) = (policy, true);
-    let forecast = match async { install::forecast(&observer.installation(name, summary, notes).await?).await }.await {
+    let forecast = async { install::forecast(&observer::installation(context, name, summary, notes).await?).await };
+    let unlisted = UninstallPlan { policy, ..UninstallPlan::default() };
+    let forecast = match forecast.await {
         // Nothing is deleted, and this is the way out when the cluster is gone for good.
-        Err(problem) if policy == DeletionPolicy::Orphan => UninstallPlan {
-            policy,
-            warnings: vec![format!("its objects stay, and cannot be listed: {problem}")],
-            ..UninstallPlan::default()
-        },
+        Err(problem) if policy == DeletionPolicy::Orphan => {
+            UninstallPlan { warnings: vec![format!("its objects stay, and cannot be listed: {problem}")], ..unlisted }
+        }
         // One cluster must not keep a fleet from being uninstalled on the others.
         Err(problem) if problem.reason == Reason::ClusterUnreachable && installation.fleet().is_some() => {
-            UninstallPlan {
-                waits: vec![Problem::new(problem.reason, format!("{problem}; what goes there cannot be listed"))],
-                policy,
-                ..UninstallPlan::default()
-            }
+            let wait = Problem::new(problem.reason, format!("{problem}; what goes there cannot be listed"));
+            UninstallPlan { waits: vec![wait], ..unlisted }
         }
         forecast => forecast.map_err(|problem| Problem::new(problem.reason, secrets.hide(&problem.message)))?,
     };
@@ -187,9 +179,7 @@ fn text(Foreseen { name, forecast, secrets }: &Foreseen, listed: usize) -> Strin
     }
     let waits = forecast.waits.iter().map(|wait| format!("It waits first: {wait}"));
     let remarks = waits.chain(forecast.warnings.iter().cloned());
-    text.extend(remarks.map(|remark| format!("\n  {YELLOW}!{YELLOW:#} {}\n", printable(&secrets.hide(&remark)))));
-    text + &format!(
-        "\n{BOLD}Plan:{BOLD:#} {}.\n",
-        steps::tally(&forecast.steps).unwrap_or("no object is touched".into())
-    )
+    text.extend(remarks.map(|line| format!("\n{}", remark(&secrets.hide(&line)))));
+    let tally = steps::tally(&forecast.steps).unwrap_or("no object is touched".into());
+    format!("{text}\n{BOLD}Plan:{BOLD:#} {tally}.\n")
 }

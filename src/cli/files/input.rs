@@ -2,9 +2,10 @@
 
 use crate::{
     api::{ControllerInstallation, FleetInstallation, FleetSpec, InstallationSpec, MemberCluster},
+    cli::shell::{access, output},
     fleet::FleetMember,
     manifest::{
-        ObjectId,
+        Json, ObjectId,
         files::{File, is_manifest},
     },
     olm::format::folder,
@@ -14,7 +15,7 @@ use crate::{
     source::{Budget, gunzip},
 };
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{
     collections::BTreeSet,
     io::Read,
@@ -56,7 +57,7 @@ impl Input {
         let sources = self.paths.iter().map(|path| read_all(path, &mut budget)).collect::<Result<Vec<_>>>()?;
         sources.iter().flatten().try_for_each(refuse_chart)?;
         let (objects, warnings) = read::objects(&sources)?;
-        warnings.iter().for_each(|warning| crate::cli::shell::output::warn(warning));
+        warnings.iter().for_each(|warning| output::warn(warning));
         if objects.is_empty() { Err(Problem::invalid("the input holds no Kubernetes object")) } else { Ok(objects) }
     }
 
@@ -84,7 +85,7 @@ impl Declarations {
                     found.members.push(FleetMember::of(&object));
                     strictly::<MemberCluster>(object)?;
                 }
-                _ => crate::cli::shell::output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
+                _ => output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
             }
         }
         let mut names = BTreeSet::new();
@@ -92,20 +93,14 @@ impl Declarations {
             if !names.insert(name) {
                 return Err(Problem::invalid(format!("the input declares {name} more than once")));
             }
-            if let Some(index) = spec
-                .sources
-                .iter()
-                .position(|source| serde_json::json!(source).as_object().is_none_or(|keys| keys.len() != 1))
-            {
-                return Err(Problem::invalid(format!(
-                    "ControllerInstallation {name}: sources[{index}] must have exactly one key"
-                )));
+            if let Some(index) = spec.sources.iter().position(|source| json!(source).fields().count() != 1) {
+                let why = format!("ControllerInstallation {name}: sources[{index}] must have exactly one key");
+                return Err(Problem::invalid(why));
             }
         }
         if names.is_empty() {
-            return Err(Problem::invalid(
-                "the input holds no ControllerInstallation; `windlass import` makes one from release files",
-            ));
+            let why = "the input holds no ControllerInstallation; `windlass import` makes one from release files";
+            return Err(Problem::invalid(why));
         }
         Ok(found)
     }
@@ -189,8 +184,14 @@ fn strictly<K: DeserializeOwned>(mut object: Value) -> Result<K> {
     }
 }
 
+/// A spec as the API server reads it, to which a null is a missing field.
+pub fn decode_spec<S: DeserializeOwned>(mut spec: Value) -> Result<S> {
+    drop_nulls(&mut spec);
+    access::decode(spec)
+}
+
 /// Embedded objects, patches and a chart's values are kept as they are written.
-pub fn drop_nulls(value: &mut Value) {
+fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {
             map.retain(|_, child| !child.is_null());

@@ -10,14 +10,7 @@ use yaml_edit::{Document, Mapping, Sequence, YamlFile, YamlNode};
 
 /// `text` holds `old`. The result holds `new`: if an edit in place does not, as with aliases, it is written anew.
 pub fn rewrite(text: &str, old: &Value, new: &Value) -> Result<String> {
-    let holds_new = |edited: &String| {
-        let mut read = Vec::new();
-        let outcome = yaml::each("", edited.as_bytes(), |document| {
-            read.push(document.value);
-            Ok(())
-        });
-        outcome.is_ok() && read == std::slice::from_ref(new)
-    };
+    let holds_new = |edited: &String| documents("", edited).is_ok_and(|read| read == std::slice::from_ref(new));
     let edited = match in_place(&text.replace("\r\n", "\n"), old, new).filter(holds_new) {
         Some(edited) => edited,
         None => {
@@ -26,6 +19,15 @@ pub fn rewrite(text: &str, old: &Value, new: &Value) -> Result<String> {
         }
     };
     Ok(if text.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited })
+}
+
+pub fn documents(label: &str, text: &str) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    yaml::each(label, text.as_bytes(), |document| {
+        objects.push(document.value);
+        Ok(())
+    })?;
+    Ok(objects)
 }
 
 fn in_place(text: &str, old: &Value, new: &Value) -> Option<String> {
@@ -59,10 +61,9 @@ fn edit_list(list: &Sequence, old: &[Value], new: &[Value]) -> Option<()> {
 }
 
 fn edit(node: &YamlNode, old: &Value, new: &Value) -> Option<()> {
-    if new.is_object() {
-        edit_map(node.as_mapping()?, old, new)
-    } else {
-        edit_list(node.as_sequence()?, old.items(), new.items())
+    match new {
+        Value::Array(items) => edit_list(node.as_sequence()?, old.items(), items),
+        _ => edit_map(node.as_mapping()?, old, new),
     }
 }
 
@@ -94,10 +95,8 @@ mod tests {
         assert_eq!(rewritten(spec(Some("1.10"), &["b"])), text.replace("1.0.0", "\"1.10\"").replace(": a", ": \"b\""));
         for new in [spec(None, &["a", "b", "c"]), spec(Some("2"), &[])] {
             let edited = rewritten(new);
-            assert!(
-                edited.starts_with("# head\n---\nspec:\n") && edited.ends_with("  - inline: []\n  timeout: 1m\n"),
-                "{edited}"
-            );
+            assert!(edited.starts_with("# head\n---\nspec:\n"), "{edited}");
+            assert!(edited.ends_with("  - inline: []\n  timeout: 1m\n"), "{edited}");
         }
     }
 }

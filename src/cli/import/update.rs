@@ -3,10 +3,7 @@
 use super::{ImportArgs, chart, edit, import_files, is_imported};
 use crate::{
     api::InstallationSpec,
-    cli::{
-        files::input,
-        shell::{access, output},
-    },
+    cli::{files::input, shell::output},
     manifest::{Json, yaml},
     problem::{Problem, Result},
     source::Budget,
@@ -42,14 +39,12 @@ pub async fn run(mut args: ImportArgs, path: &Path) -> Result<()> {
     let is_replaced = |piece: &&Piece| {
         piece.object["kind"] == "ConfigMap" && is_imported(piece.object["metadata"]["name"].text(), &name)
     };
-    if let Some(home) = pieces.iter().find(is_replaced).and_then(|piece| piece.object["metadata"]["namespace"].as_str())
-    {
+    let replaced = pieces.iter().find(is_replaced).map_or(&Value::Null, |piece| &piece.object);
+    if let Some(home) = replaced["metadata"]["namespace"].as_str() {
         args.windlass_namespace = home.into();
     }
     let (mut config_maps, spec) = import(&mut args, &old).await.map_err(|problem| problem.about(&label))?;
-    if let Some(replaced) = pieces.iter().find(is_replaced) {
-        config_maps.iter_mut().for_each(|new| inherit(new, &replaced.object));
-    }
+    config_maps.iter_mut().for_each(|new| inherit(new, replaced));
     let mut object = declaration.object.clone();
     object.put(&Vec::from_iter(pointer.split('/').skip(1)), spec.clone());
     let edited = edit::rewrite(declaration.text, &declaration.object, &object)?;
@@ -100,11 +95,7 @@ fn heading(text: &str) -> String {
 }
 
 fn piece<'t>(label: &str, text: &'t str) -> Result<Piece<'t>> {
-    let mut objects = Vec::new();
-    yaml::each(label, text.as_bytes(), |document| {
-        objects.push(document.value);
-        Ok(())
-    })?;
+    let mut objects = edit::documents(label, text)?;
     Ok(Piece { text, object: if objects.len() == 1 { objects.remove(0) } else { Value::Null } })
 }
 
@@ -118,14 +109,10 @@ fn spec_pointer(object: &Value) -> Option<&'static str> {
 
 /// The ConfigMaps of the new release, and `old` with that release in place of its own.
 async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value)> {
-    let mut cleaned = old.clone();
-    input::drop_nulls(&mut cleaned);
-    let before: InstallationSpec = access::decode(cleaned)?;
-    if *args.namespace.get_or_insert_with(|| before.namespace.clone()) != before.namespace {
-        return Err(Problem::invalid(format!(
-            "the installation's namespace is {}, and cannot change",
-            before.namespace
-        )));
+    let before: InstallationSpec = input::decode_spec(old.clone())?;
+    let namespace = &before.namespace;
+    if args.namespace.get_or_insert_with(|| namespace.clone()) != namespace {
+        return Err(Problem::invalid(format!("the installation's namespace is {namespace}, and cannot change")));
     }
     if args.watch_namespaces.is_empty() {
         args.watch_namespaces.clone_from(&before.watch_namespaces);

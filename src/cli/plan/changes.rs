@@ -36,20 +36,16 @@ pub fn lines(FieldChange { path, old, new }: &FieldChange, indent: &str, length:
     if let (Some(old), Some(new)) = (as_text(old), as_text(new))
         && [&old, &new].iter().any(|text| text.trim_end().contains('\n'))
     {
-        return by_line(&old, &new, length)
-            .iter()
-            .fold(head + "\n", |text, line| format!("{text}{indent}    {line}\n"));
+        let lines = by_line(&old, &new, length).into_iter().map(|line| format!("{indent}    {line}\n"));
+        return format!("{head}\n{}", String::from_iter(lines));
     }
     let values = match (old, new) {
         (Some(old), Some(new)) => contrast(old, new, length).join(" -> "),
-        (Some(value), None) | (None, Some(value)) => shortened(value, length),
+        (Some(value), None) | (None, Some(value)) if length == Length::Short => clip(value, WIDTH),
+        (Some(value), None) | (None, Some(value)) => value.clone(),
         (None, None) => "see the rights below".into(),
     };
     format!("{head} {}\n", printable(&values))
-}
-
-fn shortened(text: &str, length: Length) -> String {
-    if length == Length::Whole { text.into() } else { clip(text, WIDTH) }
 }
 
 /// Both values, without most of what they have in common if they are long.
@@ -123,12 +119,8 @@ mod tests {
 
     fn shown(old: &str, new: &str) -> String {
         let [old, new] = [old, new].map(|text| Some(json!(text).to_string()));
-        anstream::adapter::strip_str(&lines(
-            &FieldChange { path: FieldPath::of_keys(&["p"]), old, new },
-            "",
-            Length::Short,
-        ))
-        .to_string()
+        let change = FieldChange { path: FieldPath::of_keys(&["p"]), old, new };
+        anstream::adapter::strip_str(&lines(&change, "", Length::Short)).to_string()
     }
 
     #[test]

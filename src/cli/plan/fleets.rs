@@ -4,78 +4,68 @@ use super::{
     applied, brief,
     changes::Length,
     planner::{Planned, refusal},
-    text,
+    text::{self, Notice},
 };
 use crate::{
     api::{FleetInstallation, FleetSpec, MemberCluster},
     cli::{
         files::input::{self, Declaration, Declarations},
-        observer::Observer,
         shell::{
             access,
-            output::{BOLD, YELLOW, printable},
+            output::{BOLD, printable, remark},
         },
     },
     cluster::{Detail, Path},
-    context::View,
+    context::{Context, View},
     fleet::{
         self, FleetMember, FleetStore, Release, children,
         resolve::{self, ReleaseRequest},
         waves,
     },
-    problem::{Problem, Result, some_of},
+    problem::{Result, some_of},
     secrets::Secrets,
 };
+use serde::Serialize;
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub struct FleetPlan {
     name: String,
     release: Release,
     current: Option<String>,
     pub edits_spec: bool,
-    /// Each with a reason for programs to go by.
-    notices: Vec<(&'static str, String)>,
+    notices: Vec<Notice>,
     /// In the order of the rollout.
     clusters: Vec<PlannedCluster>,
     /// Of the clusters that the release gives no spec.
     pub refusals: Vec<String>,
 }
 
+#[derive(Serialize)]
 struct PlannedCluster {
-    cluster: String,
+    name: String,
     wave: Option<String>,
     installation: String,
 }
 
 /// Adds an installation to `found` for each cluster of each fleet.
-pub async fn expand(observer: &Observer, found: &mut Declarations) -> Result<Vec<FleetPlan>> {
+pub async fn expand(context: &Arc<Context>, found: &mut Declarations) -> Result<Vec<FleetPlan>> {
     let mut plans = Vec::new();
-    for declared in std::mem::take(&mut found.fleets) {
-        let refused = |problem| Problem::invalid(refusal(&declared.name, &problem, &Secrets::default()).message);
-        plans.push(expand_one(observer, &declared, found).await.map_err(refused)?);
+    for Declaration { name, written, .. } in std::mem::take(&mut found.fleets) {
+        let plan = plan(context, &name, &written, found).await;
+        plans.push(plan.map_err(|problem| refusal(&name, &problem, &Secrets::default()))?);
     }
     Ok(plans)
 }
 
-async fn expand_one(
-    observer: &Observer,
-    declared: &Declaration<FleetSpec>,
-    found: &mut Declarations,
-) -> Result<FleetPlan> {
-    let (context, name, path) = (&observer.context, &declared.name, Path::own::<FleetInstallation>(&declared.name));
-    let live = context.client.get(&path, Detail::Full).await?.unwrap_or_default();
-    let mut written = applied::spec(&declared.written, &live);
-    input::drop_nulls(&mut written);
-    let spec: FleetSpec = access::decode(written)?;
-    context
-        .client
-        .dry_run()
-        .overwrite(&path, json!(FleetInstallation::new(name, spec.clone())), Detail::Metadata)
-        .await?;
-    let release = release(observer, name, &spec, &mut found.objects).await?;
+async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut Declarations) -> Result<FleetPlan> {
+    let (client, path) = (&context.client, Path::own::<FleetInstallation>(name));
+    let live = client.get(&path, Detail::Full).await?.unwrap_or_default();
+    let spec: FleetSpec = input::decode_spec(applied::spec(written, &live))?;
+    client.dry_run().overwrite(&path, json!(FleetInstallation::new(name, spec.clone())), Detail::Metadata).await?;
+    let release = release(context, name, &spec, &mut found.objects).await?;
     let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
-    let mut placed = placed(observer, &spec, found).await?;
+    let mut placed = placed(context, &spec, found).await?;
     placed.sort_by_key(|member| waves::index_of(&spec, member));
 
     let (mut clusters, mut refusals) = (Vec::new(), Vec::new());
@@ -85,15 +75,13 @@ async fn expand_one(
             child.map_or_else(|| children::name_for(context, name, &member.name), |(name, _)| name.clone());
         let wave = spec.waves().first().map(|_| waves[waves::index_of(&spec, member)].name.clone());
         match release.spec_for(name, member, child.and_then(|(_, child)| children::release_name(child))) {
-            Ok(spec) => found.installations.push(Declaration {
-                name: installation.clone(),
-                written: json!(spec),
-                spec,
-                retry: None,
-            }),
+            Ok(spec) => {
+                let declared = Declaration { name: installation.clone(), written: json!(spec), spec, retry: None };
+                found.installations.push(declared);
+            }
             Err(problem) => refusals.push(refusal(&installation, &problem, &Secrets::default()).message),
         }
-        clusters.push(PlannedCluster { cluster: member.name.clone(), wave, installation });
+        clusters.push(PlannedCluster { name: member.name.clone(), wave, installation });
     }
     let current = live["status"]["release"].as_str().map(String::from);
     let is_new = current != Some(release.id.into());
@@ -110,14 +98,14 @@ async fn expand_one(
             .then(|| ("Leaving", format!("It is uninstalled from {leaving}, unless another fleet takes over there."))),
     ];
     let unmatched = fleet::idle_rules(&spec, &placed).into_iter().map(|remark| ("Unmatched", format!("{remark}.")));
-    let notices = notices.into_iter().flatten().chain(unmatched).collect();
+    let notices =
+        notices.into_iter().flatten().chain(unmatched).map(|(reason, message)| Notice { reason, message }).collect();
     let edits_spec = is_new || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
-    Ok(FleetPlan { name: name.clone(), release, current, edits_spec, notices, clusters, refusals })
+    Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, refusals })
 }
 
-async fn release(observer: &Observer, name: &str, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {
-    let (mut store, view) =
-        (FleetStore::new(&observer.context, name), View::new(observer.context.clone(), Default::default()));
+async fn release(context: &Arc<Context>, name: &str, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {
+    let (mut store, view) = (FleetStore::new(context, name), View::new(context.clone(), Default::default()));
     let follower = resolve::follow(&view, spec, None)?;
     if let Some(follower) = &follower {
         follower.listed().await?;
@@ -130,8 +118,8 @@ async fn release(observer: &Observer, name: &str, spec: &FleetSpec, objects: &mu
 }
 
 /// With the labels that they have once the input is applied.
-async fn placed(observer: &Observer, spec: &FleetSpec, found: &Declarations) -> Result<Vec<FleetMember>> {
-    let registered = access::list::<MemberCluster>(&observer.context.client).await?;
+async fn placed(context: &Arc<Context>, spec: &FleetSpec, found: &Declarations) -> Result<Vec<FleetMember>> {
+    let registered = access::list::<MemberCluster>(&context.client).await?;
     let relabelled = registered.iter().map(FleetMember::of).map(|member| found.member(&member.name).unwrap_or(member));
     fleet::placed(spec, relabelled.chain(spec.placement.clusters.iter().filter_map(|name| found.member(name))))
 }
@@ -162,11 +150,11 @@ impl FleetPlan {
         let version = self.release.version().map(|version| format!(" ({})", printable(&version))).unwrap_or_default();
         let mut text =
             format!("{BOLD}Fleet {}{BOLD:#}: release {}{id}{version}\n", self.name, from.unwrap_or_default());
-        text.extend(self.notices.iter().map(|(_, message)| format!("  {YELLOW}!{YELLOW:#} {}\n", printable(message))));
+        text.extend(self.notices.iter().map(|notice| remark(&notice.message)));
         for (plan, places) in self.groups(planned, length) {
             let names = places.iter().map(|place| match &place.wave {
-                Some(wave) => format!("{} [{wave}]", place.cluster),
-                None => place.cluster.clone(),
+                Some(wave) => format!("{} [{wave}]", place.name),
+                None => place.name.clone(),
             });
             let names = some_of(names, if length == Length::Short { 10 } else { usize::MAX }, ", ");
             text += &format!("\n{BOLD}On {names}:{BOLD:#}\n{plan}");
@@ -176,14 +164,13 @@ impl FleetPlan {
 
     pub fn json(&self, planned: &[&Planned]) -> Value {
         let groups = self.groups(planned, Length::Whole).into_iter();
-        let groups = groups.map(|(_, places)| BTreeSet::from_iter(places.into_iter().map(|place| &place.cluster)));
-        let place = |place: &PlannedCluster| json!({"name": place.cluster, "wave": place.wave, "installation": place.installation});
+        let groups = groups.map(|(_, places)| BTreeSet::from_iter(places.into_iter().map(|place| &place.name)));
         json!({
             "name": self.name,
             "release": self.release.id,
             "version": self.release.version(),
-            "notices": Vec::from_iter(self.notices.iter().map(|(reason, message)| json!({"reason": reason, "message": message}))),
-            "clusters": Vec::from_iter(self.clusters.iter().map(place)),
+            "notices": self.notices,
+            "clusters": self.clusters,
             "groups": Vec::from_iter(groups),
         })
     }

@@ -1,6 +1,6 @@
 //! Showing once a change that repeats on many objects, such as a version label.
 
-use crate::{api::StepAction, apply::diff::FieldChange, install::PlannedStep, manifest::ObjectId};
+use crate::{api::StepAction, apply::diff::FieldChange, install::PlannedStep, manifest::ObjectId, problem::some_of};
 use std::collections::BTreeMap;
 
 /// A change is folded if this many objects have it.
@@ -8,31 +8,25 @@ const MANY: usize = 3;
 /// Up to this many objects are named, and more are counted by kind.
 const NAMED: usize = 5;
 
-pub struct Folded {
-    /// Without the repeated changes, and without the plain updates that have no other.
-    pub steps: Vec<PlannedStep>,
-    pub repeats: Vec<Repeat>,
-}
-
-/// The changes that exactly these objects have.
+/// The changes that exactly some objects have.
 pub struct Repeat {
-    objects: Vec<ObjectId>,
+    /// Those objects.
+    pub subject: String,
     pub changes: Vec<FieldChange>,
 }
 
-impl Repeat {
-    pub fn subject(&self) -> String {
-        if self.objects.len() <= NAMED {
-            return Vec::from_iter(self.objects.iter().map(ToString::to_string)).join(", ");
-        }
-        let mut kinds = BTreeMap::<&str, usize>::new();
-        self.objects.iter().for_each(|id| *kinds.entry(&id.kind).or_default() += 1);
-        let kinds = Vec::from_iter(kinds.iter().map(|(kind, count)| format!("{count} {kind}")));
-        format!("{} objects ({})", self.objects.len(), kinds.join(", "))
+fn subject(objects: &[&ObjectId]) -> String {
+    if objects.len() <= NAMED {
+        return some_of(objects, NAMED, ", ");
     }
+    let mut kinds = BTreeMap::<&str, usize>::new();
+    objects.iter().for_each(|id| *kinds.entry(&id.kind).or_default() += 1);
+    let kinds = Vec::from_iter(kinds.iter().map(|(kind, count)| format!("{count} {kind}")));
+    format!("{} objects ({})", objects.len(), kinds.join(", "))
 }
 
-pub fn fold(steps: &[PlannedStep]) -> Folded {
+/// The steps lose the repeated changes, and a plain update that has no other leaves them.
+pub fn fold(steps: &[PlannedStep]) -> (Vec<PlannedStep>, Vec<Repeat>) {
     let mut holders = BTreeMap::<&FieldChange, Vec<&ObjectId>>::new();
     for step in steps {
         for change in &step.changes {
@@ -48,11 +42,10 @@ pub fn fold(steps: &[PlannedStep]) -> Folded {
     };
     let mut by_objects = BTreeMap::<&[&ObjectId], Vec<FieldChange>>::new();
     holders.iter().for_each(|(change, ids)| by_objects.entry(ids).or_default().push((*change).clone()));
-    let repeat =
-        |(ids, changes): (&[&ObjectId], _)| Repeat { objects: ids.iter().copied().cloned().collect(), changes };
-    let mut repeats = Vec::from_iter(by_objects.into_iter().map(repeat));
-    repeats.sort_by_key(|repeat| repeat.objects.len());
-    Folded { steps: steps.iter().filter_map(own).collect(), repeats }
+    let mut groups = Vec::from_iter(by_objects);
+    groups.sort_by_key(|(ids, _)| ids.len());
+    let repeats = groups.into_iter().map(|(ids, changes)| Repeat { subject: subject(ids), changes });
+    (steps.iter().filter_map(own).collect(), repeats.collect())
 }
 
 #[cfg(test)]
@@ -62,14 +55,12 @@ mod tests {
 
     #[test]
     fn only_an_update_with_nothing_of_its_own_leaves_the_list() {
+        let change = |path: &&str| FieldChange { path: FieldPath::of_keys(&[path]), old: None, new: None };
         let step = |name: &str, action, paths: &[&str]| PlannedStep {
-            changes: paths
-                .iter()
-                .map(|path| FieldChange { path: FieldPath::of_keys(&[path]), old: None, new: None })
-                .collect(),
+            changes: paths.iter().map(change).collect(),
             ..PlannedStep::new(&ObjectId::new("", "Service", "", name), action, None)
         };
-        let Folded { steps, repeats } = fold(&[
+        let (steps, repeats) = fold(&[
             step("a", StepAction::Update, &["label"]),
             step("b", StepAction::Update, &["label", "port"]),
             step("c", StepAction::Replace, &["label"]),
@@ -77,6 +68,6 @@ mod tests {
         ]);
         let rest = [step("b", StepAction::Update, &["port"]), step("c", StepAction::Replace, &[])];
         assert_eq!((&steps[..2], steps.len()), (&rest[..], 3));
-        assert_eq!(Vec::from_iter(repeats.iter().map(Repeat::subject)), ["Service a, Service b, Service c"]);
+        assert_eq!(Vec::from_iter(repeats.iter().map(|repeat| &repeat.subject)), ["Service a, Service b, Service c"]);
     }
 }

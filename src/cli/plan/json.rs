@@ -1,7 +1,7 @@
 //! A plan as JSON, in which nothing is folded or cut.
 
 use super::{planner::Planned, text};
-use crate::{install::Review, manifest::Json, secrets::Secrets};
+use crate::{install::Review, manifest::Json, problem::Problem, secrets::Secrets};
 use serde_json::{Value, json};
 
 pub fn plan(planned: &Planned) -> Value {
@@ -10,8 +10,7 @@ pub fn plan(planned: &Planned) -> Value {
     plan["name"] = name.as_str().into();
     plan["changed"] = planned.changes_something().into();
     plan["spec"] = json!(behaviour);
-    plan["notices"] =
-        text::notices(planned).map(|(reason, message)| json!({"reason": reason, "message": message})).collect();
+    plan["notices"] = json!(text::notices(planned));
     if let Some(held_back) = &preview.held_back {
         plan["heldBack"] = review(held_back, secrets);
     }
@@ -27,10 +26,8 @@ fn review(review: &Review, secrets: &Secrets) -> Value {
     }
     plan["version"] = json!(review.version);
     plan["dependencies"] = json!(review.solution);
-    plan["refusals"] = review
-        .problems
-        .iter()
-        .map(|problem| json!({"reason": problem.reason.to_string(), "message": secrets.hide(&problem.message)}))
-        .collect();
+    let refusal =
+        |Problem { reason, message }: &_| json!({"reason": reason.to_string(), "message": secrets.hide(message)});
+    plan["refusals"] = review.problems.iter().map(refusal).collect();
     plan
 }

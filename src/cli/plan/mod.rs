@@ -10,17 +10,21 @@ mod planner;
 pub mod steps;
 mod text;
 
+pub use changes::Length;
+
 use super::{
     files::input::Input,
     lookup::search,
-    observer::Observer,
+    observer,
     shell::{
         access::Access,
         output::{self, Format},
     },
 };
-use crate::problem::{Problem, Result};
-use changes::Length;
+use crate::{
+    crd::scratch,
+    problem::{Problem, Result},
+};
 use fleets::FleetPlan;
 use planner::Planned;
 use serde_json::json;
@@ -50,22 +54,24 @@ pub struct PlanArgs {
 
 pub async fn run(args: PlanArgs) -> Result<ExitCode> {
     let mut found = args.input.declarations()?;
-    let observer = Observer::start(&args.access, args.mirrors.options()).await?;
+    let context = &observer::start(&args.access, args.mirrors.options()).await?;
     if found.specs().any(|(_, spec)| spec.package().is_some()) {
-        let context = &observer.context;
         *context.catalogs.lock() = search::load_catalogs(&context.client, &context.fetcher).await?;
     }
-    let fleets = fleets::expand(&observer, &mut found).await?;
+    let fleets = fleets::expand(context, &mut found).await?;
     let outcomes = tokio::select! {
         biased;
         interrupted = interruption() => Err(interrupted),
-        outcomes = planner::plan_all(&observer, &found) => Ok(outcomes),
+        outcomes = planner::plan_all(context, &found) => Ok(outcomes),
     };
     if outcomes.is_err() {
         // The request that creates a scratch CRD may still be on its way.
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    observer.clean_up().await;
+    // The controller deletes later any scratch CRD that this misses.
+    for cluster in context.clusters() {
+        drop(scratch::sweep(&cluster, &context.settings.actor).await);
+    }
     report(&args, &fleets, outcomes?)
 }
 
@@ -83,19 +89,15 @@ async fn interruption() -> Problem {
 
 fn report(args: &PlanArgs, fleets: &[FleetPlan], outcomes: Vec<Result<Planned>>) -> Result<ExitCode> {
     let (planned, mut told) = (Vec::from_iter(outcomes.iter().flatten()), BTreeSet::new());
-    planned
-        .iter()
-        .flat_map(|one| one.warnings())
-        .filter(|warning| told.insert(warning.clone()))
-        .for_each(|warning| output::warn(&warning));
+    let warnings = planned.iter().flat_map(|one| one.warnings());
+    warnings.filter(|warning| told.insert(warning.clone())).for_each(|warning| output::warn(&warning));
     match args.output {
         Format::Text => {
             let length = if args.verbose { Length::Whole } else { Length::Short };
             let single = planned.iter().filter(|one| !fleets.iter().any(|fleet| fleet.has(&one.name)));
-            let texts = single
-                .map(|one| text::plan(one, length))
-                .chain(fleets.iter().map(|fleet| fleet.text(&planned, length)));
-            output::show(&Vec::from_iter(texts).join("\n"))?;
+            let mut texts = Vec::from_iter(single.map(|one| text::plan(one, length)));
+            texts.extend(fleets.iter().map(|fleet| fleet.text(&planned, length)));
+            output::show(&texts.join("\n"))?;
         }
         Format::Json if planned.len() == outcomes.len() => {
             let mut all = json!({"installations": Vec::from_iter(planned.iter().map(|one| json::plan(one)))});
@@ -108,9 +110,8 @@ fn report(args: &PlanArgs, fleets: &[FleetPlan], outcomes: Vec<Result<Planned>>)
     }
     let refusal =
         |outcome: &Result<Planned>| outcome.as_ref().map_or_else(|problem| Some(problem.to_string()), Planned::refusal);
-    let refusals = Vec::from_iter(
-        outcomes.iter().filter_map(refusal).chain(fleets.iter().flat_map(|fleet| fleet.refusals.clone())),
-    );
+    let mut refusals = Vec::from_iter(outcomes.iter().filter_map(refusal));
+    refusals.extend(fleets.iter().flat_map(|fleet| fleet.refusals.clone()));
     if !refusals.is_empty() {
         return Err(Problem::invalid(refusals.join("\n")));
     }

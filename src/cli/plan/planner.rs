@@ -5,12 +5,11 @@ use crate::{
     api::{ControllerInstallation, InstallationSpec, InstallationStatus, Phase, StepAction, names},
     apply::diff::FieldChange,
     cli::{
-        files::input::{Declaration, Declarations},
-        observer::Observer,
-        shell::access,
+        files::input::{self, Declaration, Declarations},
+        observer,
     },
     cluster::{Detail, Path},
-    context::Summary,
+    context::{Context, Summary},
     install::{self, Assumed, Local, Preview, Restraint},
     manifest::Json,
     notes::Notes,
@@ -49,10 +48,8 @@ impl Planned {
 }
 
 pub fn refusal(name: &str, problem: &Problem, secrets: &Secrets) -> Problem {
-    Problem::new(
-        problem.reason,
-        format!("{name} would be refused ({}): {}", problem.reason, secrets.hide(&problem.message)),
-    )
+    let Problem { reason, message } = problem;
+    Problem::new(*reason, format!("{name} would be refused ({reason}): {}", secrets.hide(message)))
 }
 
 /// An installation as it is once its declaration is applied.
@@ -64,13 +61,13 @@ struct AppliedSpec {
 }
 
 /// An outcome for each installation, in their order. One that is refused is planned again after each piece of news.
-pub async fn plan_all(observer: &Observer, input: &Declarations) -> Vec<Result<Planned>> {
+pub async fn plan_all(context: &Arc<Context>, input: &Declarations) -> Vec<Result<Planned>> {
     let mut applied = Vec::new();
     for declaration in &input.installations {
-        let outcome = apply(observer, declaration).await;
+        let outcome = apply(context, declaration).await;
         applied.push(outcome.map_err(|problem| refusal(&declaration.name, &problem, &Secrets::default())));
     }
-    let mut planner = Planner { observer, objects: &input.objects, assumed: BTreeMap::new() };
+    let mut planner = Planner { context, objects: &input.objects, assumed: BTreeMap::new() };
     applied.iter().flatten().for_each(|one| planner.assume(one, None));
     let (mut outcomes, mut news) = (BTreeMap::<usize, (usize, Result<Planned>)>::new(), 0);
     let passes = |outcome: &Result<Planned>| outcome.as_ref().is_ok_and(|planned| planned.refusal().is_none());
@@ -92,13 +89,11 @@ pub async fn plan_all(observer: &Observer, input: &Declarations) -> Vec<Result<P
     }
 }
 
-async fn apply(observer: &Observer, Declaration { name, written, retry, .. }: &Declaration) -> Result<AppliedSpec> {
-    let (client, path) = (&observer.context.client, Path::own::<ControllerInstallation>(name));
+async fn apply(context: &Context, Declaration { name, written, retry, .. }: &Declaration) -> Result<AppliedSpec> {
+    let (client, path) = (&context.client, Path::own::<ControllerInstallation>(name));
     let mut object = client.get(&path, Detail::Full).await?.unwrap_or_default();
     let live = object.get("spec").and_then(|spec| serde_json::from_value(spec.clone()).ok());
-    let mut spec = applied::spec(written, &object);
-    crate::cli::files::input::drop_nulls(&mut spec);
-    let spec: InstallationSpec = access::decode(spec)?;
+    let spec: InstallationSpec = input::decode_spec(applied::spec(written, &object))?;
     // The API server has its say on the spec itself, such as on an immutable field.
     client.dry_run().overwrite(&path, json!(ControllerInstallation::new(name, spec.clone())), Detail::Metadata).await?;
     object.put(&["spec"], json!(spec));
@@ -109,7 +104,7 @@ async fn apply(observer: &Observer, Declaration { name, written, retry, .. }: &D
 }
 
 struct Planner<'p> {
-    observer: &'p Observer,
+    context: &'p Arc<Context>,
     objects: &'p [Value],
     /// By member.
     assumed: BTreeMap<Option<String>, Arc<Assumed>>,
@@ -121,7 +116,7 @@ impl Planner<'_> {
         let secrets = notes.secrets.clone();
         let assumed = self.assumed.entry(spec.cluster.clone()).or_default();
         let preview = async {
-            let mut installation = self.observer.installation(name, summary.clone(), notes).await?;
+            let mut installation = observer::installation(self.context, name, summary.clone(), notes).await?;
             installation.assumed = assumed.clone();
             install::preview(&installation, &Local { spec, objects: self.objects }).await
         };
@@ -145,6 +140,6 @@ impl Planner<'_> {
             version: passed.and_then(|preview| preview.review.version.clone()),
             ..InstallationStatus::default()
         };
-        self.observer.context.installations.assume(name, Summary { status, ..summary.clone() });
+        self.context.installations.assume(name, Summary { status, ..summary.clone() });
     }
 }

@@ -1,8 +1,6 @@
 //! Steps as lines of text.
 
-pub use super::changes::Length;
-
-use super::changes;
+use super::changes::{self, Length};
 use crate::{
     api::StepAction,
     cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable},

@@ -3,18 +3,19 @@
 use super::{
     brief,
     changes::{self, Length},
-    fold::{self, Folded},
+    fold,
     planner::Planned,
     steps,
 };
 use crate::{
     api::Severity,
-    cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable},
+    cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable, remark},
     install::{Grant, PermissionChanges, Restraint, Review},
     manifest::RevisionId,
     problem::clip,
     secrets::Secrets,
 };
+use serde::Serialize;
 
 pub fn plan(planned: &Planned, length: Length) -> String {
     let Planned { name, behaviour, preview, secrets, .. } = planned;
@@ -26,9 +27,7 @@ pub fn plan(planned: &Planned, length: Length) -> String {
         false => format!("{BOLD}{name}{BOLD:#}: revision {from}{}\n", labelled(review.revision, &review.version)),
     };
     let mut parts = vec![title];
-    parts.push(
-        notices(planned).map(|(_, message)| format!("  {YELLOW}!{YELLOW:#} {}\n", printable(&message))).collect(),
-    );
+    parts.push(notices(planned).iter().map(|notice| remark(&notice.message)).collect());
     parts.push(titled("Spec", behaviour.iter().map(|change| changes::lines(change, "  ", length)).collect()));
     parts.extend(body(review, secrets, length));
     parts.push(match (steps::tally(&review.steps), review.problems.is_empty()) {
@@ -46,35 +45,37 @@ pub fn plan(planned: &Planned, length: Length) -> String {
     parts.join("\n")
 }
 
-/// What keeps the spec from simply taking effect, each with a reason for programs to go by.
-pub fn notices(Planned { name, preview, secrets, .. }: &Planned) -> impl Iterator<Item = (&'static str, String)> {
-    let held_back = preview.held_back.as_ref().map(|review| {
+/// Something that keeps a spec from simply taking effect.
+#[derive(Serialize)]
+pub struct Notice {
+    /// For programs to go by.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub fn notices(Planned { name, preview, secrets, .. }: &Planned) -> Vec<Notice> {
+    let mut held_back = preview.held_back.as_ref().map(|review| {
         let tally = steps::tally(&review.steps).map(|tally| format!(": {tally}")).unwrap_or_default();
         format!(" Held back is revision {}{tally}.", labelled(review.revision, &review.version))
     });
-    let mut held_back = held_back.into_iter();
-    preview.restraints.iter().map(move |restraint| {
-        let mut held_back = || held_back.next().unwrap_or_default();
+    let mut until = |command| format!("until `windlass {command} {name}`.{}", held_back.take().unwrap_or_default());
+    let notice = |restraint: &Restraint| {
         let (reason, message) = match restraint {
             Restraint::Deletion(waits) => {
                 let waits: String = waits.iter().map(|wait| format!(" It waits: {wait}.")).collect();
                 let undo = format!("While nothing is deleted, `windlass undelete {name}` brings it back.");
                 ("Terminating", format!("It is being uninstalled, and an apply does not stop that.{waits} {undo}"))
             }
-            Restraint::Pin => {
-                let pinned = "It is pinned, so no other release is installed";
-                ("Pinned", format!("{pinned} until `windlass unpin {name}`.{}", held_back()))
-            }
+            Restraint::Pin => ("Pinned", format!("It is pinned, so no other release is installed {}", until("unpin"))),
             Restraint::Abandoned(cause) => {
-                let failed = format!("This release has failed, and is not tried again until `windlass retry {name}`.");
-                ("RolledBack", format!("{failed}{} It failed with: {}", held_back(), clip(cause, 300)))
+                let failed = format!("This release has failed, and is not tried again {}", until("retry"));
+                ("RolledBack", format!("{failed} It failed with: {}", clip(cause, 300)))
             }
             Restraint::FailedHook(cause) => {
                 ("HookFailed", format!("No step is taken until `windlass retry {name}`, since {}", clip(cause, 300)))
             }
             Restraint::Suspension => {
-                let suspended = "It is suspended, so no object is written";
-                ("Suspended", format!("{suspended} until `windlass resume {name}`.{}", held_back()))
+                ("Suspended", format!("It is suspended, so no object is written {}", until("resume")))
             }
             Restraint::Window(wait) => ("OutsideWindow", format!("The steps do not begin yet: {wait}.")),
             Restraint::Retry => ("Retrying", "A retry is due, so failed Jobs and hooks run again too.".into()),
@@ -82,8 +83,9 @@ pub fn notices(Planned { name, preview, secrets, .. }: &Planned) -> impl Iterato
                 ("ApprovalRequired", format!("The revision waits for approval: `windlass approve {name}`."))
             }
         };
-        (reason, secrets.hide(&message))
-    })
+        Notice { reason, message: secrets.hide(&message) }
+    };
+    preview.restraints.iter().map(notice).collect()
 }
 
 fn labelled(revision: RevisionId, version: &Option<String>) -> String {
@@ -101,13 +103,13 @@ fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
         Length::Short => brief::rights(grants),
         Length::Whole => grants.iter().map(ToString::to_string).collect(),
     };
-    let Folded { steps, repeats } = match length {
+    let (steps, repeats) = match length {
         Length::Short => fold::fold(&Vec::from_iter(review.steps.iter().map(|step| brief::step(step, has_rights)))),
-        Length::Whole => Folded { steps: review.steps.clone(), repeats: Vec::new() },
+        Length::Whole => (review.steps.clone(), Vec::new()),
     };
     let mut listed: String = steps.iter().map(|step| steps::lines(step, secrets, length)).collect();
     for repeat in repeats {
-        listed += &format!("{YELLOW}  ~ On each{YELLOW:#} of {}\n", printable(&secrets.hide(&repeat.subject())));
+        listed += &format!("{YELLOW}  ~ On each{YELLOW:#} of {}\n", printable(&secrets.hide(&repeat.subject)));
         listed.extend(repeat.changes.iter().map(|change| changes::lines(change, "        ", length)));
     }
     let mut parts = vec![listed];

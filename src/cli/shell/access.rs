@@ -1,7 +1,7 @@
 //! Reaching the cluster that the user means.
 
 use crate::{
-    api::{Reason, names},
+    api::{MemberCluster, Reason, names},
     cluster::{Client, Detail, ErrorKind, Path, kubeconfig},
     manifest::Resource,
     problem::{Problem, Result, with_causes},
@@ -27,14 +27,14 @@ pub struct Connection {
 #[derive(clap::Args)]
 pub struct Access {
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
     /// Windlass's own namespace
     #[arg(long, short, env = "WINDLASS_NAMESPACE", default_value = names::DEFAULT_NAMESPACE, value_parser = dns_label)]
     pub namespace: String,
 }
 
 impl Connection {
-    fn config(&self) -> Result<kube::Config> {
+    pub fn config(&self) -> Result<kube::Config> {
         // A KUBECONFIG that cannot be read must not fall back to some other cluster.
         let chosen = self.kubeconfig.is_some()
             || self.context.is_some()
@@ -51,16 +51,14 @@ impl Connection {
 }
 
 impl Access {
-    pub fn config(&self) -> Result<kube::Config> {
-        self.connection.config()
-    }
-
     pub fn client(&self) -> Result<Client> {
         self.connection.client()
     }
 
-    pub fn fetcher(&self, client: &Client) -> Fetcher {
-        Fetcher::new(client.clone(), self.namespace.clone(), Default::default())
+    /// A client for a member, from its kubeconfig in the hub.
+    pub async fn member(&self, hub: &Client, member: &MemberCluster) -> Result<Client> {
+        let fetcher = Fetcher::new(hub.clone(), self.namespace.clone(), Default::default());
+        connect(fetcher.kubeconfig(&member.spec.kubeconfig_secret).await?)
     }
 }
 
@@ -83,18 +81,12 @@ pub fn decode<K: DeserializeOwned>(object: Value) -> Result<K> {
     resources::decode(object).map_err(|error| Problem::invalid(format!("{id}: {error}")))
 }
 
-pub async fn find<K>(client: &Client, name: &str) -> Result<Option<K>>
-where
-    K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
-{
-    Ok(client.api().get_opt(name).await?)
-}
-
 pub async fn get<K>(client: &Client, name: &str) -> Result<K>
 where
     K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    find(client, name).await?.ok_or_else(|| Problem::invalid(format!("there is no {} named {name}", K::kind(&()))))
+    let found = client.api().get_opt(name).await?;
+    found.ok_or_else(|| Problem::invalid(format!("there is no {} named {name}", K::kind(&()))))
 }
 
 pub async fn list<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Result<Vec<Value>> {
@@ -115,10 +107,8 @@ pub async fn check_namespace(client: &Client, namespace: &str, name: &str, of_op
         _ => return Ok(()),
     };
     let mistaken = if namespace == of_operator { ", where the operator runs" } else { "" };
-    let message = format!(
-        "{name}: -n names Windlass's own namespace, which is {actual} rather than {namespace}{mistaken}; {remedy}"
-    );
-    Err(Problem::invalid(message))
+    let which = format!("which is {actual} rather than {namespace}{mistaken}");
+    Err(Problem::invalid(format!("{name}: -n names Windlass's own namespace, {which}; {remedy}")))
 }
 
 /// A value parser for names that become label values and object names.

@@ -35,10 +35,8 @@ pub fn json(value: &serde_json::Value) -> Result<()> {
 fn finish(written: std::io::Result<()>) -> Result<()> {
     match written {
         // The reader, such as `head`, has what it wanted.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Problem::invalid(format!("cannot write the output: {error}")))
-        }
-        _ => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|error| Problem::invalid(format!("cannot write the output: {error}"))),
     }
 }
 
@@ -78,22 +76,20 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// A line of a plan that the reader should not miss.
+pub fn remark(text: &str) -> String {
+    format!("  {YELLOW}!{YELLOW:#} {}\n", printable(text))
+}
+
 /// Columns as kubectl lays them out.
 pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> = [head.map(String::from)]
-        .into_iter()
-        .chain(rows.into_iter().map(|row| row.map(|cell| printable(&cell))))
-        .collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let mut all = vec![head.map(String::from)];
+    all.extend(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    let widths =
+        Vec::from_iter((0..N).map(|column| all.iter().map(|row| row[column].chars().count()).fold(0, usize::max)));
     let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}   "))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
+        let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        format!("{}\n", padded.trim_end())
     };
-    rows.iter().map(line).collect()
+    all.iter().map(line).collect()
 }

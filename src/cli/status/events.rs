@@ -1,10 +1,6 @@
 //! An installation's latest Events.
 
-use crate::{
-    cli::control::subject::Subject,
-    cluster::{Client, field_is},
-    problem::Result,
-};
+use crate::{cli::control::subject::Subject, cluster::field_is, problem::Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{ResourceExt, api::ListParams};
@@ -13,9 +9,8 @@ use serde_json::{Value, json};
 const SHOWN: usize = 10;
 
 /// The oldest first. They are found by name, so that those from before an `undelete` count too.
-pub(super) async fn recent(client: &Client, installation: &Subject) -> Result<Vec<Value>> {
-    let selector =
-        format!("involvedObject.kind=ControllerInstallation,{}", field_is("involvedObject.name", &installation.name));
+pub(super) async fn recent(Subject { client, name, .. }: &Subject) -> Result<Vec<Value>> {
+    let selector = format!("involvedObject.kind=ControllerInstallation,{}", field_is("involvedObject.name", name));
     let mut events =
         client.api::<Event>().constrain("default").list(&ListParams::default().fields(&selector)).await?.items;
     let time = |event: &Event| {

@@ -58,9 +58,8 @@ pub async fn run(args: StatusArgs) -> Result<()> {
         Some(typed) => Some(Subject::find(client, typed).await?),
         None => None,
     };
-    if let Some(Subject { name, object }) = subject.as_ref().filter(|_| args.notes) {
-        access::check_namespace(client, namespace, name, object["spec"]["namespace"].text()).await?;
-        return notes::show(client, namespace, name).await;
+    if let Some(subject) = subject.as_ref().filter(|_| args.notes) {
+        return notes::show(subject, namespace).await;
     }
     leader::absence(client, namespace).await.inspect(|warning| output::warn(warning));
     let mut waited = if args.wait { wait(client, subject.as_ref(), args.timeout).await } else { Ok(true) };
@@ -74,22 +73,22 @@ pub async fn run(args: StatusArgs) -> Result<()> {
             output::tell(&format!("{name} is gone"));
             Ok(())
         }
-        Some(subject) => detail(&args, client, subject).await,
+        Some(subject) => detail(&args, subject).await,
     };
     shown.and(waited.map(drop))
 }
 
-async fn detail(args: &StatusArgs, client: &Client, mut subject: Subject) -> Result<()> {
+async fn detail(args: &StatusArgs, mut subject: Subject) -> Result<()> {
     if args.wait {
-        subject.object = client.get(&subject.path(), Detail::Full).await?.unwrap_or(subject.object);
+        subject.object = subject.client.get(&subject.path(), Detail::Full).await?.unwrap_or(subject.object);
     }
     let mut shown = view(subject.object.clone());
     if !subject.is_fleet() {
-        match objects(&args.access, client, &subject).await {
+        match objects(&args.access, &subject).await {
             Ok(objects) => shown["inventory"] = objects.into(),
             Err(problem) => output::warn(&format!("its objects cannot be shown: {problem}")),
         }
-        match events::recent(client, &subject).await {
+        match events::recent(&subject).await {
             Ok(events) => shown["events"] = events.into(),
             Err(problem) => output::warn(&format!("its Events cannot be shown: {problem}")),
         }

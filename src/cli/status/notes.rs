@@ -1,24 +1,27 @@
 //! The notes of an installation's chart. They can hold generated passwords, so they are kept in its stored revision.
 
 use crate::{
-    api::ControllerInstallation,
-    cli::shell::{access, output},
-    cluster::Client,
+    cli::{control::subject::Subject, shell::output},
+    manifest::Json,
     problem::{Problem, Result},
     secrets::Secrets,
     store,
 };
 
-pub(super) async fn show(client: &Client, namespace: &str, name: &str) -> Result<()> {
-    let status = access::get::<ControllerInstallation>(client, name).await?.status.unwrap_or_default();
-    let latest = status.history.first().and_then(|past| past.revision.parse().ok());
+pub(super) async fn show(subject: &Subject, namespace: &str) -> Result<()> {
+    let Subject { client, name, object } = subject;
+    if subject.is_fleet() {
+        return Err(Problem::invalid(format!("{name} is a fleet; only its installations have notes")));
+    }
+    let inventory = subject.inventory(namespace).await?.unwrap_or_default();
+    let latest = object["status"]["history"][0]["revision"].text().parse().ok();
     let id = latest.ok_or_else(|| Problem::invalid(format!("{name} has no revision yet")))?;
     let revision = store::fetch_revision(client, namespace, name, id).await?;
     let revision =
         revision.ok_or_else(|| Problem::invalid(format!("revision {id} is not stored in namespace {namespace}")))?;
     let notes = &revision.chart.as_ref().ok_or_else(|| Problem::invalid(format!("{name} has no chart")))?.notes;
-    let (secrets, inventory) = (Secrets::default(), store::fetch_inventory(client, namespace, name).await?);
-    secrets.learn(inventory.unwrap_or_default().all_secrets());
+    let secrets = Secrets::default();
+    secrets.learn(inventory.all_secrets());
     let notes = secrets.hide(notes);
     if notes.is_empty() {
         output::tell("Its chart has no notes.");

@@ -1,7 +1,7 @@
 //! An inventory's objects, each with its health as it is now.
 
 use crate::{
-    api::{HealthRule, MemberCluster},
+    api::HealthRule,
     apply::Entry,
     cli::{
         control::subject::Subject,
@@ -9,25 +9,18 @@ use crate::{
     },
     cluster::{Client, Detail, ErrorKind},
     health::{self, Health, Rules},
-    manifest::Json,
     problem::Result,
-    store,
 };
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(super) async fn objects(access: &Access, home: &Client, Subject { name, object }: &Subject) -> Result<Vec<Value>> {
-    let Some(inventory) = store::fetch_inventory(home, &access.namespace, name).await? else {
-        access::check_namespace(home, &access.namespace, name, object["spec"]["namespace"].text()).await?;
-        return Ok(Vec::new());
-    };
-    let rules: &[HealthRule] = &serde_json::from_value::<Vec<_>>(object["spec"]["health"].clone()).unwrap_or_default();
-    let client = match &inventory.cluster {
-        Some(member) => {
-            let secret = access::get::<MemberCluster>(home, member).await?.spec.kubeconfig_secret;
-            access::connect(access.fetcher(home).kubeconfig(&secret).await?)?
-        }
-        None => home.clone(),
+pub(super) async fn objects(access: &Access, installation: &Subject) -> Result<Vec<Value>> {
+    let Some(inventory) = installation.inventory(&access.namespace).await? else { return Ok(Vec::new()) };
+    let rules = &Vec::<HealthRule>::deserialize(&installation.spec()["health"]).unwrap_or_default();
+    let client = match (&inventory.cluster, &installation.client) {
+        (Some(member), hub) => access.member(hub, &access::get(hub, member).await?).await?,
+        (None, home) => home.clone(),
     };
     stream::iter(inventory.entries.iter().map(|entry| describe(&client, entry, rules))).buffered(8).try_collect().await
 }

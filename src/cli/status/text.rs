@@ -3,7 +3,7 @@
 use super::view::{phase, ready};
 use crate::{
     api::PinStatus,
-    cli::shell::output::{self, BOLD},
+    cli::shell::output::{BOLD, printable, table},
     manifest::Json,
     problem::clip,
 };
@@ -19,15 +19,10 @@ pub(super) fn overview(installations: &[Value], fleets: &[Value]) -> String {
         let [name, phase, reason] = [view["name"].text(), phase(view), ready(view)["reason"].text()].map(String::from);
         [name, version(view), phase, reason, fraction(&view["objects"]), trouble(view)]
     });
-    let mut text = output::table(["NAME", "VERSION", "PHASE", "REASON", "READY", "MESSAGE"], rows);
+    let mut text = table(["NAME", "VERSION", "PHASE", "REASON", "READY", "MESSAGE"], rows);
     for fleet in fleets {
-        text += &format!(
-            "\n{BOLD}Fleet {}{BOLD:#}: {}, {} clusters ready\n{}",
-            fleet["name"].text(),
-            phase(fleet),
-            fraction(&fleet["counts"]),
-            clusters(fleet)
-        );
+        let (name, phase, ready) = (fleet["name"].text(), phase(fleet), fraction(&fleet["counts"]));
+        text += &format!("\n{BOLD}Fleet {name}{BOLD:#}: {phase}, {ready} clusters ready\n{}", clusters(fleet));
     }
     text
 }
@@ -55,18 +50,14 @@ fn fraction(counts: &Value) -> String {
 }
 
 fn clusters(fleet: &Value) -> String {
-    let waves = fleet["waves"].items().iter();
-    let waves = Vec::from_iter(
-        waves.map(|wave| [wave["name"].text().into(), wave["state"].text().into(), fraction(&wave["counts"])]),
-    );
+    let row = |wave: &Value| [wave["name"].text().into(), wave["state"].text().into(), fraction(&wave["counts"])];
+    let waves = Vec::from_iter(fleet["waves"].items().iter().map(row));
     let mut clusters = Vec::from_iter(fleet["clusters"].items());
     clusters.sort_by_key(|cluster| waves.iter().position(|[name, ..]: &[String; 3]| cluster["wave"] == *name));
-    let rows = clusters.into_iter().map(|cluster| {
-        ["name", "phase", "reason", "revision", "version", "wave", "message"]
-            .map(|field| clip(cluster[field].text(), 80))
-    });
-    let table = output::table(["CLUSTER", "PHASE", "REASON", "REVISION", "VERSION", "WAVE", "MESSAGE"], rows);
-    if waves.is_empty() { table } else { format!("{}\n{table}", output::table(["WAVE", "STATE", "READY"], waves)) }
+    let fields = ["name", "phase", "reason", "revision", "version", "wave", "message"];
+    let rows = clusters.into_iter().map(|cluster| fields.map(|field| clip(cluster[field].text(), 80)));
+    let clusters = table(["CLUSTER", "PHASE", "REASON", "REVISION", "VERSION", "WAVE", "MESSAGE"], rows);
+    if waves.is_empty() { clusters } else { format!("{}\n{clusters}", table(["WAVE", "STATE", "READY"], waves)) }
 }
 
 /// Each yielded field, with its object's kind and name.
@@ -96,6 +87,18 @@ fn next_step(view: &Value) -> String {
     }
 }
 
+/// A table, unless the list is empty. `title` heads the first column, and its field's name each other.
+fn section<const N: usize>(title: &str, list: &Value, fields: [&str; N]) -> String {
+    let mut head = fields.map(str::to_uppercase);
+    head[0] = title.into();
+    let rows = list.items().iter().map(|item| fields.map(|field| item.as_str().unwrap_or(item[field].text()).into()));
+    if list.items().is_empty() {
+        String::new()
+    } else {
+        format!("\n{}", table(head.each_ref().map(|word| &**word), rows))
+    }
+}
+
 pub(super) fn detail(view: &Value) -> String {
     let (condition, plan) = (ready(view), &view["plan"]);
     let message = view["advice"]["cause"].as_str().unwrap_or(condition["message"].text());
@@ -117,42 +120,22 @@ pub(super) fn detail(view: &Value) -> String {
         ("Deleted", view["deletionTimestamp"].text()),
         ("Next", plan["revision"].text()),
     ];
-    let mut text: String = facts
-        .iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(label, value)| format!("{BOLD}{label:9}{BOLD:#} {}\n", output::printable(value)))
-        .collect();
-    fn section<const N: usize>(list: &Value, head: [&str; N], fields: [&str; N]) -> String {
-        let rows =
-            list.items().iter().map(|item| fields.map(|field| item.as_str().unwrap_or(item[field].text()).to_owned()));
-        if list.items().is_empty() { String::new() } else { format!("\n{}", output::table(head, rows)) }
-    }
-    text +=
-        &section(&view["inventory"], ["KIND", "NAMESPACE", "NAME", "HEALTH"], ["kind", "namespace", "name", "health"]);
-    text += &section(
-        &yielded(&view["inventory"]),
-        ["YIELDED FIELD", "KIND", "NAMESPACE", "NAME", "MANAGER"],
-        ["field", "kind", "namespace", "name", "manager"],
-    );
-    text += &section(
-        &plan["steps"],
-        ["STEP", "KIND", "NAMESPACE", "NAME", "STATE", "NOTE"],
-        ["action", "kind", "namespace", "name", "state", "note"],
-    );
-    text += &section(&plan["permissions"]["added"], ["RIGHTS GAINED"], [""]);
-    text += &section(&plan["permissions"]["removed"], ["RIGHTS LOST"], [""]);
-    text += &section(
-        &plan["findings"],
-        ["FINDING", "OBJECT", "FIELD", "MESSAGE"],
-        ["severity", "object", "field", "message"],
-    );
+    let facts = facts.iter().filter(|(_, value)| !value.is_empty());
+    let mut text: String =
+        facts.map(|(label, value)| format!("{BOLD}{label:9}{BOLD:#} {}\n", printable(value))).collect();
+    text += &section("KIND", &view["inventory"], ["kind", "namespace", "name", "health"]);
+    text += &section("YIELDED FIELD", &yielded(&view["inventory"]), ["field", "kind", "namespace", "name", "manager"]);
+    text += &section("STEP", &plan["steps"], ["action", "kind", "namespace", "name", "state", "note"]);
+    text += &section("RIGHTS GAINED", &plan["permissions"]["added"], [""]);
+    text += &section("RIGHTS LOST", &plan["permissions"]["removed"], [""]);
+    text += &section("FINDING", &plan["findings"], ["severity", "object", "field", "message"]);
     if !view["clusters"].is_null() {
         text += &format!("\n{}", clusters(view));
     }
-    text += &section(&view["events"], ["EVENT AT", "TYPE", "REASON", "MESSAGE"], ["time", "type", "reason", "message"]);
+    text += &section("EVENT AT", &view["events"], ["time", "type", "reason", "message"]);
     // Last, where it is still on the screen after a long list of objects.
     if !step.is_empty() {
-        text += &format!("\n{BOLD}Next step:{BOLD:#} {}\n", output::printable(&step));
+        text += &format!("\n{BOLD}Next step:{BOLD:#} {}\n", printable(&step));
     }
     text
 }

@@ -25,14 +25,14 @@ pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Du
         let changed = changed.clone();
         WatchCache::start(client, scope, view, move |_, _, _| changed.notify_one())
     };
-    let mirrors: Vec<WatchCache<Value>> = resources.iter().map(watch_cache).collect();
+    let caches: Vec<WatchCache<Value>> = resources.iter().map(watch_cache).collect();
     let mut told = BTreeSet::new();
     let settle = async {
-        for watch_cache in &mirrors {
-            watch_cache.listed().await.map_err(Problem::unavailable)?;
+        for cache in &caches {
+            cache.listed().await.map_err(Problem::unavailable)?;
         }
         loop {
-            let views: Vec<_> = mirrors.iter().flat_map(|watch_cache| watch_cache.select(|_| true)).collect();
+            let views: Vec<_> = caches.iter().flat_map(|cache| cache.select(|_| true)).collect();
             let seen = views.iter().filter(|(_, view)| phase(view) != "Unknown");
             let lines = Vec::from_iter(seen.map(|(name, view)| {
                 let [reason, message] = ["reason", "message"].map(|field| ready(view)[field].text());
@@ -48,15 +48,15 @@ pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Du
     };
     let late = || {
         let is_unseen = |cache: &WatchCache<Value>| !cache.select(|view| phase(view) == "Unknown").is_empty();
-        let hint = if mirrors.iter().any(is_unseen) { "; is the controller running?" } else { "" };
+        let hint = if caches.iter().any(is_unseen) { "; is the controller running?" } else { "" };
         Problem::invalid(format!("not settled after {}{hint}", humantime::format_duration(timeout)))
     };
     tokio::time::timeout(timeout, settle).await.map_err(|_| late())?
 }
 
 /// Follows an uninstall to its end.
-pub async fn await_end(client: &Client, subject: &Subject, timeout: Duration) -> Result<()> {
-    match wait(client, Some(subject), timeout).await {
+pub async fn await_end(subject: &Subject, timeout: Duration) -> Result<()> {
+    match wait(&subject.client, Some(subject), timeout).await {
         Ok(false) => Ok(()),
         Ok(true) => Err(Problem::invalid(format!("{} has been created again", subject.name))),
         Err(problem) => Err(problem.about("the uninstall has not ended")),
