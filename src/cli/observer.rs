@@ -1,6 +1,6 @@
 //! Looking at installations with the controller's own code, from the command line.
 
-use super::shell::access::{self, Access};
+use super::shell::{Access, access};
 use crate::{
     api::MemberCluster,
     context::{Context, MemberState, Settings, Summary, View},

@@ -2,7 +2,7 @@
 
 use super::{
     observer::process_mark,
-    shell::access::{self, Access},
+    shell::{Access, access},
 };
 use crate::{
     api::Reason,

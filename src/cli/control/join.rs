@@ -2,10 +2,7 @@
 
 use crate::{
     api::{ControllerInstallation, MemberCluster, names},
-    cli::shell::{
-        access::{self, Access, dns_label},
-        output,
-    },
+    cli::shell::{Access, access, output},
     cluster::{Client, kubeconfig},
     manifest::Json,
     problem::{Problem, Result, some_of},
@@ -31,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 pub struct Join {
     /// The MemberCluster's name
-    #[arg(value_parser = dns_label)]
+    #[arg(value_parser = access::dns_label)]
     name: String,
     /// A kubeconfig with admin rights in the member. It is used now, and not stored
     #[arg(long, value_name = "FILE")]
@@ -52,7 +49,7 @@ pub struct Join {
 #[derive(clap::Args)]
 pub struct Unjoin {
     /// The MemberCluster's name
-    #[arg(value_parser = dns_label)]
+    #[arg(value_parser = access::dns_label)]
     name: String,
     /// Leave the account in the member, as when the member cannot be reached
     #[arg(long)]

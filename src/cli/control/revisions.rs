@@ -3,10 +3,7 @@
 use super::subject::{NameArgs, Subject};
 use crate::{
     api::{FleetStatus, Outcome, PastRevision, Phase, Reason, names},
-    cli::shell::{
-        access,
-        output::{self, Format},
-    },
+    cli::shell::{Format, access, output},
     manifest::Json,
     problem::{Problem, Result},
     version,

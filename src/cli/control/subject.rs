@@ -2,10 +2,7 @@
 
 use crate::{
     api::{ControllerInstallation, FleetInstallation, names},
-    cli::shell::{
-        access::{self, Access},
-        completion,
-    },
+    cli::shell::{Access, access, completion},
     cluster::{Client, Detail, ErrorKind, Path},
     manifest::{Json, Resource},
     problem::{Problem, Result, some_of},

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::InstallationSpec,
-    cli::shell::output::{self, Format},
+    cli::shell::{Format, output},
     fleet,
     manifest::image::Image,
     problem::Result,

@@ -7,10 +7,7 @@ use super::{
 use crate::{
     api::{InstallationSpec, MemberCluster, Source, names},
     chart,
-    cli::shell::{
-        access::{self, Connection},
-        output,
-    },
+    cli::shell::{Connection, access, output},
     fleet::{self, FleetMember},
     install::ranges,
     manifest::{Injection, Revision, Stage, yaml},

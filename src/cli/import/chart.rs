@@ -69,9 +69,7 @@ fn repository(text: &str) -> Result<String, String> {
 }
 
 fn release_name(text: &str) -> Result<String, String> {
-    text.split('.')
-        .try_for_each(|label| crate::cli::shell::access::dns_label(label).map(drop))
-        .map(|()| text.to_owned())
+    text.split('.').try_for_each(|label| access::dns_label(label).map(drop)).map(|()| text.to_owned())
 }
 
 /// `old` is the chart that the file to update has. It stays as it is but for the flags that are given.
@@ -131,12 +129,10 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
 async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Result<Value> {
     let client = access::connect(access::load(args.helm.kubeconfig.as_ref(), args.helm.context.as_deref())?)?;
     let namespace = args.namespace();
-    let missing = || {
-        Problem::invalid(format!(
-            "Helm has no release {name} in namespace {namespace}; `helm list --all-namespaces` shows its releases"
-        ))
+    let Some(release) = HelmRelease::find(&client, namespace, name, Reach::Cluster).await? else {
+        let missing = format!("Helm has no release {name} in namespace {namespace}");
+        return Err(Problem::invalid(format!("{missing}; `helm list --all-namespaces` shows its releases")));
     };
-    let release = HelmRelease::find(&client, namespace, name, Reach::Cluster).await?.ok_or_else(missing)?;
     if !release.is_deployed() {
         output::warn(&format!(
             "Helm's last change to {name} has not succeeded, so taking it over is an upgrade, with its hooks"

@@ -114,18 +114,12 @@ async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec
         None => args.input.objects()?,
     };
     let namespace = args.namespace.clone().map_or_else(|| suggested_namespace(&objects), Ok)?;
-    let secrets = objects.iter().filter(|object| {
-        object["kind"] == "Secret" && ["data", "stringData"].iter().any(|key| object[*key].fields().next().is_some())
-    });
-    for secret in secrets {
-        output::warn(&format!(
-            "the values of {} go into a ConfigMap, where whoever reads ConfigMaps in {} can see them",
-            ObjectId::of(secret),
-            args.windlass_namespace
-        ));
+    let has_values = |object: &Value| ["data", "stringData"].iter().any(|key| object[*key].fields().next().is_some());
+    for secret in objects.iter().filter(|object| object["kind"] == "Secret" && has_values(object)).map(ObjectId::of) {
+        let readers = format!("whoever reads ConfigMaps in {}", args.windlass_namespace);
+        output::warn(&format!("the values of {secret} go into a ConfigMap, where {readers} can see them"));
     }
-    let config_maps: Vec<Value> =
-        packing::pack(objects)?.into_iter().map(|content| config_map(args, content)).collect();
+    let config_maps = Vec::from_iter(packing::pack(objects)?.into_iter().map(|content| config_map(args, content)));
     let source = |config_map: &Value| Source {
         config_map: Some(Named { name: config_map["metadata"]["name"].text().into() }),
         ..Source::default()
@@ -142,11 +136,8 @@ async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec
     let contents = Content::of_config_maps(&config_maps)?;
     // The controller would refuse a misplaced binding, but the admin has yet to add patches.
     let (revision, misplaced) = render::render_leniently(&args.name, &spec, &contents)?;
-    revision
-        .warnings
-        .iter()
-        .chain(misplaced.as_ref().map(|problem| &problem.message))
-        .for_each(|warning| output::warn(warning));
+    let misplaced = misplaced.map(|problem| problem.message);
+    revision.warnings.iter().chain(&misplaced).for_each(|warning| output::warn(warning));
     Ok((config_maps, spec))
 }
 
@@ -164,9 +155,7 @@ fn config_map(args: &ImportArgs, mut content: Value) -> Value {
     let name = format!("{}-{}", args.name, Digest::of(&content).short());
     let metadata =
         json!({"name": name, "namespace": args.windlass_namespace, "labels": {names::INSTALLATION: args.name}});
-    json_patch::merge(
-        &mut content,
-        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true}),
-    );
+    let frame = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true});
+    json_patch::merge(&mut content, &frame);
     content
 }

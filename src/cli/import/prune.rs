@@ -1,14 +1,9 @@
 //! `windlass prune`: deleting the ConfigMaps of earlier imports. A stored revision holds its objects itself, and needs none.
 
+use super::is_imported;
 use crate::{
     api::{Catalog, ControllerInstallation, FleetInstallation, names},
-    cli::{
-        import,
-        shell::{
-            access::{self, Access},
-            completion, output,
-        },
-    },
+    cli::shell::{Access, access, completion, output},
     cluster::{Detail, Path, with_uid},
     manifest::{Json, Resource, version_of},
     problem::Result,
@@ -23,7 +18,7 @@ const APPLY_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
 #[derive(clap::Args)]
 pub struct PruneArgs {
     /// Only those that were imported under this name
-    #[arg(value_parser = crate::cli::shell::access::dns_label, add = completion::installations_and_fleets())]
+    #[arg(value_parser = access::dns_label, add = completion::installations_and_fleets())]
     name: Option<String>,
     /// Only list them
     #[arg(long)]
@@ -41,27 +36,22 @@ pub async fn run(args: PruneArgs) -> Result<()> {
         args.name.as_ref().map_or(names::INSTALLATION.into(), |name| format!("{}={name}", names::INSTALLATION));
     let mut imported =
         client.list(Path::within(&resource, namespace).with("labelSelector", &selector), Detail::Metadata).await?;
-    imported.retain(|config_map| import::is_imported(name_of(config_map), importer_of(config_map)));
+    imported.retain(|config_map| is_imported(name_of(config_map), importer_of(config_map)));
     let (installations, fleets, catalogs) = tokio::try_join!(
         access::list::<ControllerInstallation>(&client),
         access::list::<FleetInstallation>(&client),
         access::list::<Catalog>(&client),
     )?;
     let mut named = HashSet::new();
-    installations
-        .iter()
-        .chain(&fleets)
-        .chain(&catalogs)
-        .for_each(|resource| collect_names(&resource["spec"], &mut named));
+    for resource in installations.iter().chain(&fleets).chain(&catalogs) {
+        collect_names(&resource["spec"], &mut named);
+    }
     let (in_use, unused): (Vec<&Value>, Vec<&Value>) =
         imported.iter().partition(|config_map| named.contains(name_of(config_map)));
     let (recent, due): (Vec<&Value>, Vec<&Value>) =
         unused.into_iter().partition(|config_map| may_be_on_its_way(config_map, &in_use, Timestamp::now()));
-    for config_map in recent {
-        output::tell(&format!(
-            "{} stays for now: it is new, and its spec may be about to be applied",
-            name_of(config_map)
-        ));
+    for name in recent.into_iter().map(name_of) {
+        output::tell(&format!("{name} stays for now: it is new, and its spec may be about to be applied"));
     }
     if due.is_empty() {
         output::tell(&format!("Namespace {namespace} has no ConfigMap of an earlier import to delete."));

@@ -2,10 +2,7 @@
 
 use crate::{
     api::ControllerInstallation,
-    cli::shell::{
-        access::Connection,
-        output::{self, Format},
-    },
+    cli::shell::{Connection, Format, output},
     cluster::{
         Client, Detail, Path, Seen,
         discovery::{self, Served},
@@ -68,12 +65,8 @@ pub async fn run(args: OwnerArgs) -> Result<()> {
         return output::json(&json!({"owners": Vec::from_iter(rows.into_iter().map(row))}));
     }
     let rows = rows.into_iter().map(|(owner, phase, id, through)| {
-        [
-            owner,
-            phase.as_str().unwrap_or("Unknown").into(),
-            id.to_string(),
-            through.map(|id| id.to_string()).unwrap_or_default(),
-        ]
+        let through = through.map(|id| id.to_string()).unwrap_or_default();
+        [owner, phase.as_str().unwrap_or("Unknown").into(), id.to_string(), through]
     });
     output::show(&output::table(["INSTALLATION", "PHASE", "OBJECT", "THROUGH"], rows))
 }

@@ -2,10 +2,7 @@
 
 use crate::{
     api::Catalog,
-    cli::shell::{
-        access::{self, Access},
-        output::{self, Format},
-    },
+    cli::shell::{Access, Format, access, output},
     cluster::Client,
     controller::catalog,
     olm::solver::Catalogs,
@@ -51,20 +48,11 @@ pub async fn run(args: SearchArgs) -> Result<()> {
     for (catalog, index) in catalogs.iter().filter_map(|(name, index)| Some((name, index.as_ref()?))) {
         for (package, listing) in index.packages.iter().filter(|(name, _)| name.to_lowercase().contains(&text)) {
             for (channel, edges) in &listing.channels {
-                let mut versions: Vec<_> = edges
-                    .iter()
-                    .filter_map(|edge| listing.bundle(&edge.bundle))
-                    .map(|bundle| &bundle.version)
-                    .collect();
+                let bundles = edges.iter().filter_map(|edge| listing.bundle(&edge.bundle));
+                let mut versions = Vec::from_iter(bundles.map(|bundle| &bundle.version));
                 versions.sort_by(|a, b| b.cmp(a));
-                rows.push((
-                    package,
-                    Reverse(index.priority),
-                    catalog,
-                    channel,
-                    *channel == listing.default_channel,
-                    versions,
-                ));
+                let is_default = *channel == listing.default_channel;
+                rows.push((package, Reverse(index.priority), catalog, channel, is_default, versions));
             }
         }
     }
@@ -80,12 +68,8 @@ pub async fn run(args: SearchArgs) -> Result<()> {
         return Ok(());
     }
     let lines = rows.into_iter().map(|(package, _, catalog, channel, default, versions)| {
-        [
-            package.clone(),
-            if default { format!("{channel} (default)") } else { channel.clone() },
-            catalog.clone(),
-            some_of(versions, 5, ", "),
-        ]
+        let channel = if default { format!("{channel} (default)") } else { channel.clone() };
+        [package.clone(), channel, catalog.clone(), some_of(versions, 5, ", ")]
     });
     output::show(&output::table(["PACKAGE", "CHANNEL", "CATALOG", "VERSIONS"], lines))
 }

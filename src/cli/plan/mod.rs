@@ -16,10 +16,7 @@ use super::{
     files::input::Input,
     lookup::search,
     observer,
-    shell::{
-        access::Access,
-        output::{self, Format},
-    },
+    shell::{Access, Format, output},
 };
 use crate::{
     crd::scratch,

@@ -3,3 +3,6 @@
 pub mod access;
 pub mod completion;
 pub mod output;
+
+pub use access::{Access, Connection};
+pub use output::Format;

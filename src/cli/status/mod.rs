@@ -13,11 +13,7 @@ pub use wait::await_end;
 
 use super::{
     control::subject::Subject,
-    shell::{
-        access::{self, Access},
-        completion,
-        output::{self, Format},
-    },
+    shell::{Access, Format, access, completion, output},
 };
 use crate::{
     api::{ControllerInstallation, FleetInstallation},

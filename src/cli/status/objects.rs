@@ -5,7 +5,7 @@ use crate::{
     apply::Entry,
     cli::{
         control::subject::Subject,
-        shell::access::{self, Access},
+        shell::{Access, access},
     },
     cluster::{Client, Detail, ErrorKind},
     health::{self, Health, Rules},
