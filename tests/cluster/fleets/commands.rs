@@ -58,6 +58,7 @@ fn a_name_that_an_installation_and_a_fleet_share_needs_its_kind() {
     assert_eq!(specs(), before);
 
     assert_has(&lab.cli("status fleet/$ --wait", "").ok(), &["Release"]);
+    lab.cli("status fleet/$ --notes", "").fails("is a fleet");
     assert_has(&lab.cli("suspend fleet/$", "").ok(), &["`windlass resume fleet/namesakes`"]);
     lab.cli("rollback installation/$", "").ok();
     let [installation, fleet] = specs();
