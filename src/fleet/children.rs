@@ -26,9 +26,8 @@ use std::{
 /// After this long, the command is taken to have been killed.
 const UNDELETE_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
 
-pub type NamedChild = (String, Arc<Summary>);
-/// By cluster.
-pub type Children = BTreeMap<String, NamedChild>;
+/// By cluster, each with its name.
+pub type Children = BTreeMap<String, (String, Arc<Summary>)>;
 
 pub fn of(context: &Context, fleet: &str) -> Children {
     let labelled = context.installations.select(|summary| summary.fleet() == Some(fleet));
@@ -68,9 +67,14 @@ pub struct Parent<'f> {
     pub spec: &'f FleetSpec,
     pub record: &'f FleetRecord,
     pub releases: Releases,
+    pub children: Children,
 }
 
 impl Parent<'_> {
+    fn child(&self, member: &FleetMember) -> Option<&Summary> {
+        self.children.get(&member.name).map(|(_, summary)| &**summary)
+    }
+
     /// Under the fleet's pin, a cluster returns to the very revision that it ran, so that nothing is rendered or waited for.
     fn way_back<'s>(&self, release: &Release, child: Option<&'s Summary>) -> Option<&'s String> {
         let child = child.filter(|_| self.spec.pin_release == release.id.to_string())?;
@@ -78,7 +82,8 @@ impl Parent<'_> {
         child.status.history.iter().any(|past| past.revision == *revision).then_some(revision)
     }
 
-    fn spec_for(&self, release: &Release, member: &FleetMember, child: Option<&Summary>) -> Result<InstallationSpec> {
+    fn spec_for(&self, release: &Release, member: &FleetMember) -> Result<InstallationSpec> {
+        let child = self.child(member);
         let mut spec = release.spec_for(self.name, member, child.and_then(release_name))?;
         if let Some(revision) = self.way_back(release, child) {
             spec.pin_revision.clone_from(revision);
@@ -89,29 +94,24 @@ impl Parent<'_> {
         Ok(spec)
     }
 
-    fn digest(
-        &self,
-        release: &Release,
-        member: &FleetMember,
-        child: Option<&Summary>,
-        known: &mut Digests,
-    ) -> Result<Digest> {
+    fn digest(&self, release: &Release, member: &FleetMember, known: &mut Digests) -> Result<Digest> {
+        let child = self.child(member);
         let own = (child.and_then(release_name), self.way_back(release, child));
         let key = Digest::of(&(release.id, &release.copies, member, &self.meta.labels, own));
-        let make = || Ok(super::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).1);
+        let make = || Ok(super::child(self.name, &self.meta.labels, &self.spec_for(release, member)?).1);
         let digest = known[0].remove(&key).unwrap_or_else(make);
         known[1].entry(key).or_insert(digest).clone()
     }
 
     /// Each cluster that is placed or has an installation, by name.
-    pub fn clusters(&self, placed: &[FleetMember], children: &Children, known: &mut Digests) -> Vec<ClusterState> {
+    pub fn clusters(&self, placed: &[FleetMember], known: &mut Digests) -> Vec<ClusterState> {
         *known = [std::mem::take(&mut known[1]), HashMap::new()];
         let mut clusters = BTreeMap::new();
         for member in placed {
-            let child = children.get(&member.name);
+            let child = self.children.get(&member.name);
             let given = match child {
                 Some((_, summary)) if summary.meta.deleting => Ok(self.compare_leaver(summary)),
-                _ => self.compare(member, child.map(|(_, summary)| &**summary), known),
+                _ => self.compare(member, known),
             };
             let one = ClusterState {
                 cluster: member.name.clone(),
@@ -123,7 +123,7 @@ impl Parent<'_> {
             };
             clusters.insert(&member.name, one);
         }
-        for (cluster, (name, summary)) in children {
+        for (cluster, (name, summary)) in &self.children {
             if !clusters.contains_key(cluster) {
                 let child = Some(self.describe(name, summary, self.compare_leaver(summary)));
                 clusters.insert(cluster, ClusterState { cluster: cluster.clone(), child, ..ClusterState::default() });
@@ -133,14 +133,14 @@ impl Parent<'_> {
     }
 
     /// Fails if the release gives the cluster no spec.
-    fn compare(&self, member: &FleetMember, child: Option<&Summary>, known: &mut Digests) -> Result<ChildSpec> {
-        let given = child.and_then(|child| child.meta.template);
+    fn compare(&self, member: &FleetMember, known: &mut Digests) -> Result<ChildSpec> {
+        let given = self.child(member).and_then(|child| child.meta.template);
         let Some(target) = &self.releases.target else { return Ok(ChildSpec::Other) };
-        if given == Some(self.digest(target, member, child, known)?) {
+        if given == Some(self.digest(target, member, known)?) {
             return Ok(ChildSpec::Current);
         }
         let good = self.releases.good.as_ref().filter(|_| given.is_some());
-        let is_good = good.is_some_and(|good| self.digest(good, member, child, known).ok() == given);
+        let is_good = good.is_some_and(|good| self.digest(good, member, known).ok() == given);
         Ok(if is_good { ChildSpec::LastGood } else { ChildSpec::Other })
     }
 
@@ -181,11 +181,9 @@ impl Parent<'_> {
         }
     }
 
-    pub fn write_for(&self, step: Move, member: &FleetMember, child: Option<&NamedChild>) -> Result<ChildWrite> {
-        let name = child.map_or_else(|| name_for(self.context, self.name, &member.name), |(name, _)| name.clone());
-        let child = child.map(|(_, summary)| &**summary);
-        let body = || self.body(step, &name, member, child);
-        let request = match (step, child) {
+    pub fn write_for(&self, step: Move, member: &FleetMember) -> Result<ChildWrite> {
+        let name = name_for(self.context, self.name, &member.name, &self.children);
+        let request = match (step, self.child(member)) {
             (Move::Delete, Some(child)) => ChildRequest::Delete(child.meta.uid.clone()),
             (Move::Suspend | Move::Resume, _) => {
                 let set = (step == Move::Suspend).then_some(true);
@@ -193,22 +191,22 @@ impl Parent<'_> {
                 ChildRequest::Merge(json!({"metadata": {"annotations": annotations}, "spec": {"suspend": set}}))
             }
             (Move::SetDeletionPolicy, Some(child)) => ChildRequest::Merge(departure(&self.spec.template, child)),
-            (_, Some(_)) => ChildRequest::Apply(body()?),
+            (_, Some(_)) => ChildRequest::Apply(self.body(step, &name, member)?),
             // Made from the template, it would lack its pin and whatever else it had.
             (_, None) if self.is_being_undeleted(&name) => {
                 return Err(Problem::progressing(format!("`windlass undelete` is bringing {name} back")));
             }
-            (_, None) => ChildRequest::Create(body()?),
+            (_, None) => ChildRequest::Create(self.body(step, &name, member)?),
         };
         Ok((name, request))
     }
 
-    fn body(&self, step: Move, name: &str, member: &FleetMember, child: Option<&Summary>) -> Result<Value> {
+    fn body(&self, step: Move, name: &str, member: &FleetMember) -> Result<Value> {
         let release = if step == Move::Revert { &self.releases.good } else { &self.releases.target };
         let release = release.as_ref().ok_or_else(|| Problem::progressing("it has no release yet"))?;
-        let mut body = super::child(self.name, &self.meta.labels, &self.spec_for(release, member, child)?).0;
+        let mut body = super::child(self.name, &self.meta.labels, &self.spec_for(release, member)?).0;
         body.put(&["metadata", "name"], name);
-        if let Some(child) = child {
+        if let Some(child) = self.child(member) {
             body.put(&["metadata", "uid"], child.meta.uid.clone());
             body.put(&["metadata", "annotations", names::RAN], json!(self.ran(child)).to_string());
             if child.meta.has_own_policy {
@@ -244,7 +242,11 @@ pub fn release_name(child: &Summary) -> Option<&str> {
     child.spec.helm()?.release_name.as_deref()
 }
 
-pub fn name_for(context: &Context, fleet: &str, cluster: &str) -> String {
+/// The name of the cluster's installation, or the one that it is to get.
+pub fn name_for(context: &Context, fleet: &str, cluster: &str, children: &Children) -> String {
+    if let Some((name, _)) = children.get(cluster) {
+        return name.clone();
+    }
     let plain = names::fit(&format!("{fleet}-{cluster}"));
     // Fleet a-b on cluster c, and fleet a on cluster b-c, would share a name.
     if context.installations.get(&plain).is_some() { names::fit(&format!("{fleet}/{cluster}")) } else { plain }

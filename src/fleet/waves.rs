@@ -102,11 +102,13 @@ pub fn evaluate(
     is_good: bool,
     clock: Clock,
 ) -> Vec<WaveState> {
-    note_failures(clusters, progress);
-    let last = clusters.iter().filter(|one| one.placed).map(|one| one.wave).max();
+    let placed = || clusters.iter().filter(|one| one.placed);
+    let blamed = placed().filter(|one| one.has_failed() || progress.failed.contains(&one.cluster) && !one.is_done());
+    progress.failed = blamed.map(|one| one.cluster.clone()).collect();
+    let last = placed().map(|one| one.wave).max();
     let (mut states, mut is_reached, ready_since) = (Vec::new(), true, progress.ready_since.take());
     for (index, wave) in waves.iter().enumerate() {
-        let members = Vec::from_iter(clusters.iter().filter(|one| one.placed && one.wave == index));
+        let members = Vec::from_iter(placed().filter(|one| one.wave == index));
         let is_settled =
             |one: &&ClusterState| one.is_done() || one.spec_error.is_some() || last == Some(index) && one.is_away();
         // Clusters that are away prove nothing, but need not prove what an earlier wave has.
@@ -135,13 +137,6 @@ pub fn evaluate(
         states.push(state);
     }
     states
-}
-
-fn note_failures(clusters: &[ClusterState], progress: &mut WaveProgress) {
-    let is_to_blame =
-        |one: &&ClusterState| one.has_failed() || progress.failed.contains(&one.cluster) && !one.is_done();
-    progress.failed =
-        clusters.iter().filter(|one| one.placed).filter(is_to_blame).map(|one| one.cluster.clone()).collect();
 }
 
 fn soak(

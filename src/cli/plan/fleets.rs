@@ -71,8 +71,7 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let (mut clusters, mut refusals) = (Vec::new(), Vec::new());
     for member in &placed {
         let child = children.get(&member.name);
-        let installation =
-            child.map_or_else(|| children::name_for(context, name, &member.name), |(name, _)| name.clone());
+        let installation = children::name_for(context, name, &member.name, &children);
         let wave = spec.waves().first().map(|_| waves[waves::index_of(&spec, member)].name.clone());
         match release.spec_for(name, member, child.and_then(|(_, child)| children::release_name(child))) {
             Ok(spec) => {

@@ -4,7 +4,7 @@ use super::{handover::Handover, migrate};
 use crate::{
     fleet::{
         self,
-        children::{self, ChildWrite, Children, Digests, Parent},
+        children::{ChildWrite, Digests, Parent},
         rollout::{Move, RolloutMode, RolloutState},
         waves::{self, Clock},
     },
@@ -14,7 +14,6 @@ use crate::{
 
 pub struct FleetDecision<'d> {
     pub parent: &'d Parent<'d>,
-    pub children: Children,
     pub rollout: RolloutState,
     /// The record to store.
     pub record: FleetRecord,
@@ -34,22 +33,20 @@ impl<'d> FleetDecision<'d> {
         known: &mut Digests,
         clock: Clock,
     ) -> Result<Self> {
-        let Parent { context, name, meta, spec, releases, .. } = parent;
+        let Parent { meta, spec, releases, .. } = parent;
         let placed = if meta.deleting { Ok(Vec::new()) } else { fleet::placed(spec, handover.registers.all_members()) };
         let waves =
             waves::of(spec, &releases.target.as_ref().map(|release| release.id.to_string()).unwrap_or_default());
         let invalid = placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned();
         let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
-        let (children, is_suspended) = (children::of(context, name), spec.suspend && !meta.deleting);
-        let mut clusters = parent.clusters(&placed, &children, known);
-        let transfers =
-            if may_act && !is_suspended { handover.plan(&children, &mut clusters).await? } else { Vec::new() };
+        let (mut clusters, is_suspended) = (parent.clusters(&placed, known), spec.suspend && !meta.deleting);
+        let transfers = if may_act && !is_suspended { handover.plan(&mut clusters).await? } else { Vec::new() };
 
         let (mut record, is_due) = (parent.record.clone(), releases.target.is_some() && releases.failure.is_none());
         if is_due {
             record.follow_pin(spec.pin_release.parse().ok());
         }
-        let migrations = migrate::moves(parent, &placed, &children, &mut record);
+        let migrations = migrate::moves(parent, &placed, &mut record);
         let mode = RolloutMode::of(spec, &record, is_due && invalid.is_none() && migrations.is_empty());
         let can_revert = releases.good.is_some();
         let mut rollout = RolloutState { clusters, waves, mode, can_revert, ..RolloutState::default() };
@@ -62,7 +59,7 @@ impl<'d> FleetDecision<'d> {
         };
         let remarks = if may_act && !meta.deleting { fleet::idle_rules(spec, &placed) } else { Vec::new() };
         let failure = invalid.or(releases.failure.clone());
-        Ok(Self { parent, children, rollout, record, moves, transfers, failure, remarks })
+        Ok(Self { parent, rollout, record, moves, transfers, failure, remarks })
     }
 
     /// Whether what it was made from is out of date once it is carried out.

@@ -9,7 +9,7 @@ use crate::{
     context::Summary,
     fleet::{
         FleetMember, FleetStore,
-        children::{self, ChildRequest, ChildWrite, Children, Parent},
+        children::{self, ChildRequest, ChildWrite, Parent},
         clusters::ClusterState,
     },
     problem::Result,
@@ -27,14 +27,14 @@ pub struct Handover<'h> {
 
 impl Handover<'_> {
     /// Marks the clusters that are moving from or to another fleet, and returns what to write for those that leave.
-    pub async fn plan(&self, children: &Children, clusters: &mut [ClusterState]) -> Result<Vec<ChildWrite>> {
+    pub async fn plan(&self, clusters: &mut [ClusterState]) -> Result<Vec<ChildWrite>> {
         let has_gap = clusters.iter().any(|one| one.child.is_none());
         let (arrivals, mut writes) = (if has_gap { self.arrivals() } else { Vec::new() }, Vec::new());
         for one in clusters {
-            one.other_fleet = match children.get(&one.cluster) {
+            one.other_fleet = match self.parent.children.get(&one.cluster) {
                 None => arrivals.iter().find(|(cluster, _)| *cluster == one.cluster).map(|(_, fleet)| fleet.clone()),
-                Some((name, child)) if !one.placed && !child.meta.deleting => {
-                    self.successor(name, child, &self.registers.member(&one.cluster), &mut writes).await?
+                Some((_, child)) if !one.placed && !child.meta.deleting => {
+                    self.successor(&one.cluster, &mut writes).await?
                 }
                 Some(_) => None,
             };
@@ -82,14 +82,9 @@ impl Handover<'_> {
     }
 
     /// The fleet that takes over an installation which leaves this one, or may yet. Adds to `writes` the next step towards that.
-    async fn successor(
-        &self,
-        name: &str,
-        child: &Summary,
-        member: &FleetMember,
-        writes: &mut Vec<ChildWrite>,
-    ) -> Result<Option<String>> {
-        let Parent { context, name: fleet, .. } = self.parent;
+    async fn successor(&self, cluster: &str, writes: &mut Vec<ChildWrite>) -> Result<Option<String>> {
+        let Parent { context, name: fleet, children, .. } = self.parent;
+        let ((name, child), member) = (&children[cluster], &self.registers.member(cluster));
         let inventory = context.store.inventory(name).unwrap_or_default();
         let has_begun = |name: &str| context.store.inventory(name).is_ok_and(|known| known.current.is_some());
         for (other, listed) in self.registers.fleets.select(|_| inventory.current.is_some()) {
@@ -99,7 +94,7 @@ impl Handover<'_> {
                 continue;
             }
             self.wait_for(&other);
-            let rival = children::of(context, &other).remove(&member.name);
+            let rival = children::of(context, &other).remove(cluster);
             // One that has begun owns the objects too, so the uninstall leaves them.
             if rival.as_ref().is_some_and(|(name, _)| has_begun(name)) {
                 continue;

@@ -7,7 +7,7 @@ use crate::{
     context::Summary,
     fleet::{
         self, FleetMember, FleetStore,
-        children::{self, Children, Parent},
+        children::{self, Parent},
         rollout::Move,
     },
     manifest::Digest,
@@ -32,17 +32,10 @@ pub fn first_record(store: &FleetStore) -> Option<FleetRecord> {
 
 /// The old installations that have the release's template get the release at once. The others were behind already, and take
 /// their turn. The write hides an installation's phase for a moment, in which a halt must hold, so `record` notes the failed.
-pub fn moves(
-    parent: &Parent,
-    placed: &[FleetMember],
-    children: &Children,
-    record: &mut FleetRecord,
-) -> Vec<(String, Move)> {
-    let mut moves = Vec::new();
-    let Some(release) = parent.releases.target.as_ref().filter(|_| parent.spec.pin_release.is_empty()) else {
-        return moves;
-    };
-    for (cluster, (_, child)) in children.iter().filter(|(_, (_, child))| is_old(child)) {
+pub fn moves(parent: &Parent, placed: &[FleetMember], record: &mut FleetRecord) -> Vec<(String, Move)> {
+    let (mut moves, is_pinned) = (Vec::new(), !parent.spec.pin_release.is_empty());
+    let Some(release) = parent.releases.target.as_ref().filter(|_| !is_pinned) else { return moves };
+    for (cluster, (_, child)) in parent.children.iter().filter(|(_, (_, child))| is_old(child)) {
         let Some(member) = placed.iter().find(|member| member.name == *cluster) else { continue };
         let Ok(spec) = fleet::template_for(&release.template, &release.overrides, member) else { continue };
         if child.meta.template == Some(fleet::child(parent.name, &parent.meta.labels, &spec).1) {

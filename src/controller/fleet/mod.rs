@@ -118,7 +118,8 @@ impl FleetReconciler {
         let releases =
             loaded.clone().unwrap_or_else(|problem| Releases { failure: Some(problem), ..Default::default() });
         let record = &self.store.record.clone();
-        let parent = Parent { context, name, meta, spec: &fleet.spec, record, releases };
+        let parent =
+            Parent { context, name, meta, spec: &fleet.spec, record, releases, children: children::of(context, name) };
         let handover = Handover { parent: &parent, registers: &self.registers, trigger: &self.view.trigger };
         let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
         let mut decision = FleetDecision::make(&parent, &handover, &mut self.digests, clock).await?;
@@ -168,11 +169,11 @@ impl FleetReconciler {
 
     /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.
     async fn perform(&mut self, decision: &mut FleetDecision<'_>) -> Result<()> {
-        let FleetDecision { parent, children, record, moves, transfers, .. } = decision;
+        let FleetDecision { parent, record, moves, transfers, .. } = decision;
         self.store.commit(record.clone()).await?;
         let mut outcome = Ok(());
         for (cluster, step) in moves {
-            let planned = parent.write_for(*step, &self.registers.member(cluster), children.get(cluster));
+            let planned = parent.write_for(*step, &self.registers.member(cluster));
             outcome = outcome.and(async { write(parent.context, planned?).await }.await);
         }
         for transfer in transfers.drain(..) {

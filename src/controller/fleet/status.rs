@@ -69,14 +69,15 @@ impl FleetDecision<'_> {
             Reason::InvalidManifest | Reason::Unresolvable => (Phase::Failed, Some(correction)),
             Reason::VerificationFailed => (Phase::Failed, retry("check the key and the content")),
             Reason::SourceUnavailable => (Phase::Pending, retry("remove the cause")),
-            _ if self.children.is_empty() => (Phase::Installing, None),
+            _ if self.parent.children.is_empty() => (Phase::Installing, None),
             _ => (Phase::Upgrading, None),
         };
         Readiness { phase, state: failure.clone().into(), step }
     }
 
     fn cluster(&self, one: &ClusterState) -> ClusterStatus {
-        let (summary, waves) = (self.children.get(&one.cluster).map(|(_, summary)| summary), &self.rollout.waves);
+        let (summary, waves) =
+            (self.parent.children.get(&one.cluster).map(|(_, summary)| summary), &self.rollout.waves);
         let (phase, reason) = match (summary, &one.spec_error) {
             (_, Some(_)) => (Phase::Failed, Some(Reason::InvalidManifest.to_string())),
             (Some(summary), _) => (summary.status.phase.unwrap_or(Phase::Pending), summary.reason().map(String::from)),
