@@ -3,7 +3,7 @@
 //! They have no ownerReference: after a restore its stale UID would have every one of them uninstalled.
 
 use super::{
-    FleetMember, Release,
+    FleetMember, Release, Releases,
     clusters::{Child, ChildSpec, ClusterState, Suspension},
     rollout::Move,
     waves,
@@ -47,16 +47,6 @@ pub enum ChildRequest {
     Merge(Value),
     /// If it has this UID.
     Delete(String),
-}
-
-/// The releases that one pass gives out.
-#[derive(Clone, Default)]
-pub struct Releases {
-    pub target: Option<Arc<Release>>,
-    /// The last release that passed every wave, if that is another.
-    pub good: Option<Arc<Release>>,
-    /// Why the target is not what the spec asks for.
-    pub failure: Option<Problem>,
 }
 
 /// A fleet, as one pass knows it.

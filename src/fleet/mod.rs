@@ -17,4 +17,4 @@ pub mod waves;
 
 pub use member::{FleetMember, placed};
 pub use release::{Release, child, each_override, idle_rules, template_for};
-pub use store::FleetStore;
+pub use store::{FleetStore, Releases};

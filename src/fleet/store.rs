@@ -156,3 +156,30 @@ impl FleetStore {
         Problem::new(Reason::ApplyFailed, format!("cannot {what} in namespace {namespace}: {error}"))
     }
 }
+
+/// The releases that one pass gives out.
+#[derive(Clone, Default)]
+pub struct Releases {
+    pub target: Option<Arc<Release>>,
+    /// The last release that passed every wave, if that is another.
+    pub good: Option<Arc<Release>>,
+    /// Why the target is not what the spec asks for.
+    pub failure: Option<Problem>,
+}
+
+impl Releases {
+    /// `failure` says why the newest release is not the spec's.
+    pub async fn read(store: &mut FleetStore, pin: Option<Digest>, failure: Option<Problem>) -> Result<Self> {
+        let record = store.record.clone();
+        let Some(target) = record.target(pin) else {
+            let unknown =
+                |pin| format!("release {pin} is not stored, or has not passed every wave; see `windlass history`");
+            return Ok(Self { failure: failure.or(pin.map(unknown).map(Problem::invalid)), ..Self::default() });
+        };
+        let good = match record.good().filter(|good| pin.is_none() && good.id != target.id) {
+            Some(good) => store.release(good).await.ok(),
+            None => None,
+        };
+        Ok(Self { target: Some(store.release(target).await?), good, failure })
+    }
+}

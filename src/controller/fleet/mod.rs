@@ -15,8 +15,8 @@ use crate::{
     cluster::{Detail, Path, with_uid},
     context::{Context, Summary, View},
     fleet::{
-        FleetStore, Release,
-        children::{self, ChildRequest, ChildWrite, Digests, Parent, Releases},
+        FleetStore, Release, Releases,
+        children::{self, ChildRequest, ChildWrite, Digests, Parent},
         resolve,
         waves::Clock,
     },
@@ -114,7 +114,10 @@ impl FleetReconciler {
         if has_ended || !meta.deleting && !meta.finalized() {
             return Ok(None);
         }
-        let loaded = self.releases(meta, &fleet.spec).await;
+        let loaded = match self.renew_release(meta, &fleet.spec).await {
+            Ok(failure) => Releases::read(&mut self.store, fleet.spec.pin_release.parse().ok(), failure).await,
+            Err(problem) => Err(problem),
+        };
         let releases =
             loaded.clone().unwrap_or_else(|problem| Releases { failure: Some(problem), ..Default::default() });
         let record = &self.store.record.clone();
@@ -133,38 +136,24 @@ impl FleetReconciler {
         outcome.and(loaded).map(|_| timer)
     }
 
-    /// Brings the record's newest release up to date with the spec, and reads the releases to give out.
-    async fn releases(&mut self, meta: &Meta, spec: &FleetSpec) -> Result<Releases> {
+    /// Brings the record's newest release up to date with the spec, or returns why it is not yet.
+    async fn renew_release(&mut self, meta: &Meta, spec: &FleetSpec) -> Result<Option<Problem>> {
         if std::mem::replace(&mut self.retried, meta.retry.clone()) != meta.retry {
             self.releaser.hurry();
         }
         self.store.open().await?;
-        let (pin, mut failure) = (spec.pin_release.parse().ok(), None);
-        if pin.is_some() || meta.deleting || spec.suspend {
+        if !spec.pin_release.is_empty() || meta.deleting || spec.suspend {
             self.releaser = Releaser::default();
-        } else {
-            if let Some(record) = migrate::first_record(&self.store) {
-                self.store.commit(record).await?;
-            }
-            match self.releaser.poll(&self.view, spec, &self.store).await {
-                Ok(Some(record)) => {
-                    self.store.commit(record).await?;
-                    self.store.prune().await?;
-                }
-                waiting => failure = waiting.err(),
-            }
+            return Ok(None);
         }
-        let record = self.store.record.clone();
-        let Some(target) = record.target(pin) else {
-            let unknown =
-                |pin| format!("release {pin} is not stored, or has not passed every wave; see `windlass history`");
-            return Ok(Releases { failure: failure.or(pin.map(unknown).map(Problem::invalid)), ..Default::default() });
-        };
-        let good = match record.good().filter(|good| pin.is_none() && good.id != target.id) {
-            Some(good) => self.store.release(good).await.ok(),
-            None => None,
-        };
-        Ok(Releases { target: Some(self.store.release(target).await?), good, failure })
+        if let Some(record) = migrate::first_record(&self.store) {
+            self.store.commit(record).await?;
+        }
+        match self.releaser.poll(&self.view, spec, &self.store).await {
+            Ok(Some(record)) => self.store.commit(record).await?,
+            waiting => return Ok(waiting.err()),
+        }
+        self.store.prune().await.map(|()| None)
     }
 
     /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.
