@@ -65,7 +65,9 @@ pub async fn demand_for(installation: &Installation, review: &Review) -> Result<
 }
 
 async fn demand(installation: &Installation, rights: BTreeSet<Right>) -> Result<()> {
-    let Some(account) = &installation.spec().service_account else { return Ok(()) };
+    let Some(account) = installation.spec().service_account.as_ref().filter(|_| !rights.is_empty()) else {
+        return Ok(());
+    };
     let actor = installation.engine.identity.client(Purpose::Manage).await?;
     let reviews =
         rights.iter().map(|right| actor.may(right.verb, &right.resource, &right.namespace, &right.name)).collect();

@@ -4,9 +4,8 @@ use crate::{
     api::StepAction,
     apply,
     install::{
-        access,
         installation::Installation,
-        plan::{PlannedStep, Review},
+        plan::PlannedStep,
         state::Departure,
         uninstall::{self, Depth, UninstallPlan},
     },
@@ -19,10 +18,7 @@ pub(super) async fn of(
     inventory: &Inventory,
     departure: Departure,
 ) -> Result<UninstallPlan> {
-    let facts = uninstall::survey(installation, inventory, departure, Depth::Steps).await?;
-    let mut plan = uninstall::plan(installation.spec(), inventory, departure, &facts);
-    let review = Review { entries: inventory.entries.clone(), steps: plan.steps.clone(), ..Review::default() };
-    plan.waits.extend(access::demand_for(installation, &review).await.err());
+    let mut plan = uninstall::assess(installation, inventory, departure, Depth::Steps).await?;
     if !plan.deleted.is_empty() {
         add_dependents(installation, &mut plan).await?;
     }

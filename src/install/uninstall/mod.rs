@@ -5,8 +5,8 @@ mod plan;
 mod survey;
 
 pub use perform::perform;
-pub use plan::{UninstallPlan, plan};
-pub use survey::{Depth, survey};
+pub use plan::UninstallPlan;
+pub use survey::{Depth, assess};
 
 #[cfg(test)]
 mod tests;

@@ -1,11 +1,8 @@
 //! Acting on the plan of an uninstall. It works from the inventory alone.
 
-use super::{
-    plan::plan,
-    survey::{Depth, survey},
-};
+use super::survey::{Depth, assess};
 use crate::{
-    api::DeletionPolicy,
+    api::{DeletionPolicy, Reason},
     install::{
         ledger::Ledger,
         rollout::{Runner, steps},
@@ -20,14 +17,13 @@ use crate::{
 pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: Departure) -> Result<Progress> {
     let installation = ledger.installation;
     installation.memory.tripwires.clear();
-    let facts = survey(installation, ledger, departure, Depth::Waits).await?;
-    let plan = plan(installation.spec(), ledger, departure, &facts);
+    let plan = assess(installation, ledger, departure, Depth::Waits).await?;
     if plan.policy != departure.policy() {
         // The next pass writes that policy into the spec, since the inventory loses its entries on the way.
         installation.view.trigger.wake();
         return Ok(Progress::waiting("its lost inventory is rebuilt, and shows that this is Windlass itself"));
     }
-    if !facts.is_undeleting {
+    if plan.waits.iter().all(|wait| wait.reason != Reason::Undeleting) {
         announcements::withdraw(ledger, None).await?;
     }
     if let Some(wait) = plan.waits.into_iter().next() {

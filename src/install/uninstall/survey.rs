@@ -1,6 +1,6 @@
 //! Reading what the plan of an uninstall goes by.
 
-use super::plan::{DeleteHooks, Remains, UninstallFacts, delete_hooks};
+use super::plan::{DeleteHooks, Remains, UninstallFacts, UninstallPlan, delete_hooks, plan};
 use crate::{
     api::{DeletionPolicy, Reason, names},
     apply::{
@@ -9,7 +9,9 @@ use crate::{
     },
     cluster::{Detail, Path, Purpose, Seen},
     install::{
+        access,
         installation::Installation,
+        plan::Review,
         removal::{registered, users},
         state::Departure,
     },
@@ -28,7 +30,29 @@ pub enum Depth {
     Steps,
 }
 
-pub async fn survey(
+/// The plan for the cluster as it is now.
+pub async fn assess(
+    installation: &Installation,
+    inventory: &Inventory,
+    departure: Departure,
+    depth: Depth,
+) -> Result<UninstallPlan> {
+    let facts = survey(installation, inventory, departure, depth).await?;
+    let mut plan = plan(installation.spec(), inventory, departure, &facts);
+    if checks_rights(installation, inventory, plan.policy) && (depth == Depth::Steps || plan.waits.is_empty()) {
+        let entries = inventory.entries.iter().filter(|entry| !entry.privileged).cloned().collect();
+        let review = Review { entries, steps: plan.steps.clone(), ..Review::default() };
+        plan.waits.extend(access::demand_for(installation, &review).await.err());
+    }
+    Ok(plan)
+}
+
+/// An uninstall that stuck halfway for a missing right could not be taken back.
+fn checks_rights(installation: &Installation, inventory: &Inventory, policy: DeletionPolicy) -> bool {
+    installation.engine.owner.scoped && policy != DeletionPolicy::Orphan && !inventory.is_dismantled()
+}
+
+async fn survey(
     installation: &Installation,
     inventory: &Inventory,
     departure: Departure,
@@ -82,11 +106,13 @@ struct Surveyor<'s> {
 impl Surveyor<'_> {
     async fn bears_on_waits(&self, entry: &Entry, so_far: &UninstallFacts) -> Result<bool> {
         let engine = &self.installation.engine;
+        let checks_rights = checks_rights(self.installation, self.inventory, self.policy);
         let converts = |crd: &Remains| crd.conversion.as_ref().is_some_and(|(service, _)| *service == entry.id);
         Ok(match entry.id.class() {
-            Class::Crd if self.policy == DeletionPolicy::IfUnused || self.asks_for_data => true,
+            Class::Crd if self.policy == DeletionPolicy::IfUnused || self.asks_for_data || checks_rights => true,
             Class::Crd => engine.seen(entry).await?.is_some_and(|seen| engine.owner.shares(&seen)),
             _ if so_far.objects.iter().any(|object| object.blocking_objects().is_some()) => false,
+            _ if checks_rights => true,
             Class::Workload | Class::Volume => self.asks_for_data,
             _ => so_far.objects.iter().any(|crd| crd.removal == Removal::Leave && converts(crd)),
         })
