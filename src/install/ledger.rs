@@ -46,7 +46,7 @@ impl<'l> Ledger<'l> {
         let installation = self.installation;
         let (name, cluster) = (&installation.name, &installation.engine.cluster);
         let mut inventory = Inventory::clone(&*installation.view.store().inventory(name)?);
-        inventory = state::recall::recall(inventory, &installation.summary.status);
+        inventory = state::recall::recall(inventory, installation.spec(), &installation.summary.status);
         installation.engine.notes.secrets.learn(inventory.all_secrets());
         if inventory.version > 0 && inventory.cluster != cluster.name {
             let message = format!(

@@ -38,7 +38,7 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
         }
         found => found?,
     };
-    let next = recall::catch_up(inventory, &installation.summary.status, found);
+    let next = recall::catch_up(inventory, installation.spec(), &installation.summary.status, found);
     if next.current.is_none() {
         let added = next.entries.len() - inventory.entries.len();
         notes.warn(

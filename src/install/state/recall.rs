@@ -1,32 +1,35 @@
 //! Status has a copy of the history. It shows what an inventory has missed that was lost, or restored from a backup.
 
-use super::facts::RecordState;
+use super::{facts::RecordState, hooks};
 use crate::{
-    api::{InstallationStatus, Outcome, PastRevision},
+    api::{InstallationSpec, InstallationStatus, OnFailure, Outcome, PastRevision, Reason, ready_condition},
     apply::{Entry, Fate, Standing},
     manifest::Class,
     store::{Abandoned, Continuity, FailureKind, Inventory, Past},
 };
 
 /// Gives an inventory that is not stored the history in status, so that a revision which failed is not tried again.
-pub fn recall(inventory: Inventory, status: &InstallationStatus) -> Inventory {
+pub fn recall(inventory: Inventory, spec: &InstallationSpec, status: &InstallationStatus) -> Inventory {
     match inventory.version {
-        0 => with_history_of(status, Inventory { continuity: Continuity::StartsOver, ..inventory }),
+        0 => with_history_of(spec, status, Inventory { continuity: Continuity::StartsOver, ..inventory }),
         _ => inventory,
     }
 }
 
-fn with_history_of(status: &InstallationStatus, inventory: Inventory) -> Inventory {
+fn with_history_of(spec: &InstallationSpec, status: &InstallationStatus, inventory: Inventory) -> Inventory {
     let read = |past: &PastRevision| {
         let (version, started, outcome) = (past.version.clone(), past.started_at.0, past.outcome);
         let was_applied = outcome == Outcome::Applied || past.applied_before;
         Some(Past { revision: past.revision.parse().ok()?, version, started, outcome, was_applied })
     };
     let history: Vec<Past> = status.history.iter().filter_map(read).collect();
+    let reason = ready_condition(&status.conditions).map(|ready| &ready.reason);
+    let is_stopped = spec.on_failure == OnFailure::Stay && reason == Some(&Reason::HookFailed.to_string());
+    let kind = if is_stopped { FailureKind::Stopped(hooks::retry_key(spec)) } else { FailureKind::Timeout };
     // A revision that was abandoned is followed by nothing but its fallback.
     let abandoned = history.iter().take(2).find(|past| past.outcome == Outcome::RolledBack).map(|failed| {
         let cause = "the cause was lost with the inventory".into();
-        Abandoned { revision: failed.revision, cause, kind: FailureKind::Timeout }
+        Abandoned { revision: failed.revision, cause, kind }
     });
     // Status names no revision while none is current.
     let likeliest = history.iter().filter(|past| past.was_applied).min_by_key(|past| past.outcome != Outcome::Applied);
@@ -63,7 +66,12 @@ pub fn lags_behind(inventory: &Inventory, status: &InstallationStatus) -> bool {
 ///
 /// If the cluster has moved on, repair must not take it back without a plan. So the inventory then has no current
 /// revision, and the spec's is checked and begun anew.
-pub fn catch_up(inventory: &Inventory, status: &InstallationStatus, found: Vec<Entry>) -> Inventory {
+pub fn catch_up(
+    inventory: &Inventory,
+    spec: &InstallationSpec,
+    status: &InstallationStatus,
+    found: Vec<Entry>,
+) -> Inventory {
     let hooks = inventory.hook_runs.iter().flat_map(|run| &run.hooks).map(|hook| &hook.entry);
     let of_hooks: Vec<&Entry> = hooks.chain(&inventory.hook_objects).collect();
     let mut next = inventory.clone();
@@ -81,7 +89,7 @@ pub fn catch_up(inventory: &Inventory, status: &InstallationStatus, found: Vec<E
         }
     }
     match lags_behind(inventory, status) {
-        true => with_history_of(status, Inventory { current: None, ..next }),
+        true => with_history_of(spec, status, Inventory { current: None, ..next }),
         false if next == *inventory => next,
         false => Inventory { current: None, ..next },
     }

@@ -114,7 +114,9 @@ pub fn begin(
     let omitted_rights = permissions.abridge();
     let (needs, package) = (revision.needs.clone(), revision.package.clone());
     // A revision that never got past its first hooks has changed nothing.
+    let was_applied_last = inventory.history.first().is_some_and(|last| last.outcome == Outcome::Applied);
     let follows_complete = inventory.is_complete()
+        || review.finds_operator && was_applied_last
         || inventory.awaits_first_hooks() && inventory.rollout().is_some_and(|last| last.follows_complete);
     // What the spec waits with outlasts a way back from another revision.
     let waiting = if candidate.route == Route::Fallback { inventory.waiting.clone() } else { Waiting::default() };

@@ -141,3 +141,37 @@ fn a_retry_of_the_post_hooks_does_not_stall_a_large_revision_that_is_being_check
     lab.ready("$");
     assert!(lab.exists("cm $/second") && !lab.exists("cm $/first"));
 }
+
+fn stopped_upgrade() -> Value {
+    hooked([deployment("app", "a:2"), hook(job("check", "broken"), "pre-upgrade", None)])
+}
+
+#[track_caller]
+fn assert_the_old_revision_is_repaired(lab: &Lab) {
+    lab.reaches("$", "Failed HookFailed", &["is stopped"]);
+    lab.delete("deploy $/app");
+    lab.await_image("$/app", "a:1");
+}
+
+#[test]
+fn a_revision_that_its_first_hook_has_stopped_stays_so_without_the_inventory() {
+    let mut lab = Lab::new("loststopped");
+    lab.install("$", app("a:1"));
+    lab.declare("$", stopped_upgrade());
+    lab.reaches("$", "Failed HookFailed", &["is stopped"]);
+    let failed = lab.uid("job $/check");
+    lose_inventory(&mut lab);
+    assert_the_old_revision_is_repaired(&lab);
+    assert_eq!(lab.uid("job $/check"), failed);
+}
+
+#[test]
+fn a_first_hook_that_fails_after_the_inventory_was_lost_leaves_the_old_revision_under_repair() {
+    let mut lab = Lab::new("stoppedlost");
+    lab.install("$", app("a:1"));
+    lab.process = None;
+    lab.delete(INVENTORY);
+    lab.declare("$", stopped_upgrade());
+    lab.start();
+    assert_the_old_revision_is_repaired(&lab);
+}

@@ -189,7 +189,7 @@ fn status_tells_what_a_lost_or_restored_inventory_has_missed() {
         (&[(1, "Applied"), (2, "RolledBack")], 1, true),
         (&[(3, "Applied"), (1, "Applied"), (2, "RolledBack")], 2, true),
     ] {
-        let recalled = recall::recall(Inventory::default(), &status(shown));
+        let recalled = recall::recall(Inventory::default(), &rolls_back, &status(shown));
         let facts = Facts { wanted: Candidacy::Settled(id(2)), ..Facts::default() };
         assert_eq!(fallback(&rolls_back, &recalled, &facts).unwrap_or(id(2)), id(runs), "{shown:?}");
         assert_eq!(recall::lags_behind(&running(1), &status(shown)), lags, "{shown:?}");

@@ -1,7 +1,7 @@
 //! Whatever has happened to an installation, each pass ends, and each failure and wait has a way out.
 
 use super::*;
-use crate::api::{Approval, DeletionPolicy, InstallationStatus, OnFailure};
+use crate::api::{Approval, DeletionPolicy, OnFailure};
 use proptest::{prelude::*, sample::select};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -86,10 +86,7 @@ impl World {
             "lose" => {
                 let shown = |past: &crate::store::Past| json!({"revision": past.revision, "startedAt": "1970-01-01T00:00:00Z", "outcome": past.outcome, "appliedBefore": past.was_applied});
                 let status = json!({"history": Value::from_iter(inventory.history.iter().map(shown)), "revision": inventory.last_applied});
-                self.inventory = recall::recall(
-                    Inventory::default(),
-                    &serde_json::from_value::<InstallationStatus>(status).unwrap(),
-                );
+                self.inventory = recall::recall(Inventory::default(), spec, &serde_json::from_value(status).unwrap());
             }
             _ => {}
         }
