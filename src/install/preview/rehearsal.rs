@@ -118,7 +118,7 @@ impl<'r> Rehearsal<'r> {
                 },
             }
         };
-        restraints.extend(self.failure());
+        restraints.extend(self.failures());
         match held {
             Some(Ok(held)) => {
                 preview.review.problems.extend(held.review.problems);
@@ -191,17 +191,16 @@ impl<'r> Rehearsal<'r> {
     }
 
     /// The failure that keeps the spec's revision from running, or that is being gone back from.
-    fn failure(&self) -> Option<Restraint> {
+    fn failures(&self) -> impl Iterator<Item = Restraint> {
         let wanted = self.facts.wanted.settled();
         let goes_back = matches!(self.facts.fallback, Candidacy::Held);
         let abandoned = self.inventory.abandoned.as_ref().filter(|failed| {
             goes_back || wanted.is_some_and(|id| state::abandonment(&self.inventory, &self.spec, id) == Some(failed))
         });
-        let failed_hook =
-            self.facts.steps.problem().filter(|problem| problem.reason == Reason::HookFailed && wanted.is_some());
-        abandoned
-            .map(|failed| Restraint::Abandoned(failed.cause.clone()))
-            .or(failed_hook.map(|problem| Restraint::FailedHook(problem.message.clone())))
+        let stands = wanted.is_some() && (abandoned.is_none() || state::retry::way_back_has_failed(&self.inventory));
+        let failed_hook = self.facts.steps.problem().filter(|problem| problem.reason == Reason::HookFailed && stands);
+        let abandoned = abandoned.map(|failed| Restraint::Abandoned(failed.cause.clone()));
+        abandoned.into_iter().chain(failed_hook.map(|problem| Restraint::FailedHook(problem.message.clone())))
     }
 
     /// What is done once a revision begins, whether or not it has to wait for that.

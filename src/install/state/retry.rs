@@ -11,7 +11,8 @@ use jiff::Timestamp;
 
 /// `post_hooks` are those of a complete revision, if they are to run again.
 pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<HookRun>, now: Timestamp) -> Inventory {
-    let mut next = Inventory { abandoned: None, ..hooks::restart_failed(inventory, |_| true) };
+    let abandoned = inventory.abandoned.clone().filter(|_| way_back_has_failed(inventory));
+    let mut next = Inventory { abandoned, ..hooks::restart_failed(inventory, |_| true) };
     let mut reopens = post_hooks.is_some();
     // With a failed revision to try again, it is no time to finish the way back from it.
     let may_go_back = inventory.is_complete() && !asks_for_failed_revision(inventory, spec);
@@ -36,4 +37,10 @@ pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<
 fn asks_for_failed_revision(inventory: &Inventory, spec: &InstallationSpec) -> bool {
     let asked = spec.pin_revision.parse().ok().or(inventory.resolved.as_ref().map(|resolved| resolved.revision));
     inventory.abandoned.as_ref().is_some_and(|failed| asked.is_none_or(|asked| asked == failed.revision))
+}
+
+/// A hook stops the way back from a revision that was given up. That hook is then tried again, and not that revision.
+pub fn way_back_has_failed(inventory: &Inventory) -> bool {
+    inventory.abandoned.as_ref().is_some_and(|failed| inventory.revision() != Some(failed.revision))
+        && inventory.hook_runs.iter().any(|run| run.phase.is_of_rollout() && run.final_failure().is_some())
 }

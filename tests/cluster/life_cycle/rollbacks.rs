@@ -113,3 +113,22 @@ fn a_rollback_whose_first_hook_failed_can_be_tried_again_after_an_unpin() {
 fn a_rollback_whose_last_hook_failed_can_be_tried_again_after_an_unpin() {
     a_failed_rollback_can_be_tried_again("twiceafter", "post-rollback");
 }
+
+#[test]
+fn a_retry_goes_on_with_a_rollback_whose_hook_has_failed() {
+    let lab = Lab::new("retryback");
+    let undo = hook(job("undo", "broken"), "pre-rollback", None);
+    let first = lab.install("$", hooked([deployment("app", "a:1"), undo]))["revision"].clone();
+    let failing = hooked([deployment("app", "a:2"), hook(job("verify", "broken"), "post-upgrade", None)]);
+    let spec = with(failing, json!({"onFailure": "Rollback"}));
+    lab.declare("$", spec.clone());
+    lab.reaches("$", "Failed HookFailed", &["Job $/undo", "windlass retry"]);
+    let plan = lab.cli("plan -f - -o json", &lab.manifest("$", spec).to_string()).stdout;
+    assert_has(&plan, &["\"RolledBack\"", "\"HookFailed\""]);
+
+    let (undone, verified) = (lab.uid("job $/undo"), lab.uid("job $/verify"));
+    lab.cli("retry $", "").ok();
+    until("the hook runs again", || lab.get("job $/undo")["metadata"]["uid"].as_str().is_some_and(|uid| uid != undone));
+    let status = lab.reaches("$", "Failed HookFailed", &["Job $/undo"]);
+    assert_eq!((&status["history"][0]["revision"], lab.uid("job $/verify")), (&first, verified));
+}

@@ -214,8 +214,10 @@ proptest! {
         let mended = world().after(&[("suspend", 1), ("unpin", 0), ("ask", 4), ("approve", 0), ("settle", 0)]);
         prop_assert_eq!(mended.runs(), Some(id(4)));
 
-        // Once the cause is gone, a retry brings what the spec asks for.
-        let cured = World { flaws: Default::default(), ..world() }.after(&[("suspend", 1), ("approve", 0), ("retry", 0), ("settle", 0)]);
+        // Once the cause is gone, a retry brings what the spec asks for. A way back that has failed takes one of its own.
+        let cured = World { flaws: Default::default(), ..world() };
+        let retries = 1 + usize::from(retry::way_back_has_failed(&cured.inventory));
+        let cured = cured.after(&[("suspend", 1), ("approve", 0), ("retry", 0), ("settle", 0)].repeat(retries));
         prop_assert_eq!(cured.runs(), Some(cured.wanted().id));
 
         let (mut deleted, departure) = (world(), Departure::Uninstall(DeletionPolicy::IfUnused));
