@@ -89,3 +89,22 @@ fn a_plan_shows_the_rollback_that_is_due_beside_a_spec_that_cannot_be_built() {
     lab.declare("$", spec);
     lab.await_image("$/app", "a:1");
 }
+
+#[test]
+fn the_advice_names_a_pin_that_holds_back_the_cure_and_a_revision_that_has_worked() {
+    let mut lab = Lab::new("advised");
+    let first = lab.install("$", app("a:1"))["revision"].clone();
+    lab.declare("$", app("broken:2"));
+    lab.await_image("$/app", "broken:2");
+    let broken = lab.reaches("$", "Upgrading Progressing", &["Deployment $/app"])["history"][0]["revision"].clone();
+    lab.edit("$", json!({"pinRevision": broken, "timeout": "1s"}));
+    lab.reaches("$", "Failed TimedOut", &["a release that works and run `windlass unpin $`"]);
+
+    lab.process = None;
+    lab.delete(INVENTORY);
+    lab.declare("$", with(app("a:3"), json!({"approval": "Manual"})));
+    lab.edit("$", json!({"pinRevision": null}));
+    lab.start();
+    let status = lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
+    assert_has(&status["conditions"].to_string(), &[&format!("--to {}", text(&first))]);
+}

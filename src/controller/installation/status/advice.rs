@@ -19,6 +19,9 @@ impl Case<'_> {
         use Reason::*;
         let Self { name, spec, inventory, resumable } = self;
         let retry = format!("`windlass retry {name}`");
+        let unpin =
+            if spec.pin_revision.is_empty() { String::new() } else { format!(" and run `windlass unpin {name}`") };
+        let replace = format!("apply a release that works{unpin}");
         let step = match reason {
             _ if phase == Phase::Terminating => self.in_uninstall(reason),
             Installed => return self.when_ready(),
@@ -49,10 +52,10 @@ impl Case<'_> {
                 format!("remove the cause; to try at once, run {retry}{}", self.or_roll_back())
             }
             TimedOut => {
-                format!("remove the cause and run {retry}, or apply a release that works{}", self.or_roll_back())
+                format!("remove the cause and run {retry}, or {replace}{}", self.or_roll_back())
             }
-            HookFailed => format!("{}{}", self.rerun_hook(), self.or_roll_back()),
-            RolledBack => format!("apply a release that works, or try this one again with {retry}"),
+            HookFailed => format!("{}; or {replace}{}", self.rerun_hook(), self.or_roll_back()),
+            RolledBack => format!("{replace}, or try this one again with {retry}"),
             InvalidManifest | UnsafeCRDChange | RequirementCycle | Unresolvable => {
                 format!(
                     "change what is named here, and check the result with `windlass plan -f FILE`{}",
@@ -65,7 +68,7 @@ impl Case<'_> {
             }
             Unhealthy => "look at the object with `kubectl describe`, or change spec.health".into(),
             Contested => format!("end the contest, then run {retry}; to work by hand, run `windlass suspend {name}`"),
-            RepairFailed => match inventory.history.first().filter(|_| inventory.current.is_none()) {
+            RepairFailed => match inventory.applied().filter(|_| inventory.current.is_none()) {
                 Some(last) => {
                     format!("let the new revision begin, or run `windlass rollback {name} --to {}`", last.revision)
                 }
