@@ -6,10 +6,8 @@
 //!
 //! docs/operations.md adds these figures up to the limit in deploy/deployment.yaml.
 
-use std::{
-    ops::{Deref, DerefMut},
-    sync::atomic::{AtomicUsize, Ordering},
-};
+use derive_more::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const KIB: usize = 1 << 10;
@@ -167,7 +165,10 @@ impl PoolClaim {
 }
 
 /// A value with the share that pays for it.
+#[derive(Deref, DerefMut)]
 pub struct Reserved<T> {
+    #[deref]
+    #[deref_mut]
     value: T,
     share: Share,
 }
@@ -180,20 +181,6 @@ impl<T> Reserved<T> {
         }
         let (bytes, mut share) = (self.share.bytes(), pool.empty());
         (bytes <= pool.largest(Tier::Large) && share.try_grow(bytes)).then(|| share.reserve_for(self.value))
-    }
-}
-
-impl<T> Deref for Reserved<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T> DerefMut for Reserved<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.value
     }
 }
 

@@ -5,9 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use std::time::Duration;
 
 /// Where the catalog is and how much it counts.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
@@ -29,11 +31,9 @@ pub struct CatalogSpec {
     #[schemars(range(min = i32::MIN, max = i32::MAX))]
     pub priority: i32,
     /// How often a URL or registry is asked for changes. The default is `10m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), regex(pattern = schema::DURATION))]
     pub interval: Option<String>,
     /// How bundle images are pulled. By default, as the catalog's own `oci` source is.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bundles: Option<BundleAccess>,
 }
 
@@ -43,18 +43,16 @@ impl CatalogSpec {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 pub struct CatalogSource {
     /// A ConfigMap in Windlass's namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map: Option<Named>,
     /// A catalog file or a tar archive of them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<UrlSource>,
     /// A catalog image or artifact.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oci: Option<OciSource>,
 }
 
@@ -65,20 +63,20 @@ impl CatalogSource {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BundleAccess {
     /// A `kubernetes.io/dockerconfigjson` Secret in Windlass's namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub secret: Option<String>,
     /// Talk to the bundles' registries without TLS.
     #[serde(default, rename = "plainHTTP")]
     pub plain_http: bool,
     /// Accept a bundle only if it has a cosign signature.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<Box<Verify>>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CatalogStatus {
@@ -86,10 +84,8 @@ pub struct CatalogStatus {
     #[serde(default)]
     pub observed_generation: i64,
     /// The digest of the content in use.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// How many packages it has.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub packages: Option<i64>,
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -9,6 +9,7 @@ use kube::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 use std::collections::BTreeMap;
 
 /// What to install, and where.
@@ -90,28 +91,25 @@ pub fn selects(selector: Option<&LabelSelector>, labels: Option<&BTreeMap<String
 }
 
 /// Exactly one of `cluster` and `selector` is set.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("oneOf" = [{"required": ["cluster"]}, {"required": ["selector"]}]))]
 pub struct Override {
     /// A MemberCluster's name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     /// MemberClusters by label.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
     /// The version of the chart or the package, or a range.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub version: Option<String>,
     /// Values that are merged over the chart's values in the template.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     #[schemars(schema_with = "schema::free_map")]
     pub values: Option<Value>,
     /// Changes to rendered objects, after the template's.
     #[serde(default)]
     pub patches: Vec<Patch>,
     /// Maintenance windows, in place of the template's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub windows: Option<Vec<Window>>,
 }
@@ -129,6 +127,7 @@ pub struct FleetRollout {
     pub waves: Vec<Wave>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Wave {
@@ -138,18 +137,17 @@ pub struct Wave {
     /// Its clusters, by label. An empty selector matches all that are left.
     pub selector: LabelSelector,
     /// How long all its clusters must be Ready on a release before the next wave starts, such as `30m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), regex(pattern = schema::DURATION))]
     pub soak: Option<String>,
     /// With Manual, a release enters the wave only once `approvedRelease` names it.
     #[serde(default)]
     pub approval: Approval,
     /// How many of its clusters upgrade at once; by default, as many as the rollout says.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub max_concurrent: Option<i32>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetStatus {
@@ -157,20 +155,15 @@ pub struct FleetStatus {
     #[serde(default)]
     pub observed_generation: i64,
     /// The phase of the fleet as a whole.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub phase: Option<Phase>,
     /// The release that is being rolled out, or that runs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
     /// The template's version in it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// A newer version of the chart, which the template's range does not take.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub available: Option<String>,
     /// Set while `pinRelease` is.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<PinStatus>,
     /// The waves in their order, if the rollout has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -179,7 +172,6 @@ pub struct FleetStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<PastRevision>,
     /// How many clusters are placed, and how many are Ready on the release.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counts: Option<Counts>,
     /// Each cluster that is placed, or has an installation of this fleet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -188,10 +180,10 @@ pub struct FleetStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The two parts of the Ready message, while it ends with a next step.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<Advice>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterStatus {
     /// The MemberCluster's name.
@@ -200,19 +192,14 @@ pub struct ClusterStatus {
     #[schemars(with = "String")]
     pub phase: Phase,
     /// The reason on its installation's Ready condition.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The revision that was last applied there in full.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// The operator's version in that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// Its wave, if the rollout has any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wave: Option<String>,
     /// Why it is not Ready on the release.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
 

@@ -9,9 +9,11 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 use std::{ops::Not, time::Duration};
 
 /// The operator to install and how to look after it.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(
     group = "windlass.dev",
@@ -44,7 +46,6 @@ pub struct InstallationSpec {
     #[schemars(length(max = 63), regex(pattern = schema::DNS_LABEL))]
     pub namespace: String,
     /// The operator's version, shown in status and matched by other installations' `requires`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub version: Option<String>,
     /// Whole CustomResourceDefinitions. The controllers get every right on their resources.
@@ -58,7 +59,6 @@ pub struct InstallationSpec {
         .message("controller names must be unique"))]
     pub controllers: Vec<Controller>,
     /// The rights of the controllers.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rbac: Option<Rbac>,
     /// Pull secrets for the controllers. One that the namespace lacks is copied from Windlass's namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -79,7 +79,6 @@ pub struct InstallationSpec {
     #[schemars(length(max = 256))]
     pub rerender: String,
     /// What is added to every pod template, hooks included. The release's own entries stay.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<Box<Pods>>,
     /// Where images are pulled from instead. The longest prefix that matches counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -110,7 +109,6 @@ pub struct InstallationSpec {
     #[schemars(regex(pattern = schema::REVISION))]
     pub approved_revision: String,
     /// Set by a fleet on its installations. Their sources are then read from the fleet's copies.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Box<ReleaseRef>>,
     /// If there are any, an upgrade starts only inside one of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -128,14 +126,12 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
     /// How long a revision may take before the phase is Failed, such as `90s` or `1h30m`. The default is `10m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), regex(pattern = schema::DURATION))]
     pub timeout: Option<String>,
     /// Neither upgrade nor repair. Deleting a suspended installation still uninstalls it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub suspend: bool,
     /// The account that Windlass acts as for this installation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_account: Option<Account>,
     /// What an uninstall removes. IfUnused (the default) waits while custom resources remain, Cascade deletes them, KeepCRDs leaves them and their CRDs, and Orphan leaves everything.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -144,7 +140,6 @@ pub struct InstallationSpec {
     #[serde(default, rename = "disposableCRDs", skip_serializing_if = "Vec::is_empty")]
     pub disposable_crds: Vec<String>,
     /// The MemberCluster to install into; by default, the cluster that Windlass runs in. Immutable.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = schema::DNS_NAME))]
     pub cluster: Option<String>,
 }
@@ -198,6 +193,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Controller {
@@ -208,7 +204,6 @@ pub struct Controller {
     #[schemars(length(min = 1))]
     pub image: String,
     /// The value of RUST_LOG.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_level: Option<String>,
     /// Replaces the image's entrypoint.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -220,15 +215,13 @@ pub struct Controller {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
     /// The container's requests and limits.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     #[schemars(schema_with = "schema::resources")]
     pub resources: Option<Value>,
     /// The number of pods; one by default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = i32::MAX))]
     pub replicas: Option<i32>,
     /// When the image is pulled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["Always", "IfNotPresent", "Never"]))]
     pub image_pull_policy: Option<String>,
 }
@@ -266,19 +259,17 @@ pub struct Ignore {
 }
 
 /// Exactly one of `installation` and `crd` is set.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("has(self.installation) != has(self.crd)").message("name either an installation or a crd"))]
 pub struct Requirement {
     /// An installation or fleet on the same cluster that must be Ready.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = schema::DNS_NAME))]
     pub installation: Option<String>,
     /// A CRD that must be established.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub crd: Option<String>,
     /// For an installation, a version range such as `>=1.14`. For a CRD, a version that it must serve.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
 }
 

@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 /// How to reach the cluster.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,17 +27,16 @@ pub struct MemberSpec {
     pub kubeconfig_secret: SecretKey,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
     /// The Secret's name.
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub name: String,
     /// Its namespace; Windlass's own by default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = schema::DNS_NAME))]
     pub namespace: Option<String>,
     /// The key that holds the kubeconfig; `value` by default, as Cluster API writes it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
 }
 

@@ -5,31 +5,28 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 use std::{ops::Not, time::Duration};
 
 /// Release files. Exactly one key is set.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 pub struct Source {
     /// Whole objects.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     #[schemars(schema_with = "schema::objects")]
     pub inline: Option<Vec<Value>>,
     /// A ConfigMap in Windlass's namespace. Its keys are read in order, as text or, for a binaryData key ending in `.gz`, as gzip.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map: Option<Named>,
     /// A release file or a tar archive of them, fetched once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<UrlSource>,
     /// A Flux or ORAS artifact, or an OLM bundle image.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oci: Option<OciSource>,
     /// A package from a Catalog, kept current along its channel.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<PackageSource>,
     /// A Helm chart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmSource>,
 }
 
@@ -56,6 +53,7 @@ pub struct Named {
     pub name: String,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("self.address.startsWith('https://') || has(self.sha256)")
     .message("an http:// address needs a sha256"))]
@@ -64,37 +62,32 @@ pub struct UrlSource {
     #[schemars(length(max = 2048), regex(pattern = "^https?://"))]
     pub address: String,
     /// A folder or file of the archive, under its one top folder if it has one. A folder with a kustomization is built.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub path: Option<String>,
     /// The SHA-256 of the file, in hexadecimal.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[0-9a-fA-F]{64}$"))]
     pub sha256: Option<String>,
     /// A Secret in Windlass's namespace, with credentials or certificates for the server.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub secret: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OciSource {
     /// The artifact, by tag or digest. An installation resolves a tag once, when this entry changes.
     #[schemars(length(min = 1, max = 1024))]
     pub reference: String,
     /// A folder or file of the artifact, under its one top folder if it has one. A folder with a kustomization is built.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub path: Option<String>,
     /// A Secret in Windlass's namespace, with credentials or certificates for the registry.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub secret: Option<String>,
     /// Talk to this registry without TLS.
     #[serde(default, rename = "plainHTTP", skip_serializing_if = "Not::not")]
     pub plain_http: bool,
     /// Accept it only if it has a cosign signature.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<Box<Verify>>,
 }
 
@@ -105,15 +98,14 @@ pub struct Verify {
 }
 
 /// Exactly one of `configMap` and `secret` is set.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 #[serde(rename_all = "camelCase")]
 pub struct KeySource {
     /// A key of a ConfigMap in Windlass's namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map: Option<DataKey>,
     /// A key of a Secret there.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<DataKey>,
 }
 
@@ -135,22 +127,21 @@ impl Verify {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PackageSource {
     /// The package's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
     /// The channel to follow; by default, the package's default channel.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub channel: Option<String>,
     /// A version range to stay inside, such as `>=1.2 <2`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// The Catalog to take it from; by default, the one with the highest priority that has it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub catalog: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("!self.repository.startsWith('http://') || has(self.plainHTTP) && self.plainHTTP")
     .message("an http:// repository needs plainHTTP: true"))]
@@ -166,11 +157,9 @@ pub struct HelmSource {
     #[schemars(length(min = 1, max = 128))]
     pub version: String,
     /// How often the repository is asked for new versions. The default is `10m` for a range, and never for one version.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), regex(pattern = schema::DURATION))]
     pub interval: Option<String>,
     /// The name that the chart's templates see; by default, the installation's or the fleet's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), regex(pattern = schema::DNS_NAME))]
     pub release_name: Option<String>,
     /// Values from ConfigMaps and Secrets in Windlass's namespace, merged in order. They are watched.
@@ -178,7 +167,7 @@ pub struct HelmSource {
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "atomic"))]
     pub values_from: Vec<ValuesSource>,
     /// Values that override those of `valuesFrom` and of the chart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     #[schemars(schema_with = "schema::free_map")]
     pub values: Option<Value>,
     /// The names of hooks that do not run.
@@ -189,14 +178,12 @@ pub struct HelmSource {
     #[serde(default, skip_serializing_if = "Not::not")]
     pub skip_schema_validation: bool,
     /// A Secret in Windlass's namespace, with credentials or certificates for the repository.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub secret: Option<String>,
     /// Talk to the repository without TLS.
     #[serde(default, rename = "plainHTTP", skip_serializing_if = "Not::not")]
     pub plain_http: bool,
     /// Accept it only if it has a provenance file by a PGP key or, in a registry, a cosign signature.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<Box<Verify>>,
 }
 
@@ -211,18 +198,16 @@ impl HelmSource {
 }
 
 /// Exactly one of `configMap` and `secret` is set.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("oneOf" = [{"required": ["configMap"]}, {"required": ["secret"]}]))]
 #[serde(rename_all = "camelCase")]
 pub struct ValuesSource {
     /// A key of a ConfigMap.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map: Option<ValuesKey>,
     /// A key of a Secret. Its values appear in no status, Event, log or plan.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<ValuesKey>,
     /// The value to set to the key's text, such as `auth.password`. Without it, the key holds a values file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub path: Option<String>,
 }

@@ -1,14 +1,17 @@
 //! What Windlass reports about an installation.
 
+use derive_more::Display;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use std::fmt;
 
 const MAX_STEPS: usize = 200;
 const MAX_RIGHTS: usize = 100;
 const MAX_FINDINGS: usize = 50;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstallationStatus {
@@ -16,20 +19,15 @@ pub struct InstallationStatus {
     #[serde(default)]
     pub observed_generation: i64,
     /// Pending, AwaitingApproval, Installing, Upgrading, Ready, Degraded, Failed, Suspended or Terminating.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub phase: Option<Phase>,
     /// The version of the revision that was last applied in full.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// The revision that was last applied in full.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// The version that is waiting, refused, under way or rolled back, if it is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempted_version: Option<String>,
     /// The newest version of the chart, if the spec does not take it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub available: Option<String>,
     /// The digests that the sources resolved to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -38,27 +36,23 @@ pub struct InstallationStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The two parts of the Ready message, while it ends with a next step.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<Advice>,
     /// How many objects the running revision has, and how many are ready.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects: Option<Counts>,
     /// The revision that is waiting, refused or under way.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,
     /// The last five revisions, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<PastRevision>,
     /// Set while `spec.pinRevision` is.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<PinStatus>,
     /// The value of the annotation windlass.dev/retry that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_retry: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "camelCase")]
+#[display("{revision}{}", if *holds_back_change { ", which holds back a changed spec" } else { "" })]
 pub struct PinStatus {
     /// The revision that runs in place of the spec's.
     pub revision: String,
@@ -77,12 +71,6 @@ impl PinStatus {
         let holds_back_change =
             if content.is_some() { content != first } else { old.is_some_and(|old| old.holds_back_change) };
         (!pinned.is_empty()).then(|| Self { revision: pinned.into(), content: first, holds_back_change })
-    }
-}
-
-impl fmt::Display for PinStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.revision, if self.holds_back_change { ", which holds back a changed spec" } else { "" })
     }
 }
 
@@ -106,7 +94,7 @@ pub fn ready_condition(conditions: &[Condition]) -> Option<&Condition> {
     conditions.iter().find(|condition| condition.type_ == "Ready")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum Phase {
     Pending,
     AwaitingApproval,
@@ -123,7 +111,7 @@ pub enum Phase {
 }
 
 /// The reason on the Ready condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Reason {
     SourceUnavailable,
     RequirementMissing,
@@ -133,6 +121,7 @@ pub enum Reason {
     MigratingStorage,
     ApplyFailed,
     /// A request failed because a conversion webhook did. Users see `ApplyFailed`.
+    #[display("ApplyFailed")]
     ConversionFailed,
     Forbidden,
     Installed,
@@ -166,24 +155,6 @@ impl Reason {
         matches!(self, Self::Progressing | Self::ApplyFailed | Self::ConversionFailed | Self::Forbidden)
     }
 }
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = if *self == Self::ConversionFailed { Self::ApplyFailed } else { *self };
-        f.pad(&format!("{shown:?}"))
-    }
-}
-
-macro_rules! display_as_variant {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&format!("{self:?}"))
-            }
-        }
-    )*};
-}
-display_as_variant!(Phase, StepAction, Outcome);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResolvedSource {
@@ -246,7 +217,7 @@ pub struct PlanStep {
     pub note: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 pub enum StepAction {
     Create,
     Update,
@@ -351,7 +322,7 @@ pub struct PastRevision {
     pub applied_before: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display)]
 pub enum Outcome {
     Started,
     Applied,

@@ -9,20 +9,15 @@ use crate::{
     resources::{self, Finalizer, Meta, set_finalizer, set_status},
     runtime::subscriptions::{Subscriptions, Topic},
 };
+use derive_more::Deref;
 use serde_json::{Value, json};
-use std::{ops::Deref, sync::Arc};
+use std::sync::Arc;
 
+#[derive(Deref)]
 pub struct Installations {
     client: Client,
+    #[deref]
     cache: WatchCache<Summary>,
-}
-
-impl Deref for Installations {
-    type Target = WatchCache<Summary>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.cache
-    }
 }
 
 impl Installations {

@@ -6,8 +6,9 @@ use crate::{
     problem::{Problem, Result},
     store::WaveProgress,
 };
+use derive_more::Display;
 use jiff::Timestamp;
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 /// The name of the last wave, which has the clusters that no other matches. No declared wave can have it.
 const REST: &str = "(rest)";
@@ -20,7 +21,7 @@ pub struct WaveRules {
     pub is_approved: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
 pub enum WaveState {
     Empty,
     /// An earlier wave has not passed.
@@ -29,6 +30,7 @@ pub enum WaveState {
     Rolling,
     Halted,
     /// Until then.
+    #[display("Soaking")]
     Soaking(Timestamp),
     Passed,
 }
@@ -40,12 +42,6 @@ impl WaveState {
 
     pub fn soaks_until(self) -> Option<Timestamp> {
         if let Self::Soaking(end) = self { Some(end) } else { None }
-    }
-}
-
-impl fmt::Display for WaveState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Self::Soaking(_) = self { f.write_str("Soaking") } else { fmt::Debug::fmt(self, f) }
     }
 }
 

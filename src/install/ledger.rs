@@ -13,25 +13,19 @@ use crate::{
     problem::{Problem, Result},
     store::{Inventory, migrate},
 };
+use derive_more::Deref;
 use jiff::Timestamp;
-use std::ops::Deref;
 
+#[derive(Deref)]
 pub struct Ledger<'l> {
     pub installation: &'l Installation,
     cluster_uid: &'l str,
+    #[deref]
     inventory: Inventory,
     /// It differs from what the store's cache holds.
     edited: bool,
     /// The stored inventory is for another cluster, and the admin has not been told yet.
     moved: bool,
-}
-
-impl Deref for Ledger<'_> {
-    type Target = Inventory;
-
-    fn deref(&self) -> &Inventory {
-        &self.inventory
-    }
 }
 
 impl<'l> Ledger<'l> {

@@ -1,5 +1,6 @@
 //! The first 128 bits of a SHA-256, with a type for each kind of thing that is digested.
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::{fmt, io, str::FromStr};
@@ -14,8 +15,9 @@ pub type ContentDigest = Tagged<2>;
 pub type Seal = Tagged<3>;
 
 /// A digest that cannot be confused with one of another kind.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(into = "String", try_from = "String")]
+#[display("{}", hex::encode(_0))]
 pub struct Tagged<const KIND: u8>([u8; 16]);
 
 impl<const KIND: u8> Tagged<KIND> {
@@ -51,12 +53,6 @@ impl io::Write for Hasher {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-impl<const KIND: u8> fmt::Display for Tagged<KIND> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Helm's hooks: objects that are created at a point of an install, upgrade, rollback or uninstall, and not kept.
 
 use super::{Declared, Json};
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::fmt;
 
 const HOOK: &str = "helm.sh/hook";
 const WEIGHT: &str = "helm.sh/hook-weight";
@@ -27,8 +27,9 @@ pub struct Hook {
     pub generated: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum HookPhase {
     PreInstall,
     PostInstall,
@@ -70,12 +71,6 @@ impl HookPhase {
 
     pub fn is_of_rollout(self) -> bool {
         matches!(self.moment(), Moment::BeforeRollout | Moment::AfterRollout)
-    }
-}
-
-impl fmt::Display for HookPhase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(json!(self).text())
     }
 }
 

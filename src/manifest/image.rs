@@ -1,11 +1,13 @@
 //! Image references, and rules that move them to another registry.
 
+use derive_more::Display;
 use oci_client::Reference;
 
 const DOCKER_HUB: &str = "docker.io";
 
 /// A reference, spelled out as a container runtime reads it.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Display)]
+#[display("{name}{suffix}")]
 pub struct Image<'t> {
     /// The registry and the repository.
     pub name: String,
@@ -26,12 +28,6 @@ impl<'t> Image<'t> {
         let is_bare = rest.is_empty() && !to.contains('/') && names_registry(&format!("{to}/"));
         let rest = if is_bare { &self.name[self.name.rfind('/').unwrap_or(0)..] } else { rest };
         format!("{to}{rest}{}", self.suffix)
-    }
-}
-
-impl std::fmt::Display for Image<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}", self.name, self.suffix)
     }
 }
 

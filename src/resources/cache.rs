@@ -8,10 +8,11 @@ use crate::{
     problem::Result,
     runtime::{shard::Shard, workers::Wakeups},
 };
+use derive_more::Deref;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use tokio::sync::{Notify, mpsc};
 
 pub struct Cached<K> {
@@ -25,18 +26,12 @@ pub struct Undecodable {
     conditions: Vec<Condition>,
 }
 
+#[derive(Deref)]
 pub struct ResourceCache<K> {
     client: Client,
+    #[deref]
     cache: WatchCache<Cached<K>>,
     found_undecodable: Arc<Notify>,
-}
-
-impl<K> Deref for ResourceCache<K> {
-    type Target = WatchCache<Cached<K>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.cache
-    }
 }
 
 impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> ResourceCache<K> {

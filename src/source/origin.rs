@@ -2,19 +2,23 @@
 
 use super::net::url;
 use crate::api::{HelmSource, OciSource, Source, UrlSource};
-use std::fmt;
+use derive_more::Display;
 
 /// Where files come from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
 pub enum Origin {
     /// The name of a ConfigMap in Windlass's namespace.
+    #[display("configMap {_0}")]
     ConfigMap(String),
+    #[display("{}", url::shown_address(&_0.address))]
     Url(UrlSource),
+    #[display("{}", source.reference)]
     Oci {
         source: OciSource,
         /// The digest that its tag was resolved to before.
         pinned: Option<String>,
     },
+    #[display("chart {} {} from {}", source.chart, source.version, url::shown_address(&source.repository))]
     Chart {
         source: HelmSource,
         /// The same, for a chart in a registry.
@@ -48,19 +52,5 @@ impl Origin {
 
     pub fn version(&self) -> Option<String> {
         self.chart().map(|source| source.version.clone())
-    }
-}
-
-/// The text in `status.sources`.
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ConfigMap(name) => write!(f, "configMap {name}"),
-            Self::Url(source) => f.write_str(&url::shown_address(&source.address)),
-            Self::Oci { source, .. } => f.write_str(&source.reference),
-            Self::Chart { source, .. } => {
-                write!(f, "chart {} {} from {}", source.chart, source.version, url::shown_address(&source.repository))
-            }
-        }
     }
 }

@@ -1,12 +1,15 @@
 //! The addresses of a Service that no other Service in the cluster can have.
 
 use crate::manifest::Json;
+use derive_more::Display;
 use serde_json::Value;
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Address {
+    #[display("node port {_0}")]
     NodePort(u64),
+    #[display("cluster IP {_0}")]
     ClusterIp(String),
 }
 
@@ -22,15 +25,6 @@ impl Address {
         match value {
             Value::String(ip) => (!["", "None"].contains(&ip.as_str())).then(|| Self::ClusterIp(ip.clone())),
             port => port.as_u64().filter(|port| *port > 0).map(Self::NodePort),
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NodePort(port) => write!(f, "node port {port}"),
-            Self::ClusterIp(ip) => write!(f, "cluster IP {ip}"),
         }
     }
 }

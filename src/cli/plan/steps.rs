@@ -20,7 +20,7 @@ pub fn lines(step: &PlannedStep, secrets: &Secrets, length: Length) -> String {
     let note = step.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default();
     let subject = printable(&secrets.hide(&format!("{}{note}", step.id)));
     let changes: String = step.changes.iter().map(|change| changes::lines(change, "        ", length)).collect();
-    format!("{style}{sign} {:7}{style:#} {subject}\n{changes}", step.action)
+    format!("{style}{sign} {:7}{style:#} {subject}\n{changes}", step.action.to_string())
 }
 
 /// Such as "2 to create, 1 to delete". `None` if there are no steps.

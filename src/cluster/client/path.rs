@@ -1,16 +1,16 @@
 //! Request paths, in which users' text stays text.
 
 use crate::manifest::{ObjectId, Resource};
+use derive_more::Display;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
-use std::fmt;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
 pub struct Path(String);
 
 impl Path {
@@ -75,10 +75,4 @@ impl Path {
 /// A term of a field selector.
 pub fn field_is(field: &str, value: &str) -> String {
     format!("{field}={}", value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
-}
-
-impl fmt::Display for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
 }

@@ -4,11 +4,9 @@ use crate::{
     api::{Permissions, names},
     manifest::{Class, Declared, Json, ObjectId, Revision},
 };
+use derive_more::Display;
 use serde_json::Value;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 const AGGREGATE_TO: &str = "rbac.authorization.k8s.io/aggregate-to-";
 
@@ -16,17 +14,12 @@ const AGGREGATE_TO: &str = "rbac.authorization.k8s.io/aggregate-to-";
 pub type Grants = BTreeMap<(String, String), BTreeSet<String>>;
 
 /// What one holder may do to one thing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
+#[display("{holder}: {} {thing}", verbs.join(", "))]
 pub struct Grant {
     pub holder: String,
     pub verbs: Vec<String>,
     pub thing: String,
-}
-
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} {}", self.holder, self.verbs.join(", "), self.thing)
-    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -6,18 +6,20 @@ pub mod rule;
 pub use constraint::Constraint;
 
 use super::Json;
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::fmt;
 
 /// Something that must be in the cluster before a bundle can run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "camelCase")]
 pub enum Need {
+    #[display("package {name} {range}")]
     Package {
         name: String,
         range: String,
     },
+    #[display("API {kind} {group}/{version}")]
     Api {
         group: String,
         version: String,
@@ -25,6 +27,7 @@ pub enum Need {
     },
     Constraint(Box<Constraint>),
     /// The lowest version of Kubernetes.
+    #[display("Kubernetes {_0} or later")]
     Kubernetes(String),
 }
 
@@ -35,17 +38,6 @@ impl Need {
             Self::Package { name, range } if name == package => Some(range.clone()),
             Self::Constraint(constraint) => constraint.range_on(package, running?),
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Need {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Package { name, range } => write!(f, "package {name} {range}"),
-            Self::Api { group, version, kind } => write!(f, "API {kind} {group}/{version}"),
-            Self::Constraint(constraint) => constraint.fmt(f),
-            Self::Kubernetes(version) => write!(f, "Kubernetes {version} or later"),
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     problem::{Problem, Result, some_of},
     version::Range,
 };
+use derive_more::Display;
 use pubgrub::{
     Dependencies, DependencyProvider, DerivationTree, External, PackageResolutionStatistics, PubGrubError, Ranges,
 };
@@ -22,26 +23,16 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
-    fmt,
     rc::Rc,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 enum Node {
+    #[display("the installation")]
     Root,
     Package(String),
     /// An API or a constraint.
     Need(Need),
-}
-
-impl fmt::Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Root => f.write_str("the installation"),
-            Self::Package(name) => f.write_str(name),
-            Self::Need(need) => need.fmt(f),
-        }
-    }
 }
 
 type Places = Ranges<usize>;

@@ -12,8 +12,9 @@ use crate::{
     problem::{Problem, Result},
     source::{Budget, Origin},
 };
+use derive_more::Deref;
 use serde_json::Value;
-use std::{fmt::Display, ops::Deref};
+use std::fmt::Display;
 
 /// The files of one source.
 pub struct Content {
@@ -51,19 +52,13 @@ pub fn no_object(source: impl Display) -> Problem {
 }
 
 /// The content of some sources, with the memory that it takes. Others may wait for that, so render it or drop it soon.
+#[derive(Deref)]
 pub struct Fetched {
+    #[deref(forward)]
     pub(in crate::source) contents: Vec<Content>,
     /// For each source, `sha256:` and the hash of its content, or of its OCI manifest.
     pub digests: Vec<String>,
     pub(in crate::source) share: Share,
-}
-
-impl Deref for Fetched {
-    type Target = [Content];
-
-    fn deref(&self) -> &[Content] {
-        &self.contents
-    }
 }
 
 impl Fetched {

@@ -14,17 +14,18 @@ use crate::{
         oci::registry::Registry,
     },
 };
+use derive_more::Display;
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::Arc,
     time::Duration,
 };
 
 /// What one request lists: all charts of a Helm repository, or one chart in a registry.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Display)]
+#[display("{}", shown_address(address))]
 pub struct Repository {
     address: String,
     pub secret: Option<String>,
@@ -38,12 +39,6 @@ pub struct Listing {
     conditions: HeaderMap,
     /// What a registry last accepted, which saves the request that only learns this.
     authorization: Authorization,
-}
-
-impl fmt::Display for Repository {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&shown_address(&self.address))
-    }
 }
 
 impl Repository {
