@@ -1,4 +1,5 @@
-//! What has gone wrong or is being waited for, in the words that status will use. The reason decides whether, and how soon, it is retried.
+//! A reason and a message, in the words that status will use: what has gone wrong or is being waited for, and in a
+//! condition also that all is well. The reason decides whether, and how soon, a step is tried again.
 
 use crate::api::Reason;
 

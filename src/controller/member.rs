@@ -8,7 +8,7 @@ use crate::{
     crd::scratch,
     manifest::{Digest, Json},
     problem::{Problem, Result, some_of},
-    resources::{self, Cached, Finalizer, KStatus, Meta, ResourceCache, State},
+    resources::{self, Cached, Finalizer, KStatus, Meta, ResourceCache},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -170,8 +170,8 @@ impl Connector {
         let monitors = [self.members.monitor(), &secrets].into_iter().chain(crds);
         let (mut standing, mut state) = match connected {
             Ok(_) => match watches::failure(monitors, &self.trigger) {
-                Some(failure) => (KStatus::Reconciling, State::new(Reason::ClusterUnreachable, failure.message)),
-                None => (KStatus::Ready, State::new(Reason::Connected, "its API server answers")),
+                Some(failure) => (KStatus::Reconciling, Problem::new(Reason::ClusterUnreachable, failure.message)),
+                None => (KStatus::Ready, Problem::new(Reason::Connected, "its API server answers")),
             },
             Err(problem) if problem.reason == Reason::InvalidKubeconfig => (KStatus::Stalled, problem.clone().into()),
             Err(problem) => (KStatus::Reconciling, problem.clone().into()),
@@ -189,7 +189,7 @@ impl Connector {
             let names = some_of(users.iter().map(|(name, _)| name), 10, ", ");
             standing = KStatus::Reconciling;
             state =
-                State::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}"));
+                Problem::new(Reason::DependentsRemain, format!("waiting for its installations to be deleted: {names}"));
         } else if !meta.finalized() {
             resources::set_finalizer::<MemberCluster>(client, &self.name, meta, Finalizer::Present).await?;
         }

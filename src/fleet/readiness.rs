@@ -7,13 +7,12 @@ use super::{
 };
 use crate::{
     api::{Phase, Reason},
-    problem::some_of,
-    resources::State,
+    problem::{Problem, some_of},
 };
 
 pub struct Readiness {
     pub phase: Phase,
-    pub state: State,
+    pub state: Problem,
     /// What a person can do about it.
     pub step: Option<String>,
 }
@@ -59,12 +58,12 @@ impl RolloutState {
     }
 
     pub fn leaving(&self) -> Readiness {
-        let state = State::new(Reason::Progressing, self.described(|_| true).unwrap_or_default());
+        let state = Problem::new(Reason::Progressing, self.described(|_| true).unwrap_or_default());
         Readiness { phase: Phase::Terminating, state, step: self.look_at(waits) }
     }
 
     pub fn readiness(&self, fleet: &str) -> Readiness {
-        let of = |phase, reason, message: String, step| Readiness { phase, state: State::new(reason, message), step };
+        let of = |phase, reason, message: String, step| Readiness { phase, state: Problem::new(reason, message), step };
         let any = |keep: &dyn Fn(&Child) -> bool| self.clusters.iter().filter_map(|one| one.child.as_ref()).any(keep);
         let in_phase = |phase: Phase| any(&|child| child.is_current() && child.phase == Some(phase));
         if let Some(failures) = self.described(|one| self.failed.contains(&one.cluster)) {

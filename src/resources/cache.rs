@@ -1,11 +1,11 @@
 //! The resources of one small kind, kept whole and each with a worker: Catalogs, MemberClusters or fleets.
 
-use super::{KStatus, Meta, State, conditions};
+use super::{KStatus, Meta, conditions};
 use crate::{
     api::{Phase, Reason},
     cluster::{Client, Detail, Path, Scope, WatchCache},
     manifest::{Resource, json_text, version_of},
-    problem::Result,
+    problem::{Problem, Result},
     runtime::{shard::Shard, workers::Wakeups},
 };
 use derive_more::Deref;
@@ -67,7 +67,7 @@ impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'sta
             self.found_undecodable.notified().await;
             for (name, cached) in self.cache.select(|cached| shard.has(&cached.meta.labels)) {
                 let Cached { meta, object: Err(Undecodable { why, conditions: old }) } = &*cached else { continue };
-                let state = State::new(Reason::InvalidManifest, format!("Windlass cannot read this resource: {why}"));
+                let state = Problem::new(Reason::InvalidManifest, format!("Windlass cannot read this resource: {why}"));
                 let (state, advice) = state.advising(Some("change what is named here".into()));
                 let new = conditions(KStatus::Stalled, &state, meta.generation, old);
                 if new == *old {

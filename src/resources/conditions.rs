@@ -1,37 +1,20 @@
 //! Ready, Reconciling and Stalled, as kstatus reads them.
 
 use crate::{
-    api::{Advice, Phase, Reason},
+    api::{Advice, Phase},
     problem::{Problem, clip},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 const MAX_MESSAGE: usize = 8000;
 
-/// The reason and message of a resource's conditions: a success, a wait or a problem.
-#[derive(Clone, Debug, PartialEq)]
-pub struct State {
-    pub reason: Reason,
-    pub message: String,
-}
-
-impl State {
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
-
+impl Problem {
     /// Ends the message with what the admin should do, if anything, and also gives the two parts apart.
     pub fn advising(self, step: Option<String>) -> (Self, Option<Advice>) {
         let Some(next_step) = step else { return (self, None) };
         let message = clip(self.message.trim_end(), MAX_MESSAGE - 1000);
         let cause = message.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(&message).to_owned();
         (Self::new(self.reason, format!("{cause}. Next: {next_step}")), Some(Advice { cause, next_step }))
-    }
-}
-
-impl From<Problem> for State {
-    fn from(Problem { reason, message }: Problem) -> Self {
-        Self { reason, message }
     }
 }
 
@@ -57,13 +40,13 @@ impl KStatus {
 }
 
 /// The three conditions, keeping the transition times of those in `old` that have not changed.
-pub fn conditions(standing: KStatus, state: &State, generation: i64, old: &[Condition]) -> Vec<Condition> {
+pub fn conditions(standing: KStatus, state: &Problem, generation: i64, old: &[Condition]) -> Vec<Condition> {
     [("Ready", KStatus::Ready), ("Reconciling", KStatus::Reconciling), ("Stalled", KStatus::Stalled)]
         .map(|(name, when)| condition(name, standing == when, state, generation, old))
         .into()
 }
 
-pub fn condition(name: &str, holds: bool, state: &State, generation: i64, old: &[Condition]) -> Condition {
+pub fn condition(name: &str, holds: bool, state: &Problem, generation: i64, old: &[Condition]) -> Condition {
     let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default();
     let status = if holds { "True" } else { "False" };
     let unchanged = old.iter().find(|old| old.type_ == name && old.status == status);

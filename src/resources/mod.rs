@@ -5,7 +5,7 @@ mod conditions;
 mod meta;
 
 pub use cache::{Cached, ResourceCache};
-pub use conditions::{KStatus, State, condition, conditions};
+pub use conditions::{KStatus, condition, conditions};
 pub use meta::{Meta, retry_of};
 
 use crate::{

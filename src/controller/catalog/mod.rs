@@ -10,7 +10,7 @@ use crate::{
     context::{Context, View},
     olm::catalog::Index,
     problem::Problem,
-    resources::{self, Cached, KStatus, ResourceCache, State},
+    resources::{self, Cached, KStatus, ResourceCache},
     runtime::{
         backoff::Backoff,
         shard::Shard,
@@ -128,7 +128,7 @@ impl Loader {
             Some(Reason::InvalidManifest | Reason::VerificationFailed) => KStatus::Stalled,
             Some(_) => KStatus::Reconciling,
         };
-        let state = failure.map(State::from).unwrap_or(State::new(Reason::Loaded, "the catalog is loaded"));
+        let state = failure.unwrap_or(Problem::new(Reason::Loaded, "the catalog is loaded"));
         CatalogStatus {
             observed_generation: generation,
             digest: index.as_ref().map(|index| index.digest.clone()).or(old.digest.clone()),

@@ -5,8 +5,8 @@ use crate::{
     api::{ClusterStatus, Counts, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus},
     fleet::{children::Parent, clusters::ClusterState, readiness::Readiness, rollout::RolloutState},
     manifest::Digest,
-    problem::clip,
-    resources::{self, State},
+    problem::{Problem, clip},
+    resources,
     telemetry::{Series, metrics::METRICS},
 };
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ impl FleetDecision<'_> {
         let remarks = self.remarks.iter().cloned().chain(pin.as_ref().map(|pin| format!("pinned to release {pin}")));
         let remarks = String::from_iter(remarks.take(5).map(|remark| format!("; {remark}")));
         let Readiness { phase, state, step } = self.readiness();
-        let (state, advice) = State::new(state.reason, state.message + &remarks).advising(step);
+        let (state, advice) = Problem::new(state.reason, state.message + &remarks).advising(step);
         let RolloutState { clusters, waves, states, .. } = &self.rollout;
         let wave = |index: usize| WaveStatus {
             name: waves[index].name.clone(),
@@ -56,7 +56,7 @@ impl FleetDecision<'_> {
             () if meta.deleting => self.rollout.leaving(),
             () if spec.suspend => Readiness {
                 phase: Phase::Suspended,
-                state: State::new(Reason::Suspended, "spec.suspend is set, so no cluster is changed"),
+                state: Problem::new(Reason::Suspended, "spec.suspend is set, so no cluster is changed"),
                 step: Some(format!("run `windlass resume {name}`")),
             },
             () => self.rollout.readiness(name),

@@ -12,7 +12,7 @@ use crate::{
     install::{Installation, state::Departure},
     notes::Notes,
     problem::{Problem, Result},
-    resources::{self, State},
+    resources,
     runtime::{
         shard::Shard,
         subscriptions::{Topic, Trigger},
@@ -134,7 +134,7 @@ impl Reconciler {
             Ending::Uninstalled => self.finish_uninstall(summary).await,
             Ending::Suspended => {
                 self.life = None;
-                Ok(State::new(Reason::Suspended, "spec.suspend is set, so nothing is upgraded or repaired").into())
+                Ok(Problem::new(Reason::Suspended, "spec.suspend is set, so nothing is upgraded or repaired").into())
             }
         }
     }

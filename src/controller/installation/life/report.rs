@@ -11,7 +11,6 @@ use crate::{
     },
     manifest::{Class, Injection},
     problem::{Problem, some_of},
-    resources::State,
     store::{Abandoned, Inventory},
 };
 use jiff::Timestamp;
@@ -67,16 +66,16 @@ pub(super) fn build(
     let within = |since: Instant, problem: Problem| besides(overdue(problem, timeout, since.elapsed() > timeout));
     let job = wanted.job().or(fallback.job().filter(|_| goes_back && trouble.is_none()));
     report.state = match (&wanted.hold, job, given_up.filter(|_| inventory.is_complete() && !goes_back)) {
-        (Some(hold), ..) => Some(within(hold.since, hold.problem.clone()).into()),
+        (Some(hold), ..) => Some(within(hold.since, hold.problem.clone())),
         (_, Some((doing, since)), _) => {
             report.subject = ReportSubject::Work;
             report.timers.push(REPORT_ACTIVITY);
-            activity(installation, doing, since).map(|doing| within(since, doing).into())
+            activity(installation, doing, since).map(|doing| within(since, doing))
         }
-        (.., Some(failed)) => Some(besides(rolled_back(inventory, failed)).into()),
+        (.., Some(failed)) => Some(besides(rolled_back(inventory, failed))),
         _ => {
             report.subject = ReportSubject::Current;
-            Some(trouble.map_or_else(|| installed(spec, inventory), State::from))
+            Some(trouble.unwrap_or_else(|| installed(spec, inventory)))
         }
     };
     report
@@ -152,14 +151,14 @@ fn rolled_back(inventory: &Inventory, failed: &Abandoned) -> Problem {
     }
 }
 
-fn installed(spec: &InstallationSpec, inventory: &Inventory) -> State {
+fn installed(spec: &InstallationSpec, inventory: &Inventory) -> Problem {
     let mut message = format!("{} objects are in place{}", inventory.declared().count(), remarks_on_kept(inventory));
     for (index, rule) in spec.health.iter().enumerate() {
         if !inventory.declared().any(|entry| entry.id.matches(&rule.target)) {
             message += &format!("; health[{index}] matches no object");
         }
     }
-    State::new(Reason::Installed, message)
+    Problem::new(Reason::Installed, message)
 }
 
 /// The objects that stay although the revision would have them otherwise, as the end of a message.

@@ -10,7 +10,7 @@ use crate::{
     install::{plan::PlannedStep, ranges::News, state::recall},
     manifest::{Digest, Moment},
     problem::{Problem, clip},
-    resources::{self, KStatus, State},
+    resources::{self, KStatus},
     store::{Inventory, Resolved},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -22,7 +22,7 @@ const MAX_SOURCES: usize = 200;
 #[derive(Default)]
 pub struct Report {
     /// `None` leaves status as it is.
-    pub state: Option<State>,
+    pub state: Option<Problem>,
     pub subject: ReportSubject,
     /// What is wrong with a revision that was once Ready, whatever `state` is about.
     pub degradation: Option<Problem>,
@@ -55,9 +55,8 @@ pub enum ReportSubject {
     Current,
 }
 
-impl<T: Into<State>> From<T> for Report {
-    fn from(cause: T) -> Self {
-        let state = cause.into();
+impl From<Problem> for Report {
+    fn from(state: Problem) -> Self {
         Self { retry: Some(state.reason), state: Some(state), ..Self::default() }
     }
 }
@@ -74,7 +73,7 @@ enum LifeStage {
 
 pub fn build(
     name: &str,
-    state: &State,
+    state: &Problem,
     report: &Report,
     summary: &Summary,
     inventory: &Inventory,
@@ -100,7 +99,7 @@ pub fn build(
         },
     };
     let (state, advice) =
-        State::new(reason, format!("{}{remark}", state.message)).advising(case.next_step(phase, reason));
+        Problem::new(reason, format!("{}{remark}", state.message)).advising(case.next_step(phase, reason));
     let sources =
         report.resolved.as_ref().or(inventory.resolved.as_ref()).into_iter().flat_map(|resolved| &resolved.sources);
     let history = inventory.history.iter().map(|past| PastRevision {
@@ -114,7 +113,7 @@ pub fn build(
     let mut conditions = resources::conditions(KStatus::of(phase), &state, generation, &old.conditions);
     let degradation = report.degradation.as_ref().map(|trouble| {
         let reason = classify(trouble.reason, LifeStage::Running).1;
-        State::new(reason, &trouble.message).advising(case.next_step(Phase::Degraded, reason)).0
+        Problem::new(reason, &trouble.message).advising(case.next_step(Phase::Degraded, reason)).0
     });
     let degradation = if phase == Phase::Degraded { Some(state) } else { degradation };
     conditions

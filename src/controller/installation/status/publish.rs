@@ -9,7 +9,6 @@ use crate::{
     context::{Context, Summary},
     notes::{Level, Notes},
     problem::Problem,
-    resources::State,
     runtime::backoff::Backoff,
 };
 use std::time::{Duration, Instant};
@@ -39,7 +38,7 @@ impl Publisher {
         // Status describes the spec that this pass saw, and continues the conditions that were last written.
         let described = Summary { meta: summary.meta.clone(), ..(*latest).clone() };
         let stored = context.store.inventory(name).unwrap_or_default();
-        let state = &State::new(state.reason, notes.secrets.hide(&state.message));
+        let state = &Problem::new(state.reason, notes.secrets.hide(&state.message));
         let mut status = build::build(name, state, report, &described, report.inventory.as_ref().unwrap_or(&stored));
         if let Some(plan) = &mut status.plan {
             notes.secrets.hide_in(plan);
@@ -81,7 +80,7 @@ impl Publisher {
     }
 }
 
-fn phase_event(old: &InstallationStatus, new: &InstallationStatus, state: &State) -> Option<(Level, Phase, String)> {
+fn phase_event(old: &InstallationStatus, new: &InstallationStatus, state: &Problem) -> Option<(Level, Phase, String)> {
     let is_news = |phase: &Phase| old.phase != Some(*phase) || *phase == Phase::Ready && old.revision != new.revision;
     let phase = new.phase.filter(is_news)?;
     let level = if matches!(phase, Phase::Failed | Phase::Degraded) { Level::Warning } else { Level::Normal };
