@@ -7,6 +7,7 @@ use crate::{
     manifest::Json,
     problem::{Problem, Result, some_of},
 };
+use backon::{ConstantBuilder, Retryable};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::{
     core::v1::{Namespace, Secret, ServiceAccount},
@@ -125,8 +126,8 @@ async fn make_account(member: &Client, name: &str) -> Result<String> {
     secret.put(&["metadata", "annotations", "kubernetes.io/service-account.name"], account.clone());
     apply::<Secret>(&member.api().constrain(namespace), secret, false).await?;
     let token = |secret: Option<&Secret>| String::from_utf8(secret?.data.as_ref()?.get("token")?.0.clone()).ok();
-    let issued =
-        await_condition(member.api().constrain(namespace), &account, |secret: Option<&_>| token(secret).is_some());
+    let has_token = |secret: Option<&Secret>| token(secret).is_some();
+    let issued = || await_condition(member.api().constrain(namespace), &account, has_token);
     Ok(token(patiently(issued, "its token controller issued no token").await?.as_ref()).unwrap_or_default())
 }
 
@@ -172,12 +173,16 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     if joined {
         secrets.delete_opt(&reference.name, options).await?;
     }
-    let gone = await_condition(members, name, is_deleted(&uid));
+    let gone = || await_condition(members.clone(), name, is_deleted(&uid));
     patiently(gone, "the MemberCluster is still there; is the controller running?").await?;
     output::print(&format!("{name} unjoined\n"))
 }
 
-async fn patiently<T>(wait: impl Future<Output = Result<T, wait::Error>>, complaint: &str) -> Result<T> {
-    let outcome = tokio::time::timeout(PATIENCE, wait).await.map_err(|_| Problem::invalid(complaint))?;
-    outcome.map_err(|error| Problem::unavailable(error.to_string()))
+/// A watch that breaks is opened again.
+async fn patiently<T, F: Future<Output = Result<T, wait::Error>>>(
+    wait: impl FnMut() -> F,
+    complaint: &str,
+) -> Result<T> {
+    let outcome = tokio::time::timeout(PATIENCE, wait.retry(ConstantBuilder::new().with_max_times(10))).await;
+    outcome.map_err(|_| Problem::invalid(complaint))?.map_err(|error| Problem::unavailable(error.to_string()))
 }
