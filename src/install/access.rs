@@ -1,12 +1,16 @@
 //! Asking the API server, before any write, whether a scoped account may do what a revision needs.
 
-use super::{installation::Installation, plan::Review};
+use super::{
+    installation::Installation,
+    plan::{PlannedStep, Review},
+};
 use crate::{
     api::{Reason, StepAction},
     cluster::Purpose,
     manifest::{ObjectId, Resource},
     problem::{Problem, Result, some_of},
     runtime::concurrently,
+    store::{Inventory, PlannedHook},
 };
 use std::collections::BTreeSet;
 
@@ -21,6 +25,13 @@ struct Right {
 impl Right {
     fn on(verb: &'static str, resource: Resource, id: &ObjectId) -> Self {
         Self { resource, namespace: id.namespace.clone(), name: id.name.clone(), verb }
+    }
+
+    /// A generated name is not known yet.
+    fn of_hook(hook: &PlannedHook) -> [Self; 3] {
+        let name = if hook.prefix.is_some() { "" } else { hook.name() };
+        let id = ObjectId { name: name.into(), ..hook.entry.id.clone() };
+        ["create", "patch", "delete"].map(|verb| Self::on(verb, hook.entry.resource(), &id))
     }
 }
 
@@ -52,15 +63,32 @@ pub async fn demand_for(installation: &Installation, review: &Review) -> Result<
         };
         rights.extend(verbs.iter().map(|verb| Right::on(verb, entry.resource(), &entry.id)));
     }
-    // The delete hooks count too, or an uninstall could not finish. A generated name is not known yet.
-    for hook in hook_runs.iter().flat_map(|run| &run.hooks).filter(|hook| !hook.is_skipped_by(installation.spec())) {
-        let name = if hook.prefix.is_some() { "" } else { hook.name() };
-        let id = ObjectId { name: name.into(), ..hook.entry.id.clone() };
-        rights.extend(["create", "patch", "delete"].map(|verb| Right::on(verb, hook.entry.resource(), &id)));
-    }
+    // The delete hooks count too, or an uninstall could not finish.
+    let hooks = hook_runs.iter().flat_map(|run| &run.hooks);
+    rights.extend(hooks.filter(|hook| !hook.is_skipped_by(installation.spec())).flat_map(Right::of_hook));
     // The escalation check passes a binding to an empty role, and a set's role grows with its members.
     let sets = entries.iter().filter(|entry| entry.digest().is_some() && entry.is_shared_role());
     rights.extend(sets.map(|set| Right::on("bind", set.resource(), &set.id)));
+    demand(installation, rights).await
+}
+
+/// An uninstall reads in Windlass's name, and takes its labels off what stays in the account's.
+pub async fn demand_for_uninstall(
+    installation: &Installation,
+    inventory: &Inventory,
+    steps: &[PlannedStep],
+) -> Result<()> {
+    let mut rights = BTreeSet::new();
+    for PlannedStep { id, action, moment, .. } in steps {
+        if let Some(run) = moment.and_then(|moment| inventory.hook_run(moment)) {
+            rights.extend(run.hooks.iter().filter(|hook| hook.entry.id == *id).flat_map(Right::of_hook));
+        } else if let Some(entry) =
+            inventory.entries.iter().chain(&inventory.hook_objects).find(|entry| entry.id == *id)
+        {
+            let verb = if *action == StepAction::Delete { "delete" } else { "patch" };
+            rights.extend((!entry.privileged).then(|| Right::on(verb, entry.resource(), id)));
+        }
+    }
     demand(installation, rights).await
 }
 

@@ -190,19 +190,23 @@ fn a_crd_is_no_longer_its_creators_to_change_once_another_relies_on_it() {
 
 #[test]
 fn an_uninstall_that_lacks_a_right_deletes_nothing_as_its_dry_run_says() {
-    let lab = tenant("rightless", json!([rule("apps", &["deployments"], ALL)]));
-    lab.install("$", scoped(inline([crd("Widget"), deployment("app", "a:1")])));
+    let rules =
+        json!([rule("apps", &["deployments"], ALL), rule("batch", &["jobs"], ALL), rule("", &["configmaps"], ALL)]);
+    let lab = tenant("rightless", rules.clone());
+    let kept = with(config_map("kept", json!({})), json!({"metadata": {"annotations": {"windlass.dev/keep": "true"}}}));
+    let objects = [crd("Widget"), deployment("app", "a:1"), kept, hook(job("last", "j:1"), "post-delete", None)];
+    lab.install("$", scoped(with(inline(objects), json!({"hooks": "Run"}))));
     lab.apply(role("$/base", json!([rule("apps", &["deployments"], &["get", "patch"])])));
     let dry_run = |policy: &str| lab.cli(&format!("uninstall $ --policy {policy} --dry-run"), "").stdout;
-    until("the dry run names the right", || dry_run("IfUnused").contains("cannot delete deployments"));
-    assert_has(&dry_run("IfUnused"), &["It waits first"]);
+    until("the dry run names the right", || dry_run("IfUnused").contains("delete deployments"));
+    assert_has(&dry_run("IfUnused"), &["It waits first", "create jobs", "patch configmaps"]);
     let orphaning = dry_run("Orphan");
     assert!(orphaning.contains("Deployment") && !orphaning.contains("It waits"), "{orphaning}");
 
     lab.delete("cinst $");
-    lab.reaches("$", "Terminating Forbidden", &["cannot delete deployments", "windlass undelete"]);
+    lab.reaches("$", "Terminating Forbidden", &["delete deployments", "windlass undelete"]);
     assert!(lab.exists(WIDGETS) && lab.get(WIDGETS)["metadata"]["deletionTimestamp"].is_null());
-    grant(&lab, "$/more", json!([rule("apps", &["deployments"], ALL)]));
+    grant(&lab, "$/more", rules);
     lab.await_gone("cinst $");
     lab.assert_clean("$");
 }

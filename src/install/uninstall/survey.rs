@@ -11,7 +11,6 @@ use crate::{
     install::{
         access,
         installation::Installation,
-        plan::Review,
         removal::{registered, users},
         state::Departure,
     },
@@ -40,9 +39,7 @@ pub async fn assess(
     let facts = survey(installation, inventory, departure, depth).await?;
     let mut plan = plan(installation.spec(), inventory, departure, &facts);
     if checks_rights(installation, inventory, plan.policy) && (depth == Depth::Steps || plan.waits.is_empty()) {
-        let entries = inventory.entries.iter().filter(|entry| !entry.privileged).cloned().collect();
-        let review = Review { entries, steps: plan.steps.clone(), ..Review::default() };
-        plan.waits.extend(access::demand_for(installation, &review).await.err());
+        plan.waits.extend(access::demand_for_uninstall(installation, inventory, &plan.steps).await.err());
     }
     Ok(plan)
 }
