@@ -5,13 +5,15 @@ use crate::{
     api::{InstallationSpec, Outcome, StepAction},
     apply::Timing,
     manifest::Moment,
-    store::{HookRun, Inventory},
+    store::{Abandoned, HookRun, Inventory},
 };
 use jiff::Timestamp;
 
 /// `post_hooks` are those of a complete revision, if they are to run again.
 pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<HookRun>, now: Timestamp) -> Inventory {
-    let abandoned = inventory.abandoned.clone().filter(|_| way_back_has_failed(inventory));
+    let stands =
+        |failed: &Abandoned| way_back_has_failed(inventory) && spec.pin_revision.parse() != Ok(failed.revision);
+    let abandoned = inventory.abandoned.clone().filter(stands);
     let mut next = Inventory { abandoned, ..hooks::restart_failed(inventory, |_| true) };
     let mut reopens = post_hooks.is_some();
     // With a failed revision to try again, it is no time to finish the way back from it.

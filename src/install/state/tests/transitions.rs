@@ -244,3 +244,17 @@ fn hooks_are_left_out_only_for_a_revision_that_is_known_to_run() {
         assert_eq!(operation(inventory, route, &new, &review), expected, "{route:?} to {number} from {inventory:?}");
     }
 }
+
+#[test]
+fn a_retry_goes_on_with_a_way_back_whose_hook_has_failed_unless_the_failed_revision_is_pinned() {
+    let failed = timed_out(&begun(&running(1), &forward(2)));
+    let mut back = begun(&failed, &Candidate { route: Route::Fallback, ..forward(1) });
+    back.hook_runs.push(hook_run(HookPhase::PreRollback));
+    let started = hooks::start(&back, Moment::BeforeRollout, Timestamp::UNIX_EPOCH);
+    for (hook_fails, pin, stays_given_up) in [(true, None, true), (true, Some(id(2)), false), (false, None, false)] {
+        let spec = spec(json!({"pinRevision": pin}));
+        let ended = end_hook(&started, &spec, Moment::BeforeRollout, hook_fails);
+        let next = retry::retry(&ended, &spec, None, Timestamp::UNIX_EPOCH);
+        assert_eq!(next.abandoned.is_some(), stays_given_up, "{hook_fails}, {pin:?}");
+    }
+}
