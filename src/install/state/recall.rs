@@ -24,7 +24,8 @@ fn with_history_of(spec: &InstallationSpec, status: &InstallationStatus, invento
     };
     let history: Vec<Past> = status.history.iter().filter_map(read).collect();
     let reason = ready_condition(&status.conditions).map(|ready| &ready.reason);
-    let is_stopped = spec.on_failure == OnFailure::Stay && reason == Some(&Reason::HookFailed.to_string());
+    let is_back = history.first().is_some_and(|last| last.outcome == Outcome::Applied);
+    let is_stopped = spec.on_failure == OnFailure::Stay && is_back && reason != Some(&Reason::RolledBack.to_string());
     let kind = if is_stopped { FailureKind::Stopped(hooks::retry_key(spec)) } else { FailureKind::Timeout };
     // A revision that was abandoned is followed by nothing but its fallback.
     let abandoned = history.iter().take(2).find(|past| past.outcome == Outcome::RolledBack).map(|failed| {

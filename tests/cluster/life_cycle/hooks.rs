@@ -160,7 +160,10 @@ fn a_revision_that_its_first_hook_has_stopped_stays_so_without_the_inventory() {
     lab.declare("$", stopped_upgrade());
     lab.reaches("$", "Failed HookFailed", &["is stopped"]);
     let failed = lab.uid("job $/check");
+    lab.cli("suspend $", "").ok();
+    lab.reaches("$", "Suspended Suspended", &[]);
     lose_inventory(&mut lab);
+    lab.cli("resume $", "").ok();
     assert_the_old_revision_is_repaired(&lab);
     assert_eq!(lab.uid("job $/check"), failed);
 }
