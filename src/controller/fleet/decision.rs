@@ -54,8 +54,11 @@ impl<'d> FleetDecision<'d> {
         let moves = match () {
             () if !may_act => Vec::new(),
             () if is_suspended => rollout.suspensions(),
-            () if !migrations.is_empty() => migrations,
-            () => rollout.moves(),
+            () => {
+                let mut moves = rollout.moves();
+                moves.retain(|(cluster, _)| migrations.iter().all(|(migrating, _)| migrating != cluster));
+                migrations.into_iter().chain(moves).collect()
+            }
         };
         let remarks = if may_act && !meta.deleting { fleet::idle_rules(spec, &placed) } else { Vec::new() };
         let failure = invalid.or(releases.failure.clone());
