@@ -59,6 +59,8 @@ const NOT_A_STATUS: &str = "Failed to parse error data";
 const INVALID_AS_500: [&str; 4] =
     ["failed to create typed patch object", "duplicate entries for key", "request is too large", "larger than max"];
 
+const CONVERSION_FAILED: &str = "conversion webhook for";
+
 impl Error {
     pub(super) fn new(kind: ErrorKind, message: String) -> Self {
         Self { kind, throttled: false, pause: Duration::ZERO, message, causes: Vec::new() }
@@ -178,7 +180,7 @@ fn classify(status: &Status) -> ErrorKind {
     match status.code {
         _ if says("denied the request") || says("denied request") => ErrorKind::Denied,
         _ if says("failed calling webhook") => ErrorKind::AdmissionWebhookDown,
-        _ if says("conversion webhook for") => ErrorKind::ConversionWebhookDown,
+        _ if says(CONVERSION_FAILED) => ErrorKind::ConversionWebhookDown,
         401 => ErrorKind::Unauthorized,
         403 if says("attempting to grant") => ErrorKind::Escalation,
         403 if says("exceeded quota") => ErrorKind::OverQuota,
@@ -218,7 +220,12 @@ impl From<Error> for Problem {
             MemberUnreachable => Reason::ClusterUnreachable,
             Invalid => Reason::InvalidManifest,
             Forbidden | Escalation | OverQuota | AccountMissing => Reason::Forbidden,
-            ConversionWebhookDown => Reason::ConversionFailed,
+            // An admission webhook may pass on the failure of its own read.
+            ConversionWebhookDown | Denied | AdmissionWebhookDown
+                if unquoted(&error.message).contains(CONVERSION_FAILED) =>
+            {
+                Reason::ConversionFailed
+            }
             _ => Reason::ApplyFailed,
         };
         Self::new(reason, error.message)
@@ -273,8 +280,14 @@ mod tests {
 
     #[test]
     fn a_failed_conversion_has_its_own_reason_and_is_shown_as_a_failed_apply() {
-        let reason = Problem::from(Error::new(ConversionWebhookDown, "down".into())).about("Widget a").reason;
-        assert_eq!((reason, &*reason.to_string()), (Reason::ConversionFailed, "ApplyFailed"));
+        for (kind, message, expected) in [
+            (ConversionWebhookDown, "conversion webhook for a failed", Reason::ConversionFailed),
+            (Denied, "denied the request: conversion webhook for a failed", Reason::ConversionFailed),
+            (Denied, r#"denied the request for "conversion webhook for""#, Reason::ApplyFailed),
+        ] {
+            let reason = Problem::from(Error::new(kind, message.into())).about("Widget a").reason;
+            assert_eq!((reason, &*reason.to_string()), (expected, "ApplyFailed"), "{message}");
+        }
     }
 
     #[test]
