@@ -11,23 +11,26 @@ use crate::{
 };
 use serde_json::Value;
 
-pub async fn rebuild(installation: &Installation) -> Result<Vec<Entry>> {
-    let entries = Vec::from_iter(
-        find(installation)
-            .await?
-            .into_iter()
-            .map(|entry| Entry { standing: Standing::Dropped(Fate::Unplanned), ..entry }),
-    );
-    if !entries.is_empty() {
-        installation.engine.notes.tell("InventoryRebuilt", format!("found {} objects by their labels", entries.len()));
+/// Lists what carries the installation's label. What a hook has made is no prune's to delete.
+pub async fn rebuild(installation: &Installation, inventory: &mut Inventory) -> Result<()> {
+    let found = find(installation).await?;
+    if !found.is_empty() {
+        installation.engine.notes.tell("InventoryRebuilt", format!("found {} objects by their labels", found.len()));
     }
-    Ok(entries)
+    inventory.entries.clear();
+    for (entry, is_hooks) in found {
+        let list = if is_hooks { &mut inventory.hook_objects } else { &mut inventory.entries };
+        list.retain(|listed| listed.id != entry.id);
+        list.push(Entry { standing: Standing::Dropped(Fate::Unplanned), ..entry });
+    }
+    Ok(())
 }
 
 /// What a suspect inventory comes to, given the objects that carry the installation's label.
 pub async fn recover(installation: &Installation, inventory: &Inventory) -> Result<Inventory> {
     if inventory.current.is_none() {
-        return Ok(Inventory { entries: rebuild(installation).await?, ..inventory.clone() });
+        let mut next = inventory.clone();
+        return rebuild(installation, &mut next).await.map(|()| next);
     }
     let notes = &installation.engine.notes;
     let found = match find(installation).await {
@@ -36,7 +39,7 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
             notes.warn("InventoryIncomplete", problem.message);
             Vec::new()
         }
-        found => found?,
+        found => found?.into_iter().map(|(entry, _)| entry).collect(),
     };
     let next = recall::catch_up(inventory, installation.spec(), &installation.summary.status, found);
     if next.current.is_none() {
@@ -49,24 +52,23 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
     Ok(next)
 }
 
-/// The entry of an object that has no other owner has the digest of its live content.
-async fn find(installation: &Installation) -> Result<Vec<Entry>> {
+/// Each entry, and whether a hook has made its object. One that has no other owner has the digest of its live content.
+async fn find(installation: &Installation) -> Result<Vec<(Entry, bool)>> {
     let (owner, notes) = (&installation.engine.owner, &installation.engine.notes);
     // Users copy objects, and controllers copy labels to what they make: a Service's go to its Endpoints, for one.
     let keep = |id: ObjectId, resource: &Resource, object: &Value| {
         let seen = Seen::of(&id, object);
         let applied = seen.authentic || id.class() == Class::Namespace;
         let digest = seen.digest.filter(|_| !owner.shares(&seen));
-        (owner.owns(&seen) && (applied || seen.digest.is_some())).then(|| Entry {
-            applied,
-            standing: digest.map_or(Standing::Dropped(Fate::Unplanned), Standing::Settled),
-            ..Entry::new(id, resource)
-        })
+        let standing = digest.map_or(Standing::Dropped(Fate::Unplanned), Standing::Settled);
+        let is_hooks = object["metadata"]["annotations"].get(names::HOOK_RUN).is_some();
+        (owner.owns(&seen) && (applied || seen.digest.is_some()))
+            .then(|| (Entry { applied, standing, ..Entry::new(id, resource) }, is_hooks))
     };
     let found = survey(&installation.observer().await?, "", names::MANAGED, keep).await;
     let found = found.map_err(|error| Problem::from(error).about("cannot rebuild the inventory"))?;
-    let (mut entries, unproven): (Vec<Entry>, Vec<Entry>) = found.found.into_iter().partition(|entry| entry.applied);
-    entries.sort_by(|a, b| a.id.cmp(&b.id));
+    let (mut entries, unproven): (Vec<_>, Vec<_>) = found.found.into_iter().partition(|(entry, _)| entry.applied);
+    entries.sort_by(|(a, _), (b, _)| a.id.cmp(&b.id));
     if !found.silent.is_empty() {
         let apis = found.silent.join(", ");
         notes.warn(
@@ -75,7 +77,7 @@ async fn find(installation: &Installation) -> Result<Vec<Entry>> {
         );
     }
     if !unproven.is_empty() {
-        let ids = some_of(unproven.iter().map(|entry| &entry.id), 8, ", ");
+        let ids = some_of(unproven.iter().map(|(entry, _)| &entry.id), 8, ", ");
         notes.warn(
             "InventoryIncomplete",
             format!("these carry the owner label but may be copies, so they are never deleted: {ids}"),

@@ -69,8 +69,10 @@ async fn check(
     }
     let checked = preflight(setting, revision, inventory).await?;
     if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
-        inventory.entries = rebuild(setting.installation).await?;
-        return preflight(setting, revision, inventory).await;
+        rebuild(setting.installation, inventory).await?;
+        let mut checked = preflight(setting, revision, inventory).await?;
+        checked.hook_objects.extend(inventory.hook_objects.iter().cloned());
+        return Ok(checked);
     }
     Ok(checked)
 }

@@ -178,3 +178,20 @@ fn a_first_hook_that_fails_after_the_inventory_was_lost_leaves_the_old_revision_
     lab.start();
     assert_the_old_revision_is_repaired(&lab);
 }
+
+#[test]
+fn what_an_earlier_revisions_hook_has_made_outlasts_the_inventory_and_goes_with_the_installation() {
+    let mut lab = Lab::new("lostleftover");
+    lab.install(
+        "$",
+        hooked([deployment("app", "a:1"), hook(config_map("made", json!({"a": "b"})), "pre-install", None)]),
+    );
+    lab.install("$", app("a:2"));
+    let made = lab.uid("cm $/made");
+    lose_inventory(&mut lab);
+    lab.ready("$");
+    lab.install("$", app("a:3"));
+    assert_eq!(lab.uid("cm $/made"), made);
+    lab.uninstall("$");
+    lab.assert_clean("$");
+}
