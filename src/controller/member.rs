@@ -173,8 +173,8 @@ impl Connector {
                 Some(failure) => (KStatus::Reconciling, Problem::new(Reason::ClusterUnreachable, failure.message)),
                 None => (KStatus::Ready, Problem::new(Reason::Connected, "its API server answers")),
             },
-            Err(problem) if problem.reason == Reason::InvalidKubeconfig => (KStatus::Stalled, problem.clone().into()),
-            Err(problem) => (KStatus::Reconciling, problem.clone().into()),
+            Err(problem) if problem.reason == Reason::InvalidKubeconfig => (KStatus::Stalled, problem.clone()),
+            Err(problem) => (KStatus::Reconciling, problem.clone()),
         };
         self.ready.show(&METRICS.member_ready, &[&self.name], (standing == KStatus::Ready).into());
         if meta.deleting {

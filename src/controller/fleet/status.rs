@@ -72,7 +72,7 @@ impl FleetDecision<'_> {
             _ if self.parent.children.is_empty() => (Phase::Installing, None),
             _ => (Phase::Upgrading, None),
         };
-        Readiness { phase, state: failure.clone().into(), step }
+        Readiness { phase, state: failure.clone(), step }
     }
 
     fn cluster(&self, one: &ClusterState) -> ClusterStatus {
