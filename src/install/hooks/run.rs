@@ -62,7 +62,7 @@ impl HookRunner<'_> {
         let HookStep::Run(hook) = hooks::next(ledger.hook_run(moment)?) else { return None };
         let works =
             hook.entry.id.class() == Class::Workload && pods::ask_pods(self.installation, &hook.entry).await.is_none();
-        works.then_some(wait)
+        works.then(|| Problem::progressing(format!("{wait}; no other revision begins until it ends or times out")))
     }
 
     /// The inventory with the hook's result. As under Helm, a hook that outlasts the timeout has failed.

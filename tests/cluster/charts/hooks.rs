@@ -254,7 +254,7 @@ fn a_newer_spec_waits_for_a_hook_that_is_at_work() {
     lab.declare("$", repository.publish_objects(&lab, "2.0.0", release("a:2")));
     lab.reaches("$", "Upgrading Progressing", &["Job $/migrate"]);
     lab.declare("$", repository.publish_objects(&lab, "3.0.0", [deployment("app", "a:3")]));
-    lab.reaches("$", "Upgrading Progressing", &["Job $/migrate"]);
+    lab.reaches("$", "Upgrading Progressing", &["Job $/migrate", "no other revision begins"]);
     assert_eq!(lab.image("$/app"), "a:1");
     finish(&lab, "job $/migrate");
     lab.ready("$");
