@@ -20,10 +20,11 @@ use crate::{
     fleet::{
         self, FleetMember, FleetStore, Release, children,
         resolve::{self, ReleaseRequest},
-        waves,
+        waves::{self, WaveRules},
     },
     problem::{Result, some_of},
     secrets::Secrets,
+    store::WaveProgress,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -63,7 +64,8 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let live = client.get(&path, Detail::Full).await?.unwrap_or_default();
     let spec: FleetSpec = input::decode_spec(applied::spec(written, &live))?;
     client.dry_run().overwrite(&path, json!(FleetInstallation::new(name, spec.clone())), Detail::Metadata).await?;
-    let release = release(context, name, &spec, &mut found.objects).await?;
+    let mut store = FleetStore::new(context, name);
+    let release = release(&mut store, &spec, &mut found.objects).await?;
     let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
     let mut placed = placed(context, &spec, found).await?;
     placed.sort_by_key(|member| waves::index_of(&spec, member));
@@ -83,36 +85,60 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
         clusters.push(PlannedCluster { name: member.name.clone(), wave, installation });
     }
     let current = live["status"]["release"].as_str().map(String::from);
-    let is_new = current != Some(release.id.into());
-    let unapproved = Vec::from_iter(waves.iter().filter(|wave| is_new && !wave.is_approved).map(|wave| &wave.name));
     let leaving = children.keys().filter(|cluster| placed.iter().all(|member| member.name != **cluster));
-    let (unapproved, leaving) = (some_of(unapproved, 5, ", "), some_of(leaving, 20, ", "));
+    let is_newest = store.record.history.first().is_some_and(|newest| newest.id == release.id);
+    let mut progress = if is_newest { store.record.progress.clone() } else { WaveProgress::default() };
+    if store.record.good().is_some_and(|good| good.id == release.id) {
+        progress.passed.extend(waves.iter().map(|wave| wave.name.clone()));
+    }
+    let notices = notices(name, &spec, &waves, &placed, progress, some_of(leaving, 20, ", "));
+    let edits_spec =
+        current != Some(release.id.into()) || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
+    Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, refusals })
+}
+
+/// `progress` is how far the release has come, and `leaving` names the clusters that are no longer placed.
+fn notices(
+    name: &str,
+    spec: &FleetSpec,
+    waves: &[WaveRules],
+    placed: &[FleetMember],
+    progress: WaveProgress,
+    leaving: String,
+) -> Vec<Notice> {
+    let used = BTreeSet::from_iter(placed.iter().map(|member| waves::index_of(spec, member)));
+    let ahead = used.into_iter().map(|index| &waves[index]).filter(|wave| !progress.passed.contains(&wave.name));
+    let unapproved = some_of(ahead.filter(|wave| !wave.is_approved).map(|wave| &wave.name), 5, ", ");
+    let failed = some_of(placed.iter().map(|member| &member.name).filter(|it| progress.failed.contains(*it)), 5, ", ");
     let until = |state, command| format!("It is {state}, so none of this happens until `windlass {command} {name}`.");
     let notices = [
         (!spec.pin_release.is_empty()).then(|| ("Pinned", until("pinned", "unpin"))),
         spec.suspend.then(|| ("Suspended", until("suspended", "resume"))),
+        (!failed.is_empty()).then(|| {
+            (
+                "RolloutHalted",
+                format!("This release has failed on {failed}, and goes no further until it is Ready there."),
+            )
+        }),
         (!unapproved.is_empty())
             .then(|| ("ApprovalRequired", format!("Wave {unapproved} waits for approval: `windlass approve {name}`."))),
         (!leaving.is_empty())
             .then(|| ("Leaving", format!("It is uninstalled from {leaving}, unless another fleet takes over there."))),
     ];
-    let unmatched = fleet::idle_rules(&spec, &placed).into_iter().map(|remark| ("Unmatched", format!("{remark}.")));
-    let notices =
-        notices.into_iter().flatten().chain(unmatched).map(|(reason, message)| Notice { reason, message }).collect();
-    let edits_spec = is_new || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
-    Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, refusals })
+    let unmatched = fleet::idle_rules(spec, placed).into_iter().map(|remark| ("Unmatched", format!("{remark}.")));
+    notices.into_iter().flatten().chain(unmatched).map(|(reason, message)| Notice { reason, message }).collect()
 }
 
-async fn release(context: &Arc<Context>, name: &str, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {
-    let (mut store, view) = (FleetStore::new(context, name), View::new(context.clone(), Default::default()));
+async fn release(store: &mut FleetStore, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {
+    let view = View::new(store.context.clone(), Default::default());
     let follower = resolve::follow(&view, spec, None)?;
     if let Some(follower) = &follower {
         follower.listed().await?;
     }
     let request = ReleaseRequest::of(&view, spec, follower.as_deref(), store.open().await?).await?;
     store.local = Some(std::mem::take(objects));
-    let (release, _) = request.resolve(&mut store).await?;
-    *objects = store.local.unwrap_or_default();
+    let (release, _) = request.resolve(store).await?;
+    *objects = store.local.take().unwrap_or_default();
     Ok(release)
 }
 

@@ -6,15 +6,24 @@ fn staged(soak: &str) -> Value {
     json!({"rollout": {"waves": [wave("canary", json!({"soak": soak})), wave("prod", json!({"approval": "Manual"}))]}})
 }
 
+/// The reasons of the notices in the plan of the staged fleet with this image.
+fn planned_notices(estate: &Estate, image: &str) -> Vec<Value> {
+    let file = estate.manifest(app(image), staged("1s")).to_string();
+    let plan: Value = serde_json::from_str(&estate.lab.cli("plan -f - -o json", &file).ok()).unwrap();
+    plan["fleets"][0]["notices"].as_array().unwrap().iter().map(|notice| notice["reason"].clone()).collect()
+}
+
 #[test]
 fn waves_keep_their_order_soak_and_approval() {
     let mut estate = Estate::open("staged", ["canary", "prod", "other"]);
     estate.declare(app("a:1"), staged("1s"));
     estate.lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &["wave prod", "`windlass approve $`"]);
     assert_eq!(estate.images(), "a:1 - -");
+    assert_eq!(planned_notices(&estate, "a:1"), ["ApprovalRequired"]);
     estate.lab.cli("approve $ --revision z", "").fails("is rolling out release");
     assert_has(&estate.lab.cli("approve $", "").ok(), &["for wave prod"]);
     estate.lab.ready(FLEET);
+    assert_eq!(planned_notices(&estate, "a:1"), [""; 0]);
 
     estate.declare(app("a:2"), staged("1h"));
     let soaking = |lab: &Lab| {
@@ -35,6 +44,9 @@ fn waves_keep_their_order_soak_and_approval() {
     estate.lab.reaches(FLEET, "Degraded RolloutHalted", &["$-z"]);
     estate.declare(app("a:2"), staged("1ms"));
     estate.assert_stays("Degraded RolloutHalted", "a:2 a:1 a:1");
+    assert_eq!(planned_notices(&estate, "a:2"), ["RolloutHalted", "ApprovalRequired"]);
+    assert_eq!(planned_notices(&estate, "a:3"), ["ApprovalRequired"], "a new release ends the halt");
+    assert_eq!(planned_notices(&estate, "a:1"), [""; 0], "the last good one needs no approval");
     estate.lab.edit("$-$-z", json!({"health": null}));
     estate.lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &["wave prod"]);
     estate.lab.cli("approve $", "").ok();
