@@ -4,7 +4,7 @@
 # kustomize, any libraries that they need, and etc/ssl/certs/ca-certificates.crt:
 #                          docker build -t windlass:0.2.0 --build-arg BINARIES=prebuilt -f Dockerfile DIR
 
-# Needs Rust 1.95, curl, a C compiler, make, glibc's static libraries and CA roots at Debian's path.
+# Needs Rust 1.95, curl, a C compiler, make, the static libraries of glibc 2.36 or later, and CA roots at Debian's path.
 ARG BUILDER_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=scratch
 # "compiled" or "prebuilt"
@@ -13,11 +13,14 @@ ARG BINARIES=compiled
 FROM ${BUILDER_IMAGE} AS builder
 WORKDIR /src
 COPY . .
-# An explicit --target keeps this flag from proc macros, which cannot be linked statically.
-ENV RUSTFLAGS="-C target-feature=+crt-static"
+# An explicit --target keeps these flags from proc macros, which cannot be linked statically.
+# Packed relocations save 0.8 MiB of resident memory. Debian's linker for arm64 ignores the option.
+# With an older glibc the binary would crash at its start, so it is run once here.
+ENV RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs"
 RUN target=$(rustc --print host-tuple) \
  && cargo build --release --locked --target "$target" --bin windlass \
  && install -D "target/$target/release/windlass" /rootfs/usr/local/bin/windlass \
+ && /rootfs/usr/local/bin/windlass --version \
  && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /rootfs/etc/ssl/certs/ca-certificates.crt
 
 FROM builder AS compiled-greeter
