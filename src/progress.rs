@@ -16,6 +16,14 @@ impl<T> Progress<T> {
     pub fn waiting(message: impl Into<String>) -> Self {
         Self::Waiting(Problem::progressing(message))
     }
+
+    /// For a caller that reports a wait as it does a failure.
+    pub fn into_result(self) -> Result<T, Problem> {
+        match self {
+            Self::Done(value) => Ok(value),
+            Self::Waiting(wait) => Err(wait),
+        }
+    }
 }
 
 impl Progress {

@@ -158,6 +158,11 @@ impl InstallationSpec {
         self.sources.iter().find_map(|source| source.helm.as_ref())
     }
 
+    /// The name of its chart's release, if it has a chart. `name` is the installation's.
+    pub fn release_name<'s>(&'s self, name: &'s str) -> Option<&'s str> {
+        Some(self.helm()?.release_name.as_deref().unwrap_or(name))
+    }
+
     /// Puts one version in the place of a range.
     pub fn set_chart_version(&mut self, version: &str) {
         for helm in self.sources.iter_mut().filter_map(|source| source.helm.as_mut()) {

@@ -26,6 +26,12 @@ pub const WANTS_PREFIX: &str = "wants.windlass.dev/";
 /// On the object of a hook; the value tells one run of the hook from another.
 pub const HOOK_RUN: &str = "windlass.dev/hook-run";
 pub const KEEP: &str = "windlass.dev/keep";
+/// On a Secret: the keys whose values the chart made up, with commas between them.
+pub const MADE_UP: &str = "windlass.dev/made-up";
+/// On a CRD that someone else created.
+pub const ADOPTED: &str = "windlass.dev/adopted";
+/// On an installation that `windlass uninstall` deletes, which then starts without delay. The value is its UID.
+pub const UNINSTALL_NOW: &str = "windlass.dev/uninstall-now";
 /// On an installation. Each new value has it tried again at once.
 pub const RETRY: &str = "windlass.dev/retry";
 /// Ends that value if the post hooks are to run again too.

@@ -4,9 +4,10 @@ use super::fields::field::Field;
 use crate::{
     api::StepAction,
     cluster::{Path, Purpose},
-    manifest::{Class, ContentDigest, Digest, Injection, ObjectId, Resource, Seal, Teardown},
+    manifest::{Class, ContentDigest, Digest, Injection, ObjectId, Resource, Seal, Teardown, data},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::{collections::BTreeMap, ops::Not};
 
 /// An object that an installation has, or may have, in the cluster.
@@ -31,6 +32,9 @@ pub struct Entry {
     /// A CRD that this installation created, a role for its users, or its set's shared role. Windlass writes these in its own name.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub privileged: bool,
+    /// A chart's Secret or a CRD of which no record tells whether it is data, so it is taken to be.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub untraced: bool,
     /// A ClusterRole that Kubernetes fills with the rules of others.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub aggregates: bool,
@@ -128,6 +132,7 @@ impl Entry {
             applied: false,
             done: false,
             privileged: false,
+            untraced: false,
             aggregates: false,
             ca_bundles: BTreeMap::new(),
             yielded: Box::default(),
@@ -145,6 +150,21 @@ impl Entry {
             }
             Dropped(_) => None,
         }
+    }
+
+    /// Why the live object is data, if it is.
+    pub fn why_data(&self, live: &Value) -> Option<&'static str> {
+        data::why(&self.id, live).or(match self.id.class() {
+            Class::Crd if self.untraced => Some("Windlass may not have created it"),
+            Class::Secret if self.untraced => Some("the chart may have made its values up"),
+            Class::Secret if self.injection == Some(Injection::Retained) => Some("no source declares its values"),
+            _ => None,
+        })
+    }
+
+    /// Whether it is listed only because a workload uses it.
+    pub fn is_only_used(&self) -> bool {
+        matches!(self.injection, Some(Injection::Retained | Injection::MadeByHook))
     }
 
     /// The step that the rollout has for it.
@@ -197,7 +217,7 @@ impl Entry {
     pub fn is_past_first_hooks(&self) -> bool {
         self.applied
             && !matches!(self.id.class(), Class::Namespace | Class::Crd)
-            && self.injection != Some(Injection::CopiedSecret)
+            && !matches!(self.injection, Some(Injection::CopiedSecret | Injection::MadeByHook))
     }
 
     pub fn is_shared_role(&self) -> bool {

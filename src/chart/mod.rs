@@ -68,13 +68,12 @@ impl Inputs {
         fetcher: &Fetcher,
         fetched: &mut Fetched,
     ) -> Result<Option<Self>> {
-        let Some(source) = spec.helm() else { return Ok(None) };
+        let Some((source, release)) = spec.helm().zip(spec.release_name(name)) else { return Ok(None) };
         let values = Values::gather(source, fetcher).await?;
-        let release = source.release_name.clone().unwrap_or_else(|| name.into());
         fetched.chart()?.file_digests.push(Digest::of(&(&release, values.digest)));
         let source = HelmSource { values: None, ..source.clone() };
         let (namespace, timeout) = (spec.namespace.clone(), fetcher.options.render_timeout);
-        Ok(Some(Self { source, release, namespace, values, timeout }))
+        Ok(Some(Self { source, release: release.into(), namespace, values, timeout }))
     }
 
     /// Replaces the chart's archive in `fetched` with the files that it renders to. Without a target, `lookup` finds nothing.

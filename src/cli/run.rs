@@ -62,6 +62,9 @@ pub struct RunArgs {
     /// How often a bundle's webhook certificate is renewed
     #[arg(long, value_name = "DURATION", default_value = "90days", value_parser = duration)]
     certificate_period: Duration,
+    /// How long an uninstall deletes nothing, so that a renamed installation can take the objects over
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    uninstall_delay: Duration,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -93,8 +96,8 @@ pub async fn run(args: RunArgs) -> Result<()> {
     let sources =
         Options { timeout: args.source_timeout, render_timeout: args.render_timeout, ..args.mirrors.options() };
     let actor = Digest::of(&(&args.access.namespace, lease)).short();
-    let settings =
-        Settings { namespace: args.access.namespace, sources, certificate_period: args.certificate_period, actor };
+    let RunArgs { certificate_period, uninstall_delay, .. } = args;
+    let settings = Settings { namespace: args.access.namespace, sources, certificate_period, uninstall_delay, actor };
     let fence = Arc::new(Fence::default());
     let election = if args.no_leader_election { Election::Unopposed } else { Election::ByLease };
     let controller = controller::run(config, settings, args.selector.unwrap_or_default(), fence.clone());

@@ -37,6 +37,8 @@ pub struct Settings {
     pub namespace: String,
     pub sources: source::Options,
     pub certificate_period: Duration,
+    /// How long an uninstall deletes nothing, in case another installation comes to take its objects over.
+    pub uninstall_delay: Duration,
     /// Marks this process's scratch CRDs.
     pub actor: String,
 }

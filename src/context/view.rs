@@ -161,6 +161,13 @@ impl View {
         found.into_iter().map(|found| self.peer(found)).collect()
     }
 
+    /// The installations on `cluster` that are not being deleted. This subscribes to nothing.
+    pub fn staying_on(&self, cluster: &Cluster) -> Vec<Peer> {
+        let found =
+            self.installations().select(|summary| summary.spec.cluster == cluster.name && !summary.meta.deleting);
+        found.into_iter().map(|found| self.peer(found)).collect()
+    }
+
     /// What is known of the installation that an owner label names: the resource and its inventory, if either exists.
     pub fn owner(&self, name: &str, cluster: &Cluster) -> (Option<Arc<Summary>>, Option<Arc<Inventory>>) {
         self.subscribe(Topic::Declarations(name.into()));

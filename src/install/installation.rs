@@ -5,7 +5,7 @@ use crate::{
     api::{DeletionPolicy, InstallationSpec},
     apply::{self, Engine, Owner, Pace, Sparing},
     cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
-    context::{Follower, Summary, View},
+    context::{Follower, Peer, Summary, View},
     crd::data_check::Passed,
     manifest::{Digest, ObjectId, Revision, RevisionId},
     memory::{RENDERED, Reserved, STORED},
@@ -15,7 +15,12 @@ use crate::{
     store::Inventory,
 };
 use parking_lot::Mutex;
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 /// One installation as a pass or a job sees it. It holds no decision, and is cheap to clone.
 #[derive(Clone)]
@@ -38,6 +43,9 @@ pub struct Memory {
     pub tripwires: Tripwires,
     /// Of the chart, if that is asked for new versions.
     pub repository: Mutex<Option<Arc<Follower>>>,
+    /// When this process first saw that the installation is being deleted.
+    pub leaving_since: OnceLock<Instant>,
+    alarm: Mutex<Option<AbortOnDropHandle<()>>>,
     pass_slots: Slots,
     job_slots: Slots,
 }
@@ -50,9 +58,16 @@ impl Memory {
             passed: Passed::default(),
             tripwires: Tripwires::new(trigger),
             repository: Mutex::default(),
+            leaving_since: OnceLock::new(),
+            alarm: Mutex::default(),
             pass_slots: Slots::default(),
             job_slots: Slots::default(),
         })
+    }
+
+    /// Asks for a pass at the end of a wait, in place of any that was asked for before.
+    pub fn wake_after(&self, trigger: &Arc<Trigger>, delay: Duration) {
+        *self.alarm.lock() = Some(trigger.wake_after(delay));
     }
 
     /// Has each object that no seal covers read again.
@@ -86,6 +101,13 @@ impl Installation {
 
     pub fn spec(&self) -> &InstallationSpec {
         &self.summary.spec
+    }
+
+    /// Whether another installation is of the same Helm release, as it is after a rename.
+    pub fn has_release_of(&self, peer: &Peer) -> bool {
+        let (mine, theirs) = (self.spec(), &peer.summary.spec);
+        let release = mine.release_name(&self.name);
+        mine.namespace == theirs.namespace && release.is_some() && release == theirs.release_name(&peer.name)
     }
 
     pub async fn observer(&self) -> Result<Client> {

@@ -62,8 +62,9 @@ async fn find(installation: &Installation) -> Result<Vec<(Entry, bool)>> {
         let digest = seen.digest.filter(|_| !owner.shares(&seen));
         let standing = digest.map_or(Standing::Dropped(Fate::Unplanned), Standing::Settled);
         let is_hooks = object["metadata"]["annotations"].get(names::HOOK_RUN).is_some();
+        let untraced = id.class() == Class::Secret && installation.spec().helm().is_some();
         (owner.owns(&seen) && (applied || seen.digest.is_some()))
-            .then(|| (Entry { applied, standing, ..Entry::new(id, resource) }, is_hooks))
+            .then(|| (Entry { applied, standing, untraced, ..Entry::new(id, resource) }, is_hooks))
     };
     let found = survey(&installation.observer().await?, "", names::MANAGED, keep).await;
     let found = found.map_err(|error| Problem::from(error).about("cannot rebuild the inventory"))?;

@@ -62,4 +62,8 @@ pub enum Injection {
     Serves,
     /// A webhook configuration, CRD or APIService whose `caBundle` is left to a hook.
     FilledCaBundles,
+    /// The sources no longer declare it, but a workload uses it. It is restored if it goes, and otherwise left as it is.
+    Retained,
+    /// The same for the object of a hook.
+    MadeByHook,
 }

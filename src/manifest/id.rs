@@ -116,6 +116,11 @@ impl ObjectId {
         }
     }
 
+    /// Whether it is a Secret or a ConfigMap.
+    pub fn has_keys(&self) -> bool {
+        self.group.is_empty() && ["Secret", "ConfigMap"].contains(&self.kind.as_str())
+    }
+
     pub fn is_job(&self) -> bool {
         self.group == "batch" && self.kind == "Job"
     }

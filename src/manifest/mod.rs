@@ -2,6 +2,7 @@
 
 pub mod ca_bundle;
 pub mod crd;
+pub mod data;
 mod declared;
 mod digest;
 mod document;
@@ -15,7 +16,7 @@ pub mod json_text;
 pub mod limits;
 pub mod managed_fields;
 pub mod need;
-pub mod precious;
+pub mod pod;
 pub mod quantity;
 pub mod rbac;
 mod resource;

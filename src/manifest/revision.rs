@@ -1,6 +1,6 @@
 //! A revision: the objects that one spec and one content of its sources render to. This is a stored format.
 
-use super::{Declared, Hook, Need, ObjectId, RevisionId};
+use super::{Declared, Hook, Need, ObjectId, RevisionId, pod};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +34,12 @@ impl Revision {
 
     pub fn objects_and_hooks(&self) -> impl Iterator<Item = &Declared> {
         self.objects.iter().chain(self.hooks.iter().map(|hook| &hook.object))
+    }
+
+    /// The Secrets, ConfigMaps and accounts that its workloads name.
+    pub fn used(&self) -> impl Iterator<Item = ObjectId> {
+        let workloads = self.objects.iter().filter(|object| pod::pointer(&object.id).is_some());
+        workloads.flat_map(|workload| pod::uses(&workload.id, &workload.body()))
     }
 
     pub fn chart_release(&self) -> Option<&ChartRelease> {

@@ -6,6 +6,7 @@ use crate::{
         Class, Injection, Json, ObjectId,
         draft::{Draft, Drafts, PackedDraft},
         limits::{Meter, Size},
+        pod::pointer,
         quantity,
     },
     problem::Result,
@@ -14,17 +15,6 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 const REQUIRED_NODES: &str = "/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-
-/// Where an object has its pod template.
-pub fn pointer(id: &ObjectId) -> Option<&'static str> {
-    match (id.class(), id.kind.as_str()) {
-        (Class::Workload, "Pod") => Some(""),
-        (Class::Workload, _) | (Class::Configuration, "ReplicationController") => Some("/spec/template"),
-        (Class::CronJob, _) => Some("/spec/jobTemplate/spec/template"),
-        (Class::Configuration, "PodTemplate") => Some("/template"),
-        _ => None,
-    }
-}
 
 /// Also declares a copy of each pull secret for each namespace that has pods.
 pub fn apply<'m>(pods: &Pods, objects: &mut Drafts<'m>, hooks: &mut Drafts<'m>) -> Result<()> {

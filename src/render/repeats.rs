@@ -1,10 +1,11 @@
 //! Folding list items that repeat a key. `kubectl apply` accepts them in these lists, and a server-side apply in none.
 
-use super::{pods, variables};
+use super::variables;
 use crate::{
     manifest::{
         Class, Json, ObjectId,
         draft::{Draft, PackedDraft},
+        pod,
     },
     problem::Result,
 };
@@ -21,7 +22,7 @@ impl Repeats {
     pub fn find<'p>(objects: impl Iterator<Item = &'p PackedDraft>) -> Result<Self> {
         let mut pods = Vec::new();
         for packed in objects {
-            let Some(pointer) = pods::pointer(&packed.id) else { continue };
+            let Some(pointer) = pod::pointer(&packed.id) else { continue };
             let mut pod = packed.open()?.body.pointer_mut(pointer).map(Value::take).unwrap_or_default();
             let lost = fold_pod(&mut pod);
             if !lost.is_empty() {
@@ -59,7 +60,7 @@ fn fold(id: &ObjectId, body: &mut Value) {
                 .for_each(|endpoint| fold_list(endpoint, "/addresses", whole, |_, _| {}));
         }
         (_, "FlowSchema") => body.items_mut("/spec/rules").iter_mut().for_each(fold_flow_rules),
-        _ => drop(pods::pointer(id).and_then(|pointer| body.pointer_mut(pointer)).map(fold_pod)),
+        _ => drop(pod::pointer(id).and_then(|pointer| body.pointer_mut(pointer)).map(fold_pod)),
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Meta {
     pub suspended_with_fleet: bool,
     /// Someone other than its fleet has set its deletionPolicy.
     pub has_own_policy: bool,
+    /// `windlass uninstall` has deleted it.
+    pub uninstalls_now: bool,
     /// The latest request to try again.
     pub retry: Option<String>,
 }
@@ -45,6 +47,7 @@ impl Meta {
             suspended_with_fleet: metadata["annotations"].get(names::SUSPENDED_WITH_FLEET).is_some(),
             has_own_policy: metadata["annotations"].get(names::OWN_DELETION_POLICY).is_some()
                 || metadata["managedFields"].items().iter().any(sets_policy),
+            uninstalls_now: metadata["annotations"].get(names::UNINSTALL_NOW) == Some(&metadata["uid"]),
             retry: retry_of(object),
         }
     }

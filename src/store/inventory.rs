@@ -160,6 +160,9 @@ pub struct Waiting {
     /// The objects that it no longer declares, while a conflict holds it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub drops: Vec<ObjectId>,
+    /// The objects of other installations that it declares. These pass to it if their owners let go of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub takes: Vec<ObjectId>,
     /// What its plan destroys, as that was last shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shown: Option<ShownPlan>,

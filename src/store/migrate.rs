@@ -59,6 +59,18 @@ fn from_format_1(mut record: Value) -> Value {
         };
         record["abandoned"] = failed;
     }
+    let has_chart = record["current"]["chart"].is_object();
+    for list in ["/entries", "/hookObjects"] {
+        for entry in record.items_mut(list) {
+            let is_untraced = match entry["id"]["kind"].text() {
+                "Secret" => has_chart && entry["late"].is_null(),
+                // Only this proved that the installation made it.
+                "CustomResourceDefinition" => entry["privileged"] != true,
+                _ => false,
+            };
+            entry.put(&["untraced"], is_untraced);
+        }
+    }
     let is_first_release = record["clusterUid"].is_null();
     for list in ["/entries", "/announced", "/hookObjects"] {
         record.items_mut(list).iter_mut().for_each(|entry| convert_entry(entry, is_first_release));

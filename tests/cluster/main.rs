@@ -21,6 +21,7 @@ mod inputs;
 mod install;
 mod leadership;
 mod life_cycle;
+mod losses;
 mod migration;
 mod quiet;
 mod recovery;

@@ -89,7 +89,10 @@ fn the_same_edit_by_kubectl_is_repaired() {
     let lab = Lab::new("unyielded");
     lab.apply(registry_secret("$-sys/pull", "registry.test", "a"));
     lab.install("$", release("one", "own"));
-    for (reference, pointer, declared, filled) in fillings() {
+    // A blank key of a Secret or a ConfigMap is anyone's to fill in.
+    for (reference, pointer, declared, filled) in
+        fillings().into_iter().filter(|(_, pointer, blank, _)| !pointer.starts_with("/data/") || blank != "")
+    {
         edit(&lab, "kubectl-edit", reference, "replace", pointer, filled);
         lab.await_field(reference, pointer, declared);
     }

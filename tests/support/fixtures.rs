@@ -200,3 +200,25 @@ pub fn crd_serving(kind: &str, versions: &[&str]) -> Value {
 pub fn rolling_back(objects: impl IntoIterator<Item = Value>, timeout: &str) -> Value {
     with(inline(objects), json!({"onFailure": "Rollback", "timeout": timeout}))
 }
+
+/// An ownerReference to a live object, as its controller would write it.
+#[track_caller]
+pub fn owner_reference(api: &Api, owner: &str) -> Value {
+    let live = api.get(owner);
+    json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "name": live["metadata"]["name"], "uid": api.uid(owner), "controller": true})
+}
+
+/// Creates `object` as a dependent of `owner`.
+#[track_caller]
+pub fn create_below(api: &Api, owner: &str, object: Value) {
+    let object = with(object, json!({"metadata": {"ownerReferences": [owner_reference(api, owner)]}}));
+    // A pod needs its namespace's default account, and a custom resource needs its CRD to be established.
+    eventually(|| api.try_apply(&object));
+}
+
+pub fn claim(name: &str) -> Value {
+    with(
+        object("v1", "PersistentVolumeClaim", name),
+        json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}),
+    )
+}

@@ -129,6 +129,10 @@ impl Lab {
         if !flags.contains(&"--selector") {
             command.args(["--selector", &self.fill("lab=$")]);
         }
+        // An earlier release lacks the flag.
+        if self.program == Path::new(PROGRAM) && !self.flags.iter().any(|flag| flag.starts_with("--uninstall-delay")) {
+            command.arg("--uninstall-delay=0s");
+        }
         command.arg("--kubeconfig").arg(self.folder.path().join(kubeconfig)).args(flags).args(&self.flags);
         command
             .env("SSL_CERT_FILE", self.folder.path().join("authority.pem"))

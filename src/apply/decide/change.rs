@@ -13,7 +13,7 @@ use crate::{
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, Injection, Json, managed_fields, precious, version_text},
+    manifest::{Class, Injection, Json, managed_fields, version_text},
     olm::format,
 };
 use serde_json::{Value, json};
@@ -124,8 +124,9 @@ pub fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) 
     let labels = json!({names::MANAGED: "true", me.label_on(Some(&live.seen)): "true"});
     let patch = json!({"metadata": {"resourceVersion": version_text(object), "labels": labels}});
     let change = if live.seen.managed && me.owns(&live.seen) { Change::None } else { Change::Label(patch) };
-    // Only a CRD stays as it is once the other owner has gone.
-    let trust = if desired.entry.id.class() == Class::Crd { Trust::Sealed } else { Trust::UntilChanged };
+    // Any other object is written once the other owner has gone.
+    let is_final = desired.entry.id.class() == Class::Crd || desired.entry.is_only_used();
+    let trust = if is_final { Trust::Sealed } else { Trust::UntilChanged };
     Decision { trust, ..outline(change, Claim::Yield) }
 }
 
@@ -196,9 +197,7 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
     };
     let replacement = match (entry.id.class(), entry.action()) {
         (Class::Crd | Class::Custom | Class::Namespace, _) => Replacement::Never,
-        _ if precious::why(&entry.id, object).is_some() || has_keys_of_others(desired, &body, object) => {
-            Replacement::Never
-        }
+        _ if entry.why_data(object).is_some() => Replacement::Never,
         (_, None | Some(StepAction::Replace)) => Replacement::Allowed,
         _ => Replacement::Unplanned,
     };
@@ -214,19 +213,6 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
     Update { body, takeover, precondition, replacement, restores, rival }
 }
 
-/// Whether a ConfigMap has keys that others have added or filled in. `body` is what would be applied.
-fn has_keys_of_others(desired: &Desired, body: &Value, object: &Value) -> bool {
-    let in_map = |map: &str| {
-        let (declared, ours) = (desired.body(), managed_fields::ours(&object["metadata"]).unwrap_or(&Value::Null));
-        object[map].fields().any(|(key, _)| match declared[map].get(key) {
-            Some(value) => body[map][key] != *value,
-            None => ours[format!("f:{map}")].get(format!("f:{key}")).is_none(),
-        })
-    };
-    (&*desired.entry.id.group, &*desired.entry.id.kind) == ("", "ConfigMap")
-        && ["data", "binaryData"].into_iter().any(in_map)
-}
-
 /// Whether some Windlass has applied other content than this owner's, which no vote can always prevent: two hubs may use
 /// the same names, and each owner issues its own certificates.
 fn is_peers_work(entry: &Entry, seen: &Seen, object: &Value, me: &Owner) -> bool {
@@ -240,6 +226,9 @@ fn is_peers_work(entry: &Entry, seen: &Seen, object: &Value, me: &Owner) -> bool
 /// Frees an object from its former installers: their fields, their ownerReferences, and OLM's or copied owner labels.
 fn adoption(body: &mut Value, seen: &Seen, object: &Value, me: &Owner) -> Value {
     let mut patch = json!({"metadata": {"ownerReferences": null}});
+    if object["kind"] == "CustomResourceDefinition" {
+        patch.put(&["metadata", "annotations", names::ADOPTED], "true");
+    }
     if let Some(takeover) = takeover::takeover(object, body, TakenFrom::FormerInstallers) {
         patch.put(&["metadata", "managedFields"], takeover.managed_fields);
     }

@@ -30,6 +30,9 @@ pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result
     if borrows(entry, desired.declared, &live.seen, me) {
         return Ok(outline(Change::Borrow, Claim::Yield));
     }
+    if let Some(object) = live.object.as_ref().filter(|_| entry.is_only_used()) {
+        return Ok(Decision { claim: Claim::Own, ..use_as_it_is(desired, live, object, me) });
+    }
     let claim = ownership::claim(desired, &live.seen, owners)?;
     let decision = match (&live.object, entry.id.class(), claim) {
         (None, _, Claim::Join) => Decision { yielded: entry.yielded.to_vec(), ..outline(Change::Join, claim) },
@@ -47,6 +50,8 @@ pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result
 /// Whether an object that exists is used without becoming the installation's.
 pub fn borrows(entry: &Entry, declared: &Declared, seen: &Seen, me: &Owner) -> bool {
     match entry.id.class() {
+        // Someone has put an object of their own in its place.
+        _ if entry.is_only_used() => seen.owners.is_empty() && !me.has_released(seen) && !me.adopts,
         Class::Secret => {
             let was_ours = entry.applied && seen.digest.is_some();
             // Another installation's copy has the same digest, and is shared.

@@ -4,7 +4,7 @@ use crate::{
     api::{DeletionPolicy, names},
     apply::{Entry, Owner},
     cluster::{Seen, applied_by},
-    manifest::{Class, Json, precious, version_text},
+    manifest::{Class, Json, version_text},
 };
 use serde_json::{Value, json};
 
@@ -14,6 +14,8 @@ pub enum Removal {
     Forget,
     /// Other installations own it; only this owner's label goes.
     Leave,
+    /// It passes to another installation, which declares it and has yet to take it.
+    HandOver,
     /// It stays, without Windlass's labels, for this reason.
     Release(&'static str),
     /// A CRD that has objects stays in the inventory.
@@ -22,8 +24,18 @@ pub enum Removal {
     Delete,
 }
 
+/// What ties an object to something that stays.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tie {
+    None,
+    /// Another installation declares it.
+    Heir,
+    /// Something would be lost or broken without it, for this reason.
+    Needed(&'static str),
+}
+
 /// A prune passes `IfUnused`.
-pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy) -> Removal {
+pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy, tie: Tie) -> Removal {
     let seen = Seen::of(&entry.id, live);
     if seen.remnant && policy != DeletionPolicy::Orphan {
         return Removal::Delete;
@@ -32,14 +44,15 @@ pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy) -
     if !me.owns(&seen) || !(entry.applied || seen.authentic || entry.id.class() == Class::Namespace) {
         return Removal::Forget;
     }
-    match (policy, entry.id.class(), precious::why(&entry.id, live)) {
+    match (policy, entry.id.class(), tie) {
         _ if me.shares(&seen) => Removal::Leave,
         (DeletionPolicy::Orphan, ..) => Removal::Release("the policy is Orphan"),
         (_, Class::Namespace, _) => Removal::Release("namespaces are never deleted"),
+        (.., Tie::Heir) => Removal::HandOver,
         (DeletionPolicy::Cascade, ..) => Removal::Delete,
         (DeletionPolicy::KeepCRDs, Class::Crd, _) => Removal::Release("the policy is KeepCRDs"),
-        (.., Some(why)) => Removal::Release(why),
-        _ => Removal::Delete,
+        (.., Tie::Needed(why)) => Removal::Release(entry.why_data(live).unwrap_or(why)),
+        (.., Tie::None) => entry.why_data(live).map_or(Removal::Delete, Removal::Release),
     }
 }
 
@@ -53,10 +66,10 @@ pub fn within_plan(removal: Removal, entry: &Entry) -> Removal {
     }
 }
 
-/// The merge patch that takes this owner's marks off an object that stays, and all of Windlass's if it is released.
+/// The merge patch that takes this owner's marks off an object that stays, and all of Windlass's if no other owns it.
 ///
-/// What a prune releases keeps this owner's signature, by which it can take it back. A later namesake must adopt.
-pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal, is_prune: bool) -> Value {
+/// It is then signed with the name of `successor`, this owner or its heir, which can take it without `adopt`.
+pub fn unlabelling(me: &Owner, successor: &Owner, entry: &Entry, live: &Value, removal: Removal) -> Value {
     let seen = Seen::of(&entry.id, live);
     let mut patch =
         json!({"metadata": {"resourceVersion": version_text(live), "labels": {me.label_on(Some(&seen)): null}}});
@@ -67,9 +80,13 @@ pub fn unlabelling(me: &Owner, entry: &Entry, live: &Value, removal: Removal, is
             }
         }
     }
-    if removal != Removal::Leave && is_prune && entry.id.class() != Class::Namespace {
-        patch
-            .put(&["metadata", "annotations", names::APPLIED_BY], applied_by(&me.signature_on(Some(&seen)), &entry.id));
+    if removal != Removal::Leave && entry.id.class() != Class::Namespace {
+        let signature = applied_by(&successor.signature_on(Some(&seen)), &entry.id);
+        patch.put(&["metadata", "annotations", names::APPLIED_BY], signature);
+    }
+    // The next owner has no record of where it came from.
+    if entry.untraced && entry.id.class() == Class::Crd {
+        patch.put(&["metadata", "annotations", names::ADOPTED], "true");
     }
     patch
 }

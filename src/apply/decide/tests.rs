@@ -116,9 +116,9 @@ fn an_object_is_only_written_by_an_owner_that_can_prove_it() {
     let copy = with(created(&elsewhere, &me), json!({"metadata": {"name": "x"}}));
     let drifted = with(created(&new, &me), json!({"data": {"key": "edited"}, "metadata": {"managedFields": []}}));
     let deleting = with(created(&new, &me), json!({"metadata": {"deletionTimestamp": "now"}}));
-    let released = |by: &Owner, is_prune| {
+    let released = |by: &Owner, to: &Owner| {
         let live = created(&old, by);
-        let patch = removal::unlabelling(by, &entry(&old), &live, Removal::Release(""), is_prune);
+        let patch = removal::unlabelling(by, to, &entry(&old), &live, Removal::Release(""));
         with(live, patch)
     };
     for (live, adopts, applied, expected) in [
@@ -128,9 +128,9 @@ fn an_object_is_only_written_by_an_owner_that_can_prove_it() {
         (created(&old, &me), false, false, "Change Update"),
         (created(&new, &owner("other", None)), false, false, "Join Join"),
         (deleting, false, true, "Create Recreate"),
-        (released(&me, true), false, false, "Change Update"),
-        (released(&me, false), false, false, "Conflict"),
-        (released(&owner("other", None), true), false, false, "Conflict"),
+        (released(&me, &me), false, false, "Change Update"),
+        (released(&owner("other", None), &me), false, false, "Change Update"),
+        (released(&me, &owner("other", None)), false, false, "Conflict"),
         (old.body(), false, false, "Conflict"),
         (old.body(), true, false, "Adopt Update"),
         (old.body(), false, true, "Change Update"),
@@ -169,11 +169,17 @@ fn a_namesake_under_another_windlass_is_another_owner() {
     let (local, remote, declared) = (owner("me", None), owner("me", Some("edge")), settings("a"));
     let live = created(&declared, &local);
     assert_eq!(outcome(&desired(&declared, Intent::Rollout), &live, &alone(&remote)), "Join Join");
-    assert_eq!(removal::decide(&remote, &entry(&declared), &live, DeletionPolicy::IfUnused), Removal::Forget);
+    assert_eq!(
+        removal::decide(&remote, &entry(&declared), &live, DeletionPolicy::IfUnused, removal::Tie::None),
+        Removal::Forget
+    );
     let shared = joined_by(live, &remote.alias);
     for me in [&local, &remote] {
         assert_eq!(outcome(&desired(&declared, Intent::Repair), &shared, &alone(me)), "Own None");
-        assert_eq!(removal::decide(me, &entry(&declared), &shared, DeletionPolicy::IfUnused), Removal::Leave);
+        assert_eq!(
+            removal::decide(me, &entry(&declared), &shared, DeletionPolicy::IfUnused, removal::Tie::None),
+            Removal::Leave
+        );
     }
 }
 
@@ -268,11 +274,12 @@ fn a_removal_deletes_only_what_is_provably_the_installations_alone_and_holds_no_
         (own("PersistentVolumeClaim"), KeepCRDs, Release("")),
         (own("Secret"), IfUnused, Delete),
         (with(own("Secret"), json!({"data": {"theirs": "YQ=="}})), IfUnused, Release("")),
+        (with(own("ConfigMap"), json!({"binaryData": {"theirs": "YQ=="}})), IfUnused, Release("")),
         (own("Namespace"), Cascade, Release("")),
         (created(&crd(&[("v1", &[])]), &me), KeepCRDs, Release("")),
     ] {
         let entry = Entry::new(ObjectId::of(&live), &Resource::core("things"));
-        let removal = match removal::decide(&me, &entry, &live, policy) {
+        let removal = match removal::decide(&me, &entry, &live, policy, removal::Tie::None) {
             Release(_) => Release(""),
             removal => removal,
         };

@@ -67,6 +67,20 @@ pub fn fallout<'c>(census: &'c Census, root: &'c str, rule: &Rule) -> Fallout<'c
     }
 }
 
+/// Whether a volume, a Secret or a marked object hangs below an object, other than through a controller's pod.
+pub fn owns_data(census: &Census, root: &str) -> bool {
+    let (mut frontier, mut visited) = (vec![root], HashSet::new());
+    while let Some(owner) = frontier.pop() {
+        for dependent in census.dependents_of(owner).filter(|dependent| !is_replica(dependent)) {
+            if dependent.marked || matches!(dependent.id.class(), Class::Volume | Class::Secret) {
+                return true;
+            }
+            frontier.extend(visited.insert(&dependent.uid).then_some(dependent.uid.as_str()));
+        }
+    }
+    false
+}
+
 /// What becomes of the dependents of objects that are deleted together.
 #[derive(Debug, Default, PartialEq)]
 pub struct Collateral {
@@ -125,7 +139,7 @@ impl<'r> Rule<'r> {
             (Sparing::Adoptable(_), Position::Indirect) => may_hold_data(dependent, &[]),
             (Sparing::Data { disposable }, _) => may_hold_data(dependent, disposable),
         };
-        by_kind || dependent.annotated_to_keep || dependent.managed
+        by_kind || dependent.marked || dependent.managed
     }
 }
 
@@ -205,7 +219,7 @@ mod tests {
             uid: name.into(),
             owners: owners.iter().map(|owner| owner.to_string()).collect(),
             controlled: true,
-            annotated_to_keep: name.ends_with('!'),
+            marked: name.ends_with('!'),
             managed: false,
             held: false,
         }
@@ -301,7 +315,7 @@ mod tests {
             };
             while let Some(next) = all.iter().find(|dependent| is_due(dependent, &gone)) {
                 let ephemeral = next.owners.iter().all(|owner| gone[owner]);
-                prop_assert!(!next.annotated_to_keep && (ephemeral || !may_hold_data(next, &[])), "{} is lost", next.id);
+                prop_assert!(!next.marked && (ephemeral || !may_hold_data(next, &[])), "{} is lost", next.id);
                 gone.insert(next.uid.clone(), ephemeral || is_replica(next));
             }
         }

@@ -107,10 +107,9 @@ pub async fn finish_deletion(engine: &Engine, doomed: &Doomed<'_>, sparing: Spar
     Ok(doomed.waiting())
 }
 
-/// Has the census for a cluster-scoped object ready, so that its deletion can follow a last check at once.
-pub async fn await_census(engine: &Engine) -> Result<Progress, Problem> {
-    done!(engine.memory.censuses.get(engine, "", None).await?);
-    Ok(Progress::DONE)
+/// The census that the deletions in a namespace go by. An empty name stands for the whole cluster.
+pub async fn census(engine: &Engine, namespace: &str) -> Result<Progress<Arc<Census>>, Problem> {
+    engine.memory.censuses.get(engine, namespace, None).await
 }
 
 async fn census_for(

@@ -135,7 +135,7 @@ impl Split<'_> {
                     moved.insert(member.clone(), Value::Object(taken));
                 }
                 below.fields().next().is_some()
-            } else if self.stays(path, declared.is_some()) {
+            } else if self.stays(path, declared) {
                 true
             } else {
                 *self.strays |= declared.is_none();
@@ -148,7 +148,7 @@ impl Split<'_> {
         moved
     }
 
-    fn stays(&self, path: &[String], declared: bool) -> bool {
+    fn stays(&self, path: &[String], declared: Option<&Value>) -> bool {
         let path: Vec<&str> = path.iter().map(String::as_str).collect();
         match path[..] {
             [.., "f:caBundle"] if self.injector => true,
@@ -156,7 +156,8 @@ impl Split<'_> {
             // Holding a whole map would remove others' keys with it.
             [.., "f:metadata", "f:labels" | "f:annotations", "."] | [.., "f:metadata", "."] => true,
             ["f:data" | "f:binaryData" | "f:stringData", "."] if self.holds_data => true,
-            _ if declared => false,
+            ["f:data" | "f:binaryData", _] if self.holds_data && declared.is_some_and(is_empty) => true,
+            _ if declared.is_some() => false,
             ["f:metadata", ..] | [.., "f:metadata", "f:labels" | "f:annotations", _] => true,
             ["f:data" | "f:binaryData" | "f:stringData", ..] => self.holds_data,
             _ => false,

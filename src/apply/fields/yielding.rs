@@ -69,7 +69,9 @@ pub fn find<'o>(desired: &Desired, live: &Live, object: &'o Value, claim: Claim)
         let manager = holders[0].0["manager"].text().into();
         let record = Yielded { field: place.name.clone(), manager, declared: Digest::of(declared) };
         let is_allowed = covers(now, declared) || is_in_own_webhook(desired, &body, object, place);
-        if holders.iter().all(|(entry, _)| is_platform(entry))
+        // Hooks fill such a key in with kubectl, and a person's value is data just as well.
+        let is_blank_key = desired.entry.id.has_keys() && !place.pointer.starts_with("/metadata/") && *declared == "";
+        if (is_blank_key || holders.iter().all(|(entry, _)| is_platform(entry)))
             && is_allowed
             && !is_reserved(desired, &body, place)
             && is_declared_as_before(desired, live, declared, &record)

@@ -15,7 +15,7 @@ use crate::{
         },
     },
     cluster::{Client, Detail, Error, ErrorKind},
-    manifest::{Class, Json, precious},
+    manifest::{Class, Json},
     problem::{clip, some_of},
 };
 use serde_json::Value;
@@ -285,9 +285,7 @@ impl<'t> Trial<'t> {
     /// What others have put into such an object is never removed to make way.
     fn holds_data(&self) -> bool {
         let id = &self.entry.id;
-        matches!(id.class(), Class::Crd | Class::Custom | Class::Secret)
-            || id.kind == "ConfigMap"
-            || precious::why(id, self.live).is_some()
+        matches!(id.class(), Class::Crd | Class::Custom) || id.has_keys() || self.entry.why_data(self.live).is_some()
     }
 
     /// A patch can remove any field, and takes no right that an apply does not.

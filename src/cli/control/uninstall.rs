@@ -99,7 +99,8 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     if let Some(policy) = args.policy {
         set_policy(&subject, &installations, policy).await?;
     }
-    for Subject { name, .. } in &installations {
+    for installation @ Subject { name, .. } in &installations {
+        installation.patch(json!({"metadata": {"annotations": {names::UNINSTALL_NOW: installation.uid()}}})).await?;
         if context.store.inventory(name).is_ok_and(|inventory| inventory.undeletion.is_some()) {
             store::set_undeletion(client, &args.named.access.namespace, name, None).await?;
         }

@@ -4,7 +4,7 @@ use super::survey::survey;
 use crate::{
     api::names,
     cluster::{Client, Error, watch::seen},
-    manifest::{Digest, Json, ObjectId, Resource, precious},
+    manifest::{Digest, Json, ObjectId, Resource, data},
 };
 use serde_json::Value;
 use std::{
@@ -22,7 +22,7 @@ pub struct Dependent {
     pub owners: Vec<String>,
     /// One of its owners is its controller.
     pub controlled: bool,
-    pub annotated_to_keep: bool,
+    pub marked: bool,
     /// Windlass applied it for some installation.
     pub managed: bool,
     /// It has the finalizer with which Windlass holds a deletion.
@@ -38,7 +38,7 @@ impl Dependent {
             uid: metadata["uid"].text().into(),
             owners: references.iter().map(|reference| reference["uid"].text().into()).collect(),
             controlled: references.iter().any(|reference| reference["controller"] == true),
-            annotated_to_keep: precious::is_annotated_to_keep(object),
+            marked: data::is_marked(object),
             managed: metadata["labels"][names::MANAGED] == "true" && seen::is_authentic(&id, metadata),
             held: metadata["finalizers"].strings().any(|finalizer| finalizer == names::HOLD_FINALIZER),
             id,

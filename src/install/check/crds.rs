@@ -8,7 +8,7 @@ use crate::{
         data_check::{self, DataCheck},
         transition,
     },
-    install::{object::stored, removal::users},
+    install::object::stored,
     manifest::{Class, ObjectId, crd::Crd},
     problem::{Problem, Result},
 };
@@ -27,7 +27,7 @@ pub(super) async fn check_data(
     let (installation, body, returns) = (setting.installation, desired.body(), setting.route.returns());
     let rewritten = |id: &ObjectId, object: &Value| match revision.get(id) {
         Some(new) => inventory.entry(id).and_then(|old| old.digest()).is_some_and(|old| old != new.digest),
-        None => users::goes_with_installation(installation, inventory, id, object),
+        None => preflight.ties.deletes(id, object),
     };
     let check = DataCheck {
         skip: &rewritten,

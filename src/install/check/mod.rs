@@ -10,6 +10,7 @@ mod quotas;
 mod report;
 mod revision;
 mod setting;
+mod used;
 mod user_roles;
 
 pub use revision::{review, version};

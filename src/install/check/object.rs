@@ -71,7 +71,7 @@ impl ObjectCheck<'_, '_> {
             _ if self.lacks_namespace() || self.crd_step == Some(StepAction::Create) => Ok(None),
             Class::Custom => self.read().await,
             _ => match engine.seen(entry).await?.map(|seen| Live::unread(entry, &seen)) {
-                Some(Some(unread)) => Ok(Some(unread)),
+                Some(Some(unread)) if !entry.is_only_used() => Ok(Some(unread)),
                 // The dry run of a creation also tells whether the object exists.
                 None if entry.injection != Some(Injection::CopiedSecret) => Ok(None),
                 _ => self.read().await,
@@ -88,6 +88,9 @@ impl ObjectCheck<'_, '_> {
     async fn check(&self, live: Option<Live>, checked: &mut ObjectReport) -> Result<(), Failure> {
         let Preflight { setting, installation, revision, inventory, ref addresses, .. } = *self.preflight;
         let (declared, live, direction) = (self.declared, live.as_ref(), setting.route.direction());
+        let owner = &installation.engine.owner;
+        checked.is_others = self.entry.id.class() != Class::Namespace
+            && live.is_some_and(|live| owner.shares(&live.seen) && !owner.owns(&live.seen));
         // A CRD's interim variant is the first that is written, and the only one that the API server accepts by now.
         let variant = if self.entry.id.class() == Class::Crd { Variant::Interim } else { Variant::Final };
         let (intent, opened) = (Intent::Rollout, &BTreeSet::new());

@@ -10,17 +10,17 @@ use super::{
     user_roles,
 };
 use crate::{
-    api::{DeletionPolicy, Reason, StepAction},
-    apply::{
-        Entry, Fate, Standing,
-        removal::{self, Removal},
-    },
+    api::{Reason, StepAction},
+    apply::{Entry, Fate, Standing, removal::Removal},
     cluster::{Detail, Path, Purpose, may_be_privileged},
     crd::data_check,
     install::{
         access,
         plan::{PlannedStep, Review},
-        removal::users,
+        removal::{
+            ties::{Leaving, Ties},
+            users,
+        },
         resolve::locate::{Located, OwnCrds, locate},
     },
     manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
@@ -40,19 +40,24 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
     let Located { objects: resources, hooks: hook_resources, own_crds } = locate(installation, revision).await?;
     let revision = &*revision;
     let (namespaces, addresses) = Default::default();
-    let mut preflight = Preflight { setting, installation, revision, inventory, namespaces, addresses };
+    let dropped = inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.is_borrowed());
+    let job = &installation.for_job();
+    let ties = Ties::gather(job, inventory, Leaving::Before(revision), dropped.clone()).await?.into_result()?;
+    let mut preflight = Preflight { setting, installation, revision, inventory, ties: &ties, namespaces, addresses };
     user_roles::refuse_orphans(&preflight)?;
     let (mut review, mut changed) = (Review::default(), Vec::new());
     for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
-        let entry = next_entry(declared, resource, inventory.entry(&declared.id));
+        let of_hook = || inventory.hook_objects.iter().find(|left| left.id == declared.id);
+        let entry = next_entry(declared, resource, inventory.entry(&declared.id).or_else(of_hook), false);
         if preflight.is_unchanged(&entry).await? { review.entries.push(entry) } else { changed.push((declared, entry)) }
     }
     preflight.namespaces = preflight.namespaces_of(&changed).await?;
     preflight.addresses = Addresses::wanted_by(changed.iter().map(|(declared, _)| *declared));
-    for old in inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.is_borrowed()) {
+    for old in dropped {
         // An object that has become a hook stays as Helm would leave it. It may hold a password that was generated once.
         if revision.hooks.iter().any(|hook| hook.object.id == old.id && !hook.deletion.on_success) {
-            review.hook_objects.push(Entry { applied: old.applied, ..Entry::new(old.id.clone(), &old.resource()) });
+            let Entry { applied, untraced, .. } = *old;
+            review.hook_objects.push(Entry { applied, untraced, ..Entry::new(old.id.clone(), &old.resource()) });
         } else {
             preflight.plan_removal(old, &mut review).await?;
         }
@@ -151,7 +156,7 @@ impl<'p> Preflight<'p> {
     }
 
     async fn absorb(&self, checked: ObjectReport, review: &mut Review) {
-        let ObjectReport { entry, step, findings, problem, conflict, has_stranger, unlisted } = checked;
+        let ObjectReport { entry, step, findings, problem, conflict, has_stranger, unlisted, is_others } = checked;
         // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
         if let Some(known) = conflict.filter(|_| review.problems.is_empty())
             && let Ok(client) = self.installation.observer().await
@@ -159,6 +164,7 @@ impl<'p> Preflight<'p> {
             self.setting.tripwires.on_object(&client, entry.resource(), &entry.id, ownership_fingerprint, known);
         }
         review.contested.extend(has_stranger.then(|| entry.clone()));
+        review.takes.extend(is_others.then(|| entry.id.clone()));
         review.entries.push(entry);
         review.steps.extend(step);
         review.findings.extend(findings);
@@ -185,7 +191,7 @@ impl<'p> Preflight<'p> {
     async fn plan_removal(&mut self, old: &Entry, review: &mut Review) -> Result<()> {
         let installation = self.installation;
         let (located, live) = match installation.engine.locate(Purpose::Observe, old).await {
-            // The prune looks at it again, and lets it stay if it is precious or another's.
+            // The prune looks at it again, and lets it stay if it is data or another's.
             Err(problem) if crds::may_wait_for_controller(self, old, &problem) => {
                 review.entries.push(Entry { standing: Standing::Dropped(Fate::Delete), seal: None, ..old.clone() });
                 review.steps.push(PlannedStep::new(&old.id, StepAction::Delete, Some(crds::CHECKED_LATER.into())));
@@ -193,11 +199,10 @@ impl<'p> Preflight<'p> {
             }
             found => found?,
         };
-        let decide = |live| removal::decide(&installation.engine.owner, old, live, DeletionPolicy::IfUnused);
-        let mut removal = live.as_ref().map_or(Removal::Forget, decide);
+        let mut removal = live.as_ref().map_or(Removal::Forget, |live| self.ties.removal(old, live));
         if let (Some(crd), Class::Crd, Removal::Delete) = (&live, old.id.class(), removal) {
-            let dropped_too = |id: &ObjectId| self.revision.get(id).is_none();
-            let users = users::count(installation, old, Crd(crd), dropped_too, self.inventory).await;
+            let goes_too = |id: &ObjectId, live: &Value| self.revision.get(id).is_none() && self.ties.deletes(id, live);
+            let users = users::count(installation, old, Crd(crd), goes_too).await;
             if !users.is_ok_and(|users| users.count == 0) {
                 removal = Removal::Keep;
             }
@@ -207,6 +212,7 @@ impl<'p> Preflight<'p> {
             Removal::Leave => {
                 (Fate::DeleteIfLastOwner, Some("another installation owns it; it goes with its last owner"))
             }
+            Removal::HandOver => (Fate::DeleteIfLastOwner, Some("it passes to another installation that declares it")),
             Removal::Release(why) => (Fate::Keep, Some(why)),
             Removal::Keep => (Fate::Keep, Some("it still has objects")),
             Removal::Delete => (Fate::Delete, None),
@@ -226,7 +232,7 @@ impl<'p> Preflight<'p> {
 }
 
 /// An object's entry under a new revision, keeping what still holds of its old one.
-fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> Entry {
+fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>, is_traced: bool) -> Entry {
     let (id, class) = (&declared.id, declared.id.class());
     let same = old.filter(|old| old.digest() == Some(declared.digest) && !old.is_kept());
     // By content, so that no patch can smuggle rules into a role that Windlass writes in its own name.
@@ -239,7 +245,9 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>) -> 
         seal: same.and_then(|old| old.seal),
         applied: old.is_some_and(|old| old.applied),
         done: same.is_some_and(|old| old.done),
-
+        // A new revision tells which of its Secrets are data, but never where a CRD came from.
+        untraced: old.is_some_and(|old| old.untraced)
+            && (class == Class::Crd || !is_traced || declared.injection.is_some()),
         privileged: is_shared_role
             || class == Class::Role && same.is_some_and(|old| old.privileged)
             || may_be_privileged(id) && old.is_none_or(|old| old.privileged),

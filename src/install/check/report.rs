@@ -20,6 +20,8 @@ pub(super) struct ObjectReport {
     pub has_stranger: bool,
     /// It carries the owner label, though the inventory does not list it.
     pub unlisted: bool,
+    /// Other installations own it, and this one does not.
+    pub is_others: bool,
 }
 
 /// A digest of all in an object's metadata that a conflict depends on.
@@ -34,8 +36,8 @@ pub(super) fn ownership_fingerprint(object: &Value) -> Digest {
 
 impl ObjectReport {
     pub fn new(entry: &Entry) -> Self {
-        let (step, findings, problem, conflict) = Default::default();
-        Self { entry: entry.clone(), step, findings, problem, conflict, has_stranger: false, unlisted: false }
+        let (step, findings, problem, conflict, has_stranger, unlisted, is_others) = Default::default();
+        Self { entry: entry.clone(), step, findings, problem, conflict, has_stranger, unlisted, is_others }
     }
 
     pub fn plan(&mut self, action: StepAction, note: Option<String>) {

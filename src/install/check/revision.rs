@@ -1,6 +1,6 @@
 //! Making the plan for a revision: its requirements, its objects, its hooks and the rights that it changes.
 
-use super::{lockout, preflight::preflight, setting::Setting};
+use super::{lockout, preflight::preflight, setting::Setting, used};
 use crate::{
     install::{
         plan::{Review, permissions},
@@ -67,12 +67,13 @@ async fn check(
         requirements::check(setting.installation, inventory, revision, version).await?;
         unknown_fields::drop_unknown_fields(setting.installation, revision).await?;
     }
-    let checked = preflight(setting, revision, inventory).await?;
+    let is_amended = used::add_to(revision, setting.installation, inventory).await?;
+    let mut checked = preflight(setting, revision, inventory).await?;
     if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
         rebuild(setting.installation, inventory).await?;
-        let mut checked = preflight(setting, revision, inventory).await?;
+        used::add_to(revision, setting.installation, inventory).await?;
+        checked = preflight(setting, revision, inventory).await?;
         checked.hook_objects.extend(inventory.hook_objects.iter().cloned());
-        return Ok(checked);
     }
-    Ok(checked)
+    Ok(Review { is_amended, ..checked })
 }

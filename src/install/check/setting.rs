@@ -5,6 +5,7 @@ use crate::{
     cluster::{Detail, Tripwires},
     install::{
         installation::Installation,
+        removal::ties::Ties,
         state::{self, Route},
     },
     manifest::{ObjectId, Revision},
@@ -34,6 +35,8 @@ pub(super) struct Preflight<'p> {
     pub installation: &'p Installation,
     pub revision: &'p Revision,
     pub inventory: &'p Inventory,
+    /// Of the objects that the revision drops.
+    pub ties: &'p Ties<'p>,
     /// The live namespaces that the changed objects and the hooks are in; `None` for a missing one.
     pub namespaces: BTreeMap<String, Option<Value>>,
     pub addresses: Addresses,

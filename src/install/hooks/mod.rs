@@ -3,4 +3,4 @@
 pub mod namesake;
 mod run;
 
-pub use run::HookRunner;
+pub use run::{HookRunner, at_work};

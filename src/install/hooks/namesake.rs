@@ -4,7 +4,7 @@ use crate::{
     api::Reason,
     apply::Owner,
     cluster::Seen,
-    manifest::{Class, ObjectId, hook, precious},
+    manifest::{Class, ObjectId, data, hook},
     problem::{Problem, Result},
     store::{Inventory, PlannedHook},
 };
@@ -22,8 +22,10 @@ pub enum Treatment {
 /// Helm deletes whatever has the name. Windlass deletes only its own, and nothing that holds data.
 pub fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &Value) -> Result<Treatment> {
     let (id, seen) = (&planned.entry.id, Seen::of(&planned.entry.id, live));
-    let declared = inventory.entry(id);
-    let ours = me.owns(&seen) && (seen.authentic || declared.is_some_and(|entry| entry.applied));
+    let listed = inventory.entry(id);
+    let declared = listed.filter(|entry| !entry.is_only_used());
+    let ours =
+        me.owns(&seen) && (seen.authentic || listed.is_some_and(|entry| entry.applied)) || me.has_released(&seen);
     let left_by_helm = hook::annotation(live).is_some() && inventory.adopted_hooks.contains(id);
     if let Some(other) = me.others(&seen).next() {
         let message =
@@ -49,7 +51,10 @@ pub fn holds_data(inventory: &Inventory, id: &ObjectId, live: &Value) -> bool {
     match id.class() {
         Class::Workload if inventory.entry(id).is_none() => false,
         Class::Custom if inventory.entry(id).is_some() => true,
-        _ => precious::why(id, live).is_some(),
+        _ => {
+            let mut entries = inventory.entry(id).into_iter().chain(&inventory.hook_objects);
+            data::why(id, live).is_some() || entries.any(|entry| entry.id == *id && entry.untraced)
+        }
     }
 }
 

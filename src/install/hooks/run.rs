@@ -6,7 +6,7 @@
 use super::namesake::{self, Treatment};
 use crate::{
     api::{DeletionPolicy, Reason, names},
-    apply::{self, Doomed, Failure},
+    apply::{self, Doomed, Entry, Failure},
     cluster::{Detail, Purpose, unless_missing},
     health::{self, Completion},
     install::{
@@ -39,7 +39,10 @@ impl HookRunner<'_> {
     pub async fn advance(&self, ledger: &mut Ledger<'_>, moment: Moment) -> Result<Progress> {
         while let Some(run) = ledger.hook_run(moment) {
             let next = match hooks::next(run) {
-                HookStep::Start => hooks::start(ledger, moment, Timestamp::now()),
+                HookStep::Start => {
+                    done!(self.await_others(ledger, run).await?);
+                    hooks::start(ledger, moment, Timestamp::now())
+                }
                 HookStep::Run(hook) => done!(self.settle(ledger, run, hook).await?),
                 HookStep::CleanUp => {
                     let deleted = done!(self.clean_up(ledger, run).await?);
@@ -54,15 +57,25 @@ impl HookRunner<'_> {
         Ok(Progress::DONE)
     }
 
-    /// Goes on with the hooks that are running, and returns the wait for a Job or Pod that is at work. One whose pod is in
-    /// trouble does not count, since a newer revision may be its cure.
+    /// Goes on with the hooks that are running, and returns the wait for a Job or Pod that is at work.
     pub async fn await_work(&self, ledger: &mut Ledger<'_>) -> Option<Problem> {
         let moment = ledger.hooks_under_way()?;
         let Ok(Progress::Waiting(wait)) = self.advance(ledger, moment).await else { return None };
         let HookStep::Run(hook) = hooks::next(ledger.hook_run(moment)?) else { return None };
-        let works =
-            hook.entry.id.class() == Class::Workload && pods::ask_pods(self.installation, &hook.entry).await.is_none();
+        let works = is_at_work(self.installation, &hook.entry).await.unwrap_or(true);
         works.then(|| Problem::progressing(format!("{wait}; no other revision begins until it ends or times out")))
+    }
+
+    /// A migration that has outlasted its timeout still changes data, so no hook starts beside it.
+    async fn await_others(&self, inventory: &Inventory, run: &HookRun) -> Result<Progress> {
+        let is_other = |left: &&Entry| run.hooks.iter().all(|hook| hook.entry.id != left.id);
+        for left in inventory.hook_objects.iter().filter(is_other) {
+            if is_at_work(self.installation, left).await? {
+                let (phase, id) = (run.phase, &left.id);
+                return Ok(Progress::waiting(format!("the {phase} hooks wait for {id}; let it end, or delete it")));
+            }
+        }
+        Ok(Progress::DONE)
     }
 
     /// The inventory with the hook's result. As under Helm, a hook that outlasts the timeout has failed.
@@ -196,6 +209,27 @@ impl HookRunner<'_> {
         }
         Ok(Progress::DONE)
     }
+}
+
+/// The wait for the rollout's hook that is at work, until it ends or times out.
+pub async fn at_work(installation: &Installation, inventory: &Inventory) -> Result<Option<Problem>> {
+    let Some(run) = inventory.hooks_under_way().and_then(|moment| inventory.hook_run(moment)) else { return Ok(None) };
+    let HookStep::Run(hook) = hooks::next(run) else { return Ok(None) };
+    let works = age(run) <= installation.spec().timeout() && is_at_work(installation, &hook.entry).await?;
+    let (phase, id) = (run.phase, &hook.entry.id);
+    Ok(works.then(|| Problem::progressing(format!("the {phase} hook {id} is at work; let it end, or delete it"))))
+}
+
+/// A Job or Pod in trouble does not count, since whatever comes next may be its cure.
+async fn is_at_work(installation: &Installation, entry: &Entry) -> Result<bool> {
+    if !entry.id.is_job() && entry.id.kind != "Pod" {
+        return Ok(false);
+    }
+    installation.engine.watch(entry);
+    let runs =
+        |live: Value| live["metadata"]["deletionTimestamp"].is_null() && health::completion(&entry.id, &live).is_none();
+    let runs = installation.engine.read(Purpose::Observe, entry).await?.is_some_and(runs);
+    Ok(runs && pods::ask_pods(installation, entry).await.is_none())
 }
 
 fn is_made_by(run: &HookRun, hook: &PlannedHook, live: &Value) -> bool {

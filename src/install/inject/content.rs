@@ -20,6 +20,7 @@ pub fn digest(installation: &Installation, inventory: &Inventory, entry: &Entry,
         Injection::PullSecrets(own) => Digest::of(&pull_secrets(installation, &entry.id, own, Some(seen)).0),
         Injection::CopiedSecret => Digest::of(&installation.view.secret_version(&entry.id.name)),
         Injection::FilledCaBundles => Digest::of(&entry.ca_bundles),
+        Injection::Retained | Injection::MadeByHook => return None,
         Injection::Certificate(_) | Injection::Serves | Injection::CaBundle => {
             Digest::of(&inventory.certificates.as_ref().map(|issued| &issued.next.certificate))
         }
@@ -55,7 +56,7 @@ pub async fn content(
         (Some(Injection::CaBundle), Some(issued)) => Injected::CaBundle(
             STANDARD.encode([&*issued.previous, &issued.serving.certificate, &issued.next.certificate].concat()),
         ),
-        (Some(Injection::Serves | Injection::CaBundle) | None, _) => Injected::Nothing,
+        _ => Injected::Nothing,
     })
 }
 

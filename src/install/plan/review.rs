@@ -30,10 +30,14 @@ pub struct Review {
     pub entries: Vec<Entry>,
     /// The objects on which it conflicts with an owner that this Windlass does not know.
     pub contested: Vec<Entry>,
+    /// The objects that it declares, and that only other installations own.
+    pub takes: Vec<ObjectId>,
     pub hook_runs: Vec<HookRun>,
     /// The objects that were declared, and are hooks from now on.
     pub hook_objects: Vec<Entry>,
     pub adopted_hooks: Vec<ObjectId>,
+    /// The check has changed the revision, so a stored copy of it is out of date.
+    pub is_amended: bool,
     /// No revision is current, and yet the objects of one are in the cluster.
     pub finds_operator: bool,
     /// Some object already carries the owner label, though the inventory does not list it.
@@ -106,7 +110,10 @@ impl Review {
     pub fn add_hooks(&mut self, runs: &[HookRun], spec: &InstallationSpec) {
         let due = runs.iter().filter(|run| run.phase.is_of_rollout() && run.failure.is_none());
         for mut step in due.flat_map(|run| PlannedStep::pending_hooks(run, spec)) {
-            if self.entries.iter().any(|entry| entry.id == step.id && entry.applied) {
+            let listed = self.entries.iter().find(|entry| entry.id == step.id);
+            if listed.is_some_and(Entry::is_only_used) {
+                self.steps.retain(|other| other.id != step.id || other.action == StepAction::Hook);
+            } else if listed.is_some_and(|entry| entry.applied) {
                 step.note.get_or_insert_default().push_str("; takes the place of the object of this name");
             }
             self.steps.push(step);

@@ -18,7 +18,7 @@ pub(super) async fn of(
     inventory: &Inventory,
     departure: Departure,
 ) -> Result<UninstallPlan> {
-    let mut plan = uninstall::assess(installation, inventory, departure, Depth::Steps).await?;
+    let mut plan = uninstall::assess(&installation.for_job(), inventory, departure, Depth::Steps).await?;
     if !plan.deleted.is_empty() {
         add_dependents(installation, &mut plan).await?;
     }

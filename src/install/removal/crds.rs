@@ -2,14 +2,12 @@
 
 use super::{
     occasion::{CrdJobs, Occasion},
+    ties::Ties,
     users,
 };
 use crate::{
     api::{DeletionPolicy, Reason, names},
-    apply::{
-        self, Doomed, Entry, Failure,
-        removal::{self, Removal},
-    },
+    apply::{self, Doomed, Entry, Failure, removal::Removal},
     cluster::{Detail, Path, Purpose, Seen},
     crd::{migration::Migration, population::Population},
     install::installation::Installation,
@@ -24,6 +22,7 @@ use std::time::Instant;
 
 pub struct CrdRemoval<'r> {
     pub installation: &'r Installation,
+    pub ties: &'r Ties<'r>,
     pub crd_jobs: &'r CrdJobs,
     pub occasion: Occasion,
     pub entry: &'r Entry,
@@ -41,7 +40,7 @@ impl CrdRemoval<'_> {
         }
         if removal == Removal::Delete && !deleting && self.occasion.policy() != DeletionPolicy::Cascade {
             // The look for dependents is slow, and an object that is created meanwhile would go with the CRD.
-            done!(apply::await_census(&self.installation.engine).await?);
+            done!(apply::census(&self.installation.engine, "").await?);
             removal = done!(self.empty().await?);
         }
         if removal == Removal::Delete {
@@ -133,7 +132,7 @@ impl CrdRemoval<'_> {
         let Some(service) = service.filter(|service| service.digest().is_none() || occasion != Occasion::Prune) else {
             return Ok(Progress::DONE);
         };
-        let goes = |live: Value| removal::decide(&engine.owner, service, &live, occasion.policy()) == Removal::Delete;
+        let goes = |live: Value| self.ties.removal(service, &live) == Removal::Delete;
         if !engine.read(Purpose::Observe, service).await?.is_some_and(goes) {
             return Ok(Progress::DONE);
         }

@@ -1,13 +1,15 @@
-//! Deleting or releasing the objects that are no longer declared.
+//! Deleting, releasing or handing over the objects that are no longer declared.
 
 use super::{
     crds::CrdRemoval,
+    heirs,
     occasion::{CrdJobs, Occasion},
+    ties::{Leaving, Ties},
 };
 use crate::{
     api::DeletionPolicy,
     apply::{
-        self, Doomed, Entry, Failure, Fate, Standing,
+        self, Doomed, Entry, Failure, Fate, Owner, Standing,
         removal::{self, Removal},
     },
     cluster::{Detail, Purpose, unless_missing},
@@ -18,6 +20,7 @@ use crate::{
     runtime::concurrently,
     store::Inventory,
 };
+use jiff::Timestamp;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -33,36 +36,49 @@ enum Removed {
     Kept,
 }
 
-pub struct Remover<'r> {
-    pub installation: &'r Installation,
-    pub crd_jobs: &'r CrdJobs,
-    pub occasion: Occasion,
+struct Remover<'r> {
+    installation: &'r Installation,
+    ties: &'r Ties<'r>,
+    crd_jobs: &'r CrdJobs,
+    occasion: Occasion,
+}
+
+/// Removes the entries that are on their way out and due. Returns the wait until they are gone, and those that failed.
+pub async fn remove_all(
+    ledger: &mut Ledger<'_>,
+    crd_jobs: &CrdJobs,
+    occasion: Occasion,
+    is_due: impl Fn(&Entry) -> bool,
+) -> Result<Progress<(Progress, Vec<(Entry, Failure)>)>> {
+    let installation = ledger.installation;
+    let is_leaving = |entry: &&Entry| entry.digest().is_none() && !entry.is_kept() && is_due(entry);
+    let entries: Vec<Entry> = ledger.entries.iter().filter(is_leaving).cloned().collect();
+    let leaving = match (occasion, &ledger.current) {
+        (Occasion::Uninstall(policy), _) => Leaving::All(policy),
+        (Occasion::Prune, Some(current)) if entries.iter().any(|entry| entry.has_fate(Fate::Delete)) => {
+            done!(heirs::wait(installation, current.age(Timestamp::now())));
+            Leaving::Dropped
+        }
+        (Occasion::Prune, _) => Leaving::Dropped,
+    };
+    let ties = done!(Ties::gather(installation, ledger, leaving, entries.iter()).await?);
+    let remover = Remover { installation, ties: &ties, crd_jobs, occasion };
+    let outcomes = concurrently(entries.iter().map(|entry| remover.remove(entry, ledger)).collect()).await;
+    let (mut failures, mut waits) = (Vec::new(), Vec::new());
+    for (entry, outcome) in entries.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(Progress::Done(Removed::Gone)) => ledger.remove(&entry),
+            Ok(Progress::Done(Removed::Kept)) => {
+                ledger.update(Entry { standing: Standing::Dropped(Fate::Kept), ..entry })
+            }
+            Ok(Progress::Waiting(wait)) => waits.push(wait),
+            Err(failure) => failures.push((entry, failure)),
+        }
+    }
+    Ok(Progress::Done((Progress::after(waits), failures)))
 }
 
 impl Remover<'_> {
-    /// Removes the entries that are on their way out and due. Returns the wait until they are gone, and those that failed.
-    pub async fn remove_all(
-        &self,
-        ledger: &mut Ledger<'_>,
-        is_due: impl Fn(&Entry) -> bool,
-    ) -> (Progress, Vec<(Entry, Failure)>) {
-        let is_leaving = |entry: &&Entry| entry.digest().is_none() && !entry.is_kept() && is_due(entry);
-        let leaving: Vec<Entry> = ledger.entries.iter().filter(is_leaving).cloned().collect();
-        let outcomes = concurrently(leaving.iter().map(|entry| self.remove(entry, ledger)).collect()).await;
-        let (mut failures, mut waits) = (Vec::new(), Vec::new());
-        for (entry, outcome) in leaving.into_iter().zip(outcomes) {
-            match outcome {
-                Ok(Progress::Done(Removed::Gone)) => ledger.remove(&entry),
-                Ok(Progress::Done(Removed::Kept)) => {
-                    ledger.update(Entry { standing: Standing::Dropped(Fate::Kept), ..entry })
-                }
-                Ok(Progress::Waiting(wait)) => waits.push(wait),
-                Err(failure) => failures.push((entry, failure)),
-            }
-        }
-        (Progress::after(waits), failures)
-    }
-
     async fn remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Progress<Removed>, Failure> {
         let mut attempts = 0;
         loop {
@@ -87,13 +103,13 @@ impl Remover<'_> {
             // The watch tells when an object that is being deleted has gone.
             engine.watch(&entry);
         }
-        let mut removal = removal::decide(&engine.owner, &entry, &live, self.occasion.policy());
+        let mut removal = self.ties.removal(&entry, &live);
         if self.occasion == Occasion::Prune {
             removal = removal::within_plan(removal, &entry);
         }
         if entry.id.class() == Class::Crd && removal != Removal::Forget {
-            let Self { installation, crd_jobs, occasion } = *self;
-            let crd = CrdRemoval { installation, crd_jobs, occasion, entry: &entry, crd: Crd(&live), after_job };
+            let Self { installation, ties, crd_jobs, occasion } = *self;
+            let crd = CrdRemoval { installation, ties, crd_jobs, occasion, entry: &entry, crd: Crd(&live), after_job };
             removal = done!(crd.prepare(removal, inventory).await?);
         }
         match removal {
@@ -104,7 +120,9 @@ impl Remover<'_> {
                 Ok(Progress::Done(Removed::Kept))
             }
             Removal::Forget if !apply::has_finalizer(&live) => Ok(Progress::Done(Removed::Gone)),
-            Removal::Forget | Removal::Leave | Removal::Release(_) => self.let_stay(&entry, live, removal).await,
+            Removal::Forget | Removal::Leave | Removal::HandOver | Removal::Release(_) => {
+                self.let_stay(&entry, live, removal).await
+            }
         }
     }
 
@@ -135,15 +153,23 @@ impl Remover<'_> {
             let released = apply::remove_finalizer(&windlass, &entry.path(), &live).await?;
             live.put(&["metadata", "resourceVersion"], released["metadata"]["resourceVersion"].clone());
         }
+        let heir = self.ties.heirs.of_object(&entry.id).filter(|_| removal == Removal::HandOver);
         if removal != Removal::Forget {
-            let patch = removal::unlabelling(&engine.owner, entry, &live, removal, self.occasion == Occasion::Prune);
+            // What a hook has left is of use to the same release under a new name, which may not list it.
+            let renamed = || self.ties.heirs.iter().find(|peer| self.installation.has_release_of(peer));
+            let successor = heir.or_else(renamed).map(|heir| Owner::new(&heir.name, &heir.summary.spec));
+            let patch =
+                removal::unlabelling(&engine.owner, successor.as_ref().unwrap_or(&engine.owner), entry, &live, removal);
             unless_missing(engine.identity.client(purpose).await?.merge(&entry.path(), patch, Detail::Metadata).await)?;
         }
-        if let Removal::Release(why) = removal
-            && policy != DeletionPolicy::Orphan
-            && entry.id.class() != Class::Namespace
-        {
-            engine.notes.tell("Released", format!("{} stays, because {why}", entry.id));
+        match (removal, heir) {
+            (_, Some(heir)) => {
+                engine.notes.tell("HandedOver", format!("{} passes to installation {}", entry.id, heir.name))
+            }
+            (Removal::Release(why), _) if policy != DeletionPolicy::Orphan && entry.id.class() != Class::Namespace => {
+                engine.notes.tell("Released", format!("{} stays, because {why}", entry.id))
+            }
+            _ => {}
         }
         Ok(Progress::Done(Removed::Gone))
     }

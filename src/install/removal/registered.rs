@@ -1,11 +1,12 @@
 //! The webhook configurations that an operator has made itself.
 
+use super::heirs::Heirs;
 use crate::{
     api::{DeletionPolicy, names},
     apply::{self, Doomed, Entry},
     cluster::{Detail, Path},
     install::installation::Installation,
-    manifest::{Class, Json, ObjectId, Resource, crd::service_of, precious},
+    manifest::{Class, Json, ObjectId, Resource, crd::service_of, data},
     problem::Result,
     progress::Progress,
     store::Inventory,
@@ -15,7 +16,12 @@ use serde_json::Value;
 /// The webhook configurations that the operator made itself, and that would point at nothing after an uninstall.
 pub async fn find(installation: &Installation, inventory: &Inventory) -> Result<Vec<(Entry, Value)>> {
     let (engine, mut going, mut found) = (&installation.engine, Vec::new(), Vec::new());
-    for entry in inventory.entries.iter().filter(|entry| entry.id.class() == Class::Service) {
+    let heirs = Heirs::of(installation);
+    for entry in inventory
+        .entries
+        .iter()
+        .filter(|entry| entry.id.class() == Class::Service && heirs.of_object(&entry.id).is_none())
+    {
         if engine.seen(entry).await?.is_some_and(|seen| engine.owner.owns(&seen) && !engine.owner.shares(&seen)) {
             going.push(&entry.id);
         }
@@ -32,8 +38,7 @@ pub async fn find(installation: &Installation, inventory: &Inventory) -> Result<
         let resource = Resource::new("admissionregistration.k8s.io", "v1", plural);
         for live in installation.observer().await?.list(Path::all(&resource), Detail::Full).await? {
             let (metadata, hooks) = (&live["metadata"], live["webhooks"].items());
-            let declared_or_kept =
-                metadata["labels"].get(names::MANAGED).is_some() || precious::is_annotated_to_keep(&live);
+            let declared_or_kept = metadata["labels"].get(names::MANAGED).is_some() || data::is_marked(&live);
             if !hooks.is_empty() && hooks.iter().all(points_at_going) && !declared_or_kept {
                 let id = ObjectId::new(&resource.group, kind, "", metadata["name"].text());
                 found.push((Entry::new(id, &resource), live));

@@ -2,15 +2,11 @@
 
 use crate::{
     api::{DeletionPolicy, Reason},
-    apply::{
-        self, Entry,
-        removal::{self, Removal},
-    },
+    apply::{self, Entry},
     crd::population::Population,
     install::installation::Installation,
-    manifest::{ObjectId, crd::Crd, precious},
+    manifest::{ObjectId, crd::Crd, data},
     problem::{Problem, Result, some_of},
-    store::Inventory,
 };
 use serde_json::Value;
 use std::fmt::Display;
@@ -18,42 +14,27 @@ use std::fmt::Display;
 /// Whether Windlass may delete an object of a CRD that goes. A deletion that it has begun is its own to finish.
 pub fn may_go(installation: &Installation, crd: &str, policy: DeletionPolicy, object: &Value) -> bool {
     let disposable = installation.spec().disposable_crds.iter().any(|name| name == crd);
-    policy == DeletionPolicy::Cascade
-        || disposable && !precious::is_annotated_to_keep(object)
-        || is_deleted_by_windlass(object)
+    policy == DeletionPolicy::Cascade || disposable && !data::is_marked(object) || is_deleted_by_windlass(object)
 }
 
 pub fn is_deleted_by_windlass(object: &Value) -> bool {
     apply::has_finalizer(object) && !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// The objects that keep a CRD from being deleted: all but the disposable, and those that the installation deletes itself.
+/// The objects that depend on a CRD and its operator: all but the disposable, and those that the installation deletes.
 pub async fn count(
     installation: &Installation,
     entry: &Entry,
     crd: Crd<'_>,
-    is_leaving: impl Fn(&ObjectId) -> bool,
-    inventory: &Inventory,
+    is_deleted: impl Fn(&ObjectId, &Value) -> bool,
 ) -> Result<Population> {
     let disposable = installation.spec().disposable_crds.contains(&entry.id.name);
     let counts = |id: &ObjectId, object: &Value| match disposable {
         _ if is_deleted_by_windlass(object) => false,
-        true => precious::is_annotated_to_keep(object),
-        false => !(is_leaving(id) && goes_with_installation(installation, inventory, id, object)),
+        true => data::is_marked(object),
+        false => !is_deleted(id, object),
     };
     Population::of(&installation.engine.identity, entry.counting(), crd, counts).await
-}
-
-/// Whether a custom resource is the installation's own, and would be deleted with it.
-pub fn goes_with_installation(
-    installation: &Installation,
-    inventory: &Inventory,
-    id: &ObjectId,
-    object: &Value,
-) -> bool {
-    let goes =
-        |entry| removal::decide(&installation.engine.owner, entry, object, DeletionPolicy::IfUnused) == Removal::Delete;
-    inventory.entry(id).is_some_and(goes)
 }
 
 /// The wait for the other owners of a CRD whose conversion webhook would go.

@@ -4,7 +4,7 @@ use crate::{
     api::{DeletionPolicy, names},
     apply::{
         self, Direction, Doomed, Entry,
-        removal::{self, Removal},
+        removal::{self, Removal, Tie},
     },
     cluster::Purpose,
     health::{self, Completion},
@@ -73,7 +73,7 @@ async fn delete_if_failed(installation: &Installation, entry: &Entry) -> Result<
     let Some(live) = engine.read(Purpose::Observe, entry).await? else { return Ok(None) };
     let has_failed = matches!(health::completion(&entry.id, &live), Some(Completion::Failed(_)));
     let is_going = !live["metadata"]["deletionTimestamp"].is_null();
-    if !has_failed || is_going || removal::decide(&engine.owner, entry, &live, policy) != Removal::Delete {
+    if !has_failed || is_going || removal::decide(&engine.owner, entry, &live, policy, Tie::None) != Removal::Delete {
         return Ok(None);
     }
     let deletion = apply::delete(engine, Doomed::of(entry, &live), installation.sparing(policy)).await;

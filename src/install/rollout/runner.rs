@@ -17,7 +17,7 @@ use crate::{
         installation::Installation,
         ledger::Ledger,
         removal::{
-            objects::Remover,
+            objects,
             occasion::{CrdJobs, Occasion},
             registered,
         },
@@ -217,9 +217,7 @@ impl Runner {
         is_due: impl Fn(&Entry) -> bool,
         occasion: Occasion,
     ) -> Result<Progress> {
-        let installation = ledger.installation;
-        let (progress, failures) =
-            Remover { installation, crd_jobs: &self.crd_jobs, occasion }.remove_all(ledger, is_due).await;
+        let (progress, failures) = done!(objects::remove_all(ledger, &self.crd_jobs, occasion, is_due).await?);
         let mut first = None;
         for (entry, failure) in failures {
             let problem = self.opened.after_removal(ledger, &entry, failure);

@@ -43,7 +43,7 @@ pub async fn owners<'i>(
     Ok(Owners { me, voters, consents })
 }
 
-/// `None` for an owner that is leaving the object, has been outvoted on it, or has gone without its uninstall.
+/// `None` for an owner that is leaving the object, only uses it, has been outvoted on it, or has gone without its uninstall.
 fn vote(installation: &Installation, owner: &str, entry: &Entry, live: &Live) -> Option<Voter> {
     // This installation's own name on another's label is that of a namesake.
     let (summary, inventory) = match owner == &*installation.name {
@@ -57,7 +57,9 @@ fn vote(installation: &Installation, owner: &str, entry: &Entry, live: &Live) ->
         let wants = live.object.as_ref().and_then(|object| announcements::wish_of(owner, object)).or(live.seen.digest);
         return Some(Voter { name: owner.into(), known: false, runs: live.seen.digest, wants, copy: None });
     };
-    let theirs = inventory.entry(&entry.id).filter(|theirs| !matches!(theirs.standing, Standing::Outvoted(_)))?;
+    let theirs = inventory
+        .entry(&entry.id)
+        .filter(|theirs| !matches!(theirs.standing, Standing::Outvoted(_)) && !theirs.is_only_used())?;
     let runs = theirs.digest().filter(|_| !inventory.waiting.drops.contains(&entry.id))?;
     let wants = inventory.waiting.wants.iter().find(|(id, _)| *id == entry.id).map_or(runs, |(_, digest)| *digest);
     Some(Voter { name: owner.into(), known: true, runs: Some(runs), wants: Some(wants), copy: None })

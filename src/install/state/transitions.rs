@@ -80,6 +80,9 @@ pub fn record_wants(
             _ => {}
         }
     }
+    if verdict.problem().is_none_or(|problem| problem.reason != Reason::Forbidden) {
+        waiting.takes.clone_from(&review.takes);
+    }
     waiting.shown = match verdict {
         Verdict::Unapproved(problem) if problem.reason == Reason::ApprovalRequired && inventory.version > 0 => {
             let destroys = review.entries.iter().filter(|entry| destroys(entry)).map(|entry| entry.id.clone());
@@ -207,10 +210,14 @@ pub fn give_up(inventory: &Inventory, last: Teardown) -> Inventory {
         }
     }
     next.entries.retain(|entry| !entry.is_borrowed() || entry.teardown() > last);
-    // The last hooks still have images to pull, so pull secrets go with what those leave.
+    // The last hooks still have images to pull, and may need what other hooks made, so that goes with what they leave.
     if inventory.hook_run(Moment::AfterUninstall).is_some_and(|run| !run.has_succeeded()) && last == Teardown::Rest {
-        let is_pull_secret = |entry: &mut Entry| entry.injection == Some(Injection::CopiedSecret);
-        next.hook_objects.extend(next.entries.extract_if(.., is_pull_secret));
+        let is_for_hooks =
+            |entry: &mut Entry| matches!(entry.injection, Some(Injection::CopiedSecret | Injection::MadeByHook));
+        for entry in next.entries.extract_if(.., is_for_hooks) {
+            next.hook_objects.retain(|listed| listed.id != entry.id);
+            next.hook_objects.push(entry);
+        }
     }
     next
 }

@@ -5,18 +5,23 @@ use crate::{
     api::{DeletionPolicy, Reason},
     install::{
         ledger::Ledger,
+        removal::heirs,
         rollout::{Runner, steps},
         sharing::{announcements, packages},
         state::{Departure, hooks},
     },
     problem::Result,
-    progress::Progress,
+    progress::{Progress, done},
 };
+use std::time::Instant;
 
 /// Done once nothing of the installation is left in its cluster.
 pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: Departure) -> Result<Progress> {
     let installation = ledger.installation;
     installation.memory.tripwires.clear();
+    if departure.policy() != DeletionPolicy::Orphan && ledger.has_objects() && !ledger.is_dismantled() {
+        done!(heirs::wait(installation, installation.memory.leaving_since.get_or_init(Instant::now).elapsed()));
+    }
     let plan = assess(installation, ledger, departure, Depth::Waits).await?;
     if plan.policy != departure.policy() {
         // The next pass writes that policy into the spec, since the inventory loses its entries on the way.

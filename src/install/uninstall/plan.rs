@@ -20,6 +20,8 @@ pub struct UninstallFacts {
     pub is_undeleting: bool,
     /// The installations that build on this one.
     pub dependents: Vec<String>,
+    /// The wait for a hook of the rollout that is at work.
+    pub working_hook: Option<Problem>,
     /// In the order of their removal.
     pub objects: Vec<Remains>,
     /// The webhook configurations that the operator made itself, each with its UID.
@@ -35,12 +37,15 @@ pub struct Remains {
     pub removal: Removal,
     /// A hook has left it, and no revision declares it.
     pub is_hook: bool,
+    /// Those that own it too, or its heir.
     pub other_owners: Vec<String>,
+    /// It is a CRD, and one of those may have a controller for it.
+    pub is_served_by_others: bool,
     /// Those of others.
     pub finalizers: Vec<String>,
     /// The Service of a CRD's conversion webhook, and its storage version.
     pub conversion: Option<(ObjectId, String)>,
-    /// Says which objects of users a CRD has, if that matters and it may have any.
+    /// Says which objects of users a CRD or a driver has, if that matters and it may have any.
     pub in_use: Option<String>,
     /// The objects that go with a CRD, each with its UID.
     pub instances: Vec<(ObjectId, String)>,
@@ -66,9 +71,9 @@ pub fn plan(
     facts: &UninstallFacts,
 ) -> UninstallPlan {
     let policy = inventory.deletion_policy(departure.policy());
-    let hooks = delete_hooks(spec, inventory, policy);
-    let stays = facts.objects.iter().find_map(Remains::outlives).filter(|_| hooks == DeleteHooks::UnlessDataStays);
-    let runs_hooks = hooks != DeleteHooks::Skip && stays.is_none();
+    let may_run_hooks = may_run_hooks(spec, inventory, policy);
+    let stays = facts.objects.iter().find_map(Remains::outlives).filter(|_| may_run_hooks);
+    let runs_hooks = may_run_hooks && stays.is_none();
     let inventory = &hooks::for_uninstall(inventory, spec, runs_hooks);
     let hook_steps =
         |moment| inventory.hook_run(moment).into_iter().flat_map(|run| PlannedStep::pending_hooks(run, spec));
@@ -114,11 +119,12 @@ fn waits(inventory: &Inventory, departure: Departure, policy: DeletionPolicy, fa
         let message = format!("required by {}; uninstall those first", some_of(&facts.dependents, 10, ", "));
         waits.push(Problem::new(Reason::DependentsRemain, message));
     }
-    let in_use = some_of(facts.objects.iter().filter_map(Remains::blocking_objects), 10, ", ");
+    let in_use = some_of(facts.blocking_objects(), 10, ", ");
     if !in_use.is_empty() && policy == DeletionPolicy::IfUnused {
         let message = format!("{in_use} remain; delete them, or set deletionPolicy to Cascade, KeepCRDs or Orphan");
         waits.push(Problem::new(Reason::CustomResourcesRemain, message));
     }
+    waits.extend(facts.working_hook.clone());
     for crd in facts.objects.iter().filter(|object| object.removal == Removal::Leave) {
         let service = crd.conversion.as_ref().map(|(service, _)| service).filter(|service| facts.deletes(service));
         waits.extend(service.map(|service| users::conversion_in_use(&crd.id, service, &crd.other_owners)));
@@ -129,44 +135,38 @@ fn waits(inventory: &Inventory, departure: Departure, policy: DeletionPolicy, fa
     waits
 }
 
-/// Delete hooks may wipe data, so they run only if the operator and its data go.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum DeleteHooks {
-    Skip,
-    UnlessDataStays,
-    /// That was settled when the uninstall began.
-    Run,
-}
-
-pub(super) fn delete_hooks(spec: &InstallationSpec, inventory: &Inventory, policy: DeletionPolicy) -> DeleteHooks {
-    let runs = Vec::from_iter(inventory.hook_runs.iter().filter(|run| !run.phase.is_of_rollout()));
-    match policy {
-        DeletionPolicy::Orphan | DeletionPolicy::KeepCRDs => DeleteHooks::Skip,
-        _ if !spec.runs_hooks() || runs.is_empty() => DeleteHooks::Skip,
-        _ if inventory.is_dismantled() || runs.iter().any(|run| run.started.is_some()) => DeleteHooks::Run,
-        _ if inventory.has_objects() => DeleteHooks::UnlessDataStays,
-        _ => DeleteHooks::Skip,
-    }
+/// Delete hooks may wipe data, so even then they run only if the operator and its data go.
+pub(super) fn may_run_hooks(spec: &InstallationSpec, inventory: &Inventory, policy: DeletionPolicy) -> bool {
+    matches!(policy, DeletionPolicy::IfUnused | DeletionPolicy::Cascade)
+        && spec.runs_hooks()
+        && inventory.hook_runs.iter().any(|run| !run.phase.is_of_rollout())
+        && (inventory.has_objects() || inventory.is_dismantled())
 }
 
 impl UninstallFacts {
     fn deletes(&self, id: &ObjectId) -> bool {
         self.objects.iter().any(|object| object.id == *id && object.removal == Removal::Delete)
     }
+
+    /// The objects of users that would go with their CRD, or be left without their operator.
+    pub(super) fn blocking_objects(&self) -> impl Iterator<Item = &String> {
+        let goes = |object: &Remains| object.removal == Removal::Delete;
+        let operator_goes =
+            self.objects.iter().any(|one| one.id.class() == Class::Workload && !one.is_hook && goes(one));
+        let blocks = move |object: &&Remains| goes(object) || operator_goes && !object.is_served_by_others;
+        self.objects.iter().filter(blocks).filter_map(|object| object.in_use.as_ref())
+    }
 }
 
 impl Remains {
-    /// The objects of users that would go with this CRD.
-    pub(super) fn blocking_objects(&self) -> Option<&String> {
-        self.in_use.as_ref().filter(|_| self.removal == Removal::Delete)
-    }
-
     /// Says so if it is a workload that keeps running, or a volume or users' objects that stay.
     fn outlives(&self) -> Option<String> {
         match (self.removal, self.id.class(), &self.in_use) {
             (Removal::Delete | Removal::Forget, ..) => None,
             (_, Class::Crd, Some(objects)) => Some(format!("{} stays, with {objects}", self.id)),
-            (_, Class::Workload | Class::Volume, _) if !self.is_hook => Some(format!("{} stays", self.id)),
+            (_, Class::Workload | Class::Volume | Class::Custom, _) if !self.is_hook => {
+                Some(format!("{} stays", self.id))
+            }
             _ => None,
         }
     }
@@ -186,6 +186,7 @@ impl UninstallPlan {
                 return self.delete(&object.id, &object.uid, held.reduce(|first, next| format!("{first}; {next}")));
             }
             Removal::Release(why) => why.to_owned(),
+            Removal::HandOver => format!("it passes to {}", some_of(&object.other_owners, 1, "")),
             Removal::Leave => format!("it also belongs to {}", some_of(&object.other_owners, 5, ", ")),
         };
         let conversion = object.conversion.as_ref().filter(|_| object.removal != Removal::Leave);

@@ -1,20 +1,21 @@
 //! Reading what the plan of an uninstall goes by.
 
-use super::plan::{DeleteHooks, Remains, UninstallFacts, UninstallPlan, delete_hooks, plan};
+use super::plan::{Remains, UninstallFacts, UninstallPlan, may_run_hooks, plan};
 use crate::{
     api::{DeletionPolicy, Reason, names},
-    apply::{
-        Entry,
-        removal::{self, Removal},
-    },
+    apply::{Entry, removal::Removal},
     cluster::{Detail, Path, Purpose, Seen},
     install::{
-        access,
+        access, hooks,
         installation::Installation,
-        removal::{registered, users},
+        removal::{
+            drivers, registered,
+            ties::{Leaving, Ties},
+            users,
+        },
         state::Departure,
     },
-    manifest::{Class, Json, ObjectId, crd::Crd},
+    manifest::{Class, Json, ObjectId, crd::Crd, pod},
     problem::Result,
     runtime::concurrently,
     store::Inventory,
@@ -61,15 +62,26 @@ async fn survey(
     if policy != DeletionPolicy::Orphan {
         facts.dependents = installation.neighbours().dependents(&installation.as_peer(inventory));
     }
+    if policy != DeletionPolicy::Orphan {
+        facts.working_hook = hooks::at_work(installation, inventory).await?;
+    }
     if depth == Depth::Waits && (is_undeleting || !facts.dependents.is_empty() || policy == DeletionPolicy::Orphan) {
         return Ok(facts);
     }
-    let asks_for_data = delete_hooks(installation.spec(), inventory, policy) == DeleteHooks::UnlessDataStays;
-    let surveyor = Surveyor { installation, inventory, policy, depth, asks_for_data };
+    let asks_for_data = may_run_hooks(installation.spec(), inventory, policy);
     let mut entries = Vec::from_iter(inventory.entries.iter());
     entries.sort_by_key(|entry| entry.teardown());
     entries.extend(inventory.hook_objects.iter().filter(|left| inventory.entry(&left.id).is_none()));
     entries.retain(|entry| !entry.is_borrowed());
+    // Once the uninstall is under way, a custom resource that stays holds up its CRD's own removal.
+    let bears = |entry: &&Entry| match depth {
+        Depth::Steps => true,
+        Depth::Waits if entry.id.class() == Class::Custom => !inventory.is_dismantled(),
+        Depth::Waits => !pod::may_use(&entry.id) || checks_rights(installation, inventory, policy),
+    };
+    let gathered = Ties::gather(installation, inventory, Leaving::All(policy), entries.iter().copied().filter(bears));
+    let ties = gathered.await?.into_result()?;
+    let surveyor = Surveyor { installation, inventory, ties, policy, depth, asks_for_data };
     if depth == Depth::Steps {
         for found in concurrently(entries.into_iter().map(|entry| surveyor.read(entry)).collect()).await {
             facts.objects.extend(found?);
@@ -94,6 +106,7 @@ async fn survey(
 struct Surveyor<'s> {
     installation: &'s Installation,
     inventory: &'s Inventory,
+    ties: Ties<'s>,
     policy: DeletionPolicy,
     depth: Depth,
     /// Whether the delete hooks run depends on what stays.
@@ -108,9 +121,11 @@ impl Surveyor<'_> {
         Ok(match entry.id.class() {
             Class::Crd if self.policy == DeletionPolicy::IfUnused || self.asks_for_data || checks_rights => true,
             Class::Crd => engine.seen(entry).await?.is_some_and(|seen| engine.owner.shares(&seen)),
-            _ if so_far.objects.iter().any(|object| object.blocking_objects().is_some()) => false,
+            _ if drivers::is_driver(&entry.id) && self.policy == DeletionPolicy::IfUnused => true,
+            _ if so_far.blocking_objects().next().is_some() => false,
             _ if checks_rights => true,
-            Class::Workload | Class::Volume => self.asks_for_data,
+            Class::Workload if self.policy == DeletionPolicy::IfUnused => true,
+            Class::Workload | Class::Volume | Class::Custom => self.asks_for_data,
             _ => so_far.objects.iter().any(|crd| crd.removal == Removal::Leave && converts(crd)),
         })
     }
@@ -119,47 +134,62 @@ impl Surveyor<'_> {
         let engine = &self.installation.engine;
         let Some(live) = engine.read(Purpose::Observe, entry).await? else { return Ok(None) };
         let finalizers = live["metadata"]["finalizers"].strings().filter(|name| *name != names::HOLD_FINALIZER);
+        let removal = self.ties.removal(entry, &live);
+        let other_owners = match self.ties.heirs.of_object(&entry.id).filter(|_| removal == Removal::HandOver) {
+            Some(heir) => vec![heir.name.clone()],
+            None => engine.owner.others(&Seen::of(&entry.id, &live)).map(String::from).collect(),
+        };
         let mut found = Remains {
             id: entry.id.clone(),
             uid: uid_of(&live),
-            removal: removal::decide(&engine.owner, entry, &live, self.policy),
+            removal,
             is_hook: self.inventory.entry(&entry.id).is_none(),
-            other_owners: engine.owner.others(&Seen::of(&entry.id, &live)).map(String::from).collect(),
+            other_owners,
             finalizers: finalizers.map(String::from).collect(),
             conversion: None,
             in_use: None,
+            is_served_by_others: false,
             instances: Vec::new(),
         };
         if entry.id.class() == Class::Crd {
             let crd = Crd(&live);
             found.conversion = crd.conversion_service().map(|service| (service, crd.storage().into()));
-            found.in_use = self.in_use(entry, crd, found.removal).await?;
+            found.is_served_by_others = found.other_owners.iter().any(|owner| self.may_run_workloads(owner));
+            found.in_use = self.in_use(entry, crd, &found).await?;
             if (self.depth, found.removal) == (Depth::Steps, Removal::Delete) {
                 found.instances = self.instances(crd).await?;
             }
+        } else if drivers::is_driver(&entry.id) && (self.policy, removal) == (DeletionPolicy::IfUnused, Removal::Delete)
+        {
+            found.in_use = drivers::users(self.installation, &entry.id).await?;
         }
         Ok(Some(found))
     }
 
-    async fn in_use(&self, entry: &Entry, crd: Crd<'_>, removal: Removal) -> Result<Option<String>> {
-        let Self { installation, inventory, .. } = *self;
-        let matters = match removal {
-            Removal::Forget => false,
-            Removal::Delete => {
-                self.policy == DeletionPolicy::IfUnused && crd.0["metadata"]["deletionTimestamp"].is_null()
-            }
-            _ => self.asks_for_data,
+    fn may_run_workloads(&self, owner: &str) -> bool {
+        let Some(theirs) = self.installation.view.owner(owner, &self.installation.engine.cluster).1 else {
+            return true;
         };
-        if !matters {
+        theirs.declared().map(|entry| &entry.id).chain(&theirs.waiting.takes).any(|id| id.class() == Class::Workload)
+    }
+
+    async fn in_use(&self, entry: &Entry, crd: Crd<'_>, found: &Remains) -> Result<Option<String>> {
+        let Self { installation, inventory, .. } = *self;
+        let has_operator = || inventory.entries.iter().any(|entry| entry.id.class() == Class::Workload);
+        let may_hold_up = self.policy == DeletionPolicy::IfUnused
+            && crd.0["metadata"]["deletionTimestamp"].is_null()
+            && (found.removal == Removal::Delete || !found.is_served_by_others && has_operator());
+        if found.removal == Removal::Forget || !(may_hold_up || self.asks_for_data && found.removal != Removal::Delete)
+        {
             return Ok(None);
         }
-        let population = match users::count(installation, entry, crd, |_| true, inventory).await {
-            Err(problem) if removal != Removal::Delete && problem.reason == Reason::Forbidden => {
+        let population = match users::count(installation, entry, crd, |id, live| self.ties.deletes(id, live)).await {
+            Err(problem) if found.removal != Removal::Delete && problem.reason == Reason::Forbidden => {
                 return Ok(Some("objects that the account cannot count".into()));
             }
             counted => counted?,
         };
-        if population.count > 0 && removal == Removal::Delete {
+        if population.count > 0 && may_hold_up {
             population.watch(&installation.engine.identity, &installation.memory.tripwires).await?;
         }
         Ok((population.count > 0).then(|| population.to_string()))

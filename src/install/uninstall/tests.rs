@@ -25,7 +25,8 @@ fn named(kind: &str) -> ObjectId {
 
 fn remains(kind: &str, removal: Removal) -> Remains {
     let (uid, other_owners, finalizers, conversion, in_use, instances) = Default::default();
-    Remains { id: named(kind), uid, removal, is_hook: false, other_owners, finalizers, conversion, in_use, instances }
+    let (id, is_hook, is_served_by_others) = (named(kind), false, false);
+    Remains { id, uid, removal, is_hook, other_owners, is_served_by_others, finalizers, conversion, in_use, instances }
 }
 
 fn used_crd(removal: Removal) -> Remains {
@@ -60,6 +61,8 @@ fn an_uninstall_waits_for_what_its_policy_protects() {
             remains("Service", service),
         ])
     };
+    let operator = |removal| remains("Deployment", removal);
+    let served_by_others = Remains { is_served_by_others: true, ..used_crd(Removal::Leave) };
     let started = hooks::start(&installed(), Moment::BeforeUninstall, Timestamp::UNIX_EPOCH);
     let failed = end_hook(&started, &hooked(), Moment::BeforeUninstall, true);
     for (inventory, policy, facts, expected) in [
@@ -68,6 +71,14 @@ fn an_uninstall_waits_for_what_its_policy_protects() {
         (&installed(), Orphan, &needed, &[Undeleting]),
         (&Inventory::default(), IfUnused, &needed, &[]),
         (&installed(), IfUnused, &having([used_crd(Removal::Leave)]), &[]),
+        (
+            &installed(),
+            IfUnused,
+            &having([used_crd(Removal::Release("")), operator(Removal::Delete)]),
+            &[CustomResourcesRemain],
+        ),
+        (&installed(), IfUnused, &having([used_crd(Removal::Release("")), operator(Removal::HandOver)]), &[]),
+        (&installed(), IfUnused, &having([served_by_others, operator(Removal::Delete)]), &[]),
         (&installed(), Cascade, &converting(Removal::Leave, Removal::Delete), &[DependentsRemain]),
         (&installed(), Cascade, &converting(Removal::Leave, Removal::Leave), &[]),
         (&installed(), KeepCRDs, &converting(Removal::Release(""), Removal::Delete), &[]),

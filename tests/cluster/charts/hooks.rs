@@ -162,10 +162,16 @@ fn delete_hooks_run_only_when_the_operator_and_its_data_go() {
         lab.uninstall("$");
     }
     let kept = with(crd("Widget"), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
-    lab.install("$", with(repository.publish_objects(&lab, "2.0.0", wiping(kept, "j:1")), json!({"adopt": true})));
+    lab.install(
+        "$",
+        with(repository.publish_objects(&lab, "2.0.0", wiping(kept.clone(), "j:1")), json!({"adopt": true})),
+    );
     lab.apply(widget("one", json!({})));
+    lab.install("$-other", inline([kept, deployment("other", "a:1")]));
     lab.uninstall("$");
     lab.await_event("$", "HookSkipped", "widgets.$.test stays");
+    lab.edit("$-other", json!({"deletionPolicy": "Orphan"}));
+    lab.uninstall("$-other");
 
     lab.merge(WIDGETS, json!({"metadata": {"annotations": null}}));
     lab.install("$", spec);

@@ -115,25 +115,24 @@ fn a_spared_dependent_keeps_its_other_owners() {
 }
 
 #[test]
-fn pruning_a_declared_custom_resource_spares_its_precious_dependents() {
+fn a_declared_custom_resource_goes_without_its_data_once_its_crd_is_disposable() {
     let lab = Lab::new("gcdeclared");
+    let disposable = json!({"disposableCRDs": ["widgets.$.test"]});
     lab.install("$", inline([crd("Widget"), widget("one", json!({}))]));
     create_dependents(&lab, WIDGET);
-    lab.install("$", inline([crd("Widget")]));
+    lab.install("$", with(inline([crd("Widget")]), disposable));
     assert!(!lab.exists(WIDGET));
     assert_detached(&lab, &PRECIOUS);
     assert_left_to_the_collector(&lab, &ORDINARY);
 }
 
 #[test]
-fn keep_crds_spares_the_precious_dependents_of_a_declared_custom_resource() {
+fn keep_crds_keeps_a_declared_custom_resource_with_all_its_dependents() {
     let lab = Lab::new("gckeepcrds");
     lab.install("$", with(inline([crd("Widget"), widget("one", json!({}))]), json!({"deletionPolicy": "KeepCRDs"})));
     create_dependents(&lab, WIDGET);
     lab.uninstall("$");
-    assert!(!lab.exists(WIDGET));
-    assert_detached(&lab, &PRECIOUS);
-    assert_left_to_the_collector(&lab, &ORDINARY);
+    assert_alive(&lab, &[&[WIDGET][..], &PRECIOUS, &ORDINARY].concat());
 }
 
 #[test]

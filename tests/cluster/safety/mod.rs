@@ -29,30 +29,8 @@ fn assert_detached(api: &Api, references: &[&str]) {
     assert_eq!(Vec::from_iter(references.iter().filter(has_owner)), [&""; 0], "these still have an owner");
 }
 
-/// An ownerReference to a live object, as its controller would write it.
-#[track_caller]
-fn owner_reference(api: &Api, owner: &str) -> Value {
-    let live = api.get(owner);
-    json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "name": live["metadata"]["name"], "uid": api.uid(owner), "controller": true})
-}
-
-/// Creates `object` as a dependent of `owner`.
-#[track_caller]
-fn create_below(api: &Api, owner: &str, object: Value) {
-    let object = with(object, json!({"metadata": {"ownerReferences": [owner_reference(api, owner)]}}));
-    // A pod needs its namespace's default account, and a custom resource needs its CRD to be established.
-    eventually(|| api.try_apply(&object));
-}
-
 fn kept(object: Value) -> Value {
     with(object, json!({"metadata": {"annotations": {"windlass.dev/keep": "true"}}}))
-}
-
-fn claim(name: &str) -> Value {
-    with(
-        object("v1", "PersistentVolumeClaim", name),
-        json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}),
-    )
 }
 
 fn pod(name: &str, labels: &Value) -> Value {

@@ -137,7 +137,7 @@ fn a_copy_counts_as_the_users_in_an_uninstall_without_the_inventory() {
     lab.reaches("$", "Terminating CustomResourcesRemain", &["$/copy"]);
     lab.edit("$", json!({"deletionPolicy": "KeepCRDs"}));
     lab.await_gone("cinst $");
-    assert!(!lab.exists(WIDGET) && !lab.exists("cm $/settings"));
+    assert!(lab.exists(WIDGET) && !lab.exists("cm $/settings"));
     assert_alive(&lab, &COPIES);
 }
 

@@ -54,7 +54,7 @@ fn spec(objects: impl IntoIterator<Item = Value>) -> Value {
 /// The garbage collector looks for new kinds every 30 seconds, and until then collects none of their objects.
 fn await_garbage_collector(lab: &Lab) {
     let owner = lab.apply(config_map("$/probe", json!({})));
-    let below = json!({"metadata": {"ownerReferences": [owner_reference(&owner)]}});
+    let below = json!({"metadata": {"ownerReferences": [reference_to(&owner)]}});
     let probes = ["Widget", "Scrap"].map(|kind| lab.apply(with(custom_resource(kind, "$/probe", 1), below.clone())));
     lab.delete("cm $/probe");
     for probe in probes {
@@ -119,7 +119,7 @@ impl Case {
         lab.ready(&self.name);
         for (index, node) in self.forest.nodes.iter().enumerate() {
             let flags = json!({"controller": node.origin == Origin::Controller, "blockOwnerDeletion": node.blocks_owner_deletion});
-            let owners = node.owners.iter().map(|owner| with(owner_reference(&self.before[*owner]), flags.clone()));
+            let owners = node.owners.iter().map(|owner| with(reference_to(&self.before[*owner]), flags.clone()));
             let below = json!({"metadata": {"ownerReferences": Vec::from_iter(owners)}});
             let manifest = self.manifest(index);
             let live = match node.origin {

@@ -7,11 +7,6 @@ pub const KEEP: &str = "windlass.dev/keep";
 /// An object that a prune has released keeps it, so that its former owner can take it back.
 pub const SIGNATURE: &str = "windlass.dev/applied-by";
 
-pub fn claim(name: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    with(object("v1", "PersistentVolumeClaim", name), json!({"spec": spec}))
-}
-
 pub fn plain_secret(name: &str) -> Value {
     with(object("v1", "Secret", name), json!({"data": {"password": base64(name)}}))
 }
@@ -24,7 +19,7 @@ pub fn annotated(object: Value, key: &str, value: &str) -> Value {
     with(object, json!({"metadata": {"annotations": {key: value}}}))
 }
 
-pub fn owner_reference(owner: &Value) -> Value {
+pub fn reference_to(owner: &Value) -> Value {
     let metadata = &owner["metadata"];
     json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"]})
 }

@@ -261,7 +261,7 @@ impl Runner {
             Dependent::Secret => plain_secret(&name),
             Dependent::Claim => claim(&name),
         };
-        let created = self.lab.apply(with(object, json!({"metadata": {"ownerReferences": [owner_reference(&owner)]}})));
+        let created = self.lab.apply(with(object, json!({"metadata": {"ownerReferences": [reference_to(&owner)]}})));
         self.oracle.users_objects.push(UsersObject { created, owner: Some(target.reference()) });
         Some(())
     }

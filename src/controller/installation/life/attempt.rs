@@ -195,7 +195,7 @@ impl Attempt {
             return Err(Problem::progressing("checking the new revision"));
         };
         ledger.add_finalizer().await?;
-        if !candidate.route.returns() {
+        if !candidate.route.returns() || review.is_amended {
             installation.view.store().save_revision(&installation.name, &revision).await?;
         }
         ledger.commit_and_prune(state::begin(ledger, &candidate, &revision, &review, Timestamp::now())).await?;

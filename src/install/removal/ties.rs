@@ -1,0 +1,152 @@
+//! What ties the objects that are on their way out to things that stay: heirs, dependents and workloads.
+
+use super::heirs::Heirs;
+use crate::{
+    api::DeletionPolicy,
+    apply::{
+        self, Entry,
+        removal::{self, Removal, Tie},
+    },
+    cluster::{Census, Detail, Path},
+    install::installation::Installation,
+    manifest::{Class, Json, ObjectId, Resource, Revision, pod},
+    problem::{Problem, Result},
+    progress::{Progress, done},
+    runtime::concurrently,
+    store::Inventory,
+};
+use serde_json::Value;
+use std::{collections::BTreeSet, sync::Arc};
+
+/// The workloads that start pods for as long as they exist.
+const LASTING: [(&str, &str, &str); 4] = [
+    ("apps", "Deployment", "deployments"),
+    ("apps", "StatefulSet", "statefulsets"),
+    ("apps", "DaemonSet", "daemonsets"),
+    ("batch", "CronJob", "cronjobs"),
+];
+
+/// Which objects leave an installation.
+#[derive(Clone, Copy)]
+pub enum Leaving<'l> {
+    /// Those that a revision drops, before it has begun.
+    Before(&'l Revision),
+    /// Those that the current revision has dropped.
+    Dropped,
+    All(DeletionPolicy),
+}
+
+/// The one way to learn what becomes of an object that leaves.
+pub struct Ties<'t> {
+    installation: &'t Installation,
+    inventory: &'t Inventory,
+    policy: DeletionPolicy,
+    pub heirs: Heirs,
+    /// It is taken if a custom resource leaves.
+    census: Option<Arc<Census>>,
+    used: BTreeSet<ObjectId>,
+}
+
+impl<'t> Ties<'t> {
+    /// Finds the ties of `entries`. Any other entry is judged by its own object and its heirs alone.
+    pub async fn gather(
+        installation: &'t Installation,
+        inventory: &'t Inventory,
+        leaving: Leaving<'_>,
+        entries: impl Iterator<Item = &Entry> + Clone,
+    ) -> Result<Progress<Self>> {
+        let policy = if let Leaving::All(policy) = leaving { policy } else { DeletionPolicy::IfUnused };
+        let (heirs, census, used) = Default::default();
+        let mut ties = Self { installation, inventory, policy, heirs, census, used };
+        if policy == DeletionPolicy::Orphan || entries.clone().next().is_none() {
+            return Ok(Progress::Done(ties));
+        }
+        ties.heirs = Heirs::of(installation);
+        if policy == DeletionPolicy::Cascade {
+            return Ok(Progress::Done(ties));
+        }
+        let namespaces = |matters: &dyn Fn(&Entry) -> bool| {
+            BTreeSet::from_iter(entries.clone().filter(|entry| matters(entry)).map(|entry| entry.id.namespace.clone()))
+        };
+        let (of_used, of_owners) =
+            (namespaces(&|entry| pod::may_use(&entry.id)), namespaces(&|entry| ties.may_own_data(entry)));
+        for namespace in of_used {
+            ties.used.extend(ties.used_in(&namespace, leaving).await?);
+        }
+        if let Some(first) = of_owners.first() {
+            let namespace = if of_owners.len() == 1 { first } else { "" };
+            ties.census = Some(done!(apply::census(&installation.engine, namespace).await?));
+        }
+        Ok(Progress::Done(ties))
+    }
+
+    pub fn removal(&self, entry: &Entry, live: &Value) -> Removal {
+        removal::decide(&self.installation.engine.owner, entry, live, self.policy, self.tie(entry, live))
+    }
+
+    /// Whether an object is the installation's own, and would be deleted.
+    pub fn deletes(&self, id: &ObjectId, live: &Value) -> bool {
+        self.inventory.entry(id).is_some_and(|entry| self.removal(entry, live) == Removal::Delete)
+    }
+
+    fn tie(&self, entry: &Entry, live: &Value) -> Tie {
+        let owns_data = |census: &Arc<Census>| apply::owns_data(census, live["metadata"]["uid"].text());
+        match entry.id.class() {
+            // A deletion cannot be taken back.
+            _ if !live["metadata"]["deletionTimestamp"].is_null() => Tie::None,
+            _ if self.heirs.of_object(&entry.id).is_some() => Tie::Heir,
+            _ if self.stays_with_crd(entry) => Tie::Needed("the policy is KeepCRDs"),
+            _ if self.may_own_data(entry) && self.census.as_ref().is_some_and(owns_data) => Tie::Needed("it owns data"),
+            _ if self.used.contains(&entry.id) => Tie::Needed("a workload still uses it"),
+            _ => Tie::None,
+        }
+    }
+
+    fn stays_with_crd(&self, entry: &Entry) -> bool {
+        self.policy == DeletionPolicy::KeepCRDs && self.inventory.crd_of(entry).is_some()
+    }
+
+    /// An operator may wipe the data of a custom resource that is deleted, whatever becomes of the ownerReferences.
+    fn may_own_data(&self, entry: &Entry) -> bool {
+        let is_disposable = || self.installation.spec().disposable_crds.contains(&entry.resource().to_string());
+        entry.id.class() == Class::Custom && !is_disposable() && !self.stays_with_crd(entry)
+    }
+
+    /// What the workloads use that stay in a namespace.
+    async fn used_in(&self, namespace: &str, leaving: Leaving<'_>) -> Result<BTreeSet<ObjectId>> {
+        let client = &self.installation.observer().await?;
+        let of_kind = |(group, kind, plural): (&'static str, &'static str, &'static str)| async move {
+            let path = Path::within(&Resource::new(group, "v1", plural), namespace);
+            let (mut pages, mut used) = (client.pages(path, Detail::Full), BTreeSet::new());
+            let unknown = |error| Problem::from(error).about("cannot tell what the workloads use");
+            while let Some(page) = pages.next().await.map_err(unknown)? {
+                for live in &page {
+                    let id = ObjectId::new(group, kind, namespace, live["metadata"]["name"].text());
+                    used.extend(self.stays(&id, live, leaving).then(|| pod::uses(&id, live)).unwrap_or_default());
+                }
+            }
+            Ok::<_, Problem>(used)
+        };
+        let mut used = BTreeSet::new();
+        for found in concurrently(LASTING.map(of_kind).into()).await {
+            used.extend(found?);
+        }
+        if let Leaving::Before(revision) = leaving {
+            used.extend(revision.used());
+        }
+        Ok(used)
+    }
+
+    /// Whether a live workload will still be there, with the pods that it has now.
+    fn stays(&self, id: &ObjectId, live: &Value, leaving: Leaving) -> bool {
+        let is_operand = !live["metadata"]["ownerReferences"].items().is_empty();
+        match leaving {
+            _ if !live["metadata"]["deletionTimestamp"].is_null() => false,
+            Leaving::Before(revision) if revision.get(id).is_some() => false,
+            Leaving::Dropped if self.inventory.entry(id).is_some_and(|entry| !entry.may_be_pruned()) => true,
+            // Its owner has gone by now, and the garbage collector may not have caught up.
+            Leaving::All(DeletionPolicy::IfUnused) if is_operand => false,
+            _ => !self.deletes(id, live),
+        }
+    }
+}

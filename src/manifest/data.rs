@@ -1,0 +1,74 @@
+//! What is data: whatever the spec and its sources cannot make again. Short of `Cascade`, it is never deleted.
+//!
+//! Prunes, replacements, hooks, uninstalls and plans all ask here.
+
+use super::{Class, Json, ObjectId, managed_fields};
+use crate::api::names;
+use serde_json::Value;
+
+/// The labels and annotations by which installers are told to leave an object alone, each with its value.
+const MARKS: [(&str, &str); 5] = [
+    ("helm.sh/resource-policy", "keep"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("kapp.k14s.io/delete-strategy", "orphan"),
+    ("cli-utils.sigs.k8s.io/on-remove", "keep"),
+    ("client.lifecycle.config.k8s.io/deletion", "detach"),
+];
+const ARGO_OPTIONS: [&str; 4] = ["Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm"];
+
+/// Why an object is data, if it is.
+pub fn why(id: &ObjectId, live: &Value) -> Option<&'static str> {
+    let annotations = &live["metadata"]["annotations"];
+    match id.class() {
+        _ if is_marked(live) => Some("it is annotated to be kept"),
+        Class::Volume => Some("it holds data"),
+        Class::Secret if annotations.get(names::MADE_UP).is_some() => Some("it has values that the chart made up"),
+        Class::Crd if annotations.get(names::ADOPTED).is_some() => Some("Windlass did not create it"),
+        _ if id.has_keys() && has_keys_of_others(live) => Some("it has values that someone else wrote"),
+        _ => None,
+    }
+}
+
+/// Whether it bears Windlass's or another installer's mark against pruning or deletion.
+pub fn is_marked(object: &Value) -> bool {
+    let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
+    let has = |(key, value): &(&str, &str)| {
+        [labels, annotations].iter().any(|map| map[key].text().trim().eq_ignore_ascii_case(value))
+    };
+    let mut options = annotations["argocd.argoproj.io/sync-options"].text().split(',');
+    annotations.get(names::KEEP).is_some_and(|value| value != "false")
+        || MARKS.iter().any(has)
+        || options.any(|option| ARGO_OPTIONS.contains(&option.trim()))
+}
+
+fn has_keys_of_others(object: &Value) -> bool {
+    let is_others = |map: &str, key: &str| {
+        let mut holders = managed_fields::entries(&object["metadata"])
+            .filter(|entry| entry["fieldsV1"][format!("f:{map}")].get(format!("f:{key}")).is_some())
+            .peekable();
+        holders.peek().is_none() || holders.any(|entry| !managed_fields::is_windlass(entry))
+    };
+    ["data", "binaryData"].iter().any(|map| object[map].fields().any(|(key, _)| is_others(map, key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn each_installers_mark_counts() {
+        for (map, key, value, expected) in [
+            ("annotations", "helm.sh/resource-policy", " Keep", true),
+            ("labels", "kustomize.toolkit.fluxcd.io/prune", "disabled", true),
+            ("annotations", "kustomize.toolkit.fluxcd.io/prune", "enabled", false),
+            ("annotations", "argocd.argoproj.io/sync-options", "ServerSideApply=true, Prune=false", true),
+            ("annotations", "argocd.argoproj.io/sync-options", "Delete=confirm", true),
+            ("annotations", "argocd.argoproj.io/sync-options", "PruneLast=false", false),
+            ("annotations", "kapp.k14s.io/delete-strategy", "orphan", true),
+            ("annotations", names::KEEP, "false", false),
+        ] {
+            assert_eq!(is_marked(&json!({"metadata": {map: {key: value}}})), expected, "{key}: {value}");
+        }
+    }
+}
