@@ -236,8 +236,33 @@ spec:
                 items:
                   type: string
                 type: array
+              exclude:
+                description: Objects that the release declares and this installation leaves out. In a name, `*` stands for any text.
+                items:
+                  properties:
+                    group:
+                      description: Only objects of this API group.
+                      nullable: true
+                      type: string
+                    kind:
+                      description: The objects' kind.
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Only objects with this name.
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: Only objects in this namespace.
+                      nullable: true
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                maxItems: 256
+                type: array
               forceRevision:
-                description: The one revision whose data findings are accepted. This can lose data.
+                description: Accepts, once, the findings that were reported for this revision. This can lose data.
                 pattern: ^([0-9a-f]{32})?$
                 type: string
               health:
@@ -679,6 +704,12 @@ spec:
                 x-kubernetes-validations:
                 - message: base Workloads needs an explicit set, because members of a set hold each other's rights
                   rule: "!has(self.base) || self.base != 'Workloads' || has(self.set)"
+              regenerate:
+                additionalProperties:
+                  type: string
+                description: By the name of a Secret, a text. Each new text lets that Secret take new values for those that the chart makes up.
+                maxProperties: 256
+                type: object
               release:
                 description: Set by a fleet on its installations. Their sources are then read from the fleet's copies.
                 nullable: true
@@ -2384,8 +2415,33 @@ spec:
                     items:
                       type: string
                     type: array
+                  exclude:
+                    description: Objects that the release declares and this installation leaves out. In a name, `*` stands for any text.
+                    items:
+                      properties:
+                        group:
+                          description: Only objects of this API group.
+                          nullable: true
+                          type: string
+                        kind:
+                          description: The objects' kind.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Only objects with this name.
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: Only objects in this namespace.
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    maxItems: 256
+                    type: array
                   forceRevision:
-                    description: The one revision whose data findings are accepted. This can lose data.
+                    description: Accepts, once, the findings that were reported for this revision. This can lose data.
                     pattern: ^([0-9a-f]{32})?$
                     type: string
                   health:
@@ -2827,6 +2883,12 @@ spec:
                     x-kubernetes-validations:
                     - message: base Workloads needs an explicit set, because members of a set hold each other's rights
                       rule: "!has(self.base) || self.base != 'Workloads' || has(self.set)"
+                  regenerate:
+                    additionalProperties:
+                      type: string
+                    description: By the name of a Secret, a text. Each new text lets that Secret take new values for those that the chart makes up.
+                    maxProperties: 256
+                    type: object
                   release:
                     description: Set by a fleet on its installations. Their sources are then read from the fleet's copies.
                     nullable: true

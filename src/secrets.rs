@@ -1,24 +1,36 @@
-//! Keeping the values that a chart takes from Secrets out of all that Windlass reports.
+//! Keeping secret values, and all that a chart derives from them, out of what Windlass reports.
 //!
-//! Helm, the API server and pods all quote values in their messages, so the text is filtered where it leaves.
+//! A plan hides the fields that a render has shown to depend on one. Helm, the API server and pods all quote values in
+//! their messages, so text is also filtered where it leaves.
 
-use crate::api::Plan;
+use crate::{
+    api::Plan,
+    manifest::{Chart, Digest, ObjectId, SecretFields, leaves},
+};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
-use serde_json::json;
-use std::{collections::BTreeSet, sync::Arc};
+use serde_json::{Value, json};
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
-const HIDDEN: &str = "(hidden)";
+pub const HIDDEN: &str = "(hidden)";
+/// Starts what stands for a field while it is compared. A digest of the value and a bracket follow.
+const STAND_IN: &str = "(hidden ";
 /// Hiding anything shorter, such as `1` or `no`, would make every message unreadable.
 pub const SHORTEST: usize = 4;
 
-/// The values that one installation has used.
+/// What one installation has used.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Mutex<BTreeSet<String>>>);
+pub struct Secrets(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    texts: BTreeSet<String>,
+    fields: SecretFields,
+}
 
 impl Secrets {
     pub fn learn<'v>(&self, values: impl IntoIterator<Item = &'v String>) {
-        let mut known = self.0.lock();
+        let known = &mut self.0.lock().texts;
         for value in values {
             let quoted = json!(value).to_string();
             let forms = [value.as_str(), &quoted[1..quoted.len() - 1], &STANDARD.encode(value)].map(String::from);
@@ -27,8 +39,38 @@ impl Secrets {
         }
     }
 
+    pub fn learn_from(&self, chart: &Chart) {
+        self.learn(&chart.secrets);
+        let fields = &mut self.0.lock().fields;
+        fields.all |= chart.secret_fields.all;
+        for (object, paths) in &chart.secret_fields.paths {
+            fields.paths.entry(object.clone()).or_default().extend(paths.iter().cloned());
+        }
+    }
+
+    /// The object with stand-ins for its secret fields, which differ if the values do. `unmark` makes them presentable.
+    pub fn mark<'o>(&self, id: &ObjectId, object: &'o Value) -> Cow<'o, Value> {
+        let (fields, mut marked) = (&self.0.lock().fields, Cow::Borrowed(object));
+        let paths = fields.paths.get(&SecretFields::key(id));
+        if fields.all || paths.is_some() {
+            leaves::each(object, &mut |leaf| {
+                if fields.all && !leaf.path.ends_with("].name") || paths.is_some_and(|paths| paths.contains(leaf.path))
+                {
+                    leaves::set(marked.to_mut(), leaf.pointer, &format!("{STAND_IN}{})", Digest::of(leaf.value)));
+                }
+            });
+        }
+        marked
+    }
+
+    pub fn unmark(&self, text: &str) -> String {
+        let mut parts = text.split(STAND_IN);
+        let first = self.hide(parts.next().unwrap_or_default());
+        parts.fold(first, |shown, part| shown + HIDDEN + &self.hide(part.split_once(')').unwrap_or_default().1))
+    }
+
     pub fn hide(&self, text: &str) -> String {
-        let known = self.0.lock();
+        let known = &self.0.lock().texts;
         let mut spans: Vec<(usize, usize)> = known
             .iter()
             .flat_map(|value| text.match_indices(value).map(|(start, found)| (start, start + found.len())))

@@ -13,6 +13,11 @@ pub fn install() {
     let _ = CryptoProvider { key_provider: &OpaqueKeys, ..ring() }.install_default();
 }
 
+/// A key that shows its public half.
+pub fn signing_key(key: PrivateKeyDer<'static>) -> Option<Arc<dyn SigningKey>> {
+    ring().key_provider.load_private_key(key).ok()
+}
+
 #[expect(deprecated, reason = "ring is kube's default provider, and builds with a C compiler alone")]
 fn ring() -> CryptoProvider {
     rustls::crypto::ring::default_provider()

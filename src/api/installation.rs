@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
-use std::{ops::Not, time::Duration};
+use std::{collections::BTreeMap, ops::Not, time::Duration};
 
 /// The operator to install and how to look after it.
 #[skip_serializing_none]
@@ -78,6 +78,14 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 256))]
     pub rerender: String,
+    /// By the name of a Secret, a text. Each new text lets that Secret take new values for those that the chart makes up.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256))]
+    pub regenerate: BTreeMap<String, String>,
+    /// Objects that the release declares and this installation leaves out. In a name, `*` stands for any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exclude: Vec<Target>,
     /// What is added to every pod template, hooks included. The release's own entries stay.
     pub pods: Option<Box<Pods>>,
     /// Where images are pulled from instead. The longest prefix that matches counts.
@@ -114,7 +122,7 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub windows: Vec<Window>,
-    /// The one revision whose data findings are accepted. This can lose data.
+    /// Accepts, once, the findings that were reported for this revision. This can lose data.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub force_revision: String,

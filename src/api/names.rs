@@ -28,6 +28,12 @@ pub const HOOK_RUN: &str = "windlass.dev/hook-run";
 pub const KEEP: &str = "windlass.dev/keep";
 /// On a Secret: the keys whose values the chart made up, with commas between them.
 pub const MADE_UP: &str = "windlass.dev/made-up";
+/// On such a Secret: a digest of each text in `regenerate` that has been acted on.
+pub const REGENERATED: &str = "windlass.dev/regenerated";
+/// On such a Secret: the made-up authority of its certificate, in base64, if no Secret has that.
+pub const ISSUER: &str = "windlass.dev/issuer";
+/// On a pod template; it changes when a made-up value that the pods read is renewed, which restarts them.
+pub const RENEWED: &str = "windlass.dev/renewed";
 /// On a CRD that someone else created.
 pub const ADOPTED: &str = "windlass.dev/adopted";
 /// On an installation that `windlass uninstall` deletes, which then starts without delay. The value is its UID.

@@ -131,6 +131,7 @@ pub enum Reason {
     InvalidManifest,
     Conflict,
     UnsafeCRDChange,
+    DataAtRisk,
     RequirementCycle,
     Unresolvable,
     TimedOut,
@@ -283,6 +284,13 @@ pub struct Finding {
     pub field: String,
     /// What would happen.
     pub message: String,
+}
+
+impl Finding {
+    pub fn error(object: &impl fmt::Display, field: &str, message: &str) -> Self {
+        let (object, version) = (object.to_string(), String::new());
+        Self { severity: Severity::Error, object, version, field: field.into(), message: message.into() }
+    }
 }
 
 impl fmt::Display for Finding {

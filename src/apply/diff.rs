@@ -84,6 +84,7 @@ impl Serialize for FieldPath {
 
 /// Compares two states of an object as the API server returns them.
 pub fn between(id: &ObjectId, old: &Value, new: &Value, secrets: &Secrets) -> Vec<FieldChange> {
+    let (old, new) = (&*secrets.mark(id, old), &*secrets.mark(id, new));
     let mut changes = of_values(&comparable(id, old), &comparable(id, new));
     match id.class() {
         Class::Crd => versions(Crd(old), Crd(new), &mut changes),
@@ -99,11 +100,11 @@ pub fn between(id: &ObjectId, old: &Value, new: &Value, secrets: &Secrets) -> Ve
         for segment in &mut change.path.0 {
             if let Segment::Key(text) | Segment::Named(text) | Segment::Version(text) | Segment::RulesOf(text) = segment
             {
-                *text = secrets.hide(text);
+                *text = secrets.unmark(text);
             }
         }
         for value in [&mut change.old, &mut change.new].into_iter().flatten() {
-            *value = secrets.hide(value);
+            *value = secrets.unmark(value);
         }
     }
     changes
@@ -194,7 +195,11 @@ pub fn overlaid(live: &Value, declared: &Value) -> Value {
 fn comparable(id: &ObjectId, object: &Value) -> Value {
     let mut kept = only(object, |key| !["metadata", "status"].contains(&key));
     for map in ["labels", "annotations"] {
-        let is_content = |key: &str| !names::is_bookkeeping(key) && !key.ends_with("/last-applied-configuration");
+        let is_content = |key: &str| {
+            let is_own =
+                names::is_bookkeeping(key) || [names::MADE_UP, names::REGENERATED, names::ISSUER].contains(&key);
+            !is_own && !key.ends_with("/last-applied-configuration")
+        };
         kept.put(&["metadata", map], only(&object["metadata"][map], is_content));
     }
     if id.class() == Class::Crd {

@@ -41,6 +41,8 @@ pub struct Entry {
     /// What hooks have filled in, by the name of the webhook.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ca_bundles: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_up: Option<Box<MadeUpKeys>>,
     /// The declared fields that keep another manager's values.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub yielded: Box<[Yielded]>,
@@ -96,6 +98,22 @@ pub enum Fate {
     Kept,
 }
 
+/// The made-up keys of a Secret whose live values are not the declared ones.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MadeUpKeys {
+    /// What a person or a hook has set, so that a repair can restore it.
+    pub held: BTreeMap<String, String>,
+    /// The digests of the values that the plan replaces, until the Secret is written.
+    pub replaces: BTreeMap<String, Digest>,
+}
+
+impl MadeUpKeys {
+    pub fn unless_empty(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
 /// A field that keeps another manager's value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Yielded {
@@ -135,6 +153,7 @@ impl Entry {
             untraced: false,
             aggregates: false,
             ca_bundles: BTreeMap::new(),
+            made_up: None,
             yielded: Box::default(),
             leftovers: None,
             defines: None,
@@ -160,6 +179,10 @@ impl Entry {
             Class::Secret if self.injection == Some(Injection::Retained) => Some("no source declares its values"),
             _ => None,
         })
+    }
+
+    pub fn replaces_values(&self) -> bool {
+        self.made_up.as_ref().is_some_and(|keys| !keys.replaces.is_empty())
     }
 
     /// Whether it is listed only because a workload uses it.

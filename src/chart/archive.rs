@@ -64,23 +64,41 @@ pub fn is_crd_file(path: &str) -> bool {
     within_own_chart(path).starts_with("crds/") && is_manifest(&path.to_lowercase())
 }
 
-/// Writes the checked archive to `path`, and returns the CRDs of the chart and all its subcharts.
-pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool) -> Result<Vec<OwnCrd>> {
+/// What a chart and all its subcharts have.
+#[derive(Default)]
+pub struct Contents {
+    pub crds: Vec<OwnCrd>,
+    pub may_make_up: bool,
+}
+
+/// Whether a text names one of Helm's functions that give another result each time.
+pub fn may_make_up(text: &str) -> bool {
+    let is_function = |word: &str| match word.strip_prefix("gen").or(word.strip_prefix("rand")) {
+        Some(rest) => ["CA", "Private", "SelfSigned", "Signed", "Alpha", "Ascii", "Bytes", "Int", "Numeric"]
+            .iter()
+            .any(|name| rest.starts_with(name)),
+        None => ["uuidv4", "htpasswd", "bcrypt", "shuffle", "encryptAES"].contains(&word),
+    };
+    text.contains("{{") && text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_function)
+}
+
+/// Writes the checked archive to `path`.
+pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool) -> Result<Contents> {
     let meter = Meter::new(Allowance::INSTALLATION);
-    let mut inspector = Inspector { checks_schema, budget: Budget::INSTALLATION, meter, crds: Vec::new() };
+    let mut inspector = Inspector { checks_schema, budget: Budget::INSTALLATION, meter, found: Contents::default() };
     let mut files = inspector.open(bytes, 0)?;
     if files.iter().any(|file| file.name == "templates/NOTES.txt") {
         files.push(File { name: NOTES_TEMPLATE.into(), bytes: NOTES.into() });
     }
     pack(&files).and_then(|packed| std::fs::write(path, packed)).map_err(no_folder)?;
-    Ok(inspector.crds)
+    Ok(inspector.found)
 }
 
 struct Inspector {
     checks_schema: bool,
     budget: Budget,
     meter: Meter,
-    crds: Vec<OwnCrd>,
+    found: Contents,
 }
 
 impl Inspector {
@@ -110,11 +128,14 @@ impl Inspector {
         } else if is_crd_file(path) {
             let digest = content_digest(&file.bytes);
             let mut note = |object: Value| {
-                self.crds.extend(own_crd(&object, digest));
+                self.found.crds.extend(own_crd(&object, digest));
                 Ok(())
             };
             // A file that is broken is named when it is rendered, which it may never be.
             drop(yaml::each_within(&self.meter, "", &file.bytes, |document| files::flatten(document.value, &mut note)));
+        } else {
+            // Any file can be given to `tpl`.
+            self.found.may_make_up |= !path.ends_with(".md") && may_make_up(&String::from_utf8_lossy(&file.bytes));
         }
         Ok(())
     }
@@ -157,7 +178,7 @@ mod tests {
 
     fn crds(bytes: &[u8]) -> Result<Vec<String>> {
         let folder = tempfile::tempdir().unwrap();
-        Ok(repack(bytes, &folder.path().join("chart.tgz"), true)?.into_iter().map(|crd| crd.name).collect())
+        Ok(repack(bytes, &folder.path().join("chart.tgz"), true)?.crds.into_iter().map(|crd| crd.name).collect())
     }
 
     #[test]

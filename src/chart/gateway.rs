@@ -2,11 +2,11 @@
 //!
 //! Its discovery also has the chart's own CRDs, since a real `helm install` creates those before it renders.
 
-use super::archive::OwnCrd;
+use super::{archive::OwnCrd, mask::Mask};
 use crate::{
     api::Reason,
     cluster::{AGGREGATED_DISCOVERY, Client, Detail, Error, Path},
-    manifest::{Json, Resource},
+    manifest::{Json, MAX_BYTES, ObjectId, Resource, made_up::decoded},
     problem::{Problem, Result},
     program::no_folder,
 };
@@ -20,7 +20,7 @@ use axum::{
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,7 +32,27 @@ pub struct Gateway {
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
+/// How `lookup` sees Secrets and ConfigMaps.
+#[derive(Clone, Default)]
+pub enum Lens {
+    #[default]
+    Clear,
+    /// It does not find these.
+    Blind(BTreeSet<ObjectId>),
+    Masked(Mask),
+}
+
+/// The Secrets and ConfigMaps that `lookup` has found.
+#[derive(Default)]
+pub struct Sightings {
+    pub objects: BTreeSet<ObjectId>,
+    /// The values of the Secrets that it asked for by name.
+    pub secrets: Vec<String>,
+}
+
 struct GatewayState {
+    lens: Lens,
+    sightings: Mutex<Sightings>,
     client: Client,
     own_crds: Vec<OwnCrd>,
     /// Why the last read that failed did.
@@ -41,7 +61,7 @@ struct GatewayState {
 
 impl Gateway {
     /// Writes the `kubeconfig` that leads to it.
-    pub async fn open(client: Client, own_crds: Vec<OwnCrd>, kubeconfig: &std::path::Path) -> Result<Self> {
+    pub async fn open(client: Client, own_crds: Vec<OwnCrd>, lens: Lens, kubeconfig: &std::path::Path) -> Result<Self> {
         let failed = |error: &dyn std::fmt::Display| {
             Problem::new(Reason::ApplyFailed, format!("cannot listen on loopback for helm: {error}"))
         };
@@ -50,7 +70,8 @@ impl Gateway {
         getrandom::fill(&mut key).map_err(|error| failed(&error))?;
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(|error| failed(&error))?;
         let (key, socket) = (hex::encode(key), listener.local_addr().map_err(|error| failed(&error))?);
-        let shared = Arc::new(GatewayState { client, own_crds, trouble: Mutex::default() });
+        let shared =
+            Arc::new(GatewayState { lens, sightings: Mutex::default(), client, own_crds, trouble: Mutex::default() });
         let routes = Router::new().route(&format!("/{key}/{{*path}}"), get(serve)).with_state(shared.clone());
         let server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
         let config = json!({
@@ -64,6 +85,10 @@ impl Gateway {
         Ok(Self { shared, _server: server })
     }
 
+    pub fn sightings(&self) -> Sightings {
+        std::mem::take(&mut self.shared.sightings.lock())
+    }
+
     pub fn trouble(&self) -> Option<Reason> {
         *self.shared.trouble.lock()
     }
@@ -72,8 +97,17 @@ impl Gateway {
 /// What `helm` may ask for. No subresource, query or watch is among it.
 enum AllowedRead<'q> {
     Groups(&'static str),
-    Kinds { group: &'q str, version: &'q str },
+    Kinds {
+        group: &'q str,
+        version: &'q str,
+    },
     Read(Path),
+    /// A Secret or a ConfigMap, or a list of them.
+    Keyed {
+        kind: &'static str,
+        path: Path,
+        is_list: bool,
+    },
 }
 
 fn understand(path: &str) -> Option<AllowedRead<'_>> {
@@ -97,7 +131,12 @@ fn understand(path: &str) -> Option<AllowedRead<'_>> {
         _ => return None,
     };
     let collection = Path::within(&Resource::new(group, version, plural), namespace);
-    Some(AllowedRead::Read(name.map_or(collection.clone(), |name| collection.then(name))))
+    let path = name.map_or(collection.clone(), |name| collection.then(name));
+    Some(match (group, plural) {
+        ("", "secrets") => AllowedRead::Keyed { kind: "Secret", path, is_list: name.is_none() },
+        ("", "configmaps") => AllowedRead::Keyed { kind: "ConfigMap", path, is_list: name.is_none() },
+        _ => AllowedRead::Read(path),
+    })
 }
 
 async fn serve(State(shared): State<Arc<GatewayState>>, extract::Path(path): extract::Path<String>) -> Response {
@@ -139,12 +178,47 @@ impl GatewayState {
                     ([(CONTENT_TYPE, JSON)], kinds.to_string()).into_response()
                 })
             }
+            AllowedRead::Keyed { kind, path, is_list: false } => {
+                let found = self.client.get(&path, Detail::Full).await?;
+                let values = found.iter().filter(|_| kind == "Secret").flat_map(|secret| secret["data"].fields());
+                self.sightings.lock().secrets.extend(values.filter_map(|(_, value)| decoded(value.text())));
+                let missing = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
+                let (status, body) = found
+                    .and_then(|found| self.look_at(kind, found))
+                    .map_or((StatusCode::NOT_FOUND, missing), |found| (StatusCode::OK, found));
+                (status, [(CONTENT_TYPE, JSON)], body.to_string()).into_response()
+            }
+            AllowedRead::Keyed { kind, path, is_list: true } => {
+                let (mut pages, mut items) = (self.client.pages(path, Detail::Full), Vec::new());
+                while let Some(page) = pages.next().await? {
+                    items.extend(page.into_iter().filter_map(|item| Some(self.look_at(kind, item)?.to_string())));
+                    if items.iter().map(String::len).sum::<usize>() > MAX_BYTES {
+                        return Ok(StatusCode::PAYLOAD_TOO_LARGE.into_response());
+                    }
+                }
+                let list = format!(
+                    r#"{{"apiVersion":"v1","kind":"{kind}List","metadata":{{}},"items":[{}]}}"#,
+                    items.join(",")
+                );
+                ([(CONTENT_TYPE, JSON)], list).into_response()
+            }
             // A list can be large, so it is passed on as it comes and counts against helm's memory alone.
             AllowedRead::Read(path) => {
                 let (head, body) = self.client.stream(&path).await?.into_parts();
                 (head.status, [(CONTENT_TYPE, JSON)], Body::new(body)).into_response()
             }
         })
+    }
+
+    fn look_at(&self, kind: &str, mut object: Value) -> Option<Value> {
+        let id = ObjectId { group: String::new(), kind: kind.into(), ..ObjectId::of(&object) };
+        match &self.lens {
+            Lens::Blind(hidden) if hidden.contains(&id) => return None,
+            Lens::Masked(mask) if kind == "Secret" => mask.secret(&mut object),
+            _ => {}
+        }
+        self.sightings.lock().objects.insert(id);
+        Some(object)
     }
 }
 
@@ -179,7 +253,9 @@ mod tests {
     #[test]
     fn helm_can_read_objects_and_nothing_else() {
         for path in ["api/v1/namespaces/a/secrets/b", "api/v1/namespaces/a", "apis/apps/v1/deployments", "version"] {
-            let Some(AllowedRead::Read(read)) = understand(path) else { panic!("{path}") };
+            let Some(AllowedRead::Read(read) | AllowedRead::Keyed { path: read, .. }) = understand(path) else {
+                panic!("{path}")
+            };
             assert_eq!(read.to_string(), format!("/{path}"));
         }
         for path in [

@@ -2,14 +2,19 @@
 //!
 //! - `values` merges the values, and `archive` checks and repacks the chart.
 //! - The program reads the cluster through `gateway`, and `output` reads what it has written.
+//! - `twins` renders it again, to learn what it makes up and which fields depend on secrets.
 //! - `release` reads what Helm has stored of a release that is taken over.
 
 mod archive;
 pub mod assignment;
+mod comparison;
 mod gateway;
+mod mask;
 mod output;
 pub mod release;
 mod schema;
+mod template;
+mod twins;
 pub mod values;
 
 pub use values::Values;
@@ -18,21 +23,21 @@ use crate::{
     api::{HelmSource, InstallationSpec},
     blocking::CHARTS,
     cluster::Client,
+    made_up::trace,
     manifest::{Chart, ChartRelease, Digest, Predecessor},
     problem::{Problem, Result, clip},
-    program::{self, HELM, Run, TURNS, no_folder},
+    program::{self, TURNS},
     secrets::Secrets,
     source::{Fetched, Fetcher},
     version,
 };
-use archive::OwnCrd;
-use gateway::Gateway;
-use output::HelmOutput;
+use gateway::Lens;
 use release::{HelmRelease, Reach};
-use std::{path::Path, time::Duration};
+use std::time::Duration;
+use template::{ARCHIVE, Template};
+use twins::{Learned, Twins};
 
 /// In the folder that `helm` runs in.
-const ARCHIVE: &str = "chart.tgz";
 const OUTPUT: &str = "rendered";
 
 /// All but the archive that decides what a chart renders to.
@@ -85,7 +90,8 @@ impl Inputs {
             Problem::new(problem.reason, clip(&secrets.hide(&problem.message), 4000)).about(subject)
         })?;
         let release = Some(ChartRelease { name: self.source.chart.clone(), version: self.source.version.clone() });
-        Ok(Chart { release, notes: secrets.hide(&chart.notes), secrets: self.values.secrets.clone(), ..chart })
+        secrets.learn(&chart.secrets);
+        Ok(Chart { release, notes: secrets.hide(&chart.notes), ..chart })
     }
 
     async fn try_render(&self, fetched: &mut Fetched, target: Option<RenderTarget>) -> Result<Chart> {
@@ -94,67 +100,58 @@ impl Inputs {
         let folder = program::folder("chart")?;
         let bytes = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
         let (path, checks_schema) = (folder.path().join(ARCHIVE), !self.source.skip_schema_validation);
-        let mut own_crds = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema)).await??;
+        let contents = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema)).await??;
         let running = match &target {
             Some(RenderTarget { client, history: History::Adopted(reach) }) => {
                 HelmRelease::find(client, &self.namespace, &self.release, *reach).await?
             }
             _ => None,
         };
-        let is_upgrade = running.is_some() || target.as_ref().is_some_and(|target| target.history == History::Applied);
-        let client = target.as_ref().map(|target| &target.client);
-        let mut output = self.template(folder.path(), client, &own_crds, is_upgrade).await?;
+        let mut template = Template {
+            inputs: self,
+            folder: folder.path(),
+            client: target.as_ref().map(|target| &target.client),
+            own_crds: &contents.crds,
+            is_upgrade: running.is_some() || target.as_ref().is_some_and(|target| target.history == History::Applied),
+            values: &self.values.text,
+            checks_schema,
+            lens: Lens::Clear,
+        };
+        let (mut outcome, mut sightings) = template.run(OUTPUT).await;
         // Only Helm knows which subcharts the values turn off. Their CRDs must not have been among the capabilities.
-        let promised = own_crds.len();
-        own_crds.retain(|crd| output.has_crd_file(crd.file));
-        if own_crds.len() < promised {
-            output = self.template(folder.path(), client, &own_crds, is_upgrade).await?;
+        let mut own_crds = contents.crds.clone();
+        own_crds.retain(|crd| outcome.as_ref().map_or(true, |output| output.has_crd_file(crd.file)));
+        if own_crds.len() < contents.crds.len() {
+            template.own_crds = &own_crds;
+            (outcome, sightings) = template.run(OUTPUT).await;
         }
+        let twins = Twins { template: &template, sightings: &sightings };
+        let mut output = match outcome {
+            Ok(output) => output,
+            Err(problem) => return Err(twins.complaint(problem).await),
+        };
+        let may_make_up = contents.may_make_up || archive::may_make_up(&self.values.text);
+        let Learned { varying, secret_fields, mut secret_texts } =
+            if target.is_some() { twins.learn(&output, may_make_up).await? } else { Learned::default() };
+        secret_texts.extend(self.values.secrets.iter().cloned());
         let predecessor = running.as_ref().map(|running| self.compare(running));
         if let Some(running) = running.filter(|_| predecessor == Some(Predecessor::Same)) {
             output.replace_templates(&running.into_manifest())?;
         }
-        drop(turn);
-        fetched.make_room(output.size()).await;
-        let (files, notes) = CHARTS.run(move |_| output.read().inspect(|_| drop(folder))).await??;
-        fetched.chart()?.files = files;
-        let crds = own_crds.into_iter().map(|crd| crd.name).collect();
-        Ok(Chart { notes, crds, predecessor, ..Chart::default() })
-    }
-
-    /// Helm reads its values before it opens the chart, so its limits hold by then.
-    async fn template(
-        &self,
-        folder: &Path,
-        client: Option<&Client>,
-        own_crds: &[OwnCrd],
-        is_upgrade: bool,
-    ) -> Result<HelmOutput> {
-        let output = folder.join(OUTPUT);
-        if output.exists() {
-            std::fs::remove_dir_all(&output).map_err(no_folder)?;
-        }
-        std::fs::create_dir(&output).map_err(no_folder)?;
-        let mut flags = vec![format!("--namespace={}", self.namespace), format!("--is-upgrade={is_upgrade}")];
-        flags.push(format!("--skip-schema-validation={}", self.source.skip_schema_validation));
-        let gateway = if let Some(client) = client {
-            flags.extend(["--dry-run=server".into(), "--kubeconfig=kubeconfig".into()]);
-            Some(Gateway::open(client.clone(), own_crds.to_vec(), &folder.join("kubeconfig")).await?)
-        } else {
-            flags.extend(own_crds.iter().flat_map(OwnCrd::capabilities).map(|api| format!("--api-versions={api}")));
-            None
+        let (kept, passwords) = (output.clone(), self.values.passwords.clone());
+        let traced = move |_| {
+            let Some((mut varying, files)) = varying else { return Ok(None) };
+            comparison::fill_in(&mut varying, &files, &kept).map(|()| trace::trace(varying, &passwords))
         };
-        // With an output folder, Helm also skips its checks of the objects against the cluster, which are the plan's job.
-        let mut arguments = vec!["template", "--include-crds", "--values=-", "--output-dir", OUTPUT];
-        arguments.extend(flags.iter().map(String::as_str).chain(["--", &self.release, ARCHIVE]));
-        // It reads the cluster through the gateway.
-        let run =
-            Run { folder, arguments: &arguments, input: &self.values.text, offline: false, timeout: self.timeout };
-        // A `lookup` that is refused or gets no answer is not the chart's fault.
-        HELM.run(run).await.map_err(|problem| {
-            Problem::new(gateway.and_then(|gateway| gateway.trouble()).unwrap_or(problem.reason), problem.message)
-        })?;
-        CHARTS.run(move |_| HelmOutput::survey(output)).await?
+        let made_up = CHARTS.run(traced).await??;
+        drop(turn);
+        let crds = own_crds.iter().map(|crd| crd.name.clone()).collect();
+        fetched.make_room(output.size()).await;
+        let read = move |_| Ok::<_, Problem>((output.release_files()?, output.notes()?)).inspect(|_| drop(folder));
+        let notes;
+        (fetched.chart()?.files, notes) = CHARTS.run(read).await??;
+        let secrets = secret_texts.into_iter().collect();
+        Ok(Chart { notes, crds, secrets, secret_fields, made_up, predecessor, ..Chart::default() })
     }
 
     fn compare(&self, running: &HelmRelease) -> Predecessor {

@@ -11,13 +11,16 @@ use std::path::PathBuf;
 use walkdir::WalkDir;
 
 const MAX_NOTES_BYTES: usize = 64 << 10;
+const RECORD: &str = "Helm's record of the release";
 
+#[derive(Clone)]
 pub struct HelmOutput {
     folder: PathBuf,
     /// In the order of their names, which is Helm's.
     files: Vec<Written>,
 }
 
+#[derive(Clone)]
 struct Written {
     /// The path from the top of the chart.
     name: String,
@@ -63,26 +66,40 @@ impl HelmOutput {
         let path = self.folder.with_file_name("release.yaml");
         std::fs::write(&path, manifest).map_err(no_folder)?;
         self.files.retain(|file| file.content.is_some() || file.name == NOTES_TEMPLATE);
-        let name = "Helm's record of the release".into();
-        self.files.push(Written { name, path, size: manifest.len(), content: None });
+        self.files.push(Written { name: RECORD.into(), path, size: manifest.len(), content: None });
         Ok(())
     }
 
-    /// The release files and the notes.
-    pub fn read(self) -> Result<(Vec<File>, String)> {
-        let (mut files, mut notes) = (Vec::new(), String::new());
-        for Written { name, path, .. } in self.files {
-            let bytes = std::fs::read(path).map_err(no_folder)?;
-            if name == NOTES_TEMPLATE {
-                let encoded = without_heading(&bytes).split(|byte| *byte == b'"').nth(1).unwrap_or_default();
-                let decoded = STANDARD.decode(encoded).unwrap_or_default();
-                notes = clip(String::from_utf8_lossy(&decoded).trim(), MAX_NOTES_BYTES);
-            } else {
-                // The ending keeps a template's name from passing for JSON, or for the metadata of an OLM bundle.
-                files.push(File { name: format!("{name} as rendered"), bytes });
-            }
-        }
-        Ok((files, notes))
+    pub fn is_record(&self, name: &str) -> bool {
+        name == RECORD
+    }
+
+    /// The names of the files that templates have rendered to.
+    pub fn templates(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().filter(|file| file.content.is_none() && file.name != NOTES_TEMPLATE).map(|file| &*file.name)
+    }
+
+    /// Empty if there is no such file.
+    pub fn bytes_of(&self, name: &str) -> Result<Vec<u8>> {
+        let file = self.files.iter().find(|file| file.name == name);
+        file.map_or(Ok(Vec::new()), |file| std::fs::read(&file.path).map_err(no_folder))
+    }
+
+    pub fn notes(&self) -> Result<String> {
+        let bytes = self.bytes_of(NOTES_TEMPLATE)?;
+        let encoded = without_heading(&bytes).split(|byte| *byte == b'"').nth(1).unwrap_or_default();
+        Ok(clip(String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).trim(), MAX_NOTES_BYTES))
+    }
+
+    pub fn release_files(&self) -> Result<Vec<File>> {
+        // The ending keeps a template's name from passing for JSON, or for the metadata of an OLM bundle.
+        let read = |file: &Written| {
+            Ok(File {
+                name: format!("{} as rendered", file.name),
+                bytes: std::fs::read(&file.path).map_err(no_folder)?,
+            })
+        };
+        self.files.iter().filter(|file| file.name != NOTES_TEMPLATE).map(read).collect()
     }
 }
 

@@ -1,11 +1,11 @@
 //! Merging a chart's values as Helm merges values files.
 
-use super::assignment;
+use super::{assignment, mask::Mask};
 use crate::{
     api::{HelmSource, ValuesSource},
     blocking::CHARTS,
     manifest::{
-        Digest, Json,
+        Digest, Json, leaves,
         limits::{Allowance, Meter, Size},
         yaml,
     },
@@ -26,6 +26,12 @@ pub struct Values {
     pub digest: Digest,
     /// Each text and number that came from a Secret.
     pub secrets: Vec<String>,
+    /// Values files with all that came from Secrets masked, in the order of `Mask::BOTH`. Empty if nothing did.
+    pub masked: Vec<String>,
+    /// Every text and number.
+    pub texts: BTreeSet<String>,
+    /// Those that are named like a password.
+    pub passwords: Vec<String>,
 }
 
 /// What one entry of `valuesFrom` holds.
@@ -52,28 +58,46 @@ impl Values {
     }
 
     fn merged(parts: &[ValuesPart], own: Option<Value>) -> Result<Self> {
-        let (mut values, mut secrets, meter) = (json!({}), BTreeSet::new(), Meter::new(Allowance::VALUES));
-        for ValuesPart { source, name, bytes } in parts {
-            let part = match &source.path {
+        let (mut secrets, mut texts, meter) = (BTreeSet::new(), BTreeSet::new(), Meter::new(Allowance::VALUES));
+        let mut parsed = Vec::new();
+        for part @ ValuesPart { source, name, bytes } in parts {
+            let value = match &source.path {
                 Some(_) => String::from_utf8(bytes.clone())
                     .map_err(|_| Problem::invalid(format!("{name}: this is not UTF-8 text")))?
                     .into(),
                 None => parse(&meter, name, bytes)?,
             };
             if source.secret.is_some() {
-                collect_leaves(&part, &mut secrets);
+                collect_leaves(&value, &mut secrets);
             }
-            match &source.path {
-                Some(path) => assignment::set(&mut values, path, part).map_err(|problem| problem.about(name))?,
-                None => merge(&mut values, part),
+            parsed.push((part, value));
+        }
+        let merge_all = |mask: Option<Mask>| {
+            let mut values = json!({});
+            for (ValuesPart { source, name, .. }, value) in &parsed {
+                let mut value = value.clone();
+                mask.filter(|_| source.secret.is_some()).inspect(|mask| mask.leaves(&mut value));
+                match &source.path {
+                    Some(path) => assignment::set(&mut values, path, value).map_err(|problem| problem.about(name))?,
+                    None => merge(&mut values, value),
+                }
             }
-        }
-        if let Some(own) = own {
-            merge(&mut values, own);
-        }
+            own.iter().for_each(|own| merge(&mut values, own.clone()));
+            Ok::<_, Problem>(values)
+        };
+        let values = merge_all(None)?;
         Size::of(&values).check_document().map_err(|excess| Problem::from(excess).about("the values"))?;
+        let masks = Mask::BOTH.into_iter().filter(|_| !secrets.is_empty());
+        let masked = masks.map(|mask| Ok(as_file(&merge_all(Some(mask))?))).collect::<Result<_>>()?;
+        let secrets = Vec::from_iter(secrets.into_iter().filter(|text| text.len() >= SHORTEST));
         within(secrets.iter().map(String::len).sum(), MAX_SECRET_BYTES, "the values from Secrets")?;
-        Ok(Self { text: as_file(&values), digest: Digest::of(&values), secrets: secrets.into_iter().collect() })
+        collect_leaves(&values, &mut texts);
+        let mut passwords = Vec::new();
+        leaves::each(&values, &mut |leaf| {
+            let is_password = ["pass", "secret", "token"].iter().any(|word| leaf.path.to_lowercase().contains(word));
+            passwords.extend(leaf.value.as_str().filter(|_| is_password).map(String::from));
+        });
+        Ok(Self { text: as_file(&values), digest: Digest::of(&values), secrets, masked, texts, passwords })
     }
 }
 
@@ -109,9 +133,10 @@ pub fn merge(base: &mut Value, over: Value) {
     }
 }
 
-fn collect_leaves(value: &Value, leaves: &mut BTreeSet<String>) {
+/// Adds each text and number in a value.
+pub fn collect_leaves(value: &Value, leaves: &mut BTreeSet<String>) {
     let text = if value.is_number() { value.to_string() } else { value.text().to_owned() };
-    leaves.extend(Some(text).filter(|text| text.len() >= SHORTEST));
+    leaves.extend(Some(text).filter(|text| !text.is_empty()));
     for child in value.items().iter().chain(value.fields().map(|(_, child)| child)) {
         collect_leaves(child, leaves);
     }

@@ -161,10 +161,9 @@ impl View {
         found.into_iter().map(|found| self.peer(found)).collect()
     }
 
-    /// The installations on `cluster` that are not being deleted. This subscribes to nothing.
-    pub fn staying_on(&self, cluster: &Cluster) -> Vec<Peer> {
-        let found =
-            self.installations().select(|summary| summary.spec.cluster == cluster.name && !summary.meta.deleting);
+    /// The installations on `cluster`. This subscribes to nothing.
+    pub fn all_on(&self, cluster: &Cluster) -> Vec<Peer> {
+        let found = self.installations().select(|summary| summary.spec.cluster == cluster.name);
         found.into_iter().map(|found| self.peer(found)).collect()
     }
 

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     api::{Finding, Reason, Severity},
     cluster::{Cause, Detail, Error, ErrorKind, Identity, Path, Purpose, Tripwires, key_of},
-    manifest::{Declared, Digest, ObjectId, RevisionId, crd::Crd, json_text, limits::MAX_STORED_DEPTH, version_of},
-    problem::{Problem, Result, clip, some_of},
+    manifest::{Declared, Digest, ObjectId, crd::Crd, json_text, limits::MAX_STORED_DEPTH, version_of},
+    problem::{Problem, Result, clip},
     runtime::{
         backoff::{Backoff, doubling},
         concurrently,
@@ -322,14 +322,6 @@ fn is_same_fault(old: &Cause, new: &Cause) -> bool {
 
 pub fn has_errors(findings: &[Finding]) -> bool {
     findings.iter().any(|finding| finding.severity == Severity::Error)
-}
-
-/// The refusal that findings amount to, if any is an error.
-pub fn refusal(findings: &[Finding], revision: RevisionId) -> Option<Problem> {
-    let errors = some_of(findings.iter().filter(|finding| finding.severity == Severity::Error), 5, "; ");
-    let message =
-        format!("{errors}. Mend or delete these objects, or accept the harm with forceRevision: \"{revision}\"");
-    has_errors(findings).then(|| Problem::new(Reason::UnsafeCRDChange, message))
 }
 
 /// Why a revision's own custom resources would be refused by a CRD that the cluster does not have yet.

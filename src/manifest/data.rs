@@ -16,15 +16,17 @@ const MARKS: [(&str, &str); 5] = [
 ];
 const ARGO_OPTIONS: [&str; 4] = ["Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm"];
 
+pub const MADE_UP: &str = "it has values that the chart made up";
+
 /// Why an object is data, if it is.
 pub fn why(id: &ObjectId, live: &Value) -> Option<&'static str> {
     let annotations = &live["metadata"]["annotations"];
     match id.class() {
         _ if is_marked(live) => Some("it is annotated to be kept"),
         Class::Volume => Some("it holds data"),
-        Class::Secret if annotations.get(names::MADE_UP).is_some() => Some("it has values that the chart made up"),
         Class::Crd if annotations.get(names::ADOPTED).is_some() => Some("Windlass did not create it"),
         _ if id.has_keys() && has_keys_of_others(live) => Some("it has values that someone else wrote"),
+        Class::Secret if annotations.get(names::MADE_UP).is_some() => Some(MADE_UP),
         _ => None,
     }
 }

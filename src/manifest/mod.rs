@@ -13,7 +13,9 @@ pub mod id;
 pub mod image;
 mod json;
 pub mod json_text;
+pub mod leaves;
 pub mod limits;
+pub mod made_up;
 pub mod managed_fields;
 pub mod need;
 pub mod pod;
@@ -33,7 +35,7 @@ pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};
 pub use need::Need;
 pub use resource::Resource;
-pub use revision::{Chart, ChartRelease, Package, Predecessor, Revision};
+pub use revision::{Chart, ChartRelease, Package, Predecessor, Revision, SecretFields};
 pub use stage::{Stage, Teardown};
 
 /// The most that one installation's sources may unpack to.

@@ -1,7 +1,8 @@
 //! A revision: the objects that one spec and one content of its sources render to. This is a stored format.
 
-use super::{Declared, Hook, Need, ObjectId, RevisionId, pod};
+use super::{Declared, Hook, Need, ObjectId, RevisionId, made_up::MadeUp, pod};
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
@@ -42,6 +43,15 @@ impl Revision {
         workloads.flat_map(|workload| pod::uses(&workload.id, &workload.body()))
     }
 
+    pub fn made_up(&self) -> Option<&MadeUp> {
+        self.chart.as_ref()?.made_up.as_ref()
+    }
+
+    /// Whether it tells which values of its Secrets are made up.
+    pub fn is_traced(&self) -> bool {
+        self.chart.is_none() || self.made_up().is_some()
+    }
+
     pub fn chart_release(&self) -> Option<&ChartRelease> {
         self.chart.as_ref()?.release.as_ref()
     }
@@ -63,9 +73,28 @@ pub struct Chart {
     pub notes: String,
     /// The names of the CRDs in its `crds` folders.
     pub crds: Vec<String>,
-    /// The values that came from Secrets.
+    /// The values that came from Secrets, and the texts that the chart derived from those.
     pub secrets: Vec<String>,
+    /// The fields that depend on such a value, or on a made-up one.
+    pub secret_fields: SecretFields,
+    /// `None` if it could not be found out, or if an earlier release rendered it.
+    pub made_up: Option<MadeUp>,
     pub predecessor: Option<Predecessor>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SecretFields {
+    /// Which they are could not be found out.
+    pub all: bool,
+    /// By the kind and name of an object, the paths of its leaves.
+    pub paths: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl SecretFields {
+    pub fn key(id: &ObjectId) -> String {
+        format!("{} {}", id.kind, id.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -51,6 +51,8 @@ pub fn shape(spec: &InstallationSpec) -> Digest {
         watch_namespaces: spec.watch_namespaces.clone(),
         hooks: spec.hooks,
         rerender: spec.rerender.clone(),
+        regenerate: spec.regenerate.clone(),
+        exclude: spec.exclude.clone(),
         ..InstallationSpec::default()
     });
     shaping["inline"] =

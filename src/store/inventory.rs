@@ -9,7 +9,7 @@ use crate::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -41,6 +41,9 @@ pub struct Inventory {
     pub resolved: Option<Resolved>,
     pub waiting: Waiting,
     pub abandoned: Option<Abandoned>,
+    /// The revision that has used up the `forceRevision` in the spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forced: Option<RevisionId>,
     pub certificates: Option<Certificates>,
     /// The current revision's hooks: those of its rollout until that is complete, and its delete hooks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -54,7 +57,7 @@ pub struct Inventory {
     /// The values that the current revision has from Secrets, so that they stay hidden after a restart.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
-    /// Those of the last complete revision, until the current one is complete.
+    /// Those of the revisions before, until the current one is complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_secrets: Vec<String>,
     /// In the order of their ids.
@@ -97,6 +100,9 @@ pub struct Current {
     pub properties: Box<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<Box<ChartRelease>>,
+    /// When a certificate that its chart made up is due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renew_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -110,6 +116,20 @@ pub struct Rollout {
     pub permissions: Permissions,
     /// How many more rights there are than `permissions` holds.
     pub omitted_rights: usize,
+    pub accepted: Accepted,
+}
+
+/// The findings that `forceRevision` has accepted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Accepted {
+    Only(BTreeSet<Digest>),
+    All,
+}
+
+impl Default for Accepted {
+    fn default() -> Self {
+        Self::Only(BTreeSet::new())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +183,9 @@ pub struct Waiting {
     /// The objects of other installations that it declares. These pass to it if their owners let go of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub takes: Vec<ObjectId>,
+    /// The findings that status showed for it before `forceRevision` named it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported: Option<(RevisionId, BTreeSet<Digest>)>,
     /// What its plan destroys, as that was last shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shown: Option<ShownPlan>,
@@ -236,6 +259,11 @@ impl Current {
 impl Inventory {
     pub fn rollout(&self) -> Option<&Rollout> {
         self.current.as_ref()?.rollout.as_deref()
+    }
+
+    /// When the complete revision has a made-up certificate to renew.
+    pub fn renew_at(&self) -> Option<Timestamp> {
+        self.current.as_ref().filter(|_| self.is_complete())?.renew_at
     }
 
     pub fn is_dismantled(&self) -> bool {

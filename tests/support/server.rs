@@ -130,3 +130,22 @@ pub fn reviewer(respond: impl Fn(&Value) -> Value + Clone + Send + Sync + 'stati
         )
     })
 }
+
+/// Verifies a server's certificate as a client does that trusts `bundle`. Both are in PEM.
+pub fn verify(certificate: &str, bundle: &[u8], name: &str) -> Result<(), String> {
+    use rustls::{
+        client::danger::ServerCertVerifier,
+        pki_types::{CertificateDer, UnixTime, pem::PemObject},
+    };
+    std::sync::LazyLock::force(&RUNTIME);
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).map(Result::unwrap));
+    let verifier = rustls::client::WebPkiServerVerifier::builder_with_provider(
+        roots.into(),
+        rustls::crypto::CryptoProvider::get_default().unwrap().clone(),
+    )
+    .build()
+    .map_err(|error| error.to_string())?;
+    let (own, name) = (CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap(), name.try_into().unwrap());
+    verifier.verify_server_cert(&own, &[], &name, &[], UnixTime::now()).map(drop).map_err(|error| error.to_string())
+}

@@ -1,6 +1,6 @@
 //! From a declared object to the body of an apply.
 
-use super::volumes;
+use super::{made_up, volumes};
 use crate::{
     api::{Reason, names},
     apply::{Entry, Live, Owner, Timing, fields::drift},
@@ -151,6 +151,7 @@ pub fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owne
         Class::Binding if body["subjects"].is_null() => body.put(&["subjects"], json!([])),
         _ => {}
     }
+    made_up::keep(&desired.entry, &mut body, object);
     if let Some(object) = object {
         desired.ignored.iter().for_each(|pointer| drift::leave_alone(&mut body, object, pointer));
         // Other owners trust the annotation, so `ignore` must not let a CRD pass for the declared one.

@@ -13,7 +13,7 @@ use crate::{
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, Injection, Json, managed_fields, version_text},
+    manifest::{Class, Injection, Json, data, managed_fields, version_text},
     olm::format,
 };
 use serde_json::{Value, json};
@@ -197,7 +197,8 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
     };
     let replacement = match (entry.id.class(), entry.action()) {
         (Class::Crd | Class::Custom | Class::Namespace, _) => Replacement::Never,
-        _ if entry.why_data(object).is_some() => Replacement::Never,
+        // The body has the live values that were made up, so those outlive a replacement.
+        _ if entry.why_data(object).is_some_and(|why| why != data::MADE_UP || entry.untraced) => Replacement::Never,
         (_, None | Some(StepAction::Replace)) => Replacement::Allowed,
         _ => Replacement::Unplanned,
     };

@@ -3,6 +3,7 @@
 pub mod body;
 pub mod change;
 pub mod crd;
+pub mod made_up;
 pub mod ownership;
 pub mod patches;
 pub mod removal;
@@ -30,7 +31,7 @@ pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result
     if borrows(entry, desired.declared, &live.seen, me) {
         return Ok(outline(Change::Borrow, Claim::Yield));
     }
-    if let Some(object) = live.object.as_ref().filter(|_| entry.is_only_used()) {
+    if let Some(object) = live.object.as_ref().filter(|_| entry.is_only_used() && !entry.replaces_values()) {
         return Ok(Decision { claim: Claim::Own, ..use_as_it_is(desired, live, object, me) });
     }
     let claim = ownership::claim(desired, &live.seen, owners)?;

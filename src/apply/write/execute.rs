@@ -7,8 +7,8 @@ use super::{
 use crate::{
     api::{StepAction, names},
     apply::{
-        Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, Sparing, Standing, Trust,
-        Variant,
+        Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, MadeUpKeys, Sparing, Standing,
+        Trust, Variant,
         decide::{
             body::{Marks, check_marks},
             change::{Precondition, Replacement, Update},
@@ -17,11 +17,11 @@ use crate::{
         delete, diff,
         entry::{Leftovers, Remedy},
         fields::{field::Field, takeover},
-        has_finalizer,
+        has_finalizer, made_up,
     },
     cluster::{Client, Detail, Error, Seen, detail_for},
     crd::migration::Migration,
-    manifest::{Json, crd::Crd, managed_fields, version_text},
+    manifest::{Class, Json, crd::Crd, managed_fields, version_text},
     problem::{Problem, Result},
     progress::Progress,
     runtime::jobs::Activity,
@@ -58,6 +58,10 @@ pub async fn execute(
 ) -> Result<Executed, Failure> {
     let Decision { change, claim, variant, trust, privileged, overruled, yielded, .. } = decision;
     let mut entry = Entry { privileged, yielded: yielded.into(), leftovers: None, ..desired.entry.clone() };
+    if let Some(object) = live.and_then(|live| live.object.as_ref()).filter(|_| entry.id.class() == Class::Secret) {
+        let held = made_up::held(&entry, &desired.body(), Some(object));
+        entry.made_up = MadeUpKeys { held, ..MadeUpKeys::default() }.unless_empty();
+    }
     match (claim, entry.standing) {
         (Claim::Outvoted, _) => entry.turn(Standing::Outvoted),
         (_, Standing::Outvoted(_)) => entry.turn(Standing::Settled),

@@ -42,7 +42,7 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
         WorkloadUnavailable | Contested | ClusterUnreachable => (1_000, 15_000),
         Forbidden | SourceUnavailable | RequirementMissing | Conflict | TimedOut => (1_000, 30_000),
         // These take a person, and checking again is costly. The stored objects are watched meanwhile.
-        InvalidManifest | UnsafeCRDChange | CustomResourcesRemain => (15_000, 300_000),
+        InvalidManifest | UnsafeCRDChange | DataAtRisk | CustomResourcesRemain => (15_000, 300_000),
     };
     Some((Duration::from_millis(first), Duration::from_millis(most)))
 }

@@ -1,6 +1,7 @@
 //! Checking the whole of a revision before its first write.
 
 mod addresses;
+mod carried;
 mod crds;
 mod hooks;
 mod lockout;
@@ -9,8 +10,8 @@ mod preflight;
 mod quotas;
 mod report;
 mod revision;
+mod risks;
 mod setting;
-mod used;
 mod user_roles;
 
 pub use revision::{review, version};

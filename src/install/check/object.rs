@@ -3,6 +3,7 @@
 use super::{
     crds,
     report::{ObjectReport, ownership_fingerprint},
+    risks::Stake,
     setting::{Preflight, STAND_IN_NAMESPACE},
 };
 use crate::{
@@ -100,6 +101,10 @@ impl ObjectCheck<'_, '_> {
             decided => decided?,
         };
         self.plan(&decision, live, checked);
+        checked.stake = live
+            .and_then(|live| live.object.as_ref())
+            .map(|object| Stake::of(&self.entry.id, object))
+            .unwrap_or_default();
         desired.entry.privileged = checked.entry.privileged;
         let mut decision = Decision { privileged: checked.entry.privileged, ..decision };
         let is_written = matches!(decision.claim, Claim::Create | Claim::Adopt | Claim::Change);

@@ -2,10 +2,11 @@
 
 use super::{
     addresses::Addresses,
-    crds, hooks,
+    carried, crds, hooks,
     object::ObjectCheck,
     quotas,
     report::{ObjectReport, ownership_fingerprint},
+    risks::{self, Stake},
     setting::{Preflight, Setting},
     user_roles,
 };
@@ -22,33 +23,45 @@ use crate::{
             users,
         },
         resolve::locate::{Located, OwnCrds, locate},
+        state::consent,
     },
+    made_up::Carried,
     manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
     olm::bundle,
     problem::{Problem, Result},
     render,
     runtime::concurrently,
-    store::Inventory,
+    store::{Accepted, Inventory},
 };
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 type Changed<'r> = Vec<(&'r Declared, Entry)>;
 
-pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
+pub(super) async fn preflight(
+    setting: Setting<'_>,
+    revision: &mut Revision,
+    inventory: &Inventory,
+    carried: Option<&Carried>,
+) -> Result<Review> {
     let installation = setting.installation;
     let Located { objects: resources, hooks: hook_resources, own_crds } = locate(installation, revision).await?;
     let revision = &*revision;
-    let (namespaces, addresses) = Default::default();
+    let (namespaces, addresses, stakes) = Default::default();
     let dropped = inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.is_borrowed());
     let job = &installation.for_job();
     let ties = Ties::gather(job, inventory, Leaving::Before(revision), dropped.clone()).await?.into_result()?;
-    let mut preflight = Preflight { setting, installation, revision, inventory, ties: &ties, namespaces, addresses };
+    let mut preflight =
+        Preflight { setting, installation, revision, inventory, ties: &ties, namespaces, addresses, stakes };
     user_roles::refuse_orphans(&preflight)?;
     let (mut review, mut changed) = (Review::default(), Vec::new());
     for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
         let of_hook = || inventory.hook_objects.iter().find(|left| left.id == declared.id);
-        let entry = next_entry(declared, resource, inventory.entry(&declared.id).or_else(of_hook), false);
+        let mut entry =
+            next_entry(declared, resource, inventory.entry(&declared.id).or_else(of_hook), revision.is_traced());
+        if let Some(carried) = carried.filter(|carried| carried.replaces.contains_key(&entry.id)) {
+            entry.made_up = carried::keys_of(carried, &entry.id);
+        }
         if preflight.is_unchanged(&entry).await? { review.entries.push(entry) } else { changed.push((declared, entry)) }
     }
     preflight.namespaces = preflight.namespaces_of(&changed).await?;
@@ -76,7 +89,6 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
         review.problems.extend(quotas::check(&preflight, &review).await.err());
     }
     review.entries.sort_by(|a, b| a.id.cmp(&b.id));
-    review.findings.sort();
     let is_hooks = |entry: &Entry| {
         entry.digest().is_none() && (entry.id.is_job() || revision.hooks.iter().any(|hook| hook.object.id == entry.id))
     };
@@ -87,11 +99,33 @@ pub(super) async fn preflight(setting: Setting<'_>, revision: &mut Revision, inv
     if let Err(problem) = access::demand_for(installation, &review).await {
         review.problems.insert(0, problem);
     }
-    review.problems.extend(data_check::refusal(&review.findings, revision.id).filter(|_| !preflight.is_forced()));
+    carried.inspect(|carried| carried::add_to(&mut review, carried, installation));
+    preflight.judge_findings(&mut review, carried).await?;
     Ok(review)
 }
 
 impl<'p> Preflight<'p> {
+    /// Refuses the revision for the findings that are not accepted.
+    async fn judge_findings(&self, review: &mut Review, carried: Option<&Carried>) -> Result<()> {
+        let (spec, id, stakes) = (self.installation.spec(), self.revision.id, std::mem::take(&mut *self.stakes.lock()));
+        let mut risks = carried.map(|carried| carried.risks.clone()).unwrap_or_default();
+        // A way back returns to the volumes and the Services that it had, and must stay open.
+        if !self.setting.route.returns() {
+            risks.extend(risks::find(self, &stakes).await?);
+        }
+        review.is_forced = self.is_forced();
+        let accepted = match self.inventory.revision() == Some(id) {
+            _ if !review.is_forced => Accepted::default(),
+            true => consent::during_the_rollout(spec, self.inventory),
+            false => consent::before_the_revision(spec, self.inventory, id),
+        };
+        review.findings.sort();
+        review.problems.extend(consent::refusal(Reason::UnsafeCRDChange, &review.findings, &accepted, spec, id));
+        review.problems.extend(consent::refusal(Reason::DataAtRisk, &risks, &accepted, spec, id));
+        review.findings.extend(risks);
+        Ok(())
+    }
+
     async fn is_unchanged(&self, entry: &Entry) -> Result<bool> {
         // A rollout that is superseded may not have come to the object.
         let written = |old: &Entry| old.is_borrowed() || old.applied && (old.action().is_none() || old.seal.is_some());
@@ -156,7 +190,8 @@ impl<'p> Preflight<'p> {
     }
 
     async fn absorb(&self, checked: ObjectReport, review: &mut Review) {
-        let ObjectReport { entry, step, findings, problem, conflict, has_stranger, unlisted, is_others } = checked;
+        let ObjectReport { entry, step, findings, problem, conflict, has_stranger, unlisted, is_others, stake } =
+            checked;
         // The revision can only go ahead once the first conflict has ended, so that one is enough to watch.
         if let Some(known) = conflict.filter(|_| review.problems.is_empty())
             && let Ok(client) = self.installation.observer().await
@@ -164,6 +199,8 @@ impl<'p> Preflight<'p> {
             self.setting.tripwires.on_object(&client, entry.resource(), &entry.id, ownership_fingerprint, known);
         }
         review.contested.extend(has_stranger.then(|| entry.clone()));
+        let action = entry.action().filter(|action| *action != StepAction::Keep && problem.is_none());
+        self.stakes.lock().extend(action.map(|action| (entry.id.clone(), action, stake)));
         review.takes.extend(is_others.then(|| entry.id.clone()));
         review.entries.push(entry);
         review.steps.extend(step);
@@ -217,6 +254,8 @@ impl<'p> Preflight<'p> {
             Removal::Keep => (Fate::Keep, Some("it still has objects")),
             Removal::Delete => (Fate::Delete, None),
         };
+        let stake = live.as_ref().filter(|_| removal == Removal::Delete).map(|live| Stake::of(&old.id, live));
+        self.stakes.lock().extend(stake.map(|stake| (old.id.clone(), StepAction::Delete, stake)));
         let service = live.as_ref().filter(|_| old.id.class() == Class::Service);
         let frees = service.and_then(|service| self.addresses.note_dropped(service, removal));
         let standing = Standing::Dropped(if frees.is_some() { Fate::DeleteFirst } else { fate });
@@ -245,9 +284,12 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>, is_
         seal: same.and_then(|old| old.seal),
         applied: old.is_some_and(|old| old.applied),
         done: same.is_some_and(|old| old.done),
-        // A new revision tells which of its Secrets are data, but never where a CRD came from.
-        untraced: old.is_some_and(|old| old.untraced)
-            && (class == Class::Crd || !is_traced || declared.injection.is_some()),
+        // A new revision tells which of the Secrets that it writes are data, but never where a CRD came from.
+        untraced: match (class, &declared.injection) {
+            (Class::Secret, None) => !is_traced,
+            _ => old.is_some_and(|old| old.untraced),
+        },
+        made_up: same.and_then(|old| old.made_up.clone()),
         privileged: is_shared_role
             || class == Class::Role && same.is_some_and(|old| old.privileged)
             || may_be_privileged(id) && old.is_none_or(|old| old.privileged),

@@ -1,5 +1,6 @@
 //! What the check of one object has found.
 
+use super::risks::Stake;
 use crate::{
     api::{Finding, StepAction, names},
     apply::{Entry, Standing, Timing},
@@ -22,6 +23,7 @@ pub(super) struct ObjectReport {
     pub unlisted: bool,
     /// Other installations own it, and this one does not.
     pub is_others: bool,
+    pub stake: Stake,
 }
 
 /// A digest of all in an object's metadata that a conflict depends on.
@@ -36,8 +38,8 @@ pub(super) fn ownership_fingerprint(object: &Value) -> Digest {
 
 impl ObjectReport {
     pub fn new(entry: &Entry) -> Self {
-        let (step, findings, problem, conflict, has_stranger, unlisted, is_others) = Default::default();
-        Self { entry: entry.clone(), step, findings, problem, conflict, has_stranger, unlisted, is_others }
+        let (step, findings, problem, conflict, has_stranger, unlisted, is_others, stake) = Default::default();
+        Self { entry: entry.clone(), step, findings, problem, conflict, has_stranger, unlisted, is_others, stake }
     }
 
     pub fn plan(&mut self, action: StepAction, note: Option<String>) {

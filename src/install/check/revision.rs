@@ -1,18 +1,20 @@
 //! Making the plan for a revision: its requirements, its objects, its hooks and the rights that it changes.
 
-use super::{lockout, preflight::preflight, setting::Setting, used};
+use super::{lockout, preflight::preflight, setting::Setting};
 use crate::{
     install::{
         plan::{Review, permissions},
         rebuild::rebuild,
-        resolve::unknown_fields,
+        resolve::{carry, unknown_fields, used},
         sharing::requirements,
         state,
     },
-    manifest::{Class, Package, Revision},
+    made_up::Carried,
+    manifest::{Class, Declared, Json, Package, Revision, made_up::decoded},
     problem::Result,
     store::Inventory,
 };
+use std::collections::BTreeSet;
 
 pub async fn review(
     setting: Setting<'_>,
@@ -21,7 +23,7 @@ pub async fn review(
     solution: Vec<Package>,
 ) -> Review {
     let installation = setting.installation;
-    installation.engine.notes.secrets.learn(revision.chart.iter().flat_map(|chart| &chart.secrets));
+    revision.chart.iter().for_each(|chart| installation.engine.notes.secrets.learn_from(chart));
     let version = version(setting, revision, &inventory);
     let checked = check(setting, revision, &mut inventory, version.as_deref()).await;
     let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
@@ -67,13 +69,42 @@ async fn check(
         requirements::check(setting.installation, inventory, revision, version).await?;
         unknown_fields::drop_unknown_fields(setting.installation, revision).await?;
     }
-    let is_amended = used::add_to(revision, setting.installation, inventory).await?;
-    let mut checked = preflight(setting, revision, inventory).await?;
+    let installation = setting.installation;
+    let mut checked = check_against(setting, revision, inventory).await?;
     if checked.unlisted && inventory.current.is_none() && inventory.entries.is_empty() {
-        rebuild(setting.installation, inventory).await?;
-        used::add_to(revision, setting.installation, inventory).await?;
-        checked = preflight(setting, revision, inventory).await?;
+        rebuild(installation, inventory).await?;
+        checked = check_against(setting, revision, inventory).await?;
         checked.hook_objects.extend(inventory.hook_objects.iter().cloned());
     }
-    Ok(Review { is_amended, ..checked })
+    Ok(checked)
+}
+
+async fn check_against(setting: Setting<'_>, revision: &mut Revision, inventory: &Inventory) -> Result<Review> {
+    let Setting { installation, route, .. } = setting;
+    // A plan shows a rollout that is under way as it was begun.
+    if inventory.unfinished().is_some_and(|current| current.revision == revision.id) {
+        return preflight(setting, revision, inventory, None).await;
+    }
+    let carried = carry::into(revision, installation, inventory, route).await?;
+    let is_amended = used::add_to(revision, installation, inventory).await? || carried.is_some();
+    let secrets = secrets_of(revision, carried.as_ref());
+    installation.engine.notes.secrets.learn(&secrets);
+    Ok(Review { is_amended, secrets, ..preflight(setting, revision, inventory, carried.as_ref()).await? })
+}
+
+/// The texts that a revision has from Secrets, has made up, or puts into Secrets.
+fn secrets_of(revision: &Revision, carried: Option<&Carried>) -> Vec<String> {
+    let bodies = revision.objects_and_hooks().filter(|object| object.id.class() == Class::Secret).map(Declared::body);
+    let mut values = Vec::new();
+    for body in bodies {
+        values.extend(body["data"].fields().filter_map(|(_, value)| decoded(value.text())));
+    }
+    // A Secret also holds names and settings, which would be missed in every message.
+    let is_name = |value: &str| revision.objects.iter().any(|object| object.id.to_string().contains(value));
+    values.retain(|value| value.len() >= 8 && !is_name(value));
+    values.extend(carried.iter().flat_map(|carried| &carried.values).cloned());
+    values.retain(|value| value.len() <= 512 && !value.trim().contains('\n'));
+    values.truncate(256);
+    values.extend(revision.chart.iter().flat_map(|chart| &chart.secrets).cloned());
+    BTreeSet::from_iter(values).into_iter().collect()
 }

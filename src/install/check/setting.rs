@@ -1,17 +1,19 @@
 //! What all the checks of one revision go by.
 
-use super::addresses::Addresses;
+use super::{addresses::Addresses, risks::Stake};
 use crate::{
+    api::StepAction,
     cluster::{Detail, Tripwires},
     install::{
         installation::Installation,
         removal::ties::Ties,
-        state::{self, Route},
+        state::{Route, consent},
     },
     manifest::{ObjectId, Revision},
     runtime::jobs::Activity,
     store::Inventory,
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -40,11 +42,14 @@ pub(super) struct Preflight<'p> {
     /// The live namespaces that the changed objects and the hooks are in; `None` for a missing one.
     pub namespaces: BTreeMap<String, Option<Value>>,
     pub addresses: Addresses,
+    /// Of the live objects that the revision writes or deletes.
+    pub stakes: Mutex<Vec<(ObjectId, StepAction, Stake)>>,
 }
 
 impl Preflight<'_> {
     pub fn is_forced(&self) -> bool {
-        state::is_forced(self.installation.spec(), self.revision.id, self.setting.route.returns())
+        // On a way back, the objects may have changed since it was set.
+        !self.setting.route.returns() && consent::is_forced(self.installation.spec(), self.revision.id)
     }
 
     pub fn lacks_namespace(&self, id: &ObjectId) -> bool {

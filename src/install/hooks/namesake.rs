@@ -39,6 +39,7 @@ pub fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &V
     }
     Ok(match holds_data(inventory, id, live) {
         true if declared.is_some() || id.class() == Class::Volume => Treatment::Use,
+        true if live["immutable"] == true => Treatment::Use,
         true => Treatment::Overwrite,
         // A Job that is applied over would not run again.
         false if planned.deletion.before_creation || id.class() == Class::Workload => Treatment::Delete,

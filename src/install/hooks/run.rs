@@ -138,7 +138,7 @@ impl HookRunner<'_> {
             Some(live) if is_made_by(run, hook, &live) => live,
             Some(live) => match namesake::decide(&engine.owner, inventory, hook, &live)? {
                 Treatment::Use => return Ok(Progress::Done(Completion::Succeeded)),
-                Treatment::Overwrite => done!(self.write(inventory, run, hook, Some(version_text(&live))).await?),
+                Treatment::Overwrite => done!(self.write(inventory, run, hook, Some(&live)).await?),
                 Treatment::Delete => {
                     done!(self.delete(hook, &live).await?);
                     done!(self.write(inventory, run, hook, None).await?)
@@ -154,7 +154,7 @@ impl HookRunner<'_> {
         inventory: &Inventory,
         run: &HookRun,
         hook: &PlannedHook,
-        version: Option<&str>,
+        live: Option<&Value>,
     ) -> Result<Progress<Value>, Failure> {
         let (engine, entry) = (&self.installation.engine, &hook.entry);
         let revision = done!(self.revision.get(self.installation, inventory).await?);
@@ -165,11 +165,12 @@ impl HookRunner<'_> {
         if entry.id.is_job() {
             body.remove_at("/spec", TTL);
         }
+        apply::made_up::keep(entry, &mut body, live);
         body.put(&["metadata", "name"], entry.id.name.as_str());
         body.put(&["metadata", "annotations", names::HOOK_RUN], run.token(hook));
         apply::sign(&mut body, &entry.id, declared.digest.to_string(), None, &engine.owner);
         let client = engine.identity.client(Purpose::Manage).await?;
-        Ok(Progress::Done(client.apply(&entry.path(), body, version, Detail::Metadata).await?))
+        Ok(Progress::Done(client.apply(&entry.path(), body, live.map(version_text), Detail::Metadata).await?))
     }
 
     async fn delete(&self, hook: &PlannedHook, live: &Value) -> Result<Progress, Failure> {

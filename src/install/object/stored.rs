@@ -3,12 +3,13 @@
 use super::declared::Object;
 use crate::{
     api::{Reason, StepAction},
-    apply::{Desired, Direction, Entry, Intent, Variant},
+    apply::{Desired, Entry, Intent, Variant},
     crd::data_check::{self, DataCheck},
-    install::{installation::Installation, state},
+    install::{installation::Installation, state::consent},
     manifest::{ObjectId, crd::Crd},
     problem::{Problem, Result, some_of},
     runtime::jobs::Activity,
+    store::Accepted,
 };
 use serde_json::Value;
 
@@ -52,18 +53,23 @@ pub async fn check_before_write(
     let check =
         DataCheck { skip: &rewritten_next, ..check_of(installation, &desired.entry, live, Crd(&body), activity) };
     let Some(current) = &inventory.current else { return Ok(()) };
-    let is_forced = intent == Intent::Rollout
-        && state::is_forced(installation.spec(), current.revision, current.direction == Direction::Back);
-    if is_forced || desired.is_provisional() {
+    let accepted = if intent == Intent::Rollout {
+        consent::during_the_rollout(installation.spec(), inventory)
+    } else {
+        Accepted::default()
+    };
+    if accepted == Accepted::All || desired.is_provisional() {
         return check.authorise_harm().await;
     }
     let findings = check.before_the_write().await?;
-    match data_check::refusal(&findings, current.revision) {
+    match consent::refusal(Reason::UnsafeCRDChange, &findings, &accepted, installation.spec(), current.revision) {
         Some(_) if intent == Intent::Repair => {
             let message =
                 format!("{} was edited, and restoring it would harm {}", desired.entry.id, some_of(&findings, 3, "; "));
             Err(Problem::new(Reason::RepairFailed, message))
         }
-        refusal => refusal.map_or(Ok(()), Err),
+        Some(refusal) => Err(refusal),
+        None if data_check::has_errors(&findings) => check.authorise_harm().await,
+        None => Ok(()),
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     problem::Problem,
     store::{HookRun, HookState},
 };
+use jiff::Timestamp;
 
 /// The plan for a revision, and what stands in its way.
 #[derive(Default)]
@@ -36,6 +37,12 @@ pub struct Review {
     /// The objects that were declared, and are hooks from now on.
     pub hook_objects: Vec<Entry>,
     pub adopted_hooks: Vec<ObjectId>,
+    /// The spec's `forceRevision` names it.
+    pub is_forced: bool,
+    /// When a certificate that its chart made up is due.
+    pub renew_at: Option<Timestamp>,
+    /// The texts to hide while it runs.
+    pub secrets: Vec<String>,
     /// The check has changed the revision, so a stored copy of it is out of date.
     pub is_amended: bool,
     /// No revision is current, and yet the objects of one are in the cluster.

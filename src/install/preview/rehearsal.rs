@@ -160,6 +160,12 @@ impl<'r> Rehearsal<'r> {
         let (installation, activity) = (self.installation, &Activity::default());
         let setting =
             Setting { installation, route, detail: Detail::Full, activity, tripwires: &installation.memory.tripwires };
+        // The live objects may hold the secrets of any revision that has begun.
+        let secrets = &installation.engine.notes.secrets;
+        for past in &self.inventory.history {
+            let learn = |stored: &Revision| stored.chart.iter().for_each(|chart| secrets.learn_from(chart));
+            drop(installation.view.store().inspect(&installation.name, past.revision, learn).await);
+        }
         if self.inventory.is_complete() && self.inventory.revision() == Some(revision.id) {
             return repairs::of_current(setting, revision, &self.inventory).await;
         }
@@ -218,7 +224,7 @@ impl<'r> Rehearsal<'r> {
         });
         preview.next = Some(match preview.review.problems.is_empty() {
             true => state::begin(&self.inventory, &candidate, &revision, &preview.review, Timestamp::now()),
-            false => state::record_wants(&self.inventory, &candidate, &revision, &preview.review, verdict),
+            false => state::record_wants(&self.spec, &self.inventory, &candidate, &revision, &preview.review, verdict),
         });
         Ok(preview)
     }

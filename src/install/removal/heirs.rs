@@ -22,8 +22,8 @@ pub struct Heirs(Vec<Peer>);
 
 impl Heirs {
     pub fn of(installation: &Installation) -> Self {
-        let mut peers = installation.view.staying_on(&installation.engine.cluster);
-        peers.retain(|peer| peer.name != *installation.name);
+        let mut peers = installation.view.all_on(&installation.engine.cluster);
+        peers.retain(|peer| peer.name != *installation.name && !peer.summary.meta.deleting);
         Self(peers)
     }
 

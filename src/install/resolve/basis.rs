@@ -13,6 +13,8 @@ pub struct Basis {
     pub has_crds: bool,
     /// The revisions that have been applied in full, and the current one.
     pub applied: Vec<RevisionId>,
+    /// The one that was stored when its plan was shown.
+    pub awaited: Option<RevisionId>,
 }
 
 impl Basis {
@@ -21,6 +23,7 @@ impl Basis {
         Self {
             resolved: inventory.resolved.clone(),
             skip: None,
+            awaited: inventory.waiting.stored,
             has_run: inventory.has_run(),
             has_crds: inventory.declared().any(|entry| entry.id.class() == Class::Crd),
             applied: applied.chain(inventory.revision()).collect(),

@@ -1,26 +1,29 @@
-//! The revision of a spec that has a chart. It is rendered once, since a chart may generate passwords and certificates.
+//! The revision of a spec that has a chart. It is kept once it is rendered, since no two renders need be alike.
 
 use super::basis::Basis;
 use crate::{
     api::{InstallationSpec, Reason},
-    chart::{History, Inputs, RenderTarget, release::Reach},
+    chart::{History, Inputs, RenderTarget, release::Reach, values},
     cluster::Purpose,
     install::{installation::Installation, sharing::requirements},
-    manifest::{Chart, Revision, RevisionId},
+    made_up::trace,
+    manifest::{Chart, Predecessor, Revision, RevisionId},
     memory::Reserved,
     problem::{Problem, Result},
     render,
     runtime::subscriptions::Topic,
     source::Fetched,
 };
+use serde_json::json;
 
-/// The revision, if it has been rendered for this cluster and stored. One that was rendered as an install, and has been
-/// overtaken by another without ever running, would overwrite the passwords that its `lookup` did not find.
+/// The revision, if it has been rendered for this cluster and stored, and what its `lookup` found may still hold.
 pub async fn stored(installation: &Installation, basis: &Basis, id: RevisionId) -> Result<Option<Reserved<Revision>>> {
     let cluster_uid = installation.engine.cluster.uid().await?;
     let is_for_here = |revision: &Reserved<Revision>| {
         revision.chart.as_ref().is_some_and(|chart| {
-            chart.cluster_uid == cluster_uid && (chart.follows_applied == basis.has_run || basis.applied.contains(&id))
+            let is_fresh =
+                chart.follows_applied == basis.has_run && (basis.awaited == Some(id) || basis.applied.is_empty());
+            chart.cluster_uid == cluster_uid && (is_fresh || basis.applied.contains(&id))
         })
     };
     match installation.stored_revision(id).await {
@@ -39,7 +42,10 @@ pub async fn render(
     has_run: bool,
 ) -> Result<Reserved<Revision>> {
     let Installation { name, view, engine, .. } = installation;
-    let history = match (has_run, spec.adopt, engine.owner.scoped) {
+    // After a rename, the release runs already.
+    let mut peers = view.all_on(&engine.cluster).into_iter().filter(|peer| !has_run && peer.name != **name);
+    let former = peers.find(|peer| installation.has_release_of(peer) && peer.inventory.has_run());
+    let history = match (has_run || former.is_some(), spec.adopt, engine.owner.scoped) {
         (true, ..) => History::Applied,
         (false, true, true) => History::Adopted(Reach::Namespace),
         (false, true, false) => History::Adopted(Reach::Cluster),
@@ -48,8 +54,17 @@ pub async fn render(
     let target = RenderTarget { client: engine.identity.client(Purpose::Manage).await?, history };
     let rendered = inputs.render(&mut fetched, Some(target)).await;
     // Charts often refuse to render until some CRD exists.
-    let chart = rendered.inspect_err(|_| view.subscribe(Topic::Crds(engine.cluster.name.clone())))?;
+    let mut chart = rendered.inspect_err(|_| view.subscribe(Topic::Crds(engine.cluster.name.clone())))?;
+    engine.notes.secrets.learn(&chart.secrets);
+    let mut texts = inputs.values.texts.clone();
+    let inline = spec.sources.iter().filter_map(|source| source.inline.as_ref());
+    values::collect_leaves(&json!([spec.patches, Vec::from_iter(inline)]), &mut texts);
     let mut revision = render::render_fetched(name, spec, fetched).await?;
+    chart.made_up.iter_mut().for_each(|made_up| trace::locate(made_up, &revision, &texts));
+    if let Some(former) = former {
+        let is_same = former.inventory.is_complete() && former.inventory.revision() == Some(revision.id);
+        chart.predecessor = Some(if is_same { Predecessor::Same } else { Predecessor::Other });
+    }
     revision.chart = Some(Chart { cluster_uid: engine.cluster.uid().await?.into(), follows_applied: has_run, ..chart });
     Ok(revision)
 }

@@ -2,6 +2,7 @@
 
 pub mod basis;
 mod bundle;
+pub mod carry;
 pub mod charts;
 pub mod current;
 pub mod locate;
@@ -9,3 +10,4 @@ mod origins;
 pub mod ranges;
 pub mod request;
 pub mod unknown_fields;
+pub mod used;

@@ -69,14 +69,17 @@ pub fn next_action(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts
     action.unwrap_or(Action::Rest)
 }
 
-/// The revision to go back to, while the current one or the spec's stands given up.
-pub fn fallback(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts) -> Option<RevisionId> {
-    inventory.revision().into_iter().chain(facts.wanted.settled()).find_map(|id| abandonment(inventory, spec, id))?;
-    inventory.last_applied.filter(|id| Some(*id) != inventory.revision())
+/// The stored revision to begin: the way back, while the current one or the spec's stands given up, or the current one
+/// itself, whose check renews the certificates that are due.
+pub fn fallback(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> Option<RevisionId> {
+    let mut ids = inventory.revision().into_iter().chain(facts.wanted.settled());
+    let is_given_up = ids.any(|id| abandonment(inventory, spec, id).is_some());
+    let is_due = inventory.renew_at().is_some_and(|due| due <= now) && !facts.wanted.is_on_its_way();
+    inventory.last_applied.filter(|id| if Some(*id) == inventory.revision() { is_due } else { is_given_up })
 }
 
 fn change_revision(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, now: Timestamp) -> Option<Action> {
-    let fallback = fallback(spec, inventory, facts);
+    let fallback = fallback(spec, inventory, facts, now);
     let may_change =
         facts.is_stale || facts.wanted.is_on_its_way() || fallback.is_some() && facts.fallback.is_on_its_way();
     // A migration that is cut off halfway may lose data, so no other revision passes a hook that is at work.
@@ -123,7 +126,7 @@ fn keep_current(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, n
     }
     // A check compares its revision with the cluster, so the rollout must not change that meanwhile.
     let is_paused = matches!(facts.wanted, Candidacy::Checking)
-        || matches!(facts.fallback, Candidacy::Checking) && fallback(spec, inventory, facts).is_some();
+        || matches!(facts.fallback, Candidacy::Checking) && fallback(spec, inventory, facts, now).is_some();
     match (&facts.steps, &facts.repair) {
         (Try::Untried, _) if !is_paused => Some(Action::Continue),
         // A hook may scale down, patch or replace the revision's objects.

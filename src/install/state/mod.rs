@@ -3,6 +3,7 @@
 mod action;
 mod candidate;
 pub mod clock;
+pub mod consent;
 pub mod deferral;
 mod facts;
 pub mod hooks;

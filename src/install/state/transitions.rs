@@ -2,7 +2,7 @@
 
 use super::{
     candidate::{Candidate, Route},
-    hooks,
+    consent, hooks,
     verdict::{Verdict, destroys},
 };
 use crate::{
@@ -10,10 +10,13 @@ use crate::{
     apply::{Entry, Fate, Standing},
     install::plan::Review,
     manifest::{ChartRelease, Class, Injection, Moment, Package, Revision, RevisionId, Teardown},
-    store::{Abandoned, Continuity, Current, FailureKind, Inventory, Past, Rollout, ShownPlan, Waiting, history},
+    store::{
+        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Rollout, ShownPlan, Waiting, history,
+    },
     version,
 };
 use jiff::Timestamp;
+use std::collections::BTreeSet;
 
 /// Why a revision was given up, for as long as the spec lets that stand.
 pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: RevisionId) -> Option<&'i Abandoned> {
@@ -26,11 +29,6 @@ pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: Re
                 FailureKind::Stopped(key) => key == hooks::retry_key(spec),
             }
     })
-}
-
-/// Ignore `forceRevision` on a rollback: the objects may have changed since it was set.
-pub fn is_forced(spec: &InstallationSpec, revision: RevisionId, returning: bool) -> bool {
-    !returning && spec.force_revision.parse() == Ok(revision)
 }
 
 /// The version that status shows for what the spec renders to.
@@ -51,6 +49,9 @@ pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candid
         waiting: Waiting::default(),
         ..hooks::retry(inventory, spec)
     };
+    if !candidate.route.returns() {
+        consent::follow_spec(&mut next, spec);
+    }
     if let Some(running) =
         next.history.first_mut().filter(|past| past.revision == candidate.id && !candidate.route.returns())
     {
@@ -61,6 +62,7 @@ pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candid
 
 /// A revision cannot begin. What it wants is recorded, so that other installations can agree with it.
 pub fn record_wants(
+    spec: &InstallationSpec,
     inventory: &Inventory,
     candidate: &Candidate,
     revision: &Revision,
@@ -83,6 +85,10 @@ pub fn record_wants(
     if verdict.problem().is_none_or(|problem| problem.reason != Reason::Forbidden) {
         waiting.takes.clone_from(&review.takes);
     }
+    let known =
+        inventory.waiting.reported.clone().filter(|(id, _)| *id == revision.id && consent::is_forced(spec, *id));
+    let found = Some(consent::digests(&review.findings)).filter(|found| !found.is_empty() && inventory.version > 0);
+    waiting.reported = known.or(found.map(|found| (revision.id, found)));
     waiting.shown = match verdict {
         Verdict::Unapproved(problem) if problem.reason == Reason::ApprovalRequired && inventory.version > 0 => {
             let destroys = review.entries.iter().filter(|entry| destroys(entry)).map(|entry| entry.id.clone());
@@ -102,7 +108,12 @@ pub fn record_wants(
     let is_stored = is_shown || inventory.waiting.stored == Some(revision.id);
     waiting.stored = Some(revision.id).filter(|_| is_stored && revision.chart.is_some() && !candidate.route.returns());
     let resolved = candidate.resolved.clone().filter(|_| inventory.version > 0 || waiting.stored.is_some());
-    Inventory { waiting, resolved, ..inventory.clone() }
+    Inventory {
+        waiting,
+        resolved,
+        forced: inventory.forced.filter(|used| consent::is_forced(spec, *used)),
+        ..inventory.clone()
+    }
 }
 
 /// Lists a revision's objects. From here on it is what repair restores.
@@ -123,7 +134,8 @@ pub fn begin(
         || inventory.awaits_first_hooks() && inventory.rollout().is_some_and(|last| last.follows_complete);
     // What the spec waits with outlasts a way back from another revision.
     let waiting = if candidate.route == Route::Fallback { inventory.waiting.clone() } else { Waiting::default() };
-    let rollout = Rollout { attended: now, follows_complete, permissions, omitted_rights };
+    let accepted = Accepted::Only(consent::digests(&review.findings));
+    let rollout = Rollout { attended: now, follows_complete, permissions, omitted_rights, accepted };
     let current = Current {
         revision: revision.id,
         started: now,
@@ -133,6 +145,7 @@ pub fn begin(
         package,
         properties: revision.properties.as_str().into(),
         chart: revision.chart_release().cloned().map(Box::new),
+        renew_at: review.renew_at,
     };
     let mut next = Inventory {
         current: Some(current),
@@ -140,9 +153,13 @@ pub fn begin(
         resolved: candidate.resolved.clone(),
         waiting,
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),
-
-        secrets: revision.chart.as_ref().map(|chart| chart.secrets.clone()).unwrap_or_default(),
-        former_secrets: if inventory.is_complete() { &inventory.secrets } else { &inventory.former_secrets }.clone(),
+        forced: if review.is_forced { Some(revision.id) } else { inventory.forced },
+        secrets: review.secrets.clone(),
+        // The objects may hold the values of any revision since the last complete one.
+        former_secrets: BTreeSet::from_iter(inventory.secrets.iter().chain(&inventory.former_secrets))
+            .into_iter()
+            .cloned()
+            .collect(),
         hook_runs: review.hook_runs.clone(),
         entries: review.entries.iter().map(|planned| caught_up(planned, inventory)).collect(),
         ..inventory.clone()
@@ -247,6 +264,7 @@ pub fn start_afresh(old: Inventory) -> Inventory {
     Inventory {
         version: old.version,
         retried: old.retried,
+        forced: old.forced,
         cluster: old.cluster,
         cluster_uid: old.cluster_uid,
         history: old.history,

@@ -1,7 +1,11 @@
 //! Under default settings, nothing is lost that the spec and its sources cannot make again.
 
+mod certificates;
+mod consent;
 mod hand_over;
+mod passwords;
 mod removal;
+mod secrecy;
 
 use crate::support::*;
 
@@ -30,4 +34,40 @@ fn value_of(lab: &Lab, secret: &str, key: &str) -> String {
 /// Sets a key as `kubectl patch` does.
 fn set_by_hand(lab: &Lab, secret: &str, key: &str, value: &str) {
     lab.merge_as("kubectl-patch", &format!("secret $/{secret}"), json!({"data": {key: base64(value)}}));
+}
+
+/// Publishes a chart with one template.
+fn chart(repository: &Repository, lab: &Lab, version: &str, template: &str) -> Value {
+    repository.publish(lab, version, &[("templates/all.yaml", template)])
+}
+
+fn valued(spec: &Value, values: Value) -> Value {
+    helm_with(spec, json!({"values": values}))
+}
+
+/// A Deployment `app` that mounts the Secret `db`, for the end of a template.
+const APP: &str = r#"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: app}
+spec:
+  selector: {matchLabels: {app: app}}
+  template:
+    metadata: {labels: {app: app}}
+    spec:
+      containers: [{name: app, image: "a:{{ .Chart.Version }}"}]
+      volumes: [{name: db, secret: {secretName: db}}]
+"#;
+
+/// Copies objects as a backup does: without what the API server has added.
+fn backup(lab: &Lab, references: &[&str]) -> Vec<Value> {
+    let server_side =
+        json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null, "creationTimestamp": null}});
+    let records = lab.list("secret $-sys/", "windlass.dev/installation");
+    let objects = records.into_iter().map(|record| with(record, json!({"apiVersion": "v1", "kind": "Secret"})));
+    objects
+        .chain(references.iter().map(|reference| lab.get(reference)))
+        .map(|object| with(object, server_side.clone()))
+        .collect()
 }

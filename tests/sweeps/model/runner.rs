@@ -5,9 +5,7 @@
 use super::{
     controller::Controller,
     history::{Dependent, Drift, Edit, Name, Policy, Step, Target},
-    objects::{
-        KEEP, annotated, claim, custom_resource, installations_of, is_terminating, owner_reference, plain_secret,
-    },
+    objects::{KEEP, annotated, custom_resource, installations_of, is_terminating, plain_secret, reference_to},
     oracle::{Oracle, Spec, UsersObject, is_ready, is_reported},
     release::{INSTALLATIONS, Release, Shared},
 };

@@ -264,7 +264,7 @@ async fn publish_wants(
     verdict: &Verdict,
 ) -> Result<()> {
     let installation = ledger.installation;
-    let held = state::record_wants(ledger, candidate, revision, review, verdict);
+    let held = state::record_wants(installation.spec(), ledger, candidate, revision, review, verdict);
     if held.waiting.stored.is_some() && held.waiting.stored != ledger.waiting.stored {
         ledger.add_finalizer().await?;
         installation.view.store().save_revision(&installation.name, revision).await?;

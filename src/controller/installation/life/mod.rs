@@ -264,7 +264,7 @@ impl Life {
     /// Lets go of all that the next pass does not need.
     fn end_pass(&mut self, installation: &Installation, inventory: &Inventory) {
         self.last.inventory = Some(inventory.version);
-        if state::fallback(installation.spec(), inventory, &self.facts).is_none() {
+        if state::fallback(installation.spec(), inventory, &self.facts, Timestamp::now()).is_none() {
             (self.facts.fallback, self.attempts[Track::Fallback as usize]) = Default::default();
         }
         let is_settled = inventory.is_complete() && self.facts.departure.is_none();

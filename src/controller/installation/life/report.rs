@@ -11,6 +11,7 @@ use crate::{
     },
     manifest::{Class, Injection},
     problem::{Problem, some_of},
+    runtime::workers::timer_towards,
     store::{Abandoned, Inventory},
 };
 use jiff::Timestamp;
@@ -31,12 +32,13 @@ pub(super) fn build(
     [wanted, fallback]: &[Attempt; 2],
 ) -> Report {
     let (spec, timeout, now) = (installation.spec(), installation.spec().timeout(), Timestamp::now());
-    let goes_back = state::fallback(spec, inventory, facts).is_some();
+    let goes_back = state::fallback(spec, inventory, facts, now).is_some();
     let barred = fallback.hold.as_deref().filter(|_| goes_back);
     let trouble = trouble(spec, inventory, facts, barred);
     let serves = inventory.declared().any(|entry| entry.injection == Some(Injection::Serves));
     let certificates = inventory.certificates.as_ref().filter(|_| serves);
-    let renewal = certificates.and_then(|issued| issued.renew_at.duration_since(now).try_into().ok());
+    let renewals = certificates.map(|issued| issued.renew_at).into_iter().chain(inventory.renew_at());
+    let renewal = renewals.filter(|due| *due > now).min().map(|due| timer_towards(due, now));
     let deadline = inventory.time_left(timeout, now).filter(|left| !left.is_zero());
     let holds = wanted.hold.as_deref().into_iter().chain(barred);
     let mut report = Report {
@@ -88,6 +90,11 @@ fn trouble(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, barred
     };
     if let Some(wait) = facts.hooks.problem() {
         return Some(wait.clone());
+    }
+    if let Some(Hold { problem, .. }) =
+        barred.filter(|_| inventory.is_complete() && inventory.revision() == inventory.last_applied)
+    {
+        return Some(Problem::new(Reason::RepairFailed, format!("its certificates cannot be renewed: {problem}")));
     }
     if let (Some(Abandoned { revision, cause, .. }), Some(Hold { problem, .. })) = (&inventory.abandoned, barred) {
         return Some(Problem::new(

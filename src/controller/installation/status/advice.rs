@@ -56,7 +56,7 @@ impl Case<'_> {
             }
             HookFailed => format!("{}; or {replace}{}", self.rerun_hook(), self.or_roll_back()),
             RolledBack => format!("{replace}, or try this one again with {retry}"),
-            InvalidManifest | UnsafeCRDChange | RequirementCycle | Unresolvable => {
+            InvalidManifest | UnsafeCRDChange | DataAtRisk | RequirementCycle | Unresolvable => {
                 format!(
                     "change what is named here, and check the result with `windlass plan -f FILE`{}",
                     self.or_roll_back()

@@ -174,8 +174,8 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
         | CustomResourcesRemain
         | DependentsRemain
         | Undeleting => busy,
-        InvalidManifest | Conflict | UnsafeCRDChange | RequirementCycle | Unresolvable | TimedOut | RolledBack
-        | RolloutHalted | HookFailed | VerificationFailed => Phase::Failed,
+        InvalidManifest | Conflict | UnsafeCRDChange | DataAtRisk | RequirementCycle | Unresolvable | TimedOut
+        | RolledBack | RolloutHalted | HookFailed | VerificationFailed => Phase::Failed,
     };
     (phase, reason)
 }

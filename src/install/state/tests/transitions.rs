@@ -73,7 +73,7 @@ fn a_held_revision_records_what_it_changes_and_in_a_conflict_what_it_drops() {
         (Verdict::Refuse(Problem::new(Reason::Conflict, "")), vec![b]),
         (Verdict::Unapproved(Problem::new(Reason::ApprovalRequired, "")), vec![]),
     ] {
-        let held = record_wants(&live, &forward(2), &new, &review(&new), &verdict);
+        let held = record_wants(&spec(json!({})), &live, &forward(2), &new, &review(&new), &verdict);
         assert_eq!(
             held.waiting,
             Waiting { wants: vec![(a.clone(), new.objects[0].digest)], drops, ..Waiting::default() }
@@ -103,8 +103,14 @@ fn an_approval_covers_no_more_destruction_than_its_plan_showed() {
         (Replace, Replace, Some(Replace)),
         (Update, Replace, None),
     ] {
-        let held =
-            record_wants(&Inventory { version: 1, ..running(1) }, &forward(2), &new, &planning(shown), &awaiting);
+        let held = record_wants(
+            &spec(json!({})),
+            &Inventory { version: 1, ..running(1) },
+            &forward(2),
+            &new,
+            &planning(shown),
+            &awaiting,
+        );
         let mut review = planning(now);
         bind_to_approval(&spec(json!({"approval": "Manual", "approvedRevision": id(2)})), &held, &mut review);
         assert_eq!(
@@ -191,7 +197,11 @@ fn status_tells_what_a_lost_or_restored_inventory_has_missed() {
     ] {
         let recalled = recall::recall(Inventory::default(), &rolls_back, &status(shown));
         let facts = Facts { wanted: Candidacy::Settled(id(2)), ..Facts::default() };
-        assert_eq!(fallback(&rolls_back, &recalled, &facts).unwrap_or(id(2)), id(runs), "{shown:?}");
+        assert_eq!(
+            fallback(&rolls_back, &recalled, &facts, Timestamp::UNIX_EPOCH).unwrap_or(id(2)),
+            id(runs),
+            "{shown:?}"
+        );
         assert_eq!(recall::lags_behind(&running(1), &status(shown)), lags, "{shown:?}");
     }
 }

@@ -107,7 +107,7 @@ impl World {
         for _ in 0..30 {
             match next_action(&self.spec, &self.inventory, &self.facts, self.now) {
                 last @ (Action::Suspend | Action::Uninstall(_) | Action::Rest) => {
-                    if fallback(&self.spec, &self.inventory, &self.facts).is_none() {
+                    if fallback(&self.spec, &self.inventory, &self.facts, Timestamp::UNIX_EPOCH).is_none() {
                         self.facts.fallback = Candidacy::Unknown;
                     }
                     return last;

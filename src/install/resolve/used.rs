@@ -13,11 +13,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 /// Returns whether it has added any.
-pub(super) async fn add_to(
-    revision: &mut Revision,
-    installation: &Installation,
-    inventory: &Inventory,
-) -> Result<bool> {
+pub async fn add_to(revision: &mut Revision, installation: &Installation, inventory: &Inventory) -> Result<bool> {
     let mut added = Vec::new();
     for id in BTreeSet::from_iter(revision.used()).into_iter().filter(|id| revision.get(id).is_none()) {
         let is_run = |hook: &&Hook| {

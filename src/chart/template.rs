@@ -1,0 +1,78 @@
+//! One run of `helm template`.
+
+use super::{
+    Inputs,
+    archive::OwnCrd,
+    gateway::{Gateway, Lens, Sightings},
+    output::HelmOutput,
+};
+use crate::{
+    blocking::CHARTS,
+    cluster::Client,
+    problem::{Problem, Result},
+    program::{HELM, Run, no_folder},
+};
+use std::path::Path;
+
+/// In the folder that `helm` runs in.
+pub const ARCHIVE: &str = "chart.tgz";
+
+#[derive(Clone)]
+pub struct Template<'t> {
+    pub inputs: &'t Inputs,
+    pub folder: &'t Path,
+    /// Without one, `lookup` finds nothing.
+    pub client: Option<&'t Client>,
+    pub own_crds: &'t [OwnCrd],
+    pub is_upgrade: bool,
+    pub values: &'t str,
+    pub checks_schema: bool,
+    pub lens: Lens,
+}
+
+impl Template<'_> {
+    /// Renders into the subfolder `name`. Helm reads its values before it opens the chart, so its limits hold by then.
+    pub async fn run(&self, name: &str) -> (Result<HelmOutput>, Sightings) {
+        let gateway = match self.client {
+            Some(client) => {
+                let kubeconfig = self.folder.join("kubeconfig");
+                Gateway::open(client.clone(), self.own_crds.to_vec(), self.lens.clone(), &kubeconfig).await.map(Some)
+            }
+            None => Ok(None),
+        };
+        match gateway {
+            Ok(gateway) => (
+                self.through(gateway.as_ref(), name).await,
+                gateway.map(|gateway| gateway.sightings()).unwrap_or_default(),
+            ),
+            Err(problem) => (Err(problem), Sightings::default()),
+        }
+    }
+
+    async fn through(&self, gateway: Option<&Gateway>, name: &str) -> Result<HelmOutput> {
+        let Self { inputs, folder, is_upgrade, values, checks_schema, .. } = *self;
+        let output = folder.join(name);
+        if output.exists() {
+            std::fs::remove_dir_all(&output).map_err(no_folder)?;
+        }
+        std::fs::create_dir(&output).map_err(no_folder)?;
+        let mut flags = vec![format!("--namespace={}", inputs.namespace), format!("--is-upgrade={is_upgrade}")];
+        flags.push(format!("--skip-schema-validation={}", !checks_schema));
+        match gateway {
+            Some(_) => flags.extend(["--dry-run=server".into(), "--kubeconfig=kubeconfig".into()]),
+            None => flags
+                .extend(self.own_crds.iter().flat_map(OwnCrd::capabilities).map(|api| format!("--api-versions={api}"))),
+        }
+        // With an output folder, Helm also skips its checks of the objects against the cluster, which are the plan's job.
+        let mut arguments = vec!["template", "--include-crds", "--values=-", "--output-dir", name];
+        arguments.extend(flags.iter().map(String::as_str).chain(["--", &inputs.release, ARCHIVE]));
+        // It reads the cluster through the gateway.
+        let run = Run { folder, arguments: &arguments, input: values, offline: false, timeout: inputs.timeout };
+        // A `lookup` that is refused or gets no answer is not the chart's fault.
+        let blame = |problem: Problem| {
+            Problem::new(gateway.and_then(Gateway::trouble).unwrap_or(problem.reason), problem.message)
+        };
+        HELM.run(run).await.map_err(blame)?;
+        CHARTS.run(move |_| HelmOutput::survey(output)).await?
+    }
+}

@@ -1,0 +1,69 @@
+//! `forceRevision` accepts the findings that were reported, once. Nothing here does I/O.
+
+use crate::{
+    api::{Finding, InstallationSpec, Reason, Severity},
+    manifest::{Digest, RevisionId},
+    problem::{Problem, some_of},
+    store::{Accepted, Inventory},
+};
+use std::collections::BTreeSet;
+
+pub fn is_forced(spec: &InstallationSpec, revision: RevisionId) -> bool {
+    spec.force_revision.parse() == Ok(revision)
+}
+
+/// What tells the errors among findings apart. A message may quote a value that changes.
+pub fn digests(findings: &[Finding]) -> BTreeSet<Digest> {
+    errors(findings).map(digest).collect()
+}
+
+fn digest(finding: &Finding) -> Digest {
+    Digest::of(&(&finding.object, &finding.field))
+}
+
+fn errors(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
+    findings.iter().filter(|finding| finding.severity == Severity::Error)
+}
+
+/// What is accepted of a revision that has not begun. If status has reported nothing, `windlass plan` has.
+pub fn before_the_revision(spec: &InstallationSpec, inventory: &Inventory, revision: RevisionId) -> Accepted {
+    match &inventory.waiting.reported {
+        _ if !is_forced(spec, revision) || inventory.forced == Some(revision) => Accepted::default(),
+        Some((reported, findings)) if *reported == revision => Accepted::Only(findings.clone()),
+        _ => Accepted::All,
+    }
+}
+
+/// What is accepted of the rollout that is under way.
+pub fn during_the_rollout(spec: &InstallationSpec, inventory: &Inventory) -> Accepted {
+    let is_forced = inventory.revision().is_some_and(|revision| is_forced(spec, revision));
+    inventory.rollout().filter(|_| is_forced).map(|rollout| rollout.accepted.clone()).unwrap_or_default()
+}
+
+/// Consent that has been used up can be given anew, once `forceRevision` has been taken out of the spec.
+pub fn follow_spec(inventory: &mut Inventory, spec: &InstallationSpec) {
+    inventory.forced.take_if(|used| !is_forced(spec, *used));
+    if let Some(current) = inventory.current.as_mut().filter(|current| is_forced(spec, current.revision))
+        && let Some(rollout) = current.rollout.as_mut().filter(|_| inventory.forced.is_none())
+    {
+        (rollout.accepted, inventory.forced) = (Accepted::All, Some(current.revision));
+    }
+}
+
+/// The refusal that findings amount to, if any is an error that is not accepted.
+pub fn refusal(
+    reason: Reason,
+    findings: &[Finding],
+    accepted: &Accepted,
+    spec: &InstallationSpec,
+    revision: RevisionId,
+) -> Option<Problem> {
+    let Accepted::Only(accepted) = accepted else { return None };
+    let open = some_of(errors(findings).filter(|finding| !accepted.contains(&digest(finding))), 5, "; ");
+    let mend = if reason == Reason::DataAtRisk { "Change the spec" } else { "Mend or delete these objects" };
+    let accept = match is_forced(spec, revision) {
+        true => "since forceRevision has not accepted this, remove it and set it again".into(),
+        false => format!("accept the harm with forceRevision: \"{revision}\""),
+    };
+    (!open.is_empty()).then(|| Problem::new(reason, format!("{open}. {mend}, or {accept}")))
+}

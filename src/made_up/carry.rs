@@ -1,0 +1,406 @@
+//! Giving a revision the made-up values that the cluster has.
+
+use super::{
+    certificates::Renewal,
+    pattern::{Found, fill, is_whole, numbers},
+    recover::{Form, recover},
+    trace,
+};
+use crate::{
+    api::{Finding, names},
+    manifest::{
+        Class, Declared, Digest, Json, ObjectId, Revision, leaves,
+        made_up::{self, MadeUp, Piece, Place},
+        pod,
+    },
+    problem::{Problem, Result},
+};
+use jiff::Timestamp;
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+};
+
+const POD_ANNOTATIONS: &str = "/spec/template/metadata/annotations/";
+
+/// What a revision meets.
+pub struct Present<'p> {
+    /// The objects that `objects_to_read` names, and the Secrets that the revision drops.
+    pub live: &'p BTreeMap<ObjectId, Value>,
+    /// Those of the live Secrets of which no record tells what is made up.
+    pub untraced: &'p BTreeSet<ObjectId>,
+    /// The revision that they were made from.
+    pub previous: Option<&'p Revision>,
+    /// As in the spec.
+    pub regenerate: &'p BTreeMap<String, String>,
+    pub now: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Carried {
+    /// For each Secret, the made-up keys that are meant to change, with the digests of their live values.
+    pub replaces: BTreeMap<ObjectId, BTreeMap<String, Digest>>,
+    /// The Secrets that take new values, each with the reason.
+    pub renewed: BTreeMap<ObjectId, &'static str>,
+    pub risks: Vec<Finding>,
+    /// When the next certificate is due.
+    pub renew_at: Option<Timestamp>,
+    pub values: Vec<String>,
+}
+
+/// Its Secrets, and the objects that have an authority's certificate, which may be in no Secret.
+pub fn objects_to_read(revision: &Revision) -> BTreeSet<&ObjectId> {
+    let is_read = |object: &&Declared| match object.id.class() {
+        Class::Secret => object.injection.is_none(),
+        Class::Webhook | Class::ApiService => true,
+        _ => revision.made_up().is_some_and(|made_up| {
+            let is_certificate = |number: &usize| made_up.fresh[*number].starts_with("-----BEGIN CERTIFICATE");
+            made_up
+                .places
+                .iter()
+                .any(|place| place.object == object.id && numbers(&place.pattern).iter().any(is_certificate))
+        }),
+    };
+    let has_secrets = revision.objects_and_hooks().any(|object| object.id.class() == Class::Secret);
+    let has_values = revision.made_up().is_none_or(|made_up| !made_up.places.is_empty());
+    let wanted = |object: &&Declared| has_secrets && (has_values || object.id.class() == Class::Secret);
+    revision.objects_and_hooks().filter(wanted).filter(is_read).map(|object| &object.id).collect()
+}
+
+pub fn carry(revision: &mut Revision, present: &Present) -> Result<Carried> {
+    let made_up = match (&revision.chart, revision.made_up()) {
+        (None, _) => MadeUp::default(),
+        (_, Some(made_up)) => made_up.clone(),
+        (_, None) => trace::assume(revision, |id, body| match present.live.get(id) {
+            Some(live) if !present.untraced.contains(id) && present.previous.is_some_and(Revision::is_traced) => {
+                made_up::keys(live).map(String::from).collect()
+            }
+            _ => made_up::likely_keys(body).map(String::from).collect(),
+        }),
+    };
+    let mut carrier = Carrier::new(&made_up, present, revision);
+    carrier.read_live_values();
+    carrier.regenerate();
+    carrier.renew().map_err(|error| Problem::invalid(format!("cannot renew the chart's certificates: {error}")))?;
+    carrier.rehash();
+    for place in made_up.places.iter().filter(|place| !place.pattern.is_empty()) {
+        let text = carrier.text_for(place);
+        edit(revision, &place.object, |body| leaves::set(body, &place.pointer, text.as_str()));
+    }
+    for id in
+        objects_to_read(revision).into_iter().filter(|id| id.class() == Class::Secret).cloned().collect::<Vec<_>>()
+    {
+        edit(revision, &id, |body| carrier.finish_secret(&id, body));
+    }
+    carrier.find_moved_password(revision);
+    carrier.restart_only_for_changes(revision);
+    carrier.carried.risks.sort();
+    carrier.carried.risks.dedup();
+    Ok(Carried { values: carrier.values, ..carrier.carried })
+}
+
+fn edit(revision: &mut Revision, id: &ObjectId, mut change: impl FnMut(&mut Value)) {
+    let all = revision.objects.iter_mut().chain(revision.hooks.iter_mut().map(|hook| &mut hook.object));
+    for object in all.filter(|object| object.id == *id) {
+        let mut body = object.body();
+        change(&mut body);
+        *object = Declared::new(&body, object.injection.take());
+    }
+}
+
+fn text_in(revision: &Revision, place: &Place) -> Option<String> {
+    let mut objects = revision.objects_and_hooks().filter(|object| object.id == place.object);
+    objects.find_map(|object| place.text_in(&object.body()).map(String::from))
+}
+
+struct Carrier<'c> {
+    made_up: &'c MadeUp,
+    present: &'c Present<'c>,
+    /// What each value is to be.
+    values: Vec<String>,
+    /// Those that the cluster has.
+    live: Found,
+    /// Those that change on purpose.
+    renewed: BTreeSet<usize>,
+    /// The texts that stay as they are, or that have values of their own, by object and pointer.
+    own: BTreeMap<(&'c ObjectId, &'c str), Own>,
+    carried: Carried,
+}
+
+enum Own {
+    Text(String),
+    Values(Found),
+}
+
+impl<'c> Carrier<'c> {
+    fn new(made_up: &'c MadeUp, present: &'c Present, revision: &Revision) -> Self {
+        let mut values = made_up.fresh.clone();
+        // The first places are the plainest, so they have the last word.
+        for place in made_up.places.iter().rev() {
+            let form = Form { pattern: &place.pattern, like: &made_up.fresh };
+            for (number, value) in text_in(revision, place).and_then(|text| form.extract(&text)).unwrap_or_default() {
+                values[number] = value;
+            }
+        }
+        let (live, renewed, own, carried) = Default::default();
+        Self { made_up, present, values, live, renewed, own, carried }
+    }
+
+    fn live_text(&self, place: &Place) -> Option<&'c str> {
+        place.text_in(self.present.live.get(&place.object)?)
+    }
+
+    /// The same place in the revision before.
+    fn former(&self, place: &Place) -> Option<Form<'c>> {
+        let made_up = self.present.previous?.made_up()?;
+        let former =
+            made_up.places.iter().find(|old| (&old.object, &old.pointer) == (&place.object, &place.pointer))?;
+        Some(Form { pattern: &former.pattern, like: &made_up.fresh })
+    }
+
+    /// The number that a value had in the revision before, if it has stayed in its place.
+    fn former_number(&self, number: usize) -> Option<usize> {
+        let mut places = self.made_up.places.iter().filter(|place| numbers(&place.pattern) == [number].into());
+        places.find_map(|place| numbers(self.former(place)?.pattern).pop_first())
+    }
+
+    fn read_live_values(&mut self) {
+        let mut places = Vec::from_iter(self.made_up.places.iter().filter(|place| !place.pattern.is_empty()));
+        places.sort_by_key(|place| {
+            (place.key().is_none(), !is_whole(&place.pattern), place.object.class() != Class::Secret)
+        });
+        let in_secrets = BTreeSet::from_iter(
+            places.iter().filter(|place| place.key().is_some()).flat_map(|place| numbers(&place.pattern)),
+        );
+        for place in places {
+            let Some(live) = self.live_text(place) else { continue };
+            let (new, old) = (Form { pattern: &place.pattern, like: &self.made_up.fresh }, self.former(place));
+            if place.key().is_none() {
+                let authorities =
+                    new.extract(live).into_iter().flatten().filter(|(number, _)| !in_secrets.contains(number));
+                self.live = authorities.chain(take(&mut self.live)).collect();
+                continue;
+            }
+            let is_as_before = old.is_none_or(|old| old.is_like(new));
+            let is_edited =
+                self.present.previous.and_then(|previous| text_in(previous, place)).is_none_or(|was| was != live);
+            let found = recover(new, old, live, &self.live);
+            let own = match &found {
+                _ if is_as_before && is_whole(new.pattern) => Some(Own::Text(live.into())),
+                // A person has written the whole text.
+                _ if is_as_before && old.is_some() && new.extract(live).is_none() => Some(Own::Text(live.into())),
+                Some(found) => is_edited.then(|| Own::Values(found.clone())),
+                None if self.is_regenerated(&place.object) => None,
+                None => {
+                    self.risk(place, "the text around its made-up value changes, and the live value has no clear place in the new text");
+                    None
+                }
+            };
+            self.own.extend(own.map(|own| ((&place.object, place.pointer.as_str()), own)));
+            self.live = found.into_iter().flatten().chain(take(&mut self.live)).collect();
+        }
+        self.live.iter().for_each(|(number, value)| self.values[*number].clone_from(value));
+    }
+
+    /// The digest of the text in `regenerate` for a Secret.
+    fn request(&self, id: &ObjectId) -> Option<String> {
+        self.present.regenerate.get(&id.name).map(|text| Digest::of(text).short())
+    }
+
+    fn is_regenerated(&self, id: &ObjectId) -> bool {
+        let used = |live: &'c Value| live["metadata"]["annotations"][names::REGENERATED].text();
+        self.request(id).zip(self.present.live.get(id)).is_some_and(|(request, live)| !used(live).contains(&request))
+    }
+
+    fn regenerate(&mut self) {
+        let places = self.made_up.places.iter().filter(|place| place.object.class() == Class::Secret);
+        for place in Vec::from_iter(places.filter(|place| self.is_regenerated(&place.object))) {
+            self.carried.renewed.insert(place.object.clone(), "its made-up values are regenerated");
+            for number in numbers(&place.pattern) {
+                self.values[number].clone_from(&self.made_up.fresh[number]);
+                self.live.remove(&number);
+                self.renewed.insert(number);
+            }
+        }
+    }
+
+    fn renew(&mut self) -> Result<(), rcgen::Error> {
+        let (mut values, previous) = (self.values.clone(), self.present.previous.and_then(Revision::made_up));
+        let (is_live, former) =
+            (|number| self.live.contains_key(&number), |number| previous?.fresh.get(self.former_number(number)?));
+        let (fresh, now) = (&self.made_up.fresh, self.present.now);
+        let renewed = Renewal { fresh, values: &mut values, is_live: &is_live, former: &former, now }.run()?;
+        (self.values, self.carried.renew_at) = (values, renewed.next);
+        self.renewed.extend(renewed.numbers);
+        Ok(())
+    }
+
+    /// A hash has a new salt at each render, but must follow the password that it is of.
+    fn rehash(&mut self) {
+        let previous = self.present.previous.and_then(Revision::made_up);
+        for (number, source) in &self.made_up.hashed {
+            let is_as_before = match source[..] {
+                [Piece::Value(password)] => self.live.contains_key(&password),
+                _ => self.former_number(*number).and_then(|former| previous?.hashed.get(&former)) == Some(source),
+            };
+            let password = fill(source, &self.values);
+            if is_as_before && self.live.contains_key(number)
+                || bcrypt::verify(&password, &self.values[*number]).unwrap_or(false)
+            {
+                continue;
+            }
+            // The salt and the cost are Helm's, so each check of a revision comes to the same hash.
+            let salt = self.made_up.fresh[*number].parse::<bcrypt::HashParts>();
+            if let Ok(hash) =
+                salt.and_then(|like| bcrypt::hash_with_salt(&password, like.get_cost(), like.get_salt_raw()))
+            {
+                self.values[*number] = hash.format_for_version(bcrypt::Version::TwoA);
+                self.renewed.insert(*number);
+            }
+        }
+    }
+
+    fn text_for(&mut self, place: &Place) -> String {
+        let is_renewed = !numbers(&place.pattern).is_disjoint(&self.renewed);
+        if is_renewed && place.key().is_some() && self.present.live.contains_key(&place.object) {
+            self.carried.renewed.entry(place.object.clone()).or_insert("what the chart made up for it is renewed");
+        }
+        let mut values = self.values.clone();
+        match self.own.get(&(&place.object, place.pointer.as_str())) {
+            Some(Own::Text(text)) if !is_renewed => return text.clone(),
+            Some(Own::Values(own)) => {
+                let kept = own.iter().filter(|(number, _)| !self.renewed.contains(number));
+                kept.for_each(|(number, value)| values[*number].clone_from(value));
+            }
+            _ => {}
+        }
+        fill(&place.pattern, &values)
+    }
+
+    /// Keeps the made-up keys that the revision drops, and says in annotations what is made up.
+    fn finish_secret(&mut self, id: &ObjectId, body: &mut Value) {
+        let live = self.present.live.get(id).unwrap_or(&Value::Null);
+        let places = self.made_up.places.iter().filter(|place| place.object == *id);
+        let mut keys = BTreeSet::from_iter(places.filter_map(Place::key));
+        for key in
+            made_up::keys(live).filter(|key| !keys.contains(key) && live["data"][key].is_string()).collect::<Vec<_>>()
+        {
+            let (now, declared) = (&live["data"][key], body["data"][key].text());
+            if self.is_regenerated(id) || self.made_up.given.contains(&Digest::of(&declared)) {
+                continue;
+            }
+            if declared.is_empty() || now == declared {
+                body.put(&["data", key], now.clone());
+                keys.insert(key);
+            } else {
+                let message = "its made-up value would give way to one that the release has fixed";
+                self.carried.risks.push(Finding::error(id, &format!("data.{key}"), message));
+            }
+        }
+        let changed = keys.iter().filter(|key| live["data"][key].is_string() && live["data"][key] != body["data"][key]);
+        self.carried
+            .replaces
+            .insert(id.clone(), changed.map(|key| ((*key).into(), Digest::of(&live["data"][key]))).collect());
+        if keys.is_empty() {
+            return;
+        }
+        body.put(&["metadata", "annotations", names::MADE_UP], Vec::from_iter(keys).join(","));
+        let (request, used) = (self.request(id), live["metadata"]["annotations"][names::REGENERATED].text());
+        let used = BTreeSet::from_iter(used.split(',').filter(|digest| !digest.is_empty()).chain(request.as_deref()));
+        if !used.is_empty() {
+            body.put(&["metadata", "annotations", names::REGENERATED], Vec::from_iter(used).join(","));
+        }
+    }
+
+    /// A password that comes under a new key or Secret would be a new one, while the data still needs the old.
+    fn find_moved_password(&mut self, revision: &Revision) {
+        let is_new = |number: &usize| {
+            !self.live.contains_key(number)
+                && !self.renewed.contains(number)
+                && !self.values[*number].contains("-----BEGIN ")
+        };
+        let is_new_password = |place: &&Place| {
+            place.key().is_some() && self.live_text(place).is_none() && numbers(&place.pattern).iter().any(is_new)
+        };
+        let Some(new) = self.made_up.places.iter().find(is_new_password) else { return };
+        let (used, previous) =
+            (BTreeSet::from_iter(revision.used()), self.present.previous.and_then(Revision::made_up));
+        for (old, key) in
+            previous.iter().flat_map(|previous| &previous.places).filter_map(|old| Some((old, old.key()?)))
+        {
+            let is_password = self
+                .live_text(old)
+                .is_some_and(|live| made_up::decoded(live).is_none_or(|text| !text.contains("-----BEGIN ")));
+            let stays = match revision.objects_and_hooks().any(|object| object.id == old.object) {
+                true => self
+                    .made_up
+                    .places
+                    .iter()
+                    .any(|place| (&place.object, &place.pointer) == (&old.object, &old.pointer)),
+                false => used.contains(&old.object),
+            };
+            let is_given = text_in(revision, old).is_some_and(|text| self.made_up.given.contains(&Digest::of(&text)));
+            if is_password
+                && !stays
+                && !is_given
+                && !self.is_regenerated(&old.object)
+                && self.request(&new.object).is_none()
+            {
+                let message = format!(
+                    "the release no longer has this made-up value, and makes up a new one for key {} of {}; to keep it, copy it there first",
+                    new.key().unwrap_or_default(),
+                    new.object
+                );
+                self.carried.risks.push(Finding::error(&old.object, &format!("data.{key}"), &message));
+            }
+        }
+    }
+
+    /// Pods restart when a Secret of theirs is renewed, and not for a checksum of values that were never applied.
+    fn restart_only_for_changes(&self, revision: &mut Revision) {
+        let content = |revision: &Revision| {
+            let maps = revision.objects_and_hooks().filter(|object| object.id.has_keys() && object.injection.is_none());
+            BTreeSet::from_iter(maps.map(|object| (object.id.clone(), Digest::of(&object.body()["data"]))))
+        };
+        let mut checksums = self
+            .made_up
+            .places
+            .iter()
+            .filter(|place| place.pattern.is_empty() && place.pointer.starts_with(POD_ANNOTATIONS))
+            .peekable();
+        if let Some(previous) = self
+            .present
+            .previous
+            .filter(|previous| checksums.peek().is_some() && content(previous) == content(revision))
+        {
+            for place in checksums {
+                let is_checksum = |text: &String| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+                if let Some(checksum) = text_in(previous, place).filter(is_checksum) {
+                    edit(revision, &place.object, |body| leaves::set(body, &place.pointer, checksum.as_str()));
+                }
+            }
+        }
+        let renewed = Vec::from_iter(self.renewed.iter().map(|number| &self.values[*number]));
+        let pointer = format!("/spec/template{}", leaves::annotation(names::RENEWED));
+        let lasting =
+            revision.objects.iter().filter(|object| object.id.class() == Class::Workload && object.id.group == "apps");
+        let marks = lasting.filter_map(|workload| {
+            let reads_renewed =
+                pod::uses(&workload.id, &workload.body()).iter().any(|id| self.carried.renewed.contains_key(id));
+            let former = || Some(self.present.previous?.get(&workload.id)?.body().pointer(&pointer)?.text().to_owned());
+            Some((workload.id.clone(), reads_renewed.then(|| Digest::of(&renewed).short()).or_else(former)?))
+        });
+        for (id, mark) in Vec::from_iter(marks) {
+            edit(revision, &id, |body| leaves::set(body, &pointer, mark.as_str()));
+        }
+    }
+
+    fn risk(&mut self, place: &Place, message: &str) {
+        self.carried.risks.push(Finding::error(
+            &place.object,
+            &format!("data.{}", place.key().unwrap_or_default()),
+            message,
+        ));
+    }
+}

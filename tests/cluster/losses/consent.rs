@@ -1,0 +1,79 @@
+//! What would cut users off from their data waits for consent, and that covers no more than was reported.
+
+use super::*;
+
+fn force(lab: &Lab, refusal: &Value) {
+    lab.edit("$", json!({"forceRevision": refusal["plan"]["revision"]}));
+}
+
+#[test]
+fn a_load_balancer_keeps_its_address_until_that_is_given_up_by_name() {
+    let lab = Lab::new("balancer");
+    let balancer =
+        |more| with(with(service("front", 80), json!({"spec": {"type": "LoadBalancer"}})), json!({"spec": more}));
+    lab.install("$", inline([balancer(json!({})), blank("other")]));
+    let address = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7"}]}}});
+    lab.send("PATCH", "svc $/front", "/status", "merge-patch+json", &address).unwrap();
+    let uid = lab.uid("svc $/front");
+    lab.install("$", inline([balancer(json!({"externalTrafficPolicy": "Local"})), blank("other")]));
+    let mut refusal = Value::Null;
+    for changed in [blank("front"), service("front", 80), balancer(json!({"loadBalancerClass": "a.test/b"}))] {
+        lab.declare("$", inline([changed, blank("other")]));
+        refusal = refused(&lab, "$", "Failed DataAtRisk", &["Service $/front", "192.0.2.7"]);
+    }
+    assert_eq!(lab.uid("svc $/front"), uid);
+    force(&lab, &refusal);
+    lab.ready("$");
+    assert_ne!(lab.uid("svc $/front"), uid);
+}
+
+#[test]
+fn pods_do_not_leave_a_bound_claim_unasked_and_can_go_back_to_it() {
+    let lab = Lab::new("leftclaim");
+    let storing = |volume: Value| {
+        let container =
+            json!({"name": "app", "image": "a:1", "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+        app_with("a:1", json!({"containers": [container], "volumes": [with(volume, json!({"name": "data"}))]}))
+    };
+    let on = |name: &str| inline([claim(name), storing(json!({"persistentVolumeClaim": {"claimName": name}}))]);
+    lab.install("$", on("first"));
+    lab.merge("pvc $/first", json!({"spec": {"volumeName": "$"}}));
+    let uid = lab.uid("pvc $/first");
+    lab.declare("$", inline([storing(json!({"emptyDir": {}}))]));
+    refused(&lab, "$", "Failed DataAtRisk", &["bound claim first"]);
+    lab.declare("$", on("second"));
+    force(&lab, &refused(&lab, "$", "Failed DataAtRisk", &["bound claim first to the empty claim second"]));
+    lab.ready("$");
+    lab.cli("rollback $", "").ok();
+    lab.ready("$");
+    let volume = lab.get("deploy $/app")["spec"]["template"]["spec"]["volumes"][0].take();
+    assert_eq!((lab.uid("pvc $/first"), text(&volume["persistentVolumeClaim"]["claimName"])), (uid, "first"));
+}
+
+#[test]
+fn force_accepts_the_findings_that_were_reported_once() {
+    let lab = Lab::new("onceonly");
+    let narrow = json!({"crds": [crd_of("Widget", [version("v1", true, json!({"properties": {"size": {"type": "integer"}}}))])]});
+    let (wide, paint) = (json!({"crds": [crd("Widget")]}), |name| {
+        eventually(|| lab.try_apply(&widget(name, json!({"colour": "red"}))))
+    });
+    lab.install("$", wide.clone());
+    paint("one");
+    lab.declare("$", narrow.clone());
+    let refusal = refused(&lab, "$", "Failed UnsafeCRDChange", &["$/one"]);
+    lab.edit("$", json!({"suspend": true}));
+    lab.reaches("$", "Suspended Suspended", &[]);
+    paint("two");
+    lab.edit("$", json!({"suspend": false, "forceRevision": refusal["plan"]["revision"]}));
+    let force_anew = |name: &str| {
+        refused(&lab, "$", "Failed UnsafeCRDChange", &[name, "remove it and set it again"]);
+        lab.edit("$", json!({"forceRevision": null}));
+        force(&lab, &refused(&lab, "$", "Failed UnsafeCRDChange", &[name]));
+        lab.ready("$");
+    };
+    force_anew("$/two");
+    lab.install("$", wide);
+    until("the field is stored again", || paint("one")["spec"]["colour"] == "red");
+    lab.declare("$", narrow);
+    force_anew("$/one");
+}
