@@ -735,6 +735,11 @@ spec:
                       - key
                       type: object
                     type: array
+                  dependencies:
+                    additionalProperties:
+                      type: string
+                    description: The same for the packages that it depends on, by name.
+                    type: object
                   fleet:
                     description: The fleet.
                     maxLength: 63
@@ -1089,6 +1094,18 @@ spec:
                         version:
                           description: A version range to stay inside, such as `>=1.2 <2`.
                           nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secret:
+                      description: A Secret in Windlass's namespace, whose keys are read in the same way. It is for release files that hold Secrets.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                       required:
                       - name
@@ -2148,6 +2165,14 @@ spec:
                         description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                         type: object
                     type: object
+                  unmatched:
+                    description: "What becomes of a cluster that stops matching: Keep (the default) leaves its installation, and Uninstall removes that after five minutes, wave by wave."
+                    enum:
+                    - Keep
+                    - Uninstall
+                    - null
+                    nullable: true
+                    type: string
                 type: object
               rollout:
                 description: How changes spread.
@@ -2914,6 +2939,11 @@ spec:
                           - key
                           type: object
                         type: array
+                      dependencies:
+                        additionalProperties:
+                          type: string
+                        description: The same for the packages that it depends on, by name.
+                        type: object
                       fleet:
                         description: The fleet.
                         maxLength: 63
@@ -3268,6 +3298,18 @@ spec:
                             version:
                               description: A version range to stay inside, such as `>=1.2 <2`.
                               nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        secret:
+                          description: A Secret in Windlass's namespace, whose keys are read in the same way. It is for release files that hold Secrets.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                           required:
                           - name

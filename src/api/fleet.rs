@@ -73,6 +73,15 @@ pub struct Placement {
     /// MemberClusters by label. An empty selector matches all of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
+    /// What becomes of a cluster that stops matching: Keep (the default) leaves its installation, and Uninstall removes that after five minutes, wave by wave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmatched: Option<Unmatched>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Unmatched {
+    Keep,
+    Uninstall,
 }
 
 impl Placement {

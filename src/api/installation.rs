@@ -311,6 +311,9 @@ pub struct ReleaseRef {
     /// The highest version of the package that may be installed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub highest: Option<String>,
+    /// The same for the packages that it depends on, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub dependencies: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

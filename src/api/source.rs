@@ -20,6 +20,8 @@ pub struct Source {
     pub inline: Option<Vec<Value>>,
     /// A ConfigMap in Windlass's namespace. Its keys are read in order, as text or, for a binaryData key ending in `.gz`, as gzip.
     pub config_map: Option<Named>,
+    /// A Secret in Windlass's namespace, whose keys are read in the same way. It is for release files that hold Secrets.
+    pub secret: Option<Named>,
     /// A release file or a tar archive of them, fetched once.
     pub url: Option<UrlSource>,
     /// A Flux or ORAS artifact, or an OLM bundle image.
@@ -31,8 +33,15 @@ pub struct Source {
 }
 
 impl Source {
+    /// The kind and name of the ConfigMap or Secret that holds its files.
+    pub fn object(&self) -> Option<(&'static str, &str)> {
+        [("ConfigMap", &self.config_map), ("Secret", &self.secret)]
+            .into_iter()
+            .find_map(|(kind, named)| Some((kind, &*named.as_ref()?.name)))
+    }
+
     /// The Secret with the credentials for its server.
-    pub fn secret(&self) -> Option<&str> {
+    pub fn credentials(&self) -> Option<&str> {
         let secrets = [
             self.url.as_ref().map(|url| &url.secret),
             self.oci.as_ref().map(|oci| &oci.secret),

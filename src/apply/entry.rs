@@ -35,6 +35,9 @@ pub struct Entry {
     /// A chart's Secret or a CRD of which no record tells whether it is data, so it is taken to be.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub untraced: bool,
+    /// A CRD that stays as someone else has it, so that the revision's own copy is not in force.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_held_back: bool,
     /// A ClusterRole that Kubernetes fills with the rules of others.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub aggregates: bool,
@@ -151,6 +154,7 @@ impl Entry {
             done: false,
             privileged: false,
             untraced: false,
+            is_held_back: false,
             aggregates: false,
             ca_bundles: BTreeMap::new(),
             made_up: None,

@@ -21,7 +21,7 @@ pub use delete::dependents::{Collateral, Sparing, collateral, owns_data};
 pub use delete::object::{Doomed, census, delete, finish_deletion, has_finalizer, remove_finalizer};
 pub use entry::{Entry, Fate, MadeUpKeys, Standing, Timing, Yielded};
 pub use failure::Failure;
-pub use fields::addresses;
+pub use fields::{addresses, yielding};
 pub use observe::Live;
 pub use owner::Owner;
 pub use write::dry_run::{DryRun, Obstacle, dry_run, try_strict_creation, untried_changes};

@@ -2,6 +2,7 @@
 //!
 //! `schema` and `transition` decide, and do no I/O. The rest asks the API server.
 
+pub mod age;
 mod conversion;
 pub mod data_check;
 mod instances;

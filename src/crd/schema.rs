@@ -100,12 +100,15 @@ fn is_default(value: &Value, schema: &Value) -> bool {
     value.is_null() || schema["default"] == *value || defaulted_below()
 }
 
-/// The first field that `narrow` declares and `wide` would prune or reads as another type.
+/// The first field that `narrow` declares and `wide` would prune, reads as another type, or allows fewer values in.
 pub fn first_uncovered(wide: &Value, narrow: &Value) -> Option<String> {
     let accepts_any_type = wide["type"].is_null() || wide["type"] == "number" && narrow["type"] == "integer";
     let loses_unknown =
         keeps_unknown(narrow) && !keeps_unknown(wide) || keeps_unknown_keys(narrow) && !keeps_unknown_keys(wide);
-    if wide["type"] != narrow["type"] && !accepts_any_type || loses_unknown {
+    let lacks_a_value = wide["enum"].is_array()
+        && (narrow["enum"].is_null()
+            || narrow["enum"].items().iter().any(|value| !wide["enum"].items().contains(value)));
+    if wide["type"] != narrow["type"] && !accepts_any_type || loses_unknown || lacks_a_value {
         return Some(String::new());
     }
     let named = narrow["properties"].fields().map(|(key, schema)| (format!(".{key}"), property(wide, key), schema));

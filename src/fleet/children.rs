@@ -106,6 +106,7 @@ impl Parent<'_> {
             let one = ClusterState {
                 cluster: member.name.clone(),
                 placed: true,
+                dismissed: false,
                 wave: waves::index_of(self.spec, member),
                 spec_error: given.as_ref().err().map(ToString::to_string),
                 other_fleet: None,
@@ -116,7 +117,11 @@ impl Parent<'_> {
         for (cluster, (name, summary)) in &self.children {
             if !clusters.contains_key(cluster) {
                 let child = Some(self.describe(name, summary, self.compare_leaver(summary)));
-                clusters.insert(cluster, ClusterState { cluster: cluster.clone(), child, ..ClusterState::default() });
+                let dismissed = self.meta.deleting || self.record.named.contains(cluster);
+                clusters.insert(
+                    cluster,
+                    ClusterState { cluster: cluster.clone(), dismissed, child, ..ClusterState::default() },
+                );
             }
         }
         clusters.into_values().collect()

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 pub struct ClusterState {
     pub cluster: String,
     pub placed: bool,
+    /// It is not placed, and its installation is to go. Otherwise that stays until someone uninstalls it.
+    pub dismissed: bool,
     /// The index of its wave.
     pub wave: usize,
     /// Why the release gives it no spec.
@@ -68,6 +70,14 @@ impl ClusterState {
     /// Its installation, if that has the release and is not leaving.
     pub fn current(&self) -> Option<&Child> {
         self.child.as_ref().filter(|child| self.placed && child.is_current() && !child.deleting)
+    }
+
+    /// Whether it only keeps an installation from when it was placed.
+    pub fn is_unplaced(&self) -> bool {
+        !self.placed
+            && !self.dismissed
+            && self.other_fleet.is_none()
+            && self.child.as_ref().is_some_and(|child| !child.deleting)
     }
 
     pub fn has_failed(&self) -> bool {

@@ -13,6 +13,7 @@ mod release;
 pub mod resolve;
 pub mod rollout;
 mod store;
+pub mod unmatched;
 pub mod waves;
 
 pub use member::{FleetMember, placed};

@@ -29,6 +29,9 @@ impl RolloutState {
         };
         Some(match (&one.child, &one.spec_error, &one.other_fleet) {
             _ if one.is_done() => return None,
+            (Some(child), ..) if one.is_unplaced() => {
+                format!("it is no longer placed, and stays as it is until `windlass uninstall {}`", child.name)
+            }
             (_, Some(spec_error), _) => spec_error.clone(),
             (.., Some(fleet)) if one.placed => {
                 format!("fleet {fleet} has it, and is to hand it over; to run a chart twice, set releaseName")
@@ -64,7 +67,9 @@ impl RolloutState {
 
     pub fn readiness(&self, fleet: &str) -> Readiness {
         let of = |phase, reason, message: String, step| Readiness { phase, state: Problem::new(reason, message), step };
-        let any = |keep: &dyn Fn(&Child) -> bool| self.clusters.iter().filter_map(|one| one.child.as_ref()).any(keep);
+        let any = |keep: &dyn Fn(&Child) -> bool| {
+            self.clusters.iter().filter(|one| !one.is_unplaced()).filter_map(|one| one.child.as_ref()).any(keep)
+        };
         let in_phase = |phase: Phase| any(&|child| child.is_current() && child.phase == Some(phase));
         if let Some(failures) = self.described(|one| self.failed.contains(&one.cluster)) {
             let phase = if in_phase(Phase::Failed) { Phase::Failed } else { Phase::Degraded };
@@ -82,7 +87,7 @@ impl RolloutState {
             WaveState::Soaking(end) => Some((*state, format!("wave {} soaks until {end:.0}", wave.name))),
             _ => None,
         });
-        let unfinished = self.described(|one| one.spec_error.is_none());
+        let unfinished = self.described(|one| one.spec_error.is_none() && !one.is_unplaced());
         let has_only_errors =
             |index: usize| self.clusters.iter().all(|one| one.wave != index || one.spec_error.is_some());
         let is_stuck =
@@ -94,7 +99,10 @@ impl RolloutState {
         }
         let Some(unfinished) = unfinished else {
             let soak = gate.map(|(_, soak)| format!("; {soak}")).unwrap_or_default();
-            let message = format!("{} clusters are Ready{soak}", self.clusters.len());
+            let unplaced =
+                self.described(ClusterState::is_unplaced).map(|text| format!("; {text}")).unwrap_or_default();
+            let message =
+                format!("{} clusters are Ready{soak}{unplaced}", self.clusters.iter().filter(|one| one.placed).count());
             return of(Phase::Ready, Reason::Installed, message, None);
         };
         let is_upgrade =

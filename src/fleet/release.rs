@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
+/// Starts the key of a dependency's version among those that were taken for ranges.
+pub(super) const DEPENDENCY: &str = "dependency ";
+
 /// This is a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,6 +50,11 @@ impl Release {
             id: self.id.into(),
             copies: self.copies.iter().filter(|copy| used.contains(&copy.key)).cloned().collect(),
             highest: taken.filter(|_| spec.helm().is_none()),
+            dependencies: self
+                .versions
+                .iter()
+                .filter_map(|(key, highest)| Some((key.strip_prefix(DEPENDENCY)?.into(), highest.clone())))
+                .collect(),
         }));
         Ok(spec)
     }

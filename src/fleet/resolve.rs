@@ -2,7 +2,7 @@
 
 use super::{
     FleetStore, Release,
-    release::{set_version, wanted_version},
+    release::{DEPENDENCY, set_version, wanted_version},
 };
 use crate::{
     api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, Verify},
@@ -77,6 +77,15 @@ impl ReleaseRequest {
             if let Some(taken) = choose(view, &variant, follower, last.map(String::as_str))? {
                 variant.set_chart_version(&taken);
                 choices.insert(range, (key, taken));
+            }
+            if let Some(package) = variant.package() {
+                let known = record.resolved.iter().flat_map(|resolved| resolved.versions.clone());
+                let found = solver::dependencies(package, &view.catalogs()).into_iter();
+                let found = found.map(|package| (format!("{DEPENDENCY}{}", package.name), package.version));
+                for (key, highest) in known.filter(|(key, _)| key.starts_with(DEPENDENCY)).chain(found) {
+                    let taken = &mut choices.entry(key.clone()).or_insert((key, highest.clone())).1;
+                    *taken = std::cmp::max_by_key(highest, taken.clone(), |text| version::parse(text));
+                }
             }
             wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
         }
@@ -154,8 +163,8 @@ async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyReque
     let mut all = Vec::new();
     for source in &spec.sources {
         let Some(origin) = Origin::of(source, None) else { continue };
-        let version = match &source.config_map {
-            Some(named) => view.config_map_version(&named.name).await?,
+        let version = match source.object() {
+            Some((kind, name)) => view.version(kind, name).await?,
             None => None,
         };
         let key = match source.verify().and_then(Verify::place) {
@@ -185,7 +194,7 @@ impl CopyRequest {
         match &self.place {
             CopyOrigin::Value { kind, name, .. } => fetcher.local(kind, name).is_some(),
             CopyOrigin::Source(origin) => {
-                matches!(&**origin, Origin::ConfigMap(name) if fetcher.local("ConfigMap", name).is_some())
+                origin.object().is_some_and(|(kind, name)| fetcher.local(kind, name).is_some())
             }
         }
     }
@@ -199,7 +208,7 @@ impl CopyRequest {
                 let fetched = fetcher.fetch(&[origin.pinned_to(known.map(|known| known.digest.clone()))]).await?;
                 let digest = fetched.digests[0].clone();
                 let copy = PACKING.run(move |_| Copy::of(&fetched[0].files, &fetched.digests[0])).await?;
-                (copy, digest, !matches!(**origin, Origin::ConfigMap(_)))
+                (copy, digest, origin.object().is_none())
             }
         };
         store.put(&copy).await?;

@@ -89,7 +89,7 @@ impl RolloutState {
 
     fn each_with(&self, suspension: Suspension, step: Move) -> Vec<(String, Move)> {
         // One that is on its way out stays suspended, so that nothing is repaired or upgraded before it goes.
-        let clusters = self.clusters.iter().filter(|one| one.placed || step == Move::Suspend);
+        let clusters = self.clusters.iter().filter(|one| one.placed || one.is_unplaced() || step == Move::Suspend);
         let due = clusters.filter(|one| one.child.as_ref().is_some_and(|child| child.suspension == suspension));
         due.map(|one| (one.cluster.clone(), step)).collect()
     }
@@ -132,7 +132,7 @@ impl RolloutState {
         let child = one.child.as_ref();
         if let Some(child) = child.filter(|child| child.deleting || !one.placed) {
             // A new deletion policy must reach it before, and during, its uninstall.
-            let may_go = !child.deleting && one.other_fleet.is_none();
+            let may_go = one.dismissed && !child.deleting && one.other_fleet.is_none();
             return if child.is_current() { may_go.then_some(Move::Delete) } else { Some(Move::SetDeletionPolicy) };
         }
         if one.spec_error.is_some() || child.is_none() && one.other_fleet.is_some() {

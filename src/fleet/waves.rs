@@ -18,6 +18,7 @@ pub struct WaveRules {
     pub name: String,
     pub max_concurrent: usize,
     pub soak: Duration,
+    pub is_manual: bool,
     pub is_approved: bool,
 }
 
@@ -66,11 +67,18 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
             name: wave.name.clone(),
             max_concurrent: size(wave.max_concurrent).unwrap_or(1),
             soak: soak.map_err(|error| invalid(format!("soak: {error}")))?.unwrap_or_default(),
+            is_manual: wave.approval == Approval::Manual,
             is_approved: wave.approval == Approval::Automatic || last_approved >= Some(index),
         });
     }
     let max_concurrent = size(None).unwrap_or(1);
-    waves.push(WaveRules { name: REST.into(), max_concurrent, soak: Duration::ZERO, is_approved: true });
+    waves.push(WaveRules {
+        name: REST.into(),
+        max_concurrent,
+        soak: Duration::ZERO,
+        is_manual: false,
+        is_approved: true,
+    });
     Ok(waves)
 }
 

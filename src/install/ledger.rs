@@ -129,7 +129,10 @@ impl<'l> Ledger<'l> {
             // Another owner's content may have been accepted for the sake of the old wishes.
             memory.forget_verified();
         }
-        if self.stored_revisions().iter().any(|old| !kept.contains(old)) {
+        // A copy may have been stored for a spec that was never recorded.
+        let has_new_copy = next.resolved != self.resolved
+            && next.resolved.iter().flat_map(|resolved| &resolved.sources).any(|pin| pin.copy.is_some());
+        if has_new_copy && self.version > 0 || self.stored_revisions().iter().any(|old| !kept.contains(old)) {
             view.store().prune_revisions(name, &kept).await?;
         }
         self.commit(next).await

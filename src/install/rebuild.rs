@@ -1,11 +1,14 @@
 //! Finding an installation's objects by their labels, when its inventory is lost or out of date.
 
-use super::{installation::Installation, state::recall};
+use super::{
+    installation::Installation,
+    state::{RecordState, recall},
+};
 use crate::{
     api::{Reason, names},
     apply::{Entry, Fate, Standing},
     cluster::{Seen, survey},
-    manifest::{Class, ObjectId, Resource},
+    manifest::{Class, ObjectId, Resource, Revision, managed_fields},
     problem::{Problem, Result, some_of},
     store::Inventory,
 };
@@ -39,9 +42,17 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
             notes.warn("InventoryIncomplete", problem.message);
             Vec::new()
         }
-        found => found?.into_iter().map(|(entry, _)| entry).collect(),
+        found => found?,
     };
-    let next = recall::catch_up(inventory, installation.spec(), &installation.summary.status, found);
+    let (of_hooks, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, is_hooks)| *is_hooks);
+    let found = Vec::from_iter(found.into_iter().map(|(entry, _)| entry));
+    let is_outrun = has_unknown_content(installation, inventory, &found).await;
+    let mut next = recall::catch_up(inventory, installation.spec(), &installation.summary.status, found, is_outrun);
+    for (entry, _) in
+        of_hooks.into_iter().filter(|(left, _)| inventory.hook_objects.iter().all(|listed| listed.id != left.id))
+    {
+        next.hook_objects.push(Entry { standing: Standing::Dropped(Fate::Unplanned), ..entry });
+    }
     if next.current.is_none() {
         let added = next.entries.len() - inventory.entries.len();
         notes.warn(
@@ -52,6 +63,49 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
     Ok(next)
 }
 
+/// Whether an object was applied from content that none of the inventory's revisions has.
+async fn has_unknown_content(installation: &Installation, inventory: &Inventory, found: &[Entry]) -> bool {
+    let is_news = |live: &&Entry| match inventory.entry(&live.id) {
+        Some(listed) => recall::differs(inventory, listed, live.digest()),
+        None => live.digest().is_some(),
+    };
+    let mut unknown = Vec::from_iter(found.iter().filter(is_news));
+    for past in &inventory.history {
+        if unknown.is_empty() {
+            break;
+        }
+        let forget = |stored: &Revision| {
+            unknown.retain(|live| stored.get(&live.id).map(|declared| declared.digest) != live.digest())
+        };
+        drop(installation.view.store().inspect(&installation.name, past.revision, forget).await);
+    }
+    !unknown.is_empty()
+}
+
+/// How far an inventory that has just been read can be trusted. `written` is the version that this process last left it at.
+pub async fn judge(
+    installation: &Installation,
+    inventory: &Inventory,
+    written: Option<u64>,
+    is_leaving: bool,
+) -> RecordState {
+    let (engine, state) =
+        (&installation.engine, recall::judge(inventory, &installation.summary.status, written, is_leaving));
+    if state == RecordState::Suspect || written.is_some() || !inventory.is_complete() {
+        return state;
+    }
+    // Status may be from the same backup, so the objects must confirm it too. Repair needs these watches anyway.
+    let built_in = || inventory.declared().filter(|entry| entry.id.class() != Class::Custom && !entry.is_borrowed());
+    built_in().for_each(|entry| drop(engine.watch(entry)));
+    for entry in built_in() {
+        let seen = engine.seen(entry).await.unwrap_or_default();
+        if seen.is_some_and(|seen| !engine.owner.shares(&seen) && recall::differs(inventory, entry, seen.digest)) {
+            return RecordState::Suspect;
+        }
+    }
+    state
+}
+
 /// Each entry, and whether a hook has made its object. One that has no other owner has the digest of its live content.
 async fn find(installation: &Installation) -> Result<Vec<(Entry, bool)>> {
     let (owner, notes) = (&installation.engine.owner, &installation.engine.notes);
@@ -59,7 +113,10 @@ async fn find(installation: &Installation) -> Result<Vec<(Entry, bool)>> {
     let keep = |id: ObjectId, resource: &Resource, object: &Value| {
         let seen = Seen::of(&id, object);
         let applied = seen.authentic || id.class() == Class::Namespace;
-        let digest = seen.digest.filter(|_| !owner.shares(&seen));
+        // `kubectl rollout undo` and the like bring an old annotation back, and that is only drift.
+        let annotations = managed_fields::ours(&object["metadata"]).map(|ours| &ours["f:metadata"]["f:annotations"]);
+        let is_windlasses = annotations.is_some_and(|held| held.get(format!("f:{}", names::DIGEST)).is_some());
+        let digest = seen.digest.filter(|_| is_windlasses && !owner.shares(&seen));
         let standing = digest.map_or(Standing::Dropped(Fate::Unplanned), Standing::Settled);
         let is_hooks = object["metadata"]["annotations"].get(names::HOOK_RUN).is_some();
         let untraced = id.class() == Class::Secret && installation.spec().helm().is_some();

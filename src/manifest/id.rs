@@ -137,6 +137,20 @@ impl ObjectId {
         PlanStep { action, group, kind, namespace, name, state, note }
     }
 
+    /// As `matches`, but in a name, `*` stands for any text.
+    pub fn is_among(&self, targets: &[Target]) -> bool {
+        let fits = |pattern: &str| {
+            let mut parts = pattern.split('*');
+            let rest = self.name.strip_prefix(parts.next().unwrap_or_default());
+            let Some(last) = parts.next_back() else { return rest == Some("") };
+            let rest = rest.and_then(|rest| rest.strip_suffix(last));
+            rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+        };
+        targets.iter().any(|target| {
+            self.matches(&Target { name: None, ..target.clone() }) && target.name.as_deref().is_none_or(fits)
+        })
+    }
+
     pub fn matches(&self, target: &Target) -> bool {
         let fits = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         target.kind == self.kind

@@ -107,6 +107,14 @@ fn build(
         fit(spec, &mut fitted, &mut fitted_hooks)?;
         (objects, hooks) = settle(fitted, fitted_hooks, &spec.namespace)?;
     }
+    for (index, target) in spec.exclude.chunks(1).enumerate() {
+        let before = objects.len() + hooks.len();
+        objects.retain(|id, _| !id.is_among(target));
+        hooks.retain(|hook| !hook.id.is_among(target));
+        revision
+            .warnings
+            .extend((objects.len() + hooks.len() == before).then(|| format!("exclude[{index}] matches no object")));
+    }
     // A chart is rendered for its namespace, so a binding to another one is meant.
     let misplaced = if spec.helm().is_some() { None } else { checks::bindings(&objects)? };
     let repeats = Repeats::find(objects.values().chain(&hooks))?;

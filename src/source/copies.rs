@@ -25,7 +25,7 @@ struct Header {
 
 pub struct Copy {
     pub content: Digest,
-    packed: Vec<u8>,
+    pub packed: Vec<u8>,
 }
 
 impl Copy {
@@ -59,6 +59,7 @@ pub fn parts(fleet: &str, content: &str) -> Parts {
 pub fn key_of(origin: &Origin) -> String {
     String::from(match origin {
         Origin::ConfigMap(name) => Digest::of(name),
+        Origin::Secret(name) => Digest::of(&["Secret", name]),
         Origin::Url(source) => Digest::of(&UrlSource { secret: None, ..source.clone() }),
         Origin::Oci { source, .. } => Digest::of(&OciSource { secret: None, verify: None, ..source.clone() }),
         Origin::Chart { source, .. } => Digest::of(&(&source.repository, &source.chart, &source.version)),

@@ -76,7 +76,7 @@ impl Fetcher {
             let mirrored = self.options.mirrors.redirect(origin).map_err(|problem| problem.about(origin))?;
             let fetched = self.files(origin, mirrored.as_ref(), keep, budget).await;
             fetched.map_err(|problem| match (origin, mirrored) {
-                (Origin::ConfigMap(_), _) => problem,
+                (Origin::ConfigMap(_) | Origin::Secret(_), _) => problem,
                 (_, Some(mirrored)) => problem.about(format_args!("{origin}, mirrored as {mirrored}")),
                 (_, None) => problem.about(origin),
             })?
@@ -95,6 +95,7 @@ impl Fetcher {
     ) -> Result<(Vec<File>, String)> {
         match mirrored.unwrap_or(origin) {
             Origin::ConfigMap(name) => config_map::unpack(self.read("ConfigMap", name).await?, budget).await,
+            Origin::Secret(name) => config_map::unpack(self.read("Secret", name).await?, budget).await,
             Origin::Url(source) => {
                 let secret = self.login(source.secret.as_deref()).await?;
                 let (tree, digest) = url::fetch(source, secret.as_ref(), self.options.timeout, keep, budget).await?;

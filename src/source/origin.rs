@@ -10,6 +10,8 @@ pub enum Origin {
     /// The name of a ConfigMap in Windlass's namespace.
     #[display("configMap {_0}")]
     ConfigMap(String),
+    #[display("secret {_0}")]
+    Secret(String),
     #[display("{}", url::shown_address(&_0.address))]
     Url(UrlSource),
     #[display("{}", source.reference)]
@@ -31,9 +33,19 @@ impl Origin {
     pub fn of(source: &Source, pinned: Option<String>) -> Option<Self> {
         match source {
             Source { config_map: Some(named), .. } => Some(Self::ConfigMap(named.name.clone())),
+            Source { secret: Some(named), .. } => Some(Self::Secret(named.name.clone())),
             Source { url: Some(source), .. } => Some(Self::Url(source.clone())),
             Source { oci: Some(source), .. } => Some(Self::Oci { source: source.clone(), pinned }),
             Source { helm: Some(source), .. } => Some(Self::Chart { source: source.clone(), pinned }),
+            _ => None,
+        }
+    }
+
+    /// The kind and name of the object that holds its files, unless they come from a server.
+    pub fn object(&self) -> Option<(&'static str, &str)> {
+        match self {
+            Self::ConfigMap(name) => Some(("ConfigMap", name)),
+            Self::Secret(name) => Some(("Secret", name)),
             _ => None,
         }
     }

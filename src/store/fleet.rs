@@ -24,6 +24,9 @@ pub struct FleetRecord {
     pub history: Vec<PastRelease>,
     /// Of the newest release.
     pub progress: WaveProgress,
+    /// The clusters in `placement.clusters`, and those that were taken out of it and still have an installation.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub named: BTreeSet<String>,
 }
 
 /// What the spec last resolved to, so that a restart fetches nothing.

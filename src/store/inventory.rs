@@ -82,6 +82,8 @@ pub enum Continuity {
     Dismantled,
     /// It is from another cluster, from before an uninstall or from status, and no revision has been applied since.
     StartsOver,
+    /// It is from a backup, and the cluster has moved past it. An approval from that backup is void.
+    Outrun { void_approval: Option<RevisionId> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,6 +160,9 @@ pub struct Resolved {
     /// A digest of the key that a catalog's bundle was verified with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bundle_key: Option<Digest>,
+    /// As in the spec.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub rerender: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,6 +174,9 @@ pub struct Pin {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     pub digest: String,
+    /// The stored copy of a URL that has no `sha256`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<RevisionId>,
 }
 
 /// What a revision that cannot start yet asks of other installations.
@@ -341,9 +349,10 @@ impl Inventory {
         self.current.as_ref().map_or(&[], |current| &current.needs)
     }
 
-    /// The revisions whose objects must stay stored.
+    /// The revisions, and the copies of sources, that must stay stored.
     pub fn stored_revisions(&self) -> Vec<RevisionId> {
-        self.history.iter().map(|past| past.revision).chain(self.waiting.stored).collect()
+        let copies = self.resolved.iter().flat_map(|resolved| &resolved.sources).filter_map(|pin| pin.copy);
+        self.history.iter().map(|past| past.revision).chain(self.waiting.stored).chain(copies).collect()
     }
 
     /// All values from Secrets that the objects may hold.

@@ -98,9 +98,13 @@ impl Store {
     }
 
     pub async fn save_revision(&self, name: &str, revision: &Revision) -> Result<()> {
-        let encoded = packed::encode(revision);
-        let labels = json!({names::INSTALLATION: name, names::REVISION: revision.id});
-        for secret in revision_parts(name, revision.id).secrets(&encoded, labels) {
+        self.save_parts(name, revision.id, revision_parts(name, revision.id), &packed::encode(revision)).await
+    }
+
+    /// Stores bytes that stay for as long as the inventory names `id`.
+    pub async fn save_parts(&self, name: &str, id: RevisionId, parts: parts::Parts, bytes: &[u8]) -> Result<()> {
+        let labels = json!({names::INSTALLATION: name, names::REVISION: id});
+        for secret in (parts::Parts { kind: REVISION_TYPE, ..parts }).secrets(bytes, labels) {
             let path = self.path(secret["metadata"]["name"].text());
             self.client.overwrite(&path, secret, Detail::Metadata).await.map_err(self.failed("store the revision"))?;
         }

@@ -271,3 +271,35 @@ fn a_dependency_is_found_and_kept_by_a_property_that_only_its_catalog_has() {
     lab.uninstall("$");
     lab.await_gone("cinst $-base");
 }
+
+#[test]
+fn a_dependency_keeps_to_the_windows_and_the_waves_of_what_needs_it() {
+    let shop = Shop::open("obeys");
+    let lab = &shop.lab;
+    let base = ["1.0.0", "1.1.0", "1.2.0"].map(|version| shop.bundle("$-base", version, None, vec![]));
+    let (app, spec) = (shop.bundle("$-app", "1.0.0", None, needs("$-base", ">=1")), package(json!({"name": "$-app"})));
+    shop.stock("$", 0, &[&base[0], &app]);
+    lab.install("$", spec.clone());
+    lab.install("$", with(spec.clone(), json!({"windows": [closed_window()]})));
+    shop.stock("$", 0, &[&base[0], &base[1], &app]);
+    lab.reaches("$-base", "Pending OutsideWindow", &["window of $, which needs it"]);
+    lab.install("$", spec.clone());
+    shop.await_version("$-base", "1.1.0");
+    lab.uninstall("$");
+    lab.await_gone("cinst $-base");
+
+    lab.cli(&format!("join $-m --member-kubeconfig {}/kubeconfig --label lab=$", lab.plane.folder.display()), "").ok();
+    let rollout = json!({"waves": [{"name": "prod", "selector": {}, "approval": "Manual"}]});
+    let fleet =
+        json!({"template": lab.manifest("", spec)["spec"], "placement": {"clusters": ["$-m"]}, "rollout": rollout});
+    lab.apply(lab.resource("FleetInstallation", "$", fleet));
+    for (running, next) in [(None, "1.1.0"), (Some("1.1.0"), "1.2.0")] {
+        lab.reaches("fleet $", "AwaitingApproval ApprovalRequired", &["wave prod"]);
+        running.inspect(|_| lab.await_passes("deploy $/$-base"));
+        assert_eq!(lab.get("cinst $-base-$-m")["status"]["version"].as_str(), running);
+        lab.cli("approve $", "").ok();
+        shop.await_version("$-base-$-m", next);
+        lab.ready("fleet $");
+        shop.stock("$", 0, &[&base[0], &base[1], &base[2], &app]);
+    }
+}

@@ -72,6 +72,8 @@ fn what_was_installed_since_a_restored_inventory_is_pruned_or_uninstalled() {
             lab.uninstall("$");
         } else {
             lab.edit("$", json!({"suspend": false}));
+            lab.reaches("$", "AwaitingApproval ApprovalRequired", &["moved past"]);
+            lab.cli("approve $", "").ok();
             lab.ready("$");
         }
         assert!(!lab.exists("svc $/since"));

@@ -3,7 +3,7 @@
 use super::{made_up, volumes};
 use crate::{
     api::{Reason, names},
-    apply::{Entry, Live, Owner, Timing, fields::drift},
+    apply::{Entry, Live, Owner, Timing, Yielded, fields::drift},
     cluster::{Seen, applied_by},
     manifest::{Class, ContentDigest, Declared, Injection, Json, ObjectId, ca_bundle, managed_fields},
     problem::{Problem, Result},
@@ -25,6 +25,8 @@ pub struct Desired<'d> {
     pub opened: &'d BTreeSet<String>,
     /// For a webhook configuration, the installation's Services.
     pub services: Vec<ObjectId>,
+    /// For a CRD, the fields that keep its operator's values, each with its JSON pointer.
+    pub yielded: Vec<(Yielded, String, Value)>,
 }
 
 /// CRDs, webhook configurations and Jobs have an interim variant until the workloads are available. Seals hold the names.
@@ -96,6 +98,9 @@ impl Desired<'_> {
                 }
             }
             Injected::PullSecrets(_) | Injected::Nothing => {}
+        }
+        for (_, pointer, value) in &self.yielded {
+            body.pointer_mut(pointer).into_iter().for_each(|field| field.clone_from(value));
         }
         body
     }

@@ -161,7 +161,8 @@ pub fn converge(
             (Change::Update(Update { precondition, ..update }), Trust::Sealed)
         }
     };
-    let yielded = rewritten.into_iter().map(|field| field.record).collect();
+    let of_crd = desired.yielded.iter().map(|(record, ..)| record.clone());
+    let yielded = rewritten.into_iter().map(|field| field.record).chain(of_crd).collect();
     Decision { variant, trust, yielded, ..outline(change, claim) }
 }
 

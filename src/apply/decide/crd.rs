@@ -7,9 +7,13 @@ use super::{
     ownership,
 };
 use crate::{
-    apply::{Change, Claim, Decision, Desired, Direction, Live, Owners, Variant},
-    crd::transition,
-    manifest::crd::Crd,
+    apply::{Change, Claim, Decision, Desired, Direction, Live, Owner, Owners, Variant},
+    crd::{age, transition},
+    manifest::{
+        Class,
+        crd::Crd,
+        managed_fields::{self, is_installer, is_windlass},
+    },
     problem::Result,
 };
 use serde_json::Value;
@@ -18,6 +22,7 @@ pub fn change(desired: &Desired, live: &Live, object: &Value, claim: Claim, owne
     let (body, me) = (desired.body(), owners.me);
     let (own, now) = (Crd(&body), Crd(object));
     if desired.entry.is_left_behind()
+        || has_moved_on(own, now)
         || claim == Claim::Change && ownership::defers_to_live(desired, own, now, &live.seen, owners)?
     {
         return Ok(use_as_it_is(desired, live, object, me));
@@ -43,4 +48,22 @@ pub fn change(desired: &Desired, live: &Live, object: &Value, claim: Claim, owne
         _ => (body, Variant::Final),
     };
     Ok(converge(desired, shaped, live, object, claim, me))
+}
+
+/// Whether a CRD that no installation owns is used as it is: it is newer, or has been used so and still serves.
+pub fn is_borrowed(desired: &Desired, live: &Live, me: &Owner) -> bool {
+    let is_others = live.seen.owners.is_empty() && !desired.entry.applied && !me.has_released(&live.seen);
+    live.object.as_ref().filter(|_| is_others && desired.entry.id.class() == Class::Crd).is_some_and(|object| {
+        let (body, now) = (desired.body(), Crd(object));
+        let still_serves = || transition::first_uncovered(now, Crd(&body)).is_none() && !age::is_newer(Crd(&body), now);
+        age::is_newer(now, Crd(&body)) || desired.entry.is_borrowed() && still_serves()
+    })
+}
+
+/// Whether someone else has installed a newer copy over Windlass's. An edit by hand is only drift.
+fn has_moved_on(own: Crd, live: Crd) -> bool {
+    let holds_versions = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:versions").is_some();
+    let mut others =
+        managed_fields::entries(&live.0["metadata"]).filter(holds_versions).filter(|entry| !is_windlass(entry));
+    others.any(|entry| is_installer(entry) || age::by_release(live, own).is_some()) && age::is_newer(live, own)
 }

@@ -28,7 +28,7 @@ pub fn decide(desired: &Desired, live: Option<&Live>, owners: &Owners) -> Result
         let change = if live.is_some() { Change::Recreate(body) } else { Change::Create(body) };
         return Ok(Decision { variant, privileged: entry.privileged, ..outline(change, Claim::Create) });
     };
-    if borrows(entry, desired.declared, &live.seen, me) {
+    if borrows(entry, desired.declared, &live.seen, me) || crd::is_borrowed(desired, live, me) {
         return Ok(outline(Change::Borrow, Claim::Yield));
     }
     if let Some(object) = live.object.as_ref().filter(|_| entry.is_only_used() && !entry.replaces_values()) {

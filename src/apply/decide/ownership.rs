@@ -4,11 +4,15 @@ use crate::{
     api::{Reason, StepAction, names},
     apply::{Desired, Direction, Intent, Owner, Standing},
     cluster::Seen,
-    crd::transition::{disagreement, first_uncovered},
+    crd::{
+        age,
+        transition::{disagreement, first_uncovered},
+    },
     manifest::{Class, ContentDigest, ObjectId, crd::Crd},
     problem::{Problem, Result},
 };
 use serde_json::Value;
+use std::cmp::Ordering;
 
 /// Who has a say in an object.
 pub struct Owners<'o> {
@@ -119,8 +123,13 @@ pub fn defers_to_live(desired: &Desired, own: Crd, live: Crd, seen: &Seen, owner
     let repairing = desired.intent == Intent::Repair && seen.digest.is_some();
     // A CRD that a former owner left wider stays so until a revision says otherwise. Its storage was agreed then.
     let agrees = repairing && owners.me.owns(seen) || disagreement(own, live).is_none();
-    if seen.digest != digest && (repairing || !dissenters.is_empty()) && agrees && first_uncovered(live, own).is_none()
-    {
+    let covers = agrees && first_uncovered(live, own).is_none();
+    let stands_in = match age::by_release(live, own) {
+        Some(Ordering::Greater) => covers || owners.me.shares(seen),
+        Some(_) => covers && first_uncovered(own, live).is_some(),
+        None => covers,
+    };
+    if seen.digest != digest && (repairing || !dissenters.is_empty()) && stands_in {
         return Ok(true);
     }
     for voter in dissenters.into_iter().filter(|_| seen.digest != digest) {

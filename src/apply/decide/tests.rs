@@ -47,7 +47,18 @@ fn entry(declared: &Declared) -> Entry {
 fn desired(declared: &Declared, intent: Intent) -> Desired<'_> {
     let (entry, injected) = (entry(declared), Injected::Nothing);
     let (variant, direction, ignored, services) = (Variant::Final, Direction::Forward, Vec::new(), Vec::new());
-    Desired { declared, entry, injected, variant, intent, direction, ignored, opened: &NONE_OPENED, services }
+    Desired {
+        declared,
+        entry,
+        injected,
+        variant,
+        intent,
+        direction,
+        ignored,
+        opened: &NONE_OPENED,
+        services,
+        yielded: Vec::new(),
+    }
 }
 
 fn alone(me: &Owner) -> Owners<'_> {

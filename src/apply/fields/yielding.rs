@@ -6,9 +6,10 @@ use super::{
 };
 use crate::{
     apply::{Claim, Desired, Live, Yielded},
+    crd::transition::first_uncovered,
     manifest::{
         Class, Digest, Injection, Json,
-        crd::service_of,
+        crd::{Crd, service_of},
         managed_fields::{self, has_key, is_installer, is_kubectl, is_windlass, list_key},
     },
 };
@@ -56,8 +57,7 @@ impl Place {
 pub fn find<'o>(desired: &Desired, live: &Live, object: &'o Value, claim: Claim) -> Vec<Rewritten<'o>> {
     let entries = managed_fields::entries(&object["metadata"]).filter(|entry| !is_windlass(entry));
     let others: Vec<Holder> = entries.map(|entry| (entry, &entry["fieldsV1"])).collect();
-    // A CRD's versions follow the rules for stored data, and its `caBundle` is kept anyway.
-    if others.is_empty() || desired.entry.id.class() == Class::Crd {
+    if others.is_empty() {
         return Vec::new();
     }
     let body = desired.body();
@@ -68,7 +68,15 @@ pub fn find<'o>(desired: &Desired, live: &Live, object: &'o Value, claim: Claim)
     walk(&body, object, &others, &Place::default(), &mut |place, declared, now, holders| {
         let manager = holders[0].0["manager"].text().into();
         let record = Yielded { field: place.name.clone(), manager, declared: Digest::of(declared) };
-        let is_allowed = covers(now, declared) || is_in_own_webhook(desired, &body, object, place);
+        let is_allowed = match (desired.entry.id.class(), place.pointer.as_str()) {
+            (Class::Crd, "/spec/versions") => {
+                first_uncovered(Crd(object), Crd(&body)).is_none() && Crd(object).storage() == Crd(&body).storage()
+            }
+            // That is kept anyway.
+            (Class::Crd, pointer) if pointer.ends_with("/caBundle") => false,
+            (Class::Crd, pointer) if pointer.starts_with("/spec/conversion") => Crd(object).converts_by_webhook(),
+            _ => covers(now, declared) || is_in_own_webhook(desired, &body, object, place),
+        };
         // Hooks fill such a key in with kubectl, and a person's value is data just as well.
         let is_blank_key = desired.entry.id.has_keys() && !place.pointer.starts_with("/metadata/") && *declared == "";
         if (is_blank_key || holders.iter().all(|(entry, _)| is_platform(entry)))
@@ -80,6 +88,17 @@ pub fn find<'o>(desired: &Desired, live: &Live, object: &'o Value, claim: Claim)
         }
     });
     found
+}
+
+/// Makes a CRD's yielded fields part of what is desired, since its stored objects are checked against that.
+pub fn adopt_into(desired: &mut Desired, live: &Live) {
+    let Some(object) =
+        live.object.as_ref().filter(|_| desired.entry.id.class() == Class::Crd && !live.seen.owners.is_empty())
+    else {
+        return;
+    };
+    let found = find(desired, live, object, Claim::Own).into_iter();
+    desired.yielded = found.map(|field| (field.record, field.place.pointer, field.live.clone())).collect();
 }
 
 /// Calls `visit` for each field that others hold as a whole, and that has another value than the declared one.

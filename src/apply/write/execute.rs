@@ -62,6 +62,7 @@ pub async fn execute(
         let held = made_up::held(&entry, &desired.body(), Some(object));
         entry.made_up = MadeUpKeys { held, ..MadeUpKeys::default() }.unless_empty();
     }
+    entry.is_held_back = claim == Claim::Yield && entry.id.class() == Class::Crd && !entry.is_left_behind();
     match (claim, entry.standing) {
         (Claim::Outvoted, _) => entry.turn(Standing::Outvoted),
         (_, Standing::Outvoted(_)) => entry.turn(Standing::Settled),

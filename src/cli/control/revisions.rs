@@ -9,6 +9,7 @@ use crate::{
     version,
 };
 use serde_json::{Value, json};
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct ApproveArgs {
@@ -94,6 +95,11 @@ async fn approve_revision(installation: &Subject, name: &str, expected: &str) ->
     let revision = revision.ok_or_else(|| not_waiting(name, status["phase"].text()))?;
     if !revision.starts_with(expected) {
         return Err(Problem::invalid(format!("{name} is waiting with revision {revision}, not {expected}")));
+    }
+    // An approval that came back with a backup is void until the controller has seen the spec without it.
+    if installation.spec()["approvedRevision"] == revision {
+        installation.edit(json!({"approvedRevision": null})).await?;
+        crate::cli::status::await_verdict(installation, Duration::from_secs(300)).await;
     }
     installation.edit(json!({"approvedRevision": revision})).await?;
     output::print(&format!("{name}: approved revision {revision}\n"))

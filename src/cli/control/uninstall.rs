@@ -12,7 +12,7 @@ use crate::{
         },
         status,
     },
-    cluster::with_uid,
+    cluster::{Detail, Path, with_uid},
     context::{Context, Summary},
     install::{self, PlannedStep, uninstall::UninstallPlan},
     manifest::Json,
@@ -62,7 +62,9 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     let context = &observer::start(&args.named.access, Default::default()).await?;
     let (client, name) = (&context.client, &args.named.name);
     let subject = Subject::find(client, name).await?;
-    if let Some(fleet) = subject.fleet().filter(|_| !subject.is_deleted() && !args.dry_run) {
+    if let Some(fleet) = subject.fleet().filter(|_| !subject.is_deleted() && !args.dry_run)
+        && is_placed(&subject, fleet).await?
+    {
         return Err(Problem::invalid(format!(
             "fleet {fleet} would create {name} again; take its cluster out of that fleet's placement instead"
         )));
@@ -109,6 +111,16 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     status::await_end(&subject, args.timeout).await?;
     output::tell(&format!("{name} is uninstalled"));
     Ok(())
+}
+
+async fn is_placed(installation: &Subject, fleet: &str) -> Result<bool> {
+    let (client, cluster) = (&installation.client, installation.spec()["cluster"].text());
+    let Some(fleet) = client.get(&Path::own::<FleetInstallation>(fleet), Detail::Full).await? else { return Ok(false) };
+    let labels = client
+        .get(&Path::own::<MemberCluster>(cluster), Detail::Metadata)
+        .await?
+        .map(|member| Meta::of(&member).labels);
+    Ok(access::decode::<FleetSpec>(fleet["spec"].clone())?.placement.has(cluster, labels.as_ref()) != Ok(false))
 }
 
 /// A warning, if another fleet may take the installation over.

@@ -1,6 +1,6 @@
 //! An installation of a Helm chart, from flags or from a running release.
 
-use super::{ImportArgs, config_map};
+use super::{ImportArgs, holder, secret_values};
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesKey, ValuesSource},
     chart::{
@@ -9,19 +9,19 @@ use crate::{
         values,
     },
     cli::{
-        files::input,
+        files::{input, render},
         shell::{access, output},
     },
     manifest::{
-        Json,
+        Json, files,
         limits::{Allowance, Meter},
         yaml,
     },
     problem::{Problem, Result},
-    source::Budget,
+    source::{Budget, Fetcher, Options},
 };
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Helm charts")]
@@ -93,9 +93,9 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
     if helm.repository.starts_with("http://") && !helm.plain_http {
         return Err(Problem::invalid("an http:// repository needs --plain-http"));
     }
-    let mut given = match &flags.from_helm {
+    let (mut given, mut held) = match &flags.from_helm {
         Some(release) => take_over(args, release, &mut helm).await?,
-        None => helm.values.clone().unwrap_or(json!({})),
+        None => (helm.values.clone().unwrap_or(json!({})), Vec::new()),
     };
     let (meter, mut budget) = (Meter::new(Allowance::VALUES), Budget::INSTALLATION);
     for path in &flags.values {
@@ -105,14 +105,28 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
     for text in &flags.set {
         assignment::assign(&mut given, text).map_err(|problem| problem.about("--set"))?;
     }
-    let mut config_maps = Vec::new();
+    let mut holders = Vec::new();
+    if helm.values.as_ref() != Some(&given) {
+        if !flags.values.is_empty() || !flags.set.is_empty() {
+            held.extend(held_by_render(args, &helm, &given).await);
+        }
+        let secret = secret_values::take(&mut given, &held);
+        if !secret.is_empty() {
+            let holder = holder(args, "Secret", json!({"stringData": {"values.yaml": yaml::write(&secret)?}}));
+            let key = ValuesKey { name: holder["metadata"]["name"].text().into(), key: None };
+            output::tell(&format!("Secret {} has the values that end up in a Secret; keep it out of Git.", key.name));
+            helm.values_from.retain(|from| from.secret.as_ref() != Some(&key));
+            helm.values_from.push(ValuesSource { secret: Some(key), ..ValuesSource::default() });
+            holders.push(holder);
+        }
+    }
     if has_null(&given) && helm.values.as_ref() != Some(&given) {
         helm.values = None;
         // `kubectl apply` takes a null for a field to remove, so Helm would never see it.
-        let holder = config_map(args, json!({"data": {"values.yaml": yaml::write(&given)?}}));
+        let holder = holder(args, "ConfigMap", json!({"data": {"values.yaml": yaml::write(&given)?}}));
         let key = ValuesKey { name: holder["metadata"]["name"].text().into(), key: None };
         helm.values_from.push(ValuesSource { config_map: Some(key), ..ValuesSource::default() });
-        config_maps.push(holder);
+        holders.push(holder);
     } else {
         helm.values = Some(given).filter(|given| given.fields().next().is_some());
     }
@@ -122,11 +136,22 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
         sources: vec![Source { helm: Some(helm), ..Source::default() }],
         ..InstallationSpec::default()
     };
-    Ok((config_maps, spec))
+    Ok((holders, spec))
 }
 
-/// Fills in the running release's chart, and returns its values.
-async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Result<Value> {
+/// What the chart's Secrets hold with these values, if it can be fetched and rendered from here.
+async fn held_by_render(args: &ImportArgs, helm: &HelmSource, values: &Value) -> Vec<String> {
+    let helm = HelmSource { values: Some(values.clone()), values_from: Vec::new(), ..helm.clone() };
+    let sources = vec![Source { helm: Some(helm), ..Source::default() }];
+    let spec = InstallationSpec { namespace: args.namespace().into(), sources, ..InstallationSpec::default() };
+    let fetcher = Fetcher::offline(&[], Options { timeout: Duration::from_secs(5), ..Options::default() });
+    let revision = render::revision(&args.name, spec, &fetcher).await.unwrap_or_default();
+    let secrets = revision.objects_and_hooks().filter(|object| object.id.has_keys());
+    secrets.flat_map(|object| secret_values::held_by(&object.body())).collect()
+}
+
+/// Fills in the running release's chart, and returns its values and what its Secrets hold.
+async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Result<(Value, Vec<String>)> {
     let client = access::connect(access::load(args.helm.kubeconfig.as_ref(), args.helm.context.as_deref())?)?;
     let namespace = args.namespace();
     let Some(release) = HelmRelease::find(&client, namespace, name, Reach::Cluster).await? else {
@@ -139,15 +164,19 @@ async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Resu
         ));
     }
     let values = release.values()?;
-    if values.fields().next().is_some() {
-        output::warn("the release's values are in the output; move any password to a Secret under valuesFrom");
-    }
-    helm.chart = release.chart.metadata.name;
+    helm.chart.clone_from(&release.chart.metadata.name);
     helm.release_name = Some(name.to_owned()).filter(|name| *name != args.name);
     if helm.version.is_empty() {
-        helm.version = release.chart.metadata.version;
+        helm.version.clone_from(&release.chart.metadata.version);
     }
-    Ok(values)
+    let mut held = Vec::new();
+    yaml::each("Helm's record of the release", release.into_manifest().as_bytes(), |document| {
+        files::flatten(document.value, &mut |object| {
+            held.extend(secret_values::held_by(&object));
+            Ok(())
+        })
+    })?;
+    Ok((values, held))
 }
 
 fn has_null(values: &Value) -> bool {

@@ -1,9 +1,10 @@
-//! `windlass import`: a chart, or release files in immutable, content-named ConfigMaps, as one installation.
+//! `windlass import`: a chart, or release files in immutable ConfigMaps and Secrets, as one installation.
 
 mod chart;
 mod edit;
 mod packing;
 pub mod prune;
+mod secret_values;
 mod update;
 
 use super::{
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{ControllerInstallation, Hooks, InstallationSpec, Named, Source, names},
-    manifest::{Digest, Json, ObjectId, selector, yaml},
+    manifest::{Class, Digest, Json, ObjectId, selector, yaml},
     olm::format,
     problem::{Problem, Result},
     render::{self, read},
@@ -57,7 +58,7 @@ pub struct ImportArgs {
     /// Run the Helm hooks in the files as Helm would
     #[arg(long, conflicts_with_all = ["chart", "from_helm"])]
     hooks: bool,
-    /// Windlass's own namespace, where the ConfigMaps go
+    /// Windlass's own namespace, where the ConfigMaps and Secrets go
     #[arg(long, env = "WINDLASS_NAMESPACE", default_value = names::DEFAULT_NAMESPACE, value_parser = dns_label)]
     windlass_namespace: String,
     /// Print a fleet that is placed on the members with these labels, such as tier=edge; without any, on all members
@@ -71,7 +72,7 @@ pub async fn run(args: ImportArgs) -> Result<()> {
     if let Some(path) = args.update.clone() {
         return update::run(args, &path).await;
     }
-    let (config_maps, spec) =
+    let (holders, spec) =
         if args.has_files() { import_files(&args).await? } else { chart::import(&args, None).await? };
     let installation = match &args.fleet {
         None => json!(ControllerInstallation::new(&args.name, spec)),
@@ -80,7 +81,7 @@ pub async fn run(args: ImportArgs) -> Result<()> {
             json!({"apiVersion": "windlass.dev/v1", "kind": "FleetInstallation", "metadata": {"name": args.name}, "spec": spec})
         }
     };
-    output::print(&config_maps.iter().chain([&installation]).map(yaml::write).collect::<Result<String>>()?)
+    output::print(&holders.iter().chain([&installation]).map(yaml::write).collect::<Result<String>>()?)
 }
 
 fn placement(text: &str) -> Result<LabelSelector, String> {
@@ -97,9 +98,9 @@ impl ImportArgs {
     }
 }
 
-/// Whether a ConfigMap has a name that an import for this installation gives.
-pub fn is_imported(config_map: &str, installation: &str) -> bool {
-    let digest = config_map.strip_prefix(installation).and_then(|rest| rest.strip_prefix('-')).unwrap_or_default();
+/// Whether a ConfigMap or a Secret has a name that an import for this installation gives.
+pub fn is_imported(holder: &str, installation: &str) -> bool {
+    let digest = holder.strip_prefix(installation).and_then(|rest| rest.strip_prefix('-')).unwrap_or_default();
     digest.len() == Digest::default().short().len() && digest.bytes().all(|letter| letter.is_ascii_hexdigit())
 }
 
@@ -115,14 +116,19 @@ async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec
     };
     let namespace = args.namespace.clone().map_or_else(|| suggested_namespace(&objects), Ok)?;
     let has_values = |object: &Value| ["data", "stringData"].iter().any(|key| object[*key].fields().next().is_some());
-    for secret in objects.iter().filter(|object| object["kind"] == "Secret" && has_values(object)).map(ObjectId::of) {
-        let readers = format!("whoever reads ConfigMaps in {}", args.windlass_namespace);
-        output::warn(&format!("the values of {secret} go into a ConfigMap, where {readers} can see them"));
+    let (secrets, others) =
+        objects.into_iter().partition(|object| ObjectId::of(object).class() == Class::Secret && has_values(object));
+    let mut holders = Vec::new();
+    for (kind, objects) in [("ConfigMap", others), ("Secret", secrets)] {
+        holders.extend(packing::pack(objects, kind)?.into_iter().map(|content| holder(args, kind, content)));
     }
-    let config_maps = Vec::from_iter(packing::pack(objects)?.into_iter().map(|content| config_map(args, content)));
-    let source = |config_map: &Value| Source {
-        config_map: Some(Named { name: config_map["metadata"]["name"].text().into() }),
-        ..Source::default()
+    let source = |holder: &Value| {
+        let named = Some(Named { name: holder["metadata"]["name"].text().into() });
+        if holder["kind"] == "Secret" {
+            Source { secret: named, ..Source::default() }
+        } else {
+            Source { config_map: named, ..Source::default() }
+        }
     };
     let spec = InstallationSpec {
         namespace,
@@ -130,15 +136,15 @@ async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec
         version: args.version.clone(),
         adopt: args.adopt,
         hooks: if args.hooks { Hooks::Run } else { Hooks::Flatten },
-        sources: config_maps.iter().map(source).collect(),
+        sources: holders.iter().map(source).collect(),
         ..InstallationSpec::default()
     };
-    let contents = Content::of_config_maps(&config_maps)?;
+    let contents = Content::of_holders(&holders)?;
     // The controller would refuse a misplaced binding, but the admin has yet to add patches.
     let (revision, misplaced) = render::render_leniently(&args.name, &spec, &contents)?;
     let misplaced = misplaced.map(|problem| problem.message);
     revision.warnings.iter().chain(&misplaced).for_each(|warning| output::warn(warning));
-    Ok((config_maps, spec))
+    Ok((holders, spec))
 }
 
 fn suggested_namespace(objects: &[Value]) -> Result<String> {
@@ -151,11 +157,12 @@ fn suggested_namespace(objects: &[Value]) -> Result<String> {
     Ok(namespace)
 }
 
-fn config_map(args: &ImportArgs, mut content: Value) -> Value {
+/// A ConfigMap or a Secret that is named after its content.
+fn holder(args: &ImportArgs, kind: &str, mut content: Value) -> Value {
     let name = format!("{}-{}", args.name, Digest::of(&content).short());
     let metadata =
         json!({"name": name, "namespace": args.windlass_namespace, "labels": {names::INSTALLATION: args.name}});
-    let frame = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true});
+    let frame = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "immutable": true});
     json_patch::merge(&mut content, &frame);
     content
 }

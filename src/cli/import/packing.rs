@@ -15,8 +15,9 @@ const ROOM: usize = 250_000;
 /// What a ConfigMap holds at all, in base64.
 const SERVER_SIDE_ROOM: usize = 1_390_000;
 
-/// The content of each ConfigMap. CRDs are packed apart, so that a new image leaves their ConfigMaps as they are.
-pub fn pack(mut objects: Vec<Value>) -> Result<Vec<Value>> {
+/// The content of each ConfigMap or Secret. CRDs are packed apart, so that a new image leaves their ConfigMaps as they are.
+pub fn pack(mut objects: Vec<Value>, kind: &str) -> Result<Vec<Value>> {
+    let (plain, encoded) = if kind == "Secret" { ("stringData", "data") } else { ("data", "binaryData") };
     objects.sort_by_cached_key(|object| {
         let id = ObjectId::of(object);
         (id.class() != Class::Crd, id)
@@ -26,11 +27,11 @@ pub fn pack(mut objects: Vec<Value>) -> Result<Vec<Value>> {
     let fits_one = texts.iter().map(|text| annotated_size(text)).sum::<usize>() <= ROOM;
     let (mut packed, mut chunk, mut size, mut in_crds) = (Vec::new(), String::new(), 0, true);
     let flush =
-        |chunk: &mut String| (!chunk.is_empty()).then(|| json!({"data": {"objects.yaml": std::mem::take(chunk)}}));
+        |chunk: &mut String| (!chunk.is_empty()).then(|| json!({plain: {"objects.yaml": std::mem::take(chunk)}}));
     for (object, text) in objects.iter().zip(texts) {
         let (needed, is_crd) = (annotated_size(&text), ObjectId::of(object).class() == Class::Crd);
         if needed > ROOM {
-            packed.push(compressed(object)?);
+            packed.push(json!({encoded: {"object.json.gz": compressed(object)?}}));
             continue;
         }
         if size + needed > ROOM || !fits_one && in_crds != is_crd {
@@ -49,7 +50,7 @@ fn annotated_size(text: &str) -> usize {
     json!(text).to_string().len() + 5 * text.matches(['<', '>', '&']).count()
 }
 
-fn compressed(object: &Value) -> Result<Value> {
+fn compressed(object: &Value) -> Result<String> {
     let (id, mut bytes) = (ObjectId::of(object), Vec::new());
     let read = GzEncoder::new(object.to_string().as_bytes(), Compression::best()).read_to_end(&mut bytes);
     read.map_err(|error| Problem::invalid(format!("{id}: {error}")))?;
@@ -64,5 +65,5 @@ fn compressed(object: &Value) -> Result<Value> {
             "{id} is too large for a plain `kubectl apply` even compressed; apply with --server-side"
         ));
     }
-    Ok(json!({"binaryData": {"object.json.gz": encoded}}))
+    Ok(encoded)
 }

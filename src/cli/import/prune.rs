@@ -1,4 +1,4 @@
-//! `windlass prune`: deleting the ConfigMaps of earlier imports. A stored revision holds its objects itself, and needs none.
+//! `windlass prune`: deleting the ConfigMaps and Secrets of earlier imports. A stored revision holds its objects itself, and needs none.
 
 use super::is_imported;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     problem::Result,
 };
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::HashSet;
 
 /// An apply creates the ConfigMaps before the spec that names them.
@@ -31,12 +31,16 @@ pub struct PruneArgs {
 }
 
 pub async fn run(args: PruneArgs) -> Result<()> {
-    let (client, namespace, resource) = (args.access.client()?, &args.access.namespace, Resource::core("configmaps"));
+    let (client, namespace) = (args.access.client()?, &args.access.namespace);
     let selector =
         args.name.as_ref().map_or(names::INSTALLATION.into(), |name| format!("{}={name}", names::INSTALLATION));
-    let mut imported =
-        client.list(Path::within(&resource, namespace).with("labelSelector", &selector), Detail::Metadata).await?;
-    imported.retain(|config_map| is_imported(name_of(config_map), importer_of(config_map)));
+    let mut imported = Vec::new();
+    for kind in ["configmap", "secret"] {
+        let listed =
+            client.list(collection(kind, namespace).with("labelSelector", &selector), Detail::Metadata).await?;
+        imported.extend(listed.into_iter().map(|holder| json!({"kind": kind, "metadata": holder["metadata"]})));
+    }
+    imported.retain(|holder| is_imported(name_of(holder), importer_of(holder)));
     let (installations, fleets, catalogs) = tokio::try_join!(
         access::list::<ControllerInstallation>(&client),
         access::list::<FleetInstallation>(&client),
@@ -47,46 +51,51 @@ pub async fn run(args: PruneArgs) -> Result<()> {
         collect_names(&resource["spec"], &mut named);
     }
     let (in_use, unused): (Vec<&Value>, Vec<&Value>) =
-        imported.iter().partition(|config_map| named.contains(name_of(config_map)));
+        imported.iter().partition(|holder| named.contains(name_of(holder)));
     let (recent, due): (Vec<&Value>, Vec<&Value>) =
-        unused.into_iter().partition(|config_map| may_be_on_its_way(config_map, &in_use, Timestamp::now()));
+        unused.into_iter().partition(|holder| may_be_on_its_way(holder, &in_use, Timestamp::now()));
     for name in recent.into_iter().map(name_of) {
         output::tell(&format!("{name} stays for now: it is new, and its spec may be about to be applied"));
     }
     if due.is_empty() {
-        output::tell(&format!("Namespace {namespace} has no ConfigMap of an earlier import to delete."));
+        output::tell(&format!("Namespace {namespace} has nothing of an earlier import to delete."));
         return Ok(());
     }
-    output::print(&String::from_iter(due.iter().map(|config_map| format!("configmap/{}\n", name_of(config_map)))))?;
+    output::print(&String::from_iter(
+        due.iter().map(|holder| format!("{}/{}\n", holder["kind"].text(), name_of(holder))),
+    ))?;
     if args.dry_run {
         return Ok(());
     }
-    output::confirm(&format!("Delete these {} ConfigMaps?", due.len()), args.yes)?;
-    for config_map in &due {
-        let uid = config_map["metadata"]["uid"].text();
-        client.delete(&Path::named(&resource, namespace, name_of(config_map)), with_uid(uid)).await?;
+    output::confirm(&format!("Delete these {} objects?", due.len()), args.yes)?;
+    for holder in &due {
+        let uid = holder["metadata"]["uid"].text();
+        client.delete(&collection(holder["kind"].text(), namespace).then(name_of(holder)), with_uid(uid)).await?;
     }
-    output::tell(&format!("Deleted {} ConfigMaps.", due.len()));
+    output::tell(&format!("Deleted {} objects.", due.len()));
     Ok(())
 }
 
-fn name_of(config_map: &Value) -> &str {
-    config_map["metadata"]["name"].text()
+fn collection(kind: &str, namespace: &str) -> Path {
+    Path::within(&Resource::core(&format!("{kind}s")), namespace)
 }
 
-fn importer_of(config_map: &Value) -> &str {
-    config_map["metadata"]["labels"][names::INSTALLATION].text()
+fn name_of(holder: &Value) -> &str {
+    holder["metadata"]["name"].text()
 }
 
-/// Every ConfigMap that a spec names, in whatever field.
+fn importer_of(holder: &Value) -> &str {
+    holder["metadata"]["labels"][names::INSTALLATION].text()
+}
+
+/// Every ConfigMap and Secret that a spec names, in whatever field.
 fn collect_names<'v>(spec: &'v Value, names: &mut HashSet<&'v str>) {
-    names.extend(spec["configMap"]["name"].as_str());
+    names.extend(["configMap", "secret"].iter().filter_map(|key| spec[key]["name"].as_str()));
     spec.items().iter().chain(spec.fields().map(|(_, child)| child)).for_each(|child| collect_names(child, names));
 }
 
-fn may_be_on_its_way(config_map: &Value, in_use: &[&Value], now: Timestamp) -> bool {
-    let created = config_map["metadata"]["creationTimestamp"].text().parse().unwrap_or(now);
-    let succeeds =
-        |used: &&Value| importer_of(used) == importer_of(config_map) && version_of(used) > version_of(config_map);
+fn may_be_on_its_way(holder: &Value, in_use: &[&Value], now: Timestamp) -> bool {
+    let created = holder["metadata"]["creationTimestamp"].text().parse().unwrap_or(now);
+    let succeeds = |used: &&Value| importer_of(used) == importer_of(holder) && version_of(used) > version_of(holder);
     now.duration_since(created) < APPLY_MAY_TAKE && !in_use.iter().any(succeeds)
 }

@@ -37,20 +37,21 @@ pub async fn run(mut args: ImportArgs, path: &Path) -> Result<()> {
     let pointer = spec_pointer(&declaration.object).unwrap_or_default();
     let old = declaration.object.pointer(pointer).cloned().unwrap_or_default();
     let is_replaced = |piece: &&Piece| {
-        piece.object["kind"] == "ConfigMap" && is_imported(piece.object["metadata"]["name"].text(), &name)
+        ["ConfigMap", "Secret"].contains(&piece.object["kind"].text())
+            && is_imported(piece.object["metadata"]["name"].text(), &name)
     };
     let replaced = pieces.iter().find(is_replaced).map_or(&Value::Null, |piece| &piece.object);
     if let Some(home) = replaced["metadata"]["namespace"].as_str() {
         args.windlass_namespace = home.into();
     }
-    let (mut config_maps, spec) = import(&mut args, &old).await.map_err(|problem| problem.about(&label))?;
-    config_maps.iter_mut().for_each(|new| inherit(new, replaced));
+    let (mut holders, spec) = import(&mut args, &old).await.map_err(|problem| problem.about(&label))?;
+    holders.iter_mut().for_each(|new| inherit(new, replaced));
     let mut object = declaration.object.clone();
     object.put(&Vec::from_iter(pointer.split('/').skip(1)), spec.clone());
     let edited = edit::rewrite(declaration.text, &declaration.object, &object)?;
     let mut updated = mark.to_owned();
     let is_there = |new: &&Value| pieces.iter().any(|piece| piece.object == **new);
-    let added = config_maps.iter().filter(|new| !is_there(new)).map(yaml::write).collect::<Result<String>>()?;
+    let added = holders.iter().filter(|new| !is_there(new)).map(yaml::write).collect::<Result<String>>()?;
     let added = if text.contains("\r\n") { added.replace('\n', "\r\n") } else { added };
     let others = pieces.iter().filter(|piece| !std::ptr::eq(*piece, declaration) && !is_replaced(piece));
     let users = Vec::from_iter(others.map(|piece| piece.text.to_owned()).chain([spec.to_string()]));
@@ -117,13 +118,15 @@ async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value
     if args.watch_namespaces.is_empty() {
         args.watch_namespaces.clone_from(&before.watch_namespaces);
     }
-    let is_release =
-        |source: &Value| source.get("helm").is_some() || is_imported(source["configMap"]["name"].text(), &args.name);
+    let is_release = |source: &Value| {
+        source.get("helm").is_some()
+            || ["configMap", "secret"].iter().any(|key| is_imported(source[key]["name"].text(), &args.name))
+    };
     let sources = old["sources"].items();
     let place = sources.iter().position(is_release).ok_or_else(|| {
         Problem::invalid("spec.sources has no chart and no imported ConfigMap to replace; edit the source by hand")
     })?;
-    let (config_maps, new) = match before.helm() {
+    let (holders, new) = match before.helm() {
         _ if args.has_files() => import_files(args).await?,
         None if !args.helm.names_chart() => {
             return Err(Problem::invalid("it has no chart; give the new release with -f"));
@@ -155,7 +158,7 @@ async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value
     {
         spec[field] = value.clone();
     }
-    Ok((config_maps, spec))
+    Ok((holders, spec))
 }
 
 /// A document that had no marker, as the first of a file, needs one once it follows another.

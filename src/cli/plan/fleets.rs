@@ -7,7 +7,7 @@ use super::{
     text::{self, Notice},
 };
 use crate::{
-    api::{FleetInstallation, FleetSpec, MemberCluster},
+    api::{FleetInstallation, FleetSpec, MemberCluster, Outcome, Unmatched},
     cli::{
         files::input::{self, Declaration, Declarations},
         shell::{
@@ -24,7 +24,7 @@ use crate::{
     },
     problem::{Result, some_of},
     secrets::Secrets,
-    store::WaveProgress,
+    store::{PastRelease, WaveProgress},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -86,25 +86,37 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     }
     let current = live["status"]["release"].as_str().map(String::from);
     let leaving = children.keys().filter(|cluster| placed.iter().all(|member| member.name != **cluster));
-    let is_newest = store.record.history.first().is_some_and(|newest| newest.id == release.id);
-    let mut progress = if is_newest { store.record.progress.clone() } else { WaveProgress::default() };
-    if store.record.good().is_some_and(|good| good.id == release.id) {
-        progress.passed.extend(waves.iter().map(|wave| wave.name.clone()));
+    let (dismissed, unplaced): (Vec<_>, Vec<_>) = leaving.partition(|cluster| store.record.named.contains(*cluster));
+    let (started, outcome) = (jiff::Timestamp::now(), Outcome::Started);
+    let mut record = store.record.clone();
+    record.begin(PastRelease {
+        id: release.id,
+        stored: release.id,
+        copies: Vec::new(),
+        version: None,
+        started,
+        outcome,
+    });
+    record.follow_pin(spec.pin_release.parse().ok());
+    if record.good().is_some_and(|good| good.id == release.id) {
+        record.progress.passed.extend(waves.iter().map(|wave| wave.name.clone()));
     }
-    let notices = notices(name, &spec, &waves, &placed, progress, some_of(leaving, 20, ", "));
+    let leaving = [dismissed, unplaced].map(|clusters| some_of(clusters, 20, ", "));
+    let notices = notices(name, &spec, &waves, &placed, record.progress, leaving);
     let edits_spec =
         current != Some(release.id.into()) || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
     Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, refusals })
 }
 
-/// `progress` is how far the release has come, and `leaving` names the clusters that are no longer placed.
+/// `progress` is how far the release has come, `leaving` names the clusters that are taken out by name, and
+/// `unplaced` those that only stop matching.
 fn notices(
     name: &str,
     spec: &FleetSpec,
     waves: &[WaveRules],
     placed: &[FleetMember],
     progress: WaveProgress,
-    leaving: String,
+    [leaving, unplaced]: [String; 2],
 ) -> Vec<Notice> {
     let used = BTreeSet::from_iter(placed.iter().map(|member| waves::index_of(spec, member)));
     let ahead = used.into_iter().map(|index| &waves[index]).filter(|wave| !progress.passed.contains(&wave.name));
@@ -124,6 +136,17 @@ fn notices(
             .then(|| ("ApprovalRequired", format!("Wave {unapproved} waits for approval: `windlass approve {name}`."))),
         (!leaving.is_empty())
             .then(|| ("Leaving", format!("It is uninstalled from {leaving}, unless another fleet takes over there."))),
+        (!unplaced.is_empty()).then(|| match spec.placement.unmatched {
+            Some(Unmatched::Uninstall) => {
+                ("Leaving", format!("It is uninstalled from {unplaced}, wave by wave, after five minutes."))
+            }
+            _ => (
+                "Unplaced",
+                format!(
+                    "It is no longer placed on {unplaced}, and stays there as it is, unless another fleet takes over."
+                ),
+            ),
+        }),
     ];
     let unmatched = fleet::idle_rules(spec, placed).into_iter().map(|remark| ("Unmatched", format!("{remark}.")));
     notices.into_iter().flatten().chain(unmatched).map(|(reason, message)| Notice { reason, message }).collect()

@@ -9,7 +9,7 @@ mod view;
 mod wait;
 
 pub use view::ready;
-pub use wait::await_end;
+pub use wait::{await_end, await_verdict};
 
 use super::{
     control::subject::Subject,

@@ -54,6 +54,11 @@ pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Du
     tokio::time::timeout(timeout, settle).await.map_err(|_| late())?
 }
 
+/// Waits until status describes the spec, and says that it goes no further by itself, for whatever reason.
+pub async fn await_verdict(subject: &Subject, timeout: Duration) {
+    drop(wait(&subject.client, Some(subject), timeout).await);
+}
+
 /// Follows an uninstall to its end.
 pub async fn await_end(subject: &Subject, timeout: Duration) -> Result<()> {
     match wait(&subject.client, Some(subject), timeout).await {

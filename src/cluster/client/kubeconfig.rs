@@ -67,6 +67,14 @@ fn configure(cluster: Value, user: Value) -> Result<kube::Config, String> {
     let proxy = cluster.proxy_url.clone().or_else(|| proxy::for_address(&address).map(String::from));
     let mut config = kube::Config::new(server.parse().map_err(|_| "the kubeconfig's server is not an address")?);
     config.proxy_url = proxy.map(|proxy| proxy.parse()).transpose().map_err(|_| "the proxy is not an address")?;
+    // kube's own complaint would quote the address, and so its password.
+    if config
+        .proxy_url
+        .as_ref()
+        .is_some_and(|proxy| !matches!(proxy.scheme_str(), Some("http" | "https" | "socks5" | "socks5h")))
+    {
+        return Err("the proxy's address must start with http://, https:// or socks5://".into());
+    }
     cluster.server = Some(server);
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(ExecAuthCluster::try_from(&cluster).map_err(|error| error.to_string())?);

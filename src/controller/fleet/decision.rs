@@ -2,15 +2,18 @@
 
 use super::{handover::Handover, migrate};
 use crate::{
+    api,
     fleet::{
         self,
         children::{ChildWrite, Digests, Parent},
         rollout::{Move, RolloutMode, RolloutState},
+        unmatched::Unmatched,
         waves::{self, Clock},
     },
     problem::{Problem, Result},
     store::FleetRecord,
 };
+use jiff::Timestamp;
 
 pub struct FleetDecision<'d> {
     pub parent: &'d Parent<'d>,
@@ -24,13 +27,15 @@ pub struct FleetDecision<'d> {
     /// Why the spec cannot be followed.
     pub failure: Option<Problem>,
     pub remarks: Vec<String>,
+    /// When a cluster that has stopped matching may be due to go.
+    pub next_look: Option<Timestamp>,
 }
 
 impl<'d> FleetDecision<'d> {
     pub async fn make(
         parent: &'d Parent<'d>,
         handover: &Handover<'_>,
-        known: &mut Digests,
+        (known, unmatched): (&mut Digests, &mut Unmatched),
         clock: Clock,
     ) -> Result<Self> {
         let Parent { meta, spec, releases, .. } = parent;
@@ -41,10 +46,21 @@ impl<'d> FleetDecision<'d> {
         let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
         let (mut clusters, is_suspended) = (parent.clusters(&placed, known), spec.suspend && !meta.deleting);
         let transfers = if may_act && !is_suspended { handover.plan(&mut clusters).await? } else { Vec::new() };
+        let wave_of = |cluster: &str| {
+            let member = handover.registers.member(cluster);
+            let may_go =
+                spec.placement.unmatched == Some(api::Unmatched::Uninstall) && invalid.is_none() && !is_suspended;
+            (may_go && member.labels.is_some()).then(|| waves::index_of(spec, &member))
+        };
+        let next_look = unmatched.dismiss(&mut clusters, &waves, wave_of, clock.now);
 
         let (mut record, is_due) = (parent.record.clone(), releases.target.is_some() && releases.failure.is_none());
         if is_due {
             record.follow_pin(spec.pin_release.parse().ok());
+        }
+        if may_act && record.version.is_some() {
+            record.named.retain(|named| clusters.iter().any(|one| one.cluster == *named && !one.placed));
+            record.named.extend(spec.placement.clusters.iter().cloned());
         }
         let migrations = migrate::moves(parent, &placed, &mut record);
         let mode = RolloutMode::of(spec, &record, is_due && invalid.is_none() && migrations.is_empty());
@@ -62,7 +78,7 @@ impl<'d> FleetDecision<'d> {
         };
         let remarks = if may_act && !meta.deleting { fleet::idle_rules(spec, &placed) } else { Vec::new() };
         let failure = invalid.or(releases.failure.clone());
-        Ok(Self { parent, rollout, record, moves, transfers, failure, remarks })
+        Ok(Self { parent, rollout, record, moves, transfers, failure, remarks, next_look })
     }
 
     /// Whether what it was made from is out of date once it is carried out.

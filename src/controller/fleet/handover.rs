@@ -29,15 +29,18 @@ impl Handover<'_> {
     /// Marks the clusters that are moving from or to another fleet, and returns what to write for those that leave.
     pub async fn plan(&self, clusters: &mut [ClusterState]) -> Result<Vec<ChildWrite>> {
         let has_gap = clusters.iter().any(|one| one.child.is_none());
-        let (arrivals, mut writes) = (if has_gap { self.arrivals() } else { Vec::new() }, Vec::new());
+        let (arrivals, mut writes) = (if has_gap { self.arrivals().await? } else { Vec::new() }, Vec::new());
         for one in clusters {
-            one.other_fleet = match self.parent.children.get(&one.cluster) {
-                None => arrivals.iter().find(|(cluster, _)| *cluster == one.cluster).map(|(_, fleet)| fleet.clone()),
-                Some((_, child)) if !one.placed && !child.meta.deleting => {
-                    self.successor(&one.cluster, &mut writes).await?
+            match self.parent.children.get(&one.cluster) {
+                None => {
+                    one.other_fleet =
+                        arrivals.iter().find(|(cluster, _)| *cluster == one.cluster).map(|(_, fleet)| fleet.clone())
                 }
-                Some(_) => None,
-            };
+                Some((_, child)) if !one.placed && !child.meta.deleting => {
+                    self.find_successor(one, &mut writes).await?
+                }
+                Some(_) => {}
+            }
         }
         Ok(writes)
     }
@@ -58,7 +61,7 @@ impl Handover<'_> {
     ///
     /// A second release of a chart may install beside the first without a conflict, so one of those is waited for even while its
     /// fleet still has the cluster.
-    fn arrivals(&self) -> Vec<(String, String)> {
+    async fn arrivals(&self) -> Result<Vec<(String, String)>> {
         let template = &self.parent.spec.template;
         let is_same_chart = |summary: &Summary| {
             let both = template.helm().zip(summary.spec.helm());
@@ -72,17 +75,25 @@ impl Handover<'_> {
                 && !summary.meta.deleting
                 && summary.fleet().is_some_and(|fleet| fleet != self.parent.name)
         });
-        let leaving = |summary: &Summary| {
-            let (cluster, fleet) = (summary.spec.cluster.clone()?, summary.fleet()?);
+        let mut arrivals = Vec::new();
+        for (name, summary) in others {
+            let Some((cluster, fleet)) = summary.spec.cluster.clone().zip(summary.fleet()) else { continue };
             self.wait_for(fleet);
-            (!self.places(fleet, &self.registers.member(&cluster))? || is_same_chart(summary))
-                .then(|| (cluster, fleet.to_owned()))
-        };
-        others.iter().filter_map(|(_, summary)| leaving(summary)).collect()
+            let inventory = self.parent.context.store.inventory(&name).unwrap_or_default();
+            let is_awaited = match self.places(fleet, &self.registers.member(&cluster)) {
+                None => false,
+                _ if is_same_chart(&summary) => true,
+                Some(true) => false,
+                Some(false) => self.runs_the_same(self.parent.name, self.parent.spec, &inventory).await? != Some(false),
+            };
+            arrivals.extend(is_awaited.then(|| (cluster, fleet.to_owned())));
+        }
+        Ok(arrivals)
     }
 
-    /// The fleet that takes over an installation which leaves this one, or may yet. Adds to `writes` the next step towards that.
-    async fn successor(&self, cluster: &str, writes: &mut Vec<ChildWrite>) -> Result<Option<String>> {
+    /// Notes the fleet that takes over an installation which leaves this one, or may yet. Adds to `writes` the next step.
+    async fn find_successor(&self, one: &mut ClusterState, writes: &mut Vec<ChildWrite>) -> Result<()> {
+        let cluster = one.cluster.as_str();
         let Parent { context, name: fleet, children, .. } = self.parent;
         let ((name, child), member) = (&children[cluster], &self.registers.member(cluster));
         let inventory = context.store.inventory(name).unwrap_or_default();
@@ -95,12 +106,13 @@ impl Handover<'_> {
             }
             self.wait_for(&other);
             let rival = children::of(context, &other).remove(cluster);
-            // One that has begun owns the objects too, so the uninstall leaves them.
-            if rival.as_ref().is_some_and(|(name, _)| has_begun(name)) {
-                continue;
-            }
             match (self.runs_the_same(&other, spec, &inventory).await?, rival) {
                 (Some(false), _) => continue,
+                // One that has begun owns the objects too, so the uninstall leaves them.
+                (is_same, Some((name, _))) if has_begun(&name) => {
+                    one.dismissed |= is_same.is_some();
+                    continue;
+                }
                 (None, _) => {}
                 (Some(true), Some((name, rival))) => writes.push((name, ChildRequest::Delete(rival.meta.uid.clone()))),
                 (Some(true), None) => {
@@ -108,9 +120,10 @@ impl Handover<'_> {
                     writes.push((name.into(), ChildRequest::Merge(patch)));
                 }
             }
-            return Ok(Some(other));
+            one.other_fleet = Some(other);
+            break;
         }
-        Ok(None)
+        Ok(())
     }
 
     /// `None` until the other fleet has a release to tell by.

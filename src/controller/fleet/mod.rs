@@ -18,6 +18,7 @@ use crate::{
         FleetStore, Release, Releases,
         children::{self, ChildRequest, ChildWrite, Digests, Parent},
         resolve,
+        unmatched::Unmatched,
         waves::Clock,
     },
     problem::{Problem, Result},
@@ -52,6 +53,7 @@ pub struct FleetReconciler {
     store: FleetStore,
     releaser: Releaser,
     digests: Digests,
+    unmatched: Unmatched,
     watched_since: Timestamp,
     retried: Option<String>,
     reported: Option<Instant>,
@@ -91,6 +93,7 @@ impl FleetReconciler {
             store: FleetStore::new(&context, &name),
             releaser: Releaser::default(),
             digests: Default::default(),
+            unmatched: Unmatched::default(),
             watched_since: Timestamp::now(),
             retried: None,
             reported: None,
@@ -125,7 +128,8 @@ impl FleetReconciler {
             Parent { context, name, meta, spec: &fleet.spec, record, releases, children: children::of(context, name) };
         let handover = Handover { parent: &parent, registers: &self.registers, trigger: &self.view.trigger };
         let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
-        let mut decision = FleetDecision::make(&parent, &handover, &mut self.digests, clock).await?;
+        let mut decision =
+            FleetDecision::make(&parent, &handover, (&mut self.digests, &mut self.unmatched), clock).await?;
 
         let outcome = self.perform(&mut decision).await;
         if outcome.is_ok() && decision.outdates_itself() {
@@ -187,7 +191,7 @@ impl FleetReconciler {
             self.reported = Some(Instant::now());
         }
         let soaks = decision.rollout.states.iter().filter_map(|state| state.soaks_until());
-        Ok(soaks.map(|end| timer_towards(end, Timestamp::now())).chain(pause).min())
+        Ok(soaks.chain(decision.next_look).map(|end| timer_towards(end, Timestamp::now())).chain(pause).min())
     }
 
     /// How long a change of status is put off, if it is.

@@ -80,6 +80,9 @@ impl FleetDecision<'_> {
             (self.parent.children.get(&one.cluster).map(|(_, summary)| summary), &self.rollout.waves);
         let (phase, reason) = match (summary, &one.spec_error) {
             (_, Some(_)) => (Phase::Failed, Some(Reason::InvalidManifest.to_string())),
+            (Some(summary), _) if one.is_unplaced() => {
+                (summary.status.phase.unwrap_or(Phase::Pending), Some("Unplaced".into()))
+            }
             (Some(summary), _) => (summary.status.phase.unwrap_or(Phase::Pending), summary.reason().map(String::from)),
             (None, _) => (Phase::Pending, None),
         };

@@ -23,11 +23,17 @@ fn cluster(text: &str) -> ClusterState {
     };
     let spec_error = (state == "flawed").then(String::new);
     let (cluster, wave) = (cluster.into(), wave.parse().unwrap());
-    ClusterState { cluster, placed: true, wave, spec_error, other_fleet: None, child }
+    ClusterState { cluster, placed: true, dismissed: false, wave, spec_error, other_fleet: None, child }
 }
 
 fn wave(name: &str, max_concurrent: usize, soak: u64) -> WaveRules {
-    WaveRules { name: name.into(), max_concurrent, soak: Duration::from_secs(soak), is_approved: true }
+    WaveRules {
+        name: name.into(),
+        max_concurrent,
+        soak: Duration::from_secs(soak),
+        is_manual: false,
+        is_approved: true,
+    }
 }
 
 /// The clusters that move at this second, with `-` before those that get the last good release.
@@ -131,8 +137,8 @@ fn a_last_wave_passes_if_it_is_away_but_not_if_none_of_its_clusters_has_a_spec()
 fn one_that_leaves_is_not_resumed() {
     let mut one = cluster("a 0 +ready");
     one.child.as_mut().unwrap().suspension = Suspension::WithFleet;
-    for (placed, expected) in [(true, Move::Resume), (false, Move::Delete)] {
-        let clusters = vec![ClusterState { placed, ..one.clone() }];
+    for (placed, dismissed, expected) in [(true, false, Move::Resume), (false, false, Move::Resume), (false, true, Move::Delete)] {
+        let clusters = vec![ClusterState { placed, dismissed, ..one.clone() }];
         assert_eq!(RolloutState { clusters, ..RolloutState::default() }.moves(), [("a".into(), expected)]);
     }
 }

@@ -140,7 +140,12 @@ impl ObjectCheck<'_, '_> {
         // Only the inventory proves that an installation made a CRD.
         checked.entry.privileged = decision.privileged && (!is_crd || decision.claim == Claim::Create || entry.applied);
         match (&decision.change, decision.claim) {
-            (Change::Borrow, _) => checked.entry.turn(Standing::Borrowed),
+            (Change::Borrow, _) => {
+                if is_crd && !entry.is_borrowed() {
+                    checked.plan(StepAction::Keep, Some("the cluster's copy is newer, and is used as it is".into()));
+                }
+                checked.entry.turn(Standing::Borrowed)
+            }
             (_, Claim::Yield) => checked
                 .plan(StepAction::Keep, Some("another owner's copy covers this one, and is used as it is".into())),
             (_, Claim::Outvoted) => checked.plan(StepAction::Keep, Some("its other owners keep it as it is".into())),

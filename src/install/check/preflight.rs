@@ -130,7 +130,10 @@ impl<'p> Preflight<'p> {
         // A rollout that is superseded may not have come to the object.
         let written = |old: &Entry| old.is_borrowed() || old.applied && (old.action().is_none() || old.seal.is_some());
         let as_before = |old: &Entry| old.digest() == entry.digest() && !old.is_kept() && written(old);
-        if !self.inventory.entry(&entry.id).is_some_and(as_before) {
+        // Whoever owns a borrowed CRD may have changed or deleted it.
+        if !self.inventory.entry(&entry.id).is_some_and(as_before)
+            || entry.is_borrowed() && entry.id.class() == Class::Crd
+        {
             return Ok(false);
         }
         let engine = &self.installation.engine;
@@ -279,7 +282,11 @@ fn next_entry(declared: &Declared, resource: &Resource, old: Option<&Entry>, is_
     let injected_alike = old.filter(|old| old.injection == declared.injection);
     let kind = || same.and_then(|old| old.defines.clone()).unwrap_or_else(|| Crd(&declared.body()).kind().into());
     Entry {
-        standing: same.filter(|old| old.is_borrowed()).map_or(Standing::Settled(declared.digest), |old| old.standing),
+        standing: match if class == Class::Crd { old } else { same } {
+            Some(old) if old.is_borrowed() => Standing::Borrowed(declared.digest),
+            _ => Standing::Settled(declared.digest),
+        },
+        is_held_back: same.is_some_and(|old| old.is_held_back),
         injection: declared.injection.clone(),
         seal: same.and_then(|old| old.seal),
         applied: old.is_some_and(|old| old.applied),

@@ -5,7 +5,10 @@ use crate::{
     install::{
         plan::{Review, permissions},
         rebuild::rebuild,
-        resolve::{carry, unknown_fields, used},
+        resolve::{
+            amend::{Amendments, amend},
+            unknown_fields,
+        },
         sharing::requirements,
         state,
     },
@@ -41,7 +44,8 @@ pub async fn review(
     }
     review.warnings.extend(revision.warnings.iter().cloned());
     let approver = installation.approver(&inventory, revision.package.as_ref());
-    let mut review = Review { revision: revision.id, version, solution, approver, ..review };
+    let windows = installation.windows_of_dependents(&inventory);
+    let mut review = Review { revision: revision.id, version, solution, approver, windows, ..review };
     state::bind_to_approval(installation.spec(), &inventory, &mut review);
     review
 }
@@ -85,8 +89,7 @@ async fn check_against(setting: Setting<'_>, revision: &mut Revision, inventory:
     if inventory.unfinished().is_some_and(|current| current.revision == revision.id) {
         return preflight(setting, revision, inventory, None).await;
     }
-    let carried = carry::into(revision, installation, inventory, route).await?;
-    let is_amended = used::add_to(revision, installation, inventory).await? || carried.is_some();
+    let Amendments { any: is_amended, carried } = amend(revision, installation, inventory, route).await?;
     let secrets = secrets_of(revision, carried.as_ref());
     installation.engine.notes.secrets.learn(&secrets);
     Ok(Review { is_amended, secrets, ..preflight(setting, revision, inventory, carried.as_ref()).await? })

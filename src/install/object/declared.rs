@@ -35,8 +35,20 @@ impl<'o> Object<'o> {
         };
         let ignored = self.ignored(live).await?;
         let services = if entry.id.class() == Class::Webhook { self.own_services() } else { Vec::new() };
-        let desired =
-            Desired { declared, entry: entry.clone(), injected, variant, intent, direction, ignored, opened, services };
+        let (entry_now, yielded) = (entry.clone(), Vec::new());
+        let mut desired = Desired {
+            declared,
+            entry: entry_now,
+            injected,
+            variant,
+            intent,
+            direction,
+            ignored,
+            opened,
+            services,
+            yielded,
+        };
+        live.inspect(|live| apply::yielding::adopt_into(&mut desired, live));
         let owners = voters::owners(installation, inventory, entry, live).await?;
         let decision = apply::decide(&desired, live, &owners)?;
         Ok((desired, decision))

@@ -2,7 +2,7 @@
 
 use super::permissions;
 use crate::{
-    api::{Finding, InstallationSpec, Plan, PlanStep, StepAction, StepState},
+    api::{Finding, InstallationSpec, Plan, PlanStep, StepAction, StepState, Window},
     apply::{Entry, Fate, diff::FieldChange},
     manifest::{Moment, ObjectId, Package, RevisionId, Stage},
     problem::Problem,
@@ -25,6 +25,8 @@ pub struct Review {
     pub is_partial: bool,
     /// For an automatic dependency, an installation that needs it and has `approval: Manual`.
     pub approver: Option<String>,
+    /// For an automatic dependency, the installations that need it and have maintenance windows.
+    pub windows: Vec<(String, Vec<Window>)>,
     /// The other packages that it was solved with.
     pub solution: Vec<Package>,
     /// The inventory's entries once the revision has begun.

@@ -21,10 +21,7 @@ use crate::{
             request::{Built, Local, Request},
         },
         rollout::retry,
-        state::{
-            self, Action, Candidacy, Candidate, Departure, Facts, RecordState, Route, Track, Try, Verdict, hooks,
-            recall,
-        },
+        state::{self, Action, Candidacy, Candidate, Departure, Facts, RecordState, Route, Track, Try, Verdict, hooks},
     },
     manifest::{Class, Declared, Json, Revision, RevisionId},
     memory::Reserved,
@@ -73,7 +70,7 @@ impl<'r> Rehearsal<'r> {
                     let mut ledger = Ledger::new(installation);
                     ledger.open().await?;
                     self.facts.record =
-                        recall::judge(&ledger, &installation.summary.status, None, self.facts.departure.is_some());
+                        rebuild::judge(installation, &ledger, None, self.facts.departure.is_some()).await;
                     self.inventory = ledger.clone();
                 }
                 Action::Recover => {

@@ -95,6 +95,7 @@ impl<'t> Ties<'t> {
             // A deletion cannot be taken back.
             _ if !live["metadata"]["deletionTimestamp"].is_null() => Tie::None,
             _ if self.heirs.of_object(&entry.id).is_some() => Tie::Heir,
+            Class::Crd if entry.id.is_among(&self.installation.spec().exclude) => Tie::Needed("it is left to others"),
             _ if self.stays_with_crd(entry) => Tie::Needed("the policy is KeepCRDs"),
             _ if self.may_own_data(entry) && self.census.as_ref().is_some_and(owns_data) => Tie::Needed("it owns data"),
             _ if self.used.contains(&entry.id) => Tie::Needed("a workload still uses it"),

@@ -5,11 +5,14 @@ use crate::{
     store::{Inventory, Resolved},
 };
 
+#[derive(Clone)]
 pub struct Basis {
     pub resolved: Option<Resolved>,
     /// A revision that need not be rendered.
     pub skip: Option<RevisionId>,
     pub has_run: bool,
+    /// No revision is current, so only the objects can tell whether one has run.
+    pub may_have_run: bool,
     pub has_crds: bool,
     /// The revisions that have been applied in full, and the current one.
     pub applied: Vec<RevisionId>,
@@ -25,6 +28,8 @@ impl Basis {
             skip: None,
             awaited: inventory.waiting.stored,
             has_run: inventory.has_run(),
+            may_have_run: inventory.current.is_none()
+                && (inventory.history.is_empty() || inventory.last_applied.is_some()),
             has_crds: inventory.declared().any(|entry| entry.id.class() == Class::Crd),
             applied: applied.chain(inventory.revision()).collect(),
         }

@@ -3,11 +3,12 @@
 use super::basis::Basis;
 use crate::{
     api::{InstallationSpec, Reason},
+    apply::Entry,
     chart::{History, Inputs, RenderTarget, release::Reach, values},
     cluster::Purpose,
     install::{installation::Installation, sharing::requirements},
     made_up::trace,
-    manifest::{Chart, Predecessor, Revision, RevisionId},
+    manifest::{Chart, Class, Declared, Predecessor, Resource, Revision, RevisionId},
     memory::Reserved,
     problem::{Problem, Result},
     render,
@@ -22,7 +23,7 @@ pub async fn stored(installation: &Installation, basis: &Basis, id: RevisionId) 
     let is_for_here = |revision: &Reserved<Revision>| {
         revision.chart.as_ref().is_some_and(|chart| {
             let is_fresh =
-                chart.follows_applied == basis.has_run && (basis.awaited == Some(id) || basis.applied.is_empty());
+                chart.follows_applied >= basis.has_run && (basis.awaited == Some(id) || basis.applied.is_empty());
             chart.cluster_uid == cluster_uid && (is_fresh || basis.applied.contains(&id))
         })
     };
@@ -67,6 +68,19 @@ pub async fn render(
     }
     revision.chart = Some(Chart { cluster_uid: engine.cluster.uid().await?.into(), follows_applied: has_run, ..chart });
     Ok(revision)
+}
+
+/// Whether one of a revision's workloads is the installation's already, though its inventory does not say so.
+pub async fn runs_already(installation: &Installation, revision: &Revision) -> Result<bool> {
+    let (engine, workloads) =
+        (&installation.engine, revision.objects.iter().filter(|object| object.id.group == "apps"));
+    for Declared { id, .. } in workloads.filter(|object| object.id.class() == Class::Workload) {
+        let entry = Entry::new(id.clone(), &Resource::new("apps", "v1", &format!("{}s", id.kind.to_lowercase())));
+        if engine.seen(&entry).await?.is_some_and(|seen| engine.owner.owns(&seen)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// What is required must be there before the render that runs, or the chart's capabilities would lack it for good.

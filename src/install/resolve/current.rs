@@ -1,6 +1,6 @@
 //! The objects of the current revision, which are loaded only when one of them is to be written or compared.
 
-use super::{basis::Basis, carry, locate::locate, request::Request, unknown_fields, used};
+use super::{amend::amend, basis::Basis, locate::locate, request::Request, unknown_fields};
 use crate::{
     api::Reason,
     install::{installation::Installation, state::Route},
@@ -79,8 +79,7 @@ async fn render_again(installation: &Installation, inventory: &Inventory) -> Res
     };
     unknown_fields::drop_unknown_fields(installation, &mut revision).await?;
     locate(installation, &mut revision).await?;
-    carry::into(&mut revision, installation, inventory, Route::Fallback).await?;
-    used::add_to(&mut revision, installation, inventory).await?;
+    amend(&mut revision, installation, inventory, Route::Fallback).await?;
     // A chart may look things up, and an earlier release added less to a bundle. A repair must change neither.
     if (revision.chart.is_some() || revision.package.is_some())
         && inventory.declared().any(|entry| revision.get(&entry.id).map(|new| new.digest) != entry.digest())

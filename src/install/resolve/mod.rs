@@ -1,13 +1,16 @@
 //! From a spec to its revision, and from a stored revision to its objects.
 
+pub mod amend;
 pub mod basis;
 mod bundle;
-pub mod carry;
+mod carry;
 pub mod charts;
 pub mod current;
+mod exemption;
 pub mod locate;
 mod origins;
 pub mod ranges;
+mod read_once;
 pub mod request;
 pub mod unknown_fields;
-pub mod used;
+mod used;

@@ -52,7 +52,7 @@ async fn origin(
     source: &Source,
     pinned: Option<&Pin>,
 ) -> Result<Origin> {
-    if let Some(secret) = source.secret() {
+    if let Some(secret) = source.credentials() {
         // A fetch that fails is tried again as soon as the credentials change.
         installation.view.secret_version(secret);
         access::demand_read(installation, "secrets", secret).await?;
@@ -60,8 +60,8 @@ async fn origin(
     if let Some((kind, place)) = source.verify().and_then(Verify::place) {
         access::demand_read(installation, &format!("{}s", kind.to_lowercase()), &place.name).await?;
     }
-    if let Some(named) = &source.config_map {
-        access::demand_read(installation, "configmaps", &named.name).await?;
+    if let Some((kind, name)) = source.object() {
+        access::demand_read(installation, &format!("{}s", kind.to_lowercase()), name).await?;
     }
     for from in source.helm.iter().flat_map(|helm| &helm.values_from) {
         for (plural, key) in [("configmaps", &from.config_map), ("secrets", &from.secret)] {

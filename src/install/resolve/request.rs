@@ -5,6 +5,7 @@ use super::{
     bundle, charts,
     origins::{self, Picks},
     ranges,
+    read_once::{self, Kept},
 };
 use crate::{
     api::{InstallationSpec, Source, ValuesSource},
@@ -123,7 +124,7 @@ impl Request {
         {
             return Ok(Built { candidate, revision: Some(revision) });
         }
-        if let Some(remote) = origins.iter().find(|origin| is_remote(origin)) {
+        if let Some(remote) = origins.iter().find(|origin| origin.object().is_none()) {
             activity.set(Problem::progressing(format!("fetching {remote}")));
         }
         let fetcher = installation
@@ -131,7 +132,8 @@ impl Request {
             .fetcher()
             .with_local(local.map_or(&[], |local| local.objects))
             .with_release(installation.summary.release());
-        let mut fetched = fetcher.fetch(&origins).await?;
+        let (mut fetched, copies) =
+            read_once::fetch(installation, &fetcher, &entries, &origins, basis.resolved.as_ref()).await?;
         fetched.make_room(installation.summary.parsed_size).await;
         let mut spec = match local {
             Some(local) => local.spec.clone(),
@@ -144,11 +146,19 @@ impl Request {
         let secrets = chart.as_ref().map(|inputs| inputs.values.secrets.clone()).unwrap_or_default();
         installation.engine.notes.secrets.learn(&secrets);
         let id = render::revision_id(&spec, &fetched);
-        let sources = pins(entries, &origins, &fetched.digests);
-        let resolved =
-            Resolved { inputs: self.inputs, revision: id, sources, secrets, bundle_key: self.picks.bundle_key };
+        let sources = pins(entries, &origins, &fetched.digests, &copies);
+        let resolved = Resolved {
+            inputs: self.inputs,
+            revision: id,
+            sources,
+            secrets,
+            bundle_key: self.picks.bundle_key,
+            rerender: spec.rerender.clone(),
+        };
         let mut candidate = Box::new(Candidate::new(id, Route::Forward, Some(resolved)));
+        let keep_copies = async || if local.is_none() { read_once::keep(installation, &copies).await } else { Ok(()) };
         if basis.skip == Some(id) {
+            keep_copies().await?;
             return Ok(Built { candidate, revision: None });
         }
         let mut revision = match &chart {
@@ -163,13 +173,25 @@ impl Request {
                     }
                     activity.set(Problem::progressing("rendering the chart"));
                     let rendered = charts::render(installation, inputs, spec, fetched, basis.has_run).await;
-                    rendered.map_err(|problem| candidate.unmet.clone().unwrap_or(problem))?
+                    let rendered = rendered.map_err(|problem| candidate.unmet.clone().unwrap_or(problem))?;
+                    if basis.may_have_run && !basis.has_run && charts::runs_already(installation, &rendered).await? {
+                        drop(rendered);
+                        return Box::pin(self.build(
+                            installation,
+                            &Basis { has_run: true, ..basis.clone() },
+                            local,
+                            activity,
+                        ))
+                        .await;
+                    }
+                    rendered
                 }
             },
         };
         if let Some(choice) = &self.picks.bundle {
             choice.add_to(&mut revision, &installation.view.catalogs());
         }
+        keep_copies().await?;
         Ok(Built { candidate, revision: Some(revision) })
     }
 
@@ -195,9 +217,9 @@ async fn inputs(installation: &Installation, picks: &Picks) -> Result<Digest> {
         Some(copy.version.map(i64::unsigned_abs))
     };
     for origin in spec.sources.iter().filter_map(|source| Origin::of(source, None)) {
-        match (copied(copies::key_of(&origin)), origin) {
-            (Some(version), Origin::ConfigMap(_)) => versions.push(version),
-            (None, Origin::ConfigMap(name)) => versions.push(view.config_map_version(&name).await?),
+        match (copied(copies::key_of(&origin)), origin.object()) {
+            (Some(version), Some(_)) => versions.push(version),
+            (None, Some((kind, name))) => versions.push(view.version(kind, name).await?),
             (version, _) => versions.extend(version.filter(Option::is_some)),
         }
     }
@@ -222,18 +244,15 @@ async fn inputs(installation: &Installation, picks: &Picks) -> Result<Digest> {
 }
 
 /// What each entry of `sources` has resolved to.
-fn pins(entries: Vec<Digest>, origins: &[Origin], digests: &[String]) -> Vec<Pin> {
-    let pin = |((entry, origin), digest): ((Digest, &Origin), &String)| Pin {
+fn pins(entries: Vec<Digest>, origins: &[Origin], digests: &[String], copies: &[Option<Kept>]) -> Vec<Pin> {
+    let pin = |(index, (entry, origin)): (usize, (Digest, &Origin))| Pin {
         entry,
         source: origin.to_string(),
         version: origin.version(),
-        digest: digest.clone(),
+        digest: digests[index].clone(),
+        copy: copies[index].as_ref().map(|kept| kept.id),
     };
-    entries.into_iter().zip(origins).zip(digests).map(pin).collect()
-}
-
-fn is_remote(origin: &Origin) -> bool {
-    !matches!(origin, Origin::ConfigMap(_))
+    entries.into_iter().zip(origins).enumerate().map(pin).collect()
 }
 
 pub async fn load(installation: &Installation, id: RevisionId) -> Result<Reserved<Revision>> {

@@ -1,6 +1,11 @@
 //! Bringing the objects of one stage to their declared state, a few at a time.
 
-use super::{gates::Gates, left_behind::LeftBehind, steps::Writes, webhooks::Opened};
+use super::{
+    gates::Gates,
+    left_behind::LeftBehind,
+    steps::Writes,
+    webhooks::{self, Opened},
+};
 use crate::{
     api::Reason,
     apply::{Entry, Failure, Intent, Variant},
@@ -160,6 +165,9 @@ impl StageWriter<'_> {
                 };
                 let lost = || Problem::new(Reason::RepairFailed, format!("the stored revision lacks {}", entry.id));
                 let (declared, direction) = (revision.get(&entry.id).ok_or_else(lost)?, inventory.direction());
+                let stays_open = intent == Intent::Repair
+                    && !webhooks::is_served(installation, inventory, &revision, declared).await?;
+                let variant = if stays_open { Variant::Interim } else { variant };
                 let object = Object { installation, inventory, declared, variant, intent, direction, opened };
                 let _memory = BODIES.take(object.declared.parsed_size()).await;
                 let found = found?;

@@ -2,13 +2,14 @@
 
 use crate::{
     apply::{Entry, Failure},
-    cluster::Error,
+    cluster::{Error, Purpose},
     install::{installation::Installation, ledger::Ledger},
-    manifest::{Class, ObjectId, Stage},
-    problem::Problem,
+    manifest::{Class, Declared, Json, ObjectId, Revision, Stage, crd::service_of},
+    problem::{Problem, Result},
     store::Inventory,
 };
 use jiff::Timestamp;
+use serde_json::Value;
 use std::{collections::BTreeSet, time::Duration};
 
 /// How long the installation's own webhook may refuse its configuration before it is made to fail open.
@@ -53,6 +54,39 @@ impl Opened {
         installation.view.trigger.wake();
         true
     }
+}
+
+/// False for a webhook configuration that calls one of the revision's Services, behind which no pod is available. If that
+/// were restored to fail closed, it would lock everyone out again.
+pub async fn is_served(
+    installation: &Installation,
+    inventory: &Inventory,
+    revision: &Revision,
+    declared: &Declared,
+) -> Result<bool> {
+    let body = if declared.id.class() == Class::Webhook { declared.body() } else { Value::Null };
+    let services =
+        BTreeSet::from_iter(body["webhooks"].items().iter().filter_map(|hook| service_of(&hook["clientConfig"])));
+    for service in services.iter().filter_map(|id| revision.get(id)) {
+        let selector = service.body()["spec"]["selector"].take();
+        let is_behind = |workload: &&Declared| {
+            let labels = || workload.body()["spec"]["template"]["metadata"]["labels"].take();
+            (&*workload.id.group, &workload.id.namespace) == ("apps", &service.id.namespace)
+                && selector.is_object()
+                && selector.fields().all(|(key, value)| labels()[key] == *value)
+        };
+        let mut available = Vec::new();
+        for entry in revision.objects.iter().filter(is_behind).filter_map(|workload| inventory.entry(&workload.id)) {
+            let live = installation.engine.read(Purpose::Observe, entry).await?.unwrap_or_default();
+            available.push(
+                ["availableReplicas", "numberAvailable"].iter().any(|count| live["status"][count].as_i64() > Some(0)),
+            );
+        }
+        if !available.is_empty() && !available.contains(&true) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn own_webhook_error<'f>(failure: &'f Failure, inventory: &Inventory) -> Option<&'f Error> {

@@ -1,7 +1,7 @@
 //! Which installations build on which, as far as the caches tell.
 
 use crate::{
-    api::{Approval, names},
+    api::{Approval, Window, names},
     apply::Entry,
     context::{Peer, Record},
     install::installation::Installation,
@@ -62,20 +62,25 @@ impl Neighbours<'_> {
         !self.dependents(me).is_empty() || self.begun().any(|peer| peer.package().is_some() && is_unknown(peer))
     }
 
-    /// One with `approval: Manual` that builds on `me`, also through other automatic dependencies. It does not count if it
-    /// waits with an approved revision that brings in this very `package`.
-    fn approver<'p>(&'p self, me: &'p Peer, package: Option<&Package>) -> Option<&'p Peer> {
-        let (mut above, mut frontier) = (BTreeSet::new(), vec![me]);
+    /// Those that build on `me`, also through other automatic dependencies.
+    fn above<'p>(&'p self, me: &'p Peer) -> Vec<&'p Peer> {
+        let (mut above, mut frontier) = (Vec::<&Peer>::new(), vec![me]);
         while let Some(lower) = frontier.pop() {
-            for upper in self.begun().filter(|upper| self.builds_on(upper, lower) && above.insert(&upper.name)) {
-                let has_approved = package.is_some_and(|package| upper.inventory.waiting.solution.contains(package));
-                if upper.summary.spec.approval == Approval::Manual && !has_approved {
-                    return Some(upper);
+            for upper in self.begun().filter(|upper| self.builds_on(upper, lower)) {
+                if above.iter().all(|known| known.name != upper.name) {
+                    above.push(upper);
+                    frontier.extend(is_automatic(upper).then_some(upper));
                 }
-                frontier.extend(upper.summary.meta.labels.contains_key(names::AUTO_INSTALLED).then_some(upper));
             }
         }
-        None
+        above
+    }
+
+    /// One of those with `approval: Manual`, unless it waits with an approved revision that brings in this very `package`.
+    fn approver<'p>(&'p self, me: &'p Peer, package: Option<&Package>) -> Option<&'p Peer> {
+        let has_approved =
+            |upper: &Peer| package.is_some_and(|package| upper.inventory.waiting.solution.contains(package));
+        self.above(me).into_iter().find(|upper| upper.summary.spec.approval == Approval::Manual && !has_approved(upper))
     }
 
     /// The version ranges that `me`, running `package`, is held to, each with its holder.
@@ -90,6 +95,15 @@ impl Neighbours<'_> {
             let running = peer.inventory.needs().iter().filter(|_| peer.inventory.waiting.solution.is_empty());
             ranges.extend(running.filter_map(|need| Some((peer.name.clone(), need.range_on(package?, version)?))));
         }
+        // A fleet's release also fixes its dependencies, so that a new one of those goes through the waves.
+        for release in
+            self.above(me).into_iter().filter(|_| is_automatic(me)).filter_map(|upper| upper.summary.release())
+        {
+            let highest = package.and_then(|package| release.dependencies.get(package));
+            let highest = highest
+                .and_then(|highest| version.into_iter().chain([&**highest]).max_by_key(|text| version::parse(text)));
+            ranges.extend(highest.map(|highest| (release.fleet.clone(), format!("<={highest}"))));
+        }
         ranges
     }
 
@@ -98,13 +112,17 @@ impl Neighbours<'_> {
     }
 }
 
+fn is_automatic(peer: &Peer) -> bool {
+    peer.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
+}
+
 fn may_provide(base: &Peer, peer: &Peer, need: &Need) -> bool {
     match need {
         Need::Package { name, .. } => base.package() == Some(name),
         Need::Kubernetes(_) => false,
         Need::Constraint(constraint) => {
             // Where the properties are unknown, the doubt counts for keeping an automatic dependency.
-            base.inventory.lacks_properties() && base.summary.meta.labels.contains_key(names::AUTO_INSTALLED)
+            base.inventory.lacks_properties() && is_automatic(base)
                 || base.inventory.properties().is_some_and(|own| constraint.relies_on(&own))
         }
         Need::Api { group, version, .. } if base.inventory.entry(&ObjectId::api_service(group, version)).is_some() => {
@@ -172,9 +190,7 @@ impl Installation {
     /// The automatic dependencies that this installation builds on.
     pub fn dependencies(&self, inventory: &Inventory) -> Vec<Peer> {
         let (neighbours, me) = (self.neighbours(), self.as_peer(inventory));
-        let is_used = |peer: &&Peer| {
-            peer.summary.meta.labels.contains_key(names::AUTO_INSTALLED) && neighbours.builds_on(&me, peer)
-        };
+        let is_used = |peer: &&Peer| is_automatic(peer) && neighbours.builds_on(&me, peer);
         neighbours.peers.iter().filter(is_used).cloned().collect()
     }
 
@@ -184,6 +200,15 @@ impl Installation {
         let name = self.neighbours().approver(&me, package)?.name.clone();
         // Looking it up by name has this task woken when its approval changes.
         self.view.named(&name, &self.engine.cluster).map(|peer| peer.name)
+    }
+
+    /// The maintenance windows that an upgrade of this automatic dependency must keep to, each with its installation.
+    pub fn windows_of_dependents(&self, inventory: &Inventory) -> Vec<(String, Vec<Window>)> {
+        let Some(me) = Some(self.as_peer(inventory)).filter(is_automatic) else { return Vec::new() };
+        let neighbours = self.neighbours();
+        let windows =
+            neighbours.above(&me).into_iter().map(|upper| (upper.name.clone(), upper.summary.spec.windows.clone()));
+        windows.filter(|(_, windows)| !windows.is_empty()).collect()
     }
 
     /// Whether this is an automatic dependency that nothing needs any longer.

@@ -23,7 +23,6 @@ pub async fn install_dependencies(installation: &Installation, solution: &[Packa
             cluster: parent.cluster,
             pods: parent.pods,
             images: parent.images,
-            windows: parent.windows,
             ..InstallationSpec::default()
         };
         let mut labels = names::inheritable(&installation.summary.meta.labels);

@@ -4,7 +4,7 @@ use super::{facts::RecordState, hooks};
 use crate::{
     api::{InstallationSpec, InstallationStatus, OnFailure, Outcome, PastRevision, Reason, ready_condition},
     apply::{Entry, Fate, Standing},
-    manifest::Class,
+    manifest::{Class, ContentDigest},
     store::{Abandoned, Continuity, FailureKind, Inventory, Past},
 };
 
@@ -66,12 +66,13 @@ pub fn lags_behind(inventory: &Inventory, status: &InstallationStatus) -> bool {
 /// those has the digest of its live content, unless it is shared.
 ///
 /// If the cluster has moved on, repair must not take it back without a plan. So the inventory then has no current
-/// revision, and the spec's is checked and begun anew.
+/// revision, and the spec's is checked anew. If some object is from a revision that it never knew, an admin must agree.
 pub fn catch_up(
     inventory: &Inventory,
     spec: &InstallationSpec,
     status: &InstallationStatus,
     found: Vec<Entry>,
+    is_outrun: bool,
 ) -> Inventory {
     let hooks = inventory.hook_runs.iter().flat_map(|run| &run.hooks).map(|hook| &hook.entry);
     let of_hooks: Vec<&Entry> = hooks.chain(&inventory.hook_objects).collect();
@@ -81,17 +82,27 @@ pub fn catch_up(
             Err(place) => next.entries.insert(place, Entry { standing: Standing::Dropped(Fate::Unplanned), ..live }),
             Ok(place) => {
                 let listed = &mut next.entries[place];
-                // A CRD may be wider than declared, and a rollout has yet to write some objects.
-                let should_match = inventory.is_complete() && !listed.is_kept() && listed.id.class() != Class::Crd;
-                if should_match && live.digest().zip(listed.digest()).is_some_and(|(now, digest)| now != digest) {
+                if differs(inventory, listed, live.digest()) {
                     listed.standing = Standing::Dropped(Fate::Unplanned);
                 }
             }
         }
     }
-    match lags_behind(inventory, status) {
-        true => with_history_of(spec, status, Inventory { current: None, ..next }),
-        false if next == *inventory => next,
-        false => Inventory { current: None, ..next },
+    let is_behind = lags_behind(inventory, status);
+    if next == *inventory && !is_behind {
+        return next;
     }
+    if is_outrun {
+        next.continuity = Continuity::Outrun { void_approval: spec.approved_revision.parse().ok() };
+    }
+    next.current = None;
+    if is_behind { with_history_of(spec, status, next) } else { next }
+}
+
+/// Whether an object was last applied from other content than a complete revision has for it. A CRD may be wider.
+pub fn differs(inventory: &Inventory, listed: &Entry, live: Option<ContentDigest>) -> bool {
+    let should_match = inventory.is_complete() && !listed.is_kept() && !listed.is_borrowed() && !listed.is_only_used();
+    should_match
+        && listed.id.class() != Class::Crd
+        && live.zip(listed.digest()).is_some_and(|(now, digest)| now != digest)
 }

@@ -11,7 +11,8 @@ use crate::{
     install::plan::Review,
     manifest::{ChartRelease, Class, Injection, Moment, Package, Revision, RevisionId, Teardown},
     store::{
-        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Rollout, ShownPlan, Waiting, history,
+        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Pin, Rollout, ShownPlan, Waiting,
+        history,
     },
     version,
 };
@@ -51,6 +52,7 @@ pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candid
     };
     if !candidate.route.returns() {
         consent::follow_spec(&mut next, spec);
+        next.resolved.iter_mut().for_each(|resolved| resolved.rerender.clone_from(&spec.rerender));
     }
     if let Some(running) =
         next.history.first_mut().filter(|past| past.revision == candidate.id && !candidate.route.returns())
@@ -108,12 +110,18 @@ pub fn record_wants(
     let is_stored = is_shown || inventory.waiting.stored == Some(revision.id);
     waiting.stored = Some(revision.id).filter(|_| is_stored && revision.chart.is_some() && !candidate.route.returns());
     let resolved = candidate.resolved.clone().filter(|_| inventory.version > 0 || waiting.stored.is_some());
-    Inventory {
-        waiting,
-        resolved,
-        forced: inventory.forced.filter(|used| consent::is_forced(spec, *used)),
-        ..inventory.clone()
+    let mut next = Inventory { waiting, resolved, ..inventory.clone() };
+    next.forced.take_if(|used| !consent::is_forced(spec, *used));
+    if let Continuity::Outrun { void_approval } = &mut next.continuity {
+        void_approval.take_if(|void| spec.approved_revision.parse() != Ok(*void));
     }
+    // A file that is invalid may be mended where it lies, so that is read again.
+    if verdict.problem().is_some_and(|problem| problem.reason == Reason::InvalidManifest) {
+        let was_pinned = |pin: &Pin| inventory.resolved.iter().any(|old| old.sources.contains(pin));
+        next.resolved.take_if(|resolved| resolved.sources.iter().any(|pin| pin.copy.is_some() && !was_pinned(pin)));
+        next.resolved = next.resolved.or(inventory.resolved.clone());
+    }
+    next
 }
 
 /// Lists a revision's objects. From here on it is what repair restores.
@@ -149,7 +157,10 @@ pub fn begin(
     };
     let mut next = Inventory {
         current: Some(current),
-        continuity: if review.finds_operator { Continuity::Intact } else { inventory.continuity },
+        continuity: match inventory.continuity {
+            Continuity::StartsOver | Continuity::Dismantled if !review.finds_operator => inventory.continuity,
+            _ => Continuity::Intact,
+        },
         resolved: candidate.resolved.clone(),
         waiting,
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),

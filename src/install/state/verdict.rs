@@ -50,6 +50,20 @@ pub fn verdict(
         || route == Route::Fallback
         || restored
         || spec.approved_revision.parse() == Ok(review.revision);
+    if let Continuity::Outrun { void_approval } = inventory.continuity
+        && (spec.approved_revision.parse() != Ok(review.revision) || void_approval == Some(review.revision))
+        && review
+            .steps
+            .iter()
+            .any(|step| matches!(step.action, StepAction::Update | StepAction::Replace | StepAction::Delete))
+    {
+        let message = format!(
+            "the cluster has moved past the restored inventory, so revision {} waits for approval{}; it may be a downgrade",
+            review.revision,
+            with_version(review)
+        );
+        return Verdict::Unapproved(problem.cloned().unwrap_or(Problem::new(Reason::ApprovalRequired, message)));
+    }
     // Dependencies are only installed after the approval, so waiting for them must not hide that it is due.
     let awaits_dependencies =
         !review.solution.is_empty() && problem.is_some_and(|problem| problem.reason == Reason::RequirementMissing);
@@ -83,20 +97,22 @@ fn is_upgrade(inventory: &Inventory, route: Route, review: &Review) -> bool {
     !route.returns() && applied.revision != review.revision && !review.steps.is_empty()
 }
 
+/// An automatic dependency also keeps to the windows of all that need it.
 fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> Verdict {
-    match windows::next_opening(&spec.windows, now) {
-        Ok(None) => Verdict::Begin,
-        Ok(Some(opening)) => {
-            let when = opening.strftime("%a %Y-%m-%d %H:%M %Q");
-            let message = format!(
-                "revision {} waits for the window that opens on {when}{}",
-                review.revision,
-                with_version(review)
-            );
-            Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp())
+    let of_dependents = review.windows.iter().map(|(name, windows)| (format!(" of {name}, which needs it,"), windows));
+    for (whose, windows) in [(String::new(), &spec.windows)].into_iter().chain(of_dependents) {
+        match windows::next_opening(windows, now) {
+            Ok(None) => {}
+            Ok(Some(opening)) => {
+                let (when, version) = (opening.strftime("%a %Y-%m-%d %H:%M %Q"), with_version(review));
+                let message =
+                    format!("revision {} waits for the window{whose} that opens on {when}{version}", review.revision);
+                return Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp());
+            }
+            Err(problem) => return Verdict::Refuse(problem),
         }
-        Err(problem) => Verdict::Refuse(problem),
     }
+    Verdict::Begin
 }
 
 pub fn destroys(entry: &Entry) -> bool {

@@ -36,6 +36,11 @@ pub fn newest(wanted: &PackageSource, catalogs: &Catalogs) -> Result<Option<Stri
     Ok(graph::Graph::new(&request, catalogs).own_releases()?.into_iter().next().map(|release| release.package.version))
 }
 
+/// The packages that a first install would bring into an empty cluster.
+pub fn dependencies(wanted: &PackageSource, catalogs: &Catalogs) -> Vec<Package> {
+    choose(&SolverRequest::alone(wanted, None), catalogs).0.map(|choice| choice.solution).unwrap_or_default()
+}
+
 /// The properties that the catalogs have for a bundle.
 pub fn listed_properties(package: &Package, catalogs: &Catalogs) -> Vec<Value> {
     let listed = catalogs.values().flatten().filter_map(|index| index.bundle(package));

@@ -1,4 +1,4 @@
-//! A ConfigMap's keys as files.
+//! A ConfigMap's or a Secret's keys as files.
 
 use crate::{
     manifest::{Json, files::File, limits::Size},
@@ -17,13 +17,14 @@ pub fn value(object: &Value, key: &str) -> Option<Vec<u8>> {
 
 /// The files in order of name, and the digest of their content.
 pub fn files(object: &Value, budget: &mut Budget) -> Result<(Vec<File>, String)> {
-    let name_of = |key: &str| format!("ConfigMap {}/{key}", object["metadata"]["name"].text());
+    let name_of = |key: &str| format!("{} {}/{key}", object["kind"].text(), object["metadata"]["name"].text());
+    let (plain, encoded) = if object["kind"] == "Secret" { ("stringData", "data") } else { ("data", "binaryData") };
     let mut files = Vec::new();
-    for (key, text) in object["data"].fields() {
+    for (key, text) in object[plain].fields() {
         budget.spend(text.text().len())?;
         files.push(File { name: name_of(key), bytes: text.text().into() });
     }
-    for (key, encoded) in object["binaryData"].fields() {
+    for (key, encoded) in object[encoded].fields() {
         let bytes =
             STANDARD.decode(encoded.text()).map_err(|_| Problem::invalid(format!("{}: not base64", name_of(key))))?;
         let bytes = match key.ends_with(".gz") {

@@ -36,11 +36,12 @@ impl Content {
         Ok(Self { origin, files, file_digests, is_chart: false })
     }
 
-    /// Unpacks ConfigMaps on this thread, for the commands that work offline.
-    pub fn of_config_maps<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Self>> {
+    /// Unpacks ConfigMaps and Secrets on this thread, for the commands that work offline.
+    pub fn of_holders<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Self>> {
         let mut budget = Budget::INSTALLATION;
         let content = |object: &Value| {
-            let origin = Origin::ConfigMap(object["metadata"]["name"].text().into());
+            let name = object["metadata"]["name"].text().into();
+            let origin = if object["kind"] == "Secret" { Origin::Secret(name) } else { Origin::ConfigMap(name) };
             Self::new(origin.to_string(), config_map::files(object, &mut budget)?.0)
         };
         objects.into_iter().map(content).collect()

@@ -109,7 +109,7 @@ impl ChartFetch<'_> {
     async fn mirror_of(&self, url: &Url) -> Result<Option<Server>> {
         let options = &self.fetcher.options;
         let Some(address) = options.mirrors.file(url)? else { return Ok(None) };
-        let secret = self.fetcher.login(options.mirrors.secret.as_deref().or(self.source.secret.as_deref())).await?;
+        let secret = self.fetcher.login(options.mirrors.secret.as_deref()).await?;
         Server::of_files(address.as_str(), secret.as_ref(), address.scheme() == "http", options.timeout).map(Some)
     }
 

@@ -65,7 +65,7 @@ impl Mirror {
 #[derive(Clone, Debug, Default)]
 pub struct Mirrors {
     places: Prefixes<MirrorAddress>,
-    /// It takes the place of the source's own.
+    /// A source's own Secret is for its own server, and never goes to a mirror.
     pub(in crate::source) secret: Option<String>,
 }
 
@@ -78,10 +78,10 @@ impl Mirrors {
 
     pub(in crate::source) fn redirect(&self, origin: &Origin) -> Result<Option<Origin>> {
         Ok(match origin {
-            Origin::ConfigMap(_) => None,
+            Origin::ConfigMap(_) | Origin::Secret(_) => None,
             Origin::Url(source) => {
                 let address = Url::parse(&source.address).map_or(Ok(None), |address| self.file(&address))?;
-                let secret = self.secret_for(&source.secret);
+                let secret = self.secret.clone();
                 address.map(|address| Origin::Url(UrlSource { address: address.into(), secret, ..source.clone() }))
             }
             Origin::Oci { source, pinned } => {
@@ -115,13 +115,13 @@ impl Mirrors {
     pub(in crate::source) fn artifact(&self, source: &OciSource) -> Result<Option<OciSource>> {
         let Some(image) = Image::parse(source.reference.trim_start_matches("oci://")) else { return Ok(None) };
         let Some((to, rest)) = self.places.find(&image.name) else { return Ok(None) };
-        let (reference, secret) = (image.moved(to.registry()?, rest), self.secret_for(&source.secret));
+        let (reference, secret) = (image.moved(to.registry()?, rest), self.secret.clone());
         Ok(Some(OciSource { reference, secret, plain_http: to.is("http"), ..source.clone() }))
     }
 
     /// The charts of a Helm repository may have been pushed to a registry.
     pub(in crate::source) fn chart(&self, source: &HelmSource) -> Result<Option<HelmSource>> {
-        let mirrored = HelmSource { secret: self.secret_for(&source.secret), ..source.clone() };
+        let mirrored = HelmSource { secret: self.secret.clone(), ..source.clone() };
         if source.is_in_registry() {
             let reference = format!("{}/{}", source.repository.trim_end_matches('/'), source.chart);
             let Some(artifact) = self.artifact(&OciSource { reference, ..OciSource::default() })? else {
@@ -138,10 +138,6 @@ impl Mirrors {
         };
         let Some(repository) = repository else { return Ok(None) };
         Ok(Some(HelmSource { plain_http: repository.starts_with("http://"), repository, ..mirrored }))
-    }
-
-    fn secret_for(&self, own: &Option<String>) -> Option<String> {
-        self.secret.clone().or(own.clone())
     }
 }
 

@@ -160,7 +160,7 @@ fn random_values_stay_through_an_approval_a_repair_a_restart_and_a_rollback() {
     lab.cli("approve $", "").ok();
     lab.ready("$");
     assert_has(&shown, &[text(&lab.get("deploy $/app")["spec"]["template"]["metadata"]["annotations"]["checksum"])]);
-    assert_ne!(password(&lab), original);
+    assert_eq!(password(&lab), original);
 
     lab.cli("rollback $", "").ok();
     lab.ready("$");

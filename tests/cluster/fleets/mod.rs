@@ -2,6 +2,7 @@
 
 mod commands;
 mod halts;
+mod placement;
 mod waves;
 
 use crate::support::*;
@@ -142,7 +143,10 @@ fn a_fleet_follows_its_placement_and_leaves_namespaces_behind() {
     assert_has(&lab.cli("status $-$-b", "").ok(), &["Deployment"]);
     let untouched = a.version("deploy $/app");
     lab.merge("member $-b", json!({"metadata": {"labels": {"$": null}}}));
-    lab.await_gone("cinst $-$-b");
+    let status = lab.reaches(FLEET, "Ready Installed", &["1 clusters", "`windlass uninstall $-$-b`"]);
+    assert!(status["clusters"][1]["reason"] == "Unplaced" && b.exists("deploy $/app"));
+    lab.cli("uninstall $-$-a --yes", "").fails("would create");
+    lab.cli("uninstall $-$-b --yes", "").ok();
     assert!(b.owned_by("$-$-b").is_empty() && !b.exists(WIDGETS) && b.exists("ns $"));
     assert_eq!(a.version("deploy $/app"), untouched);
 

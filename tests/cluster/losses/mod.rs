@@ -2,10 +2,15 @@
 
 mod certificates;
 mod consent;
+mod crds;
 mod hand_over;
+mod leaks;
+mod lockout;
 mod passwords;
 mod removal;
+mod restores;
 mod secrecy;
+mod sources;
 
 use crate::support::*;
 

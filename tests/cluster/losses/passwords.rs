@@ -191,3 +191,60 @@ fn a_password_that_the_chart_moves_holds_the_upgrade_until_it_is_copied() {
     lab.ready("$");
     assert_eq!(value_of(&lab, "db", "root-password"), word);
 }
+
+#[test]
+fn a_secret_that_only_an_install_renders_stays_while_pods_read_it() {
+    let (lab, repository) = (Lab::new("onlyonce"), Repository::start());
+    let template = format!("{{{{ if .Release.IsInstall }}}}{RANDOM}{SECRET}\n{{{{ end }}}}{APP}");
+    let spec = chart(&repository, &lab, "1.0.0", &template);
+    lab.install("$", spec.clone());
+    let word = value_of(&lab, "db", "password");
+    lab.install("$", valued(&spec, json!({"host": "other"})));
+    assert_eq!(value_of(&lab, "db", "password"), word);
+    lab.delete("secret $/db");
+    assert_eq!(value_of(&lab, "db", "password"), word);
+}
+
+#[test]
+fn a_rollback_does_not_bring_the_password_of_a_former_cluster_to_a_rebuilt_member() {
+    let (lab, repository) = (Lab::on(Plane::noisy(), "rebuiltword"), Repository::start());
+    let join = || {
+        let member = Api { plane: Plane::bare(), id: lab.id.clone() };
+        lab.cli(&format!("join $ --member-kubeconfig {}/kubeconfig --label lab=$", member.plane.folder.display()), "").ok();
+        member
+    };
+    let (former, password) = (join(), |member: &Api| member.get("secret $/db")["data"]["password"].take());
+    for version in ["1.0.0", "2.0.0"] {
+        lab.install("$", with(database(&repository, &lab, version, LOOKED_UP), json!({"cluster": "$"})));
+    }
+    let rebuilt = join();
+    rebuilt.await_image("$/app", "a:2.0.0");
+    lab.ready("$");
+    let own = password(&rebuilt);
+    assert_ne!(own, password(&former));
+    lab.cli("rollback $", "").ok();
+    lab.ready("$");
+    assert_eq!((password(&rebuilt), rebuilt.image("$/app")), (own, "a:1.0.0".into()));
+    lab.edit("$", json!({"deletionPolicy": "Orphan"}));
+    lab.uninstall("$");
+    lab.cli("unjoin $", "").ok();
+}
+
+#[test]
+fn only_a_chart_that_makes_or_takes_secrets_is_rendered_more_than_once() {
+    let (mut lab, repository) = (Lab::stopped(Plane::main(), "renders"), Repository::start());
+    let (helm, runs) = (tool("helm").get_program().to_str().unwrap().to_owned(), lab.write("runs", ""));
+    let counter = format!("#!/bin/sh\ncase \" $* \" in *' template '*) echo >>'{runs}';; esac\nexec '{helm}' \"$@\"\n");
+    // Written by another process, since a file that this one has open for writing could not be run.
+    run(std::process::Command::new("sh").args(["-c", "cat >helm && chmod +x helm"]).current_dir(&lab.folder), counter).ok();
+    lab.variables.push(("PATH", lab.folder.path().to_str().unwrap().into()));
+    lab.start();
+    let renders = |version: &str, template: &str| {
+        lab.write("runs", "");
+        lab.install("$", chart(&repository, &lab, version, template));
+        std::fs::read_to_string(&runs).unwrap().len()
+    };
+    let looks = r#"{{ $$_ := lookup "v1" "ConfigMap" .Release.Namespace "other" }}"#;
+    assert_eq!([renders("1.0.0", APP), renders("2.0.0", &format!("{looks}{APP}"))], [1, 1]);
+    assert_eq!(renders("3.0.0", &format!("{RANDOM}{SECRET}{APP}")), 2);
+}

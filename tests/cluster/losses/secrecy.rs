@@ -102,3 +102,27 @@ data:
         assert_lacks(&(reports(&lab) + &plans(&lab, &spec, None)), &[part]);
     }
 }
+
+#[test]
+fn a_password_stays_hidden_through_rotations_that_overtake_each_other() {
+    let (lab, repository) = (Lab::new("rotated"), Repository::start());
+    let env = json!({"containers": [{"name": "app", "image": "a:1", "env": [{"name": "A", "value": "{{ .Values.password }}"}]}]});
+    let hold = "{{ .Values.hold }}";
+    let app = annotated(app_with("a:1", env), "note", hold);
+    let app = stream([app]).replace(r#""note""#, r#""{{ ternary `simulator.windlass.dev/hold` `note` .Values.hold }}""#);
+    let check = stream([hook(job("check", "{{ .Values.check }}"), "pre-upgrade", None)]);
+    let spec = chart(&repository, &lab, "1.0.0", &format!("{app}{check}"));
+    let values = |password: &str| json!({"password": password});
+    let rotate = |password: &str, plain: Value| lab.declare("$", valued(&from_secret(&lab, &spec, values(password)), plain));
+    rotate("first-Qz47", json!({"hold": false, "check": "j:1"}));
+    lab.ready("$");
+    rotate("second-Qz47", json!({"hold": true, "check": "j:1"}));
+    lab.await_field("deploy $/app", "/spec/template/spec/containers/0/env/0/value", json!("second-Qz47"));
+    let last = json!({"hold": false, "check": "broken"});
+    rotate("third-Qz47", last.clone());
+    lab.reaches("$", "Failed HookFailed", &[]);
+    let spec = valued(&from_secret(&lab, &spec, values("third-Qz47")), last);
+    let shown = plans(&lab, &spec, None) + &plans(&lab, &spec, Some(values("fourth-Qz47")));
+    assert_has(&shown, &["(hidden)"]);
+    assert_lacks(&(shown + &reports(&lab)), &["Qz47"]);
+}

@@ -101,7 +101,7 @@ impl Attempt {
 
     pub fn build(&mut self, installation: &Installation, inventory: &Inventory) -> Candidacy {
         let basis = Basis { skip: inventory.revision(), ..Basis::of(inventory) };
-        let kept = self.kept.clone().filter(|kept| kept.follows_applied.is_none_or(|was| was == basis.has_run));
+        let kept = self.kept.clone().filter(|kept| kept.follows_applied.is_none_or(|was| was >= basis.has_run));
         self.spawn(installation, Candidacy::Building, |installation, request, activity| async move {
             let Built { candidate, revision } = match kept {
                 Some(kept)
@@ -284,7 +284,7 @@ impl KeptRevision {
         candidate: &Candidate,
         revision: &Revision,
     ) -> Option<Arc<Self>> {
-        let is_remote = installation.spec().sources.iter().any(|source| source.config_map.is_none());
+        let is_remote = installation.spec().sources.iter().any(|source| source.object().is_none());
         let follows_applied = revision.chart.as_ref().map(|chart| chart.follows_applied);
         let revision = (is_remote && !candidate.route.returns()).then(|| Packed::of(revision))??;
         Some(Arc::new(Self {

@@ -11,9 +11,7 @@ use crate::{
         Installation, Ledger, Memory, ranges, rebuild,
         resolve::request::{self, Request},
         rollout::{Runner, retry},
-        state::{
-            self, Action, Candidacy, Departure, Extent, Facts, RecordState, Route, Track, Try, clock::Attention, recall,
-        },
+        state::{self, Action, Candidacy, Departure, Extent, Facts, RecordState, Route, Track, Try, clock::Attention},
         uninstall,
     },
     manifest::Digest,
@@ -185,7 +183,7 @@ impl Life {
     async fn open(&mut self, ledger: &mut Ledger<'_>) -> Result<()> {
         ledger.open().await?;
         let is_leaving = self.facts.departure.is_some();
-        let state = recall::judge(ledger, &ledger.installation.summary.status, self.last.inventory, is_leaving);
+        let state = rebuild::judge(ledger.installation, ledger, self.last.inventory, is_leaving).await;
         if !is_leaving {
             ledger.tick(self.last.attention).await?;
         }

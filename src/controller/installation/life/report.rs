@@ -3,7 +3,7 @@
 use super::{attempt::Attempt, hold::Hold};
 use crate::{
     api::{Counts, InstallationSpec, Phase, Reason},
-    apply::Standing,
+    apply::{Entry, Standing},
     controller::installation::status::build::{Report, ReportSubject},
     install::{
         Installation, ranges,
@@ -171,8 +171,10 @@ fn installed(spec: &InstallationSpec, inventory: &Inventory) -> Problem {
 /// The objects that stay although the revision would have them otherwise, as the end of a message.
 fn remarks_on_kept(inventory: &Inventory) -> String {
     let mut kept = BTreeMap::<_, Vec<_>>::new();
-    for entry in inventory.entries.iter().filter(|entry| entry.is_kept()) {
+    let is_others = |entry: &Entry| entry.is_held_back || entry.is_borrowed() && entry.id.class() == Class::Crd;
+    for entry in inventory.entries.iter().filter(|entry| entry.is_kept() || is_others(entry)) {
         let why = match entry.standing {
+            _ if is_others(entry) => "used as others have them, so this release's copies are held back",
             Standing::LeftBehind(_) => "kept as they were, since they cannot go back",
             Standing::Outvoted(_) => "kept as their other owners have them",
             _ if entry.id.class() == Class::Crd => "no longer declared, but kept for their objects",

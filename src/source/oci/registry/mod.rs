@@ -139,6 +139,11 @@ impl Registry {
         let Some(mut server) = token_server(challenge).filter(|_| !matches!(login, Authorization::Bearer(_))) else {
             return Ok(login.clone());
         };
+        if server.scheme() != "https" && self.server.address().scheme() == "https" {
+            let message =
+                format!("the registry's token server {} has no HTTPS, and gets no credentials", http::host_of(&server));
+            return Err(Problem::unavailable(message));
+        }
         server.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.reference.repository()));
         let response = self.server.send(Method::GET, server, &HeaderMap::new(), login, budget).await?;
         let broken = |why: String| Problem::unavailable(format!("the registry's token server {why}"));

@@ -1,0 +1,67 @@
+//! Telling which of a chart's values end up in a Secret.
+
+use crate::{
+    chart::values::collect_leaves,
+    manifest::{Class, Json, ObjectId, made_up::decoded},
+    secrets::SHORTEST,
+};
+use serde_json::{Map, Value};
+use std::collections::BTreeSet;
+
+/// The texts that an object holds, if it is a Secret.
+pub fn held_by(object: &Value) -> Vec<String> {
+    let encoded =
+        object["data"].fields().flat_map(|(_, value)| decoded(value.text()).into_iter().chain([value.text().into()]));
+    let plain = object["stringData"].fields().map(|(_, value)| value.text().into());
+    encoded.chain(plain).filter(|_| ObjectId::of(object).class() == Class::Secret).collect()
+}
+
+/// Takes out of `values`, and returns, those that are in one of the `held` texts. A chart may also hash a password, so
+/// those that are named like one go too. A list goes as a whole, since Helm never merges lists.
+pub fn take(values: &mut Value, held: &[String]) -> Map<String, Value> {
+    let mut taken = Map::new();
+    let Some(map) = values.as_object_mut() else { return taken };
+    map.retain(|key, value| {
+        let part = match value.is_object() {
+            true => Some(Value::from(take(value, held))).filter(|part| part.fields().next().is_some()),
+            false => is_secret(key, value, held).then(|| value.take()),
+        };
+        let stays = part.is_none() || value.fields().next().is_some();
+        taken.extend(part.map(|part| (key.clone(), part)));
+        stays
+    });
+    taken
+}
+
+fn is_secret(key: &str, value: &Value, held: &[String]) -> bool {
+    let (key, mut texts) = (key.to_lowercase().replace(['_', '-'], ""), BTreeSet::new());
+    let endings = ["password", "passwd", "passphrase", "token", "apikey", "accesskey", "privatekey", "clientsecret"];
+    let is_held =
+        |text: &String| held.iter().any(|whole| whole == text || text.len() >= SHORTEST && whole.contains(text));
+    collect_leaves(value, &mut texts);
+    !texts.is_empty() && endings.iter().any(|ending| key.ends_with(ending))
+        || texts.iter().any(is_held)
+        || value.items().iter().flat_map(Json::fields).any(|(key, child)| is_secret(key, child, held))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn the_two_parts_merge_to_the_whole() {
+        let whole = json!({
+            "auth": {"word": "hunter2", "existingSecret": "db"},
+            "admin": {"password": "hashed"},
+            "users": [{"name": "a", "token": "t"}],
+            "empty": {},
+            "replicas": 2,
+        });
+        let mut plain = whole.clone();
+        let secret = take(&mut plain, &["postgres://app:hunter2@host".into()]);
+        assert_eq!(plain, json!({"auth": {"existingSecret": "db"}, "empty": {}, "replicas": 2}));
+        crate::chart::values::merge(&mut plain, secret.into());
+        assert_eq!(plain, whole);
+    }
+}

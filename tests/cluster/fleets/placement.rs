@@ -1,0 +1,69 @@
+//! A fleet removes only what was named, and a restored hub takes no member back.
+
+use super::*;
+
+#[test]
+fn a_mistake_in_the_selector_or_a_missing_member_uninstalls_nothing() {
+    let mut estate = Estate::open("typo", ["canary", "prod", "prod"]);
+    estate.declare(app("a:1"), json!({}));
+    estate.lab.ready(FLEET);
+    let uids = |estate: &Estate| estate.members.each_ref().map(|member| member.uid("deploy $/app"));
+    let (before, typo) = (uids(&estate), json!({"selector": {"matchLabels": {"lab": "typo"}}}));
+    for placement in [typo.clone(), with(typo, json!({"unmatched": "Uninstall"}))] {
+        estate.declare(app("a:1"), json!({"placement": placement}));
+        let status = estate.lab.reaches(FLEET, "Ready Installed", &["0 clusters", "no longer placed"]);
+        assert!(items(&status["clusters"]).iter().all(|cluster| cluster["reason"] == "Unplaced"), "{status}");
+    }
+    estate.declare(app("a:1"), json!({}));
+    estate.lab.reaches(FLEET, "Ready Installed", &["3 clusters"]);
+
+    estate.lab.process = None;
+    let member = estate.lab.get("member $-m");
+    estate.lab.merge("member $-m", json!({"metadata": {"finalizers": null}}));
+    estate.lab.delete("member $-m");
+    estate.lab.start();
+    estate.lab.reaches(FLEET, "Ready Installed", &["2 clusters", "$-m: it is no longer placed"]);
+    estate.lab.apply(with(
+        estate.lab.resource("MemberCluster", "$-m", member["spec"].clone()),
+        json!({"metadata": {"labels": {"tier": "prod"}}}),
+    ));
+    estate.lab.reaches(FLEET, "Ready Installed", &["3 clusters"]);
+    assert_eq!(uids(&estate), before);
+}
+
+#[test]
+fn an_older_backup_of_the_hub_takes_no_member_back() {
+    let (mut estate, repository) = (Estate::open("oldhub", ["canary", "prod", ""]), Repository::start());
+    let template = helm_with(&publish(&estate.lab, &repository, "1.0.0", "a:1"), json!({"version": "^1"}));
+    let waves = json!({"rollout": {"waves": [wave("canary", json!({})), wave("prod", json!({"approval": "Manual"}))]}});
+    let approve = |lab: &Lab| {
+        lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &["wave prod"]);
+        lab.cli("approve $", "").ok();
+        lab.ready(FLEET);
+    };
+    estate.declare(template, waves);
+    approve(&estate.lab);
+    let resources = [FLEET, "cinst $-$-z", "cinst $-$-m"].map(|reference| estate.lab.get(reference));
+    let records = estate
+        .lab
+        .list("secret $-sys/", "")
+        .into_iter()
+        .filter(|secret| text(&secret["type"]).starts_with("windlass.dev/"));
+    let records = Vec::from_iter(records.map(|secret| with(secret, json!({"apiVersion": "v1", "kind": "Secret"}))));
+    publish(&estate.lab, &repository, "1.1.0", "a:2");
+    estate.lab.cli("retry $", "").ok();
+    estate.await_images("a:2 a:1 -");
+    approve(&estate.lab);
+
+    estate.lab.process = None;
+    let before = estate.members[1].get("deploy $/app")["metadata"]["generation"].take();
+    for object in records.into_iter().chain(resources) {
+        let server_side = json!({"metadata": {"resourceVersion": null, "managedFields": null}, "status": null});
+        let patch = with(object.clone(), server_side);
+        estate.lab.merge_as("windlass", &reference(&object), patch);
+    }
+    estate.lab.start();
+    approve(&estate.lab);
+    assert_eq!(estate.members[1].get("deploy $/app")["metadata"]["generation"], before);
+    assert_eq!(estate.images(), "a:2 a:2 -");
+}
