@@ -177,12 +177,17 @@ impl Entry {
 
     /// Why the live object is data, if it is.
     pub fn why_data(&self, live: &Value) -> Option<&'static str> {
-        data::why(&self.id, live).or(match self.id.class() {
+        data::why(&self.id, live).or(self.why_data_by_record())
+    }
+
+    /// What only the inventory can tell.
+    pub fn why_data_by_record(&self) -> Option<&'static str> {
+        match self.id.class() {
             Class::Crd if self.untraced => Some("Windlass may not have created it"),
             Class::Secret if self.untraced => Some("the chart may have made its values up"),
             Class::Secret if self.injection == Some(Injection::Retained) => Some("no source declares its values"),
             _ => None,
-        })
+        }
     }
 
     pub fn replaces_values(&self) -> bool {

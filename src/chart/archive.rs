@@ -77,7 +77,7 @@ pub fn may_make_up(text: &str) -> bool {
         Some(rest) => ["CA", "Private", "SelfSigned", "Signed", "Alpha", "Ascii", "Bytes", "Int", "Numeric"]
             .iter()
             .any(|name| rest.starts_with(name)),
-        None => ["uuidv4", "htpasswd", "bcrypt", "shuffle", "encryptAES"].contains(&word),
+        None => ["uuidv4", "htpasswd", "bcrypt", "shuffle", "encryptAES", "now"].contains(&word),
     };
     text.contains("{{") && text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_function)
 }

@@ -107,9 +107,19 @@ impl ReleaseRequest {
             });
         }
         let Self { inputs, template, overrides, choices, .. } = self;
-        let versions = BTreeMap::from_iter(choices.iter().map(|(range, (_, taken))| (range.clone(), taken.clone())));
+        let mut versions =
+            BTreeMap::from_iter(choices.iter().map(|(range, (_, taken))| (range.clone(), taken.clone())));
         let contents = Vec::from_iter(copied.iter().map(|one| (&one.copy.key, &one.copy.content)));
-        let id = Digest::of(&(&template, &overrides, &versions, contents));
+        let id_with = |versions: &BTreeMap<String, String>| Digest::of(&(&template, &overrides, versions, &contents));
+        // A stored release that names no dependencies keeps its id until one of them has a new version.
+        let (mut unnamed, newest) = (versions.clone(), store.record.history.first().map(|newest| newest.id));
+        unnamed.retain(|key, _| !key.starts_with(DEPENDENCY));
+        let has_risen =
+            |(key, known): (&String, &String)| key.starts_with(DEPENDENCY) && versions.get(key) != Some(known);
+        if newest == Some(id_with(&unnamed)) && !resolved.versions.iter().any(has_risen) {
+            versions = unnamed;
+        }
+        let id = id_with(&versions);
         let copies = copied.iter().map(|one| one.copy.clone()).collect();
         let release = Release { id, template, overrides, versions, copies };
         let landmarks = landmarks(&store.fleet, &release, &store.fetcher()).await?;

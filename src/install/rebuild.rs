@@ -66,7 +66,10 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
 /// Whether an object was applied from content that none of the inventory's revisions has.
 async fn has_unknown_content(installation: &Installation, inventory: &Inventory, found: &[Entry]) -> bool {
     let is_news = |live: &&Entry| match inventory.entry(&live.id) {
-        Some(listed) => recall::differs(inventory, listed, live.digest()),
+        Some(listed) => {
+            recall::differs(inventory, listed, live.digest())
+                || recall::is_yet_to_match(inventory, listed, live.digest())
+        }
         None => live.digest().is_some(),
     };
     let mut unknown = Vec::from_iter(found.iter().filter(is_news));
@@ -77,7 +80,12 @@ async fn has_unknown_content(installation: &Installation, inventory: &Inventory,
         let forget = |stored: &Revision| {
             unknown.retain(|live| stored.get(&live.id).map(|declared| declared.digest) != live.digest())
         };
-        drop(installation.view.store().inspect(&installation.name, past.revision, forget).await);
+        let is_stored =
+            matches!(installation.view.store().inspect(&installation.name, past.revision, forget).await, Ok(Some(())));
+        // In a rollout, old content is expected, so only the revisions can tell.
+        if !is_stored && !inventory.is_complete() {
+            unknown.retain(|live| inventory.entry(&live.id).is_none());
+        }
     }
     !unknown.is_empty()
 }
@@ -91,19 +99,26 @@ pub async fn judge(
 ) -> RecordState {
     let (engine, state) =
         (&installation.engine, recall::judge(inventory, &installation.summary.status, written, is_leaving));
-    if state == RecordState::Suspect || written.is_some() || !inventory.is_complete() {
+    if state == RecordState::Suspect || written.is_some() || inventory.current.is_none() {
         return state;
     }
     // Status may be from the same backup, so the objects must confirm it too. Repair needs these watches anyway.
-    let built_in = || inventory.declared().filter(|entry| entry.id.class() != Class::Custom && !entry.is_borrowed());
-    built_in().for_each(|entry| drop(engine.watch(entry)));
-    for entry in built_in() {
+    let applied = || inventory.declared().filter(|entry| entry.applied && !entry.is_borrowed());
+    applied().for_each(|entry| drop(engine.watch(entry)));
+    let mut unwritten = Vec::new();
+    for entry in applied() {
         let seen = engine.seen(entry).await.unwrap_or_default();
-        if seen.is_some_and(|seen| !engine.owner.shares(&seen) && recall::differs(inventory, entry, seen.digest)) {
+        let Some(digest) = seen.filter(|seen| !engine.owner.shares(seen)).and_then(|seen| seen.digest) else {
+            continue;
+        };
+        if recall::differs(inventory, entry, Some(digest)) {
             return RecordState::Suspect;
         }
+        if recall::is_yet_to_match(inventory, entry, Some(digest)) {
+            unwritten.push(Entry { standing: Standing::Settled(digest), ..entry.clone() });
+        }
     }
-    state
+    if has_unknown_content(installation, inventory, &unwritten).await { RecordState::Suspect } else { state }
 }
 
 /// Each entry, and whether a hook has made its object. One that has no other owner has the digest of its live content.

@@ -157,9 +157,9 @@ fn parts(text: &str) -> Vec<(Range<usize>, bool)> {
 fn is_accident(one: &str, other: &str) -> bool {
     let now = Timestamp::now();
     let sorted = |text: &str| {
-        let mut bytes = Vec::from(text);
-        bytes.sort_unstable();
-        bytes
+        let mut words = Vec::from_iter(text.split(|letter: char| !letter.is_alphanumeric()).map(String::from));
+        words.sort_unstable();
+        words
     };
     let has_time = |text: &str| {
         let is_now = |digits: &str| {

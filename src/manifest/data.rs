@@ -16,17 +16,21 @@ const MARKS: [(&str, &str); 5] = [
 ];
 const ARGO_OPTIONS: [&str; 4] = ["Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm"];
 
-pub const MADE_UP: &str = "it has values that the chart made up";
-
 /// Why an object is data, if it is.
 pub fn why(id: &ObjectId, live: &Value) -> Option<&'static str> {
-    let annotations = &live["metadata"]["annotations"];
+    let is_made_up = id.class() == Class::Secret && live["metadata"]["annotations"].get(names::MADE_UP).is_some();
+    why_irreplaceable(id, live).or(is_made_up.then_some("it has values that the chart made up"))
+}
+
+/// The same without made-up values, which a new object of the same name gets too.
+pub fn why_irreplaceable(id: &ObjectId, live: &Value) -> Option<&'static str> {
     match id.class() {
         _ if is_marked(live) => Some("it is annotated to be kept"),
         Class::Volume => Some("it holds data"),
-        Class::Crd if annotations.get(names::ADOPTED).is_some() => Some("Windlass did not create it"),
-        _ if id.has_keys() && has_keys_of_others(live) => Some("it has values that someone else wrote"),
-        Class::Secret if annotations.get(names::MADE_UP).is_some() => Some(MADE_UP),
+        Class::Crd if live["metadata"]["annotations"].get(names::ADOPTED).is_some() => {
+            Some("Windlass did not create it")
+        }
+        _ if id.has_keys() && keys_of_others(live).next().is_some() => Some("it has values that someone else wrote"),
         _ => None,
     }
 }
@@ -43,14 +47,18 @@ pub fn is_marked(object: &Value) -> bool {
         || options.any(|option| ARGO_OPTIONS.contains(&option.trim()))
 }
 
-fn has_keys_of_others(object: &Value) -> bool {
-    let is_others = |map: &str, key: &str| {
+/// The keys of a Secret or a ConfigMap that someone else has written, each with its map.
+pub fn keys_of_others(object: &Value) -> impl Iterator<Item = (&'static str, &str)> {
+    let is_others = |(map, key): &(&str, &str)| {
         let mut holders = managed_fields::entries(&object["metadata"])
             .filter(|entry| entry["fieldsV1"][format!("f:{map}")].get(format!("f:{key}")).is_some())
             .peekable();
         holders.peek().is_none() || holders.any(|entry| !managed_fields::is_windlass(entry))
     };
-    ["data", "binaryData"].iter().any(|map| object[map].fields().any(|(key, _)| is_others(map, key)))
+    ["data", "binaryData"]
+        .into_iter()
+        .flat_map(|map| object[map].fields().map(move |(key, _)| (map, key.as_str())))
+        .filter(is_others)
 }
 
 #[cfg(test)]

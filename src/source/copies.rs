@@ -47,7 +47,7 @@ impl Copy {
 
     /// In the order to write them.
     pub fn secrets(&self, fleet: &str) -> impl Iterator<Item = Value> {
-        parts(fleet, &self.content.to_string()).secrets(&self.packed, json!({names::FLEET: fleet}))
+        parts(fleet, &self.content.to_string()).secrets(&self.packed, json!({names::FLEET: fleet}), None)
     }
 }
 

@@ -104,7 +104,10 @@ impl Store {
     /// Stores bytes that stay for as long as the inventory names `id`.
     pub async fn save_parts(&self, name: &str, id: RevisionId, parts: parts::Parts, bytes: &[u8]) -> Result<()> {
         let labels = json!({names::INSTALLATION: name, names::REVISION: id});
-        for secret in (parts::Parts { kind: REVISION_TYPE, ..parts }).secrets(bytes, labels) {
+        // The last bytes of gzip are a checksum of the content.
+        let edition =
+            (bytes.len() > parts::PART_BYTES).then(|| Digest::of(&bytes.last_chunk::<64>().map(Vec::from)).short());
+        for secret in (parts::Parts { kind: REVISION_TYPE, ..parts }).secrets(bytes, labels, edition) {
             let path = self.path(secret["metadata"]["name"].text());
             self.client.overwrite(&path, secret, Detail::Metadata).await.map_err(self.failed("store the revision"))?;
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 /// A Secret holds 1 MiB.
 pub const PART_BYTES: usize = 1_000_000;
 const PARTS: &str = "windlass.dev/parts";
+const EDITION: &str = "windlass.dev/edition";
 
 /// The Secrets `STEM.0`, `STEM.1` and so on, of type `kind`, each with its part under `key`.
 pub struct Parts {
@@ -20,12 +21,19 @@ impl Parts {
         format!("{}.{index}", self.stem)
     }
 
-    /// In the order to write them. Part 0 is last, so the whole is complete if that exists.
-    pub fn secrets(self, bytes: &[u8], labels: Value) -> impl Iterator<Item = Value> {
+    fn name_in(&self, edition: Option<&str>, index: usize) -> String {
+        self.name(index) + &edition.filter(|_| index > 0).map(|edition| format!("-{edition}")).unwrap_or_default()
+    }
+
+    /// In the order to write them. Part 0 is last, so the whole is complete if that exists. Bytes that may be stored again
+    /// with other content need an `edition`, which keeps the later parts of the two apart.
+    pub fn secrets(self, bytes: &[u8], labels: Value, edition: Option<String>) -> impl Iterator<Item = Value> {
         let parts = bytes.chunks(PART_BYTES);
-        let annotations = json!({PARTS: parts.len().to_string()});
+        let mut annotations = json!({PARTS: parts.len().to_string()});
+        edition.iter().for_each(|edition| annotations.put(&[EDITION], edition.as_str()));
         parts.enumerate().rev().map(move |(index, part)| {
-            let metadata = json!({"name": self.name(index), "labels": labels, "annotations": annotations});
+            let metadata =
+                json!({"name": self.name_in(edition.as_deref(), index), "labels": labels, "annotations": annotations});
             let data = json!({self.key: STANDARD.encode(part)});
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": self.kind, "data": data})
         })
@@ -37,8 +45,9 @@ impl Parts {
         get: impl Fn(String) -> F,
         mut append: impl FnMut(&mut Vec<u8>, &[u8]) -> Result<(), E>,
     ) -> Result<Option<Vec<u8>>, E> {
-        let (mut whole, mut index) = (Vec::new(), 0);
-        while let Some(secret) = get(self.name(index)).await? {
+        let (mut whole, mut index, mut edition) = (Vec::new(), 0, None);
+        while let Some(secret) = get(self.name_in(edition.as_deref(), index)).await? {
+            edition = secret["metadata"]["annotations"][EDITION].as_str().map(String::from);
             append(&mut whole, &STANDARD.decode(secret["data"][self.key].text()).unwrap_or_default())?;
             index += 1;
             if index >= secret["metadata"]["annotations"][PARTS].text().parse().unwrap_or(1) {
@@ -46,5 +55,34 @@ impl Parts {
             }
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeMap;
+
+    #[tokio::test]
+    async fn a_write_that_is_cut_short_leaves_the_edition_before() {
+        let parts = || Parts { stem: "a".into(), kind: "b", key: "c" };
+        let [old, new] = [1, 2].map(|byte| vec![byte; PART_BYTES + 1]);
+        let writes =
+            parts().secrets(&old, Value::Null, None).chain(parts().secrets(&new, Value::Null, Some("e".into())));
+        let (mut stored, mut found) = (BTreeMap::new(), Vec::new());
+        for secret in writes {
+            stored.insert(secret["metadata"]["name"].text().to_owned(), secret);
+            let get = |name: String| std::future::ready(Ok::<_, ()>(stored.get(&name).cloned()));
+            found.push(
+                parts()
+                    .read(get, |whole, part| {
+                        whole.extend(part);
+                        Ok(())
+                    })
+                    .await
+                    .unwrap(),
+            );
+        }
+        assert!(found == [None, Some(old.clone()), Some(old), Some(new)]);
     }
 }

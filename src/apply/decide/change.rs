@@ -198,8 +198,7 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
     };
     let replacement = match (entry.id.class(), entry.action()) {
         (Class::Crd | Class::Custom | Class::Namespace, _) => Replacement::Never,
-        // The body has the live values that were made up, so those outlive a replacement.
-        _ if entry.why_data(object).is_some_and(|why| why != data::MADE_UP || entry.untraced) => Replacement::Never,
+        _ if data::why_irreplaceable(&entry.id, object).or(entry.why_data_by_record()).is_some() => Replacement::Never,
         (_, None | Some(StepAction::Replace)) => Replacement::Allowed,
         _ => Replacement::Unplanned,
     };

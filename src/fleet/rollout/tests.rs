@@ -137,7 +137,9 @@ fn a_last_wave_passes_if_it_is_away_but_not_if_none_of_its_clusters_has_a_spec()
 fn one_that_leaves_is_not_resumed() {
     let mut one = cluster("a 0 +ready");
     one.child.as_mut().unwrap().suspension = Suspension::WithFleet;
-    for (placed, dismissed, expected) in [(true, false, Move::Resume), (false, false, Move::Resume), (false, true, Move::Delete)] {
+    for (placed, dismissed, expected) in
+        [(true, false, Move::Resume), (false, false, Move::Resume), (false, true, Move::Delete)]
+    {
         let clusters = vec![ClusterState { placed, dismissed, ..one.clone() }];
         assert_eq!(RolloutState { clusters, ..RolloutState::default() }.moves(), [("a".into(), expected)]);
     }

@@ -3,6 +3,7 @@
 use super::{lockout, preflight::preflight, setting::Setting};
 use crate::{
     install::{
+        installation::Installation,
         plan::{Review, permissions},
         rebuild::rebuild,
         resolve::{
@@ -13,7 +14,7 @@ use crate::{
         state,
     },
     made_up::Carried,
-    manifest::{Class, Declared, Json, Package, Revision, made_up::decoded},
+    manifest::{Class, Declared, Json, ObjectId, Package, Revision, made_up::decoded},
     problem::Result,
     store::Inventory,
 };
@@ -29,7 +30,11 @@ pub async fn review(
     revision.chart.iter().for_each(|chart| installation.engine.notes.secrets.learn_from(chart));
     let version = version(setting, revision, &inventory);
     let checked = check(setting, revision, &mut inventory, version.as_deref()).await;
-    let mut review = checked.unwrap_or_else(|problem| Review { problems: vec![problem], ..Review::default() });
+    let mut review = checked.unwrap_or_else(|problem| Review {
+        problems: vec![problem],
+        takes: of_others(installation, revision),
+        ..Review::default()
+    });
 
     review.add_hooks(&review.hook_runs.clone(), installation.spec());
     if review.entries.is_empty()
@@ -48,6 +53,14 @@ pub async fn review(
     let mut review = Review { revision: revision.id, version, solution, approver, windows, ..review };
     state::bind_to_approval(installation.spec(), &inventory, &mut review);
     review
+}
+
+/// The objects that a revision would take from other installations. A scoped account must first be shown to have the rights.
+fn of_others(installation: &Installation, revision: &Revision) -> Vec<ObjectId> {
+    let mut peers = installation.view.all_on(&installation.engine.cluster);
+    peers.retain(|peer| peer.name != *installation.name && !installation.engine.owner.scoped);
+    let ids = revision.objects.iter().map(|object| &object.id);
+    ids.filter(|id| peers.iter().any(|peer| peer.inventory.entry(id).is_some())).cloned().collect()
 }
 
 pub fn version(setting: Setting<'_>, revision: &Revision, inventory: &Inventory) -> Option<String> {

@@ -84,7 +84,12 @@ async fn left_claim(preflight: &Preflight<'_>, from: &ObjectId, path: &str, clai
         succeeds(id) && (at == path || at.starts_with(&format!("{path}/")) || path.starts_with(&format!("{at}/")))
     };
     let is_still_mounted = mounted.iter().any(|(id, (_, other))| other.as_deref() == Some(claim) && succeeds(id));
-    let Some((_, (_, next))) = mounted.iter().find(is_heir).filter(|_| !is_still_mounted) else { return Ok(None) };
+    let next = match mounted.iter().find(is_heir) {
+        _ if is_still_mounted => return Ok(None),
+        Some((_, (_, next))) => next,
+        None if preflight.revision.get(from).is_some() => &None,
+        None => return Ok(None),
+    };
     let id_of = |name: &str| ObjectId::new("", "PersistentVolumeClaim", &from.namespace, name);
     let client = preflight.installation.observer().await?;
     let read = async |name: &str| {
@@ -103,8 +108,7 @@ async fn left_claim(preflight: &Preflight<'_>, from: &ObjectId, path: &str, clai
             return Ok(None);
         }
     }
-    let next =
-        next.as_ref().map_or("a volume that goes with each pod".into(), |name| format!("the empty claim {name}"));
+    let next = next.as_ref().map_or("storage that goes with each pod".into(), |name| format!("the empty claim {name}"));
     Ok(Some(Finding::error(
         from,
         "",

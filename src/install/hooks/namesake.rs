@@ -54,7 +54,8 @@ pub fn holds_data(inventory: &Inventory, id: &ObjectId, live: &Value) -> bool {
         Class::Custom if inventory.entry(id).is_some() => true,
         _ => {
             let mut entries = inventory.entry(id).into_iter().chain(&inventory.hook_objects);
-            data::why(id, live).is_some() || entries.any(|entry| entry.id == *id && entry.untraced)
+            data::why(id, live).is_some()
+                || entries.any(|entry| entry.id == *id && entry.why_data_by_record().is_some())
         }
     }
 }

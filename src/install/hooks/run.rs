@@ -16,7 +16,7 @@ use crate::{
         resolve::current::CurrentRevision,
         state::hooks::{self, HookStep},
     },
-    manifest::{Class, Json, Moment, version_text},
+    manifest::{Class, Json, Moment, data, version_text},
     memory::BODIES,
     problem::{Problem, Result},
     progress::{Progress, done},
@@ -166,6 +166,13 @@ impl HookRunner<'_> {
             body.remove_at("/spec", TTL);
         }
         apply::made_up::keep(entry, &mut body, live);
+        for live in live.iter().filter(|_| entry.id.has_keys()) {
+            for (map, key) in data::keys_of_others(live) {
+                if body[map][key] == "" {
+                    body.put(&[map, key], live[map][key].clone());
+                }
+            }
+        }
         body.put(&["metadata", "name"], entry.id.name.as_str());
         body.put(&["metadata", "annotations", names::HOOK_RUN], run.token(hook));
         apply::sign(&mut body, &entry.id, declared.digest.to_string(), None, &engine.owner);

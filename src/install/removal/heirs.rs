@@ -55,12 +55,14 @@ pub fn wait(installation: &Installation, elapsed: Duration) -> Progress {
         let has_plan = peer.inventory.current.is_some()
             || !peer.inventory.waiting.takes.is_empty()
             || peer.summary.phase() == Some(Phase::AwaitingApproval);
-        meta.deleting && installation.has_release_of(peer) && !has_plan
+        meta.deleting && !meta.uninstalls_now && installation.has_release_of(peer) && !has_plan
     };
     let undecided = neighbours.iter().find(|peer| is_successor(peer) || elapsed < PATIENCE && is_deciding(peer));
     let Some(Peer { name, .. }) = undecided else { return Progress::DONE };
     installation.view.subscribe(Topic::Installation(name.clone()));
-    Progress::waiting(format!("waiting for the plan of installation {name}, which may take the objects over"))
+    Progress::waiting(format!(
+        "waiting for the plan of installation {name}, which may take the objects over; if it is stuck, mend or delete it"
+    ))
 }
 
 /// Whether its spec has yet to give a revision that has begun or is held.

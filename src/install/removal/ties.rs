@@ -15,7 +15,7 @@ use crate::{
     runtime::concurrently,
     store::Inventory,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{collections::BTreeSet, sync::Arc};
 
 /// The workloads that start pods for as long as they exist.
@@ -70,12 +70,12 @@ impl<'t> Ties<'t> {
         };
         let (of_used, of_owners) =
             (namespaces(&|entry| pod::may_use(&entry.id)), namespaces(&|entry| ties.may_own_data(entry)));
-        for namespace in of_used {
-            ties.used.extend(ties.used_in(&namespace, leaving).await?);
-        }
         if let Some(first) = of_owners.first() {
             let namespace = if of_owners.len() == 1 { first } else { "" };
             ties.census = Some(done!(apply::census(&installation.engine, namespace).await?));
+        }
+        for namespace in of_used {
+            ties.used.extend(ties.used_in(&namespace, leaving).await?);
         }
         Ok(Progress::Done(ties))
     }
@@ -140,14 +140,28 @@ impl<'t> Ties<'t> {
 
     /// Whether a live workload will still be there, with the pods that it has now.
     fn stays(&self, id: &ObjectId, live: &Value, leaving: Leaving) -> bool {
-        let is_operand = !live["metadata"]["ownerReferences"].items().is_empty();
+        let owners = live["metadata"]["ownerReferences"].items();
+        let is_operand = || !owners.is_empty() && owners.iter().all(|owner| self.goes(owner, &id.namespace));
         match leaving {
             _ if !live["metadata"]["deletionTimestamp"].is_null() => false,
             Leaving::Before(revision) if revision.get(id).is_some() => false,
             Leaving::Dropped if self.inventory.entry(id).is_some_and(|entry| !entry.may_be_pruned()) => true,
             // Its owner has gone by now, and the garbage collector may not have caught up.
-            Leaving::All(DeletionPolicy::IfUnused) if is_operand => false,
+            Leaving::All(DeletionPolicy::IfUnused) if is_operand() => false,
             _ => !self.deletes(id, live),
+        }
+    }
+
+    /// Whether what an ownerReference names goes in an `IfUnused` uninstall, which waits for the objects of its CRDs.
+    fn goes(&self, owner: &Value, namespace: &str) -> bool {
+        let group = owner["apiVersion"].text().rsplit_once('/').map_or("", |(group, _)| group);
+        let named = |namespace| ObjectId::new(group, owner["kind"].text(), namespace, owner["name"].text());
+        let defines_it = |entry: &Entry| {
+            entry.id.class() == Class::Crd && entry.id.name.split_once('.').is_some_and(|(_, own)| own == group)
+        };
+        match self.inventory.entry(&named(namespace)).or(self.inventory.entry(&named(""))) {
+            Some(entry) => self.tie(entry, &json!({"metadata": {"uid": owner["uid"]}})) == Tie::None,
+            None => self.inventory.entries.iter().any(defines_it),
         }
     }
 }

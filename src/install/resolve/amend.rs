@@ -22,7 +22,8 @@ pub async fn amend(
     route: Route,
 ) -> Result<Amendments> {
     let carried = carry::into(revision, installation, inventory, route).await?;
-    let has_used = used::add_to(revision, installation, inventory).await?;
+    let renewed = carried.iter().flat_map(|carried| carried.renewed.keys().cloned()).collect();
+    let has_used = used::add_to(revision, installation, inventory, renewed).await?;
     let is_home = installation.spec().cluster.is_none();
     let has_exemption = is_home && exemption::add_to(revision, &installation.view.settings().namespace);
     Ok(Amendments { any: carried.is_some() || has_used || has_exemption, carried })

@@ -70,13 +70,13 @@ pub async fn render(
     Ok(revision)
 }
 
-/// Whether one of a revision's workloads is the installation's already, though its inventory does not say so.
+/// Whether one of a revision's workloads is the installation's already, or was handed to it, though its inventory does not say so.
 pub async fn runs_already(installation: &Installation, revision: &Revision) -> Result<bool> {
     let (engine, workloads) =
         (&installation.engine, revision.objects.iter().filter(|object| object.id.group == "apps"));
     for Declared { id, .. } in workloads.filter(|object| object.id.class() == Class::Workload) {
         let entry = Entry::new(id.clone(), &Resource::new("apps", "v1", &format!("{}s", id.kind.to_lowercase())));
-        if engine.seen(&entry).await?.is_some_and(|seen| engine.owner.owns(&seen)) {
+        if engine.seen(&entry).await?.is_some_and(|seen| engine.owner.owns(&seen) || engine.owner.has_released(&seen)) {
             return Ok(true);
         }
     }

@@ -14,7 +14,7 @@ use crate::{
         installation::Installation,
         state::{self, Candidate, Route, windows},
     },
-    manifest::{Digest, Package, Revision, RevisionId},
+    manifest::{Digest, Package, Predecessor, Revision, RevisionId},
     memory::Reserved,
     problem::{Problem, Result},
     render,
@@ -176,13 +176,12 @@ impl Request {
                     let rendered = rendered.map_err(|problem| candidate.unmet.clone().unwrap_or(problem))?;
                     if basis.may_have_run && !basis.has_run && charts::runs_already(installation, &rendered).await? {
                         drop(rendered);
-                        return Box::pin(self.build(
-                            installation,
-                            &Basis { has_run: true, ..basis.clone() },
-                            local,
-                            activity,
-                        ))
-                        .await;
+                        let basis = Basis { has_run: true, ..basis.clone() };
+                        let mut built = Box::pin(self.build(installation, &basis, local, activity)).await?;
+                        for chart in built.revision.iter_mut().filter_map(|revision| revision.chart.as_mut()) {
+                            chart.predecessor.get_or_insert(Predecessor::Other);
+                        }
+                        return Ok(built);
                     }
                     rendered
                 }

@@ -5,17 +5,25 @@ use crate::{
     apply::Entry,
     cluster::Seen,
     install::installation::Installation,
-    manifest::{Declared, Hook, Injection, Json, Revision},
+    manifest::{Declared, Hook, Injection, Json, ObjectId, Revision},
     problem::Result,
     store::Inventory,
 };
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-/// Returns whether it has added any.
-pub async fn add_to(revision: &mut Revision, installation: &Installation, inventory: &Inventory) -> Result<bool> {
+/// `renewed` count as used, since no hook may run to write them. Returns whether it has added any.
+pub async fn add_to(
+    revision: &mut Revision,
+    installation: &Installation,
+    inventory: &Inventory,
+    renewed: Vec<ObjectId>,
+) -> Result<bool> {
     let mut added = Vec::new();
-    for id in BTreeSet::from_iter(revision.used()).into_iter().filter(|id| revision.get(id).is_none()) {
+    for id in BTreeSet::from_iter(revision.used().into_iter().chain(renewed))
+        .into_iter()
+        .filter(|id| revision.get(id).is_none())
+    {
         let is_run = |hook: &&Hook| {
             let is_skipped = installation.spec().skipped_hooks().contains(&id.name);
             hook.object.id == id && hook.phases.iter().any(|phase| phase.is_of_rollout()) && !is_skipped

@@ -25,13 +25,31 @@ fn errors(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
     findings.iter().filter(|finding| finding.severity == Severity::Error)
 }
 
-/// What is accepted of a revision that has not begun. If status has reported nothing, `windlass plan` has.
+/// What is accepted of a revision that has not begun.
 pub fn before_the_revision(spec: &InstallationSpec, inventory: &Inventory, revision: RevisionId) -> Accepted {
+    let has_begun_before = inventory.history.iter().any(|past| past.revision == revision);
     match &inventory.waiting.reported {
         _ if !is_forced(spec, revision) || inventory.forced == Some(revision) => Accepted::default(),
         Some((reported, findings)) if *reported == revision => Accepted::Only(findings.clone()),
+        // It was set for an earlier rollout, or for another cluster of the fleet.
+        _ if has_begun_before || spec.release.is_some() => Accepted::default(),
+        // Only `windlass plan` has reported anything.
         _ => Accepted::All,
     }
+}
+
+/// The findings that a later `forceRevision` will accept, once `findings` are in status.
+pub fn reported(
+    spec: &InstallationSpec,
+    inventory: &Inventory,
+    revision: RevisionId,
+    findings: &[Finding],
+) -> Option<(RevisionId, BTreeSet<Digest>)> {
+    let reported = match before_the_revision(spec, inventory, revision) {
+        Accepted::Only(accepted) if is_forced(spec, revision) => accepted,
+        _ => digests(findings),
+    };
+    (!reported.is_empty()).then_some((revision, reported))
 }
 
 /// What is accepted of the rollout that is under way.

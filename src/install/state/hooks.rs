@@ -69,8 +69,9 @@ pub fn start(inventory: &Inventory, moment: Moment, now: Timestamp) -> Inventory
     let entries: Vec<_> =
         next.hook_run(moment).iter().flat_map(|run| &run.hooks).map(|hook| hook.entry.clone()).collect();
     for entry in entries {
-        next.hook_objects.retain(|listed| listed.id != entry.id);
-        next.hook_objects.push(entry);
+        let untraced =
+            next.hook_objects.extract_if(.., |listed| listed.id == entry.id).last().is_some_and(|old| old.untraced);
+        next.hook_objects.push(Entry { untraced, ..entry });
     }
     next
 }

@@ -89,7 +89,7 @@ pub fn catch_up(
         }
     }
     let is_behind = lags_behind(inventory, status);
-    if next == *inventory && !is_behind {
+    if next == *inventory && !is_behind && !is_outrun {
         return next;
     }
     if is_outrun {
@@ -97,6 +97,18 @@ pub fn catch_up(
     }
     next.current = None;
     if is_behind { with_history_of(spec, status, next) } else { next }
+}
+
+/// Whether an object has other content than a revision that is rolled out for the first time. It should be an earlier one's.
+pub fn is_yet_to_match(inventory: &Inventory, listed: &Entry, live: Option<ContentDigest>) -> bool {
+    let is_first_rollout =
+        inventory.rollout().is_some() && inventory.history.first().is_some_and(|past| !past.was_applied);
+    let is_comparable =
+        listed.applied && listed.injection.is_none() && !listed.is_kept() && listed.id.class() != Class::Crd;
+    is_first_rollout
+        && inventory.last_applied.is_some()
+        && is_comparable
+        && live.zip(listed.digest()).is_some_and(|(now, digest)| now != digest)
 }
 
 /// Whether an object was last applied from other content than a complete revision has for it. A CRD may be wider.

@@ -87,10 +87,8 @@ pub fn record_wants(
     if verdict.problem().is_none_or(|problem| problem.reason != Reason::Forbidden) {
         waiting.takes.clone_from(&review.takes);
     }
-    let known =
-        inventory.waiting.reported.clone().filter(|(id, _)| *id == revision.id && consent::is_forced(spec, *id));
-    let found = Some(consent::digests(&review.findings)).filter(|found| !found.is_empty() && inventory.version > 0);
-    waiting.reported = known.or(found.map(|found| (revision.id, found)));
+    waiting.reported =
+        consent::reported(spec, inventory, revision.id, &review.findings).filter(|_| inventory.version > 0);
     waiting.shown = match verdict {
         Verdict::Unapproved(problem) if problem.reason == Reason::ApprovalRequired && inventory.version > 0 => {
             let destroys = review.entries.iter().filter(|entry| destroys(entry)).map(|entry| entry.id.clone());

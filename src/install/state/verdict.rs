@@ -99,20 +99,21 @@ fn is_upgrade(inventory: &Inventory, route: Route, review: &Review) -> bool {
 
 /// An automatic dependency also keeps to the windows of all that need it.
 fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> Verdict {
-    let of_dependents = review.windows.iter().map(|(name, windows)| (format!(" of {name}, which needs it,"), windows));
-    for (whose, windows) in [(String::new(), &spec.windows)].into_iter().chain(of_dependents) {
-        match windows::next_opening(windows, now) {
-            Ok(None) => {}
-            Ok(Some(opening)) => {
-                let (when, version) = (opening.strftime("%a %Y-%m-%d %H:%M %Q"), with_version(review));
-                let message =
-                    format!("revision {} waits for the window{whose} that opens on {when}{version}", review.revision);
-                return Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp());
-            }
-            Err(problem) => return Verdict::Refuse(problem),
+    let all =
+        Vec::from_iter([&spec.windows[..]].into_iter().chain(review.windows.iter().map(|(_, windows)| &windows[..])));
+    let dependents = Vec::from_iter(review.windows.iter().map(|(name, _)| name.as_str())).join(" and ");
+    let whose = if dependents.is_empty() { String::new() } else { format!(" of {dependents}, which needs it,") };
+    match windows::next_common_opening(&all, now) {
+        Ok(None) => Verdict::Begin,
+        Ok(Some(opening)) => {
+            let (when, version) = (opening.strftime("%a %Y-%m-%d %H:%M %Q"), with_version(review));
+            let message =
+                format!("revision {} waits for the window{whose} that opens on {when}{version}", review.revision);
+            Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp())
         }
+        Err(problem) if dependents.is_empty() => Verdict::Refuse(problem),
+        Err(problem) => Verdict::Refuse(problem.about(format_args!("it keeps to the windows of {dependents}"))),
     }
-    Verdict::Begin
 }
 
 pub fn destroys(entry: &Entry) -> bool {

@@ -1,11 +1,26 @@
 //! Maintenance windows. They follow from the spec and the clock alone, so a restart changes nothing.
 
 use crate::{
-    api::Window,
+    api::{Reason, Window},
     problem::{Problem, Result},
 };
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::{Timestamp, Zoned, tz::TimeZone};
+
+/// When a window of each list is next open at the same time, or `None` if an upgrade may start now.
+pub fn next_common_opening(lists: &[&[Window]], now: Timestamp) -> Result<Option<Zoned>> {
+    const TRIES: usize = 1000;
+    let mut earliest: Option<Zoned> = None;
+    for _ in 0..TRIES {
+        let at = earliest.as_ref().map_or(now, Zoned::timestamp);
+        let openings = lists.iter().map(|windows| next_opening(windows, at)).collect::<Result<Vec<_>>>()?;
+        match openings.into_iter().flatten().max() {
+            None => return Ok(earliest),
+            later => earliest = later,
+        }
+    }
+    Err(Problem::new(Reason::Unresolvable, "they are never open together; add a window that all have"))
+}
 
 /// When the next window opens, or `None` if an upgrade may start now.
 pub fn next_opening(windows: &[Window], now: Timestamp) -> Result<Option<Zoned>> {
@@ -37,6 +52,14 @@ mod tests {
 
     fn window(schedule: &str, duration: &str, zone: &str) -> Window {
         Window { schedule: schedule.into(), duration: duration.into(), time_zone: Some(zone.into()) }
+    }
+
+    #[test]
+    fn several_lists_open_when_they_overlap() {
+        let (saturday, now) = ([window("0 2 * * SAT", "4h", "UTC")], "2027-03-01T00:00:00Z".parse().unwrap());
+        let with = |schedule| next_common_opening(&[&saturday, &[window(schedule, "4h", "UTC")]], now);
+        assert_eq!(with("0 4 * * *").unwrap().unwrap().timestamp().to_string(), "2027-03-06T04:00:00Z");
+        assert_eq!(with("0 2 * * SUN").unwrap_err().reason, Reason::Unresolvable);
     }
 
     #[test]

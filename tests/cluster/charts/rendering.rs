@@ -152,14 +152,16 @@ fn random_values_stay_through_an_approval_a_repair_a_restart_and_a_rollback() {
 
     // What was shown is applied, even after a restart and with the repository gone.
     let second = manual("2.0.0", &lab);
-    lab.declare("$", second.clone());
+    lab.declare("$", second);
     lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
-    let shown = lab.cli("plan -f -", &lab.manifest("$", second).to_string()).ok();
+    let checksum =
+        |lab: &Lab| lab.get("deploy $/app")["spec"]["template"]["metadata"]["annotations"]["checksum"].take();
+    let before = checksum(&lab);
     repository.files.lock().clear();
     lab.start();
     lab.cli("approve $", "").ok();
     lab.ready("$");
-    assert_has(&shown, &[text(&lab.get("deploy $/app")["spec"]["template"]["metadata"]["annotations"]["checksum"])]);
+    assert_eq!((checksum(&lab), lab.image("$/app").as_str()), (before, "a:2.0.0"));
     assert_eq!(password(&lab), original);
 
     lab.cli("rollback $", "").ok();
@@ -176,10 +178,9 @@ fn a_repair_does_not_generate_values_anew_when_the_stored_revision_is_lost() {
     let original = password(&lab);
     lab.send("DELETE", "secret $-sys/", "?labelSelector=windlass.dev/revision", "json", &Value::Null).unwrap();
     lab.delete("deploy $/app");
-    lab.reaches("$", "Degraded RepairFailed", &["spec.rerender"]);
-    assert_eq!(password(&lab), original);
-    lab.edit("$", json!({"rerender": "1"}));
+    until("it is back", || lab.exists("deploy $/app"));
     lab.ready("$");
+    assert_eq!(password(&lab), original);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_mistake_in_the_selector_or_a_missing_member_uninstalls_nothing() {
-    let mut estate = Estate::open("typo", ["canary", "prod", "prod"]);
+    let mut estate = Estate::open("misspelt", ["canary", "prod", "prod"]);
     estate.declare(app("a:1"), json!({}));
     estate.lab.ready(FLEET);
     let uids = |estate: &Estate| estate.members.each_ref().map(|member| member.uid("deploy $/app"));
@@ -34,7 +34,8 @@ fn a_mistake_in_the_selector_or_a_missing_member_uninstalls_nothing() {
 #[test]
 fn an_older_backup_of_the_hub_takes_no_member_back() {
     let (mut estate, repository) = (Estate::open("oldhub", ["canary", "prod", ""]), Repository::start());
-    let template = helm_with(&publish(&estate.lab, &repository, "1.0.0", "a:1"), json!({"version": "^1"}));
+    let publish = |lab: &Lab, version, image| repository.publish_objects(lab, version, [deployment("app", image)]);
+    let template = helm_with(&publish(&estate.lab, "1.0.0", "a:1"), json!({"version": "^1"}));
     let waves = json!({"rollout": {"waves": [wave("canary", json!({})), wave("prod", json!({"approval": "Manual"}))]}});
     let approve = |lab: &Lab| {
         lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &["wave prod"]);
@@ -50,7 +51,7 @@ fn an_older_backup_of_the_hub_takes_no_member_back() {
         .into_iter()
         .filter(|secret| text(&secret["type"]).starts_with("windlass.dev/"));
     let records = Vec::from_iter(records.map(|secret| with(secret, json!({"apiVersion": "v1", "kind": "Secret"}))));
-    publish(&estate.lab, &repository, "1.1.0", "a:2");
+    publish(&estate.lab, "1.1.0", "a:2");
     estate.lab.cli("retry $", "").ok();
     estate.await_images("a:2 a:1 -");
     approve(&estate.lab);

@@ -187,8 +187,10 @@ fn a_cluster_moves_between_two_fleets_with_no_object_recreated() {
 
     declare("$-other", inline([deployment("other", "o:1")]), tier("other"));
     estate.label("$-m", json!({"tier": "other"}));
-    lab.await_gone("cinst $-fast-$-m");
     lab.ready("$-other-$-m");
+    lab.reaches("fleet $-fast", "Ready Installed", &["$-m: it is no longer placed"]);
+    lab.cli("uninstall $-fast-$-m --yes", "").ok();
+    assert_eq!(estate.images(), "w:3 - -");
 }
 
 #[test]

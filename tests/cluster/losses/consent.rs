@@ -41,6 +41,8 @@ fn pods_do_not_leave_a_bound_claim_unasked_and_can_go_back_to_it() {
     let uid = lab.uid("pvc $/first");
     lab.declare("$", inline([storing(json!({"emptyDir": {}}))]));
     refused(&lab, "$", "Failed DataAtRisk", &["bound claim first"]);
+    lab.declare("$", inline([deployment("app", "a:2")]));
+    refused(&lab, "$", "Failed DataAtRisk", &["bound claim first"]);
     lab.declare("$", on("second"));
     force(&lab, &refused(&lab, "$", "Failed DataAtRisk", &["bound claim first to the empty claim second"]));
     lab.ready("$");

@@ -19,9 +19,7 @@ fn a_newer_crd_of_the_platform_is_used_as_it_is() {
     let lab = Lab::new("platforms");
     // The newer release has dropped a field.
     lab.apply(released_as(having(json!({"colour": null})), "v1.6.1"));
-    until("it is established", || {
-        lab.try_apply(&widget("none", json!({}))).is_err_and(|error| error.contains("namespaces"))
-    });
+    lab.kubectl("wait --for condition=Established crd/widgets.$.test", "").ok();
     let before = lab.version(WIDGETS);
     for (adopt, image) in [(true, "a:1"), (false, "a:2")] {
         lab.declare("$", with(operator(released_as(crd("Widget"), "v1.2.1"), "app", image), json!({"adopt": adopt})));
@@ -34,7 +32,7 @@ fn a_newer_crd_of_the_platform_is_used_as_it_is() {
 
 #[test]
 fn a_crd_that_the_platform_upgrades_is_not_taken_back() {
-    let lab = Lab::new("overtaken");
+    let lab = Lab::new("platformup");
     lab.install("$", operator(released_as(crd("Widget"), "v1.2.1"), "app", "a:1"));
     let newer = released_as(having(json!({"shape": {"type": "string"}})), "v1.6.1");
     lab.kubectl("apply --server-side --force-conflicts -f -", &newer.to_string()).ok();

@@ -65,3 +65,16 @@ fn a_prune_waits_for_the_plan_of_a_neighbour_and_leaves_it_what_it_declares() {
     lab.ready("$-all");
     assert_eq!(OBJECTS.map(|reference| lab.uid(reference)), before);
 }
+
+#[test]
+fn objects_pass_to_an_installation_that_waits_for_a_requirement() {
+    let lab = Lab::new("needyheir");
+    lab.install("$-old", release("a:1"));
+    let before = OBJECTS.map(|reference| lab.uid(reference));
+    lab.declare("$-new", with(release("a:2"), json!({"requires": [{"installation": "$-base"}]})));
+    lab.reaches("$-new", "Pending RequirementMissing", &[]);
+    lab.uninstall("$-old");
+    lab.install("$-base", inline([blank("base")]));
+    lab.ready("$-new");
+    assert_eq!(OBJECTS.map(|reference| lab.uid(reference)), before);
+}

@@ -49,7 +49,7 @@ fn a_registry_with_tls_cannot_send_the_password_to_a_server_without() {
 #[test]
 fn the_password_of_a_proxy_that_cannot_be_used_is_not_reported() {
     let lab = Lab::new("proxyword");
-    lab.apply(lab.resource("MemberCluster", "$", json!({"kubeconfig": {"name": "member"}})));
+    lab.apply(lab.resource("MemberCluster", "$", json!({"kubeconfigSecret": {"name": "member", "key": "kubeconfig"}})));
     for scheme in ["", "gopher://"] {
         let mut kubeconfig = lab.plane.kubeconfig.clone();
         kubeconfig["clusters"][0]["cluster"]["proxy-url"] = format!("{scheme}user:Wq72pLm4@127.0.0.1:1").into();

@@ -72,7 +72,7 @@ fn a_password_outlives_every_change(id: &str, maker: &str) {
 
 #[test]
 fn a_random_password_outlives_every_change() {
-    a_password_outlives_every_change("random", RANDOM);
+    a_password_outlives_every_change("randomword", RANDOM);
 }
 
 #[test]
@@ -210,7 +210,8 @@ fn a_rollback_does_not_bring_the_password_of_a_former_cluster_to_a_rebuilt_membe
     let (lab, repository) = (Lab::on(Plane::noisy(), "rebuiltword"), Repository::start());
     let join = || {
         let member = Api { plane: Plane::bare(), id: lab.id.clone() };
-        lab.cli(&format!("join $ --member-kubeconfig {}/kubeconfig --label lab=$", member.plane.folder.display()), "").ok();
+        lab.cli(&format!("join $ --member-kubeconfig {}/kubeconfig --label lab=$", member.plane.folder.display()), "")
+            .ok();
         member
     };
     let (former, password) = (join(), |member: &Api| member.get("secret $/db")["data"]["password"].take());
@@ -236,7 +237,8 @@ fn only_a_chart_that_makes_or_takes_secrets_is_rendered_more_than_once() {
     let (helm, runs) = (tool("helm").get_program().to_str().unwrap().to_owned(), lab.write("runs", ""));
     let counter = format!("#!/bin/sh\ncase \" $* \" in *' template '*) echo >>'{runs}';; esac\nexec '{helm}' \"$@\"\n");
     // Written by another process, since a file that this one has open for writing could not be run.
-    run(std::process::Command::new("sh").args(["-c", "cat >helm && chmod +x helm"]).current_dir(&lab.folder), counter).ok();
+    run(std::process::Command::new("sh").args(["-c", "cat >helm && chmod +x helm"]).current_dir(&lab.folder), counter)
+        .ok();
     lab.variables.push(("PATH", lab.folder.path().to_str().unwrap().into()));
     lab.start();
     let renders = |version: &str, template: &str| {
@@ -247,4 +249,17 @@ fn only_a_chart_that_makes_or_takes_secrets_is_rendered_more_than_once() {
     let looks = r#"{{ $$_ := lookup "v1" "ConfigMap" .Release.Namespace "other" }}"#;
     assert_eq!([renders("1.0.0", APP), renders("2.0.0", &format!("{looks}{APP}"))], [1, 1]);
     assert_eq!(renders("3.0.0", &format!("{RANDOM}{SECRET}{APP}")), 2);
+}
+
+#[test]
+fn a_key_that_a_job_has_filled_in_a_hooks_secret_stays() {
+    let (lab, repository) = (Lab::new("hookfilled"), Repository::start());
+    let blank = hook(secret("db", json!({"password": ""})), "pre-install,pre-upgrade", None);
+    let spec = repository.publish_objects(&lab, "1.0.0", [blank, deployment("app", "{{ .Values.image }}")]);
+    lab.install("$", valued(&spec, json!({"image": "a:1"})));
+    set_by_hand(&lab, "db", "password", "filled");
+    for image in ["a:2", "a:3"] {
+        lab.install("$", valued(&spec, json!({"image": image})));
+        assert_eq!(value_of(&lab, "db", "password"), "filled");
+    }
 }

@@ -192,3 +192,13 @@ fn neither_an_uninstall_nor_another_hook_passes_a_job_that_is_at_work() {
     finish();
     lab.await_gone("cinst $");
 }
+
+#[test]
+fn an_uninstall_leaves_what_the_workload_of_another_operator_uses() {
+    let lab = Lab::new("operand");
+    lab.install("$", inline([secret("db", json!({"a": "b"})), blank("unused")]));
+    lab.apply(blank("$/cluster"));
+    create_below(&lab, "cm $/cluster", with(app_with("a:1", mounting("db")), json!({"metadata": {"namespace": "$"}})));
+    lab.uninstall("$");
+    assert!(lab.exists("secret $/db") && !lab.exists("cm $/unused"));
+}

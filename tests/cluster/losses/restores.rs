@@ -76,3 +76,31 @@ fn a_chart_that_runs_is_never_rendered_as_an_install() {
     lab.ready("$");
     assert_eq!(lab.version("deploy $/app"), before);
 }
+
+#[test]
+fn a_backup_from_the_middle_of_a_rollout_takes_nothing_back() {
+    let mut lab = Lab::new("midway");
+    let release = |image| inline([deployment("app", image)]);
+    lab.install("$", release("a:1"));
+    lab.declare("$", release("broken:2"));
+    lab.await_image("$/app", "broken:2");
+    let objects = backup(&lab, &["cinst $"]);
+    lab.install("$", release("a:3"));
+    restore(&mut lab, objects);
+    lab.start();
+    refused(&lab, "$", "AwaitingApproval ApprovalRequired", &["moved past"]);
+    assert_eq!(lab.image("$/app"), "a:3");
+}
+
+#[test]
+fn an_older_backup_does_not_take_a_custom_resource_back() {
+    let mut lab = Lab::new("olderwidget");
+    let release = |size| inline([crd("Widget"), widget("one", json!({"size": size}))]);
+    lab.install("$", release(1));
+    let objects = backup(&lab, &["cinst $"]);
+    lab.install("$", release(2));
+    restore(&mut lab, objects);
+    lab.start();
+    refused(&lab, "$", "AwaitingApproval ApprovalRequired", &["moved past"]);
+    assert_eq!(lab.get(WIDGET)["spec"]["size"], 2);
+}

@@ -109,11 +109,13 @@ fn a_password_stays_hidden_through_rotations_that_overtake_each_other() {
     let env = json!({"containers": [{"name": "app", "image": "a:1", "env": [{"name": "A", "value": "{{ .Values.password }}"}]}]});
     let hold = "{{ .Values.hold }}";
     let app = annotated(app_with("a:1", env), "note", hold);
-    let app = stream([app]).replace(r#""note""#, r#""{{ ternary `simulator.windlass.dev/hold` `note` .Values.hold }}""#);
+    let app =
+        stream([app]).replace(r#""note""#, r#""{{ ternary `simulator.windlass.dev/hold` `note` .Values.hold }}""#);
     let check = stream([hook(job("check", "{{ .Values.check }}"), "pre-upgrade", None)]);
     let spec = chart(&repository, &lab, "1.0.0", &format!("{app}{check}"));
     let values = |password: &str| json!({"password": password});
-    let rotate = |password: &str, plain: Value| lab.declare("$", valued(&from_secret(&lab, &spec, values(password)), plain));
+    let rotate =
+        |password: &str, plain: Value| lab.declare("$", valued(&from_secret(&lab, &spec, values(password)), plain));
     rotate("first-Qz47", json!({"hold": false, "check": "j:1"}));
     lab.ready("$");
     rotate("second-Qz47", json!({"hold": true, "check": "j:1"}));

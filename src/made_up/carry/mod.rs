@@ -1,5 +1,8 @@
 //! Giving a revision the made-up values that the cluster has.
 
+mod dropped;
+mod restarts;
+
 use super::{
     certificates::Renewal,
     pattern::{Found, fill, is_whole, numbers},
@@ -11,7 +14,6 @@ use crate::{
     manifest::{
         Class, Declared, Digest, Json, ObjectId, Revision, leaves,
         made_up::{self, MadeUp, Piece, Place},
-        pod,
     },
     problem::{Problem, Result},
 };
@@ -21,8 +23,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     mem::take,
 };
-
-const POD_ANNOTATIONS: &str = "/spec/template/metadata/annotations/";
 
 /// What a revision meets.
 pub struct Present<'p> {
@@ -84,6 +84,7 @@ pub fn carry(revision: &mut Revision, present: &Present) -> Result<Carried> {
     carrier.regenerate();
     carrier.renew().map_err(|error| Problem::invalid(format!("cannot renew the chart's certificates: {error}")))?;
     carrier.rehash();
+    carrier.find_moved_password(revision);
     for place in made_up.places.iter().filter(|place| !place.pattern.is_empty()) {
         let text = carrier.text_for(place);
         edit(revision, &place.object, |body| leaves::set(body, &place.pointer, text.as_str()));
@@ -93,7 +94,6 @@ pub fn carry(revision: &mut Revision, present: &Present) -> Result<Carried> {
     {
         edit(revision, &id, |body| carrier.finish_secret(&id, body));
     }
-    carrier.find_moved_password(revision);
     carrier.restart_only_for_changes(revision);
     carrier.carried.risks.sort();
     carrier.carried.risks.dedup();
@@ -276,124 +276,6 @@ impl<'c> Carrier<'c> {
             _ => {}
         }
         fill(&place.pattern, &values)
-    }
-
-    /// Keeps the made-up keys that the revision drops, and says in annotations what is made up.
-    fn finish_secret(&mut self, id: &ObjectId, body: &mut Value) {
-        let live = self.present.live.get(id).unwrap_or(&Value::Null);
-        let places = self.made_up.places.iter().filter(|place| place.object == *id);
-        let mut keys = BTreeSet::from_iter(places.filter_map(Place::key));
-        for key in
-            made_up::keys(live).filter(|key| !keys.contains(key) && live["data"][key].is_string()).collect::<Vec<_>>()
-        {
-            let (now, declared) = (&live["data"][key], body["data"][key].text());
-            if self.is_regenerated(id) || self.made_up.given.contains(&Digest::of(&declared)) {
-                continue;
-            }
-            if declared.is_empty() || now == declared {
-                body.put(&["data", key], now.clone());
-                keys.insert(key);
-            } else {
-                let message = "its made-up value would give way to one that the release has fixed";
-                self.carried.risks.push(Finding::error(id, &format!("data.{key}"), message));
-            }
-        }
-        let changed = keys.iter().filter(|key| live["data"][key].is_string() && live["data"][key] != body["data"][key]);
-        self.carried
-            .replaces
-            .insert(id.clone(), changed.map(|key| ((*key).into(), Digest::of(&live["data"][key]))).collect());
-        if keys.is_empty() {
-            return;
-        }
-        body.put(&["metadata", "annotations", names::MADE_UP], Vec::from_iter(keys).join(","));
-        let (request, used) = (self.request(id), live["metadata"]["annotations"][names::REGENERATED].text());
-        let used = BTreeSet::from_iter(used.split(',').filter(|digest| !digest.is_empty()).chain(request.as_deref()));
-        if !used.is_empty() {
-            body.put(&["metadata", "annotations", names::REGENERATED], Vec::from_iter(used).join(","));
-        }
-    }
-
-    /// A password that comes under a new key or Secret would be a new one, while the data still needs the old.
-    fn find_moved_password(&mut self, revision: &Revision) {
-        let is_new = |number: &usize| {
-            !self.live.contains_key(number)
-                && !self.renewed.contains(number)
-                && !self.values[*number].contains("-----BEGIN ")
-        };
-        let is_new_password = |place: &&Place| {
-            place.key().is_some() && self.live_text(place).is_none() && numbers(&place.pattern).iter().any(is_new)
-        };
-        let Some(new) = self.made_up.places.iter().find(is_new_password) else { return };
-        let (used, previous) =
-            (BTreeSet::from_iter(revision.used()), self.present.previous.and_then(Revision::made_up));
-        for (old, key) in
-            previous.iter().flat_map(|previous| &previous.places).filter_map(|old| Some((old, old.key()?)))
-        {
-            let is_password = self
-                .live_text(old)
-                .is_some_and(|live| made_up::decoded(live).is_none_or(|text| !text.contains("-----BEGIN ")));
-            let stays = match revision.objects_and_hooks().any(|object| object.id == old.object) {
-                true => self
-                    .made_up
-                    .places
-                    .iter()
-                    .any(|place| (&place.object, &place.pointer) == (&old.object, &old.pointer)),
-                false => used.contains(&old.object),
-            };
-            let is_given = text_in(revision, old).is_some_and(|text| self.made_up.given.contains(&Digest::of(&text)));
-            if is_password
-                && !stays
-                && !is_given
-                && !self.is_regenerated(&old.object)
-                && self.request(&new.object).is_none()
-            {
-                let message = format!(
-                    "the release no longer has this made-up value, and makes up a new one for key {} of {}; to keep it, copy it there first",
-                    new.key().unwrap_or_default(),
-                    new.object
-                );
-                self.carried.risks.push(Finding::error(&old.object, &format!("data.{key}"), &message));
-            }
-        }
-    }
-
-    /// Pods restart when a Secret of theirs is renewed, and not for a checksum of values that were never applied.
-    fn restart_only_for_changes(&self, revision: &mut Revision) {
-        let content = |revision: &Revision| {
-            let maps = revision.objects_and_hooks().filter(|object| object.id.has_keys() && object.injection.is_none());
-            BTreeSet::from_iter(maps.map(|object| (object.id.clone(), Digest::of(&object.body()["data"]))))
-        };
-        let mut checksums = self
-            .made_up
-            .places
-            .iter()
-            .filter(|place| place.pattern.is_empty() && place.pointer.starts_with(POD_ANNOTATIONS))
-            .peekable();
-        if let Some(previous) = self
-            .present
-            .previous
-            .filter(|previous| checksums.peek().is_some() && content(previous) == content(revision))
-        {
-            for place in checksums {
-                let is_checksum = |text: &String| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-                if let Some(checksum) = text_in(previous, place).filter(is_checksum) {
-                    edit(revision, &place.object, |body| leaves::set(body, &place.pointer, checksum.as_str()));
-                }
-            }
-        }
-        let renewed = Vec::from_iter(self.renewed.iter().map(|number| &self.values[*number]));
-        let pointer = format!("/spec/template{}", leaves::annotation(names::RENEWED));
-        let lasting =
-            revision.objects.iter().filter(|object| object.id.class() == Class::Workload && object.id.group == "apps");
-        let marks = lasting.filter_map(|workload| {
-            let reads_renewed =
-                pod::uses(&workload.id, &workload.body()).iter().any(|id| self.carried.renewed.contains_key(id));
-            let former = || Some(self.present.previous?.get(&workload.id)?.body().pointer(&pointer)?.text().to_owned());
-            Some((workload.id.clone(), reads_renewed.then(|| Digest::of(&renewed).short()).or_else(former)?))
-        });
-        for (id, mark) in Vec::from_iter(marks) {
-            edit(revision, &id, |body| leaves::set(body, &pointer, mark.as_str()));
-        }
     }
 
     fn risk(&mut self, place: &Place, message: &str) {
