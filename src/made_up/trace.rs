@@ -67,7 +67,7 @@ impl Tracer {
     }
 
     fn value(&mut self, one: &str, other: &str) -> Piece {
-        if let Some([known]) = self.explained(one, other).as_deref() {
+        if let Some([known @ (Piece::Value(_) | Piece::Encoded(..))]) = self.explained(one, other).as_deref() {
             return known.clone();
         }
         self.fresh.push(one.into());

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_mistake_in_the_selector_or_a_missing_member_uninstalls_nothing() {
-    let mut estate = Estate::open("misspelt", ["canary", "prod", "prod"]);
+    let mut estate = Estate::open("noneplaced", ["canary", "prod", "prod"]);
     estate.declare(app("a:1"), json!({}));
     estate.lab.ready(FLEET);
     let uids = |estate: &Estate| estate.members.each_ref().map(|member| member.uid("deploy $/app"));

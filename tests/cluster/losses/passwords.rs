@@ -122,10 +122,10 @@ fn a_rename_keeps_the_password_and_runs_no_install_hook_in_either_order() {
 
 #[test]
 fn a_restore_into_another_cluster_keeps_the_restored_password() {
-    let (lab, repository) = (Lab::new("moved"), Repository::start());
+    let (lab, repository) = (Lab::new("movedword"), Repository::start());
     lab.install("$", database(&repository, &lab, "1.0.0", RANDOM));
     let (word, objects) = (value_of(&lab, "db", "password"), backup(&lab, &["ns $", "secret $/db", "cinst $"]));
-    let mut there = Lab::stopped(Plane::start(), "moved");
+    let mut there = Lab::stopped(Plane::start(), "movedword");
     objects.into_iter().for_each(|object| drop(there.apply(object)));
     there.start();
     until("the operator runs", || there.exists("deploy $/app"));

@@ -105,7 +105,7 @@ data:
 
 #[test]
 fn a_password_stays_hidden_through_rotations_that_overtake_each_other() {
-    let (lab, repository) = (Lab::new("rotated"), Repository::start());
+    let (lab, repository) = (Lab::new("overtaking"), Repository::start());
     let env = json!({"containers": [{"name": "app", "image": "a:1", "env": [{"name": "A", "value": "{{ .Values.password }}"}]}]});
     let hold = "{{ .Values.hold }}";
     let app = annotated(app_with("a:1", env), "note", hold);

@@ -4,6 +4,7 @@
 
 mod audit;
 mod carry_on;
+mod data;
 mod kills;
 mod stored;
 

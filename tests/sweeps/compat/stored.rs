@@ -126,7 +126,7 @@ impl Stored {
     }
 }
 
-fn install_crds(plane: &Plane, crds: &str) {
+pub fn install_crds(plane: &Plane, crds: &str) {
     plane.kubectl(&["apply", "--server-side", "-f", "-"], crds).ok();
     for kind in ["cinst", "fleet", "member", "catalog"] {
         eventually(|| plane.request("GET", &path(kind), "", &Value::Null));

@@ -4,6 +4,7 @@ mod controller;
 mod deletion;
 mod forest;
 mod history;
+mod keeping;
 mod objects;
 mod oracle;
 mod plans;

@@ -3,6 +3,8 @@
 //! Each chart goes through its versions under Helm on one control plane and under Windlass on another, and the live
 //! objects are compared. No pod runs, so the planes call no admission webhook, and a patch makes APIServices local.
 
+mod generated;
+
 use crate::{names, support::*};
 use serde::Deserialize;
 use std::{
@@ -45,6 +47,28 @@ impl Chart {
         let read = |name: &str| std::fs::read_to_string(self.file(name));
         read(&format!("{version}.values.yaml")).or_else(|_| read("values.yaml")).unwrap_or("{}".into())
     }
+
+    /// Returns the spec.
+    fn publish(&self, repository: &Repository, version: &str) -> Value {
+        repository.add(&self.name, version, std::fs::read(self.file(&format!("{version}.tgz"))).unwrap());
+        let helm = json!({
+            "repository": repository.address(),
+            "chart": self.name,
+            "version": version,
+            "values": documents(&self.values(version)).pop(),
+            "skipSchemaValidation": self.broken_schema.as_deref() == Some(version),
+        });
+        let local = json!([{"op": "add", "path": "/spec/insecureSkipTLSVerify", "value": false}, {"op": "remove", "path": "/spec/service"}]);
+        let patches =
+            Vec::from_iter(self.has_api_service.then(|| json!({"target": {"kind": "APIService"}, "patch": local})));
+        json!({"namespace": self.namespace, "sources": [{"helm": helm}], "patches": patches})
+    }
+
+    /// All charts, and those that WINDLASS_CHART_NAMES chooses.
+    fn all() -> (Vec<Self>, Vec<Self>) {
+        let charts: Vec<Self> = serde_json::from_str(include_str!("../../charts.json")).unwrap();
+        (charts.clone(), names::choose("WINDLASS_CHART_NAMES", "all", charts, |chart| &chart.name))
+    }
 }
 
 struct Rivals {
@@ -83,21 +107,7 @@ impl Rivals {
     }
 
     fn declare(&self, chart: &Chart, version: &str) {
-        self.repository.add(&chart.name, version, std::fs::read(chart.file(&format!("{version}.tgz"))).unwrap());
-        let helm = json!({
-            "repository": self.repository.address(),
-            "chart": chart.name,
-            "version": version,
-            "values": documents(&chart.values(version)).pop(),
-            "skipSchemaValidation": chart.broken_schema.as_deref() == Some(version),
-        });
-        let local = json!([{"op": "add", "path": "/spec/insecureSkipTLSVerify", "value": false}, {"op": "remove", "path": "/spec/service"}]);
-        let patches =
-            Vec::from_iter(chart.has_api_service.then(|| json!({"target": {"kind": "APIService"}, "patch": local})));
-        self.lab.declare(
-            &chart.name,
-            json!({"namespace": chart.namespace, "sources": [{"helm": helm}], "patches": patches}),
-        );
+        self.lab.declare(&chart.name, chart.publish(&self.repository, version));
     }
 
     /// The hook Jobs that `change` has each side create, which must be the same.
@@ -241,8 +251,7 @@ fn blank_generated(value: &mut Value) {
 #[test]
 #[cfg_attr(not(charts), ignore = "needs WINDLASS_CHARTS")]
 fn real_charts_install_upgrade_and_uninstall_as_under_helm() {
-    let charts: Vec<Chart> = serde_json::from_str(include_str!("../charts.json")).unwrap();
-    let chosen = names::choose("WINDLASS_CHART_NAMES", "all", charts.clone(), |chart| &chart.name);
+    let (charts, chosen) = Chart::all();
     let start = || Plane::start_with(&["--no-webhooks"]);
     let rivals = Rivals { lab: Lab::on(start(), "real"), helms: start(), repository: Repository::start() };
     for chart in &chosen {

@@ -1,0 +1,51 @@
+//! What 0.2.0 installed is protected from today's first start on, though it has none of today's annotations.
+
+use super::{SECOND, stored::install_crds};
+use crate::support::*;
+
+const TEMPLATE: &str = r#"
+{apiVersion: v1, kind: Secret, metadata: {name: "{{ .Release.Name }}"}, stringData: {password: {{ randAlphaNum 16 | quote }}, host: {{ quote .Chart.Version }} } }
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"}}"#;
+const NAMES: [&str; 4] = ["$-upgraded", "$-removed", "$-reset", "$-returned"];
+
+#[test]
+fn the_passwords_and_adopted_crds_of_0_2_0_stay() {
+    let (binary, hub, repository) = (SECOND.binary(), Plane::bare(), Repository::start());
+    install_crds(&hub, &run(windlass_at(binary).arg("crds"), "").ok());
+    let mut lab = Lab::stopped(hub, "oldata");
+    let todays = std::mem::replace(&mut lab.program, binary.into());
+    let [first, second] =
+        ["1.0.0", "2.0.0"].map(|version| repository.publish(&lab, version, &[("templates/all.yaml", TEMPLATE)]));
+    let controller = lab.spawn("kubeconfig", &["--no-leader-election"]);
+    NAMES.iter().for_each(|name| drop(lab.install(name, first.clone())));
+    lab.install("$-returned", second.clone());
+    lab.apply(crd("Widget"));
+    lab.install("$-adopter", with(inline([crd("Widget")]), json!({"adopt": true})));
+    drop(controller);
+
+    lab.program = todays;
+    install_crds(&lab.plane, &std::fs::read_to_string(project("crds/windlass.yaml")).unwrap());
+    let live = |lab: &Lab| NAMES.map(|name| lab.get(&format!("secret $/{name}")));
+    let before = live(&lab);
+    lab.start();
+    NAMES.iter().for_each(|name| lab.await_passes(&format!("cm $/{name}")));
+    assert_eq!(live(&lab), before);
+
+    let moved = repository.publish(&lab, "3.0.0", &[("templates/all.yaml", &TEMPLATE.replace("password", "word"))]);
+    lab.declare("$-upgraded", moved);
+    refused(&lab, "$-upgraded", "Failed DataAtRisk", &["data.password"]);
+    lab.install("$-upgraded", second);
+    assert_eq!(live(&lab)[0]["data"]["host"], base64("2.0.0"));
+    lab.uninstall("$-removed");
+    lab.merge_as("kubectl-patch", "secret $/$-reset", json!({"data": {"password": base64("mine")}}));
+    lab.await_passes("cm $/$-reset");
+    lab.cli("rollback $-returned", "").ok();
+    lab.ready("$-returned");
+    assert_eq!(live(&lab)[3]["data"]["host"], base64("1.0.0"));
+    lab.uninstall("$-adopter");
+    let mut expected = before.map(|secret| secret["data"]["password"].clone());
+    expected[2] = base64("mine").into();
+    assert_eq!(live(&lab).map(|secret| secret["data"]["password"].clone()), expected);
+    assert!(lab.exists(WIDGETS));
+}
