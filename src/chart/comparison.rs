@@ -89,12 +89,21 @@ pub fn secrets(output: &HelmOutput, twin: &HelmOutput) -> Result<(SecretFields, 
         let parts = mask::differing(text, twin).into_iter().map(str::trim);
         texts.extend(parts.filter(|part| (SHORTEST..=LONGEST_QUOTED).contains(&part.len())).map(String::from));
     };
-    for (_, field, twin) in differences(output, twin)? {
+    for (file, field, same) in differences(output, twin)? {
         // Those are never shown.
         if field.object.class() == Class::Secret && field.pointer.starts_with("/data/") {
             continue;
         }
-        twin.inspect(|twin| learn(field.value.text(), twin.value.text()));
+        match same {
+            Some(same) => learn(field.value.text(), same.value.text()),
+            // A key may be made of a secret too.
+            None => {
+                let (key, text) = (field.pointer.rsplit('/').next().unwrap_or_default(), twin.bytes_of(&file)?);
+                if !text.is_empty() && !String::from_utf8_lossy(&text).contains(key) {
+                    learn(key, "");
+                }
+            }
+        }
         fields.paths.entry(SecretFields::key(&field.object)).or_default().insert(field.path);
     }
     learn(&output.notes()?, &twin.notes()?);

@@ -34,14 +34,29 @@ pub fn take(values: &mut Value, held: &[String]) -> Map<String, Value> {
 }
 
 fn is_secret(key: &str, value: &Value, held: &[String]) -> bool {
+    const ENDINGS: [&str; 10] = [
+        "password",
+        "passwd",
+        "passphrase",
+        "bindpw",
+        "token",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "privatekey",
+        "clientsecret",
+    ];
     let (key, mut texts) = (key.to_lowercase().replace(['_', '-'], ""), BTreeSet::new());
-    let endings = ["password", "passwd", "passphrase", "token", "apikey", "accesskey", "privatekey", "clientsecret"];
     let is_held =
         |text: &String| held.iter().any(|whole| whole == text || text.len() >= SHORTEST && whole.contains(text));
+    let has_login = |text: &String| reqwest::Url::parse(text).is_ok_and(|address| address.password().is_some());
     collect_leaves(value, &mut texts);
-    !texts.is_empty() && endings.iter().any(|ending| key.ends_with(ending))
-        || texts.iter().any(is_held)
-        || value.items().iter().flat_map(Json::fields).any(|(key, child)| is_secret(key, child, held))
+    !texts.is_empty() && ENDINGS.iter().any(|ending| key.ends_with(ending))
+        || texts.iter().any(|text| is_held(text) || has_login(text))
+        // As in `env`.
+        || value["name"].as_str().is_some_and(|name| is_secret(name, &value["value"], held))
+        || value.fields().any(|(key, child)| is_secret(key, child, held))
+        || value.items().iter().any(|item| is_secret("", item, held))
 }
 
 #[cfg(test)]
@@ -55,6 +70,8 @@ mod tests {
             "auth": {"word": "hunter2", "existingSecret": "db"},
             "admin": {"password": "hashed"},
             "users": [{"name": "a", "token": "t"}],
+            "env": [{"name": "DB_PASSWORD", "value": "other"}],
+            "dsn": "postgres://app:third@host/db",
             "empty": {},
             "replicas": 2,
         });

@@ -9,7 +9,9 @@ use crate::{
     },
     cluster::{Client, Detail, ErrorKind},
     health::{self, Health, Rules},
+    manifest::Json,
     problem::Result,
+    secrets::Secrets,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
@@ -22,10 +24,15 @@ pub(super) async fn objects(access: &Access, installation: &Subject) -> Result<V
         (Some(member), hub) => access.member(hub, &access::get(hub, member).await?).await?,
         (None, home) => home.clone(),
     };
-    stream::iter(inventory.entries.iter().map(|entry| describe(&client, entry, rules))).buffered(8).try_collect().await
+    let secrets = Secrets::default();
+    secrets.learn(inventory.all_secrets());
+    stream::iter(inventory.entries.iter().map(|entry| describe(&client, entry, rules, &secrets)))
+        .buffered(8)
+        .try_collect()
+        .await
 }
 
-async fn describe(client: &Client, entry: &Entry, rules: &[HealthRule]) -> Result<Value> {
+async fn describe(client: &Client, entry: &Entry, rules: &[HealthRule], secrets: &Secrets) -> Result<Value> {
     let rules = Rules::of(&entry.id, rules);
     let detail = if health::has_status(&entry.id) || rules.apply() { Detail::Full } else { Detail::Metadata };
     let mut described = json!(entry.id);
@@ -41,6 +48,9 @@ async fn describe(client: &Client, entry: &Entry, rules: &[HealthRule]) -> Resul
             healths.iter().find_map(Health::why).unwrap_or("Ready").into()
         }
     };
+    for field in ["name", "health"] {
+        described[field] = secrets.hide(described[field].text()).into();
+    }
     if !entry.yielded.is_empty() {
         let yielded = entry.yielded.iter().map(|yielded| json!({"field": yielded.field, "manager": yielded.manager}));
         described["yielded"] = yielded.collect();

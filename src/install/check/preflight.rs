@@ -109,18 +109,25 @@ impl<'p> Preflight<'p> {
     async fn judge_findings(&self, review: &mut Review, carried: Option<&Carried>) -> Result<()> {
         let (spec, id, stakes) = (self.installation.spec(), self.revision.id, std::mem::take(&mut *self.stakes.lock()));
         let mut risks = carried.map(|carried| carried.risks.clone()).unwrap_or_default();
-        // A way back returns to the volumes and the Services that it had, and must stay open.
-        if !self.setting.route.returns() {
+        // What an unfinished rollout has brought in was never in service, so the way back from it stays open.
+        let returns = self.setting.route.returns();
+        if !returns || self.inventory.is_complete() {
             risks.extend(risks::find(self, &stakes).await?);
         }
         review.is_forced = self.is_forced();
         let accepted = match self.inventory.revision() == Some(id) {
-            _ if !review.is_forced => Accepted::default(),
             true => consent::during_the_rollout(spec, self.inventory),
             false => consent::before_the_revision(spec, self.inventory, id),
         };
+        let of_stored_objects = if returns { Accepted::default() } else { accepted.clone() };
         review.findings.sort();
-        review.problems.extend(consent::refusal(Reason::UnsafeCRDChange, &review.findings, &accepted, spec, id));
+        review.problems.extend(consent::refusal(
+            Reason::UnsafeCRDChange,
+            &review.findings,
+            &of_stored_objects,
+            spec,
+            id,
+        ));
         review.problems.extend(consent::refusal(Reason::DataAtRisk, &risks, &accepted, spec, id));
         review.findings.extend(risks);
         Ok(())

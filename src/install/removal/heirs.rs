@@ -52,10 +52,11 @@ pub fn wait(installation: &Installation, elapsed: Duration) -> Progress {
     let mut neighbours = Heirs::of(installation).0;
     neighbours.retain(|peer| peer.summary.spec.namespace == spec.namespace);
     let is_successor = |peer: &Peer| {
-        let has_plan = peer.inventory.current.is_some()
-            || !peer.inventory.waiting.takes.is_empty()
-            || peer.summary.phase() == Some(Phase::AwaitingApproval);
-        meta.deleting && !meta.uninstalls_now && installation.has_release_of(peer) && !has_plan
+        let has_passed_checks = peer.inventory.current.is_some()
+            || [Reason::ApprovalRequired, Reason::OutsideWindow]
+                .iter()
+                .any(|held| peer.summary.reason() == Some(&held.to_string()));
+        meta.deleting && !meta.uninstalls_now && installation.has_release_of(peer) && !has_passed_checks
     };
     let undecided = neighbours.iter().find(|peer| is_successor(peer) || elapsed < PATIENCE && is_deciding(peer));
     let Some(Peer { name, .. }) = undecided else { return Progress::DONE };

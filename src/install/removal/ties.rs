@@ -45,6 +45,8 @@ pub struct Ties<'t> {
     /// It is taken if a custom resource leaves.
     census: Option<Arc<Census>>,
     used: BTreeSet<ObjectId>,
+    /// The namespace and the labels of the pods that outlive an uninstall.
+    pods: Vec<(String, Value)>,
 }
 
 impl<'t> Ties<'t> {
@@ -56,8 +58,9 @@ impl<'t> Ties<'t> {
         entries: impl Iterator<Item = &Entry> + Clone,
     ) -> Result<Progress<Self>> {
         let policy = if let Leaving::All(policy) = leaving { policy } else { DeletionPolicy::IfUnused };
-        let (heirs, census, used) = Default::default();
-        let mut ties = Self { installation, inventory, policy, heirs, census, used };
+        let (heirs, census, used, pods) = Default::default();
+        let is_uninstall = matches!(leaving, Leaving::All(_));
+        let mut ties = Self { installation, inventory, policy, heirs, census, used, pods };
         if policy == DeletionPolicy::Orphan || entries.clone().next().is_none() {
             return Ok(Progress::Done(ties));
         }
@@ -68,14 +71,22 @@ impl<'t> Ties<'t> {
         let namespaces = |matters: &dyn Fn(&Entry) -> bool| {
             BTreeSet::from_iter(entries.clone().filter(|entry| matters(entry)).map(|entry| entry.id.namespace.clone()))
         };
-        let (of_used, of_owners) =
-            (namespaces(&|entry| pod::may_use(&entry.id)), namespaces(&|entry| ties.may_own_data(entry)));
+        let (of_used, of_owners) = (
+            namespaces(&|entry| pod::may_use(&entry.id) || is_uninstall && entry.id.class() == Class::Service),
+            namespaces(&|entry| ties.may_own_data(entry)),
+        );
         if let Some(first) = of_owners.first() {
             let namespace = if of_owners.len() == 1 { first } else { "" };
             ties.census = Some(done!(apply::census(&installation.engine, namespace).await?));
         }
         for namespace in of_used {
-            ties.used.extend(ties.used_in(&namespace, leaving).await?);
+            for (used, labels) in ties.staying_in(&namespace, leaving).await? {
+                ties.used.extend(used);
+                ties.pods.extend(is_uninstall.then(|| (namespace.clone(), labels)));
+            }
+        }
+        if let Leaving::Before(revision) = leaving {
+            ties.used.extend(revision.used());
         }
         Ok(Progress::Done(ties))
     }
@@ -96,11 +107,23 @@ impl<'t> Ties<'t> {
             _ if !live["metadata"]["deletionTimestamp"].is_null() => Tie::None,
             _ if self.heirs.of_object(&entry.id).is_some() => Tie::Heir,
             Class::Crd if entry.id.is_among(&self.installation.spec().exclude) => Tie::Needed("it is left to others"),
+            Class::Service if self.serves_what_stays(&entry.id, live) => Tie::Needed("pods that stay have its address"),
             _ if self.stays_with_crd(entry) => Tie::Needed("the policy is KeepCRDs"),
             _ if self.may_own_data(entry) && self.census.as_ref().is_some_and(owns_data) => Tie::Needed("it owns data"),
             _ if self.used.contains(&entry.id) => Tie::Needed("a workload still uses it"),
             _ => Tie::None,
         }
+    }
+
+    /// Whether it is a load balancer with an address, in front of pods that outlive an uninstall, as after a rename.
+    fn serves_what_stays(&self, id: &ObjectId, service: &Value) -> bool {
+        let selector = &service["spec"]["selector"];
+        let selects = |(namespace, labels): &(String, Value)| {
+            *namespace == id.namespace && selector.fields().all(|(key, value)| labels[key] == *value)
+        };
+        service["status"]["loadBalancer"]["ingress"][0].is_object()
+            && selector.is_object()
+            && self.pods.iter().any(selects)
     }
 
     fn stays_with_crd(&self, entry: &Entry) -> bool {
@@ -113,29 +136,24 @@ impl<'t> Ties<'t> {
         entry.id.class() == Class::Custom && !is_disposable() && !self.stays_with_crd(entry)
     }
 
-    /// What the workloads use that stay in a namespace.
-    async fn used_in(&self, namespace: &str, leaving: Leaving<'_>) -> Result<BTreeSet<ObjectId>> {
+    /// For each workload that stays in a namespace, what it uses and the labels of its pods.
+    async fn staying_in(&self, namespace: &str, leaving: Leaving<'_>) -> Result<Vec<(BTreeSet<ObjectId>, Value)>> {
         let client = &self.installation.observer().await?;
         let of_kind = |(group, kind, plural): (&'static str, &'static str, &'static str)| async move {
             let path = Path::within(&Resource::new(group, "v1", plural), namespace);
-            let (mut pages, mut used) = (client.pages(path, Detail::Full), BTreeSet::new());
+            let (mut pages, mut staying) = (client.pages(path, Detail::Full), Vec::new());
             let unknown = |error| Problem::from(error).about("cannot tell what the workloads use");
             while let Some(page) = pages.next().await.map_err(unknown)? {
                 for live in &page {
                     let id = ObjectId::new(group, kind, namespace, live["metadata"]["name"].text());
-                    used.extend(self.stays(&id, live, leaving).then(|| pod::uses(&id, live)).unwrap_or_default());
+                    let labels = &live["spec"]["template"]["metadata"]["labels"];
+                    staying.extend(self.stays(&id, live, leaving).then(|| (pod::uses(&id, live), labels.clone())));
                 }
             }
-            Ok::<_, Problem>(used)
+            Ok(staying)
         };
-        let mut used = BTreeSet::new();
-        for found in concurrently(LASTING.map(of_kind).into()).await {
-            used.extend(found?);
-        }
-        if let Leaving::Before(revision) = leaving {
-            used.extend(revision.used());
-        }
-        Ok(used)
+        let found: Result<Vec<_>> = concurrently(LASTING.map(of_kind).into()).await.into_iter().collect();
+        Ok(found?.concat())
     }
 
     /// Whether a live workload will still be there, with the pods that it has now.

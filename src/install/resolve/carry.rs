@@ -6,7 +6,7 @@ use crate::{
     apply::Entry,
     install::{installation::Installation, state::Route},
     made_up::{self, Carried, Present},
-    manifest::{Chart, Class, Declared, Json, Revision, pod},
+    manifest::{Chart, Class, Declared, Json, Resource, Revision, pod},
     problem::Result,
     store::Inventory,
 };
@@ -31,7 +31,11 @@ pub async fn into(
     let declared = declared.filter(|(object, _)| wanted.contains(&object.id));
     let listed =
         || inventory.entries.iter().chain(&inventory.hook_objects).filter(|old| old.id.class() == Class::Secret);
-    let entries = declared.map(|(object, resource)| Entry::new(object.id.clone(), resource)).chain(listed().cloned());
+    let former = previous.iter().flat_map(Revision::objects_and_hooks).filter(|old| old.id.class() == Class::Secret);
+    let former = former.map(|old| Entry::new(old.id.clone(), &Resource::core("secrets")));
+    let entries = former
+        .chain(declared.map(|(object, resource)| Entry::new(object.id.clone(), resource)))
+        .chain(listed().cloned());
     for (id, entry) in BTreeMap::from_iter(entries.map(|entry| (entry.id.clone(), entry))) {
         let read = match installation.engine.read(entry.purpose(), &entry).await {
             // The check names this right with all the others that are missing.

@@ -89,7 +89,7 @@ impl<'c> Carrier<'c> {
             };
             if is_password && !stays && !self.is_regenerated(id) && self.request(&new.object).is_none() {
                 let message = format!(
-                    "the release no longer has this made-up value, and makes up a new one for key {} of {}; to keep it, copy it there first",
+                    "the release no longer has this made-up value, and makes up a new one for key {} of {}; to keep it, copy it there first, and set adopt: true if that Secret is new",
                     new.key().unwrap_or_default(),
                     new.object
                 );

@@ -151,6 +151,20 @@ impl<'c> Carrier<'c> {
         place.text_in(self.present.live.get(&place.object)?)
     }
 
+    fn former_text(&self, place: &Place) -> Option<String> {
+        text_in(self.present.previous?, place)
+    }
+
+    /// Whether someone has changed a text that has this value since the revision before.
+    fn is_edited(&self, number: usize) -> bool {
+        let mut places = self
+            .made_up
+            .places
+            .iter()
+            .filter(|place| place.key().is_some() && numbers(&place.pattern).contains(&number));
+        places.any(|place| self.former_text(place).zip(self.live_text(place)).is_some_and(|(was, now)| was != now))
+    }
+
     /// The same place in the revision before.
     fn former(&self, place: &Place) -> Option<Form<'c>> {
         let made_up = self.present.previous?.made_up()?;
@@ -183,9 +197,13 @@ impl<'c> Carrier<'c> {
                 continue;
             }
             let is_as_before = old.is_none_or(|old| old.is_like(new));
-            let is_edited =
-                self.present.previous.and_then(|previous| text_in(previous, place)).is_none_or(|was| was != live);
-            let found = recover(new, old, live, &self.live);
+            let is_edited = self.former_text(place).is_none_or(|was| was != live);
+            // A copy that Windlass wrote only has the values from before a person changed them.
+            let is_stale_copy = || {
+                let (now, before) = (numbers(new.pattern), old.map_or(usize::MAX, |old| numbers(old.pattern).len()));
+                !is_edited && before <= now.len() && now.iter().all(|number| self.live.contains_key(number))
+            };
+            let found = recover(new, old, live, &self.live).or_else(|| is_stale_copy().then(Found::new));
             let own = match &found {
                 _ if is_as_before && is_whole(new.pattern) => Some(Own::Text(live.into())),
                 // A person has written the whole text.
@@ -193,7 +211,7 @@ impl<'c> Carrier<'c> {
                 Some(found) => is_edited.then(|| Own::Values(found.clone())),
                 None if self.is_regenerated(&place.object) => None,
                 None => {
-                    self.risk(place, "the text around its made-up value changes, and the live value has no clear place in the new text");
+                    self.risk(place, "the text around its made-up value changes, and the live value has no clear place in the new text; to keep it, write the new text with that value into the Secret first");
                     None
                 }
             };
@@ -241,7 +259,9 @@ impl<'c> Carrier<'c> {
         let previous = self.present.previous.and_then(Revision::made_up);
         for (number, source) in &self.made_up.hashed {
             let is_as_before = match source[..] {
-                [Piece::Value(password)] => self.live.contains_key(&password),
+                [Piece::Value(password)] => {
+                    self.live.contains_key(&password) && (!self.is_edited(password) || self.is_edited(*number))
+                }
                 _ => self.former_number(*number).and_then(|former| previous?.hashed.get(&former)) == Some(source),
             };
             let password = fill(source, &self.values);

@@ -12,8 +12,7 @@ fn a_load_balancer_keeps_its_address_until_that_is_given_up_by_name() {
     let balancer =
         |more| with(with(service("front", 80), json!({"spec": {"type": "LoadBalancer"}})), json!({"spec": more}));
     lab.install("$", inline([balancer(json!({})), blank("other")]));
-    let address = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7"}]}}});
-    lab.send("PATCH", "svc $/front", "/status", "merge-patch+json", &address).unwrap();
+    give_address(&lab, "svc $/front");
     let uid = lab.uid("svc $/front");
     lab.install("$", inline([balancer(json!({"externalTrafficPolicy": "Local"})), blank("other")]));
     let mut refusal = Value::Null;
@@ -25,6 +24,34 @@ fn a_load_balancer_keeps_its_address_until_that_is_given_up_by_name() {
     force(&lab, &refusal);
     lab.ready("$");
     assert_ne!(lab.uid("svc $/front"), uid);
+}
+
+fn give_address(lab: &Lab, service: &str) {
+    let address = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7"}]}}});
+    lab.send("PATCH", service, "/status", "merge-patch+json", &address).unwrap();
+}
+
+#[test]
+fn neither_a_rollback_nor_a_rename_gives_up_an_address_unasked() {
+    let lab = Lab::new("keptaddress");
+    let release = |name, kind| {
+        inline([
+            with(service(name, 80), json!({"spec": {"type": kind, "selector": {"app": "app"}}})),
+            deployment("app", "a:1"),
+        ])
+    };
+    lab.install("$", release("front", "ClusterIP"));
+    lab.install("$", release("front", "LoadBalancer"));
+    give_address(&lab, "svc $/front");
+    lab.cli("rollback $", "").ok();
+    force(&lab, &refused(&lab, "$", "Failed DataAtRisk", &["192.0.2.7"]));
+    lab.ready("$");
+    lab.cli("unpin $", "").ok();
+    lab.await_field("svc $/front", "/spec/type", json!("LoadBalancer"));
+    give_address(&lab, "svc $/front");
+    lab.install("$-new", release("other", "LoadBalancer"));
+    lab.uninstall("$");
+    assert!(lab.exists("svc $/front"));
 }
 
 #[test]

@@ -263,3 +263,32 @@ fn a_key_that_a_job_has_filled_in_a_hooks_secret_stays() {
         assert_eq!(value_of(&lab, "db", "password"), "filled");
     }
 }
+
+#[test]
+fn copies_and_hashes_follow_a_password_that_was_set_by_hand() {
+    let (lab, repository) = (Lab::new("handhash"), Repository::start());
+    let secret = SECRET.replace("stringData:", "stringData:\n  users: {{ htpasswd \"app\" $$word | quote }}");
+    let spec = chart(&repository, &lab, "1.0.0", &format!("{RANDOM}{secret}"));
+    lab.install("$", spec.clone());
+    set_by_hand(&lab, "db", "password", "by-hand");
+    lab.install("$", valued(&spec, json!({"host": "other"})));
+    assert_password(&lab, "by-hand", "other");
+    assert!(bcrypt::verify("by-hand", &value_of(&lab, "db", "users").replace("app:", "")).unwrap());
+}
+
+#[test]
+fn a_rename_that_would_change_the_password_holds_both_installations() {
+    let (lab, repository) = (Lab::new("renamedword"), Repository::start());
+    let template =
+        format!("{RANDOM}{}", stream([secret("{{ .Values.name }}", json!({"a": "{{ $$word }}"})), service("app", 80)]));
+    let spec = helm_with(&chart(&repository, &lab, "1.0.0", &template), json!({"releaseName": "db"}));
+    lab.install("$-old", valued(&spec, json!({"name": "db"})));
+    let word = value_of(&lab, "db", "a");
+    lab.declare("$-new", valued(&spec, json!({"name": "other"})));
+    refused(&lab, "$-new", "Failed DataAtRisk", &["Secret $/db"]);
+    lab.delete("cinst $-old");
+    lab.reaches("$-old", "Terminating Progressing", &["installation $-new"]);
+    lab.install("$-new", valued(&spec, json!({"name": "db"})));
+    lab.await_gone("cinst $-old");
+    assert_eq!(value_of(&lab, "db", "a"), word);
+}

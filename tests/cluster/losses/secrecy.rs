@@ -128,3 +128,17 @@ fn a_password_stays_hidden_through_rotations_that_overtake_each_other() {
     assert_has(&shown, &["(hidden)"]);
     assert_lacks(&(shown + &reports(&lab)), &["Qz47"]);
 }
+
+#[test]
+fn a_key_or_a_name_that_is_made_of_a_secret_is_hidden() {
+    let (lab, repository) = (Lab::new("secretkey"), Repository::start());
+    let word = "{{ lower .Values.password }}";
+    let objects = [config_map("keyed", json!({word: "x"})), blank(&format!("u-{word}"))];
+    let spec = from_secret(&lab, &repository.publish_objects(&lab, "1.0.0", objects), json!({"password": "zebraOne"}));
+    let mut shown = plans(&lab, &spec, None);
+    lab.install("$", spec);
+    lab.merge_as("kubectl-patch", "cm $/keyed", json!({"data": {"zebraone": "y"}}));
+    lab.await_event("$", "DriftRepaired", "keyed");
+    shown += &lab.cli("status $", "").ok();
+    assert_lacks(&(shown + &reports(&lab)), &["zebra"]);
+}
