@@ -62,7 +62,7 @@ async fn check(preflight: &Preflight<'_>, hook: &PlannedHook) -> Result<()> {
     if hook.prefix.is_some() {
         body.remove_at("/metadata", "name");
     } else if !is_elsewhere && let Some(live) = engine.read(Purpose::Observe, &entry).await? {
-        namesake::decide(&engine.owner, preflight.inventory, hook, &live)?;
+        namesake::treatment(preflight.installation, preflight.inventory, hook, &live)?;
     }
     if is_elsewhere {
         entry.id.namespace = STAND_IN_NAMESPACE.into();

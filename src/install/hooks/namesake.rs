@@ -4,6 +4,7 @@ use crate::{
     api::Reason,
     apply::Owner,
     cluster::Seen,
+    install::installation::Installation,
     manifest::{Class, ObjectId, data, hook},
     problem::{Problem, Result},
     store::{Inventory, PlannedHook},
@@ -19,20 +20,38 @@ pub enum Treatment {
     Use,
 }
 
-/// Helm deletes whatever has the name. Windlass deletes only its own, and nothing that holds data.
-pub fn decide(me: &Owner, inventory: &Inventory, planned: &PlannedHook, live: &Value) -> Result<Treatment> {
+pub fn treatment(
+    installation: &Installation,
+    inventory: &Inventory,
+    planned: &PlannedHook,
+    live: &Value,
+) -> Result<Treatment> {
+    let Installation { view, engine, .. } = installation;
+    let is_leaving = |owner: &str| view.owner(owner, &engine.cluster).0.is_some_and(|summary| summary.meta.deleting);
+    decide(&engine.owner, inventory, planned, live, is_leaving)
+}
+
+/// Helm deletes whatever has the name. Windlass deletes only its own, and nothing that holds data. What an installation
+/// has that `is_leaving` passes to this one, as in a rename.
+fn decide(
+    me: &Owner,
+    inventory: &Inventory,
+    planned: &PlannedHook,
+    live: &Value,
+    is_leaving: impl Fn(&str) -> bool,
+) -> Result<Treatment> {
     let (id, seen) = (&planned.entry.id, Seen::of(&planned.entry.id, live));
     let listed = inventory.entry(id);
     let declared = listed.filter(|entry| !entry.is_only_used());
     let ours =
         me.owns(&seen) && (seen.authentic || listed.is_some_and(|entry| entry.applied)) || me.has_released(&seen);
     let left_by_helm = hook::annotation(live).is_some() && inventory.adopted_hooks.contains(id);
-    if let Some(other) = me.others(&seen).next() {
+    if let Some(other) = me.others(&seen).find(|other| !is_leaving(other)) {
         let message =
             format!("the hook {id} would replace an object of installation {other}; rename or skip one of them");
         return Err(Problem::new(Reason::Conflict, message));
     }
-    if !(ours || me.adopts || left_by_helm) {
+    if !(ours || me.others(&seen).next().is_some() || me.adopts || left_by_helm) {
         let message =
             format!("the hook {id} would replace an object that no installation owns; set adopt: true to allow that");
         return Err(Problem::new(Reason::Conflict, message));
@@ -82,6 +101,7 @@ mod tests {
             ("Pod", &["me"], &keep, false, Some(Delete)),
             ("PersistentVolumeClaim", &["me"], &plain, true, Some(Use)),
             ("ConfigMap", &["me", "other"], &plain, true, None),
+            ("ConfigMap", &["leaving"], &plain, true, Some(Delete)),
             ("ConfigMap", &[], &helm, true, None),
             ("Service", &[], &helm, true, Some(Delete)),
             ("Service", &[], &plain, true, None),
@@ -103,7 +123,11 @@ mod tests {
             let inventory =
                 Inventory { adopted_hooks: vec![ObjectId::new("", "Service", "a", "b")], ..Inventory::default() };
             let me = Owner::new("me", &InstallationSpec::default());
-            assert_eq!(decide(&me, &inventory, &planned, &live).ok(), expected, "{kind} {live}");
+            assert_eq!(
+                decide(&me, &inventory, &planned, &live, |owner| owner == "leaving").ok(),
+                expected,
+                "{kind} {live}"
+            );
         }
     }
 }

@@ -136,7 +136,7 @@ impl HookRunner<'_> {
         }
         let object = match engine.read(Purpose::Observe, entry).await? {
             Some(live) if is_made_by(run, hook, &live) => live,
-            Some(live) => match namesake::decide(&engine.owner, inventory, hook, &live)? {
+            Some(live) => match namesake::treatment(self.installation, inventory, hook, &live)? {
                 Treatment::Use => return Ok(Progress::Done(Completion::Succeeded)),
                 Treatment::Overwrite => done!(self.write(inventory, run, hook, Some(&live)).await?),
                 Treatment::Delete => {

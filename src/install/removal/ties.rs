@@ -69,7 +69,9 @@ impl<'t> Ties<'t> {
             return Ok(Progress::Done(ties));
         }
         let namespaces = |matters: &dyn Fn(&Entry) -> bool| {
-            BTreeSet::from_iter(entries.clone().filter(|entry| matters(entry)).map(|entry| entry.id.namespace.clone()))
+            let is_open =
+                |entry: &&Entry| matters(entry) && installation.engine.cached(entry).is_none_or(|seen| !seen.deleting);
+            BTreeSet::from_iter(entries.clone().filter(is_open).map(|entry| entry.id.namespace.clone()))
         };
         let (of_used, of_owners) = (
             namespaces(&|entry| pod::may_use(&entry.id) || is_uninstall && entry.id.class() == Class::Service),

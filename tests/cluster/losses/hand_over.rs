@@ -78,3 +78,18 @@ fn objects_pass_to_an_installation_that_waits_for_a_requirement() {
     lab.ready("$-new");
     assert_eq!(OBJECTS.map(|reference| lab.uid(reference)), before);
 }
+
+#[test]
+fn a_rename_with_an_upgrade_takes_over_what_the_hooks_have_left() {
+    let (lab, repository) = (delaying("hookheir", "3s"), Repository::start());
+    let left = [secret("db", json!({"a": "{{ randAlpha 9 }}"})), job("setup", "j:1")];
+    let template = stream(left.map(|object| hook(object, "pre-install,pre-upgrade", None))) + APP;
+    let release = |version| helm_with(&chart(&repository, &lab, version, &template), json!({"releaseName": "db"}));
+    lab.install("$-old", release("1.0.0"));
+    let before = (value_of(&lab, "db", "a"), lab.uid("deploy $/app"));
+    lab.declare("$-new", release("2.0.0"));
+    refused(&lab, "$-new", "Failed Conflict", &["$-old"]);
+    lab.uninstall("$-old");
+    lab.ready("$-new");
+    assert_eq!((value_of(&lab, "db", "a"), lab.uid("deploy $/app")), before);
+}

@@ -151,13 +151,15 @@ pub fn uninstall(stored: &Stored) {
         assert_eq!(member.owned_by(name), [""; 0]);
     }
     until("no scratch CRD is left", || lab.list("crd", "windlass.dev/scratch").is_empty());
-    // An object that was only released would pass the checks above.
-    for cluster in [&**lab, member] {
-        for collection in ["deploy $/", "job $/", "svc $/", "secret $/", "role $/", "hook", "crd"] {
-            let mut left = cluster.list(collection, "");
-            left.retain(|object| object["spec"]["group"] != "windlass.dev");
-            assert_eq!(left, [Value::Null; 0]);
-        }
+    // An object that was only released would pass the checks above. So it is for made-up passwords, and for a shared
+    // CRD, since the second owner's record does not tell who made it.
+    let released: &[&str] =
+        if stored.has_hooks_and_waves() { &["post", "pre", "widgets.compat.test"] } else { &["widgets.compat.test"] };
+    for (cluster, expected) in [(&**lab, released), (member, &[])] {
+        let collections = ["deploy $/", "job $/", "svc $/", "secret $/", "role $/", "hook", "crd"];
+        let mut left = collections.map(|collection| cluster.list(collection, "")).concat();
+        left.retain(|object| object["spec"]["group"] != "windlass.dev");
+        assert_eq!(Vec::from_iter(left.iter().map(|object| text(&object["metadata"]["name"]))), expected);
         assert!(!cluster.exists("cr $"));
     }
 }

@@ -195,8 +195,7 @@ impl Case {
             _ => None,
         };
         let marks = Vec::from_iter(marks(&live));
-        let is_signed =
-            node.is_declared() && node.kind != Kind::Namespace && !matches!(self.forest.removal, Removal::Uninstall(_));
+        let is_signed = node.is_declared() && node.kind != Kind::Namespace;
         let is_marked_right = match &installation {
             Some(name) => installations_of(&live) == BTreeSet::from([name.clone()]),
             None if is_signed => marks == [SIGNATURE],

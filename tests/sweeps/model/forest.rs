@@ -89,8 +89,15 @@ impl Forest {
             (Removal::Prune(_), origin) => origin == Origin::Declared,
             (Removal::Uninstall(_), _) => true,
         };
-        let is_precious = node.is_kept() || node.kind == Kind::Claim;
-        is_removed && (cascades || !is_precious)
+        let is_data = node.is_kept() || node.kind == Kind::Claim || node.kind == Kind::Widget && self.owns_data(index);
+        let stays_with_crd = node.kind == Kind::Widget && self.removal == Removal::Uninstall("KeepCRDs");
+        is_removed && (cascades || !is_data && !stays_with_crd)
+    }
+
+    fn owns_data(&self, owner: usize) -> bool {
+        self.nodes.iter().enumerate().filter(|(_, node)| node.owners.contains(&owner)).any(|(index, node)| {
+            node.is_kept() || matches!(node.kind, Kind::Claim | Kind::Volume | Kind::Secret) || self.owns_data(index)
+        })
     }
 
     /// Whether the garbage collector would take a node if nothing were done for it.

@@ -4,7 +4,7 @@ use crate::support::*;
 use std::collections::BTreeSet;
 
 pub const KEEP: &str = "windlass.dev/keep";
-/// An object that a prune has released keeps it, so that its former owner can take it back.
+/// An object that is released keeps it, so that its former owner can take it back.
 pub const SIGNATURE: &str = "windlass.dev/applied-by";
 
 pub fn plain_secret(name: &str) -> Value {

@@ -51,6 +51,7 @@ impl Oracle {
         self.specs.remove(name);
         if policy != Policy::IfUnused {
             self.maybe_released.extend(Shared::CRDS.map(Shared::reference));
+            self.maybe_released.insert(Shared::Widget.reference());
         }
         if policy == Policy::Orphan {
             self.maybe_released.extend(self.declared_lately[name].clone());
@@ -69,7 +70,7 @@ impl Oracle {
                 *edition = *editions.entry(*object).or_insert(*edition);
             }
             spec.suspend = false;
-            spec.adopt = agreed.objects(name).keys().any(|object| self.maybe_released.contains(object));
+            spec.adopt = agreed.objects(name).keys().any(|object| self.may_be_released(object));
             if agreed != *spec.effective() {
                 (spec.release, spec.pin) = (agreed, None);
             }
@@ -83,6 +84,11 @@ impl Oracle {
             let live = lab.get(object);
             object != "ns $" && !live.is_null() && installations_of(&live).is_empty()
         });
+        // An orphaned workload keeps its account, whoever owns that now.
+        for orphan in lab.list("deploy $/", "!windlass.dev/managed") {
+            let account = text(&orphan["spec"]["template"]["spec"]["serviceAccountName"]);
+            self.maybe_released.insert(format!("sa $/{}", account.replace(&lab.id, "$")));
+        }
         self.declared_lately.clear();
         for (name, spec) in self.specs.clone() {
             self.declare(name, spec);
@@ -173,8 +179,7 @@ impl Oracle {
 
         let marks = Vec::from_iter(marks(&live));
         if !is_owned {
-            ensure(object == "ns $" || self.maybe_released.contains(object), || "is leaked".into())?;
-            // Only a prune leaves the signature, and timing decides whether that or an uninstall has released an object.
+            ensure(object == "ns $" || self.may_be_released(object), || "is leaked".into())?;
             let is_unmarked = marks.is_empty() || object != "ns $" && marks == [SIGNATURE];
             return ensure(is_unmarked, || format!("is released, but has {marks:?}"));
         }
@@ -205,10 +210,17 @@ impl Oracle {
         Ok(())
     }
 
+    /// The Widget is data once a user has attached something to it.
+    fn may_be_released(&self, object: &str) -> bool {
+        let is_below = |users: &UsersObject| users.owner.as_deref() == Some(object);
+        self.maybe_released.contains(object)
+            || object == Shared::Widget.reference() && self.users_objects.iter().any(is_below)
+    }
+
     /// Whether this is a CRD with custom resources that no installation may delete.
     fn may_have_objects(&self, object: &str) -> bool {
         let is_used = |kind: &str| self.users_objects.iter().any(|object| object.created["kind"] == kind);
-        let has_orphan = self.maybe_released.contains(&Shared::Widget.reference());
+        let has_orphan = self.may_be_released(&Shared::Widget.reference());
         object == Shared::WidgetCrd.reference() && (is_used("Widget") || has_orphan)
             || object == Shared::GadgetCrd.reference() && is_used("Gadget")
     }

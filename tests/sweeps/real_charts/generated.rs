@@ -6,7 +6,7 @@ use super::*;
 type Spot = (String, String);
 
 /// The keys in which two runs of `helm template` differ.
-fn generated(lab: &Lab, chart: &Chart, version: &str) -> BTreeSet<Spot> {
+pub fn spots(lab: &Lab, chart: &Chart, version: &str) -> BTreeSet<Spot> {
     let render = || {
         let mut helm = lab.plane.command("helm");
         helm.args(["template", &chart.name]).arg(chart.file(&format!("{version}.tgz")));
@@ -60,7 +60,7 @@ fn real_charts_keep_what_they_generate() {
     lab.flags.push("--uninstall-delay=5s".into());
     lab.start();
     for chart in &chosen {
-        let versions = Vec::from_iter(chart.versions().into_iter().map(|it| (generated(&lab, chart, &it), it)));
+        let versions = Vec::from_iter(chart.versions().into_iter().map(|it| (spots(&lab, chart, &it), it)));
         if versions.iter().all(|(spots, _)| spots.is_empty()) {
             continue;
         }

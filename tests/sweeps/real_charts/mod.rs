@@ -164,15 +164,17 @@ impl Rivals {
         (files, format!("{version} ({} objects, {jobs} Jobs)", ours.len()))
     }
 
-    /// Windlass leaves nothing that Helm does not. Then the rest is deleted, so that the next chart finds equal clusters.
+    /// Windlass leaves nothing that Helm does not, but for generated Secrets. Then the rest is deleted, so that the next chart finds equal clusters.
     fn uninstall(&self, chart: &Chart, files: &str) -> String {
         let ((), jobs) = self.compare_hooks(|| {
             self.lab.uninstall(&chart.name);
             self.helm(chart, &["uninstall", &chart.name], "");
         });
         let [ours, theirs] = [&self.lab.plane, &self.helms].map(|plane| live(plane, chart, files));
+        let generated = generated::spots(&self.lab, chart, &chart.versions().pop().unwrap());
+        let is_generated = |key: &str| generated.iter().any(|(secret, _)| secret.eq_ignore_ascii_case(key));
         assert_eq!(
-            Vec::from_iter(ours.keys().filter(|key| !theirs.contains_key(*key))),
+            Vec::from_iter(ours.keys().filter(|key| !theirs.contains_key(*key) && !is_generated(key))),
             [""; 0],
             "left by {}",
             chart.name
