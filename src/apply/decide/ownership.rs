@@ -125,6 +125,8 @@ pub fn defers_to_live(desired: &Desired, own: Crd, live: Crd, seen: &Seen, owner
     let agrees = repairing && owners.me.owns(seen) || disagreement(own, live).is_none();
     let covers = agrees && first_uncovered(live, own).is_none();
     let stands_in = match age::by_release(live, own) {
+        // This owner is about to let go of it.
+        _ if repairing && owners.consents && owners.me.shares(seen) => true,
         Some(Ordering::Greater) => covers || owners.me.shares(seen),
         Some(_) => covers && first_uncovered(own, live).is_some(),
         None => covers,

@@ -20,10 +20,7 @@ pub async fn add_to(
     renewed: Vec<ObjectId>,
 ) -> Result<bool> {
     let mut added = Vec::new();
-    for id in BTreeSet::from_iter(revision.used().into_iter().chain(renewed))
-        .into_iter()
-        .filter(|id| revision.get(id).is_none())
-    {
+    for id in BTreeSet::from_iter(revision.used().chain(renewed)).into_iter().filter(|id| revision.get(id).is_none()) {
         let is_run = |hook: &&Hook| {
             let is_skipped = installation.spec().skipped_hooks().contains(&id.name);
             hook.object.id == id && hook.phases.iter().any(|phase| phase.is_of_rollout()) && !is_skipped

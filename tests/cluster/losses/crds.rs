@@ -88,3 +88,19 @@ fn what_an_operator_adds_to_its_crd_is_yielded_and_what_it_takes_away_is_not() {
     lab.merge_as("operator", WIDGETS, json!({"spec": {"versions": versions(json!({"colour": null}))}}));
     until("the field is back", || fields(&lab)["colour"].is_object());
 }
+
+#[test]
+fn an_owner_that_is_giving_a_crd_up_does_not_take_it_back_from_its_heir() {
+    let lab = Lab::new("givingup");
+    lab.install("$-old", operator(crd("Widget"), "app", "a:1"));
+    let requires = json!({"requires": [{"installation": "$-missing"}]});
+    lab.declare("$-old", with(inline([deployment("app", "a:2")]), requires));
+    lab.reaches("$-old", "Pending RequirementMissing", &[]);
+    lab.install("$-new", inline([having(json!({"colour": {"enum": ["red"]}}))]));
+    let generation = lab.get(WIDGETS)["metadata"]["generation"].take();
+    lab.await_passes("deploy $/app");
+    assert_eq!(
+        (&fields(&lab)["colour"]["enum"], &lab.get(WIDGETS)["metadata"]["generation"]),
+        (&json!(["red"]), &generation)
+    );
+}

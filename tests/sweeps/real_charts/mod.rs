@@ -243,6 +243,10 @@ fn blank_generated(value: &mut Value) {
         for (key, child) in map {
             let is_generated = ["clusterIP", "clusterIPs", "nodePort", "caBundle"].contains(&key.as_str())
                 || key.starts_with("checksum/");
+            // A rule that a chart repeats counts once.
+            if let Some(rules) = child.as_array_mut().filter(|_| key == "x-kubernetes-validations") {
+                rules.dedup();
+            }
             if is_generated { *child = "generated".into() } else { blank_generated(child) }
         }
     }
