@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import repository, windlass
+from lab import LabError, repository, windlass
 from lab.api import INSTALLATIONS, NAMESPACES, Object, is_ready
 from lab.bench import inputs
 from lab.bench.rig import Figures, Rig, apply, bare_plane
@@ -64,7 +64,7 @@ def windlass_charts(rig: Rig) -> Figures:
 
 def helm_charts(rig: Rig) -> Figures:
     with _published(rig) as (address, releases), bare_plane(webhooks=False) as plane:
-        return _summary(releases, [_time_helm(plane, each, address) for each in releases])
+        return _summary(releases, [_retry_helm(plane, each, address) for each in releases])
 
 
 def _time_windlass(plane: ControlPlane, watch: Watch, release: Release, address: str) -> float:
@@ -84,11 +84,24 @@ def _time_windlass(plane: ControlPlane, watch: Watch, release: Release, address:
     return time.monotonic() - start
 
 
+def _retry_helm(plane: ControlPlane, release: Release, address: str) -> float:
+    """Helm can miss the end of a hook Job that takes no time. Only the try that succeeds counts."""
+    for _ in range(8):
+        try:
+            return _time_helm(plane, release, address)
+        except LabError as error:
+            print(f"trying {release.name} again: {error}", file=sys.stderr)
+        if not release.is_upgrade:
+            plane.run("helm", "uninstall", release.name, "--namespace", release.chart["namespace"])
+    return _time_helm(plane, release, address)
+
+
 def _time_helm(plane: ControlPlane, release: Release, address: str) -> float:
     crds = plane.run("helm", "show", "crds", release.archive) if release.is_upgrade else ""
     command = [
         *["helm", "upgrade" if release.is_upgrade else "install", release.name, release.name],
         *["--repo", address, "--version", release.version, "--values=-", "--wait"],
+        "--timeout=20s",
         *["--namespace", release.chart["namespace"], "--create-namespace"],
         f"--skip-schema-validation={release.has_broken_schema}",
     ]
@@ -119,7 +132,8 @@ def _published(rig: Rig) -> Iterator[tuple[str, list[Release]]]:
     """A repository, and its releases in order: each chart's last but one, then each one's last."""
     charts: list[Object] = json.loads((windlass.PROJECT / "tests" / "charts.json").read_text())
     releases = []
-    for chart in charts:
+    # Helm would wait for claims, which nothing here binds.
+    for chart in (chart for chart in charts if not chart.get("hasClaims")):
         archives = sorted((rig.charts / chart["name"]).glob("*.tgz"), key=_precedence)
         # Such a chart hands its CRDs to another on the way, which is no upgrade of one chart.
         kept = archives[-1:] if "needsFrom" in chart else archives[-2:]

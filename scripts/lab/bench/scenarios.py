@@ -144,10 +144,10 @@ SCENARIOS = {
         *(
             Row(label, _charts(name), "s", _helm_charts(name), "Helm")
             for name, label in {
-                "install_median": "Installing 22 real charts in turn: the median",
-                "install_total": "All 22 together",
-                "upgrade_median": "Upgrading 20 of them in turn: the median",
-                "upgrade_total": "All 20 together",
+                "install_median": "Installing 24 real charts in turn: the median",
+                "install_total": "All 24 together",
+                "upgrade_median": "Upgrading 22 of them in turn: the median",
+                "upgrade_total": "All 22 together",
             }.items()
         ),
         Row("At rest after the upgrades", _charts("mib"), "MiB"),
