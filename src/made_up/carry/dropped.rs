@@ -84,7 +84,13 @@ impl<'c> Carrier<'c> {
             let is_password =
                 live.is_some_and(|live| made_up::decoded(live).is_none_or(|text| !text.contains("-----BEGIN ")));
             let stays = match revision.objects_and_hooks().find(|object| object.id == *id) {
-                Some(secret) => !secret.body()["data"][key].text().is_empty(),
+                Some(secret) => {
+                    let (body, mut places) = (secret.body(), self.made_up.places.iter());
+                    // An earlier check of this revision may have put the key back.
+                    let is_declared =
+                        !body["data"][key].text().is_empty() && made_up::keys(&body).all(|kept| kept != key);
+                    is_declared || places.any(|place| place.object == *id && place.key() == Some(key))
+                }
                 None => used.contains(id),
             };
             if is_password && !stays && !self.is_regenerated(id) && self.request(&new.object).is_none() {

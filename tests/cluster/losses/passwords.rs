@@ -186,6 +186,8 @@ fn a_password_that_the_chart_moves_holds_the_upgrade_until_it_is_copied() {
     let word = value_of(&lab, "db", "password");
     lab.declare("$", chart(&repository, &lab, "2.0.0", &keyed("root-password")));
     refused(&lab, "$", "Failed DataAtRisk", &["Secret $/db, data.password", "root-password"]);
+    lab.edit("$", json!({"timeout": "1h"}));
+    refused(&lab, "$", "Failed DataAtRisk", &["Secret $/db, data.password"]);
     set_by_hand(&lab, "db", "root-password", &word);
     lab.cli("retry $", "").ok();
     lab.ready("$");

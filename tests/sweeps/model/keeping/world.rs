@@ -182,7 +182,10 @@ impl World {
                     .any(|name| message.contains(&format!("{name} exists and no installation owns it")))
             };
             for one in all.iter().filter(is_released).filter(|_| self.git.renames > 0) {
-                self.lab.edit(text(&one["metadata"]["name"]), json!({"adopt": true}));
+                // It may have been pruned meanwhile.
+                let (name, patch) =
+                    (format!("cinst {}", text(&one["metadata"]["name"])), json!({"spec": {"adopt": true}}));
+                drop(self.lab.send("PATCH", &name, "?fieldManager=admin", "merge-patch+json", &patch));
             }
             let (fleet, is_in_hub) = (self.lab.get("fleet $"), |one: &&Value| one["spec"]["cluster"].is_null());
             match all.iter().filter(is_in_hub).chain([&fleet]).find(|one| !is_ready(one)) {
