@@ -1,4 +1,4 @@
-//! A fleet removes only what was named, and a restored hub takes no member back.
+//! A fleet removes and harms only what was named, and a restored hub takes no member back.
 
 use super::*;
 
@@ -66,5 +66,32 @@ fn an_older_backup_of_the_hub_takes_no_member_back() {
     estate.lab.start();
     approve(&estate.lab);
     assert_eq!(estate.members[1].get("deploy $/app")["metadata"]["generation"], before);
+    assert_eq!(estate.images(), "a:2 a:2 -");
+}
+
+#[test]
+fn force_in_a_fleet_covers_only_the_clusters_whose_findings_were_reported() {
+    let estate = Estate::open("fleetforce", ["canary", "prod", ""]);
+    let release = |fields: Value, image| {
+        operator(crd_of("Widget", [version("v1", true, json!({"properties": fields}))]), "app", image)
+    };
+    let (size, colour) = (json!({"size": {"type": "integer"}}), json!({"colour": {"type": "string"}}));
+    estate.declare(release(with(size.clone(), colour), "a:1"), json!({}));
+    estate.lab.ready(FLEET);
+    for member in &estate.members[..2] {
+        eventually(|| member.try_apply(&widget("one", json!({"colour": "red"}))));
+    }
+    let narrow = release(size, "a:2");
+    estate.declare(narrow.clone(), json!({}));
+    let refusal = estate.lab.reaches("$-$-z", "Failed UnsafeCRDChange", &["$/one"]);
+    let forced = with(narrow.clone(), json!({"forceRevision": refusal["plan"]["revision"]}));
+    estate.declare(forced.clone(), json!({}));
+    estate.lab.reaches("$-$-m", "Failed UnsafeCRDChange", &["$/one", "remove it and set it again"]);
+    assert_eq!(estate.images(), "a:2 a:1 -");
+
+    estate.declare(narrow, json!({}));
+    estate.lab.reaches("$-$-m", "Failed UnsafeCRDChange", &["accept the harm"]);
+    estate.declare(forced, json!({}));
+    estate.lab.ready(FLEET);
     assert_eq!(estate.images(), "a:2 a:2 -");
 }

@@ -294,3 +294,16 @@ fn a_rename_that_would_change_the_password_holds_both_installations() {
     lab.await_gone("cinst $-old");
     assert_eq!(value_of(&lab, "db", "a"), word);
 }
+
+#[test]
+fn a_hooks_secret_that_no_pod_names_is_regenerated_with_its_copy() {
+    let (lab, repository) = (Lab::new("unnamedword"), Repository::start());
+    let spec = chart(&repository, &lab, "1.0.0", &format!("{RANDOM}{SECRET}"));
+    let spec = valued(&spec, json!({"annotations": {"helm.sh/hook": "pre-install"}}));
+    lab.install("$", spec.clone());
+    let word = value_of(&lab, "db", "password");
+    lab.install("$", with(spec, json!({"regenerate": {"db": "one"}})));
+    let new = value_of(&lab, "db", "password");
+    assert_ne!(new, word);
+    assert_password(&lab, &new, "db");
+}
