@@ -88,6 +88,7 @@ fn a_refused_crd_change_is_checked_again_when_an_object_that_it_named_changes_an
     lab.apply(widget("large", json!({"size": 100})));
     lab.apply(widget("valid", json!({"size": 1})));
     let tighter = with(sized(), json!({"properties": {"size": {"maximum": 50}}}));
+    let declared = std::time::Instant::now();
     lab.declare("$", operator(crd_of("Widget", [version("v1", true, tighter)]), "app", "w:2"));
     lab.reaches("$", "Failed UnsafeCRDChange", &["Widget $/large"]);
     lab.await_passes("deploy $/app");
@@ -105,8 +106,10 @@ fn a_refused_crd_change_is_checked_again_when_an_object_that_it_named_changes_an
         });
     }
     let requests = lab.requests(mark);
-    let copies = requests.iter().filter(|request| *request == "delete customresourcedefinitions").count();
-    assert!(copies <= 1, "{copies} scratch CRDs: {}", tally(requests.iter().map(String::as_str)));
+    let checks = requests.iter().filter(|request| *request == "list widgets").count() as u64;
+    // A refusal is also checked again by a timer, no sooner than 15 seconds after the last check.
+    let by_the_timer = declared.elapsed().as_secs() / 15;
+    assert!(checks <= by_the_timer, "{checks} checks: {}", tally(requests.iter().map(String::as_str)));
 
     lab.apply(widget("large", json!({"size": 50})));
     lab.ready("$");
