@@ -8,6 +8,7 @@ mod plane;
 mod proxy;
 mod registry;
 mod server;
+mod shop;
 mod trap;
 
 pub use charts::*;
@@ -18,6 +19,7 @@ pub use proxy::*;
 pub use registry::*;
 pub use serde_json::{Value, json};
 pub use server::*;
+pub use shop::*;
 pub use trap::*;
 
 use std::{

@@ -144,3 +144,40 @@ fn a_kill_after_each_write_skips_no_hook_and_repeats_none() {
     assert!(kills > 80, "only {kills} kills");
     assert_like_helm(&lab, ours, under_helm("orderkills-helm"));
 }
+
+#[test]
+fn a_kill_after_any_write_of_a_rename_loses_nothing() {
+    const OBJECTS: [&str; 4] = [WIDGETS, "svc $/app", "deploy $/app", "secret $/db"];
+    let (mut lab, repository) = (Lab::stopped(Plane::main(), "renamekills"), Repository::start());
+    let proxy = Proxy::start(&lab);
+    let password = secret("db", json!({"password": "{{ randAlpha 9 }}"}));
+    let objects = [crd("Widget"), service("app", 80), deployment("app", "a:1"), password];
+    let spec = helm_with(&repository.publish_objects(&lab, "1.0.0", objects), json!({"releaseName": "db"}));
+    lab.flags.push("--uninstall-delay=1s".into());
+    let start = |lab: &Lab| Some(lab.spawn("proxied", &["--no-leader-election"]));
+    lab.process = start(&lab);
+    lab.install("$-0", spec.clone());
+    let state = |lab: &Lab| (OBJECTS.map(|reference| lab.uid(reference)), lab.get("secret $/db")["data"].take());
+    let before = state(&lab);
+    for n in 1.. {
+        let (old, new) = (format!("$-{}", n - 1), format!("$-{n}"));
+        lab.process = None;
+        lab.delete(&format!("cinst {old}"));
+        lab.declare(&new, spec.clone());
+        *proxy.mischief.lock() = Mischief { writes_left: Some(n), ..Mischief::default() };
+        lab.process = start(&lab);
+        let is_done =
+            || !lab.exists(&format!("cinst {old}")) && lab.get(&format!("cinst {new}"))["status"]["phase"] == "Ready";
+        until("the n-th write, or the end", || proxy.mischief.lock().faults > 0 || is_done());
+        lab.process = None;
+        let was_killed = proxy.mischief.lock().writes_left.take() == Some(0);
+        lab.process = start(&lab);
+        lab.await_gone(&format!("cinst {old}"));
+        lab.ready(&new);
+        assert_eq!(state(&lab), before, "after a kill at write {n}");
+        assert!(lab.owned_by(&old).is_empty(), "after a kill at write {n}: {:?}", lab.owned_by(&old));
+        if !was_killed {
+            return assert!(n > 15, "only {n} writes were seen");
+        }
+    }
+}

@@ -49,3 +49,43 @@ fn the_passwords_and_adopted_crds_of_0_2_0_stay() {
     assert_eq!(live(&lab).map(|secret| secret["data"]["password"].clone()), expected);
     assert!(lab.exists(WIDGETS));
 }
+
+#[test]
+fn a_fleet_of_0_2_0_keeps_its_release_until_a_dependency_has_a_new_version() {
+    let (binary, hub) = (SECOND.binary(), Plane::bare());
+    install_crds(&hub, &run(windlass_at(binary).arg("crds"), "").ok());
+    let mut shop = Shop { lab: Lab::stopped(hub, "oldneeds"), registry: Registry::start() };
+    let todays = std::mem::replace(&mut shop.lab.program, binary.into());
+    let base = ["1.0.0", "1.1.0"].map(|version| shop.bundle("$-base", version, None, vec![]));
+    let (lab, app) = (&shop.lab, shop.bundle("$-app", "1.0.0", None, needs("$-base", ">=1")));
+    let controller = lab.spawn("kubeconfig", &["--no-leader-election"]);
+    shop.stock("$", 0, &[&base[0], &app]);
+    lab.cli(&format!("join $-m --member-kubeconfig {}/kubeconfig", lab.plane.folder.display()), "").ok();
+    let fleet = json!({
+        "template": lab.manifest("", package(json!({"name": "$-app"})))["spec"],
+        "placement": {"clusters": ["$-m"]},
+        "rollout": {"waves": [{"name": "prod", "selector": {}, "approval": "Manual"}]},
+    });
+    lab.apply(lab.resource("FleetInstallation", "$", fleet));
+    let approve = |lab: &Lab| {
+        lab.reaches("fleet $", "AwaitingApproval ApprovalRequired", &["wave prod"]);
+        lab.cli("approve $", "").ok();
+        lab.ready("fleet $")["release"].take()
+    };
+    let release = approve(lab);
+    drop(controller);
+
+    shop.lab.program = todays;
+    install_crds(&shop.lab.plane, &std::fs::read_to_string(project("crds/windlass.yaml")).unwrap());
+    shop.lab.start();
+    let lab = &shop.lab;
+    lab.await_passes("deploy $/$-base");
+    lab.merge_as("nudge", "fleet $", json!({"spec": {"rollout": {"maxConcurrent": 2}}}));
+    assert_eq!(lab.ready("fleet $")["release"], release);
+    shop.stock("$", 0, &[&base[0], &base[1], &app]);
+    lab.reaches("fleet $", "AwaitingApproval ApprovalRequired", &["wave prod"]);
+    lab.await_passes("deploy $/$-base");
+    assert_eq!(lab.get("cinst $-base-$-m")["status"]["version"], "1.0.0");
+    assert_ne!(approve(lab), release);
+    shop.await_version("$-base-$-m", "1.1.0");
+}
