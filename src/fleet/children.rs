@@ -29,9 +29,15 @@ const UNDELETE_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
 /// By cluster, each with its name.
 pub type Children = BTreeMap<String, (String, Arc<Summary>)>;
 
+/// Of two on one cluster, the one that has begun counts.
 pub fn of(context: &Context, fleet: &str) -> Children {
-    let labelled = context.installations.select(|summary| summary.fleet() == Some(fleet));
+    let mut labelled = context.installations.select(|summary| summary.fleet() == Some(fleet));
+    labelled.sort_by_cached_key(|(name, _)| has_begun(context, name));
     labelled.into_iter().filter_map(|(name, summary)| Some((summary.spec.cluster.clone()?, (name, summary)))).collect()
+}
+
+pub fn has_begun(context: &Context, name: &str) -> bool {
+    context.store.inventory(name).is_ok_and(|known| known.current.is_some())
 }
 
 /// The digests of children, by all that they are made from: those of the last pass, and those of this one. A large template is

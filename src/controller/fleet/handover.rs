@@ -29,7 +29,7 @@ impl Handover<'_> {
     /// Marks the clusters that are moving from or to another fleet, and returns what to write for those that leave.
     pub async fn plan(&self, clusters: &mut [ClusterState]) -> Result<Vec<ChildWrite>> {
         let has_gap = clusters.iter().any(|one| one.child.is_none());
-        let (arrivals, mut writes) = (if has_gap { self.arrivals().await? } else { Vec::new() }, Vec::new());
+        let (arrivals, mut writes) = (if has_gap { self.arrivals().await? } else { Vec::new() }, self.delete_twins());
         for one in clusters {
             match self.parent.children.get(&one.cluster) {
                 None => {
@@ -43,6 +43,19 @@ impl Handover<'_> {
             }
         }
         Ok(writes)
+    }
+
+    /// Fleets work side by side, so this one may have created an installation while another was being handed to it.
+    fn delete_twins(&self) -> Vec<ChildWrite> {
+        let Parent { context, name: fleet, children, .. } = self.parent;
+        let mut twins =
+            context.installations.select(|summary| summary.fleet() == Some(fleet) && !summary.meta.deleting);
+        twins.retain(|(name, summary)| {
+            let counted = summary.spec.cluster.as_ref().and_then(|cluster| children.get(cluster));
+            counted.is_some_and(|(counted, _)| counted != name && children::has_begun(context, counted))
+                && context.store.inventory(name).is_ok_and(|known| known.current.is_none())
+        });
+        twins.into_iter().map(|(name, twin)| (name, ChildRequest::Delete(twin.meta.uid.clone()))).collect()
     }
 
     fn places(&self, fleet: &str, member: &FleetMember) -> Option<bool> {
@@ -71,9 +84,9 @@ impl Handover<'_> {
         };
         self.parent.context.subscriptions.subscribe(Topic::Fleets, self.trigger);
         let others = self.parent.context.installations.select(|summary| {
-            summary.spec.namespace == template.namespace
-                && !summary.meta.deleting
-                && summary.fleet().is_some_and(|fleet| fleet != self.parent.name)
+            let is_missing =
+                summary.spec.cluster.as_ref().is_some_and(|cluster| !self.parent.children.contains_key(cluster));
+            summary.spec.namespace == template.namespace && !summary.meta.deleting && is_missing
         });
         let mut arrivals = Vec::new();
         for (name, summary) in others {
@@ -82,6 +95,8 @@ impl Handover<'_> {
             let inventory = self.parent.context.store.inventory(&name).unwrap_or_default();
             let is_awaited = match self.places(fleet, &self.registers.member(&cluster)) {
                 None => false,
+                // It has been handed over since this pass began.
+                _ if fleet == self.parent.name => true,
                 _ if is_same_chart(&summary) => true,
                 Some(true) => false,
                 Some(false) => self.runs_the_same(self.parent.name, self.parent.spec, &inventory).await? != Some(false),
@@ -97,7 +112,6 @@ impl Handover<'_> {
         let Parent { context, name: fleet, children, .. } = self.parent;
         let ((name, child), member) = (&children[cluster], &self.registers.member(cluster));
         let inventory = context.store.inventory(name).unwrap_or_default();
-        let has_begun = |name: &str| context.store.inventory(name).is_ok_and(|known| known.current.is_some());
         for (other, listed) in self.registers.fleets.select(|_| inventory.current.is_some()) {
             let Ok(FleetInstallation { spec, .. }) = &listed.object else { continue };
             let is_there = spec.template.namespace == child.spec.namespace && self.places(&other, member) == Some(true);
@@ -109,7 +123,7 @@ impl Handover<'_> {
             match (self.runs_the_same(&other, spec, &inventory).await?, rival) {
                 (Some(false), _) => continue,
                 // One that has begun owns the objects too, so the uninstall leaves them.
-                (is_same, Some((name, _))) if has_begun(&name) => {
+                (is_same, Some((name, _))) if children::has_begun(context, &name) => {
                     one.dismissed |= is_same.is_some();
                     continue;
                 }

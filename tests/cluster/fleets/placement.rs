@@ -95,3 +95,24 @@ fn force_in_a_fleet_covers_only_the_clusters_whose_findings_were_reported() {
     estate.lab.ready(FLEET);
     assert_eq!(estate.images(), "a:2 a:2 -");
 }
+
+#[test]
+fn an_installation_that_is_created_while_another_is_handed_over_gives_way() {
+    let mut estate = Estate::open("twochildren", ["old", "", ""]);
+    let proxy = Proxy::start(&estate.lab);
+    estate.lab.process = None;
+    estate.lab.process = Some(estate.lab.spawn("proxied", &["--no-leader-election"]));
+    let (lab, member) = (&estate.lab, &estate.members[0]);
+    estate.declare(app("a:1"), json!({}));
+    lab.ready(FLEET);
+    let (uid, trap) = (member.uid("deploy $/app"), proxy.traps.hold(&lab.fill("/controllerinstallations/$-new-")));
+    let spec = json!({"template": lab.manifest("", app("a:2"))["spec"], "placement": {"clusters": ["$-z"]}});
+    lab.apply(lab.resource("FleetInstallation", "$-new", spec));
+    trap.await_catch();
+    estate.label("$-z", json!({"tier": null}));
+    lab.await_field("cinst $-$-z", "/metadata/labels/windlass.dev~1fleet", lab.fill("$-new").into());
+    drop(trap);
+    lab.ready("fleet $-new");
+    lab.await_gone("cinst $-new-$-z");
+    assert_eq!((estate.images(), member.uid("deploy $/app")), ("a:2 - -".into(), uid));
+}
