@@ -92,8 +92,9 @@ async fn a_server_behind_a_redirect_is_not_asked_for_a_token() {
     let teapot = Router::new().route("/token", get(|| async { StatusCode::IM_A_TEAPOT }));
     let storage = serve(|host| guarded(host.clone(), host, teapot)).await;
     let redirect = |uri: Uri| async move { Redirect::temporary(&format!("http://{storage}{uri}")) };
-    let message = pull(&serve(|_| Router::new().fallback(redirect)).await, "right").await.unwrap_err();
-    assert!(message.contains("refused the credentials") && !message.contains("418"), "{message}");
+    let host = serve(|_| Router::new().fallback(redirect)).await;
+    let refusal = format!("{host} refused the credentials; check the user and password in the `secret`");
+    assert_eq!(pull(&host, "right").await, Err(refusal));
 }
 
 #[tokio::test]
