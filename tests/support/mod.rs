@@ -48,7 +48,7 @@ pub fn tool(name: &str) -> Command {
     Command::new(TOOLS.join(name))
 }
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_windlass");
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_windlass");
 
 pub fn windlass() -> Command {
     windlass_at(Path::new(PROGRAM))

@@ -1,6 +1,6 @@
 //! What 0.2.0 installed is protected from today's first start on, though it has none of today's annotations.
 
-use super::{SECOND, stored::install_crds};
+use super::{SECOND, upgrade_windlass};
 use crate::support::*;
 
 const TEMPLATE: &str = r#"
@@ -11,10 +11,7 @@ const NAMES: [&str; 4] = ["$-upgraded", "$-removed", "$-reset", "$-returned"];
 
 #[test]
 fn the_passwords_and_adopted_crds_of_0_2_0_stay() {
-    let (binary, hub, repository) = (SECOND.binary(), Plane::bare(), Repository::start());
-    install_crds(&hub, &run(windlass_at(binary).arg("crds"), "").ok());
-    let mut lab = Lab::stopped(hub, "oldata");
-    let todays = std::mem::replace(&mut lab.program, binary.into());
+    let (mut lab, repository) = (SECOND.lab("oldata"), Repository::start());
     let [first, second] =
         ["1.0.0", "2.0.0"].map(|version| repository.publish(&lab, version, &[("templates/all.yaml", TEMPLATE)]));
     let controller = lab.spawn("kubeconfig", &["--no-leader-election"]);
@@ -24,8 +21,7 @@ fn the_passwords_and_adopted_crds_of_0_2_0_stay() {
     lab.install("$-adopter", with(inline([crd("Widget")]), json!({"adopt": true})));
     drop(controller);
 
-    lab.program = todays;
-    install_crds(&lab.plane, &std::fs::read_to_string(project("crds/windlass.yaml")).unwrap());
+    upgrade_windlass(&mut lab);
     let live = |lab: &Lab| NAMES.map(|name| lab.get(&format!("secret $/{name}")));
     let before = live(&lab);
     lab.start();
@@ -52,10 +48,7 @@ fn the_passwords_and_adopted_crds_of_0_2_0_stay() {
 
 #[test]
 fn a_fleet_of_0_2_0_keeps_its_release_until_a_dependency_has_a_new_version() {
-    let (binary, hub) = (SECOND.binary(), Plane::bare());
-    install_crds(&hub, &run(windlass_at(binary).arg("crds"), "").ok());
-    let mut shop = Shop { lab: Lab::stopped(hub, "oldneeds"), registry: Registry::start() };
-    let todays = std::mem::replace(&mut shop.lab.program, binary.into());
+    let mut shop = Shop { lab: SECOND.lab("oldneeds"), registry: Registry::start() };
     let base = ["1.0.0", "1.1.0"].map(|version| shop.bundle("$-base", version, None, vec![]));
     let (lab, app) = (&shop.lab, shop.bundle("$-app", "1.0.0", None, needs("$-base", ">=1")));
     let controller = lab.spawn("kubeconfig", &["--no-leader-election"]);
@@ -75,8 +68,7 @@ fn a_fleet_of_0_2_0_keeps_its_release_until_a_dependency_has_a_new_version() {
     let release = approve(lab);
     drop(controller);
 
-    shop.lab.program = todays;
-    install_crds(&shop.lab.plane, &std::fs::read_to_string(project("crds/windlass.yaml")).unwrap());
+    upgrade_windlass(&mut shop.lab);
     shop.lab.start();
     let lab = &shop.lab;
     lab.await_passes("deploy $/$-base");

@@ -30,6 +30,28 @@ impl Release {
         self.built
             .get_or_init(|| run(Command::new(project("scripts/released")).arg(self.version), "").ok().trim().into())
     }
+
+    /// A stopped lab with this release's binary, on a new cluster with its CRDs.
+    fn lab(&self, id: &str) -> Lab {
+        let (binary, hub) = (self.binary(), Plane::bare());
+        install_crds(&hub, &run(windlass_at(binary).arg("crds"), "").ok());
+        let mut lab = Lab::stopped(hub, id);
+        lab.program = binary.into();
+        lab
+    }
+}
+
+/// Gives a stopped lab today's binary and CRDs.
+fn upgrade_windlass(lab: &mut Lab) {
+    lab.program = PROGRAM.into();
+    install_crds(&lab.plane, &std::fs::read_to_string(project("crds/windlass.yaml")).unwrap());
+}
+
+fn install_crds(plane: &Plane, crds: &str) {
+    plane.kubectl(&["apply", "--server-side", "-f", "-"], crds).ok();
+    for kind in ["cinst", "fleet", "member", "catalog"] {
+        eventually(|| plane.request("GET", &path(kind), "", &Value::Null));
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The states in which a release leaves its clusters.
 
-use super::Release;
+use super::{Release, upgrade_windlass};
 use crate::support::*;
 use std::collections::BTreeMap;
 
@@ -42,10 +42,7 @@ pub struct Stored {
 
 impl Stored {
     pub fn by(release: &Release) -> Self {
-        let (binary, hub) = (release.binary(), Plane::bare());
-        install_crds(&hub, &run(windlass_at(binary).arg("crds"), "").ok());
-        let mut lab = Lab::stopped(hub, "compat");
-        let todays = std::mem::replace(&mut lab.program, binary.into());
+        let lab = release.lab("compat");
         let (member, repository) = (Api { plane: Plane::bare(), id: lab.id.clone() }, Repository::start());
 
         let controller = lab.spawn("kubeconfig", &["--no-leader-election"]);
@@ -67,8 +64,7 @@ impl Stored {
         stored.revisions = stored.revisions();
         drop(controller);
 
-        stored.lab.program = todays;
-        install_crds(&stored.lab.plane, &std::fs::read_to_string(project("crds/windlass.yaml")).unwrap());
+        upgrade_windlass(&mut stored.lab);
         stored
     }
 
@@ -123,13 +119,6 @@ impl Stored {
         };
         let fleets = self.fleets().filter(|_| self.has_hooks_and_waves());
         self.installations().map(installation).chain(fleets.map(fleet)).collect()
-    }
-}
-
-pub fn install_crds(plane: &Plane, crds: &str) {
-    plane.kubectl(&["apply", "--server-side", "-f", "-"], crds).ok();
-    for kind in ["cinst", "fleet", "member", "catalog"] {
-        eventually(|| plane.request("GET", &path(kind), "", &Value::Null));
     }
 }
 
