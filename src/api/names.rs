@@ -25,6 +25,10 @@ pub const APPLIED_BY: &str = "windlass.dev/applied-by";
 pub const WANTS_PREFIX: &str = "wants.windlass.dev/";
 /// On the object of a hook; the value tells one run of the hook from another.
 pub const HOOK_RUN: &str = "windlass.dev/hook-run";
+/// Followed by an installation's name, on a namespace that it runs in and does not manage.
+pub const GUARDED_PREFIX: &str = "guarded.windlass.dev/";
+/// With the value `true`, the guard lets the object be deleted.
+pub const CONFIRM_DELETE: &str = "windlass.dev/confirm-delete";
 pub const KEEP: &str = "windlass.dev/keep";
 /// On a Secret: the keys whose values the chart made up, with commas between them.
 pub const MADE_UP: &str = "windlass.dev/made-up";

@@ -2,11 +2,11 @@
 
 use super::{Engine, Entry};
 use crate::{
-    cluster::{Detail, ErrorKind, Monitor, Path, Purpose, Seen, Watch, discovery, key_of},
-    manifest::{Class, ObjectId, Resource},
+    cluster::{Detail, ErrorKind, Monitor, Path, Purpose, Seen, Watch, discovery, key_of, unless_missing},
+    manifest::{Class, ObjectId, Resource, version_of},
     problem::{Problem, Result},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 /// How long a watch may take over a list before the object is read instead.
@@ -115,6 +115,16 @@ impl Engine {
             self.owner.others(&seen).for_each(|owner| self.cluster.wake_owner(owner));
         }
         seen
+    }
+
+    /// Sets or removes one of Windlass's own annotations on a CRD, in Windlass's name.
+    pub async fn annotate_crd(&self, crd: &ObjectId, key: &str, value: Value) -> Result<()> {
+        let (client, path) = (self.identity.client(Purpose::Guard).await?, Path::of(&Resource::crds(), crd));
+        let patch = json!({"metadata": {"annotations": {key: value}}});
+        if let Some(patched) = unless_missing(client.merge(&path, patch, Detail::Metadata).await)? {
+            self.cluster.crds.learn(&crd.name, version_of(&patched), Seen::of(crd, &patched));
+        }
+        Ok(())
     }
 
     pub async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool> {

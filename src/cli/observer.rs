@@ -17,8 +17,14 @@ use std::{sync::Arc, time::Duration};
 
 pub async fn start(access: &Access, sources: Options) -> Result<Arc<Context>> {
     let (namespace, actor) = (access.namespace.clone(), format!("{}{}", scratch::PLAN_ACTOR, process_mark()));
-    let settings =
-        Settings { namespace, sources, certificate_period: Duration::ZERO, uninstall_delay: Duration::ZERO, actor };
+    let settings = Settings {
+        namespace,
+        sources,
+        certificate_period: Duration::ZERO,
+        uninstall_delay: Duration::ZERO,
+        guards: false,
+        actor,
+    };
     let context = Context::start(access.connection.config()?, settings, Arc::default(), |_, _| {})?;
     context.listed().await.map_err(Problem::unavailable)?;
     Ok(context)

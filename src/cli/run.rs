@@ -65,6 +65,9 @@ pub struct RunArgs {
     /// How long an uninstall deletes nothing, so that a renamed installation can take the objects over
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
     uninstall_delay: Duration,
+    /// Remove the admission policy that refuses the deletion of operators' CRDs and namespaces, and keep none
+    #[arg(long)]
+    no_guard: bool,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -97,7 +100,14 @@ pub async fn run(args: RunArgs) -> Result<()> {
         Options { timeout: args.source_timeout, render_timeout: args.render_timeout, ..args.mirrors.options() };
     let actor = Digest::of(&(&args.access.namespace, lease)).short();
     let RunArgs { certificate_period, uninstall_delay, .. } = args;
-    let settings = Settings { namespace: args.access.namespace, sources, certificate_period, uninstall_delay, actor };
+    let settings = Settings {
+        namespace: args.access.namespace,
+        sources,
+        certificate_period,
+        uninstall_delay,
+        guards: !args.no_guard,
+        actor,
+    };
     let fence = Arc::new(Fence::default());
     let election = if args.no_leader_election { Election::Unopposed } else { Election::ByLease };
     let controller = controller::run(config, settings, args.selector.unwrap_or_default(), fence.clone());

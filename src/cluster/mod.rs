@@ -2,6 +2,7 @@
 
 mod client;
 pub mod discovery;
+pub mod guard;
 mod watch;
 
 pub use client::{
@@ -50,6 +51,7 @@ pub struct Cluster {
     client: Client,
     uid: OnceCell<String>,
     pub discovery: Discovery,
+    pub guard: guard::Guard,
     /// A permit for each page of stored objects that a data check is judging.
     pub data_checks: Semaphore,
     reads: Coalescer<Value>,
@@ -68,6 +70,7 @@ impl Cluster {
             || start(&client, scope, ObjectId::crd(""), subscriptions.clone(), Some(Topic::Crds(name.clone())));
         let crds = watches.get_or_insert_with(Resource::crds(), all_crds);
         Self {
+            guard: guard::Guard::new(client.clone(), name.clone(), subscriptions.clone()),
             name,
             client,
             discovery: Discovery::default(),

@@ -39,6 +39,8 @@ pub struct Settings {
     pub certificate_period: Duration,
     /// How long an uninstall deletes nothing, in case another installation comes to take its objects over.
     pub uninstall_delay: Duration,
+    /// Whether each cluster gets the admission policy against deletions.
+    pub guards: bool,
     /// Marks this process's scratch CRDs.
     pub actor: String,
 }

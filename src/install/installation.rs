@@ -17,7 +17,7 @@ use crate::{
 use parking_lot::Mutex;
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -45,6 +45,7 @@ pub struct Memory {
     pub repository: Mutex<Option<Arc<Follower>>>,
     /// When this process first saw that the installation is being deleted.
     pub leaving_since: OnceLock<Instant>,
+    pub has_marked_namespace: AtomicBool,
     alarm: Mutex<Option<AbortOnDropHandle<()>>>,
     pass_slots: Slots,
     job_slots: Slots,
@@ -59,6 +60,7 @@ impl Memory {
             tripwires: Tripwires::new(trigger),
             repository: Mutex::default(),
             leaving_since: OnceLock::new(),
+            has_marked_namespace: AtomicBool::default(),
             alarm: Mutex::default(),
             pass_slots: Slots::default(),
             job_slots: Slots::default(),

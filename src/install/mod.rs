@@ -6,6 +6,7 @@
 mod access;
 
 pub mod check;
+pub mod guard;
 mod hooks;
 mod inject;
 mod installation;

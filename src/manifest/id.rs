@@ -93,6 +93,11 @@ impl ObjectId {
         Self::new(group, object["kind"].text(), metadata["namespace"].text(), metadata["name"].text())
     }
 
+    /// What an ownerReference names, if that is in `namespace`.
+    pub fn of_owner(reference: &Value, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), name: reference["name"].text().into(), ..Self::of(reference) }
+    }
+
     pub fn class(&self) -> Class {
         match (self.group.as_str(), self.kind.as_str()) {
             ("", "Namespace") => Class::Namespace,

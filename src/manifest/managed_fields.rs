@@ -44,6 +44,12 @@ pub fn ours(metadata: &Value) -> Option<&Value> {
     entries(metadata).find(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"])
 }
 
+/// Whether an object has an annotation that Windlass has written.
+pub fn has_own_annotation(metadata: &Value, key: &str) -> bool {
+    let holds = |entry: &Value| entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some();
+    metadata["annotations"].get(key).is_some() && entries(metadata).filter(|entry| is_windlass(entry)).any(holds)
+}
+
 /// A digest of Windlass's and kubectl's fields. Owner labels are left out: they come and go with other installations.
 pub fn fingerprint(metadata: &Value) -> Digest {
     let mut ours = ours(metadata).cloned().unwrap_or_default();

@@ -32,6 +32,8 @@ pub enum Topic {
     Secret(String),
     /// Any CRD of this member, or of the home cluster.
     Crds(Option<String>),
+    /// The admission policy that guards this member, or the home cluster.
+    Guard(Option<String>),
     /// A scratch CRD, in any cluster.
     Scratch,
     /// Whether this member can be used.
@@ -114,7 +116,7 @@ impl Subscriptions {
         let subscribers = self.subscribers.lock().remove(topic).unwrap_or_default();
         for trigger in subscribers.triggers() {
             match topic {
-                Topic::Objects(_) => trigger.wake(),
+                Topic::Objects(_) | Topic::Guard(_) => trigger.wake(),
                 _ => trigger.invalidate(),
             }
         }

@@ -16,6 +16,7 @@ mod failures;
 mod faults;
 mod fields;
 mod fleets;
+mod guard;
 mod health;
 mod inputs;
 mod install;

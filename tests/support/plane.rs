@@ -316,8 +316,12 @@ impl Api {
         items(&self.send("GET", collection, &format!("?labelSelector={selector}"), "json", &Value::Null).unwrap()["items"]).to_vec()
     }
 
+    /// Confirms the deletion of a CRD or a namespace to the guard.
     #[track_caller]
     pub fn delete(&self, reference: &str) {
+        if reference.starts_with("crd ") || reference.starts_with("ns ") {
+            self.merge(reference, json!({"metadata": {"annotations": {"windlass.dev/confirm-delete": "true"}}}));
+        }
         self.send("DELETE", reference, "", "json", &json!({"propagationPolicy": "Background"})).unwrap();
     }
 

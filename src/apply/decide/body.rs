@@ -75,6 +75,8 @@ impl Desired<'_> {
     /// The declared object with its injected content.
     pub fn body(&self) -> Value {
         let mut body = self.declared.body();
+        // Or one owner's release could turn the guard off for the others.
+        body.remove_at("/metadata/annotations", names::CONFIRM_DELETE);
         match &self.injected {
             Injected::PullSecrets(names) if !names.is_empty() => {
                 body["imagePullSecrets"] = names.iter().map(|name| json!({"name": name})).collect();

@@ -113,7 +113,7 @@ fn trust_without_write(desired: &Desired) -> Trust {
 
 /// A namespace is patched and never applied, since it may be anyone's.
 pub fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Decision {
-    let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &desired.declared.body(), object);
+    let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &desired.body(), object);
     match patch == json!({}) {
         false => Decision { overruled, ..outline(Change::Label(patch), claim) },
         true => Decision { overruled, trust: trust_without_write(desired), ..outline(Change::None, claim) },

@@ -84,6 +84,9 @@ pub fn unlabelling(me: &Owner, successor: &Owner, entry: &Entry, live: &Value, r
         let signature = applied_by(&successor.signature_on(Some(&seen)), &entry.id);
         patch.put(&["metadata", "annotations", names::APPLIED_BY], signature);
     }
+    if seen.unguarded {
+        patch.put(&["metadata", "annotations", names::CONFIRM_DELETE], Value::Null);
+    }
     // The next owner has no record of where it came from.
     if entry.untraced && entry.id.class() == Class::Crd {
         patch.put(&["metadata", "annotations", names::ADOPTED], "true");

@@ -68,7 +68,12 @@ pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -
         return Ok(doomed.waiting());
     }
     // A crash may have come between adding the finalizer and the deletion.
-    let known = remove_finalizer(&windlass, &doomed.path, live).await?;
+    let mut known = remove_finalizer(&windlass, &doomed.path, live).await?;
+    if is_guarded(doomed.id, live) {
+        let annotations = json!({names::CONFIRM_DELETE: "true"});
+        let patch = json!({"metadata": {"resourceVersion": version_text(&known), "annotations": annotations}});
+        known = engine.identity.client(Purpose::Guard).await?.merge(&doomed.path, patch, Detail::Metadata).await?;
+    }
     match sparing {
         Sparing::Nothing => return doomed.delete(&client, &known, doomed.propagation(sparing)).await,
         Sparing::Adoptable(successor) if adopts_all(doomed.id, live, successor) => {
@@ -89,6 +94,11 @@ pub async fn delete(engine: &Engine, doomed: Doomed<'_>, sparing: Sparing<'_>) -
     drop(doomed.delete(&client, &held, DeleteParams::background()).await?);
     detach(engine, doomed.id, &fallout, sparing).await?;
     Ok(doomed.waiting())
+}
+
+fn is_guarded(id: &ObjectId, live: &Value) -> bool {
+    matches!(id.class(), Class::Crd | Class::Namespace)
+        && live["metadata"]["annotations"][names::CONFIRM_DELETE] != "true"
 }
 
 /// Takes the next step for an object that is being deleted under Windlass's finalizer. It is done once that is removed.

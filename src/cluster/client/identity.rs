@@ -32,6 +32,8 @@ pub enum Purpose<'a> {
     Scratch,
     /// Keeping the garbage collector from an object's dependents.
     SpareDependents,
+    /// Putting the installation's own CRDs and namespace under the guard, or lifting it from them.
+    Guard,
     /// Removing Windlass's labels from an object that stays.
     Orphan,
 }
@@ -47,7 +49,9 @@ enum Actor {
 fn actor(purpose: Purpose) -> Actor {
     match purpose {
         // These gain the author no right, and must stay possible once the account is gone.
-        Purpose::Observe | Purpose::Scratch | Purpose::SpareDependents | Purpose::Orphan => Actor::Windlass,
+        Purpose::Observe | Purpose::Scratch | Purpose::SpareDependents | Purpose::Guard | Purpose::Orphan => {
+            Actor::Windlass
+        }
         Purpose::ManagePrivileged(id) if id.class() == Class::Role => Actor::WindlassForAccount,
         Purpose::ManagePrivileged(id) | Purpose::CountInstances(id) if may_be_privileged(id) => {
             Actor::WindlassForAccount

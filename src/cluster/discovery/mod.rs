@@ -40,6 +40,16 @@ impl Discovery {
         known.insert(key, kinds);
         Ok(served)
     }
+
+    /// The metadata of the object that has the kind and name in an ownerReference. `namespace` is the dependent's.
+    pub async fn owner(&self, client: &Client, reference: &Value, namespace: &str) -> Result<Option<Value>, Error> {
+        let id = ObjectId::of_owner(reference, namespace);
+        let version = reference["apiVersion"].text().rsplit('/').next().unwrap_or_default();
+        let served = self.find(client, &id, version).await?;
+        let Some(served) = served.filter(|served| !served.namespaced || !namespace.is_empty()) else { return Ok(None) };
+        let path = Path::named(&served.resource, if served.namespaced { namespace } else { "" }, &id.name);
+        client.get(&path, Detail::Metadata).await
+    }
 }
 
 pub async fn kinds(client: &Client, group: &str, version: &str) -> Result<Vec<Served>, Error> {

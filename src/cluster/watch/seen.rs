@@ -26,6 +26,8 @@ pub struct Seen {
     /// The signature of the installation that last applied it. `None` if the object lacks the `applied-by` annotation.
     pub signature: Option<Box<str>>,
     pub deleting: bool,
+    /// Windlass has confirmed its deletion to the guard.
+    pub unguarded: bool,
     /// It is no one's, and came back by accident after its deletion.
     pub remnant: bool,
     /// Unknown for a CRD of which only the metadata was read.
@@ -58,6 +60,7 @@ impl Seen {
             fields,
             authentic: is_authentic(id, metadata),
             signature: signature(id, metadata).map(Box::from),
+            unguarded: id.class() == Class::Crd && managed_fields::has_own_annotation(metadata, names::CONFIRM_DELETE),
             remnant: managed_fields::is_aggregation_remnant(metadata),
             deleting: !metadata["deletionTimestamp"].is_null(),
             health: (!health::has_status(id) || object.get("spec").is_some()).then(|| health::of(id, object)),

@@ -13,7 +13,7 @@ use crate::{
         removal::{self, Removal},
     },
     cluster::{Detail, Purpose, unless_missing},
-    install::{installation::Installation, ledger::Ledger},
+    install::{guard, installation::Installation, ledger::Ledger},
     manifest::{Class, Json, crd::Crd},
     problem::Result,
     progress::{Progress, done},
@@ -158,8 +158,11 @@ impl Remover<'_> {
             // What a hook has left is of use to the same release under a new name, which may not list it.
             let renamed = || self.ties.heirs.iter().find(|peer| self.installation.has_release_of(peer));
             let successor = heir.or_else(renamed).map(|heir| Owner::new(&heir.name, &heir.summary.spec));
-            let patch =
+            let mut patch =
                 removal::unlabelling(&engine.owner, successor.as_ref().unwrap_or(&engine.owner), entry, &live, removal);
+            if matches!(entry.id.class(), Class::Crd | Class::Namespace) {
+                guard::drop_dead_owners(self.installation, &live, &mut patch).await?;
+            }
             unless_missing(engine.identity.client(purpose).await?.merge(&entry.path(), patch, Detail::Metadata).await)?;
         }
         match (removal, heir) {

@@ -174,8 +174,8 @@ impl<'t> Ties<'t> {
 
     /// Whether what an ownerReference names goes in an `IfUnused` uninstall, which waits for the objects of its CRDs.
     fn goes(&self, owner: &Value, namespace: &str) -> bool {
-        let group = owner["apiVersion"].text().rsplit_once('/').map_or("", |(group, _)| group);
-        let named = |namespace| ObjectId::new(group, owner["kind"].text(), namespace, owner["name"].text());
+        let named = |namespace| ObjectId::of_owner(owner, namespace);
+        let group = named("").group;
         let defines_it = |entry: &Entry| {
             entry.id.class() == Class::Crd && entry.id.name.split_once('.').is_some_and(|(_, own)| own == group)
         };

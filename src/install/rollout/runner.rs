@@ -12,6 +12,7 @@ use crate::{
     apply::{Entry, Fate, Standing, Variant},
     cluster::Purpose,
     install::{
+        guard,
         hooks::HookRunner,
         inject::{ca_bundles, certificates},
         installation::Installation,
@@ -154,6 +155,7 @@ impl Runner {
         let installation = ledger.installation;
         match step {
             Step::RenewCertificates => certificates::renew(ledger).await.map(Progress::Done),
+            Step::RestoreGuard => guard::restore(installation, ledger).await.map(Progress::Done),
             Step::Apply(stage, variant, writes) => {
                 self.writer(installation).write(ledger, stage, variant, writes).await
             }

@@ -10,6 +10,8 @@ use crate::{
 pub enum Step {
     /// Stores new webhook certificates, if any are due.
     RenewCertificates,
+    /// Puts the CRDs back under the guard whose deletion was given up.
+    RestoreGuard,
     Apply(Stage, Variant, Writes),
     /// Applies other operators' custom resources early, and goes on whatever comes of it.
     TryForeignResources,
@@ -104,6 +106,7 @@ pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
     let prune = || [KeepConversionServices].into_iter().chain(Teardown::ALL.map(Prune));
     let mut steps = vec![
         ResumeHooks,
+        RestoreGuard,
         Apply(Foundations, Interim, Writes::BeforeHooks),
         Apply(Configuration, Interim, Writes::BeforeHooks),
         Await(Gate::CrdsOfHooks),
@@ -159,7 +162,7 @@ pub fn repair(variant: Variant, webhooks: Webhooks) -> Vec<Step> {
         |stage| if (stage, webhooks) == (Stage::Registrations, Webhooks::Opened) { Variant::Interim } else { variant };
     let applies = STAGES.map(|stage| Step::Apply(stage, variant_in(stage), Writes::Repair));
     let gates = [Gate::CrdsEstablished, Gate::Readable].map(Step::Await);
-    [Step::RenewCertificates].into_iter().chain(applies).chain(gates).collect()
+    [Step::RestoreGuard, Step::RenewCertificates].into_iter().chain(applies).chain(gates).collect()
 }
 
 /// The repair that goes on while a rollout waits, fails or is paused.

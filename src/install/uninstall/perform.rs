@@ -2,14 +2,16 @@
 
 use super::survey::{Depth, assess};
 use crate::{
-    api::{DeletionPolicy, Reason},
+    api::{DeletionPolicy, Reason, StepAction},
     install::{
+        guard,
         ledger::Ledger,
         removal::heirs,
         rollout::{Runner, steps},
         sharing::{announcements, packages},
         state::{Departure, hooks},
     },
+    manifest::{Class, Moment},
     problem::Result,
     progress::{Progress, done},
 };
@@ -39,5 +41,11 @@ pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: De
     }
     plan.warnings.into_iter().for_each(|warning| installation.engine.notes.warn("HookSkipped", warning));
     ledger.commit(hooks::for_uninstall(ledger, installation.spec(), plan.runs_hooks)).await?;
-    runner.take_in_order(ledger, steps::uninstall(plan.policy)).await
+    if ledger.hook_run(Moment::BeforeUninstall).is_some_and(|run| run.ended.is_none()) {
+        let crds =
+            plan.steps.into_iter().filter(|step| step.action == StepAction::Delete && step.id.class() == Class::Crd);
+        guard::lift(installation, &Vec::from_iter(crds.map(|step| step.id))).await?;
+    }
+    done!(runner.take_in_order(ledger, steps::uninstall(plan.policy)).await?);
+    guard::leave(installation).await.map(Progress::Done)
 }

@@ -233,7 +233,13 @@ impl Runner {
             Drift::Delete if self.oracle.users_objects.iter().any(|object| object.owner == Some(reference.clone())) => {
                 return None;
             }
-            Drift::Delete => self.lab.send("DELETE", &reference, "", "json", &Value::Null).ok()?,
+            Drift::Delete => {
+                if reference.starts_with("crd ") {
+                    let confirmed = json!({"metadata": {"annotations": {"windlass.dev/confirm-delete": "true"}}});
+                    self.lab.send("PATCH", &reference, "", "merge-patch+json", &confirmed).ok()?;
+                }
+                self.lab.send("DELETE", &reference, "", "json", &Value::Null).ok()?
+            }
             Drift::Edit => {
                 let manager = "?fieldManager=kubectl-patch";
                 self.lab.send("PATCH", &reference, manager, "merge-patch+json", &drift_patch(target)).ok()?

@@ -6,9 +6,9 @@ mod report;
 
 use super::status::build::Report;
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, guard::Lapse},
     install::{
-        Installation, Ledger, Memory, ranges, rebuild,
+        Installation, Ledger, Memory, guard, ranges, rebuild,
         resolve::request::{self, Request},
         rollout::{Runner, retry},
         state::{self, Action, Candidacy, Departure, Extent, Facts, RecordState, Route, Track, Try, clock::Attention},
@@ -24,6 +24,7 @@ use jiff::Timestamp;
 use std::{
     mem::{replace, take},
     sync::{Arc, Weak},
+    time::Instant,
 };
 
 /// What is remembered between passes. Dropping it cancels the jobs and ends the watches.
@@ -141,6 +142,8 @@ impl Life {
             }
             Action::Begin(track) => self.begin(track, ledger).await,
             Action::Continue => {
+                // Before the first CRD exists. The end of the pass reports a lapse.
+                drop(guard::keep(installation, ledger).await);
                 self.facts.steps = self.runner.roll_out(ledger).await.into();
                 // The next step along a channel waits for a rollout to end or to time out, and so does an announcement.
                 let is_overdue = ledger.is_overdue(installation.spec().timeout(), Timestamp::now());
@@ -243,20 +246,28 @@ impl Life {
     }
 
     async fn rest(&mut self, installation: &Installation, inventory: &Inventory) -> Ending {
-        if self.facts.departure.is_some() {
-            return self
-                .facts
-                .steps
-                .problem()
-                .map_or(Ending::Uninstalled, |wait| Ending::Report(Box::new(wait.clone().into())));
+        let mut report = match (self.facts.departure, self.facts.steps.problem()) {
+            (Some(_), None) => return Ending::Uninstalled,
+            (Some(_), Some(wait)) => wait.clone().into(),
+            (None, _) => self.report(installation, inventory).await,
+        };
+        if !inventory.entries.is_empty()
+            && let Err(Lapse { cause, retry_at }) = guard::keep(installation, inventory).await
+        {
+            report.timers.push(retry_at.saturating_duration_since(Instant::now()));
+            report.remarks.push(format!("nothing guards its CRDs and namespace against deletion: {cause}"));
         }
+        Ending::Report(Box::new(report))
+    }
+
+    async fn report(&mut self, installation: &Installation, inventory: &Inventory) -> Report {
         let mut report = report::build(installation, inventory, &self.facts, &self.attempts);
         report.objects =
             report.objects.or(inventory.current.as_ref().map(|_| self.runner.count(installation, inventory)));
         if !installation.spec().pin_revision.is_empty() {
             report.pinned_content = request::declared_inputs(installation).await.ok();
         }
-        Ending::Report(Box::new(report))
+        report
     }
 
     /// Lets go of all that the next pass does not need.

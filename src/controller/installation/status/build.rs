@@ -24,6 +24,8 @@ pub struct Report {
     /// `None` leaves status as it is.
     pub state: Option<Problem>,
     pub subject: ReportSubject,
+    /// They follow the state in the message.
+    pub remarks: Vec<String>,
     /// What is wrong with a revision that was once Ready, whatever `state` is about.
     pub degradation: Option<Problem>,
     pub objects: Option<Counts>,
@@ -98,6 +100,7 @@ pub fn build(
             None => String::new(),
         },
     };
+    let remark = report.remarks.iter().fold(remark, |all, remark| format!("{all}; {remark}"));
     let (state, advice) =
         Problem::new(reason, format!("{}{remark}", state.message)).advising(case.next_step(phase, reason));
     let sources =

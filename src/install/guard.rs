@@ -1,0 +1,113 @@
+//! An installation's part in the guard of its cluster.
+
+use super::installation::Installation;
+use crate::{
+    api::names,
+    apply::Entry,
+    cluster::{Client, Detail, Error, ErrorKind, Path, Purpose, guard::Lapse, unless_missing},
+    manifest::{Class, Json, ObjectId, Resource},
+    problem::{Problem, Result},
+    store::Inventory,
+};
+use serde_json::{Value, json};
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+/// Has the policy in place, or gone under `--no-guard`. A lapse holds nothing up.
+pub async fn keep(installation: &Installation, inventory: &Inventory) -> Result<(), Lapse> {
+    let guard = &installation.engine.cluster.guard;
+    if !installation.view.settings().guards {
+        return guard.turn_off().await.or(Ok(()));
+    }
+    installation.view.subscribe(guard.topic.clone());
+    guard.keep().await?;
+    let retry_at = Instant::now() + Duration::from_secs(5);
+    mark_namespace(installation, inventory).await.map_err(|problem| Lapse { cause: problem.message, retry_at })
+}
+
+/// A scoped account's namespace has no owner label. It is guarded once the account has written something into it.
+async fn mark_namespace(installation: &Installation, inventory: &Inventory) -> Result<()> {
+    let (namespace, is_marked) = (&installation.spec().namespace, &installation.memory.has_marked_namespace);
+    let is_borrowed = inventory.entry(&ObjectId::new("", "Namespace", "", namespace)).is_some_and(Entry::is_borrowed);
+    let runs_in_it = || inventory.declared().any(|entry| entry.applied && entry.id.namespace == *namespace);
+    if is_borrowed && !is_marked.load(Ordering::Relaxed) && runs_in_it() {
+        set_mark(installation, "true".into()).await?;
+        is_marked.store(true, Ordering::Relaxed);
+    }
+    Ok(())
+}
+
+async fn set_mark(installation: &Installation, value: Value) -> Result<()> {
+    let (client, namespace) =
+        (installation.engine.identity.client(Purpose::Guard).await?, &installation.spec().namespace);
+    let (path, label) = (
+        Path::named(&Resource::core("namespaces"), "", namespace),
+        format!("{}{}", names::GUARDED_PREFIX, installation.name),
+    );
+    if let Some(live) =
+        client.get(&path, Detail::Metadata).await?.filter(|live| live["metadata"]["labels"][&label] != value)
+    {
+        let mut patch = json!({"metadata": {"labels": {label: value}}});
+        drop_dead_owners(installation, &live, &mut patch).await?;
+        unless_missing(client.merge(&path, patch, Detail::Metadata).await)?;
+    }
+    Ok(())
+}
+
+/// The last step of an uninstall.
+pub async fn leave(installation: &Installation) -> Result<()> {
+    set_mark(installation, Value::Null).await?;
+    match installation.engine.cluster.guard.remove_if_idle().await {
+        // Then this Windlass has not made it either.
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(()),
+        removed => removed.map_err(|error| Problem::from(error).about("cannot remove the guard")),
+    }
+}
+
+/// Lets the hooks of an uninstall delete the CRDs that it would delete itself.
+pub async fn lift(installation: &Installation, crds: &[ObjectId]) -> Result<()> {
+    for crd in crds {
+        if installation.engine.cluster.crds.get(&crd.name).is_some_and(|seen| !seen.unguarded) {
+            confirm(installation, crd, "true".into()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes back what a deletion has confirmed that did not come about.
+pub async fn restore(installation: &Installation, inventory: &Inventory) -> Result<()> {
+    for Entry { id, .. } in inventory.declared().filter(|entry| entry.id.class() == Class::Crd && !entry.is_borrowed())
+    {
+        if installation.engine.cluster.crds.get(&id.name).is_some_and(|seen| seen.unguarded && !seen.deleting) {
+            confirm(installation, id, Value::Null).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn confirm(installation: &Installation, crd: &ObjectId, value: Value) -> Result<()> {
+    installation.engine.annotate_crd(crd, names::CONFIRM_DELETE, value).await
+}
+
+/// Adds to a patch that takes an object from under the guard. The garbage collector keeps trying to delete one whose
+/// owners are gone, and would now succeed.
+pub async fn drop_dead_owners(installation: &Installation, live: &Value, patch: &mut Value) -> Result<()> {
+    let (client, references) = (installation.observer().await?, live["metadata"]["ownerReferences"].items());
+    let mut living = Vec::new();
+    for reference in references {
+        living.extend(is_living(installation, &client, reference).await?.then_some(reference));
+    }
+    if living.len() < references.len() {
+        patch.put(&["metadata", "ownerReferences"], json!(living));
+    }
+    Ok(())
+}
+
+async fn is_living(installation: &Installation, client: &Client, reference: &Value) -> Result<bool, Error> {
+    let owner = installation.engine.cluster.discovery.owner(client, reference, "").await?;
+    Ok(owner.is_some_and(|owner| {
+        owner["metadata"]["uid"] == reference["uid"] && owner["metadata"]["deletionTimestamp"].is_null()
+    }))
+}
