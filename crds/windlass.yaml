@@ -805,6 +805,10 @@ spec:
                 - name
                 - namespace
                 type: object
+              snapshots:
+                description: Whether a snapshot of the data is taken before a CRD changes and before an uninstall deletes data. True by default.
+                nullable: true
+                type: boolean
               sources:
                 description: Release files, whose objects are installed as they are.
                 items:
@@ -1395,6 +1399,24 @@ spec:
                   revision:
                     description: The revision that the plan leads to.
                     type: string
+                  snapshot:
+                    description: The snapshot that is taken before the first step.
+                    nullable: true
+                    properties:
+                      id:
+                        description: The ID that it gets, unless another is taken first.
+                        nullable: true
+                        type: string
+                      objects:
+                        description: How many objects it holds.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      skipped:
+                        description: Why none is taken.
+                        nullable: true
+                        type: string
+                    type: object
                   steps:
                     default: []
                     description: What changes. Unchanged objects are not listed.
@@ -1435,6 +1457,10 @@ spec:
                 type: object
               revision:
                 description: The revision that was last applied in full.
+                nullable: true
+                type: string
+              snapshot:
+                description: The ID of the newest snapshot in the cluster.
                 nullable: true
                 type: string
               sources:
@@ -3009,6 +3035,10 @@ spec:
                     - name
                     - namespace
                     type: object
+                  snapshots:
+                    description: Whether a snapshot of the data is taken before a CRD changes and before an uninstall deletes data. True by default.
+                    nullable: true
+                    type: boolean
                   sources:
                     description: Release files, whose objects are installed as they are.
                     items:

@@ -28,6 +28,7 @@ mod render;
 mod resources;
 mod runtime;
 mod secrets;
+mod snapshot;
 mod source;
 mod store;
 mod telemetry;

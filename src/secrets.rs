@@ -95,7 +95,8 @@ impl Secrets {
     }
 
     pub fn hide_in(&self, plan: &mut Plan) {
-        let Plan { steps, permissions, findings, .. } = plan;
+        let Plan { steps, permissions, findings, snapshot, .. } = plan;
+        snapshot.iter_mut().flat_map(|snapshot| &mut snapshot.skipped).for_each(|why| *why = self.hide(why));
         let of_steps =
             steps.iter_mut().flat_map(|step| [&mut step.name, &mut step.namespace].into_iter().chain(&mut step.note));
         let of_findings = findings.iter_mut().flat_map(|finding| [&mut finding.object, &mut finding.message]);

@@ -144,6 +144,8 @@ pub struct InstallationSpec {
     /// What an uninstall removes. IfUnused (the default) waits while custom resources remain, Cascade deletes them, KeepCRDs leaves them and their CRDs, and Orphan leaves everything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
+    /// Whether a snapshot of the data is taken before a CRD changes and before an uninstall deletes data. True by default.
+    pub snapshots: Option<bool>,
     /// Names of CRDs whose objects only the operator makes. They never hold up an uninstall.
     #[serde(default, rename = "disposableCRDs", skip_serializing_if = "Vec::is_empty")]
     pub disposable_crds: Vec<String>,
@@ -187,6 +189,10 @@ impl InstallationSpec {
 
     pub fn helm_mut(&mut self) -> Option<&mut HelmSource> {
         self.sources.iter_mut().find_map(|source| source.helm.as_mut())
+    }
+
+    pub fn takes_snapshots(&self) -> bool {
+        self.snapshots != Some(false)
     }
 
     pub fn runs_hooks(&self) -> bool {

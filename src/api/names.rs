@@ -29,6 +29,10 @@ pub const HOOK_RUN: &str = "windlass.dev/hook-run";
 pub const GUARDED_PREFIX: &str = "guarded.windlass.dev/";
 /// With the value `true`, the guard lets the object be deleted.
 pub const CONFIRM_DELETE: &str = "windlass.dev/confirm-delete";
+/// On a CRD that someone deleted and Windlass created again, until a restore. The value is the time.
+pub const DATA_LOST: &str = "windlass.dev/data-lost";
+/// On an installation: when a snapshot of it was last written to a file.
+pub const SNAPSHOT_SAVED: &str = "windlass.dev/snapshot-saved";
 pub const KEEP: &str = "windlass.dev/keep";
 /// On a Secret: the keys whose values the chart made up, with commas between them.
 pub const MADE_UP: &str = "windlass.dev/made-up";
@@ -63,6 +67,7 @@ pub const FINALIZER: &str = "windlass.dev/uninstall";
 /// Keeps the garbage collector from the dependents of a deleted object until those that must stay are detached.
 pub const HOLD_FINALIZER: &str = "windlass.dev/spare-dependents";
 pub const FIELD_MANAGER: &str = "windlass";
+pub const RESTORE_MANAGER: &str = "windlass-restore";
 pub const DEFAULT_NAMESPACE: &str = "windlass-system";
 pub const DEFAULT_SET: &str = "windlass-common";
 
@@ -72,7 +77,7 @@ pub fn owner_label(installation: &str) -> String {
 
 /// Whether a label or annotation is one that Windlass keeps on the objects that it manages.
 pub fn is_bookkeeping(key: &str) -> bool {
-    [MANAGED, DIGEST, APPLIED_BY, HOOK_RUN].contains(&key)
+    [MANAGED, DIGEST, APPLIED_BY, HOOK_RUN, DATA_LOST].contains(&key)
         || key.starts_with(OWNER_PREFIX)
         || key.starts_with(WANTS_PREFIX)
 }

@@ -44,6 +44,8 @@ pub struct InstallationStatus {
     /// The last five revisions, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<PastRevision>,
+    /// The ID of the newest snapshot in the cluster.
+    pub snapshot: Option<String>,
     /// Set while `spec.pinRevision` is.
     pub pin: Option<PinStatus>,
     /// The value of the annotation windlass.dev/retry that this status describes.
@@ -148,6 +150,7 @@ pub enum Reason {
     Undeleting,
     OutsideWindow,
     VerificationFailed,
+    SnapshotTooLarge,
 }
 
 impl Reason {
@@ -190,9 +193,34 @@ pub struct Plan {
     /// Stored objects that the revision would harm.
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// The snapshot that is taken before the first step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<PlanSnapshot>,
     /// How many steps, rights and findings were left out to bound the size of status. `windlass plan` shows more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted: Option<i64>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanSnapshot {
+    /// The ID that it gets, unless another is taken first.
+    pub id: Option<String>,
+    /// How many objects it holds.
+    pub objects: Option<i64>,
+    /// Why none is taken.
+    pub skipped: Option<String>,
+}
+
+impl fmt::Display for PlanSnapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.id, self.objects) {
+            (Some(id), Some(1)) => write!(f, "{id} is taken first, with 1 object"),
+            (Some(id), Some(objects)) => write!(f, "{id} is taken first, with {objects} objects"),
+            (Some(id), None) => write!(f, "{id} has been taken"),
+            (None, _) => write!(f, "none is taken, because {}", self.skipped.as_deref().unwrap_or_default()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -37,12 +37,15 @@ use crate::{
 };
 use client::coalescer::{Coalescer, SharedAnswer};
 use discovery::Discovery;
+use parking_lot::Mutex;
 use serde_json::Value;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 use tokio::sync::{OnceCell, Semaphore};
 
 /// The managed objects of one kind.
 pub type Watch = Arc<WatchCache<Seen>>;
+
+type CrdDeletions = Arc<Mutex<HashMap<String, u64>>>;
 
 pub struct Cluster {
     /// The MemberCluster's name; `None` at home.
@@ -59,6 +62,8 @@ pub struct Cluster {
     censuses: Coalescer<Census>,
     /// All CRDs, managed or not, since installations wait for others' CRDs too.
     pub crds: Watch,
+    /// By name, the resourceVersion at which the deletion of a managed CRD began, with its objects still there.
+    pub crd_deletions: CrdDeletions,
     subscriptions: Arc<Subscriptions>,
     watches: WeakMap<Resource, WatchCache<Seen>>,
 }
@@ -66,8 +71,18 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(name: Option<String>, client: Client, subscriptions: Arc<Subscriptions>) -> Self {
         let (watches, scope) = (WeakMap::default(), Scope::all(Resource::crds(), Detail::Metadata));
-        let all_crds =
-            || start(&client, scope, ObjectId::crd(""), subscriptions.clone(), Some(Topic::Crds(name.clone())));
+        let (crd_deletions, announcer, topic) =
+            (CrdDeletions::default(), subscriptions.clone(), Topic::Crds(name.clone()));
+        let deletions = crd_deletions.clone();
+        let changed = move |key: &str, old: Option<&Seen>, new: Option<&Seen>| {
+            if let Some(new) = new.filter(|new| new.managed && new.deleting && old.is_some_and(|old| !old.deleting)) {
+                deletions.lock().insert(key.into(), new.version);
+            }
+            wake_owners(&announcer, old, new);
+            // A data check that woke its own installation would never end.
+            announcer.publish(if key.ends_with(names::SCRATCH_GROUP) { &Topic::Leftovers } else { &topic });
+        };
+        let all_crds = || WatchCache::start(&client, scope, |object| Seen::of(&ObjectId::crd(""), &object), changed);
         let crds = watches.get_or_insert_with(Resource::crds(), all_crds);
         Self {
             guard: guard::Guard::new(client.clone(), name.clone(), subscriptions.clone()),
@@ -80,6 +95,7 @@ impl Cluster {
             writes: Coalescer::new(),
             censuses: Coalescer::new(),
             crds,
+            crd_deletions,
             subscriptions,
             watches,
         }
@@ -133,7 +149,9 @@ impl Cluster {
         self.watches.get_or_insert_with(resource.clone(), || {
             let labels = Some(format!("{}=true", names::MANAGED));
             let scope = Scope { labels, ..Scope::all(resource.clone(), detail_for(id)) };
-            start(&self.client, scope, id.clone(), self.subscriptions.clone(), None)
+            let (like, subscriptions) = (id.clone(), self.subscriptions.clone());
+            let changed = move |_: &str, old: Option<&Seen>, new: Option<&Seen>| wake_owners(&subscriptions, old, new);
+            WatchCache::start(&self.client, scope, move |object| Seen::of(&like, &object), changed)
         })
     }
 }
@@ -152,21 +170,8 @@ pub fn key_of(id: &ObjectId) -> String {
     if id.namespace.is_empty() { id.name.clone() } else { format!("{}/{}", id.namespace, id.name) }
 }
 
-fn start(
-    client: &Client,
-    scope: Scope,
-    like: ObjectId,
-    subscriptions: Arc<Subscriptions>,
-    also: Option<Topic>,
-) -> WatchCache<Seen> {
-    let changed = move |key: &str, old: Option<&Seen>, new: Option<&Seen>| {
-        concerned(old, new).for_each(|owner| subscriptions.publish(&Topic::Objects(owner.to_owned())));
-        // A data check that woke its own installation would never end.
-        if let Some(topic) = &also {
-            subscriptions.publish(if key.ends_with(names::SCRATCH_GROUP) { &Topic::Scratch } else { topic });
-        }
-    };
-    WatchCache::start(client, scope, move |object| Seen::of(&like, &object), changed)
+fn wake_owners(subscriptions: &Subscriptions, old: Option<&Seen>, new: Option<&Seen>) {
+    concerned(old, new).for_each(|owner| subscriptions.publish(&Topic::Objects(owner.to_owned())));
 }
 
 /// The owners to wake. When one joins a widely shared object, the others are left asleep.

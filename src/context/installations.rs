@@ -32,7 +32,9 @@ impl Installations {
             announce(&subscriptions, name, old, new);
             // After etcd is restored, a generation can come again with another spec.
             let [before, after] = [old, new].map(|summary| {
-                summary.map(|Summary { meta, shape, spec, .. }| (&meta.uid, meta.generation, &meta.retry, shape, spec))
+                summary.map(|Summary { meta, shape, spec, .. }| {
+                    (&meta.uid, meta.generation, &meta.retry, meta.snapshot_saved, shape, spec)
+                })
             });
             let stale = before != after;
             // A status write must not wake its own writer, or no backoff would hold.
@@ -106,7 +108,8 @@ impl Installations {
         let written = set_status::<ControllerInstallation>(&self.client, name, &latest.meta, &status, Detail::Metadata);
         let meta = Meta::of(&written.await?);
         // If the spec has moved on meanwhile, only the watch can tell how.
-        if (meta.generation, &meta.retry) == (latest.meta.generation, &latest.meta.retry) {
+        let [now, before] = [&meta, &latest.meta].map(|meta| (meta.generation, &meta.retry, meta.snapshot_saved));
+        if now == before {
             let fresh_spec = latest.fresh_spec.clone().filter(|_| status.observed_generation != meta.generation);
             self.learn(name, Summary { meta, fresh_spec, status, ..latest.clone() });
         }

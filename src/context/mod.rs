@@ -4,6 +4,7 @@
 
 mod installations;
 mod repositories;
+mod shelves;
 mod summary;
 mod view;
 
@@ -22,6 +23,7 @@ use crate::{
         WeakMap,
         subscriptions::{Subscriptions, Topic},
     },
+    snapshot::shelf::SNAPSHOT_TYPE,
     source::{self, Fetcher},
     store::{self, Store},
 };
@@ -73,6 +75,7 @@ pub struct Context {
     members: Mutex<BTreeMap<String, MemberState>>,
     pub catalogs: Mutex<Catalogs>,
     repositories: repositories::Repositories,
+    shelves: shelves::Shelves,
 }
 
 impl Context {
@@ -86,7 +89,8 @@ impl Context {
         let subscriptions = Arc::new(Subscriptions::default());
         let client = Client::new(config, fence.clone(), None)?;
         let namespace = &settings.namespace;
-        let not_records = format!("type!={},type!={}", store::INVENTORY_TYPE, store::REVISION_TYPE);
+        let not_records =
+            format!("type!={},type!={},type!={SNAPSHOT_TYPE}", store::INVENTORY_TYPE, store::REVISION_TYPE);
         let secrets = Scope { fields: Some(not_records), ..Scope::within(Resource::core("secrets"), namespace) };
         Ok(Arc::new(Self {
             installations: Installations::start(&client, subscriptions.clone(), changed),
@@ -99,6 +103,7 @@ impl Context {
             members: Mutex::default(),
             catalogs: Mutex::default(),
             repositories: Default::default(),
+            shelves: Default::default(),
             client,
             settings,
             subscriptions,
@@ -160,6 +165,11 @@ impl Context {
         self.members.lock().values().filter_map(connected).chain([self.home.clone()]).collect()
     }
 
+    /// The watch on a cluster's snapshots, which starts at its first use.
+    pub fn shelf(&self, cluster: &Arc<Cluster>) -> shelves::ShelfWatch {
+        self.shelves.of(cluster, &self.settings.namespace, &self.subscriptions)
+    }
+
     pub fn is_connecting(&self, member: Option<&str>) -> bool {
         member.is_some_and(|name| matches!(self.members.lock().get(name), Some(MemberState::Connecting)))
     }
@@ -176,9 +186,10 @@ impl Context {
         };
         drop(members);
         if !unchanged {
+            self.shelves.forget(name);
             self.subscriptions.publish(&Topic::Member(name.into()));
             // Its scratch CRDs were listed before it counted as connected.
-            self.subscriptions.publish(&Topic::Scratch);
+            self.subscriptions.publish(&Topic::Leftovers);
         }
     }
 }

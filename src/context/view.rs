@@ -11,6 +11,7 @@ use crate::{
     olm::solver::Catalogs,
     problem::{Problem, Result},
     runtime::subscriptions::{Topic, Trigger},
+    snapshot::shelf::{self, Stored},
     source::Fetcher,
     store::{Inventory, Store},
 };
@@ -120,6 +121,20 @@ impl View {
 
     pub fn follow(&self, wish: Wish) -> Arc<Follower> {
         self.context.repositories.follow(wish, self.trigger.clone(), self.fetcher())
+    }
+
+    /// The ID of an installation's newest snapshot, or an error if that cannot be told. A change wakes the installation.
+    pub async fn newest_snapshot(&self, name: &str, cluster: &Arc<Cluster>) -> Result<Option<String>, String> {
+        let watch = self.context.shelf(cluster);
+        watch.listed_soon().await?;
+        let own = watch.select(|stored| stored.as_ref().is_some_and(|stored| stored.header.installation == name));
+        let own = Vec::from_iter(own.iter().flat_map(|(_, stored)| &**stored));
+        Ok(shelf::of_installation(&own, name).first().map(|newest| newest.id()))
+    }
+
+    /// Records this process's own write.
+    pub fn learn_snapshot(&self, cluster: &Arc<Cluster>, stored: Stored) {
+        self.context.shelf(cluster).learn(&stored.secret.clone(), stored.version, Some(stored));
     }
 
     pub fn catalogs(&self) -> Catalogs {

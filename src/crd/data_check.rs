@@ -58,6 +58,15 @@ impl Passed {
     }
 }
 
+/// Gets the objects that a check lists, to save itself a list.
+pub trait Onlooker: Sync {
+    /// Whether it wants the list that begins.
+    fn follows(&self, crd: Crd, version: &str) -> bool;
+    fn page(&self, crd: Crd, objects: Vec<Value>);
+    /// It has got every page.
+    fn end(&self, crd: Crd);
+}
+
 /// One change of one CRD.
 pub struct DataCheck<'c> {
     pub identity: &'c Identity,
@@ -74,6 +83,7 @@ pub struct DataCheck<'c> {
     pub activity: &'c Activity,
     /// Gets a tripwire on the objects if they refuse the change.
     pub tripwires: &'c Tripwires,
+    pub onlooker: Option<&'c dyn Onlooker>,
 }
 
 struct Round {
@@ -164,6 +174,7 @@ impl DataCheck<'_> {
             && schema::essence(self.desired.schema(&check.against)) == schema::essence(self.live.schema(&check.read));
         let instances = Instances::open(self.identity, self.counting, self.live.resource(&check.read)).await?;
         let mut pages = instances.pages(Detail::Full);
+        let onlooker = self.onlooker.filter(|onlooker| onlooker.follows(self.live, &check.read));
         let (mut round, mut errors, mut harmed) = (Round { findings: Vec::new(), judged: 0 }, 0, HashSet::new());
         while errors < MAX_FINDINGS
             && let Some(page) = next_page(&mut pages).await.map_err(|error| self.unreadable(&check.read, error))?
@@ -194,7 +205,9 @@ impl DataCheck<'_> {
             round.findings.extend(found);
             round.judged += due.len();
             self.activity.set(Problem::progressing(format!("{}: checked {} stored objects", self.id(), round.judged)));
+            onlooker.inspect(|onlooker| onlooker.page(self.live, page));
         }
+        onlooker.filter(|_| errors < MAX_FINDINGS).inspect(|onlooker| onlooker.end(self.live));
         match pages.version {
             Some(version) if errors == 0 => {
                 self.passed.failed.lock().remove(&key);

@@ -6,7 +6,7 @@
 use super::schema;
 use crate::{
     api::names,
-    cluster::{Cause, Client, Cluster, Detail, Error, Identity, Path, Purpose, Slots},
+    cluster::{Cause, Client, Cluster, Detail, Error, Identity, Path},
     health::{self, Health},
     manifest::{Digest, Json, ObjectId, Resource, crd::Crd},
     problem::{Problem, Result},
@@ -195,7 +195,7 @@ pub async fn sweep(cluster: &Cluster, actor: &str) -> Result<()> {
         return Ok(());
     }
     let copies = Path::all(&Resource::crds()).with("labelSelector", names::SCRATCH);
-    for crd in client_for(cluster).await?.list(copies, Detail::Metadata).await? {
+    for crd in Identity::of_windlass(cluster).list(copies, Detail::Metadata).await? {
         let (metadata, name) = (&crd["metadata"], crd["metadata"]["name"].text());
         let created = metadata["creationTimestamp"].text().parse::<Timestamp>();
         let abandoned =
@@ -208,10 +208,6 @@ pub async fn sweep(cluster: &Cluster, actor: &str) -> Result<()> {
 }
 
 pub async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
-    client_for(cluster).await?.delete(&Path::named(&Resource::crds(), "", name), DeleteParams::default()).await?;
+    Identity::of_windlass(cluster).delete(&Path::named(&Resource::crds(), "", name), DeleteParams::default()).await?;
     Ok(())
-}
-
-async fn client_for(cluster: &Cluster) -> Result<Client> {
-    Identity::new(cluster, None, &Slots::default(), Default::default()).client(Purpose::Scratch).await
 }

@@ -45,6 +45,10 @@ pub struct Memory {
     pub repository: Mutex<Option<Arc<Follower>>>,
     /// When this process first saw that the installation is being deleted.
     pub leaving_since: OnceLock<Instant>,
+    /// The attempt at a step for which a snapshot was too large, so that a wait does not read the data again and again.
+    pub too_large: Mutex<Option<Digest>>,
+    /// The UIDs of the CRDs whose loss has had its Event.
+    pub told_losses: Mutex<Vec<Digest>>,
     pub has_marked_namespace: AtomicBool,
     alarm: Mutex<Option<AbortOnDropHandle<()>>>,
     pass_slots: Slots,
@@ -60,6 +64,8 @@ impl Memory {
             tripwires: Tripwires::new(trigger),
             repository: Mutex::default(),
             leaving_since: OnceLock::new(),
+            too_large: Mutex::default(),
+            told_losses: Mutex::default(),
             has_marked_namespace: AtomicBool::default(),
             alarm: Mutex::default(),
             pass_slots: Slots::default(),

@@ -11,6 +11,7 @@ mod hooks;
 mod inject;
 mod installation;
 mod ledger;
+pub mod losses;
 mod object;
 pub mod plan;
 mod preview;
@@ -19,6 +20,7 @@ mod removal;
 pub mod resolve;
 pub mod rollout;
 pub mod sharing;
+pub mod snapshots;
 pub mod state;
 pub mod uninstall;
 

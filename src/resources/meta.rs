@@ -25,6 +25,8 @@ pub struct Meta {
     pub has_own_policy: bool,
     /// `windlass uninstall` has deleted it.
     pub uninstalls_now: bool,
+    /// When a snapshot was last written to a file.
+    pub snapshot_saved: Option<jiff::Timestamp>,
     /// The latest request to try again.
     pub retry: Option<String>,
 }
@@ -48,6 +50,7 @@ impl Meta {
             has_own_policy: metadata["annotations"].get(names::OWN_DELETION_POLICY).is_some()
                 || metadata["managedFields"].items().iter().any(sets_policy),
             uninstalls_now: metadata["annotations"].get(names::UNINSTALL_NOW) == Some(&metadata["uid"]),
+            snapshot_saved: metadata["annotations"][names::SNAPSHOT_SAVED].text().parse().ok(),
             retry: retry_of(object),
         }
     }

@@ -34,8 +34,8 @@ pub enum Topic {
     Crds(Option<String>),
     /// The admission policy that guards this member, or the home cluster.
     Guard(Option<String>),
-    /// A scratch CRD, in any cluster.
-    Scratch,
+    /// A scratch CRD or a snapshot, in any cluster.
+    Leftovers,
     /// Whether this member can be used.
     Member(String),
     /// A request to this member failed on the way.

@@ -222,3 +222,12 @@ pub fn claim(name: &str) -> Value {
         json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}),
     )
 }
+
+/// An object without what the API server sets, and without the UIDs of its owners.
+pub fn essence(object: &Value) -> Value {
+    let set = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+    let mut object = with(object.clone(), json!({"metadata": Value::from_iter(set.map(|key| (key, Value::Null)))}));
+    let owners = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
+    owners.into_iter().flatten().for_each(|owner| owner["uid"] = Value::Null);
+    object
+}

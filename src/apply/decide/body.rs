@@ -160,6 +160,9 @@ pub fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owne
     }
     made_up::keep(&desired.entry, &mut body, object);
     if let Some(object) = object {
+        if let Some(time) = object["metadata"]["annotations"].get(names::DATA_LOST) {
+            body.put(&["metadata", "annotations", names::DATA_LOST], time.clone());
+        }
         desired.ignored.iter().for_each(|pointer| drift::leave_alone(&mut body, object, pointer));
         // Other owners trust the annotation, so `ignore` must not let a CRD pass for the declared one.
         if id.class() == Class::Crd && !desired.ignored.is_empty() {

@@ -140,7 +140,11 @@ impl Write<'_> {
         }
     }
 
-    async fn create(mut self, body: Value) -> Result<Executed, Failure> {
+    async fn create(mut self, mut body: Value) -> Result<Executed, Failure> {
+        // On the CRD itself, so that no crash comes between the two, and all of its owners learn of it.
+        if self.entry.applied && self.entry.id.class() == Class::Crd {
+            body.put(&["metadata", "annotations", names::DATA_LOST], format!("{:.0}", jiff::Timestamp::now()));
+        }
         let rival = (self.is_repair() && self.object.is_null()).then_some(&Rival::Deleter);
         self.admit(rival)?;
         let created = self.client.apply(&self.entry.path(), body, None, detail_for(&self.entry.id)).await?;

@@ -114,6 +114,13 @@ impl Subject {
         Ok(all.map(|object| Self::of(&self.client, object)).filter(|child| child.fleet() == Some(&self.name)).collect())
     }
 
+    /// The refusal of a fleet, for a command that needs one installation.
+    pub async fn not_for_fleets(&self, why: &str) -> Problem {
+        let installations = self.installations().await.unwrap_or_default();
+        let names = some_of(installations.iter().map(|installation| &installation.name), 5, ", ");
+        Problem::invalid(format!("{} is a fleet, and {why}; name one of its installations: {names}", self.name))
+    }
+
     /// Fails if there is none because `namespace` is not Windlass's.
     pub async fn inventory(&self, namespace: &str) -> Result<Option<Inventory>> {
         let inventory = store::fetch_inventory(&self.client, namespace, &self.name).await?;

@@ -20,6 +20,10 @@ use crate::{
     problem::{Problem, Result},
     resources::Meta,
     secrets::Secrets,
+    snapshot::{
+        Header,
+        shelf::{self, Shelf},
+    },
     store,
 };
 use serde_json::{Value, json};
@@ -95,7 +99,7 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     if args.dry_run {
         return Ok(());
     }
-    output::confirm(&format!("Uninstall {name}?"), args.yes)?;
+    output::confirm(&format!("Uninstall {name}?"), "deleted", args.yes)?;
     // A policy must not stay behind on something that the user may not delete.
     client.dry_run().delete(&subject.path(), with_uid(subject.uid())).await?;
     if let Some(policy) = args.policy {
@@ -110,7 +114,23 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     client.delete(&subject.path(), with_uid(subject.uid())).await?;
     status::await_end(&subject, args.timeout).await?;
     output::tell(&format!("{name} is uninstalled"));
+    for installation in &installations {
+        tell_of_snapshot(context, installation).await;
+    }
     Ok(())
+}
+
+async fn tell_of_snapshot(context: &Context, Subject { name, object, .. }: &Subject) {
+    let Ok(cluster) = context.cluster(object["spec"]["cluster"].as_str()) else { return };
+    let all = Shelf::of(&cluster, &context.settings.namespace).list(Some(name)).await.unwrap_or_default();
+    if let Some(newest) = shelf::of_installation(&all, name).first() {
+        let Header { cause, time, .. } = newest.header;
+        let way_back = format!("install {name} again and run `windlass restore {name}`");
+        output::tell(&format!(
+            "Its newest snapshot is {} ({cause}, {time}). To get the data back, {way_back}.",
+            newest.id()
+        ));
+    }
 }
 
 async fn is_placed(installation: &Subject, fleet: &str) -> Result<bool> {
@@ -173,11 +193,12 @@ async fn foresee(context: &Arc<Context>, installation: &Subject, policy: Option<
 
 fn as_json(Foreseen { name, forecast, secrets }: &Foreseen) -> Value {
     let steps = forecast.steps.iter().map(|step| step.shown(StepState::Pending));
-    let mut plan = crate::api::Plan { steps: steps.collect(), ..Default::default() };
+    let snapshot = forecast.snapshot.as_ref().map(|planned| planned.shown.clone());
+    let mut plan = crate::api::Plan { steps: steps.collect(), snapshot, ..Default::default() };
     secrets.hide_in(&mut plan);
     let waits = Vec::from_iter(forecast.waits.iter().map(|wait| secrets.hide(&wait.message)));
     let warnings = Vec::from_iter(forecast.warnings.iter().map(|warning| secrets.hide(warning)));
-    json!({"name": name, "policy": forecast.policy, "steps": plan.steps, "waits": waits, "warnings": warnings})
+    json!({"name": name, "policy": forecast.policy, "steps": plan.steps, "snapshot": plan.snapshot, "waits": waits, "warnings": warnings})
 }
 
 fn text(Foreseen { name, forecast, secrets }: &Foreseen, listed: usize) -> String {
@@ -194,5 +215,6 @@ fn text(Foreseen { name, forecast, secrets }: &Foreseen, listed: usize) -> Strin
     let remarks = waits.chain(forecast.warnings.iter().cloned());
     text.extend(remarks.map(|line| format!("\n{}", remark(&secrets.hide(&line)))));
     let tally = steps::tally(&forecast.steps).unwrap_or("no object is touched".into());
-    format!("{text}\n{BOLD}Plan:{BOLD:#} {tally}.\n")
+    let snapshot = steps::snapshot(forecast.snapshot.as_ref(), secrets);
+    format!("{text}\n{snapshot}{BOLD}Plan:{BOLD:#} {tally}.\n")
 }

@@ -4,7 +4,7 @@ use super::changes::{self, Length};
 use crate::{
     api::StepAction,
     cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable},
-    install::PlannedStep,
+    install::{PlannedStep, plan::PlannedSnapshot},
     secrets::Secrets,
 };
 
@@ -32,4 +32,10 @@ pub fn tally(steps: &[PlannedStep]) -> Option<String> {
         (count > 0).then(|| format!("{count} to {verb}"))
     });
     counts.reduce(|all, more| format!("{all}, {more}"))
+}
+
+/// The line about the snapshot before the steps, if one is due.
+pub fn snapshot(planned: Option<&PlannedSnapshot>, secrets: &Secrets) -> String {
+    let line = |planned: &PlannedSnapshot| printable(&secrets.hide(&planned.shown.to_string()));
+    planned.map(|planned| format!("{BOLD}Snapshot:{BOLD:#} {}.\n", line(planned))).unwrap_or_default()
 }

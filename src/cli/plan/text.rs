@@ -30,6 +30,7 @@ pub fn plan(planned: &Planned, length: Length) -> String {
     parts.push(notices(planned).iter().map(|notice| remark(&notice.message)).collect());
     parts.push(titled("Spec", behaviour.iter().map(|change| changes::lines(change, "  ", length)).collect()));
     parts.extend(body(review, secrets, length));
+    parts.push(steps::snapshot(review.snapshot.as_ref(), secrets));
     parts.push(match (steps::tally(&review.steps), review.problems.is_empty()) {
         (Some(tally), _) => format!("{BOLD}Plan:{BOLD:#} {tally}.\n"),
         (None, false) => String::new(),

@@ -53,18 +53,18 @@ pub fn error(message: &str) -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// Fails unless the user agrees. Without a terminal to ask on, only `--yes` does.
-pub fn confirm(question: &str, yes: bool) -> Result<()> {
+/// Fails unless the user agrees. Without a terminal to ask on, only `--yes` does. `verb` is what would be done, such as "deleted".
+pub fn confirm(question: &str, verb: &str, yes: bool) -> Result<()> {
     if yes {
         return Ok(());
     }
     if !std::io::stdin().is_terminal() {
-        return Err(Problem::invalid("nothing is deleted: there is no terminal to ask on, so add --yes"));
+        return Err(Problem::invalid(format!("nothing is {verb}: there is no terminal to ask on, so add --yes")));
     }
     anstream::eprint!("\n{BOLD}{question}{BOLD:#} [y/N] ");
     let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     let agrees = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
-    if agrees { Ok(()) } else { Err(Problem::invalid("nothing is deleted")) }
+    if agrees { Ok(()) } else { Err(Problem::invalid(format!("nothing is {verb}"))) }
 }
 
 /// Users' text with its control characters spelled out, so that it can neither forge a line nor steer the terminal.

@@ -2,7 +2,7 @@
 
 use super::view::{phase, ready};
 use crate::{
-    api::PinStatus,
+    api::{PinStatus, PlanSnapshot},
     cli::shell::output::{BOLD, printable, table},
     manifest::Json,
     problem::clip,
@@ -117,6 +117,7 @@ pub(super) fn detail(view: &Value) -> String {
         ("Revision", view["revision"].text()),
         ("Release", view["release"].text()),
         ("Pinned", &pinned),
+        ("Snapshot", view["snapshot"].text()),
         ("Deleted", view["deletionTimestamp"].text()),
         ("Next", plan["revision"].text()),
     ];
@@ -126,6 +127,9 @@ pub(super) fn detail(view: &Value) -> String {
     text += &section("KIND", &view["inventory"], ["kind", "namespace", "name", "health"]);
     text += &section("YIELDED FIELD", &yielded(&view["inventory"]), ["field", "kind", "namespace", "name", "manager"]);
     text += &section("STEP", &plan["steps"], ["action", "kind", "namespace", "name", "state", "note"]);
+    if let Ok(snapshot) = PlanSnapshot::deserialize(&plan["snapshot"]) {
+        text += &format!("\n{BOLD}Snapshot:{BOLD:#} {}.\n", printable(&snapshot.to_string()));
+    }
     text += &section("RIGHTS GAINED", &plan["permissions"]["added"], [""]);
     text += &section("RIGHTS LOST", &plan["permissions"]["removed"], [""]);
     text += &section("FINDING", &plan["findings"], ["severity", "object", "field", "message"]);

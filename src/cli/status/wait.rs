@@ -83,4 +83,5 @@ fn is_settled(view: &Value) -> bool {
     ["Ready", "Failed", "AwaitingApproval", "Suspended"].contains(&phase(view))
         || phase(view) == "Terminating" && ready(view)["reason"] == "HookFailed"
         || phase(view) == "Pending" && ready(view)["reason"] == "OutsideWindow"
+        || ready(view)["reason"] == "SnapshotTooLarge" && phase(view) != "Unknown"
 }

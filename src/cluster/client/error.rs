@@ -28,6 +28,8 @@ pub enum ErrorKind {
     NotServed,
     /// The object exists already, or has changed since it was read.
     Conflict,
+    /// The resourceVersion of a list is no longer to be had.
+    Expired,
     Invalid,
     /// An admission webhook or policy refused.
     Denied,
@@ -101,8 +103,13 @@ impl Error {
         self.causes.iter().filter(|cause| !cause.message.contains("rules were not checked"))
     }
 
-    pub(super) fn is_throttled(&self) -> bool {
+    pub fn is_throttled(&self) -> bool {
         self.throttled
+    }
+
+    /// Whether the caller may not act as the account, which says nothing about the account's rights.
+    pub fn is_about_impersonation(&self) -> bool {
+        self.kind == ErrorKind::Forbidden && unquoted(&self.message).contains("cannot impersonate")
     }
 
     pub fn is_missing(&self) -> bool {
@@ -190,6 +197,7 @@ fn classify(status: &Status) -> ErrorKind {
         404 if details.is_some_and(|details| !details.name.is_empty()) => ErrorKind::NotFound,
         404 => ErrorKind::NotServed,
         409 => ErrorKind::Conflict,
+        410 => ErrorKind::Expired,
         400 | 413 | 422 => ErrorKind::Invalid,
         500 if INVALID_AS_500.iter().any(|phrase| says(phrase)) => ErrorKind::Invalid,
         503 => ErrorKind::Unavailable,

@@ -95,6 +95,11 @@ impl Identity {
         Self { windlass, account, account_exists: Arc::default(), crds: cluster.crds.monitor().clone() }
     }
 
+    /// A client for work that is no installation's.
+    pub fn of_windlass(cluster: &Cluster) -> Client {
+        cluster.client.limited(Slots::default().0)
+    }
+
     pub fn account(&self) -> Option<&Account> {
         self.account.as_ref()
     }

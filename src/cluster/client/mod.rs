@@ -17,7 +17,10 @@ pub use layers::Warnings;
 use super::{Error, ErrorKind, Fence, Path};
 use crate::{
     api::{Account, names},
-    manifest::{Json, Resource, json_text, limits::MAX_STORED_DEPTH},
+    manifest::{
+        Json, Resource, json_text,
+        limits::{MAX_STORED_DEPTH, Size},
+    },
 };
 use futures::FutureExt;
 use http::{HeaderValue, Method, Request, Response, header::ACCEPT_ENCODING};
@@ -62,6 +65,7 @@ pub struct Client {
     /// The share of the slots that this client may take.
     share: Option<Arc<Semaphore>>,
     dry_run: bool,
+    manager: Arc<str>,
     /// Made at its first use, since each has a task.
     kube: Arc<OnceLock<kube::Client>>,
 }
@@ -74,7 +78,18 @@ impl Client {
     pub fn new(config: kube::Config, fence: Arc<Fence>, on_trouble: Option<OnTrouble>) -> Result<Self, Error> {
         let transport = Arc::new(Transport::open(config, on_trouble.is_some())?);
         let (slots, kube) = (Arc::new(Semaphore::new(IN_FLIGHT)), Arc::default());
-        Ok(Self { transport, fence, slots, on_trouble, user: None, warnings: None, share: None, dry_run: false, kube })
+        Ok(Self {
+            transport,
+            fence,
+            slots,
+            on_trouble,
+            user: None,
+            warnings: None,
+            share: None,
+            dry_run: false,
+            manager: names::FIELD_MANAGER.into(),
+            kube,
+        })
     }
 
     /// The fence comes last, so that no wait lies between its check and the write.
@@ -113,6 +128,11 @@ impl Client {
 
     fn limited(&self, share: Arc<Semaphore>) -> Self {
         Self { share: Some(share), kube: Arc::default(), ..self.clone() }
+    }
+
+    /// Writes under another field manager.
+    pub fn managing_as(&self, manager: &str) -> Self {
+        Self { manager: manager.into(), ..self.clone() }
     }
 
     pub fn dry_run(&self) -> Self {
@@ -170,7 +190,14 @@ impl Client {
 
     /// Lists page by page. A collection that cannot be listed is an error, never an empty list.
     pub fn pages(&self, path: Path, detail: Detail) -> Pages {
-        Pages { client: self.clone(), path, detail, next: Some(String::new()), version: String::new() }
+        Pages {
+            client: self.clone(),
+            path,
+            detail,
+            limit: if detail == Detail::Full { 100 } else { 500 },
+            next: Some(String::new()),
+            version: String::new(),
+        }
     }
 
     pub async fn list(&self, path: Path, detail: Detail) -> Result<Vec<Value>, Error> {
@@ -229,7 +256,7 @@ impl Client {
         if !json_text::is_whole(&body) {
             return Err(Error::invalid(format!("it is nested more than {MAX_STORED_DEPTH} levels deep, the limit")));
         }
-        let path = path.with("fieldManager", names::FIELD_MANAGER);
+        let path = path.with("fieldManager", &self.manager);
         let path = if self.dry_run { path.with("dryRun", "All") } else { path };
         self.send(request(method, path, accept(detail), format, Some(body))?).await
     }
@@ -288,16 +315,27 @@ pub struct Pages {
     client: Client,
     path: Path,
     detail: Detail,
+    limit: usize,
     next: Option<String>,
     /// The resourceVersion of the list, once a page is read.
     pub version: String,
 }
 
 impl Pages {
+    /// For a long list. Small objects come in larger pages, since the API server counts the whole rest for each.
+    pub async fn next_by_size(&mut self) -> Result<Option<Vec<Value>>, Error> {
+        const PAGE_VALUES: usize = 40_000;
+        let page = self.next().await?;
+        if let Some(objects) = page.as_ref().filter(|objects| !objects.is_empty()) {
+            let values: usize = objects.iter().map(|object| Size::of(object).steps()).sum();
+            self.limit = (objects.len() * PAGE_VALUES / values.max(1)).clamp(10, 1000);
+        }
+        Ok(page)
+    }
+
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
         let Some(token) = self.next.clone() else { return Ok(None) };
-        let limit = if self.detail == Detail::Full { "100" } else { "500" };
-        let path = self.path.with("limit", limit).with("continue", &token);
+        let path = self.path.with("limit", &self.limit.to_string()).with("continue", &token);
         let mut page = self.client.send(read(path, accept_list(self.detail))?).await?;
         self.next = Some(page["metadata"]["continue"].text().to_owned()).filter(|token| !token.is_empty());
         self.version = page["metadata"]["resourceVersion"].text().to_owned();

@@ -68,7 +68,10 @@ impl Guard {
             state.kept = policy::objects().map(|(resource, body)| self.watch(resource, &body)).into();
         }
         for kept in &state.kept {
-            kept.watch.listed().await.map_err(|cause| Lapse { cause, retry_at: Instant::now() + LONGEST_PAUSE })?;
+            kept.watch
+                .listed_soon()
+                .await
+                .map_err(|cause| Lapse { cause, retry_at: Instant::now() + LONGEST_PAUSE })?;
         }
         if state.kept.iter().all(Kept::is_right) {
             return Ok(());
@@ -132,7 +135,7 @@ impl Guard {
             Scope { fields: Some(field_is("metadata.name", policy::NAME)), ..Scope::all(resource, Detail::Full) };
         let (subscriptions, topic) = (self.subscriptions.clone(), self.topic.clone());
         let changed = move |_: &str, old: Option<&Digest>, new: Option<&Digest>| {
-            if old.is_some() && old != new {
+            if old != new {
                 subscriptions.publish(&topic);
             }
         };

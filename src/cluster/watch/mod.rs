@@ -81,6 +81,12 @@ impl<T: Send + Sync + 'static> WatchCache<T> {
         outcome.unwrap_or(Ok(()))
     }
 
+    /// The same, for a pass that can do without the list.
+    pub async fn listed_soon(&self) -> Result<(), String> {
+        let listed = tokio::time::timeout(Duration::from_secs(5), self.listed()).await;
+        listed.unwrap_or_else(|_| Err(format!("cannot list {}: there is no answer", self.resource())))
+    }
+
     pub fn resource(&self) -> &Resource {
         &self.reflector.scope.resource
     }

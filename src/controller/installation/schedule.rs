@@ -31,6 +31,8 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
             return None;
         }
         Loaded | Connected | InvalidKubeconfig | RolloutHalted | HookFailed | Unhealthy | Undeleting => return None,
+        // The snapshot command annotates the installation.
+        SnapshotTooLarge => return None,
         // Its hold knows when the window opens.
         OutsideWindow => return None,
         // A signature may be pushed a little after its content.
@@ -61,7 +63,8 @@ pub(super) fn result_label(report: &Report) -> &'static str {
             | RequirementMissing
             | CustomResourcesRemain
             | DependentsRemain
-            | Undeleting,
+            | Undeleting
+            | SnapshotTooLarge,
         ) => "waiting",
         Some(_) => "error",
     }

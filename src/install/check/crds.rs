@@ -5,7 +5,7 @@ use crate::{
     api::{Reason, StepAction},
     apply::{Desired, Entry, Timing},
     crd::{
-        data_check::{self, DataCheck},
+        data_check::{self, DataCheck, Onlooker},
         transition,
     },
     install::object::stored,
@@ -32,6 +32,7 @@ pub(super) async fn check_data(
     let check = DataCheck {
         skip: &rewritten,
         tripwires: setting.tripwires,
+        onlooker: preflight.draft.map(|draft| draft as &dyn Onlooker),
         ..stored::check_of(installation, &desired.entry, live, Crd(&body), setting.activity)
     };
     match check.before_the_revision().await {

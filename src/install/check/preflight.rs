@@ -23,6 +23,7 @@ use crate::{
             users,
         },
         resolve::locate::{Located, OwnCrds, locate},
+        snapshots::Due,
         state::consent,
     },
     made_up::Carried,
@@ -31,6 +32,7 @@ use crate::{
     problem::{Problem, Result},
     render,
     runtime::concurrently,
+    snapshot::{Draft, Room},
     store::{Accepted, Inventory},
 };
 use serde_json::Value;
@@ -51,8 +53,20 @@ pub(super) async fn preflight(
     let dropped = inventory.entries.iter().filter(|old| revision.get(&old.id).is_none() && !old.is_borrowed());
     let job = &installation.for_job();
     let ties = Ties::gather(job, inventory, Leaving::Before(revision), dropped.clone()).await?.into_result()?;
-    let mut preflight =
-        Preflight { setting, installation, revision, inventory, ties: &ties, namespaces, addresses, stakes };
+    // A rollout that is under way has had its snapshot.
+    let has_begun = inventory.unfinished().is_some_and(|current| current.revision == revision.id);
+    let draft = (installation.spec().takes_snapshots() && !has_begun).then(|| Draft::new(Room::InCluster));
+    let mut preflight = Preflight {
+        setting,
+        installation,
+        revision,
+        inventory,
+        ties: &ties,
+        namespaces,
+        addresses,
+        draft: draft.as_ref(),
+        stakes,
+    };
     user_roles::refuse_orphans(&preflight)?;
     let (mut review, mut changed) = (Review::default(), Vec::new());
     for (declared, resource) in preflight.revision.objects.iter().zip(&resources) {
@@ -101,6 +115,14 @@ pub(super) async fn preflight(
     }
     carried.inspect(|carried| carried::add_to(&mut review, carried, installation));
     preflight.judge_findings(&mut review, carried).await?;
+    if let Some(draft) = draft.filter(|_| review.problems.is_empty())
+        && let Some(due) = Due::before_revision(job, inventory, revision.id, &review)
+    {
+        match due.prepare(draft, setting.activity).await {
+            Ok(planned) => review.snapshot = planned,
+            Err(problem) => review.problems.push(problem),
+        }
+    }
     Ok(review)
 }
 

@@ -11,6 +11,7 @@ use crate::{
     },
     manifest::{ObjectId, Revision},
     runtime::jobs::Activity,
+    snapshot::Draft,
     store::Inventory,
 };
 use parking_lot::Mutex;
@@ -42,6 +43,8 @@ pub(super) struct Preflight<'p> {
     /// The live namespaces that the changed objects and the hooks are in; `None` for a missing one.
     pub namespaces: BTreeMap<String, Option<Value>>,
     pub addresses: Addresses,
+    /// Gets the objects that the data checks list.
+    pub draft: Option<&'p Draft>,
     /// Of the live objects that the revision writes or deletes.
     pub stakes: Mutex<Vec<(ObjectId, StepAction, Stake)>>,
 }

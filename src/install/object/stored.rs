@@ -4,8 +4,11 @@ use super::declared::Object;
 use crate::{
     api::{Reason, StepAction},
     apply::{Desired, Entry, Intent, Variant},
-    crd::data_check::{self, DataCheck},
-    install::{installation::Installation, state::consent},
+    crd::{
+        data_check::{self, DataCheck},
+        transition,
+    },
+    install::{installation::Installation, snapshots::Due, state::consent},
     manifest::{ObjectId, crd::Crd},
     problem::{Problem, Result, some_of},
     runtime::jobs::Activity,
@@ -32,6 +35,7 @@ pub fn check_of<'c>(
         turns: &installation.engine.cluster.data_checks,
         activity,
         tripwires: &installation.memory.tripwires,
+        onlooker: None,
     }
 }
 
@@ -58,8 +62,17 @@ pub async fn check_before_write(
     } else {
         Accepted::default()
     };
-    if accepted == Accepted::All || desired.is_provisional() {
+    if desired.is_provisional() {
         return check.authorise_harm().await;
+    }
+    if accepted == Accepted::All {
+        check.authorise_harm().await?;
+        let is_harmless = transition::checks(live, Crd(&body)).is_ok_and(|checks| checks.is_empty());
+        return if is_harmless {
+            Ok(())
+        } else {
+            Due::before_late_findings(installation, inventory).take(activity).await
+        };
     }
     let findings = check.before_the_write().await?;
     match consent::refusal(Reason::UnsafeCRDChange, &findings, &accepted, installation.spec(), current.revision) {

@@ -2,10 +2,11 @@
 
 use super::permissions;
 use crate::{
-    api::{Finding, InstallationSpec, Plan, PlanStep, StepAction, StepState, Window},
+    api::{Finding, InstallationSpec, Plan, PlanSnapshot, PlanStep, StepAction, StepState, Window},
     apply::{Entry, Fate, diff::FieldChange},
     manifest::{Moment, ObjectId, Package, RevisionId, Stage},
     problem::Problem,
+    snapshot::Snapshot,
     store::{HookRun, HookState},
 };
 use jiff::Timestamp;
@@ -21,6 +22,7 @@ pub struct Review {
     /// Any one of these refuses it; the first is the reason.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+    pub snapshot: Option<PlannedSnapshot>,
     /// Some object could not be checked for drift.
     pub is_partial: bool,
     /// For an automatic dependency, an installation that needs it and has `approval: Manual`.
@@ -51,6 +53,15 @@ pub struct Review {
     pub finds_operator: bool,
     /// Some object already carries the owner label, though the inventory does not list it.
     pub unlisted: bool,
+}
+
+/// The snapshot before a revision or an uninstall.
+pub struct PlannedSnapshot {
+    pub shown: PlanSnapshot,
+    /// `None` if it is skipped, or stored already.
+    pub content: Option<Snapshot>,
+    /// The step erases data, and so cannot do without it.
+    pub is_needed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,6 +149,7 @@ impl Review {
             steps: steps.collect(),
             permissions: self.permissions.lines(),
             findings: self.findings.clone(),
+            snapshot: self.snapshot.as_ref().map(|planned| planned.shown.clone()),
             omitted: None,
         }
     }

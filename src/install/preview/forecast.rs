@@ -10,6 +10,8 @@ use crate::{
         uninstall::{self, Depth, UninstallPlan},
     },
     problem::Result,
+    runtime::jobs::Activity,
+    snapshot::{Draft, Room},
     store::Inventory,
 };
 
@@ -21,6 +23,12 @@ pub(super) async fn of(
     let mut plan = uninstall::assess(&installation.for_job(), inventory, departure, Depth::Steps).await?;
     if !plan.deleted.is_empty() {
         add_dependents(installation, &mut plan).await?;
+    }
+    if let Some(due) = uninstall::snapshot::due(installation, inventory, &plan) {
+        match due.prepare(Draft::new(Room::InCluster), &Activity::default()).await {
+            Ok(planned) => plan.snapshot = planned,
+            Err(wait) => plan.waits.push(wait),
+        }
     }
     Ok(plan)
 }

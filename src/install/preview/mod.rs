@@ -20,9 +20,9 @@ pub async fn preview(installation: &Installation, local: &Local<'_>) -> Result<P
         version: current.and_then(|past| past.version.clone()),
         ..Review::default()
     };
-    if let Some(UninstallPlan { steps, waits, warnings, .. }) = preview.uninstall.take() {
+    if let Some(UninstallPlan { steps, waits, warnings, snapshot, .. }) = preview.uninstall.take() {
         preview.restraints.insert(0, Restraint::Deletion(waits.into_iter().map(|wait| wait.message).collect()));
-        return Ok(Preview { review: Review { steps, warnings, ..idle }, ..preview });
+        return Ok(Preview { review: Review { steps, warnings, snapshot, ..idle }, ..preview });
     }
     if preview.restraints.iter().any(|restraint| matches!(restraint, Restraint::Pin | Restraint::Abandoned(_))) {
         match rehearsal.unrestrained().run().await {

@@ -29,6 +29,7 @@ use crate::{
     memory::Reserved,
     problem::Result,
     progress::{Progress, done},
+    runtime::jobs::Jobs,
     store::Inventory,
 };
 use jiff::Timestamp;
@@ -44,6 +45,7 @@ pub struct Runner {
     spec: (i64, Option<Digest>),
     transitions: Transitions,
     crd_jobs: CrdJobs,
+    pub snapshot_job: Jobs<(), ()>,
 }
 
 impl Runner {
@@ -51,7 +53,7 @@ impl Runner {
     pub fn follow_spec(&mut self, installation: &Installation, checked_inputs: Option<Digest>) {
         let spec = (installation.summary.meta.generation, checked_inputs);
         if std::mem::replace(&mut self.spec, spec) != spec {
-            (self.transitions, self.crd_jobs) = Default::default();
+            (self.transitions, self.crd_jobs, self.snapshot_job) = Default::default();
             installation.memory.engine.contests.clear();
         }
     }

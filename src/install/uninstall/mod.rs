@@ -2,6 +2,7 @@
 
 mod perform;
 mod plan;
+pub mod snapshot;
 mod survey;
 
 pub use perform::perform;

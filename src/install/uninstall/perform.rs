@@ -1,6 +1,9 @@
 //! Acting on the plan of an uninstall. It works from the inventory alone.
 
-use super::survey::{Depth, assess};
+use super::{
+    snapshot,
+    survey::{Depth, assess},
+};
 use crate::{
     api::{DeletionPolicy, Reason, StepAction},
     install::{
@@ -33,9 +36,10 @@ pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: De
     if plan.waits.iter().all(|wait| wait.reason != Reason::Undeleting) {
         announcements::withdraw(ledger, None).await?;
     }
-    if let Some(wait) = plan.waits.into_iter().next() {
-        return Ok(Progress::Waiting(wait));
+    if let Some(wait) = plan.waits.first() {
+        return Ok(Progress::Waiting(wait.clone()));
     }
+    done!(snapshot::take(ledger, &runner.snapshot_job, &plan).await?);
     if plan.policy == DeletionPolicy::Orphan {
         packages::retain_dependencies(installation, ledger).await?;
     }

@@ -4,7 +4,7 @@ use crate::{
     api::{DeletionPolicy, InstallationSpec, Reason, StepAction},
     apply::removal::Removal,
     install::{
-        plan::PlannedStep,
+        plan::{PlannedSnapshot, PlannedStep},
         removal::users,
         state::{Departure, hooks},
     },
@@ -62,6 +62,8 @@ pub struct UninstallPlan {
     /// The UIDs of what the steps delete.
     pub deleted: Vec<String>,
     pub warnings: Vec<String>,
+    /// Only a command finds this out beforehand.
+    pub snapshot: Option<PlannedSnapshot>,
 }
 
 pub fn plan(
@@ -85,6 +87,7 @@ pub fn plan(
         runs_hooks,
         steps: hook_steps(Moment::BeforeUninstall).collect(),
         deleted: Vec::new(),
+        snapshot: None,
         warnings: Vec::from_iter(stays.map(|stays| format!("the delete hooks do not run, because {stays}"))),
     };
     for object in &facts.objects {

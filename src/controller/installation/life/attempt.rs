@@ -14,6 +14,7 @@ use crate::{
             request::{Built, Request},
         },
         sharing::{announcements, packages, requirements},
+        snapshots,
         state::{self, Candidacy, Candidate, Track, Verdict},
     },
     manifest::{Digest, Revision},
@@ -195,6 +196,7 @@ impl Attempt {
             return Err(Problem::progressing("checking the new revision"));
         };
         ledger.add_finalizer().await?;
+        snapshots::store(installation, review.snapshot.as_ref()).await?;
         if !candidate.route.returns() || review.is_amended {
             installation.view.store().save_revision(&installation.name, &revision).await?;
         }

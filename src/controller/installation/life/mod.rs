@@ -8,7 +8,7 @@ use super::status::build::Report;
 use crate::{
     cluster::{Cluster, guard::Lapse},
     install::{
-        Installation, Ledger, Memory, guard, ranges, rebuild,
+        Installation, Ledger, Memory, guard, losses, ranges, rebuild,
         resolve::request::{self, Request},
         rollout::{Runner, retry},
         state::{self, Action, Candidacy, Departure, Extent, Facts, RecordState, Route, Track, Try, clock::Attention},
@@ -251,6 +251,10 @@ impl Life {
             (Some(_), Some(wait)) => wait.clone().into(),
             (None, _) => self.report(installation, inventory).await,
         };
+        let newest = installation.view.newest_snapshot(&installation.name, &installation.engine.cluster).await;
+        let newest = newest.unwrap_or_else(|_| installation.summary.status.snapshot.clone());
+        report.remarks.extend(losses::review(installation, inventory, newest.as_deref()).await);
+        report.snapshot = Some(newest);
         if !inventory.entries.is_empty()
             && let Err(Lapse { cause, retry_at }) = guard::keep(installation, inventory).await
         {

@@ -33,6 +33,7 @@ impl Case<'_> {
                     "read the plan with `windlass plan -f FILE` or `windlass status {name}`, then set approvedRevision or run `windlass approve {name}`"
                 )
             }
+            SnapshotTooLarge => self.save_snapshot(),
             OutsideWindow => "wait, or to upgrade now, add a window to spec.windows that is open".into(),
             VerificationFailed => format!("check the key and the content; once it is signed, run {retry}"),
             SourceUnavailable if !spec.pin_revision.is_empty() => {
@@ -100,6 +101,7 @@ impl Case<'_> {
                 format!("to see what a policy would delete, run `windlass uninstall {name} --policy POLICY --dry-run`")
             }
             Reason::DependentsRemain => orphan,
+            Reason::SnapshotTooLarge => self.save_snapshot(),
             Reason::HookFailed => self.rerun_hook(),
             Reason::Forbidden => format!("grant the right; {orphan}"),
             Reason::ClusterUnreachable => format!("{}; {orphan}", self.reconnect()),
@@ -107,6 +109,10 @@ impl Case<'_> {
         };
         let is_whole = self.inventory.current.is_some() && !self.inventory.is_dismantled();
         if is_whole { format!("{step}; to keep the installation, run `windlass undelete {name}`") } else { step }
+    }
+
+    fn save_snapshot(&self) -> String {
+        format!("run `windlass snapshot {0} --file {0}.tar.gz`", self.name)
     }
 
     fn rerun_hook(&self) -> String {

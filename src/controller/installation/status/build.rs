@@ -37,6 +37,8 @@ pub struct Report {
     pub inventory: Option<Inventory>,
     /// `None` leaves `available` as it is.
     pub news: Option<News>,
+    /// The newest one, if there is any. `None` leaves status as it is.
+    pub snapshot: Option<Option<String>>,
     /// Under a pin, a digest of the content that the spec has.
     pub pinned_content: Option<Digest>,
     /// What the next pass tries again, which decides how soon it comes.
@@ -145,6 +147,7 @@ pub fn build(
         objects: report.objects.or(summary.status.objects),
         plan: report.plan.clone().or_else(|| under_way(inventory, &summary.spec).filter(|_| !summary.meta.deleting)),
         history: if keeps_history { old.history.clone() } else { history.collect() },
+        snapshot: report.snapshot.as_ref().unwrap_or(&old.snapshot).clone(),
         pin,
         observed_retry: summary.meta.retry.clone(),
     }
@@ -156,7 +159,13 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
     let (deleting, degraded) = (life == LifeStage::Leaving, life == LifeStage::Running);
     let busy = if life == LifeStage::Upgrading { Phase::Upgrading } else { Phase::Installing };
     let phase = match reason {
-        CustomResourcesRemain | DependentsRemain | Forbidden | ClusterUnreachable | HookFailed | Undeleting
+        CustomResourcesRemain
+        | DependentsRemain
+        | Forbidden
+        | ClusterUnreachable
+        | HookFailed
+        | Undeleting
+        | SnapshotTooLarge
             if deleting =>
         {
             Phase::Terminating
@@ -167,7 +176,7 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
         ClusterUnreachable | InvalidKubeconfig => Phase::Pending,
         WorkloadUnavailable | Unhealthy | Contested | RepairFailed => Phase::Degraded,
         _ if degraded => return (Phase::Degraded, RepairFailed),
-        SourceUnavailable | RequirementMissing | OutsideWindow => Phase::Pending,
+        SourceUnavailable | RequirementMissing | OutsideWindow | SnapshotTooLarge => Phase::Pending,
         ApprovalRequired => Phase::AwaitingApproval,
         Progressing
         | MigratingStorage
@@ -199,6 +208,7 @@ fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
         steps: hooks(Moment::BeforeRollout).chain(steps).chain(hooks(Moment::AfterRollout)).collect(),
         permissions: rollout.permissions.clone(),
         findings: Vec::new(),
+        snapshot: None,
         omitted: Some(rollout.omitted_rights as i64),
     };
     Some(plan.abridged())

@@ -1,0 +1,69 @@
+//! Telling of the CRDs that someone has deleted in spite of the guard.
+
+use super::installation::Installation;
+use crate::{
+    api::{names, ready_condition},
+    apply::Entry,
+    cluster::{Detail, Error, Path, Purpose},
+    manifest::{Class, Json, crd::Crd},
+    problem::{Result, some_of},
+    runtime::backoff::doubling,
+    store::Inventory,
+};
+use backon::Retryable;
+use serde_json::Value;
+use std::time::Duration;
+
+/// What status must say until a restore, if anything. `snapshot` is the newest.
+pub async fn review(installation: &Installation, inventory: &Inventory, snapshot: Option<&str>) -> Option<String> {
+    let Installation { name, summary, engine, memory, .. } = installation;
+    let (mut lost, mut is_news) = (Vec::new(), false);
+    let said = ready_condition(&summary.status.conditions).map_or("", |ready| &ready.message);
+    for entry in inventory.declared().filter(|entry| entry.id.class() == Class::Crd && !entry.is_borrowed()) {
+        let Some(seen) = engine.cluster.crds.get(&entry.id.name).filter(|seen| seen.data_lost) else { continue };
+        if !may_have_had_objects(installation, entry).await.unwrap_or(true) {
+            continue;
+        }
+        let mut told = memory.told_losses.lock();
+        if !told.contains(&seen.uid) {
+            // After a restart, only status knows that the Event has been recorded.
+            is_news |= !told.is_empty() || !said.contains(names::DATA_LOST);
+            told.push(seen.uid);
+        }
+        lost.push(&entry.id.name);
+    }
+    let first = lost.first()?;
+    let way_back = match snapshot {
+        Some(id) => format!("the newest snapshot is {id}, so run `windlass restore {name} --snapshot {id}`"),
+        None => format!("the cluster has no snapshot, so run `windlass restore {name} --file FILE` if you have one"),
+    };
+    let message = format!(
+        "DataLost: someone deleted the CRD {} with any objects that it had; {way_back}, or dismiss this with `kubectl annotate crd {first} {}-`",
+        some_of(&lost, 5, ", "),
+        names::DATA_LOST,
+    );
+    if is_news {
+        engine.notes.warn("DataLost", message.trim_start_matches("DataLost: ").into());
+    }
+    Some(message)
+}
+
+/// A CRD does not count its objects. But for some minutes etcd still has them, at the moment at which the deletion began.
+/// False also while the new CRD is not served yet.
+async fn may_have_had_objects(installation: &Installation, entry: &Entry) -> Result<bool> {
+    let (engine, name) = (&installation.engine, &entry.id.name);
+    let Some(version) = engine.cluster.crd_deletions.lock().get(name).copied() else { return Ok(true) };
+    let live = engine.read(Purpose::Observe, entry).await?.unwrap_or_default();
+    let Some(served) = Crd(&live).readable().filter(|_| Crd(&live).has_storage()) else { return Ok(false) };
+    let path = Path::all(&Crd(&live).resource(served)).with("limit", "1");
+    let path = path.with("resourceVersion", &version.to_string()).with("resourceVersionMatch", "Exact");
+    let (client, delays) =
+        (installation.observer().await?, doubling(Duration::from_millis(20), Duration::from_secs(1)));
+    let listed = (|| client.read(&path, Detail::Full)).retry(delays.with_max_times(8)).when(Error::is_missing).await;
+    let was_empty = listed.is_ok_and(|list| list["items"].items().is_empty());
+    if was_empty {
+        engine.annotate_crd(&entry.id, names::DATA_LOST, Value::Null).await?;
+    }
+    engine.cluster.crd_deletions.lock().remove(name);
+    Ok(!was_empty)
+}

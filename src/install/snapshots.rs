@@ -1,0 +1,160 @@
+//! Which steps a snapshot comes before, and what happens when it cannot be had.
+
+use super::{
+    installation::Installation,
+    plan::{PlannedSnapshot, Review},
+};
+use crate::{
+    api::{PlanSnapshot, Reason, StepAction},
+    apply::Entry,
+    crd::data_check::has_errors,
+    manifest::{Class, Digest, RevisionId},
+    problem::{Problem, Result},
+    runtime::jobs::Activity,
+    snapshot::{
+        Cause, Draft, Failure, Header, Holdings, Room, Snapshot,
+        shelf::{Place, Shelf},
+    },
+    store::Inventory,
+};
+use jiff::{SignedDuration, Timestamp};
+
+/// For how long a snapshot in a file stands in for one that the cluster cannot hold.
+const FILE_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(24);
+
+/// A snapshot that is due.
+pub struct Due {
+    installation: Installation,
+    /// The objects whose data it holds.
+    pub entries: Vec<Entry>,
+    pub header: Header,
+    /// The step erases data, and so waits if there is no snapshot. Any other goes ahead without.
+    pub erases: bool,
+}
+
+impl Due {
+    /// `step` tells the step from any other of this installation.
+    pub fn new(installation: &Installation, inventory: &Inventory, cause: Cause, step: Option<Digest>) -> Self {
+        let version = inventory.applied().and_then(|past| past.version.clone());
+        let step = step.map(|step| Digest::of(&(&installation.summary.meta.uid, step)));
+        Self {
+            installation: installation.clone(),
+            entries: inventory.entries.iter().chain(&inventory.hook_objects).cloned().collect(),
+            header: Header::new(&installation.name, cause, version, step),
+            erases: false,
+        }
+    }
+
+    /// For a revision that changes or drops a CRD, or whose findings have been accepted.
+    pub fn before_revision(
+        installation: &Installation,
+        inventory: &Inventory,
+        id: RevisionId,
+        review: &Review,
+    ) -> Option<Self> {
+        let erases = has_errors(&review.findings);
+        let alters_crd =
+            review.steps.iter().any(|step| step.id.class() == Class::Crd && step.action != StepAction::Create);
+        let ran_before = inventory.history.iter().any(|past| past.revision == id && past.was_applied);
+        let step = Digest::of(&(id, inventory.history.first().map(|past| past.started), erases));
+        let mut due =
+            Self::new(installation, inventory, if ran_before { Cause::Rollback } else { Cause::Upgrade }, Some(step));
+        let is_new =
+            |entry: &&Entry| inventory.entry(&entry.id).is_none() && entry.action() != Some(StepAction::Create);
+        due.entries.extend(review.entries.iter().filter(is_new).cloned());
+        (alters_crd || erases).then_some(Self { erases, ..due })
+    }
+
+    /// For findings that are accepted in the middle of a rollout. Their objects may be newer than its first snapshot.
+    pub fn before_late_findings(installation: &Installation, inventory: &Inventory) -> Self {
+        let step = Digest::of(&inventory.history.first().map(|past| (past.revision, past.started)));
+        Self { erases: true, ..Self::new(installation, inventory, Cause::Upgrade, Some(step)) }
+    }
+
+    pub async fn read(&self, draft: Draft, activity: &Activity) -> Result<Snapshot, Failure> {
+        let holdings = Holdings { identity: &self.installation.engine.identity, entries: &self.entries, activity };
+        draft.finish(&holdings, self.header.clone()).await
+    }
+
+    /// Reads the data, and stores nothing. `None` if there is no data.
+    pub async fn prepare(&self, draft: Draft, activity: &Activity) -> Result<Option<PlannedSnapshot>> {
+        let Installation { summary, memory, .. } = &self.installation;
+        let planned = |shown, content| Some(PlannedSnapshot { shown, content, is_needed: self.erases });
+        let attempt = Digest::of(&(self.header.step, summary.meta.generation, &summary.meta.retry));
+        let read = async {
+            let id = match shelf(&self.installation).place_for(&self.header).await? {
+                Place::Taken(stored) => {
+                    return Ok(planned(PlanSnapshot { id: Some(stored.id()), ..PlanSnapshot::default() }, None));
+                }
+                Place::Free(id) => Some(id),
+            };
+            if *memory.too_large.lock() == Some(attempt) {
+                return Err(Failure::TooLarge);
+            }
+            let snapshot = self.read(draft, activity).await?;
+            let objects = snapshot.header.objects as i64;
+            Ok(planned(PlanSnapshot { id, objects: Some(objects), skipped: None }, Some(snapshot))
+                .filter(|_| objects > 0))
+        };
+        read.await.or_else(|failure| {
+            *memory.too_large.lock() = (failure == Failure::TooLarge).then_some(attempt);
+            let skipped = Some(do_without(&self.installation, failure, self.erases)?);
+            Ok(planned(PlanSnapshot { skipped, ..PlanSnapshot::default() }, None))
+        })
+    }
+
+    pub async fn take(&self, activity: &Activity) -> Result<()> {
+        if !self.installation.spec().takes_snapshots() {
+            return Ok(());
+        }
+        let planned = self.prepare(Draft::new(Room::InCluster), activity).await?;
+        store(&self.installation, planned.as_ref()).await
+    }
+}
+
+pub fn shelf(installation: &Installation) -> Shelf {
+    Shelf::of(&installation.engine.cluster, &installation.view.settings().namespace)
+}
+
+/// The step may begin once this has succeeded.
+pub async fn store(installation: &Installation, planned: Option<&PlannedSnapshot>) -> Result<()> {
+    let (notes, Some(PlannedSnapshot { shown, content, is_needed })) = (&installation.engine.notes, planned) else {
+        return Ok(());
+    };
+    let mut skipped = shown.skipped.clone();
+    if let Some(snapshot @ Snapshot { header: Header { objects, cause, .. }, .. }) = content {
+        match shelf(installation).store(snapshot).await {
+            Ok(stored) => {
+                notes.tell("SnapshotTaken", format!("snapshot {} ({cause}) holds {objects} objects", stored.id()));
+                installation.view.learn_snapshot(&installation.engine.cluster, stored);
+            }
+            Err(failure) => skipped = Some(do_without(installation, failure, *is_needed)?),
+        }
+    }
+    skipped.into_iter().for_each(|why| notes.warn("SnapshotSkipped", format!("no snapshot is taken, because {why}")));
+    Ok(())
+}
+
+/// Says why a step goes ahead with no snapshot, or fails if it has to wait.
+fn do_without(installation: &Installation, failure: Failure, erases: bool) -> Result<String> {
+    let saved = installation.summary.meta.snapshot_saved;
+    let saved = saved.filter(|saved| Timestamp::now().duration_since(*saved).abs() < FILE_COUNTS_FOR);
+    let name = &installation.name;
+    match (failure, saved) {
+        (Failure::Passing(problem), _) => {
+            Err(Problem::new(problem.reason, format!("cannot take a snapshot yet: {problem}")))
+        }
+        (failure, Some(saved)) => Ok(format!("{failure}; one was written to a file at {saved}")),
+        (failure, None) if !erases => Ok(failure.to_string()),
+        (failure, None) => {
+            let reason = if failure == Failure::TooLarge { Reason::SnapshotTooLarge } else { Reason::ApplyFailed };
+            let way_out = format!(
+                "write one to a file with `windlass snapshot {name} --file FILE`, or set spec.snapshots to false"
+            );
+            Err(Problem::new(
+                reason,
+                format!("data would be erased and no snapshot can be kept, because {failure}; {way_out}"),
+            ))
+        }
+    }
+}
