@@ -7,6 +7,7 @@ mod draft;
 mod failure;
 mod header;
 mod managers;
+pub mod restore;
 pub mod shelf;
 
 pub use archive::{Room, Snapshot};
