@@ -1,6 +1,7 @@
 //! The command line.
 
 mod control;
+mod data;
 mod files;
 mod import;
 mod lookup;
@@ -70,6 +71,18 @@ enum Command {
     /// Bring back an installation or a fleet whose uninstall still waits
     #[command(after_help = "Example:\n  windlass undelete cert-manager")]
     Undelete(subject::NameArgs),
+    /// Save an installation's data, in the cluster or to a file
+    #[command(
+        after_help = "Examples:\n  windlass snapshot cert-manager\n  windlass snapshot cert-manager --file cert-manager.tar.gz"
+    )]
+    Snapshot(data::snapshot::SnapshotArgs),
+    /// List the snapshots that the clusters hold
+    Snapshots(data::list::ListArgs),
+    /// Bring back the objects and fields that a snapshot has and the cluster lacks
+    #[command(
+        after_help = "Examples:\n  windlass restore cert-manager --dry-run\n  windlass restore cert-manager --file cert-manager.tar.gz"
+    )]
+    Restore(data::restore::RestoreArgs),
     /// Name the installations that manage an object
     #[command(
         after_help = "Examples:\n  windlass owner deployment/cert-manager -n cert-manager\n  windlass owner crd/issuers.cert-manager.io"
@@ -141,6 +154,9 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Retry(args) => switches::retry(args).await,
         Command::Uninstall(args) => uninstall::run(args).await,
         Command::Undelete(args) => undelete::run(args).await,
+        Command::Snapshot(args) => data::snapshot::run(args).await,
+        Command::Snapshots(args) => data::list::run(args).await,
+        Command::Restore(args) => data::restore::run(args).await,
         Command::Owner(args) => owner::run(args).await,
         Command::Prune(args) => prune::run(args).await,
         Command::Search(args) => search::run(args).await,

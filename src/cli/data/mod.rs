@@ -1,0 +1,6 @@
+//! The commands that save an installation's data, and bring it back.
+
+pub mod list;
+mod progress;
+pub mod restore;
+pub mod snapshot;
