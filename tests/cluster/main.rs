@@ -30,6 +30,7 @@ mod requires;
 mod safety;
 mod sharing;
 mod site;
+mod snapshots;
 mod sources;
 
 #[path = "../support/mod.rs"]
