@@ -217,7 +217,7 @@ impl fmt::Display for PlanSnapshot {
         match (&self.id, self.objects) {
             (Some(id), Some(1)) => write!(f, "{id} is taken first, with 1 object"),
             (Some(id), Some(objects)) => write!(f, "{id} is taken first, with {objects} objects"),
-            (Some(id), None) => write!(f, "{id} has been taken"),
+            (Some(id), None) => write!(f, "{id} comes first"),
             (None, _) => write!(f, "none is taken, because {}", self.skipped.as_deref().unwrap_or_default()),
         }
     }

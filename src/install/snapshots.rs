@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::{PlanSnapshot, Reason, StepAction},
     apply::Entry,
-    crd::data_check::has_errors,
+    crd::{data_check::has_errors, scratch::PLAN_ACTOR},
     manifest::{Class, Digest, RevisionId},
     problem::{Problem, Result},
     runtime::jobs::Activity,
@@ -78,7 +78,8 @@ impl Due {
 
     /// Reads the data, and stores nothing. `None` if there is no data.
     pub async fn prepare(&self, draft: Draft, activity: &Activity) -> Result<Option<PlannedSnapshot>> {
-        let Installation { summary, memory, .. } = &self.installation;
+        let Installation { summary, memory, view, .. } = &self.installation;
+        let is_preview = view.settings().actor.starts_with(PLAN_ACTOR);
         let planned = |shown, content| Some(PlannedSnapshot { shown, content, is_needed: self.erases });
         let attempt = Digest::of(&(self.header.step, summary.meta.generation, &summary.meta.retry));
         let read = async {
@@ -91,10 +92,15 @@ impl Due {
             if *memory.too_large.lock() == Some(attempt) {
                 return Err(Failure::TooLarge);
             }
-            let snapshot = self.read(draft, activity).await?;
-            let objects = snapshot.header.objects as i64;
-            Ok(planned(PlanSnapshot { id, objects: Some(objects), skipped: None }, Some(snapshot))
-                .filter(|_| objects > 0))
+            let snapshot = match self.read(draft, activity).await {
+                // Whoever plans may have fewer rights than the controller.
+                Err(Failure::Lasting(Problem { reason: Reason::Forbidden, .. })) if is_preview => {
+                    return Ok(planned(PlanSnapshot { id, ..PlanSnapshot::default() }, None));
+                }
+                read => read?,
+            };
+            let (objects, content) = (snapshot.header.objects as i64, (!is_preview).then_some(snapshot));
+            Ok(planned(PlanSnapshot { id, objects: Some(objects), skipped: None }, content).filter(|_| objects > 0))
         };
         read.await.or_else(|failure| {
             *memory.too_large.lock() = (failure == Failure::TooLarge).then_some(attempt);
@@ -122,10 +128,12 @@ pub async fn store(installation: &Installation, planned: Option<&PlannedSnapshot
         return Ok(());
     };
     let mut skipped = shown.skipped.clone();
-    if let Some(snapshot @ Snapshot { header: Header { objects, cause, .. }, .. }) = content {
+    if let Some(snapshot @ Snapshot { header: Header { objects, cause, gaps, .. }, .. }) = content {
         match shelf(installation).store(snapshot).await {
             Ok(stored) => {
-                notes.tell("SnapshotTaken", format!("snapshot {} ({cause}) holds {objects} objects", stored.id()));
+                let gaps: String = gaps.iter().map(|gap| format!(", and lacks {gap}")).collect();
+                notes
+                    .tell("SnapshotTaken", format!("snapshot {} ({cause}) holds {objects} objects{gaps}", stored.id()));
                 installation.view.learn_snapshot(&installation.engine.cluster, stored);
             }
             Err(failure) => skipped = Some(do_without(installation, failure, *is_needed)?),

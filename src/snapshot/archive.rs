@@ -6,8 +6,8 @@
 use super::{Failure, Header, header::FORMAT, managers, shelf::MAX_BYTES};
 use crate::{
     manifest::{
-        Json, MAX_BYTES as MAX_FILE_BYTES, ObjectId, json_text,
-        limits::{self, Allowance, MAX_STORED_DEPTH, Meter},
+        Json, MAX_BYTES as MAX_FILE_BYTES, json_text,
+        limits::{self, Allowance, Meter},
         yaml,
     },
     problem::{Problem, Result},
@@ -26,7 +26,7 @@ const HEADER: &str = "snapshot.yaml";
 /// A file ends with the object that takes it past this.
 const FILE_BYTES: usize = 1 << 20;
 /// The controller's temporary files are in memory. This many MiB are for all snapshots that are on their way.
-static MEBIBYTES: Semaphore = Semaphore::const_new(128);
+static MEBIBYTES: Semaphore = Semaphore::const_new(32);
 
 /// How large an archive may get.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,14 +68,9 @@ impl Writer {
             self.objects += 1;
             if limits::check_object(&object).is_ok() {
                 text += &yaml::write(&object).map_err(Failure::Lasting)?;
-            } else if json_text::is_whole(&object) {
+            } else {
                 // The YAML reader would refuse it.
                 self.append_numbered(collection, "json", &object.to_string())?;
-            } else {
-                let id = ObjectId::of(&object);
-                return Err(Failure::lasting(format!(
-                    "{id} is nested more than {MAX_STORED_DEPTH} levels deep, the limit"
-                )));
             }
             if text.len() >= FILE_BYTES {
                 self.append_numbered(collection, "yaml", &std::mem::take(&mut text))?;

@@ -1,11 +1,11 @@
 //! Reading an installation's data into a snapshot, with the rights of its account.
 
-use super::{Failure, Header, Room, Snapshot, archive::Writer};
+use super::{Failure, Gap, Header, Room, Snapshot, archive::Writer};
 use crate::{
     apply::Entry,
     cluster::{Client, Detail, Error, ErrorKind, Identity, Path, Purpose},
     crd::{data_check::Onlooker, schema},
-    manifest::{Class, Json, ObjectId, Resource, crd::Crd},
+    manifest::{Class, Json, ObjectId, Resource, crd::Crd, json_text},
     problem::Problem,
     runtime::{self, concurrently, jobs::Activity},
 };
@@ -41,7 +41,7 @@ struct State {
     begun: BTreeSet<String>,
     described: BTreeSet<String>,
     whole: BTreeSet<String>,
-    is_partial: bool,
+    gaps: BTreeSet<Gap>,
 }
 
 impl Onlooker for Draft {
@@ -84,17 +84,24 @@ impl Draft {
         stream::iter(lists).buffer_unordered(LISTS).try_collect::<()>().await?;
         // After their owners, so that none of those lacks a Secret that it had when it was read.
         tokio::try_join!(reader.with_keys("Secret", "secrets"), reader.with_keys("ConfigMap", "configmaps"))?;
-        let State { writer, is_partial, .. } = self.state.into_inner();
-        block_in_place(|| writer.map_or_else(|| Writer::new(self.room), Ok)?.finish(Header { is_partial, ..header }))
+        let State { writer, gaps, .. } = self.state.into_inner();
+        block_in_place(|| writer.map_or_else(|| Writer::new(self.room), Ok)?.finish(Header { gaps, ..header }))
     }
 
     /// An object that is being deleted is left out, unless that is because its CRD is.
     fn add_instances(&self, crd: Crd, mut objects: Vec<Value>) -> Result<usize, Failure> {
         let is_leaving = |object: &Value| !object["metadata"]["deletionTimestamp"].is_null();
         objects.retain(|object| is_leaving(crd.0) || !is_leaving(object));
+        if objects.extract_if(.., |object| !json_text::is_whole(object)).count() > 0 {
+            self.lacks(Gap::TooDeep);
+        }
         let is_first = !objects.is_empty() && self.state.lock().described.insert(crd.name().into());
         let schema = is_first.then(|| schema::essence(crd.schema(crd.readable().unwrap_or_default())));
         self.add(crd.name(), schema, objects)
+    }
+
+    fn lacks(&self, gap: Gap) {
+        self.state.lock().gaps.insert(gap);
     }
 
     /// Returns how many objects it has then.
@@ -138,7 +145,7 @@ impl Reader<'_> {
         self.each_metadata(&resource, |metadata| namespaces.extend([metadata["namespace"].text().to_owned()])).await?;
         for namespace in namespaces {
             if !self.list(crd, Path::within(&resource, &namespace)).await? {
-                self.draft.state.lock().is_partial = true;
+                self.draft.lacks(Gap::Forbidden);
             }
         }
         Ok(())
@@ -194,7 +201,7 @@ impl Reader<'_> {
             let mut objects = Vec::new();
             for (id, answer) in batch.iter().zip(answers) {
                 match answer {
-                    Err(error) if self.is_denied(&error) => self.draft.state.lock().is_partial = true,
+                    Err(error) if self.is_denied(&error) => self.draft.lacks(Gap::Forbidden),
                     // A token is only good for the account that it was made for.
                     answer => objects.extend(
                         answer?
@@ -224,8 +231,8 @@ impl Reader<'_> {
         let mut pages = self.windlass.pages(Path::all(resource), Detail::Metadata);
         let unlisted = |error: Error| match Failure::of_read(error.about(format_args!("cannot list {resource}"))) {
             // The API server's message could quote an object that the account may not see.
-            Failure::Lasting(_) if self.holdings.identity.account().is_some() => {
-                Failure::lasting(format!("cannot list {resource}"))
+            Failure::Lasting(Problem { reason, .. }) if self.holdings.identity.account().is_some() => {
+                Failure::Lasting(Problem::new(reason, format!("cannot list {resource}")))
             }
             failure => failure,
         };

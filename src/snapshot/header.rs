@@ -1,9 +1,10 @@
 //! What a snapshot says about itself. This is a stored format.
 
-use crate::manifest::Digest;
+use crate::manifest::{Digest, limits::MAX_STORED_DEPTH};
 use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -18,9 +19,8 @@ pub struct Header {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     pub objects: usize,
-    /// The installation's account could not read all objects.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_partial: bool,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub gaps: BTreeSet<Gap>,
     /// A digest of the step that it was taken for, so that a step which is repeated after a crash takes no second one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Digest>,
@@ -34,6 +34,15 @@ pub enum Cause {
     Manual,
 }
 
+/// Objects that a snapshot lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+pub enum Gap {
+    #[display("the objects that the installation's account may not read")]
+    Forbidden,
+    #[display("the objects that are nested more than {MAX_STORED_DEPTH} levels deep")]
+    TooDeep,
+}
+
 impl Header {
     /// That of a snapshot which is taken now. Its counts are filled in as it is written.
     pub fn new(installation: &str, cause: Cause, version: Option<String>, step: Option<Digest>) -> Self {
@@ -45,7 +54,7 @@ impl Header {
             cause,
             version,
             objects: 0,
-            is_partial: false,
+            gaps: BTreeSet::new(),
             step,
         }
     }

@@ -13,4 +13,4 @@ pub mod shelf;
 pub use archive::{Room, Snapshot};
 pub use draft::{Draft, Holdings};
 pub use failure::Failure;
-pub use header::{Cause, Header};
+pub use header::{Cause, Gap, Header};

@@ -113,10 +113,10 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     }
     client.delete(&subject.path(), with_uid(subject.uid())).await?;
     status::await_end(&subject, args.timeout).await?;
-    output::tell(&format!("{name} is uninstalled"));
     for installation in &installations {
         tell_of_snapshot(context, installation).await;
     }
+    output::tell(&format!("{name} is uninstalled"));
     Ok(())
 }
 
@@ -127,7 +127,7 @@ async fn tell_of_snapshot(context: &Context, Subject { name, object, .. }: &Subj
         let Header { cause, time, .. } = newest.header;
         let way_back = format!("install {name} again and run `windlass restore {name}`");
         output::tell(&format!(
-            "Its newest snapshot is {} ({cause}, {time}). To get the data back, {way_back}.",
+            "The newest snapshot is {} ({cause}, {time}). To get the data back, {way_back}.",
             newest.id()
         ));
     }

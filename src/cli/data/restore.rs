@@ -160,9 +160,7 @@ fn text(name: &str, source: &str, header: &Header, outlook: &Outlook) -> String 
             text += &format!("            ... and {} more of kind {}\n", count - named.len(), printable(kind));
         }
     }
-    if header.is_partial {
-        text += &output::remark("The snapshot lacks the objects that the installation's account could not read.");
-    }
+    text.extend(header.gaps.iter().map(|gap| output::remark(&format!("The snapshot lacks {gap}."))));
     let words = [
         (Verdict::Create, "to create"),
         (Verdict::Update, "to update"),

@@ -69,9 +69,7 @@ async fn take(context: &Arc<Context>, subject: &Subject, file: Option<&Path>) ->
         Failure::TooLarge => Problem::invalid(format!("{failure}; write it to a file with --file")),
         failure => failure.into(),
     })?;
-    if snapshot.header.is_partial {
-        output::warn(&format!("the snapshot of {name} lacks the objects that its account may not read"));
-    }
+    snapshot.header.gaps.iter().for_each(|gap| output::warn(&format!("the snapshot of {name} lacks {gap}")));
     let held = objects(snapshot.header.objects);
     let Some(file) = file else {
         // After a loss, empty ones would push out the one that is needed.

@@ -238,7 +238,7 @@ mod tests {
     fn a_repair_only_writes() {
         for step in repair(Final, Webhooks::Opened).into_iter().chain(repair_so_far()) {
             let writes = matches!(step, Apply(_, _, Writes::Repair | Writes::RepairSoFar));
-            assert!(writes || matches!(step, RenewCertificates | Await(_)), "{step:?}");
+            assert!(writes || matches!(step, RestoreGuard | RenewCertificates | Await(_)), "{step:?}");
         }
         assert!(repair(Final, Webhooks::Opened).contains(&Apply(Stage::Registrations, Interim, Writes::Repair)));
     }
