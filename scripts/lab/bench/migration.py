@@ -33,12 +33,12 @@ def bare_rewrite(_rig: Rig) -> Figures:
     with bare_plane() as plane:
         client = plane.client()
         client.create(CRDS, crd)
-        poll("the CRD to be served", lambda: client.answers(_collection(crd, "v1")))
-        _create_objects(client, crd, count)
+        poll("the CRD to be served", lambda: client.answers(collection(crd, "v1")))
+        create_objects(client, crd, count)
         [old] = crd["spec"]["versions"]
         versions = [{**old, "storage": False}, _next_version(old)]
         client.patch(f"{CRDS}/{crd['metadata']['name']}", {"spec": {"versions": versions}})
-        path = _collection(crd, "v2")
+        path = collection(crd, "v2")
         poll("the new version to be served", lambda: client.answers(f"{path}?limit=1"))
 
         def rewrite(item: Object) -> bool:
@@ -109,21 +109,21 @@ def _populate(subject: Subject, count: int) -> Object:
     [installation] = inputs.operators(1, 1)
     [crd] = installation["spec"]["crds"]
     subject.install([installation])
-    _create_objects(subject.plane.client(), crd, count)
+    create_objects(subject.plane.client(), crd, count)
     crd["spec"]["versions"] = [_next_version(*crd["spec"]["versions"])]
     return installation
 
 
-def _collection(crd: Object, version: str) -> str:
+def collection(crd: Object, version: str) -> str:
     return f"/apis/{inputs.GROUP}/{version}/namespaces/default/{crd['spec']['names']['plural']}"
 
 
-def _create_objects(client: Client, crd: Object, count: int) -> None:
+def create_objects(client: Client, crd: Object, count: int) -> None:
     identity = {"apiVersion": f"{inputs.GROUP}/v1", "kind": crd["spec"]["names"]["kind"]}
 
     def create(index: int) -> None:
         thing = {**identity, "metadata": {"name": f"thing-{index}"}, "spec": {"size": index}}
-        client.create(_collection(crd, "v1"), thing)
+        client.create(collection(crd, "v1"), thing)
 
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(create, range(count)))

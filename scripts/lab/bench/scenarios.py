@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from functools import partial
 
-from lab.bench import catalog, catalog_image, charts, fleet, migration, operators, releases
+from lab.bench import (
+    catalog,
+    catalog_image,
+    charts,
+    fleet,
+    migration,
+    operators,
+    releases,
+    snapshots,
+)
 from lab.bench.report import Figure, Row
 
 _install = partial(Figure, operators.windlass_install)
@@ -21,6 +30,8 @@ _few_objects = partial(Figure, migration.thousand_objects)
 _many_objects = partial(Figure, migration.ten_thousand_objects)
 _bare_rewrite = partial(Figure, migration.bare_rewrite)
 _interrupted = partial(Figure, migration.interruptions)
+_copy = partial(Figure, snapshots.file_and_back)
+_checked = partial(Figure, snapshots.checked_upgrades)
 _fleet = partial(Figure, fleet.fleet)
 _charts = partial(Figure, charts.windlass_charts)
 _helm_charts = partial(Figure, charts.helm_charts)
@@ -139,6 +150,19 @@ SCENARIOS = {
         Row("`suspend`, until status shows it", _interrupted("suspend"), "s"),
         Row("A newer spec, until its Deployment is written", _interrupted("newer"), "s"),
         Row("A delete, until status names what it waits for", _interrupted("delete"), "s"),
+    ],
+    "snapshot": [
+        Row("50,000 objects to a file", _copy("save"), "s", _copy("list"), "a bare list"),
+        Row("Peak memory meanwhile", _copy("save_mib"), "MiB"),
+        Row("Back into another cluster", _copy("restore"), "s", _copy("creates"), "bare creates"),
+        Row("Peak memory meanwhile", _copy("restore_mib"), "MiB"),
+        Row(
+            "An upgrade that checks 10,000 objects, with its snapshot",
+            _checked("with"),
+            "s",
+            baseline=_checked("without"),
+            baseline_label="without",
+        ),
     ],
     "charts": [
         *(
