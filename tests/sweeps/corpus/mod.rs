@@ -3,6 +3,8 @@
 //! There are no pods, so nothing serves their webhooks and APIServices. Patches make webhooks fail open and
 //! APIServices local. All else is installed as upstream ships it.
 
+mod restores;
+
 use crate::{names, support::*};
 use std::{
     collections::BTreeMap,
