@@ -65,6 +65,7 @@ fn writes_a_managed_object(stored: &Stored, entry: &Value) -> bool {
         || target["apiGroup"] == "windlass.dev" && target["subresource"] == "status"
         // A fleet of 0.1.0 adds its release to this one's spec.
         || target["apiGroup"] == "windlass.dev" && target["name"] == lab.fill(MEMBER_INSTALLATION)
+        || target["apiGroup"] == "admissionregistration.k8s.io" && target["name"] == "windlass-guard"
         || target["resource"] == "secrets" && target["namespace"] == lab.fill("$-sys")
         || text(&target["name"]).ends_with(".scratch.windlass.dev");
     !only_reads && !is_windlasss_own
