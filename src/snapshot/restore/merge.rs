@@ -3,7 +3,7 @@
 use crate::{
     api::names,
     crd::schema::{self, IDENTITY},
-    manifest::{Class, Json, ObjectId, data, made_up},
+    manifest::{Class, Json, ObjectId, data, made_up, managed_fields},
 };
 use serde_json::{Value, json};
 
@@ -50,7 +50,8 @@ pub(super) fn merge(saved: &Value, live: &Value, schema: &Value, has_subresource
     let mut merged = Merged { object: live.clone(), ..Merged::default() };
     let (overwrites, is_declared) =
         (changed == Changed::Overwrite, live["metadata"]["labels"][names::MANAGED] == "true");
-    let wanted = if is_declared { undeclared(saved, live) } else { content(saved) };
+    let own = if is_declared { &undeclared(saved, live) } else { saved };
+    let wanted = content(own);
     // No one has edited it, so a value that differs is a default in the place of an erased one.
     let is_unedited = saved["metadata"]["generation"].is_number()
         && ["uid", "generation"].iter().all(|key| saved["metadata"][key] == live["metadata"][key]);
@@ -64,9 +65,7 @@ pub(super) fn merge(saved: &Value, live: &Value, schema: &Value, has_subresource
         merged.left.extend(added.into_iter().filter(|_| !is_unedited));
     }
     object.fields().for_each(|(key, value)| merged.object[key] = value.clone());
-    if !is_declared {
-        merged.fill_marks(saved, overwrites);
-    }
+    merged.fill_marks(own, overwrites);
     merged.link(saved["metadata"]["ownerReferences"].items());
     if let Some(status) = status(saved, live, has_subresource, merged.left.is_empty(), changed) {
         merged.restored.push("status".into());
@@ -114,9 +113,13 @@ fn content(object: &Value) -> Value {
     object.fields().filter(|(key, _)| is_content(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-/// The content of an installation's own object that no release declares. Repair would undo the rest.
+/// The part of an installation's own object that no release declares. Repair would undo the rest.
 fn undeclared(saved: &Value, live: &Value) -> Value {
     let (id, mut wanted) = (ObjectId::of(saved), json!({}));
+    let ours = managed_fields::ours(&saved["metadata"]).unwrap_or(&Value::Null);
+    for entry in managed_fields::entries(&saved["metadata"]).filter(|entry| !managed_fields::is_windlass(entry)) {
+        json_patch::merge(&mut wanted, &held_by_other(saved, &entry["fieldsV1"], ours));
+    }
     let is_traced = saved["metadata"]["annotations"].get(names::MADE_UP).is_some();
     let likely = made_up::likely_keys(saved).filter(|key| !is_traced && live["data"].get(key).is_some());
     let made_up = made_up::keys(saved).chain(likely).filter(|_| id.class() == Class::Secret).map(|key| ("data", key));
@@ -124,6 +127,19 @@ fn undeclared(saved: &Value, live: &Value) -> Value {
         saved[map].get(key).inspect(|value| wanted.put(&[map, key], (*value).clone()));
     }
     wanted
+}
+
+/// The fields of a map that the field set `theirs` has, and `ours` lacks. A list counts as one field.
+fn held_by_other(map: &Value, theirs: &Value, ours: &Value) -> Value {
+    let held = theirs.fields().filter_map(|(member, below)| {
+        let (key, value) = map.as_object()?.get_key_value(member.strip_prefix("f:")?)?;
+        let part = match below.fields().any(|(member, _)| member.starts_with("f:")) {
+            true => Some(held_by_other(value, below, &ours[member])).filter(|part| *part != json!({}))?,
+            false => ours.get(member).is_none().then(|| value.clone())?,
+        };
+        Some((key.clone(), part))
+    });
+    Value::Object(held.collect())
 }
 
 impl Merged {

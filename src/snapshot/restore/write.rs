@@ -141,11 +141,11 @@ impl Restore<'_> {
         mut is_missing: bool,
         deadline: &OnceLock<Instant>,
     ) -> Result<(ObjectId, Result<Written, Refusal>)> {
-        let (mut backoff, mut races) = (Backoff::default(), 0);
+        let (mut backoff, mut races, mut removed) = (Backoff::default(), 0, Vec::new());
         loop {
             let (id, fitted) = self.load(index)?;
             let outcome = match fitted {
-                Ok(fitted) => self.write_once(index, &id, fitted, std::mem::take(&mut is_missing)).await,
+                Ok(fitted) => self.write_once(index, &id, fitted, std::mem::take(&mut is_missing), &mut removed).await,
                 Err(why) => Err(Refusal::Final(why)),
             };
             match &outcome {
@@ -161,12 +161,14 @@ impl Restore<'_> {
         }
     }
 
+    /// `removed` gets the fields that admission has taken from a new object.
     async fn write_once(
         &self,
         index: usize,
         id: &ObjectId,
         fitted: Fitted<'_>,
         is_missing: bool,
+        removed: &mut Vec<String>,
     ) -> Result<Written, Refusal> {
         let Fitted { target, object: mut saved, .. } = fitted;
         let (path, writer) = (Path::of(&target.resource, id), self.writer());
@@ -181,6 +183,12 @@ impl Restore<'_> {
             None => self.create(&target.resource, id, &saved).await?,
         };
         self.owners.learn(index, spool::key(id), &live);
+        if is_new {
+            *removed = schema::lost_fields(&saved, &live, &target.old_schema);
+            removed.retain(|path| !fit::is_of_status(path));
+        }
+        let lacks_managers = live["metadata"]["uid"] != saved["metadata"]["uid"]
+            && managers::author(&live).is_some_and(|entry| entry["manager"] == names::RESTORE_MANAGER);
         // What admission has made of a new object stands.
         let mut wanted = live.clone();
         if !is_new {
@@ -198,17 +206,17 @@ impl Restore<'_> {
         }
         if status != old_status {
             let operations = json!([{"op": "add", "path": "/status", "value": status}, unchanged(&live)]);
-            live = writer.patch(&path.then("status"), operations, Detail::Full).await?;
+            writer.patch(&path.then("status"), operations, Detail::Full).await?;
         }
-        if is_new && managers::are_needed_in_full(&saved) && !was_declared(&saved) {
+        if lacks_managers && managers::are_needed_in_full(&saved) && !was_declared(&saved) {
             let mut all = saved["metadata"]["managedFields"].clone();
             all.items_mut("").iter_mut().for_each(|entry| entry.put(&["apiVersion"], target.resource.api_version()));
             writer.merge(&path, json!({"metadata": {"managedFields": all}}), Detail::Metadata).await?;
         }
-        let mut lost = schema::lost_fields(&saved, &live, &target.old_schema);
-        lost.retain(|path| is_new && !fit::is_of_status(path));
-        match lost.is_empty() {
-            false => Err(Refusal::Final(format!("it is back, but admission has removed {}", some_of(lost, 5, ", ")))),
+        match removed.is_empty() {
+            false => {
+                Err(Refusal::Final(format!("it is back, but admission has removed {}", some_of(&*removed, 5, ", "))))
+            }
             true if links.awaited.is_empty() => Ok(Written::Whole),
             true => Ok(Written::Unlinked),
         }

@@ -224,6 +224,25 @@ fn what_an_operator_makes_and_writes_meanwhile_stays_and_gains_what_it_lacks() {
     drop(trap);
     restoring.join().unwrap().ok();
     assert_eq!(lab.get(WIDGET)["status"]["note"], "starting");
+    let next = widget("one", json!({"size": 2}));
+    lab.send("PATCH", WIDGET, "?fieldManager=test", "apply-patch+yaml", &next).expect("its author meets no conflict");
     assert_eq!(lab.get(PART)["spec"], json!({"size": 5, "colour": "0644"}));
     assert_linked(&lab);
+}
+
+#[test]
+fn what_others_have_added_to_a_declared_object_comes_back_and_what_a_release_has_dropped_does_not() {
+    let lab = Lab::new("declaredback");
+    let old = with(widget("one", json!({"size": 1})), json!({"metadata": {"labels": {"old": "yes"}}}));
+    lab.install("$", inline([crd("Widget"), old]));
+    lab.merge_as("dashboard", WIDGET, json!({"metadata": {"labels": {"team": "a"}}, "spec": {"colour": "red"}}));
+    cascade(&lab).ok();
+    lab.install("$", inline([crd("Widget"), widget("one", json!({}))]));
+    lab.cli("restore $ --yes", "").ok();
+    let live = lab.get(WIDGET);
+    let labels = &live["metadata"]["labels"];
+    assert_eq!(
+        (&live["spec"], &labels["team"], &labels["old"]),
+        (&json!({"colour": "red"}), &json!("a"), &Value::Null)
+    );
 }
