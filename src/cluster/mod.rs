@@ -37,6 +37,7 @@ use crate::{
 };
 use client::coalescer::{Coalescer, SharedAnswer};
 use discovery::Discovery;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::{collections::HashMap, sync::Arc};
@@ -75,7 +76,9 @@ impl Cluster {
             (CrdDeletions::default(), subscriptions.clone(), Topic::Crds(name.clone()));
         let deletions = crd_deletions.clone();
         let changed = move |key: &str, old: Option<&Seen>, new: Option<&Seen>| {
-            if let Some(new) = new.filter(|new| new.managed && new.deleting && old.is_some_and(|old| !old.deleting)) {
+            if let Some(new) = new.filter(|new| {
+                new.managed && new.deleting && new.data_lost.is_none() && old.is_some_and(|old| !old.deleting)
+            }) {
                 deletions.lock().insert(key.into(), new.version);
             }
             wake_owners(&announcer, old, new);
@@ -137,6 +140,17 @@ impl Cluster {
     /// Likewise, the ownerReferences in one namespace, or in the whole cluster if that is empty.
     pub async fn census(&self, client: &Client, namespace: &str) -> SharedAnswer<Census> {
         self.censuses.share(namespace.into(), Value::Null, |_| Census::take(client, namespace)).await
+    }
+
+    /// By installation, when the first of its CRDs was lost that have not been restored.
+    pub fn losses(&self) -> HashMap<Box<str>, Timestamp> {
+        let mut losses = HashMap::new();
+        for (_, seen) in self.crds.select(|seen| seen.data_lost.is_some()) {
+            for (owner, time) in seen.owners.iter().filter_map(|owner| Some((owner, **seen.data_lost.as_ref()?))) {
+                losses.entry(owner.clone()).and_modify(|first| *first = time.min(*first)).or_insert(time);
+            }
+        }
+        losses
     }
 
     /// Wakes an installation because one of its objects has changed.

@@ -123,13 +123,18 @@ impl View {
         self.context.repositories.follow(wish, self.trigger.clone(), self.fetcher())
     }
 
-    /// The ID of an installation's newest snapshot, or an error if that cannot be told. A change wakes the installation.
-    pub async fn newest_snapshot(&self, name: &str, cluster: &Arc<Cluster>) -> Result<Option<String>, String> {
+    /// The ID of an installation's newest snapshot before any `loss`, or an error if that cannot be told. A change wakes it.
+    pub async fn newest_snapshot(
+        &self,
+        name: &str,
+        cluster: &Arc<Cluster>,
+        loss: Option<jiff::Timestamp>,
+    ) -> Result<Option<String>, String> {
         let watch = self.context.shelf(cluster);
         watch.listed_soon().await?;
         let own = watch.select(|stored| stored.as_ref().is_some_and(|stored| stored.header.installation == name));
         let own = Vec::from_iter(own.iter().flat_map(|(_, stored)| &**stored));
-        Ok(shelf::of_installation(&own, name).first().map(|newest| newest.id()))
+        Ok(shelf::newest_before(&shelf::of_installation(&own, name), loss).map(Stored::id))
     }
 
     /// Records this process's own write.

@@ -51,13 +51,13 @@ async fn expire_snapshots(context: &Context) -> Option<Duration> {
     let mut timers = Vec::new();
     for cluster in context.clusters() {
         let (watch, mut by_installation) = (context.shelf(&cluster), BTreeMap::<_, Vec<_>>::new());
-        let all = watch.select(|_| true);
+        let (all, losses) = (watch.select(|_| true), cluster.losses());
         for stored in all.iter().flat_map(|(_, stored)| &**stored) {
             by_installation.entry(&stored.header.installation).or_default().push(stored);
         }
-        for (stored, expiry) in
-            by_installation.values().flat_map(|own| own.iter().map(|stored| (stored, stored.expiry(own))))
-        {
+        for stored in by_installation.values().flatten() {
+            let name = &stored.header.installation;
+            let expiry = stored.expiry(&by_installation[name], losses.get(&**name).copied());
             if expiry > Timestamp::now() {
                 timers.push(timer_towards(expiry, Timestamp::now()));
             } else if let Err(error) = Shelf::of(&cluster, &context.settings.namespace).delete(stored).await {

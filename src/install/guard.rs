@@ -5,15 +5,12 @@ use crate::{
     api::names,
     apply::Entry,
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose, guard::Lapse, unless_missing},
-    manifest::{Class, Json, ObjectId, Resource},
+    manifest::{Class, Digest, Json, ObjectId, Resource},
     problem::{Problem, Result},
     store::Inventory,
 };
 use serde_json::{Value, json};
-use std::{
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 /// Has the policy in place, or gone under `--no-guard`. A lapse holds nothing up.
 pub async fn keep(installation: &Installation, inventory: &Inventory) -> Result<(), Lapse> {
@@ -27,14 +24,20 @@ pub async fn keep(installation: &Installation, inventory: &Inventory) -> Result<
     mark_namespace(installation, inventory).await.map_err(|problem| Lapse { cause: problem.message, retry_at })
 }
 
-/// A scoped account's namespace has no owner label. It is guarded once the account has written something into it.
+/// A scoped account's namespace has no owner label. It is guarded once the account has written something into it. It is not
+/// watched, and so is looked at whenever one of those objects has been written.
 async fn mark_namespace(installation: &Installation, inventory: &Inventory) -> Result<()> {
-    let (namespace, is_marked) = (&installation.spec().namespace, &installation.memory.has_marked_namespace);
-    let is_borrowed = inventory.entry(&ObjectId::new("", "Namespace", "", namespace)).is_some_and(Entry::is_borrowed);
-    let runs_in_it = || inventory.declared().any(|entry| entry.applied && entry.id.namespace == *namespace);
-    if is_borrowed && !is_marked.load(Ordering::Relaxed) && runs_in_it() {
+    let (namespace, known) = (&installation.spec().namespace, &installation.memory.guarded_with);
+    if !inventory.entry(&ObjectId::new("", "Namespace", "", namespace)).is_some_and(Entry::is_borrowed) {
+        return Ok(());
+    }
+    let inside = inventory.declared().filter(|entry| entry.applied && entry.id.namespace == *namespace);
+    let objects =
+        Vec::from_iter(inside.map(|entry| installation.engine.cached(entry).map(|seen| (seen.uid, seen.digest))));
+    let now = Some(Digest::of(&objects));
+    if !objects.is_empty() && *known.lock() != now {
         set_mark(installation, "true".into()).await?;
-        is_marked.store(true, Ordering::Relaxed);
+        *known.lock() = now;
     }
     Ok(())
 }
@@ -78,8 +81,10 @@ pub async fn lift(installation: &Installation, crds: &[ObjectId]) -> Result<()> 
 
 /// Takes back what a deletion has confirmed that did not come about.
 pub async fn restore(installation: &Installation, inventory: &Inventory) -> Result<()> {
-    for Entry { id, .. } in inventory.declared().filter(|entry| entry.id.class() == Class::Crd && !entry.is_borrowed())
-    {
+    let stays = |entry: &&Entry| {
+        entry.id.class() == Class::Crd && !entry.is_borrowed() && (entry.digest().is_some() || entry.is_kept())
+    };
+    for Entry { id, .. } in inventory.entries.iter().filter(stays) {
         if installation.engine.cluster.crds.get(&id.name).is_some_and(|seen| seen.unguarded && !seen.deleting) {
             confirm(installation, id, Value::Null).await?;
         }

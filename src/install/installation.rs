@@ -17,7 +17,7 @@ use crate::{
 use parking_lot::Mutex;
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -49,7 +49,9 @@ pub struct Memory {
     pub too_large: Mutex<Option<Digest>>,
     /// The UIDs of the CRDs whose loss has had its Event.
     pub told_losses: Mutex<Vec<Digest>>,
-    pub has_marked_namespace: AtomicBool,
+    pub snapshot_turn: tokio::sync::Mutex<()>,
+    /// A digest of the objects in a borrowed namespace, as they were when that was last found guarded.
+    pub guarded_with: Mutex<Option<Digest>>,
     alarm: Mutex<Option<AbortOnDropHandle<()>>>,
     pass_slots: Slots,
     job_slots: Slots,
@@ -66,7 +68,8 @@ impl Memory {
             leaving_since: OnceLock::new(),
             too_large: Mutex::default(),
             told_losses: Mutex::default(),
-            has_marked_namespace: AtomicBool::default(),
+            snapshot_turn: Default::default(),
+            guarded_with: Mutex::default(),
             alarm: Mutex::default(),
             pass_slots: Slots::default(),
             job_slots: Slots::default(),

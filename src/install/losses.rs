@@ -14,13 +14,15 @@ use backon::Retryable;
 use serde_json::Value;
 use std::time::Duration;
 
-/// What status must say until a restore, if anything. `snapshot` is the newest.
-pub async fn review(installation: &Installation, inventory: &Inventory, snapshot: Option<&str>) -> Option<String> {
-    let Installation { name, summary, engine, memory, .. } = installation;
+/// What status must say until a restore, if anything.
+pub async fn review(installation: &Installation, inventory: &Inventory) -> Option<String> {
+    let Installation { name, summary, view, engine, memory, .. } = installation;
     let (mut lost, mut is_news) = (Vec::new(), false);
     let said = ready_condition(&summary.status.conditions).map_or("", |ready| &ready.message);
     for entry in inventory.declared().filter(|entry| entry.id.class() == Class::Crd && !entry.is_borrowed()) {
-        let Some(seen) = engine.cluster.crds.get(&entry.id.name).filter(|seen| seen.data_lost) else { continue };
+        let Some(seen) = engine.cluster.crds.get(&entry.id.name).filter(|seen| seen.data_lost.is_some()) else {
+            continue;
+        };
         if !may_have_had_objects(installation, entry).await.unwrap_or(true) {
             continue;
         }
@@ -30,16 +32,21 @@ pub async fn review(installation: &Installation, inventory: &Inventory, snapshot
             is_news |= !told.is_empty() || !said.contains(names::DATA_LOST);
             told.push(seen.uid);
         }
-        lost.push(&entry.id.name);
+        lost.extend(seen.data_lost.as_deref().map(|time| (*time, &entry.id.name)));
     }
-    let first = lost.first()?;
-    let way_back = match snapshot {
-        Some(id) => format!("the newest snapshot is {id}, so run `windlass restore {name} --snapshot {id}`"),
-        None => format!("the cluster has no snapshot, so run `windlass restore {name} --file FILE` if you have one"),
+    let (first, _) = *lost.iter().min()?;
+    let way_back = match view.newest_snapshot(name, &engine.cluster, Some(first)).await.unwrap_or_default() {
+        Some(id) => {
+            format!("the newest snapshot from before is {id}, so run `windlass restore {name} --snapshot {id}`")
+        }
+        None => format!(
+            "the cluster has no snapshot from before, so run `windlass restore {name} --file FILE` if you have one"
+        ),
     };
     let message = format!(
-        "DataLost: someone deleted the CRD {} with any objects that it had; {way_back}, or dismiss this with `kubectl annotate crd {first} {}-`",
-        some_of(&lost, 5, ", "),
+        "DataLost: someone deleted the CRD {} with any objects that it had; {way_back}, or dismiss this with `kubectl annotate crd -l {} {}-`",
+        some_of(lost.iter().map(|(_, crd)| crd), 5, ", "),
+        names::owner_label(name),
         names::DATA_LOST,
     );
     if is_news {

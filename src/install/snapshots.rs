@@ -13,7 +13,7 @@ use crate::{
     runtime::jobs::Activity,
     snapshot::{
         Cause, Draft, Failure, Header, Holdings, Room, Snapshot,
-        shelf::{Place, Shelf},
+        shelf::{Listing, Shelf, Stored},
     },
     store::Inventory,
 };
@@ -21,6 +21,13 @@ use jiff::{SignedDuration, Timestamp};
 
 /// For how long a snapshot in a file stands in for one that the cluster cannot hold.
 const FILE_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(24);
+
+/// A step that is held up after its snapshot takes another once that is this old.
+const RECENT: SignedDuration = SignedDuration::from_mins(10);
+
+pub fn is_recent(time: Timestamp) -> bool {
+    Timestamp::now().duration_since(time) < RECENT
+}
 
 /// A snapshot that is due.
 pub struct Due {
@@ -30,6 +37,8 @@ pub struct Due {
     pub header: Header,
     /// The step erases data, and so waits if there is no snapshot. Any other goes ahead without.
     pub erases: bool,
+    /// The step may have erased something already, so its first snapshot is the best however old it is.
+    is_under_way: bool,
 }
 
 impl Due {
@@ -42,6 +51,7 @@ impl Due {
             entries: inventory.entries.iter().chain(&inventory.hook_objects).cloned().collect(),
             header: Header::new(&installation.name, cause, version, step),
             erases: false,
+            is_under_way: false,
         }
     }
 
@@ -57,18 +67,22 @@ impl Due {
             review.steps.iter().any(|step| step.id.class() == Class::Crd && step.action != StepAction::Create);
         let ran_before = inventory.history.iter().any(|past| past.revision == id && past.was_applied);
         let step = Digest::of(&(id, inventory.history.first().map(|past| past.started), erases));
-        let mut due =
-            Self::new(installation, inventory, if ran_before { Cause::Rollback } else { Cause::Upgrade }, Some(step));
+        let mut due = Self::new(
+            installation,
+            inventory,
+            if ran_before && !erases { Cause::Rollback } else { Cause::Upgrade },
+            Some(step),
+        );
         let is_new =
             |entry: &&Entry| inventory.entry(&entry.id).is_none() && entry.action() != Some(StepAction::Create);
         due.entries.extend(review.entries.iter().filter(is_new).cloned());
         (alters_crd || erases).then_some(Self { erases, ..due })
     }
 
-    /// For findings that are accepted in the middle of a rollout. Their objects may be newer than its first snapshot.
+    /// For a rollout that erases data long after its first snapshot, or by findings that are newer than that.
     pub fn before_late_findings(installation: &Installation, inventory: &Inventory) -> Self {
         let step = Digest::of(&inventory.history.first().map(|past| (past.revision, past.started)));
-        Self { erases: true, ..Self::new(installation, inventory, Cause::Upgrade, Some(step)) }
+        Self { erases: true, is_under_way: true, ..Self::new(installation, inventory, Cause::Upgrade, Some(step)) }
     }
 
     pub async fn read(&self, draft: Draft, activity: &Activity) -> Result<Snapshot, Failure> {
@@ -83,12 +97,15 @@ impl Due {
         let planned = |shown, content| Some(PlannedSnapshot { shown, content, is_needed: self.erases });
         let attempt = Digest::of(&(self.header.step, summary.meta.generation, &summary.meta.retry));
         let read = async {
-            let id = match shelf(&self.installation).place_for(&self.header).await? {
-                Place::Taken(stored) => {
-                    return Ok(planned(PlanSnapshot { id: Some(stored.id()), ..PlanSnapshot::default() }, None));
-                }
-                Place::Free(id) => Some(id),
+            let Listing { stored, next_id } =
+                shelf(&self.installation).of_installation(&self.installation.name).await?;
+            let serves = |stored: &&Stored| {
+                stored.header.step == self.header.step && (self.is_under_way || is_recent(stored.header.time))
             };
+            if let Some(taken) = stored.iter().find(serves) {
+                return Ok(planned(PlanSnapshot { id: Some(taken.id()), ..PlanSnapshot::default() }, None));
+            }
+            let id = Some(next_id);
             if *memory.too_large.lock() == Some(attempt) {
                 return Err(Failure::TooLarge);
             }
@@ -113,6 +130,8 @@ impl Due {
         if !self.installation.spec().takes_snapshots() {
             return Ok(());
         }
+        // Each CRD of a rollout asks, and none may be written while the others are read.
+        let _turn = self.installation.memory.snapshot_turn.lock().await;
         let planned = self.prepare(Draft::new(Room::InCluster), activity).await?;
         store(&self.installation, planned.as_ref()).await
     }

@@ -29,7 +29,10 @@ pub fn object(id: &ObjectId, body: &mut Value) -> Result<()> {
         body.remove_at("/metadata/annotations", key);
     }
     if let Some(labels) = body.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
-        labels.retain(|key, _| key != names::MANAGED && !key.starts_with(names::OWNER_PREFIX));
+        labels.retain(|key, _| {
+            key != names::MANAGED
+                && ![names::OWNER_PREFIX, names::GUARDED_PREFIX].iter().any(|own| key.starts_with(own))
+        });
     }
     match id.class() {
         // A null means something in a custom resource, and in a schema's defaults and examples.

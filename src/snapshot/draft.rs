@@ -3,16 +3,17 @@
 use super::{Failure, Gap, Header, Room, Snapshot, archive::Writer};
 use crate::{
     apply::Entry,
-    cluster::{Client, Detail, Error, ErrorKind, Identity, Path, Purpose},
+    cluster::{Client, Detail, Error, ErrorKind, Identity, Pages, Path, Purpose},
     crd::{data_check::Onlooker, schema},
     manifest::{Class, Json, ObjectId, Resource, crd::Crd, json_text},
     problem::Problem,
-    runtime::{self, concurrently, jobs::Activity},
+    runtime::{self, backoff::doubling, concurrently, jobs::Activity},
 };
+use backon::BackoffBuilder;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 use tokio::{sync::mpsc, task::block_in_place};
 
 /// How many CRDs are listed at once.
@@ -156,7 +157,7 @@ impl Reader<'_> {
         let (mut pages, (sender, mut fetched)) = (self.account.pages(collection, Detail::Full), mpsc::channel(1));
         let _fetching = runtime::spawn(async move {
             while let Ok(slot) = sender.reserve().await
-                && let Some(page) = pages.next_by_size().await.transpose()
+                && let Some(page) = next_page(&mut pages).await.transpose()
             {
                 let has_failed = page.is_err();
                 slot.send(page);
@@ -236,7 +237,7 @@ impl Reader<'_> {
             }
             failure => failure,
         };
-        while let Some(page) = pages.next().await.map_err(unlisted)? {
+        while let Some(page) = next_page(&mut pages).await.map_err(unlisted)? {
             page.iter().for_each(|object| visit(&object["metadata"]));
         }
         Ok(())
@@ -251,5 +252,21 @@ impl Reader<'_> {
 
     fn report(&self, objects: usize) {
         self.holdings.activity.set(Problem::progressing(format!("taking a snapshot: {objects} objects so far")));
+    }
+}
+
+/// One failure of the API server or of a conversion webhook must not cost the snapshot.
+async fn next_page(pages: &mut Pages) -> Result<Option<Vec<Value>>, Error> {
+    let mut delays = doubling(Duration::from_millis(200), Duration::from_secs(2)).with_max_times(3).build();
+    loop {
+        match pages.next_by_size().await {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Internal | ErrorKind::ConversionWebhookDown)
+                    && let Some(delay) = delays.next() =>
+            {
+                tokio::time::sleep(delay).await
+            }
+            page => return page,
+        }
     }
 }

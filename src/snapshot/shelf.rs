@@ -41,8 +41,7 @@ impl Stored {
         let metadata = &secret["metadata"];
         let header: Header = serde_json::from_str(metadata["annotations"][HEADER].text()).ok()?;
         let (name, uid) = (metadata["name"].text(), metadata["uid"].text().into());
-        let number =
-            name.strip_prefix(&format!("{PREFIX}{}-", header.installation))?.split('.').next()?.parse().ok()?;
+        let number = number_in(name, &header.installation)?;
         Some(Self { header, number, secret: name.into(), uid, version: version_of(secret) })
     }
 
@@ -54,11 +53,13 @@ impl Stored {
         self.secret == parts(&self.id()).name(0)
     }
 
-    /// When it is deleted, given all that are stored.
-    pub fn expiry(&self, all: &[impl Borrow<Self>]) -> Timestamp {
+    /// When it is deleted, given all that are stored. The last one before a loss gives way to no later one.
+    pub fn expiry(&self, all: &[impl Borrow<Self>], loss: Option<Timestamp>) -> Timestamp {
         let whole = of_installation(all, &self.header.installation);
+        let is_needed =
+            loss.and_then(|_| newest_before(&whole, loss)).is_some_and(|needed| needed.number == self.number);
         let life = match whole.iter().position(|first| (first.number, &first.header) == (self.number, &self.header)) {
-            Some(newer) if newer < KEPT => LIFE,
+            Some(newer) if newer < KEPT || is_needed => LIFE,
             Some(_) => return Timestamp::MIN,
             // Its first part has just been deleted.
             None if whole.iter().filter(|first| first.number > self.number).count() >= KEPT => return Timestamp::MIN,
@@ -75,6 +76,11 @@ pub fn of_installation<'s>(all: &'s [impl Borrow<Stored>], installation: &str) -
     found
 }
 
+/// The newest of these that can have what was lost at that time, if anything was.
+pub fn newest_before<'s>(newest_first: &[&'s Stored], loss: Option<Timestamp>) -> Option<&'s Stored> {
+    newest_first.iter().copied().find(|stored| loss.is_none_or(|loss| stored.header.time <= loss))
+}
+
 /// The whole snapshots, newest first.
 pub fn whole<'s>(all: impl IntoIterator<Item = &'s Stored>) -> Vec<&'s Stored> {
     let mut found = Vec::from_iter(all.into_iter().filter(|stored| stored.is_first()));
@@ -84,6 +90,10 @@ pub fn whole<'s>(all: impl IntoIterator<Item = &'s Stored>) -> Vec<&'s Stored> {
 
 fn id(installation: &str, number: u64) -> String {
     format!("{installation}-{number}")
+}
+
+fn number_in(secret: &str, installation: &str) -> Option<u64> {
+    secret.strip_prefix(&format!("{PREFIX}{installation}-"))?.split('.').next()?.parse().ok()
 }
 
 fn parts(id: &str) -> Parts {
@@ -97,11 +107,11 @@ pub struct Shelf {
     pub namespace: String,
 }
 
-/// Where a snapshot goes.
-pub enum Place {
-    Free(String),
-    /// This one was taken for the same step.
-    Taken(Stored),
+/// What a cluster has of one installation.
+pub struct Listing {
+    /// The whole snapshots, newest first.
+    pub stored: Vec<Stored>,
+    pub next_id: String,
 }
 
 impl Shelf {
@@ -114,29 +124,32 @@ impl Shelf {
         Scope { fields, ..Scope::within(Resource::core("secrets"), &self.namespace) }
     }
 
-    pub async fn list(&self, installation: Option<&str>) -> Result<Vec<Stored>, Error> {
-        let selector = installation.map(|name| format!("{OF}={name}")).unwrap_or_default();
-        let path =
-            self.secrets().with("fieldSelector", &field_is("type", SNAPSHOT_TYPE)).with("labelSelector", &selector);
-        Ok(self.client.list(path, Detail::Metadata).await?.iter().filter_map(Stored::of).collect())
+    pub async fn list(&self) -> Result<Vec<Stored>, Error> {
+        Ok(self.metadata("").await?.iter().filter_map(Stored::of).collect())
     }
 
-    pub async fn place_for(&self, header: &Header) -> Result<Place, Error> {
-        let all = self.list(Some(&header.installation)).await?;
-        let whole = of_installation(&all, &header.installation);
-        Ok(match whole.iter().find(|stored| header.step.is_some() && stored.header.step == header.step) {
-            Some(stored) => Place::Taken(Stored::clone(stored)),
-            None => Place::Free(id(&header.installation, whole.first().map_or(1, |newest| newest.number + 1))),
+    pub async fn of_installation(&self, name: &str) -> Result<Listing, Error> {
+        let secrets = self.metadata(&format!("{OF}={name}")).await?;
+        // By name, since one that this release cannot read has its number too.
+        let firsts =
+            secrets.iter().map(|secret| secret["metadata"]["name"].text()).filter(|secret| secret.ends_with(".0"));
+        let last = firsts.filter_map(|secret| number_in(secret, name)).max().unwrap_or(0);
+        let all = Vec::from_iter(secrets.iter().filter_map(Stored::of));
+        Ok(Listing {
+            stored: of_installation(&all, name).into_iter().cloned().collect(),
+            next_id: id(name, last.saturating_add(1)),
         })
+    }
+
+    async fn metadata(&self, labels: &str) -> Result<Vec<Value>, Error> {
+        let path = self.secrets().with("fieldSelector", &field_is("type", SNAPSHOT_TYPE)).with("labelSelector", labels);
+        self.client.list(path, Detail::Metadata).await
     }
 
     /// Of two that are stored at the same moment, one fails.
     pub async fn store(&self, snapshot: &Snapshot) -> Result<Stored, Failure> {
         let header = &snapshot.header;
-        let id = match self.place_for(header).await? {
-            Place::Taken(stored) => return Ok(stored),
-            Place::Free(id) => id,
-        };
+        let id = self.of_installation(&header.installation).await?.next_id;
         let (bytes, edition) = (snapshot.bytes()?, Digest::of(&fastrand::u128(..)).short());
         let mut last = Value::Null;
         for mut secret in parts(&id).secrets(&bytes, json!({OF: header.installation}), Some(edition)) {
@@ -206,7 +219,14 @@ mod tests {
         ];
         let all = Vec::from_iter(cases.iter().map(|(stored, _)| stored));
         for (stored, expiry) in &cases {
-            assert_eq!(stored.expiry(&all), *expiry, "{}", stored.secret);
+            assert_eq!(stored.expiry(&all, None), *expiry, "{}", stored.secret);
         }
+        let later = |number| {
+            let mut stored = stored("a", number, "0");
+            stored.header.time = hours(2);
+            stored
+        };
+        let all = [stored("a", 1, "0"), stored("a", 2, "0"), later(3), later(4), later(5)];
+        assert_eq!([0, 1].map(|index| all[index].expiry(&all, Some(hours(1)))), [Timestamp::MIN, hours(168)]);
     }
 }

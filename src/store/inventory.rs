@@ -44,9 +44,9 @@ pub struct Inventory {
     /// The revision that has used up the `forceRevision` in the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forced: Option<RevisionId>,
-    /// The step of an uninstall that has had its snapshot, or has gone ahead without.
+    /// The step of an uninstall that has had its snapshot, or has gone ahead without, and when.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub snapshotted: Option<Digest>,
+    pub snapshotted: Option<(Digest, Timestamp)>,
     pub certificates: Option<Certificates>,
     /// The current revision's hooks: those of its rollout until that is complete, and its delete hooks.
     #[serde(skip_serializing_if = "Vec::is_empty")]

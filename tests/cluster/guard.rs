@@ -92,6 +92,9 @@ fn a_tenants_namespace_is_guarded_and_its_release_cannot_lift_the_guard() {
     lab.install("$", with(inline([confirming(crd("Widget")), blank("one")]), account));
     assert_has(&await_guarded(&lab, "ns $"), &["installation guardtenant", "namespace guardtenant"]);
     await_guarded(&lab, WIDGETS);
+    lab.merge("ns $", json!({"metadata": {"labels": {"guarded.windlass.dev/$": null}}}));
+    lab.await_passes("cm $/one");
+    await_guarded(&lab, "ns $");
     lab.install("$-admin", with(inline([crd("Widget")]), json!({"namespace": "$-admin"})));
     lab.uninstall("$");
     assert_eq!(try_delete(&lab, "ns $"), None);

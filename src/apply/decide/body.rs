@@ -77,6 +77,7 @@ impl Desired<'_> {
         let mut body = self.declared.body();
         // Or one owner's release could turn the guard off for the others.
         body.remove_at("/metadata/annotations", names::CONFIRM_DELETE);
+        body.remove_at("/metadata/annotations", names::DATA_LOST);
         match &self.injected {
             Injected::PullSecrets(names) if !names.is_empty() => {
                 body["imagePullSecrets"] = names.iter().map(|name| json!({"name": name})).collect();

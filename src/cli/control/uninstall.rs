@@ -20,10 +20,7 @@ use crate::{
     problem::{Problem, Result},
     resources::Meta,
     secrets::Secrets,
-    snapshot::{
-        Header,
-        shelf::{self, Shelf},
-    },
+    snapshot::{Header, shelf::Shelf},
     store,
 };
 use serde_json::{Value, json};
@@ -122,8 +119,8 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
 
 async fn tell_of_snapshot(context: &Context, Subject { name, object, .. }: &Subject) {
     let Ok(cluster) = context.cluster(object["spec"]["cluster"].as_str()) else { return };
-    let all = Shelf::of(&cluster, &context.settings.namespace).list(Some(name)).await.unwrap_or_default();
-    if let Some(newest) = shelf::of_installation(&all, name).first() {
+    let listed = Shelf::of(&cluster, &context.settings.namespace).of_installation(name).await;
+    if let Some(newest) = listed.ok().and_then(|listed| listed.stored.into_iter().next()) {
         let Header { cause, time, .. } = newest.header;
         let way_back = format!("install {name} again and run `windlass restore {name}`");
         output::tell(&format!(

@@ -42,7 +42,7 @@ pub async fn run(args: ListArgs) -> Result<()> {
             names = Some(installations.into_iter().map(|installation| installation.name).collect());
         }
     }
-    let mut all = Shelf { client: hub.clone(), namespace: args.access.namespace.clone() }.list(None).await?;
+    let mut all = Shelf { client: hub.clone(), namespace: args.access.namespace.clone() }.list().await?;
     let lists = concurrently(members.iter().map(|member| of_member(&args.access, hub, member)).collect()).await;
     for (member, listed) in members.iter().zip(lists) {
         match listed {
@@ -62,7 +62,7 @@ pub async fn run(args: ListArgs) -> Result<()> {
 async fn of_member(access: &Access, hub: &Client, member: &Value) -> Result<Vec<Stored>> {
     let client = access.member(hub, &access::decode(member.clone())?).await?;
     let shelf = Shelf { client, namespace: access.namespace.clone() };
-    let listed = tokio::time::timeout(MEMBER_PATIENCE, shelf.list(None)).await;
+    let listed = tokio::time::timeout(MEMBER_PATIENCE, shelf.list()).await;
     Ok(listed.map_err(|_| Problem::unavailable("its API server does not answer"))??)
 }
 

@@ -31,7 +31,7 @@ const LISTED: usize = 50;
 pub struct RestoreArgs {
     #[command(flatten)]
     named: NameArgs,
-    /// The snapshot in the cluster. By default it is the newest that was not taken for a rollback
+    /// The snapshot in the cluster. By default it is the newest from before a loss, or else the newest that was not taken for a rollback
     #[arg(long, value_name = "ID", conflicts_with = "file")]
     snapshot: Option<String>,
     /// A file from `windlass snapshot --file`
@@ -94,8 +94,9 @@ pub async fn run(args: RestoreArgs) -> Result<()> {
         failures = refused;
     }
     conclude(failures, &outlook)?;
-    for crd in crds.into_iter().filter(|crd| !args.dry_run && spool.crds().any(|own| *own == crd.name)) {
-        if installation.engine.cluster.crds.get(&crd.name).is_some_and(|seen| seen.data_lost) {
+    for crd in crds.into_iter().filter(|_| !args.dry_run) {
+        let lost = installation.engine.cluster.crds.get(&crd.name).and_then(|seen| seen.data_lost.clone());
+        if lost.is_some_and(|lost| spool.header.time <= *lost) {
             installation.engine.annotate_crd(crd, names::DATA_LOST, Value::Null).await?;
         }
     }
@@ -113,12 +114,16 @@ async fn open(args: &RestoreArgs, installation: &Installation) -> Result<(String
         return Ok((source, spool));
     }
     let (name, shelf) = (&*installation.name, snapshots::shelf(installation));
-    let all = shelf.list(None).await?;
+    let all = shelf.list().await?;
     let own = shelf::of_installation(&all, name);
     let found = match &args.snapshot {
         Some(id) => shelf::whole(&all).into_iter().find(|stored| stored.id() == *id),
         // A rollback is the first step to undo an upgrade, and its snapshot lacks what that upgrade erased.
-        None => own.iter().find(|stored| stored.header.cause != Cause::Rollback).or(own.first()).copied(),
+        None => match installation.engine.cluster.losses().get(name) {
+            Some(loss) => shelf::newest_before(&own, Some(*loss)),
+            None => own.iter().copied().find(|stored| stored.header.cause != Cause::Rollback),
+        }
+        .or(own.first().copied()),
     };
     let Some(id) = found.map(shelf::Stored::id) else {
         let wanted = args.snapshot.clone().unwrap_or(format!("of {name}"));

@@ -28,8 +28,8 @@ pub struct Seen {
     pub deleting: bool,
     /// Windlass has confirmed its deletion to the guard.
     pub unguarded: bool,
-    /// It is a CRD that someone deleted, and nothing has been restored since.
-    pub data_lost: bool,
+    /// For a CRD that someone deleted, when it was created again, until a restore.
+    pub data_lost: Option<Box<Timestamp>>,
     /// It is no one's, and came back by accident after its deletion.
     pub remnant: bool,
     /// Unknown for a CRD of which only the metadata was read.
@@ -63,7 +63,10 @@ impl Seen {
             authentic: is_authentic(id, metadata),
             signature: signature(id, metadata).map(Box::from),
             unguarded: id.class() == Class::Crd && managed_fields::has_own_annotation(metadata, names::CONFIRM_DELETE),
-            data_lost: id.class() == Class::Crd && metadata["annotations"].get(names::DATA_LOST).is_some(),
+            data_lost: metadata["annotations"][names::DATA_LOST]
+                .as_str()
+                .filter(|_| id.class() == Class::Crd)
+                .and_then(|time| time.parse().ok().map(Box::new)),
             remnant: managed_fields::is_aggregation_remnant(metadata),
             deleting: !metadata["deletionTimestamp"].is_null(),
             health: (!health::has_status(id) || object.get("spec").is_some()).then(|| health::of(id, object)),

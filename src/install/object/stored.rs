@@ -8,8 +8,12 @@ use crate::{
         data_check::{self, DataCheck},
         transition,
     },
-    install::{installation::Installation, snapshots::Due, state::consent},
-    manifest::{ObjectId, crd::Crd},
+    install::{
+        installation::Installation,
+        snapshots::{Due, is_recent},
+        state::consent,
+    },
+    manifest::{Class, ObjectId, crd::Crd},
     problem::{Problem, Result, some_of},
     runtime::jobs::Activity,
     store::Accepted,
@@ -74,6 +78,9 @@ pub async fn check_before_write(
             Due::before_late_findings(installation, inventory).take(activity).await
         };
     }
+    let is_written = |entry: &Entry| entry.id.class() == Class::Crd && entry.action().is_some() && entry.seal.is_some();
+    let has_waited = !inventory.entries.iter().any(is_written)
+        && inventory.history.first().is_some_and(|past| !is_recent(past.started));
     let findings = check.before_the_write().await?;
     match consent::refusal(Reason::UnsafeCRDChange, &findings, &accepted, installation.spec(), current.revision) {
         Some(_) if intent == Intent::Repair => {
@@ -82,7 +89,10 @@ pub async fn check_before_write(
             Err(Problem::new(Reason::RepairFailed, message))
         }
         Some(refusal) => Err(refusal),
-        None if data_check::has_errors(&findings) => check.authorise_harm().await,
+        None if data_check::has_errors(&findings) => {
+            check.authorise_harm().await?;
+            if has_waited { Due::before_late_findings(installation, inventory).take(activity).await } else { Ok(()) }
+        }
         None => Ok(()),
     }
 }

@@ -43,6 +43,8 @@ pub struct Runner {
     left_behind: LeftBehind,
     /// The generation of the spec, and the inputs last checked, that the jobs were started under.
     spec: (i64, Option<Digest>),
+    /// A job that waits for a snapshot in a file does not learn of one.
+    snapshot_saved: Option<Timestamp>,
     transitions: Transitions,
     crd_jobs: CrdJobs,
     pub snapshot_job: Jobs<(), ()>,
@@ -56,11 +58,20 @@ impl Runner {
             (self.transitions, self.crd_jobs, self.snapshot_job) = Default::default();
             installation.memory.engine.contests.clear();
         }
+        let saved = installation.summary.meta.snapshot_saved;
+        if std::mem::replace(&mut self.snapshot_saved, saved) != saved {
+            (self.transitions, self.snapshot_job) = Default::default();
+        }
     }
 
     /// Turns to a revision that has just begun. The webhooks stay open, since it may be the fix.
     pub fn begin(&mut self, installation: &Installation, revision: Reserved<Revision>) {
-        *self = Self { opened: std::mem::take(&mut self.opened), spec: self.spec, ..Self::default() };
+        *self = Self {
+            opened: std::mem::take(&mut self.opened),
+            spec: self.spec,
+            snapshot_saved: self.snapshot_saved,
+            ..Self::default()
+        };
         self.revision.set(revision);
         installation.memory.engine.contests.clear();
         installation.memory.tripwires.clear();

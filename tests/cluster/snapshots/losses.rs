@@ -16,7 +16,14 @@ fn status_tells_of_the_loss_through_restarts_and_upgrades_until_a_restore() {
     lab.await_event("$", "DataLost", "windlass restore $ --snapshot $-1");
     lab.reaches("$", "Ready Installed", &["DataLost", "widgets.$.test", "$-1"]);
     lab.start();
-    lab.install("$", release(json!({"shape": {"type": "string"}}), "w:2"));
+    store(&lab, widget("new", json!({})));
+    let lost: jiff::Timestamp =
+        text(&lab.get(WIDGETS)["metadata"]["annotations"]["windlass.dev/data-lost"]).parse().unwrap();
+    until("a later snapshot can be told by its time", || jiff::Timestamp::now().as_second() > lost.as_second());
+    for most in 1..=4 {
+        lab.install("$", release(json!({"size": {"maximum": most}}), "w:2"));
+    }
+    lab.await_gone("secret $-sys/windlass.snapshot.$-2.0");
     assert_has(&message(&lab), &["DataLost", "datalost-1"]);
     assert!(!lab.running().log().contains("\"reason\":\"DataLost\""));
     lab.cli("restore $ --yes", "").ok();
@@ -38,6 +45,6 @@ fn an_empty_crd_is_no_loss_but_one_that_went_while_windlass_was_down_may_be() {
     lab.await_gone(WIDGETS);
     lab.start();
     lab.reaches("$", "Ready Installed", &["DataLost", "has no snapshot"]);
-    lab.kubectl("annotate crd widgets.$.test windlass.dev/data-lost-", "").ok();
+    lab.kubectl("annotate crd -l owner.windlass.dev/$ windlass.dev/data-lost-", "").ok();
     until("it is dismissed", || !message(&lab).contains("DataLost"));
 }

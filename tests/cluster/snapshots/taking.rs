@@ -158,3 +158,34 @@ fn findings_that_are_accepted_in_the_middle_of_a_rollout_get_a_snapshot_too() {
     lab.ready("$");
     assert_eq!(snapshots(&lab), ["snaplate-1 Upgrade 1"]);
 }
+
+#[test]
+fn owners_of_one_crd_that_leave_together_keep_its_objects_in_a_snapshot() {
+    let mut lab = Lab::new("snapboth");
+    for name in ["$-a", "$-b"] {
+        lab.install(name, with(inline([crd("Widget")]), json!({"deletionPolicy": "Cascade"})));
+    }
+    store(&lab, widget("one", json!({})));
+    lab.process = None;
+    ["cinst $-a", "cinst $-b"].iter().for_each(|name| lab.delete(name));
+    lab.start();
+    ["cinst $-a", "cinst $-b", WIDGETS].iter().for_each(|name| lab.await_gone(name));
+    assert!(snapshots(&lab).iter().any(|snapshot| snapshot.ends_with("Uninstall 1")));
+}
+
+#[test]
+fn a_forced_return_to_an_earlier_release_is_what_a_restore_undoes() {
+    let lab = Lab::new("snapreturn");
+    let narrow = release(json!({"colour": null}), "w:1");
+    lab.install("$", narrow.clone());
+    store(&lab, widget("other", json!({})));
+    lab.install("$", widgets("w:2"));
+    store(&lab, widget("one", json!({"colour": "red"})));
+    lab.declare("$", narrow);
+    lab.edit("$", json!({"forceRevision": lab.reaches("$", "Failed UnsafeCRDChange", &[])["plan"]["revision"]}));
+    lab.ready("$");
+    lab.await_field(WIDGET, "/spec/colour", Value::Null);
+    lab.install("$", widgets("w:2"));
+    assert_has(&lab.cli("restore $ --yes", "").ok(), &["snapreturn-2"]);
+    assert_eq!(lab.get(WIDGET)["spec"]["colour"], "red");
+}

@@ -251,10 +251,9 @@ impl Life {
             (Some(_), Some(wait)) => wait.clone().into(),
             (None, _) => self.report(installation, inventory).await,
         };
-        let newest = installation.view.newest_snapshot(&installation.name, &installation.engine.cluster).await;
-        let newest = newest.unwrap_or_else(|_| installation.summary.status.snapshot.clone());
-        report.remarks.extend(losses::review(installation, inventory, newest.as_deref()).await);
-        report.snapshot = Some(newest);
+        report.snapshot =
+            installation.view.newest_snapshot(&installation.name, &installation.engine.cluster, None).await.ok();
+        report.remarks.extend(losses::review(installation, inventory).await);
         if !inventory.entries.is_empty()
             && let Err(Lapse { cause, retry_at }) = guard::keep(installation, inventory).await
         {
