@@ -126,6 +126,8 @@ fn the_policy_is_restored_goes_with_the_last_installation_of_any_shard_and_can_b
     let spec = lab.get(POLICY)["spec"].take();
     lab.merge(POLICY, json!({"spec": {"matchConditions": [{"name": "never", "expression": "false"}]}}));
     lab.await_field(POLICY, "/spec", spec);
+    lab.merge(BINDING, json!({"spec": {"validationActions": ["Warn"]}}));
+    lab.await_field(BINDING, "/spec/validationActions", json!(["Deny"]));
     lab.delete(BINDING);
     until("the binding is back", || lab.exists(BINDING));
 

@@ -7,7 +7,7 @@ mod policy;
 use super::{Client, Detail, Error, Path, Scope, WatchCache, field_is};
 use crate::{
     api::names,
-    manifest::{Digest, Json, Resource, version_of, version_text},
+    manifest::{Digest, Json, Resource, version_of},
     runtime::{
         backoff::Backoff,
         subscriptions::{Subscriptions, Topic},
@@ -145,15 +145,16 @@ impl Guard {
 
     async fn write(&self, all: &mut [Kept]) -> Result<(), Error> {
         for (kept, (resource, body)) in all.iter_mut().zip(policy::objects()).filter(|(kept, _)| !kept.is_right()) {
-            let (path, spec) = (Path::named(&resource, "", policy::NAME), body["spec"].clone());
-            let mut live = self.client.overwrite(&path, body, Detail::Full).await?;
-            // An apply leaves what others have added, such as a condition that never matches.
-            if live["spec"] != spec {
-                let version =
-                    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version_text(&live)});
-                let operations = json!([version, {"op": "replace", "path": "/spec", "value": spec}]);
-                live = self.client.patch(&path, operations, Detail::Full).await?;
-            }
+            let path = Path::named(&resource, "", policy::NAME);
+            // An apply would leave what others have added, such as a condition that never matches.
+            let live = match kept.watch.get(policy::NAME) {
+                Some(_) => {
+                    self.client
+                        .patch(&path, json!([{"op": "replace", "path": "/spec", "value": body["spec"]}]), Detail::Full)
+                        .await?
+                }
+                None => self.client.overwrite(&path, body, Detail::Full).await?,
+            };
             kept.wanted = Digest::of(&live["spec"]);
             kept.watch.put(policy::NAME, version_of(&live), kept.wanted);
         }
