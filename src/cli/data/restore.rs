@@ -16,7 +16,7 @@ use crate::{
     runtime::jobs::Activity,
     snapshot::{
         Cause, Header,
-        restore::{Changed, Outcome, Outlook, Restore, Spool, Verdict},
+        restore::{Changed, Group, Outcome, Outlook, Restore, Spool, Verdict},
         shelf,
     },
 };
@@ -134,6 +134,15 @@ async fn open(args: &RestoreArgs, installation: &Installation) -> Result<(String
         };
         return Err(Problem::invalid(format!("its cluster has no snapshot {wanted}; {others}")));
     };
+    let others = own.iter().filter(|other| args.snapshot.is_none() && other.id() != id);
+    let others = some_of(
+        others.map(|other| format!("{} ({}, {})", other.id(), other.header.cause, objects(other.header.objects))),
+        5,
+        ", ",
+    );
+    if !others.is_empty() {
+        output::tell(&format!("With --snapshot, you can also restore {others}."));
+    }
     let source = format!("snapshot {id}");
     let bytes =
         shelf.load(&id).await?.ok_or_else(|| refused(&source, Problem::invalid("one of its Secrets is missing")))?;
@@ -147,9 +156,12 @@ fn text(name: &str, source: &str, header: &Header, outlook: &Outlook) -> String 
     let origin = printable(&format!("{source} ({cause}, of {installation}{version}, {time})"));
     let mut text = format!("{BOLD}{name}{BOLD:#}: restore from {origin}\n\n");
     for namespace in &outlook.namespaces {
-        text += &format!("{GREEN}  + Create {GREEN:#} Namespace {}\n", printable(namespace));
+        text += &format!(
+            "{GREEN}  + Create {GREEN:#} Namespace {}  # without the labels that it had\n",
+            printable(namespace)
+        );
     }
-    for ((verdict, kind), (count, named)) in &outlook.groups {
+    for ((verdict, kind), Group { count, named }) in &outlook.groups {
         let (style, sign) = match verdict {
             Verdict::Create => (GREEN, "+ Create "),
             Verdict::Update => (YELLOW, "~ Update "),
@@ -183,9 +195,10 @@ fn text(name: &str, source: &str, header: &Header, outlook: &Outlook) -> String 
 fn conclude(failures: Vec<String>, outlook: &Outlook) -> Result<()> {
     let count = failures.len() + outlook.count(Verdict::Unfit);
     let unfit = outlook.groups.iter().filter(|((verdict, _), _)| *verdict == Verdict::Unfit);
-    let unfit = unfit.flat_map(|(_, (_, named))| named).map(|(id, why)| format!("{id}: {why}"));
+    let unfit = unfit.flat_map(|(_, group)| &group.named).map(|(id, why)| format!("{id}: {why}"));
     let lines: String = unfit.chain(failures).take(LISTED).map(|line| format!("\n  {}", printable(&line))).collect();
-    let way_out = "remove the cause, or install the version that the snapshot is of, and run this again";
+    let way_out =
+        "remove the cause, such as with `windlass rollback` for a schema that has changed, and run this again";
     if count == 0 {
         Ok(())
     } else {

@@ -13,6 +13,7 @@ pub(super) struct Target {
     pub resource: Resource,
     /// Status is written by a request of its own.
     pub has_status: bool,
+    is_namespaced: bool,
     /// That of the version which is written, and the storage version's if no webhook converts between them.
     schemas: Vec<Value>,
     /// The one that the snapshot was taken under.
@@ -36,6 +37,7 @@ impl Target {
         kind.group.is_empty().then_some(Self {
             resource,
             has_status: false,
+            is_namespaced: true,
             schemas: Vec::new(),
             old_schema: Value::Null,
         })
@@ -51,6 +53,7 @@ impl Target {
         let stored = Some(crd.storage()).filter(|storage| *storage != version && !crd.converts_by_webhook());
         Ok(Self {
             resource: crd.resource(version),
+            is_namespaced: crd.is_namespaced(),
             has_status: crd.version(version).is_some_and(|version| version["subresources"].get("status").is_some()),
             schemas: [version].into_iter().chain(stored).map(|version| schema::essence(crd.schema(version))).collect(),
             old_schema: old_schema.clone(),
@@ -63,6 +66,11 @@ impl Target {
 
     /// An object that would lose a field is not written at all, since its operator would act on the rest.
     pub fn fit(&self, saved: Value) -> Result<Fitted<'_>, String> {
+        match (self.is_namespaced, saved["metadata"]["namespace"].text()) {
+            (true, "") => return Err("it names no namespace".into()),
+            (false, namespace) if !namespace.is_empty() => return Err("its kind has no namespaces".into()),
+            _ => {}
+        }
         let (mut object, mut removed) = (saved.clone(), Vec::new());
         self.schemas.iter().for_each(|schema| schema::remove_unknown(&mut object, schema, "", &mut removed));
         let lost = if removed.is_empty() { removed } else { schema::lost_fields(&saved, &object, &self.old_schema) };

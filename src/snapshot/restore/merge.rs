@@ -68,8 +68,8 @@ pub(super) fn merge(saved: &Value, live: &Value, schema: &Value, has_subresource
     merged.fill_marks(own, overwrites);
     merged.link(saved["metadata"]["ownerReferences"].items());
     if let Some(status) = status(saved, live, has_subresource, merged.left.is_empty(), changed) {
-        merged.restored.push("status".into());
-        merged.object["status"] = status;
+        merged.restored.extend(status.restored);
+        merged.object["status"] = status.object;
     }
     merged
 }
@@ -82,7 +82,7 @@ pub(super) fn status(
     has_subresource: bool,
     is_alike: bool,
     changed: Changed,
-) -> Option<Value> {
+) -> Option<Merged> {
     let mut wanted = saved.get("status")?.clone();
     let generation = |object: &Value| object["metadata"]["generation"].as_i64();
     if let (Some(old), Some(new)) = (generation(saved), generation(live))
@@ -102,7 +102,7 @@ pub(super) fn status(
     let mut status = live.get("status").cloned().unwrap_or(json!({}));
     let mut merged = Merged::default();
     merged.fill(&wanted, &mut status, "status", has_subresource && is_default || changed == Changed::Overwrite);
-    (!merged.restored.is_empty()).then_some(status)
+    (!merged.restored.is_empty()).then_some(Merged { object: status, ..merged })
 }
 
 fn is_content(key: &str) -> bool {
@@ -271,10 +271,10 @@ mod tests {
         let renumbered =
             json!({"observedGeneration": 1, "id": "x", "phase": "Ready", "conditions": [{"observedGeneration": 0}]});
         let defaulted = widget("b", 1, json!({"status": {"phase": "Pending"}}));
-        assert_eq!(status(&saved, &defaulted, true, true, Leave), Some(renumbered));
+        assert_eq!(status(&saved, &defaulted, true, true, Leave).unwrap().object, renumbered);
         let written =
             json!({"status": {"phase": "Pending"}, "metadata": {"managedFields": [{"subresource": "status"}]}});
-        let merged = status(&saved, &widget("b", 1, written), true, false, Leave).unwrap();
+        let merged = status(&saved, &widget("b", 1, written), true, false, Leave).unwrap().object;
         assert_eq!(
             [&merged["phase"], &merged["id"], &merged["observedGeneration"]],
             [&json!("Pending"), &json!("x"), &json!(0)]

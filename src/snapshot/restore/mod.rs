@@ -12,7 +12,7 @@ mod write;
 
 pub use merge::Changed;
 pub use spool::Spool;
-pub use survey::{Outlook, Verdict};
+pub use survey::{Group, Outlook, Verdict};
 pub use write::Outcome;
 
 use crate::{

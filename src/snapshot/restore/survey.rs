@@ -28,11 +28,18 @@ pub enum Verdict {
     Same,
 }
 
+#[derive(Default)]
+pub struct Group {
+    pub count: usize,
+    /// The first few, each with a note.
+    pub named: Vec<(ObjectId, String)>,
+}
+
 /// What a restore would do.
 #[derive(Default)]
 pub struct Outlook {
-    /// By verdict and kind: how many objects, and the first few with a note.
-    pub groups: BTreeMap<(Verdict, String), (usize, Vec<(ObjectId, String)>)>,
+    /// By verdict and kind.
+    pub groups: BTreeMap<(Verdict, String), Group>,
     /// Those that are created.
     pub namespaces: Vec<String>,
     /// By the spool's items.
@@ -46,7 +53,7 @@ impl Outlook {
 
     fn add(&mut self, index: usize, id: ObjectId, verdict: Verdict, notes: Vec<String>) {
         self.verdicts[index] = Some(verdict);
-        let (count, named) = self.groups.entry((verdict, id.kind.clone())).or_default();
+        let Group { count, named } = self.groups.entry((verdict, id.kind.clone())).or_default();
         *count += 1;
         named.extend((*count <= NAMED).then(|| (id, notes.join("; "))));
     }

@@ -1,7 +1,7 @@
 //! Writing a snapshot's objects, while their operator and its webhooks run.
 
 use super::{
-    Outlook, Restore, Verdict,
+    Changed, Outlook, Restore, Verdict,
     fit::{self, Fitted},
     merge, spool, survey,
 };
@@ -111,7 +111,7 @@ impl Restore<'_> {
         })
     }
 
-    /// The missing objects that the API server finds invalid. Any other refusal may be for want of an earlier object.
+    /// The missing objects that the API server finds invalid, or cannot try. Any other refusal may be for want of an earlier object.
     pub async fn rehearse(&self, outlook: &Outlook) -> Result<Vec<String>> {
         let missing = (0..self.spool.objects()).filter(|index| outlook.verdicts[*index] == Some(Verdict::Create));
         let tries = missing.map(async |index| {
@@ -120,7 +120,12 @@ impl Restore<'_> {
             let namespace = if outlook.namespaces.contains(&id.namespace) { "default" } else { &id.namespace };
             body.remove_at("/metadata", "namespace");
             let tried = self.writer().dry_run().create(&Path::within(&target.resource, namespace), body).await;
-            Result::<_>::Ok(tried.err().filter(Error::is_invalid).map(|error| Refusal::ByServer(error).about(&id)))
+            Result::<_>::Ok(
+                tried
+                    .err()
+                    .filter(|error| error.is_invalid() || may_pass(error))
+                    .map(|error| Refusal::ByServer(error).about(&id)),
+            )
         });
         let (mut tries, mut failures) = (stream::iter(tries).buffered(IN_FLIGHT).enumerate(), Vec::new());
         while let Some((tried, failure)) = tries.next().await {
@@ -141,11 +146,11 @@ impl Restore<'_> {
         mut is_missing: bool,
         deadline: &OnceLock<Instant>,
     ) -> Result<(ObjectId, Result<Written, Refusal>)> {
-        let (mut backoff, mut races, mut removed) = (Backoff::default(), 0, Vec::new());
+        let (mut backoff, mut races, mut created) = (Backoff::default(), 0, None);
         loop {
             let (id, fitted) = self.load(index)?;
             let outcome = match fitted {
-                Ok(fitted) => self.write_once(index, &id, fitted, std::mem::take(&mut is_missing), &mut removed).await,
+                Ok(fitted) => self.write_once(index, &id, fitted, std::mem::take(&mut is_missing), &mut created).await,
                 Err(why) => Err(Refusal::Final(why)),
             };
             match &outcome {
@@ -161,14 +166,14 @@ impl Restore<'_> {
         }
     }
 
-    /// `removed` gets the fields that admission has taken from a new object.
+    /// `created` is set once this restore has created the object, to the fields that admission has taken from it.
     async fn write_once(
         &self,
         index: usize,
         id: &ObjectId,
         fitted: Fitted<'_>,
         is_missing: bool,
-        removed: &mut Vec<String>,
+        created: &mut Option<Vec<String>>,
     ) -> Result<Written, Refusal> {
         let Fitted { target, object: mut saved, .. } = fitted;
         let (path, writer) = (Path::of(&target.resource, id), self.writer());
@@ -184,8 +189,8 @@ impl Restore<'_> {
         };
         self.owners.learn(index, spool::key(id), &live);
         if is_new {
-            *removed = schema::lost_fields(&saved, &live, &target.old_schema);
-            removed.retain(|path| !fit::is_of_status(path));
+            let removed = schema::lost_fields(&saved, &live, &target.old_schema).into_iter();
+            *created = Some(removed.filter(|path| !fit::is_of_status(path)).collect());
         }
         let lacks_managers = live["metadata"]["uid"] != saved["metadata"]["uid"]
             && managers::author(&live).is_some_and(|entry| entry["manager"] == names::RESTORE_MANAGER);
@@ -194,8 +199,12 @@ impl Restore<'_> {
         if !is_new {
             wanted = merge::merge(&saved, &live, target.schema(), target.has_status, self.changed).object;
             links.drop_awaited(&mut wanted);
-        } else if let Some(status) = merge::status(&saved, &live, target.has_status, true, self.changed) {
-            wanted["status"] = status;
+        }
+        // An operator that was quicker has only guessed at what it once knew, such as the ID of what it provisioned.
+        if created.is_some()
+            && let Some(status) = merge::status(&saved, &live, target.has_status, true, Changed::Overwrite)
+        {
+            wanted["status"] = status.object;
         }
         let status = target.has_status.then(|| wanted.remove_at("", "status")).flatten();
         let old_status = target.has_status.then(|| live.remove_at("", "status")).flatten();
@@ -213,9 +222,10 @@ impl Restore<'_> {
             all.items_mut("").iter_mut().for_each(|entry| entry.put(&["apiVersion"], target.resource.api_version()));
             writer.merge(&path, json!({"metadata": {"managedFields": all}}), Detail::Metadata).await?;
         }
+        let removed = created.as_deref().unwrap_or_default();
         match removed.is_empty() {
             false => {
-                Err(Refusal::Final(format!("it is back, but admission has removed {}", some_of(&*removed, 5, ", "))))
+                Err(Refusal::Final(format!("it is back, but admission has removed {}", some_of(removed, 5, ", "))))
             }
             true if links.awaited.is_empty() => Ok(Written::Whole),
             true => Ok(Written::Unlinked),

@@ -205,7 +205,7 @@ fn webhooks_that_are_late_convert_and_demand_an_order_are_waited_for() {
 }
 
 #[test]
-fn what_an_operator_makes_and_writes_meanwhile_stays_and_gains_what_it_lacks() {
+fn status_wins_a_race_with_the_operator_and_what_that_has_made_meanwhile_gains_what_it_lacks() {
     let lab = Lab::new("restorerace");
     let proxy = Proxy::start(&lab);
     lab.install("$", widgets("w:1"));
@@ -223,7 +223,7 @@ fn what_an_operator_makes_and_writes_meanwhile_stays_and_gains_what_it_lacks() {
     create_below(&lab, WIDGET, widget("a-part", json!({"size": 5})));
     drop(trap);
     restoring.join().unwrap().ok();
-    assert_eq!(lab.get(WIDGET)["status"]["note"], "starting");
+    assert_eq!(lab.get(WIDGET)["status"]["note"], "provisioned");
     let next = widget("one", json!({"size": 2}));
     lab.send("PATCH", WIDGET, "?fieldManager=test", "apply-patch+yaml", &next).expect("its author meets no conflict");
     assert_eq!(lab.get(PART)["spec"], json!({"size": 5, "colour": "0644"}));
