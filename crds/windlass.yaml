@@ -1236,7 +1236,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Ready, Reconciling and Stalled, and Degraded while that is true.
+                description: Ready, Reconciling and Stalled, and Degraded, DataLost and Unguarded while they are true.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1405,6 +1405,10 @@ spec:
                     properties:
                       id:
                         description: The ID that it gets, unless another is taken first.
+                        nullable: true
+                        type: string
+                      lacks:
+                        description: Which objects it does not hold.
                         nullable: true
                         type: string
                       objects:

@@ -32,7 +32,7 @@ pub struct InstallationStatus {
     /// The digests that the sources resolved to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<ResolvedSource>,
-    /// Ready, Reconciling and Stalled, and Degraded while that is true.
+    /// Ready, Reconciling and Stalled, and Degraded, DataLost and Unguarded while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The two parts of the Ready message, while it ends with a next step.
@@ -87,6 +87,11 @@ pub struct Advice {
 
 /// A condition that is only there while it is true.
 pub const DEGRADED: &str = "Degraded";
+
+/// Likewise: a CRD was deleted, and nothing has been restored since.
+pub const DATA_LOST: &str = "DataLost";
+/// Likewise: the guard is not in place.
+pub const UNGUARDED: &str = "Unguarded";
 
 pub fn is_degraded(status: &InstallationStatus) -> bool {
     status.conditions.iter().any(|condition| condition.type_ == DEGRADED)
@@ -208,6 +213,8 @@ pub struct PlanSnapshot {
     pub id: Option<String>,
     /// How many objects it holds.
     pub objects: Option<i64>,
+    /// Which objects it does not hold.
+    pub lacks: Option<String>,
     /// Why none is taken.
     pub skipped: Option<String>,
 }
@@ -219,7 +226,8 @@ impl fmt::Display for PlanSnapshot {
             (Some(id), Some(objects)) => write!(f, "{id} is taken first, with {objects} objects"),
             (Some(id), None) => write!(f, "{id} comes first"),
             (None, _) => write!(f, "none is taken, because {}", self.skipped.as_deref().unwrap_or_default()),
-        }
+        }?;
+        self.lacks.iter().try_for_each(|lacks| write!(f, "; it lacks {lacks}"))
     }
 }
 

@@ -13,9 +13,12 @@ use std::{
 
 pub type ShelfWatch = Arc<WatchCache<Option<Stored>>>;
 
-/// By member. Each has the connection that it was started on.
+/// A watch, with the connection that it was started on.
+type Started = (Weak<Cluster>, ShelfWatch);
+
+/// By member.
 #[derive(Default)]
-pub(super) struct Shelves(Mutex<BTreeMap<Option<String>, (Weak<Cluster>, ShelfWatch)>>);
+pub(super) struct Shelves(Mutex<BTreeMap<Option<String>, Started>>);
 
 impl Shelves {
     pub fn of(&self, cluster: &Arc<Cluster>, namespace: &str, subscriptions: &Arc<Subscriptions>) -> ShelfWatch {

@@ -2,7 +2,7 @@
 
 use super::installation::Installation;
 use crate::{
-    api::{names, ready_condition},
+    api::{DATA_LOST, names},
     apply::Entry,
     cluster::{Detail, Error, Path, Purpose},
     manifest::{Class, Json, crd::Crd},
@@ -18,7 +18,7 @@ use std::time::Duration;
 pub async fn review(installation: &Installation, inventory: &Inventory) -> Option<String> {
     let Installation { name, summary, view, engine, memory, .. } = installation;
     let (mut lost, mut is_news) = (Vec::new(), false);
-    let said = ready_condition(&summary.status.conditions).map_or("", |ready| &ready.message);
+    let is_in_status = summary.status.conditions.iter().any(|condition| condition.type_ == DATA_LOST);
     for entry in inventory.declared().filter(|entry| entry.id.class() == Class::Crd && !entry.is_borrowed()) {
         let Some(seen) = engine.cluster.crds.get(&entry.id.name).filter(|seen| seen.data_lost.is_some()) else {
             continue;
@@ -29,7 +29,7 @@ pub async fn review(installation: &Installation, inventory: &Inventory) -> Optio
         let mut told = memory.told_losses.lock();
         if !told.contains(&seen.uid) {
             // After a restart, only status knows that the Event has been recorded.
-            is_news |= !told.is_empty() || !said.contains(names::DATA_LOST);
+            is_news |= !told.is_empty() || !is_in_status;
             told.push(seen.uid);
         }
         lost.extend(seen.data_lost.as_deref().map(|time| (*time, &entry.id.name)));
@@ -44,13 +44,13 @@ pub async fn review(installation: &Installation, inventory: &Inventory) -> Optio
         ),
     };
     let message = format!(
-        "DataLost: someone deleted the CRD {} with any objects that it had; {way_back}, or dismiss this with `kubectl annotate crd -l {} {}-`",
+        "someone deleted the CRD {} with any objects that it had; {way_back}, or dismiss this with `kubectl annotate crd -l {} {}-`",
         some_of(lost.iter().map(|(_, crd)| crd), 5, ", "),
         names::owner_label(name),
         names::DATA_LOST,
     );
     if is_news {
-        engine.notes.warn("DataLost", message.trim_start_matches("DataLost: ").into());
+        engine.notes.warn(DATA_LOST, message.clone());
     }
     Some(message)
 }

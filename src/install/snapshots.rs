@@ -12,7 +12,7 @@ use crate::{
     problem::{Problem, Result},
     runtime::jobs::Activity,
     snapshot::{
-        Cause, Draft, Failure, Header, Holdings, Room, Snapshot,
+        Cause, Draft, Failure, Gap, Header, Holdings, Room, Snapshot,
         shelf::{Listing, Shelf, Stored},
     },
     store::Inventory,
@@ -37,6 +37,8 @@ pub struct Due {
     pub header: Header,
     /// The step erases data, and so waits if there is no snapshot. Any other goes ahead without.
     pub erases: bool,
+    /// The CRDs whose objects the step deletes, in whatever namespace.
+    pub emptied: Vec<String>,
     /// The step may have erased something already, so its first snapshot is the best however old it is.
     is_under_way: bool,
 }
@@ -51,6 +53,7 @@ impl Due {
             entries: inventory.entries.iter().chain(&inventory.hook_objects).cloned().collect(),
             header: Header::new(&installation.name, cause, version, step),
             erases: false,
+            emptied: Vec::new(),
             is_under_way: false,
         }
     }
@@ -116,8 +119,17 @@ impl Due {
                 }
                 read => read?,
             };
+            let gaps = &snapshot.header.gaps;
+            if let Some(crd) = self.emptied.iter().find(|crd| gaps.contains(&Gap::Forbidden(crd.to_string()))) {
+                let message = format!(
+                    "the account cannot delete {crd} that it cannot list; grant it both everywhere that they exist"
+                );
+                return Err(Failure::Passing(Problem::new(Reason::Forbidden, message)));
+            }
+            let lacks = gaps.iter().map(Gap::to_string).reduce(|all, more| format!("{all}, and {more}"));
             let (objects, content) = (snapshot.header.objects as i64, (!is_preview).then_some(snapshot));
-            Ok(planned(PlanSnapshot { id, objects: Some(objects), skipped: None }, content).filter(|_| objects > 0))
+            Ok(planned(PlanSnapshot { id, objects: Some(objects), lacks, skipped: None }, content)
+                .filter(|_| objects > 0))
         };
         read.await.or_else(|failure| {
             *memory.too_large.lock() = (failure == Failure::TooLarge).then_some(attempt);

@@ -146,7 +146,7 @@ impl Reader<'_> {
         self.each_metadata(&resource, |metadata| namespaces.extend([metadata["namespace"].text().to_owned()])).await?;
         for namespace in namespaces {
             if !self.list(crd, Path::within(&resource, &namespace)).await? {
-                self.draft.lacks(Gap::Forbidden);
+                self.draft.lacks(Gap::Forbidden(crd.name().into()));
             }
         }
         Ok(())
@@ -202,7 +202,7 @@ impl Reader<'_> {
             let mut objects = Vec::new();
             for (id, answer) in batch.iter().zip(answers) {
                 match answer {
-                    Err(error) if self.is_denied(&error) => self.draft.lacks(Gap::Forbidden),
+                    Err(error) if self.is_denied(&error) => self.draft.lacks(Gap::Forbidden(plural.into())),
                     // A token is only good for the account that it was made for.
                     answer => objects.extend(
                         answer?

@@ -35,10 +35,11 @@ pub enum Cause {
 }
 
 /// Objects that a snapshot lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 pub enum Gap {
-    #[display("the objects that the installation's account may not read")]
-    Forbidden,
+    /// With the name of the collection.
+    #[display("the {_0} that the installation's account may not read")]
+    Forbidden(String),
     #[display("the objects that are nested more than {MAX_STORED_DEPTH} levels deep")]
     TooDeep,
 }

@@ -1,7 +1,7 @@
 //! `windlass snapshots`: the snapshots in the hub and in its members, also of installations that are gone.
 
 use crate::{
-    api::MemberCluster,
+    api::{self, MemberCluster},
     cli::{
         control::subject::Subject,
         shell::{Access, Format, access, completion, output},
@@ -33,7 +33,11 @@ pub async fn run(args: ListArgs) -> Result<()> {
     let hub = &args.access.client()?;
     let (mut names, mut members) = (None, access::list::<MemberCluster>(hub).await?);
     if let Some(name) = &args.name {
-        names = Some(vec![name.rsplit('/').next().unwrap_or_default().to_owned()]);
+        // It may be a fleet that is gone.
+        let bare = name.rsplit('/').next().unwrap_or_default();
+        let children =
+            members.iter().map(|member| api::names::fit(&format!("{bare}-{}", member["metadata"]["name"].text())));
+        names = Some(Vec::from_iter(children.chain([bare.to_owned()])));
         if let Ok(subject) = Subject::find(hub, name).await {
             let installations = subject.installations().await?;
             if !subject.is_fleet() {

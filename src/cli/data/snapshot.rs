@@ -31,6 +31,9 @@ pub struct SnapshotArgs {
 }
 
 pub async fn run(args: SnapshotArgs) -> Result<()> {
+    if args.file.as_deref() == Some(Path::new("-")) {
+        return Err(Problem::invalid("a snapshot cannot go to standard output; name a file"));
+    }
     // It may be the only copy of what is lost.
     if let Some(file) = args.file.as_ref().filter(|file| file.exists()) {
         return Err(Problem::invalid(format!("{} exists; choose another name, or delete it", file.display())));

@@ -2,7 +2,7 @@
 
 use super::view::{phase, ready};
 use crate::{
-    api::{PinStatus, PlanSnapshot},
+    api::{DATA_LOST, PinStatus, PlanSnapshot, UNGUARDED},
     cli::shell::output::{BOLD, printable, table},
     manifest::Json,
     problem::clip,
@@ -12,6 +12,7 @@ use serde_json::Value;
 
 pub(super) fn overview(installations: &[Value], fleets: &[Value]) -> String {
     let trouble = |view: &Value| match phase(view) {
+        "Ready" if let Some(alarm) = alarm(view) => clip(&alarm, 100),
         "Ready" => pin(view).map(|pin| format!("pinned to {pin}")).unwrap_or_default(),
         _ => clip(ready(view)["message"].text(), 100),
     };
@@ -39,6 +40,14 @@ fn version(view: &Value) -> String {
         _ => "waits",
     };
     if running.is_empty() { format!("{attempted} {fate}") } else { format!("{running} ({attempted} {fate})") }
+}
+
+fn alarm(view: &Value) -> Option<String> {
+    let condition = view["conditions"]
+        .items()
+        .iter()
+        .find(|condition| [DATA_LOST, UNGUARDED].contains(&condition["type"].text()))?;
+    Some(format!("{}: {}", condition["type"].text(), condition["message"].text()))
 }
 
 fn pin(view: &Value) -> Option<String> {

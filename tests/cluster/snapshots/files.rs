@@ -26,6 +26,7 @@ fn a_members_data_goes_through_a_file_into_another_cluster_and_its_snapshots_sta
     lab.cli(&format!("snapshot far-$ --file {file}"), "").ok();
     assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     lab.cli("uninstall far --yes", "").ok();
+    assert_has(&lab.cli("snapshots far", "").ok(), &["far-moving-1"]);
     assert_eq!(snapshots(&lab), ["far-moving-1 Uninstall 2"]);
     assert_eq!([&*lab, &member].map(|api| api.list("secret $-sys/", "windlass.dev/snapshot-of").len()), [0, 1]);
 

@@ -15,6 +15,7 @@ fn status_tells_of_the_loss_through_restarts_and_upgrades_until_a_restore() {
     lab.delete(WIDGETS);
     lab.await_event("$", "DataLost", "windlass restore $ --snapshot $-1");
     lab.reaches("$", "Ready Installed", &["DataLost", "widgets.$.test", "$-1"]);
+    assert_has(&lab.cli("status", "").ok(), &["DataLost: someone deleted the CRD widgets.datalost.test"]);
     lab.start();
     store(&lab, widget("new", json!({})));
     let lost: jiff::Timestamp =

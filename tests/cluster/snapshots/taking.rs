@@ -139,6 +139,15 @@ fn a_scoped_accounts_snapshot_has_only_what_it_may_read() {
     let content = unpacked(&file);
     assert_has(&content, &["own-widget", "own-setting"]);
     assert!(!content.contains("foreign-widget") && !content.contains("unreadable"), "{content}");
+
+    lab.edit("$", json!({"deletionPolicy": "Cascade"}));
+    lab.delete("cinst $");
+    lab.reaches("$", "Terminating Forbidden", &["widgets.$.test that it cannot list"]);
+    assert_eq!((lab.list(WIDGET_LIST, "").len(), snapshots(&lab).len()), (2, 0));
+    lab.apply(role("$-widgets", json!([rule("$.test", &["*"], &["*"])])));
+    lab.apply(binding("$-widgets", "ClusterRole", "$-widgets", "$/installer"));
+    lab.await_gone("cinst $");
+    assert_eq!(snapshots(&lab), ["snapscoped-1 Uninstall 3"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod report;
 
 use super::status::build::Report;
 use crate::{
+    api::{DATA_LOST, UNGUARDED},
     cluster::{Cluster, guard::Lapse},
     install::{
         Installation, Ledger, Memory, guard, losses, ranges, rebuild,
@@ -253,12 +254,14 @@ impl Life {
         };
         report.snapshot =
             installation.view.newest_snapshot(&installation.name, &installation.engine.cluster, None).await.ok();
-        report.remarks.extend(losses::review(installation, inventory).await);
+        report.alarms.extend(losses::review(installation, inventory).await.map(|message| (DATA_LOST, message)));
         if !inventory.entries.is_empty()
             && let Err(Lapse { cause, retry_at }) = guard::keep(installation, inventory).await
         {
             report.timers.push(retry_at.saturating_duration_since(Instant::now()));
-            report.remarks.push(format!("nothing guards its CRDs and namespace against deletion: {cause}"));
+            report
+                .alarms
+                .push((UNGUARDED, format!("nothing keeps its CRDs and namespace from being deleted: {cause}")));
         }
         Ending::Report(Box::new(report))
     }

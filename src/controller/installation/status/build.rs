@@ -13,7 +13,7 @@ use crate::{
     resources::{self, KStatus},
     store::{Inventory, Resolved},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use std::time::Duration;
 
 const MAX_SOURCES: usize = 200;
@@ -24,8 +24,8 @@ pub struct Report {
     /// `None` leaves status as it is.
     pub state: Option<Problem>,
     pub subject: ReportSubject,
-    /// They follow the state in the message.
-    pub remarks: Vec<String>,
+    /// Further conditions that are true, by their types. The Ready message has them too.
+    pub alarms: Vec<(&'static str, String)>,
     /// What is wrong with a revision that was once Ready, whatever `state` is about.
     pub degradation: Option<Problem>,
     pub objects: Option<Counts>,
@@ -102,7 +102,7 @@ pub fn build(
             None => String::new(),
         },
     };
-    let remark = report.remarks.iter().fold(remark, |all, remark| format!("{all}; {remark}"));
+    let remark = report.alarms.iter().fold(remark, |all, (name, message)| format!("{all}; {name}: {message}"));
     let (state, advice) =
         Problem::new(reason, format!("{}{remark}", state.message)).advising(case.next_step(phase, reason));
     let sources =
@@ -123,6 +123,10 @@ pub fn build(
     let degradation = if phase == Phase::Degraded { Some(state) } else { degradation };
     conditions
         .extend(degradation.map(|trouble| resources::condition(DEGRADED, true, &trouble, generation, &old.conditions)));
+    conditions.extend(report.alarms.iter().map(|(name, message)| {
+        let condition = resources::condition(name, true, &Problem::new(reason, message), generation, &old.conditions);
+        Condition { reason: name.to_string(), ..condition }
+    }));
     // Until a pass has caught up with it, this history is all that tells of what a restored inventory lacks.
     let keeps_history = report.inventory.is_none() && (old.history.is_empty() || recall::lags_behind(inventory, old));
     InstallationStatus {
