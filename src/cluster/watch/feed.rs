@@ -12,7 +12,7 @@ use crate::{
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream::BoxStream};
 use http::response::Parts;
 use http_body_util::BodyExt;
-use kube::api::{ObjectList, WatchEvent};
+use kube::api::{ListMeta, WatchEvent};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use std::{
@@ -104,15 +104,25 @@ impl<'de> Deserialize<'de> for Raw {
     }
 }
 
+/// Kubernetes 1.30 leaves `items` out of an empty list of admission policies, which kube's `ObjectList` refuses.
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Option<Vec<Raw>>,
+}
+
 /// Passes each object to `visit`, and returns the list's resourceVersion.
 pub(super) async fn list(client: &Client, scope: &Scope, mut visit: impl FnMut(Raw)) -> Result<String, Error> {
     let mut token = String::new();
     loop {
         let path = scope.path().with("limit", PAGE_SIZE).with("continue", &token);
         let page = client.page_for_watch(&path, scope.detail).await?.into_body().collect_bytes().await?;
-        let ObjectList { metadata, items, .. } = decode(client, &page)?;
+        let Page { metadata, items } = decode(client, &page)?;
+        if items.is_none() && metadata.resource_version.is_none() {
+            return Err(client.unreachable("its answer is no list"));
+        }
         drop(page);
-        items.into_iter().for_each(&mut visit);
+        items.into_iter().flatten().for_each(&mut visit);
         token = metadata.continue_.unwrap_or_default();
         if token.is_empty() {
             return Ok(metadata.resource_version.unwrap_or_default());
