@@ -5,12 +5,15 @@ use crate::{
     api::names,
     apply::Entry,
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose, guard::Lapse, unless_missing},
-    manifest::{Class, Digest, Json, ObjectId, Resource},
+    manifest::{Class, Digest, Json, ObjectId, Resource, version_text},
     problem::{Problem, Result},
     store::Inventory,
 };
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
+
+/// How long a deletion that the garbage collector has decided on may take to arrive. In Kubernetes 1.30 it names only the UID.
+const COLLECTOR_LAG: Duration = Duration::from_secs(2);
 
 /// Has the policy in place, or gone under `--no-guard`. A lapse holds nothing up.
 pub async fn keep(installation: &Installation, inventory: &Inventory) -> Result<(), Lapse> {
@@ -52,8 +55,10 @@ async fn set_mark(installation: &Installation, value: Value) -> Result<()> {
     if let Some(live) =
         client.get(&path, Detail::Metadata).await?.filter(|live| live["metadata"]["labels"][&label] != value)
     {
-        let mut patch = json!({"metadata": {"labels": {label: value}}});
-        drop_dead_owners(installation, &live, &mut patch).await?;
+        if value.is_null() {
+            drop_dead_owners(installation, &path, &live).await?;
+        }
+        let patch = json!({"metadata": {"labels": {label: value}}});
         unless_missing(client.merge(&path, patch, Detail::Metadata).await)?;
     }
     Ok(())
@@ -96,18 +101,21 @@ async fn confirm(installation: &Installation, crd: &ObjectId, value: Value) -> R
     installation.engine.annotate_crd(crd, names::CONFIRM_DELETE, value).await
 }
 
-/// Adds to a patch that takes an object from under the guard. The garbage collector keeps trying to delete one whose
-/// owners are gone, and would now succeed.
-pub async fn drop_dead_owners(installation: &Installation, live: &Value, patch: &mut Value) -> Result<()> {
-    let (client, references) = (installation.observer().await?, live["metadata"]["ownerReferences"].items());
-    let mut living = Vec::new();
+/// Comes before an object is taken from under the guard. The garbage collector keeps trying to delete one whose owners are
+/// gone, and would then succeed. Returns whether the object has changed.
+pub async fn drop_dead_owners(installation: &Installation, path: &Path, live: &Value) -> Result<bool> {
+    let client = installation.engine.identity.client(Purpose::Guard).await?;
+    let (references, mut living) = (live["metadata"]["ownerReferences"].items(), Vec::new());
     for reference in references {
         living.extend(is_living(installation, &client, reference).await?.then_some(reference));
     }
-    if living.len() < references.len() {
-        patch.put(&["metadata", "ownerReferences"], json!(living));
+    if living.len() == references.len() {
+        return Ok(false);
     }
-    Ok(())
+    let patch = json!({"metadata": {"resourceVersion": version_text(live), "ownerReferences": living}});
+    client.merge(path, patch, Detail::Metadata).await?;
+    tokio::time::sleep(COLLECTOR_LAG).await;
+    Ok(true)
 }
 
 async fn is_living(installation: &Installation, client: &Client, reference: &Value) -> Result<bool, Error> {

@@ -153,16 +153,17 @@ impl Remover<'_> {
             let released = apply::remove_finalizer(&windlass, &entry.path(), &live).await?;
             live.put(&["metadata", "resourceVersion"], released["metadata"]["resourceVersion"].clone());
         }
+        let is_guarded = removal != Removal::Forget && matches!(entry.id.class(), Class::Crd | Class::Namespace);
+        if is_guarded && guard::drop_dead_owners(self.installation, &entry.path(), &live).await? {
+            return Ok(Progress::waiting(format!("{} is freed from owners that are gone", entry.id)));
+        }
         let heir = self.ties.heirs.of_object(&entry.id).filter(|_| removal == Removal::HandOver);
         if removal != Removal::Forget {
             // What a hook has left is of use to the same release under a new name, which may not list it.
             let renamed = || self.ties.heirs.iter().find(|peer| self.installation.has_release_of(peer));
             let successor = heir.or_else(renamed).map(|heir| Owner::new(&heir.name, &heir.summary.spec));
-            let mut patch =
+            let patch =
                 removal::unlabelling(&engine.owner, successor.as_ref().unwrap_or(&engine.owner), entry, &live, removal);
-            if matches!(entry.id.class(), Class::Crd | Class::Namespace) {
-                guard::drop_dead_owners(self.installation, &live, &mut patch).await?;
-            }
             unless_missing(engine.identity.client(purpose).await?.merge(&entry.path(), patch, Detail::Metadata).await)?;
         }
         match (removal, heir) {
