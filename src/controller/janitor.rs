@@ -51,7 +51,11 @@ async fn expire_snapshots(context: &Context) -> Option<Duration> {
     let mut timers = Vec::new();
     for cluster in context.clusters() {
         let (watch, mut by_installation) = (context.shelf(&cluster), BTreeMap::<_, Vec<_>>::new());
-        let (all, losses) = (watch.select(|_| true), cluster.losses());
+        let all = watch.select(|_| true);
+        if all.is_empty() {
+            continue;
+        }
+        let losses = cluster.losses();
         for stored in all.iter().flat_map(|(_, stored)| &**stored) {
             by_installation.entry(&stored.header.installation).or_default().push(stored);
         }

@@ -315,7 +315,7 @@ fn finding(object: &ObjectId, version: &str, severity: Severity, field: &str, me
 fn findings(object: &ObjectId, version: &str, harm: &Harm) -> Vec<Finding> {
     let finding = |severity, field: &str, message: &str| finding(object, version, severity, field, message);
     let lost = harm.lost.iter().map(|path| {
-        let in_status = path == "status" || path.starts_with("status.");
+        let in_status = schema::is_of_status(path);
         finding(if in_status { Severity::Warning } else { Severity::Error }, path, "the field would be lost")
     });
     let invalid = harm

@@ -26,6 +26,11 @@ pub fn lost_fields(before: &Value, after: &Value, old_schema: &Value) -> Vec<Str
     lost
 }
 
+/// Whether a path from `lost_fields` lies in status.
+pub fn is_of_status(path: &str) -> bool {
+    path == "status" || path.starts_with("status.")
+}
+
 fn compare(before: &Value, after: &Value, old: &Value, path: &str, lost: &mut Vec<String>) {
     for (index, (before, after)) in before.items().iter().zip(after.items()).enumerate() {
         compare(before, after, &old["items"], &format!("{path}[{index}]"), lost);

@@ -118,6 +118,11 @@ pub fn checks(live: Crd, desired: Crd) -> Result<BTreeSet<Check>, String> {
     Ok(checks)
 }
 
+/// Whether the change can reach no stored object.
+pub fn needs_no_check(live: Crd, desired: Crd) -> bool {
+    checks(live, desired).is_ok_and(|checks| checks.is_empty())
+}
+
 pub fn drops_webhook(live: Crd, desired: Crd) -> bool {
     live.converts_by_webhook() && !desired.converts_by_webhook()
 }

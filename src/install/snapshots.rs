@@ -68,6 +68,9 @@ impl Due {
         let erases = has_errors(&review.findings);
         let alters_crd =
             review.steps.iter().any(|step| step.id.class() == Class::Crd && step.action != StepAction::Create);
+        if !alters_crd && !erases {
+            return None;
+        }
         let ran_before = inventory.history.iter().any(|past| past.revision == id && past.was_applied);
         let step = Digest::of(&(id, inventory.history.first().map(|past| past.started), erases));
         let mut due = Self::new(
@@ -79,7 +82,7 @@ impl Due {
         let is_new =
             |entry: &&Entry| inventory.entry(&entry.id).is_none() && entry.action() != Some(StepAction::Create);
         due.entries.extend(review.entries.iter().filter(is_new).cloned());
-        (alters_crd || erases).then_some(Self { erases, ..due })
+        Some(Self { erases, ..due })
     }
 
     /// For a rollout that erases data long after its first snapshot, or by findings that are newer than that.

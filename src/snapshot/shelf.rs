@@ -175,11 +175,7 @@ impl Shelf {
     /// `None` if a part is missing.
     pub async fn load(&self, id: &str) -> Result<Option<Vec<u8>>, Error> {
         let get = |name: String| async move { self.client.get(&self.secrets().then(&name), Detail::Full).await };
-        let append = |whole: &mut Vec<u8>, part: &[u8]| {
-            whole.extend(part);
-            Ok(())
-        };
-        parts(id).read(get, append).await
+        parts(id).read_whole(get).await
     }
 
     /// Give it the Secrets in the order of their names, so that a snapshot's first part goes first.

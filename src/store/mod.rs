@@ -230,11 +230,7 @@ pub async fn fetch_revision(client: &Client, namespace: &str, name: &str, id: Re
 
 async fn download(client: &Client, namespace: &str, name: &str, id: RevisionId) -> Result<Option<Packed>, Error> {
     let get = |name: String| async move { client.get(&secret_path(namespace, &name), Detail::Full).await };
-    let append = |whole: &mut Vec<u8>, part: &[u8]| {
-        whole.extend(part);
-        Ok(())
-    };
-    Ok(revision_parts(name, id).read(get, append).await?.map(Packed::stored))
+    Ok(revision_parts(name, id).read_whole(get).await?.map(Packed::stored))
 }
 
 fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, new: Option<&Inventory>) {

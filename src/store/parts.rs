@@ -39,6 +39,18 @@ impl Parts {
         })
     }
 
+    /// As `read`, with no limit on the whole.
+    pub async fn read_whole<E, F: Future<Output = Result<Option<Value>, E>>>(
+        &self,
+        get: impl Fn(String) -> F,
+    ) -> Result<Option<Vec<u8>>, E> {
+        let append = |whole: &mut Vec<u8>, part: &[u8]| {
+            whole.extend(part);
+            Ok(())
+        };
+        self.read(get, append).await
+    }
+
     /// `get` reads a Secret by name, and `append` adds its part to the whole. `None` if a part is missing.
     pub async fn read<E, F: Future<Output = Result<Option<Value>, E>>>(
         &self,

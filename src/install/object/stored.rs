@@ -71,8 +71,7 @@ pub async fn check_before_write(
     }
     if accepted == Accepted::All {
         check.authorise_harm().await?;
-        let is_harmless = transition::checks(live, Crd(&body)).is_ok_and(|checks| checks.is_empty());
-        return if is_harmless {
+        return if transition::needs_no_check(live, Crd(&body)) {
             Ok(())
         } else {
             Due::before_late_findings(installation, inventory).take(activity).await

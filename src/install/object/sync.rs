@@ -101,6 +101,6 @@ pub async fn sync(object: Object<'_>, (entry, mut live): Found, activity: &Activ
 }
 
 fn is_slow(desired: &Desired, decision: &Decision, live: Crd) -> bool {
-    let needs_no_check = || transition::checks(live, Crd(&desired.body())).is_ok_and(|checks| checks.is_empty());
+    let needs_no_check = || transition::needs_no_check(live, Crd(&desired.body()));
     matches!(decision.change, Change::Migrate(_)) || !desired.is_provisional() && !needs_no_check()
 }

@@ -74,15 +74,11 @@ impl Target {
         let (mut object, mut removed) = (saved.clone(), Vec::new());
         self.schemas.iter().for_each(|schema| schema::remove_unknown(&mut object, schema, "", &mut removed));
         let lost = if removed.is_empty() { removed } else { schema::lost_fields(&saved, &object, &self.old_schema) };
-        let (dropped, lost): (Vec<_>, Vec<_>) = lost.into_iter().partition(|path| is_of_status(path));
+        let (dropped, lost): (Vec<_>, Vec<_>) = lost.into_iter().partition(|path| schema::is_of_status(path));
         if !lost.is_empty() {
             return Err(format!("the schema of {} has no {}", self.resource.version, some_of(lost, 5, ", ")));
         }
         object.put(&["apiVersion"], self.resource.api_version());
         Ok(Fitted { target: self, object, dropped })
     }
-}
-
-pub(super) fn is_of_status(path: &str) -> bool {
-    path == "status" || path.starts_with("status.")
 }

@@ -41,9 +41,10 @@ impl<'o> Owners<'o> {
     }
 
     /// Notes an object of the snapshot that exists.
-    pub fn learn(&self, index: usize, key: Digest, live: &Value) {
-        if self.spool.items[index].is_owner {
-            self.uids.lock().insert(key, uid_of(live));
+    pub fn learn(&self, index: usize, live: &Value) {
+        let item = &self.spool.items[index];
+        if item.is_owner {
+            self.uids.lock().insert(item.key, uid_of(live));
         }
     }
 

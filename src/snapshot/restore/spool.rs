@@ -43,7 +43,7 @@ pub(super) struct Item {
     /// Secrets and ConfigMaps have 0, and any other object one more than its deepest owner.
     pub level: u32,
     pub is_owner: bool,
-    key: Digest,
+    pub key: Digest,
     created: i64,
     offset: u64,
     length: usize,

@@ -65,14 +65,14 @@ impl Restore<'_> {
         outlook.verdicts = vec![None; items.len()];
         for kind in (0..self.targets.len()).filter(|kind| items.iter().any(|item| item.kind == *kind && item.is_owner))
         {
-            let learn = async |index, id: ObjectId, live: Value| {
-                self.owners.learn(index, spool::key(&id), &live);
+            let learn = async |index, live: Value| {
+                self.owners.learn(index, &live);
                 Ok(())
             };
             self.each_live(kind, Detail::Metadata, learn).await?;
         }
         for kind in 0..self.targets.len() {
-            let judge = async |index, _, live: Value| self.judge(index, Some(&live), &mut outlook).await;
+            let judge = async |index, live: Value| self.judge(index, Some(&live), &mut outlook).await;
             self.each_live(kind, Detail::Full, judge).await?;
         }
         for index in 0..items.len() {
@@ -93,7 +93,7 @@ impl Restore<'_> {
         &self,
         kind: usize,
         detail: Detail,
-        mut visit: impl AsyncFnMut(usize, ObjectId, Value) -> Result<()>,
+        mut visit: impl AsyncFnMut(usize, Value) -> Result<()>,
     ) -> Result<()> {
         let (Ok(target), named) = (&self.targets[kind], &self.spool.kinds[kind]) else { return Ok(()) };
         let unread = |error| Problem::from(error).about(format_args!("cannot read {}", target.resource));
@@ -101,7 +101,7 @@ impl Restore<'_> {
         for index in (0..items.len()).filter(|index| !is_listed && items[*index].kind == kind) {
             let id = ObjectId::of(&self.spool.load(index)?);
             if let Some(live) = self.client.get(&Path::of(&target.resource, &id), detail).await.map_err(unread)? {
-                visit(index, id, live).await?;
+                visit(index, live).await?;
             }
         }
         let (mut pages, mut seen) = (self.client.pages(Path::all(&target.resource), detail), 0);
@@ -113,7 +113,7 @@ impl Restore<'_> {
                 let id =
                     ObjectId::new(&named.group, &named.kind, metadata["namespace"].text(), metadata["name"].text());
                 if let Some(index) = self.spool.find(&spool::key(&id)).filter(|index| items[*index].kind == kind) {
-                    visit(index, id, live).await?;
+                    visit(index, live).await?;
                 }
             }
         }

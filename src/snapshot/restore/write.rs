@@ -1,10 +1,6 @@
 //! Writing a snapshot's objects, while their operator and its webhooks run.
 
-use super::{
-    Changed, Outlook, Restore, Verdict,
-    fit::{self, Fitted},
-    merge, spool, survey,
-};
+use super::{Changed, Outlook, Restore, Verdict, fit::Fitted, merge, survey};
 use crate::{
     api::names,
     cluster::{Client, Detail, Error, ErrorKind, Path},
@@ -128,9 +124,10 @@ impl Restore<'_> {
             )
         });
         let (mut tries, mut failures) = (stream::iter(tries).buffered(IN_FLIGHT).enumerate(), Vec::new());
+        let total = outlook.count(Verdict::Create);
         while let Some((tried, failure)) = tries.next().await {
             failures.extend(failure?);
-            self.report(format!("tried {} of {} objects", tried + 1, outlook.count(Verdict::Create)));
+            self.report(format!("tried {} of {total} objects", tried + 1));
         }
         Ok(failures)
     }
@@ -187,10 +184,10 @@ impl Restore<'_> {
             Some(live) => live,
             None => self.create(&target.resource, id, &saved).await?,
         };
-        self.owners.learn(index, spool::key(id), &live);
+        self.owners.learn(index, &live);
         if is_new {
             let removed = schema::lost_fields(&saved, &live, &target.old_schema).into_iter();
-            *created = Some(removed.filter(|path| !fit::is_of_status(path)).collect());
+            *created = Some(removed.filter(|path| !schema::is_of_status(path)).collect());
         }
         let lacks_managers = live["metadata"]["uid"] != saved["metadata"]["uid"]
             && managers::author(&live).is_some_and(|entry| entry["manager"] == names::RESTORE_MANAGER);
