@@ -1,4 +1,4 @@
-"""Throw-away Kubernetes control planes, and the demo and benchmark that run on them."""
+"""Throw-away Kubernetes control planes, and the demo, benchmark and trials that run on them."""
 
 
 class LabError(Exception):

@@ -1,4 +1,4 @@
-"""Files, and Helm charts among them, served on loopback."""
+"""Files, and Helm charts among them, served over HTTP."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def served(files: dict[str, bytes]) -> Iterator[str]:
+def served(files: dict[str, bytes], host: str = "127.0.0.1") -> Iterator[str]:
     """Yields the address under which each file has its name."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -25,10 +25,10 @@ def served(files: dict[str, bytes]) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
 

@@ -11,8 +11,8 @@ from typing import Callable
 
 from lab import LabError, windlass
 from lab.api import INSTALLATIONS, Object, is_ready
+from lab.audit import AuditLog, Request
 from lab.bench import inputs, procfs
-from lab.bench.audit import AuditLog, Request
 from lab.control_plane import ControlPlane
 from lab.waiting import poll
 from lab.watch import Watch

@@ -28,7 +28,8 @@ class Request:
 
 
 class AuditLog:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, user: str = windlass.USER) -> None:
+        self._user = user
         self._path = path
         self._offset = 0
 
@@ -40,15 +41,15 @@ class AuditLog:
             lines, newline, _ = log.read().rpartition(b"\n")
         self._offset += len(lines) + len(newline)
         events = map(json.loads, lines.splitlines())
-        return [_request(event) for event in events if _counts(event)]
+        return [_request(event) for event in events if _counts(event, self._user)]
 
 
-def _counts(event: Object) -> bool:
+def _counts(event: Object, user: str) -> bool:
     # A watch is logged twice: when it starts, and when it ends.
     stage = "ResponseStarted" if event["verb"] == "watch" else "ResponseComplete"
     return bool(
         event["stage"] == stage
-        and event["user"].get("username") == windlass.USER
+        and event["user"].get("username") == user
         and event.get("objectRef", {}).get("resource") != "leases"
         and not event["requestURI"].endswith("&timeoutSeconds=30")
     )

@@ -1,0 +1,1 @@
+"""Real operators as pods on the node cluster, under Windlass and watched by Prometheus."""
