@@ -10,6 +10,7 @@ from lab.api import ApiError
 from lab.waiting import poll
 
 _START = time.monotonic()
+_failures: list[str] = []
 
 
 def step(title: str) -> None:
@@ -17,13 +18,22 @@ def step(title: str) -> None:
 
 
 def note(text: str) -> None:
-    print(f"   {text}", flush=True)
+    print(f"   {text}\n", end="", flush=True)  # One write, since threads share the output.
 
 
 def expect(what: str, found: object, wanted: object) -> None:
-    if found != wanted:
-        raise LabError(f"{what}: expected {wanted!r}, found {found!r}")
-    note(f"ok: {what}")
+    """The run is long, so it goes on after a failure, and `conclude` fails it."""
+    if found == wanted:
+        note(f"ok: {what}")
+    else:
+        _failures.append(f"{what}: expected {wanted!r}, found {found!r}")
+        note(f"FAILED: {_failures[-1]}")
+
+
+def conclude() -> None:
+    if _failures:
+        raise LabError("\n  ".join(["these checks have failed:", *_failures]))
+    step("Passed")
 
 
 def eventually(

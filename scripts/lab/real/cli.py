@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lab import LabError, repository
 from lab.real import alerts, folder, gatekeeper, keda, kueue, life_cycle, node, prometheus
-from lab.real.checks import eventually, note, step
+from lab.real.checks import conclude, eventually, note, step
 from lab.real.cluster import NODE_ADDRESS, Cluster
 from lab.real.trial import Trial
 
@@ -44,7 +44,7 @@ def _play(work: Path, files: dict[str, folder.Files], with_alerts: bool) -> None
             life_cycle.play(trial, subjects)
         if with_alerts:
             alerts.play(trial)
-    step("Passed")
+    conclude()
 
 
 def _show_cluster() -> None:

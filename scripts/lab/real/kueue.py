@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lab.api import CRDS, has_condition
-from lab.real.checks import eventually, expect, note
+from lab.real.checks import eventually, expect
 from lab.real.cluster import USERS, Cluster, busybox_pod, dig
 from lab.real.operator import Operator
 
@@ -27,6 +27,7 @@ def _create_objects(cluster: Cluster) -> list[str]:
 
 def _exercise(cluster: Cluster, name: str) -> None:
     _convert(cluster, name)
+    _expect_migrated(cluster)
     _run_job(cluster, name)
 
 
@@ -42,11 +43,16 @@ def _convert(cluster: Cluster, name: str) -> None:
 
     carry(_OLD, "cohort", _NEW, "cohortName", f"{name}-up")
     carry(_NEW, "cohortName", _OLD, "cohort", f"{name}-down")
-    crd = cluster.get(f"{CRDS}/clusterqueues.kueue.x-k8s.io")
-    storage = next(version["name"] for version in crd["spec"]["versions"] if version["storage"])
-    note(
-        f"ClusterQueues are stored as {storage}; storedVersions: {crd['status']['storedVersions']}"
-    )
+
+
+def _expect_migrated(cluster: Cluster) -> None:
+    query = f"{CRDS}?labelSelector=app.kubernetes.io/name=kueue"
+    stored = {
+        crd["spec"]["names"]["kind"]: crd["status"]["storedVersions"]
+        for crd in cluster.items(query)
+    }
+    mixed = {kind: versions for kind, versions in stored.items() if len(versions) > 1}
+    expect(f"each kind has one stored version, ClusterQueue {stored['ClusterQueue'][0]}", mixed, {})
 
 
 def _run_job(cluster: Cluster, name: str) -> None:

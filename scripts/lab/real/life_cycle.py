@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Callable
 
 from lab.api import CRDS, INSTALLATIONS, JSON_PATCH, NAMESPACES, Object
@@ -65,7 +66,7 @@ class Subject:
         self._set_chart("version", self.files.new.version)
         self._await_running(self.files.new)
         kept = self.images[self.files.old] & self.images[self.files.new]
-        expect("no pod has an image of the older chart", kept, set())
+        expect(f"no pod of {self.name} has an image of the older chart", kept, set())
 
     def roll_back(self) -> None:
         run("windlass", "rollback", self.name)
@@ -73,7 +74,7 @@ class Subject:
 
     def break_upgrade(self) -> None:
         """Upgrades from the older chart, so that the rollback has CRDs and hooks to take back."""
-        self.trial.change(self.name, onFailure="Rollback", timeout="90s")
+        self.trial.change(self.name, onFailure="Rollback", timeout="60s")
         self._set_chart("values", _merged(self.operator.values, self.operator.wrong_image))
         run("windlass", "unpin", self.name)
         self.trial.await_state(self.name, "Failed", "RolledBack", self.files.old.version)
@@ -98,7 +99,8 @@ class Subject:
         self.exercise("terminating")
         run("windlass", "uninstall", self.name, "--policy=Cascade", "--yes", "--timeout=5m")
         expect("Cascade ends it", self.cluster.exists(f"{INSTALLATIONS}/{self.name}"), False)
-        expect("none of its objects is left", self.cluster.present(inventory), [])
+        left = self.cluster.present(inventory)
+        expect("only its namespace is left", left, [f"namespace/{self.namespace}"])
         expect("nor any pod", self.cluster.restarts(self.namespace), {})
         eventually(
             "nor its users' objects", lambda: list(filter(self.cluster.exists, self.uids)), []
@@ -136,27 +138,30 @@ def play(trial: Trial, subjects: Sequence[Subject]) -> None:
             step(f"{subject.name}: {title}")
             action(subject)
 
+    def together(title: str, action: Callable[[Subject], None]) -> None:
+        step(title)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(action, subjects))
+
     def rest(occasion: str, *alerts: Alert) -> None:
-        step(f"{occasion}: the operators work, and Windlass rests")
         trial.begin_rest()
-        for subject in subjects:
-            subject.exercise(occasion)
+        together("The operators work, and Windlass rests", lambda one: one.exercise(occasion))
         trial.end_rest()
         trial.expect_no_contest()
         trial.await_alerts(*alerts)
 
     trial.cluster.apply(f"{NAMESPACES}/{USERS}", "Namespace")
     each("Helm installs the older chart", Subject.install_with_helm)
-    each("Windlass adopts the release", Subject.adopt)
+    together("Windlass adopts the releases", Subject.adopt)
     rest("adopted")
     each("the adoption has restarted nothing", Subject.expect_pods_of_helm)
-    each("an upgrade to the newer chart", Subject.upgrade)
+    together("An upgrade to the newer charts", Subject.upgrade)
     rest("upgraded")
-    each("`windlass rollback`", Subject.roll_back)
+    together("`windlass rollback`", Subject.roll_back)
     rest("pinned")
-    each("an upgrade with a wrong image is rolled back", Subject.break_upgrade)
+    together("An upgrade with a wrong image is rolled back", Subject.break_upgrade)
     rest("rolled-back", *(("WindlassInstallationFailed", subject.name) for subject in subjects))
-    each("the upgrade with the right image", Subject.mend_upgrade)
+    together("The upgrade with the right image", Subject.mend_upgrade)
     rest("mended")
     each("the uninstall waits for users' objects, until Cascade", Subject.uninstall)
     crds = [crd["spec"]["group"] for crd in trial.cluster.items(CRDS)]

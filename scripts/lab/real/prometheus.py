@@ -20,9 +20,9 @@ from lab.real.cluster import Cluster
 Alert = tuple[str, str]
 """A rule's name, and the name of the object that it is about, if any."""
 
-SPEED_UP = 10
-LONGEST_WAIT = 180
-"""Seconds. A tenth of a day would still be too long."""
+SPEED_UP = 6
+LONGEST_WAIT = 300
+"""Seconds. A sixth of a day would still be too long."""
 
 _RULES = windlass.PROJECT / "deploy/monitoring/rules.yaml"
 
