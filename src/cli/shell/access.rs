@@ -64,12 +64,20 @@ impl Access {
 
 pub fn load(path: Option<&PathBuf>, context: Option<&str>) -> Result<kube::Config> {
     let failed = |why: String| Problem::new(Reason::InvalidKubeconfig, format!("cannot load the kubeconfig: {why}"));
-    let merged = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
+    let merged = path.map_or_else(from_environment, Kubeconfig::read_from).map_err(|error| match error {
         // A parse error quotes the line, which may hold a token.
         KubeconfigError::Parse(_) => failed("it is not a valid kubeconfig".into()),
         error => failed(with_causes(&error)),
     })?;
     kubeconfig::load_trusted(&json!(merged), context).map_err(failed)
+}
+
+/// As kubectl does, it passes over the files in KUBECONFIG that do not exist, unless none does.
+fn from_environment() -> Result<Kubeconfig, KubeconfigError> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut present = std::env::split_paths(&listed).filter(|path| path.try_exists().unwrap_or(true));
+    let Some(first) = present.next() else { return Kubeconfig::read() };
+    present.try_fold(Kubeconfig::read_from(first)?, |merged, path| merged.merge(Kubeconfig::read_from(path)?))
 }
 
 pub fn connect(config: kube::Config) -> Result<Client> {

@@ -3,6 +3,7 @@
 //! `Client::api` is for kinds that have a Rust type. The other methods carry users' objects, as JSON values.
 
 pub(super) mod coalescer;
+mod connection;
 pub(super) mod error;
 pub(super) mod fence;
 pub(super) mod identity;
@@ -13,6 +14,7 @@ mod retry;
 mod transport;
 
 pub use layers::Warnings;
+pub use retry::retry_after;
 
 use super::{Error, ErrorKind, Fence, Path};
 use crate::{

@@ -44,11 +44,15 @@ fn is_worth_retrying(error: &Error, is_write: bool, failures: usize, elapsed: Du
     !is_write && error.is_transient() && failures < 3 && elapsed < Duration::from_secs(1)
 }
 
-/// The API server gives seconds. A proxy may give a date.
 pub fn pause(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    retry_after(headers, now).map(|pause| pause.min(LONGEST_PAUSE))
+}
+
+/// The header has seconds or a date.
+pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until_date = || DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(now).try_into().ok();
-    Some(text.parse().map(Duration::from_secs).ok().or_else(until_date)?.min(LONGEST_PAUSE))
+    text.parse().map(Duration::from_secs).ok().or_else(until_date)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Fitting releases to a site: mirrors, pod settings, kustomizations, signatures, ranges, windows and proxies.
 
+mod kubeconfigs;
 mod kustomize;
 mod mirrors;
 mod network;

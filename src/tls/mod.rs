@@ -1,16 +1,38 @@
 //! The process's cryptography for TLS.
 
+mod p521;
+mod trust;
+
+pub use trust::Trust;
+
 use rustls::{
-    SignatureAlgorithm, SignatureScheme,
+    ClientConfig, SignatureAlgorithm, SignatureScheme,
     crypto::{CryptoProvider, KeyProvider},
-    pki_types::PrivateKeyDer,
+    pki_types::{CertificateDer, PrivateKeyDer},
     sign::{Signer, SigningKey},
 };
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+/// A client's certificate with its chain, and its key.
+pub type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    let signature_verification_algorithms = p521::add_to(ring().signature_verification_algorithms);
+    Arc::new(CryptoProvider { key_provider: &OpaqueKeys, signature_verification_algorithms, ..ring() })
+});
 
 /// rustls panics unless it is told which provider to use.
 pub fn install() {
-    let _ = CryptoProvider { key_provider: &OpaqueKeys, ..ring() }.install_default();
+    let _ = CryptoProvider::clone(&PROVIDER).install_default();
+}
+
+pub fn client_config(trust: Arc<Trust>, identity: Option<Identity>) -> Result<ClientConfig, rustls::Error> {
+    let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(trust);
+    match identity {
+        Some((chain, key)) => builder.with_client_auth_cert(chain, key),
+        None => Ok(builder.with_no_client_auth()),
+    }
 }
 
 /// A key that shows its public half.
@@ -35,7 +57,7 @@ struct OpaqueKey(Arc<dyn SigningKey>);
 
 impl KeyProvider for OpaqueKeys {
     fn load_private_key(&self, key: PrivateKeyDer<'static>) -> Result<Arc<dyn SigningKey>, rustls::Error> {
-        Ok(Arc::new(OpaqueKey(ring().key_provider.load_private_key(key)?)))
+        Ok(Arc::new(OpaqueKey(p521::key(&key).map_or_else(|| ring().key_provider.load_private_key(key), Ok)?)))
     }
 }
 
