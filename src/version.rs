@@ -1,23 +1,46 @@
-//! Versions and ranges as operators and OLM write them, which is looser than Cargo's dialect.
+//! Versions and ranges as Helm, operators and OLM write them, which is looser than Cargo's dialect.
 
-use semver::{Comparator, Op, Prerelease, Version};
+use semver::{Prerelease, Version};
+use std::cmp::Ordering;
 
-/// Reads `1.4.0`, `v1.4.0` and `1.4`.
+/// Reads `1.4.0`, `v1.4.0`, `1.4` and `2024.01.15`.
 pub fn parse(text: &str) -> Option<Version> {
-    let text = text.trim().trim_start_matches('v');
-    let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let padding = ".0".repeat(2usize.saturating_sub(core.matches('.').count()));
-    Version::parse(&format!("{core}{padding}{rest}")).ok()
+    Spelling::of(text).filter(|spelling| !spelling.has_wildcard).map(|spelling| spelling.floor)
 }
 
 /// Whether the text names one version. To Helm, `1.4` is a range.
 pub fn is_exact(text: &str) -> bool {
-    Version::parse(text.trim().trim_start_matches('v')).is_ok()
+    Spelling::of(text).is_some_and(|spelling| spelling.given == 3)
 }
 
-/// Whether two texts name the same version, leaving aside a leading `v` and build metadata.
-pub fn is_same(one: &str, other: &str) -> bool {
-    parse(one).zip(parse(other)).is_some_and(|(one, other)| one.cmp_precedence(&other).is_eq())
+/// Whether `found` is the version that `wanted` asks for. Build metadata counts only if `wanted` has some.
+pub fn names(wanted: &str, found: &str) -> bool {
+    parse(wanted).zip(parse(found)).is_some_and(|(wanted, found)| {
+        wanted.cmp_precedence(&found).is_eq() && (wanted.build.is_empty() || wanted.build == found.build)
+    })
+}
+
+/// A version whose last numbers may be missing, or be wildcards.
+#[derive(Clone, Debug)]
+struct Spelling {
+    /// With zeros for those.
+    floor: Version,
+    /// How many numbers come before them.
+    given: usize,
+    has_wildcard: bool,
+}
+
+impl Spelling {
+    fn of(text: &str) -> Option<Self> {
+        let text = text.trim().trim_start_matches('v');
+        let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+        let part = |part: &str| if ["*", "x", "X"].contains(&part) { Some(None) } else { part.parse().ok().map(Some) };
+        let parts: Vec<Option<u64>> = core.split('.').map(part).collect::<Option<_>>()?;
+        let numbers = Vec::from_iter(parts.iter().map_while(|part| *part));
+        let [major, minor, patch] = [0, 1, 2].map(|index| numbers.get(index).unwrap_or(&0));
+        let floor = Version::parse(&format!("{major}.{minor}.{patch}{rest}")).ok().filter(|_| parts.len() <= 3)?;
+        Some(Self { floor, given: numbers.len(), has_wildcard: numbers.len() < parts.len() })
+    }
 }
 
 /// Alternatives joined by `||`, each a list of comparisons. A bare version means exactly that one.
@@ -25,9 +48,18 @@ pub fn is_same(one: &str, other: &str) -> bool {
 pub struct Range(Vec<Vec<Test>>);
 
 #[derive(Clone, Debug)]
-struct Test {
-    comparator: Comparator,
-    negated: bool,
+struct Test(Operator, Spelling);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Operator {
+    Equal,
+    NotEqual,
+    Greater,
+    AtLeast,
+    Less,
+    AtMost,
+    Tilde,
+    Caret,
 }
 
 impl Range {
@@ -38,13 +70,20 @@ impl Range {
         alternatives.map(Self).ok_or_else(|| format!("{text:?} is not a version range such as \">=1.2 <2\""))
     }
 
+    /// As OLM has it: a pre-release is ordered among whole versions, and counts as its release for `1.x` or `^1.2.0`.
     pub fn contains(&self, version: &Version) -> bool {
-        self.0.iter().any(|tests| tests.iter().all(|test| test.passes(version)))
+        let release = Version { pre: Prerelease::EMPTY, ..version.clone() };
+        let passes = |test: &Test| {
+            let Test(operator, Spelling { floor, given, .. }) = test;
+            let is_span = *given < 3 || matches!(operator, Operator::Tilde | Operator::Caret);
+            test.passes(if is_span && floor.pre.is_empty() { &release } else { version })
+        };
+        self.0.iter().any(|tests| tests.iter().all(passes))
     }
 
     /// As Helm has it: a pre-release is taken only by an alternative that names one.
     pub fn takes(&self, version: &Version) -> bool {
-        let names_one = |tests: &[Test]| tests.iter().any(|test| !test.comparator.pre.is_empty());
+        let names_one = |tests: &[Test]| tests.iter().any(|test| !test.1.floor.pre.is_empty());
         let mut alternatives = self.0.iter().filter(|tests| version.pre.is_empty() || names_one(tests));
         alternatives.any(|tests| tests.iter().all(|test| test.passes(version)))
     }
@@ -56,43 +95,65 @@ pub fn satisfies(version: &str, range: &str) -> bool {
 }
 
 fn alternative(text: &str) -> Option<Vec<Test>> {
-    if let Some((lowest, highest)) = text.split_once(" - ") {
-        return alternative(&format!(">={} <={}", lowest.trim(), highest.trim()));
-    }
-    let mut tests = Vec::new();
-    let mut operator = String::new();
-    for word in text.split([' ', ',']).filter(|word| !word.is_empty() && !["*", "x", "X"].contains(word)) {
-        let version = word.trim_start_matches(['<', '>', '=', '!', '~', '^']);
-        operator.push_str(&word[..word.len() - version.len()]);
-        if version.is_empty() {
+    let (mut tests, mut signs) = (Vec::<Test>::new(), String::new());
+    for word in text.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|word| !word.is_empty()) {
+        if word == "-" && signs.is_empty() {
+            tests.last_mut().filter(|lowest| lowest.0 == Operator::Equal)?.0 = Operator::AtLeast;
+            signs.push_str("<=");
             continue;
         }
-        let negated = operator.starts_with('!');
-        let spelled = if negated || operator.is_empty() || operator == "==" { "=" } else { &operator };
-        let comparator = Comparator::parse(&format!("{spelled}{}", version.trim_start_matches('v'))).ok()?;
-        tests.push(Test { comparator, negated });
-        operator.clear();
+        let version = word.trim_start_matches(['<', '>', '=', '!', '~', '^']);
+        signs.push_str(&word[..word.len() - version.len()]);
+        if !version.is_empty() {
+            tests.push(Test(Operator::of(&std::mem::take(&mut signs))?, Spelling::of(version)?));
+        }
     }
-    operator.is_empty().then_some(tests)
+    signs.is_empty().then_some(tests)
+}
+
+impl Operator {
+    fn of(signs: &str) -> Option<Self> {
+        Some(match signs {
+            "" | "=" | "==" => Self::Equal,
+            "!=" | "!" => Self::NotEqual,
+            ">" => Self::Greater,
+            ">=" | "=>" => Self::AtLeast,
+            "<" => Self::Less,
+            "<=" | "=<" => Self::AtMost,
+            "~" | "~>" => Self::Tilde,
+            "^" => Self::Caret,
+            _ => return None,
+        })
+    }
 }
 
 impl Test {
-    /// Unlike Cargo, OLM orders pre-releases among the rest.
     fn passes(&self, version: &Version) -> bool {
-        let Comparator { op, major, minor, patch, pre } = &self.comparator;
-        let order = minor.zip(*patch).map(|(minor, patch)| {
-            version.cmp_precedence(&Version { pre: pre.clone(), ..Version::new(*major, minor, patch) })
-        });
-        let passes = match (op, order) {
-            (Op::Exact, Some(order)) => order.is_eq(),
-            (Op::Greater, Some(order)) => order.is_gt(),
-            (Op::GreaterEq, Some(order)) => order.is_ge(),
-            (Op::Less, Some(order)) => order.is_lt(),
-            (Op::LessEq, Some(order)) => order.is_le(),
-            (Op::Caret | Op::Tilde, Some(order)) if order.is_lt() && !pre.is_empty() => false,
-            _ => self.comparator.matches(&Version { pre: Prerelease::EMPTY, ..version.clone() }),
+        let Self(operator, Spelling { floor, given, .. }) = self;
+        let order = version.cmp_precedence(floor);
+        let leading = |count: usize| -> Ordering {
+            let [ours, theirs] = [version, floor].map(|version| [version.major, version.minor, version.patch]);
+            ours[..count].cmp(&theirs[..count])
         };
-        passes != self.negated
+        let shares = |count: usize| order.is_ge() && leading(count).is_eq();
+        match (operator, *given) {
+            (Operator::Equal, 3) => order.is_eq(),
+            (Operator::Tilde, 3) if (floor.major, floor.minor, floor.patch) == (0, 0, 0) => order.is_ge(),
+            (Operator::Equal | Operator::Tilde, given) => shares(given.min(2)),
+            (Operator::Caret, given) if floor.major > 0 || given == 1 => shares(1),
+            (Operator::Caret, given) if floor.minor > 0 || given == 2 => shares(2),
+            (Operator::Caret, _) => shares(3),
+            (Operator::NotEqual, 1) => leading(1).is_ne(),
+            (Operator::NotEqual, 2) => leading(2).is_ne() || version.pre != floor.pre,
+            (Operator::NotEqual, _) => order.is_ne(),
+            (Operator::Greater, given @ (1 | 2)) => leading(given).is_gt(),
+            (Operator::Greater, _) => order.is_gt(),
+            (Operator::AtLeast, _) => order.is_ge(),
+            (Operator::Less, _) => order.is_lt(),
+            (Operator::AtMost, 1) => leading(1).is_le(),
+            (Operator::AtMost, 3) => order.is_le(),
+            (Operator::AtMost, _) => leading(2).is_le(),
+        }
     }
 }
 
@@ -117,10 +178,18 @@ mod tests {
             ("1.5.0-rc.1", "^1.5.0-rc.2", false),
             ("1.4.9", "1.2 - 1.4", true),
             ("latest", ">=1", false),
+            ("1.14.0-rc.1", ">=1.14", true),
+            ("2024.01.15", ">=2023", true),
         ] {
             assert_eq!(satisfies(version, range), inside, "{version} in {range}");
         }
         assert!(Range::parse(">=").is_err());
         assert!(Range::parse("newest").is_err());
+    }
+
+    #[test]
+    fn build_metadata_counts_only_where_it_is_asked_for() {
+        assert!(names("1.0.0", "v1.0.0+a") && names("v1.0.0+a", "1.0.0+a") && names("2024.1.15", "2024.01.15"));
+        assert!(!names("1.0.0+a", "1.0.0+b") && !names("1.0.0+a", "1.0.0") && !names("1.x", "1.0.0"));
     }
 }

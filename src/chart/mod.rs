@@ -158,7 +158,7 @@ impl Inputs {
         let chart = &running.chart.metadata;
         let is_same = running.is_deployed()
             && chart.name == self.source.chart
-            && version::is_same(&chart.version, &self.source.version)
+            && version::names(&self.source.version, &chart.version)
             && running.values().is_ok_and(|values| Digest::of(&values) == self.values.digest);
         if is_same { Predecessor::Same } else { Predecessor::Other }
     }

@@ -10,6 +10,7 @@ use crate::{
     store::Inventory,
     version::{self, Range},
 };
+use semver::Version;
 use std::sync::Arc;
 
 /// What status says about a chart's repository.
@@ -119,7 +120,9 @@ pub fn is_followed(helm: &HelmSource) -> bool {
 /// The newest version that is no pre-release, if it is past the one that is taken.
 pub fn newer(listed: &[Box<str>], taken: Option<&str>) -> Option<String> {
     let newest = highest(&Range::parse("*").ok()?, listed.iter().map(|text| &**text));
-    newest.filter(|newest| version::parse(newest) > taken.and_then(version::parse))
+    let is_past =
+        |newest: Version| taken.and_then(version::parse).is_none_or(|old| newest.cmp_precedence(&old).is_gt());
+    newest.filter(|newest| version::parse(newest).is_some_and(is_past))
 }
 
 fn is_range(helm: &HelmSource) -> bool {
@@ -133,7 +136,13 @@ pub fn range_of(helm: &HelmSource) -> Result<Option<Range>> {
 
 /// The running version counts even if it has been withdrawn, so that a range never goes down by itself.
 pub fn pick(helm: &HelmSource, range: &Range, listed: &[Box<str>], running: Option<&str>) -> Result<String> {
-    highest(range, listed.iter().map(|text| &**text).chain(running)).ok_or_else(|| {
+    // As for Helm, `1.4` is that very version if one is listed so.
+    if listed.iter().any(|text| **text == helm.version) {
+        return Ok(helm.version.clone());
+    }
+    // Only an index tells which of two builds of one version is the newer.
+    let stands = |running: &&str| helm.is_in_registry() || !listed.iter().any(|text| **text == **running);
+    highest(range, running.filter(stands).into_iter().chain(listed.iter().map(|text| &**text))).ok_or_else(|| {
         let mut newest = Vec::from_iter(listed);
         newest.sort_by_cached_key(|text| std::cmp::Reverse(version::parse(text)));
         Problem::unavailable(match some_of(newest, 5, ", ") {
@@ -143,10 +152,10 @@ pub fn pick(helm: &HelmSource, range: &Range, listed: &[Box<str>], running: Opti
     })
 }
 
-/// Of equals, the last counts.
+/// Of those that differ only in build metadata, the first counts.
 fn highest<'v>(range: &Range, versions: impl Iterator<Item = &'v str>) -> Option<String> {
     let taken = versions.filter_map(|text| Some((version::parse(text).filter(|version| range.takes(version))?, text)));
-    taken.max_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, text)| text.into())
+    taken.min_by(|(a, _), (b, _)| b.cmp_precedence(a)).map(|(_, text)| text.into())
 }
 
 #[cfg(test)]
@@ -155,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_range_takes_the_highest_match_and_never_goes_down_by_itself() {
-        let listed = ["1.9.0", "v1.10.0", "1.11.0-rc.1", "2.0.0"].map(Box::from);
+        let listed = ["1.9.0", "v1.10.0", "1.11.0-rc.1", "2.0.0", "0.1.0+up10", "0.1.0+up9"].map(Box::from);
         for (range, running, expected) in [
             ("^1", None, "v1.10.0"),
             ("1.x", Some("1.9.0"), "v1.10.0"),
@@ -163,7 +172,13 @@ mod tests {
             ("^1 || >=3.0.0-0", None, "v1.10.0"),
             ("^1", Some("1.12.0"), "1.12.0"),
             ("~1.9", Some("1.12.0"), "1.9.0"),
-            ("^3", None, "chart w has no version in \"^3\"; it has 2.0.0, 1.11.0-rc.1, v1.10.0, 1.9.0"),
+            ("0.x", Some("0.1.0+up9"), "0.1.0+up10"),
+            ("0.x", Some("0.1.0+gone"), "0.1.0+gone"),
+            (
+                "^3",
+                None,
+                "chart w has no version in \"^3\"; it has 2.0.0, 1.11.0-rc.1, v1.10.0, 1.9.0, 0.1.0+up9, and 1 more",
+            ),
         ] {
             let helm = HelmSource { chart: "w".into(), version: range.into(), ..HelmSource::default() };
             let picked = pick(&helm, &range_of(&helm).unwrap().unwrap(), &listed, running);

@@ -69,7 +69,7 @@ impl ChartFetch<'_> {
     fn check_identity(&self, config: &[u8]) -> Result<()> {
         let config = json_text::parse(&String::from_utf8_lossy(config))?;
         let (name, signed) = (config["name"].text(), config["version"].text());
-        if name.eq_ignore_ascii_case(self.name) && version::is_same(signed, &self.source.version) {
+        if name.eq_ignore_ascii_case(self.name) && version::names(&self.source.version, signed) {
             return Ok(());
         }
         Err(signature::refusal(format!("its tag points at the signed chart {} {}", clip(name, 253), clip(signed, 128))))

@@ -17,7 +17,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy};
+use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy};
 use std::{
     cell::Cell,
     collections::{BTreeMap, BTreeSet},
@@ -52,9 +52,9 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// Skips what is no version, such as the tag of a signature.
+    /// Skips what is no version.
     pub fn add(&mut self, chart: &str, text: &str) -> Result<()> {
-        if text.len() <= MAX_VERSION_BYTES && text.contains('.') && version::parse(text).is_some() {
+        if text.len() <= MAX_VERSION_BYTES && version::parse(text).is_some() {
             self.by_chart.entry(chart.into()).or_default().push(text.into());
             self.count += 1;
         }
@@ -118,7 +118,7 @@ fn search(index: impl Read, chart: &str, version: &str, cancellation: Cancellati
     let (mut found, mut others) = (None, Vec::new());
     let mut consider = |_: &str, release: IndexEntry| {
         let is_exact = release.version == version;
-        if is_exact || found.is_none() && version::is_same(&release.version, version) {
+        if is_exact || found.is_none() && version::names(version, &release.version) {
             found = Some(release);
         } else if others.len() < OFFERED {
             others.push(clip(&release.version, 128));
@@ -161,6 +161,8 @@ fn yaml_options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::FirstWins,
         merge_keys: MergeKeyPolicy::AsOrdinary,
+        // A commit such as `48e9317` passes for a number that is too large.
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         emit_comments: false,
         with_snippet: false,
         budget: serde_saphyr::budget! {
