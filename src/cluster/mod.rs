@@ -12,7 +12,7 @@ pub use client::{
     identity::{Identity, Purpose, Slots, may_be_privileged},
     kubeconfig,
     path::{Path, field_is},
-    unless_missing, with_uid,
+    retry_after, unless_missing, with_uid,
 };
 pub use discovery::{
     census::{Census, Dependent},

@@ -55,7 +55,7 @@ impl Repository {
         releases
             .entry(chart.into())
             .or_default()
-            .insert(0, json!({"version": version, "digest": sha256(&archive), "urls": [file]}));
+            .insert(0, json!({"name": chart, "version": version, "digest": sha256(&archive), "urls": [file]}));
         let index = serde_saphyr::to_string(&json!({"apiVersion": "v1", "entries": *releases})).unwrap();
         self.files.lock().extend([(file, archive.into()), ("index.yaml".into(), index.into())]);
     }

@@ -1,14 +1,18 @@
 //! A chart's archive, from a Helm repository or a registry.
 
-use super::{index, listing::Repository};
+use super::{
+    index::{self, IndexEntry},
+    listing::Repository,
+};
 use crate::{
-    api::HelmSource,
+    api::{HelmSource, OciSource},
     manifest::{Json, json_text},
     problem::{Problem, Result, clip},
     source::{
         Budget, Fetcher,
         net::{
-            http::{self, Download, Server},
+            http::{self, Download, Hash, Server},
+            login,
             url::shown_address,
         },
         oci::{self, registry::Registry},
@@ -36,14 +40,20 @@ impl ChartFetch<'_> {
     /// `pinned` is the digest that a registry's tag was resolved to before.
     pub async fn fetch(&self, secret: Option<&Value>, pinned: Option<&str>, budget: &mut Budget) -> Result<Download> {
         let (repository, timeout) = (Repository::of(self.source), self.fetcher.options.timeout);
-        // A tag cannot have a plus sign, so Helm pushes it as an underscore.
-        match repository.artifact(&self.source.version.replace('+', "_")) {
-            Some(artifact) => self.pull(Registry::new(&artifact, secret, timeout)?, pinned, budget).await,
-            None => self.download(&repository.server(secret, timeout)?, budget).await,
+        let version = &self.source.version;
+        match repository.artifact(&as_tag(version)) {
+            Some(artifact) => self.pull(Registry::new(&artifact, secret, timeout)?, version, pinned, budget).await,
+            None => self.look_up(&repository.server(secret, timeout)?, secret, budget).await,
         }
     }
 
-    async fn pull(&self, mut registry: Registry, pinned: Option<&str>, budget: &mut Budget) -> Result<Download> {
+    async fn pull(
+        &self,
+        mut registry: Registry,
+        version: &str,
+        pinned: Option<&str>,
+        budget: &mut Budget,
+    ) -> Result<Download> {
         let digest = registry.digest(pinned, budget).await?;
         let oci::Manifest { config, layers, .. } = oci::decode(&registry.manifest(&digest, budget).await?)?;
         let layer = |types: &[&str]| layers.iter().find(|layer| types.contains(&layer.media_type.as_str()));
@@ -60,7 +70,7 @@ impl ChartFetch<'_> {
                 Some(layer) => Some(registry.small_blob(&layer.digest, budget).await?),
                 None => None,
             };
-            self.verify(keys, &self.source.version, &bytes, provenance).await?;
+            self.verify(keys, version, &bytes, provenance).await?;
         }
         Ok((bytes, digest))
     }
@@ -75,29 +85,59 @@ impl ChartFetch<'_> {
         Err(signature::refusal(format!("its tag points at the signed chart {} {}", clip(name, 253), clip(signed, 128))))
     }
 
-    async fn download(&self, server: &Server, budget: &mut Budget) -> Result<Download> {
+    /// Fetches the chart from where the repository's index lists it.
+    async fn look_up(&self, server: &Server, secret: Option<&Value>, budget: &mut Budget) -> Result<Download> {
         let (HelmSource { chart, version, .. }, address) = (self.source, index::address(server));
         let find = async { index::find(server.get(address.clone(), budget).await?, chart, version, budget).await };
         let release = find.await.map_err(|problem| problem.about("index.yaml"))?;
         let listed = release.urls.iter().flatten().next().and_then(|listed| address.join(listed).ok());
-        let mut url = listed.ok_or_else(|| Problem::unavailable("index.yaml has no address for it"))?;
+        let url = listed.ok_or_else(|| Problem::unavailable("index.yaml has no address for it"))?;
+        if url.scheme() != "oci" {
+            return self.download(server, url, &release, budget).await;
+        }
+        let (shown, registry) =
+            (shown_address(url.as_str()), self.registry_at(&url, &release.version, server, secret).await?);
+        let pulled = self.pull(registry, &release.version, None, budget).await;
+        let (bytes, of_manifest) = pulled.map_err(|problem| problem.about(&shown))?;
+        let digest = Hash::sha256().of(&bytes);
+        // Publishers list either.
+        check_listed(&release, &shown, &digest)
+            .or_else(|problem| check_listed(&release, &shown, &of_manifest).or(Err(problem)))?;
+        Ok((bytes, digest))
+    }
+
+    /// For a chart that the index lists in a registry. The repository's own login goes to no other host.
+    async fn registry_at(&self, url: &Url, version: &str, server: &Server, secret: Option<&Value>) -> Result<Registry> {
+        let (host, options) = (http::host_of(url), &self.fetcher.options);
+        let tag = if url.path().contains(':') { String::new() } else { format!(":{version}") };
+        let reference = as_tag(&format!("{host}{}{tag}", url.path()));
+        let artifact = OciSource { reference, plain_http: self.source.plain_http, ..OciSource::default() };
+        if let Some(mirrored) = options.mirrors.artifact(&artifact)? {
+            return self.fetcher.registry(&mirrored).await;
+        }
+        let is_own = host == http::host_of(server.address());
+        let secret = if is_own { secret.cloned() } else { secret.and_then(login::for_other_servers) };
+        Registry::new(&artifact, secret.as_ref(), options.timeout)
+    }
+
+    async fn download(
+        &self,
+        server: &Server,
+        mut url: Url,
+        release: &IndexEntry,
+        budget: &mut Budget,
+    ) -> Result<Download> {
         let mirror = if server.is_at(&url) { None } else { self.mirror_of(&url).await? };
         if let Some(mirror) = &mirror {
             url = mirror.address().clone();
         }
         // As with Helm, a signed query holds for all of a repository's files.
         if server.is_at(&url) && url.query().is_none() {
-            url.set_query(address.query());
+            url.set_query(server.address().query());
         }
         let (server, shown) = (mirror.as_ref().unwrap_or(server), shown_address(url.as_str()));
         let (bytes, digest) = server.download(url.clone(), budget).await.map_err(|problem| problem.about(&shown))?;
-        let expected = release.digest.unwrap_or_default().trim_start_matches("sha256:").to_lowercase();
-        if !expected.is_empty() && digest != format!("sha256:{expected}") {
-            let expected = clip(&expected, 100);
-            return Err(Problem::unavailable(format!(
-                "{shown} has the digest {digest}, but index.yaml lists sha256:{expected}"
-            )));
-        }
+        check_listed(release, &shown, &digest)?;
         let bytes = keep(bytes, budget)?;
         if let Some(keys) = &self.keys {
             self.verify(keys, &release.version, &bytes, provenance(server, url, budget).await?).await?;
@@ -118,6 +158,20 @@ impl ChartFetch<'_> {
         let packaged_as = format!("{}-{version}.tgz", self.name);
         keys.check_chart(&packaged_as, archive, signed.as_deref(), self.fetcher.options.render_timeout).await
     }
+}
+
+/// A tag cannot have a plus sign, so Helm pushes it as an underscore.
+fn as_tag(version: &str) -> String {
+    version.replace('+', "_")
+}
+
+fn check_listed(release: &IndexEntry, shown: &str, digest: &str) -> Result<()> {
+    let listed = release.digest.as_deref().unwrap_or_default().trim_start_matches("sha256:").to_lowercase();
+    if listed.is_empty() || digest == format!("sha256:{listed}") {
+        return Ok(());
+    }
+    let listed = clip(&listed, 100);
+    Err(Problem::unavailable(format!("{shown} has the digest {digest}, but index.yaml lists sha256:{listed}")))
 }
 
 fn keep(archive: Vec<u8>, budget: &mut Budget) -> Result<Vec<u8>> {

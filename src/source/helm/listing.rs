@@ -71,7 +71,8 @@ impl Repository {
         if let Some(artifact) = self.artifact("latest") {
             let (mut registry, mut versions) = (Registry::new(&artifact, secret, timeout)?, Versions::default());
             registry.authorization = known.authorization.clone();
-            let visit = |tag: String| versions.add("", &tag.replace('_', "+"));
+            // A tag without a dot is more likely a commit or a date than a version.
+            let visit = |tag: &str| if tag.contains('.') { versions.add("", &tag.replace('_', "+")) } else { Ok(()) };
             let Some(conditions) = registry.tags(&conditions, visit, budget).await? else {
                 return Ok(Listing { authorization: registry.authorization, ..known.clone() });
             };

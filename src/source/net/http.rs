@@ -1,13 +1,18 @@
 //! Requests to servers that a spec names, which may be hostile. No body is read without a limit.
 
-use super::login::{Authorization, Credentials};
+use super::{
+    login::{Authorization, Credentials},
+    throttle::Throttle,
+};
 use crate::{
     problem::{Problem, Result, with_causes},
     proxy,
     source::Budget,
+    tls,
 };
+use jiff::Timestamp;
 use reqwest::{
-    Client, Method, Proxy, Response, StatusCode, Url,
+    Client, Method, Proxy, RequestBuilder, Response, StatusCode, Url,
     header::{self, HeaderMap},
     redirect::Policy,
 };
@@ -17,6 +22,12 @@ use std::time::Duration;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_METADATA_BYTES: usize = 1 << 20;
+/// The same as Helm's.
+const MAX_PAGE_BYTES: usize = 4 << 20;
+/// The pauses before a request is repeated that a busy server has turned away.
+const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_millis(500), Duration::from_secs(1)];
+/// A fetch sleeps through a `Retry-After` up to this long. For a longer one it fails, so that status can say so.
+const LONGEST_SLEEP: Duration = Duration::from_secs(15);
 
 /// A file's bytes, and their digest.
 pub type Download = (Vec<u8>, String);
@@ -39,27 +50,28 @@ impl Server {
     /// `timeout` is how long a server may stay silent.
     pub fn new(address: Url, credentials: Credentials, plain_http: bool, timeout: Duration) -> Result<Self> {
         let Credentials { authorization: login, authorities, identity } = credentials;
-        let builder = || {
+        let unusable = |error: rustls::Error| Problem::unavailable(format!("cannot set up TLS: {error}"));
+        let trust = tls::Trust::system_and(authorities).map_err(unusable)?;
+        let build = |identity| {
             Client::builder()
                 .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(timeout)
                 .read_timeout(timeout)
                 .redirect(Policy::none())
                 .proxy(Proxy::custom(proxy::for_address))
-                .tls_certs_merge(authorities.clone())
+                .tls_backend_preconfigured(tls::client_config(trust.clone(), identity).map_err(unusable)?)
+                .build()
+                .map_err(failed)
         };
-        let anonymous = builder().build().map_err(failed)?;
-        let client = match identity {
-            Some(identity) => builder().identity(identity).build().map_err(failed)?,
-            None => anonymous.clone(),
-        };
+        let anonymous = build(None)?;
+        let client = if identity.is_some() { build(identity)? } else { anonymous.clone() };
         Ok(Self { address, plain_http, login, patience: timeout * 20, client, anonymous })
     }
 
     /// A server of files, with the credentials that `secret` has for it.
     pub fn of_files(address: &str, secret: Option<&Value>, plain_http: bool, timeout: Duration) -> Result<Self> {
         let address = Url::parse(address).map_err(|error| Problem::invalid(format!("not a valid address: {error}")))?;
-        let credentials = Credentials::read(secret, &[&host_of(&address)], address.path())?;
+        let credentials = Credentials::read(secret, &host_of(&address), address.path())?;
         Self::new(address, credentials, plain_http, timeout)
     }
 
@@ -111,9 +123,12 @@ impl Server {
                 return Err(Problem::unavailable(format!("it leads to {} without HTTPS", host_of(&url))));
             }
             let client = if self.is_at(&url) { &self.client } else { &self.anonymous };
-            let request = client.request(method.clone(), url.clone()).headers(headers.clone()).timeout(self.patience);
-            let request = if url.origin() == origin { authorization.sign(request) } else { request };
-            let response = budget.wait_for(request.send()).await?.map_err(failed)?;
+            let signature = if url.origin() == origin { authorization } else { &Authorization::None };
+            let request = || {
+                signature
+                    .sign(client.request(method.clone(), url.clone()).headers(headers.clone()).timeout(self.patience))
+            };
+            let response = self.send_patiently(&url, request, budget).await?;
             let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
             match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
                 Some(next) => url = next,
@@ -121,6 +136,33 @@ impl Server {
             }
         }
         Err(Problem::unavailable(format!("more than {MAX_REDIRECTS} redirects, the limit")))
+    }
+
+    /// Repeats a request that a busy server turns away, and never comes earlier than the server has asked.
+    async fn send_patiently(
+        &self,
+        url: &Url,
+        request: impl Fn() -> RequestBuilder,
+        budget: &mut Budget,
+    ) -> Result<Response> {
+        let (throttle, mut pauses) = (Throttle::of(url, &self.login), PAUSES.into_iter());
+        loop {
+            while let Some(until) = throttle.paused_until() {
+                let left = until.duration_since(Timestamp::now()).unsigned_abs();
+                if left > LONGEST_SLEEP {
+                    return Err(Problem::unavailable(format!(
+                        "{} is busy, and asks for a pause until {until:.0}",
+                        host_of(url)
+                    )));
+                }
+                budget.wait_for(tokio::time::sleep(left)).await?;
+            }
+            let response = budget.wait_for(request().send()).await?.map_err(failed)?;
+            match throttle.note(&response).then(|| pauses.next()).flatten() {
+                Some(pause) => budget.wait_for(tokio::time::sleep(pause)).await?,
+                None => return Ok(response),
+            }
+        }
     }
 }
 
@@ -143,6 +185,11 @@ pub async fn download(response: Response, mut hash: Hash, budget: &mut Budget) -
 /// Reads an answer that is no content, such as a manifest, a token or a signature.
 pub async fn metadata(response: Response, budget: &mut Budget) -> Result<Vec<u8>> {
     read(response, MAX_METADATA_BYTES, |_| {}, budget).await
+}
+
+/// Reads one page of a list.
+pub async fn page(response: Response, budget: &mut Budget) -> Result<Vec<u8>> {
+    read(response, MAX_PAGE_BYTES, |_| {}, budget).await
 }
 
 async fn read(mut response: Response, most: usize, mut see: impl FnMut(&[u8]), budget: &mut Budget) -> Result<Vec<u8>> {

@@ -3,24 +3,28 @@
 use crate::{
     manifest::{Json, json_text},
     problem::{Problem, Result},
+    tls::Identity,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reqwest::{Certificate, Identity, RequestBuilder};
-use serde_json::Value;
+use reqwest::{RequestBuilder, header::CONTENT_TYPE};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use serde_json::{Value, json};
 
 const DOCKER_CONFIG: &str = ".dockerconfigjson";
 const KEYS: [&str; 7] = ["username", "password", "token", DOCKER_CONFIG, "ca.crt", "tls.crt", "tls.key"];
+/// A login for one of these is for all.
+const DOCKER_HUB: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
 
 /// What a source's `secret` holds for one server.
 #[derive(Default)]
 pub struct Credentials {
     pub authorization: Authorization,
     /// Trusted beside the system's own.
-    pub authorities: Vec<Certificate>,
+    pub authorities: Vec<CertificateDer<'static>>,
     pub identity: Option<Identity>,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, serde::Serialize)]
 pub enum Authorization {
     #[default]
     None,
@@ -29,12 +33,17 @@ pub enum Authorization {
         password: String,
     },
     Bearer(String),
+    /// Docker's `identitytoken`, which only a registry's token server takes.
+    Refresh(String),
+    /// The body of the request that trades such a token.
+    Form(String),
 }
 
 impl Authorization {
     pub fn sign(&self, request: RequestBuilder) -> RequestBuilder {
         match self {
-            Self::None => request,
+            Self::None | Self::Refresh(_) => request,
+            Self::Form(form) => request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.clone()),
             Self::Basic { user, password } => request.basic_auth(user, Some(password)),
             Self::Bearer(token) => request.bearer_auth(token),
         }
@@ -47,7 +56,9 @@ impl Authorization {
             Self::Basic { .. } => {
                 format!("{host} refused the credentials; check the user and password in the `secret`")
             }
-            Self::Bearer(_) => format!("{host} refused the credentials; check the token in the `secret`"),
+            Self::Bearer(_) | Self::Refresh(_) | Self::Form(_) => {
+                format!("{host} refused the credentials; check the token in the `secret`")
+            }
         })
     }
 }
@@ -60,9 +71,17 @@ pub fn secret_value(secret: &Value, key: &str) -> Option<Vec<u8>> {
     }
 }
 
+/// What is left of a Secret for another server than its own: the authorities, and the logins that name their registries.
+pub fn for_other_servers(secret: &Value) -> Option<Value> {
+    let kept = |key: &'static str| Some((key, STANDARD.encode(secret_value(secret, key)?)));
+    let data = Value::from_iter([DOCKER_CONFIG, "ca.crt"].into_iter().filter_map(kept));
+    data.fields().next()?;
+    Some(json!({"metadata": {"name": secret["metadata"]["name"]}, "data": data}))
+}
+
 impl Credentials {
-    /// `hosts` are the names of the server, and `path` is the repository on it. Both choose among registry credentials.
-    pub fn read(secret: Option<&Value>, hosts: &[&str], path: &str) -> Result<Self> {
+    /// `host` is the server, and `path` is the repository on it. Both choose among registry credentials.
+    pub fn read(secret: Option<&Value>, host: &str, path: &str) -> Result<Self> {
         let Some(secret) = secret else { return Ok(Self::default()) };
         let unusable = |why: &str| Problem::unavailable(format!("Secret {} {why}", secret["metadata"]["name"].text()));
         // `kubectl create secret --from-file` keeps the line break that an editor adds.
@@ -77,48 +96,60 @@ impl Credentials {
             (None, None, Some(token), _) => Authorization::Bearer(token),
             (None, None, None, Some(config)) => {
                 let config = json_text::parse(&config).map_err(|_| unusable("has no valid .dockerconfigjson key"))?;
-                registry_entry(&config, hosts, path)
+                registry_entry(&config, host, path)
             }
             (None, None, None, None) => Authorization::None,
             _ => return Err(unusable("must have either both username and password, or a token")),
         };
-        let authorities = authorities.map(|pem| {
-            let found = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
-            found.ok_or_else(|| unusable("has no PEM certificate in ca.crt"))
-        });
+        let certificates = |pem: &str| {
+            let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+            found.ok().filter(|found| !found.is_empty())
+        };
+        let authorities =
+            authorities.map(|pem| certificates(&pem).ok_or_else(|| unusable("has no PEM certificate in ca.crt")));
         let identity = (certificate.is_some() || key.is_some()).then(|| {
             let pem = format!("{}\n{}\n", certificate.unwrap_or_default(), key.unwrap_or_default());
-            Identity::from_pem(pem.as_bytes()).map_err(|_| unusable("must have PEM in both tls.crt and tls.key"))
+            let identity = certificates(&pem).zip(PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok());
+            identity.ok_or_else(|| unusable("must have PEM in both tls.crt and tls.key"))
         });
         let authorities = authorities.transpose()?.unwrap_or_default();
         Ok(Self { authorization, authorities, identity: identity.transpose()? })
     }
 }
 
-/// The entry of a Docker configuration that is for this very server, if it has one.
-fn registry_entry(config: &Value, hosts: &[&str], repository: &str) -> Authorization {
+/// The login that a Docker configuration has for this very server.
+fn registry_entry(config: &Value, server: &str, repository: &str) -> Authorization {
     let repository = format!("{}/", repository.trim_matches('/'));
     let fits = |key: &str| {
         let place = key.split_once("://").map_or(key, |(_, place)| place);
         let (host, path) = place.split_once('/').unwrap_or((place, ""));
         let path = path.trim_end_matches('/');
-        hosts.contains(&host) && (["", "v1", "v2"].contains(&path) || repository.starts_with(&format!("{path}/")))
+        let is_server =
+            host.eq_ignore_ascii_case(server) || [host, server].iter().all(|host| DOCKER_HUB.contains(host));
+        is_server && (["", "v1", "v2"].contains(&path) || repository.starts_with(&format!("{path}/")))
     };
-    let best = config["auths"].fields().filter(|(key, _)| fits(key)).max_by_key(|(key, _)| key.len());
-    let Some((_, entry)) = best else { return Authorization::None };
+    let entries = config["auths"].fields().filter(|(key, _)| fits(key));
+    let logins = entries.filter_map(|(key, entry)| Some((key.len(), login_in(entry)?)));
+    logins.max_by_key(|(length, _)| *length).map(|(_, login)| login).unwrap_or_default()
+}
+
+/// `None` for the empty entry that Docker leaves beside a credential store.
+fn login_in(entry: &Value) -> Option<Authorization> {
+    let given = |key: &str| entry[key].as_str().filter(|text| !text.is_empty()).map(String::from);
     let joined =
         STANDARD.decode(entry["auth"].text()).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
     let (user, password) = joined.split_once(':').unwrap_or((entry["username"].text(), entry["password"].text()));
-    Authorization::Basic { user: user.into(), password: password.into() }
+    let basic =
+        ((user, password) != ("", "")).then(|| Authorization::Basic { user: user.into(), password: password.into() });
+    given("registrytoken").map(Authorization::Bearer).or(given("identitytoken").map(Authorization::Refresh)).or(basic)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     fn read(keys: Value) -> Result<Credentials> {
-        Credentials::read(Some(&json!({"metadata": {"name": "login"}, "stringData": keys})), &["a.test"], "/charts")
+        Credentials::read(Some(&json!({"metadata": {"name": "login"}, "stringData": keys})), "a.test", "/charts")
     }
 
     #[test]
@@ -132,6 +163,17 @@ mod tests {
             (json!({DOCKER_CONFIG: docker("b.test")}), Authorization::None),
         ] {
             assert!(read(keys.clone()).unwrap().authorization == expected, "{keys}");
+        }
+    }
+
+    #[test]
+    fn a_login_for_docker_hub_fits_each_of_its_names() {
+        for key in ["https://index.docker.io/v1/", "docker.io", "registry-1.docker.io"] {
+            let config = json!({"auths": {key: {"registrytoken": "t"}, "https://docker.io/library/": {}}});
+            for server in DOCKER_HUB {
+                assert!(registry_entry(&config, server, "library/a") == Authorization::Bearer("t".into()), "{key}");
+            }
+            assert!(registry_entry(&config, "docker.io.test", "library/a") == Authorization::None);
         }
     }
 

@@ -4,4 +4,5 @@ pub mod http;
 pub mod login;
 pub mod mirror;
 pub mod pace;
+mod throttle;
 pub mod url;

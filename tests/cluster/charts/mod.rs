@@ -3,6 +3,7 @@
 mod confinement;
 mod hook_order;
 mod hooks;
+mod registries;
 mod rendering;
 mod repositories;
 mod takeover;

@@ -14,8 +14,9 @@ use serde::Deserialize;
 const MAX_PAGES: usize = 500;
 
 #[derive(Deserialize)]
-struct Tags {
-    tags: Option<Vec<String>>,
+struct Tags<'t> {
+    #[serde(borrow)]
+    tags: Option<Vec<&'t str>>,
 }
 
 impl Registry {
@@ -23,7 +24,7 @@ impl Registry {
     pub async fn tags(
         &mut self,
         conditions: &HeaderMap,
-        mut visit: impl FnMut(String) -> Result<()>,
+        mut visit: impl FnMut(&str) -> Result<()>,
         budget: &mut Budget,
     ) -> Result<Option<HeaderMap>> {
         let mut address = self.address("tags/list");
@@ -34,7 +35,7 @@ impl Registry {
             return Ok(None);
         }
         // The first page says nothing about the others.
-        let conditions = if self.next_page(&first).is_some() { HeaderMap::new() } else { http::conditions(&first) };
+        let conditions = if next_page(&first).is_some() { HeaderMap::new() } else { http::conditions(&first) };
         let read = |page: &[u8]| {
             let page: Tags =
                 serde_json::from_slice(page).map_err(|_| Problem::unavailable("its list of tags is not valid"))?;
@@ -80,19 +81,17 @@ impl Registry {
         budget: &mut Budget,
     ) -> Result<()> {
         for _ in 0..MAX_PAGES {
-            let next = self.next_page(&response);
-            read(&http::metadata(success(response, path, budget).await?, budget).await?)?;
+            let next = next_page(&response);
+            read(&http::page(success(response, path, budget).await?, budget).await?)?;
             let Some(next) = next else { return Ok(()) };
             response = self.request(Method::GET, next, HeaderMap::new(), budget).await?;
         }
         Err(Problem::invalid(format!("{path} has more than {MAX_PAGES} pages, the limit")))
     }
+}
 
-    /// Only on this server, since the request carries its credentials.
-    fn next_page(&self, response: &Response) -> Option<Url> {
-        let links = response.headers().get(header::LINK)?.to_str().ok()?;
-        let (link, _) =
-            links.split('<').filter_map(|link| link.split_once('>')).find(|(_, rest)| rest.contains("next"))?;
-        response.url().join(link).ok().filter(|next| self.server.is_at(next))
-    }
+fn next_page(response: &Response) -> Option<Url> {
+    let headers = response.headers().get_all(header::LINK).iter().filter_map(|header| header.to_str().ok());
+    let mut links = headers.flat_map(|header| header.split('<')).filter_map(|link| link.split_once('>'));
+    response.url().join(links.find(|(_, rest)| rest.contains("next"))?.0).ok()
 }

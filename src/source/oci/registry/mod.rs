@@ -3,6 +3,7 @@
 //! oci-client has one too, but it reads manifests, tokens and errors whole, so a registry could fill the memory.
 
 mod lists;
+mod token;
 
 use crate::{
     api::OciSource,
@@ -20,7 +21,6 @@ use reqwest::{
     Method, Response, StatusCode, Url,
     header::{self, HeaderMap, HeaderValue},
 };
-use serde::Deserialize;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -40,12 +40,6 @@ pub struct Registry {
     pub authorization: Authorization,
 }
 
-#[derive(Deserialize)]
-struct Token {
-    token: Option<String>,
-    access_token: Option<String>,
-}
-
 impl Registry {
     pub fn new(source: &OciSource, secret: Option<&Value>, timeout: Duration) -> Result<Self> {
         let malformed = |error: &dyn std::fmt::Display| Problem::invalid(format!("not an OCI reference: {error}"));
@@ -54,8 +48,7 @@ impl Registry {
         let scheme = if source.plain_http { "http" } else { "https" };
         let base = format!("{scheme}://{}/v2/{}/", reference.resolve_registry(), reference.repository());
         let base = Url::parse(&base).map_err(|error| malformed(&error))?;
-        let credentials =
-            Credentials::read(secret, &[reference.registry(), reference.resolve_registry()], reference.repository())?;
+        let credentials = Credentials::read(secret, reference.registry(), reference.repository())?;
         let server = Server::new(base, credentials, true, timeout)?;
         Ok(Self { server, reference, authorization: Authorization::None })
     }
@@ -68,6 +61,9 @@ impl Registry {
         let path = format!("manifests/{}", self.reference.tag().unwrap_or("latest"));
         // A HEAD does not count towards Docker Hub's rate limit. If it fails, the GET tells why.
         let head = self.request(Method::HEAD, self.address(&path), HeaderMap::new(), budget).await?;
+        if head.status() == StatusCode::TOO_MANY_REQUESTS {
+            return Err(Problem::unavailable(format!("the registry answered {} for {path}", head.status())));
+        }
         let named = head.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
         if let Some(digest) = named.filter(|digest| head.status().is_success() && is_digest(digest)) {
             return Ok(digest.into());
@@ -124,37 +120,15 @@ impl Registry {
         budget: &mut Budget,
     ) -> Result<Response> {
         headers.extend(HeaderValue::from_str(&MANIFEST_TYPES.join(", ")).map(|types| (header::ACCEPT, types)));
-        let mut response =
-            self.server.send(method.clone(), address.clone(), &headers, &self.authorization, budget).await?;
+        let is_own = self.server.is_at(&address);
+        let known = if is_own { &self.authorization } else { &Authorization::None };
+        let mut response = self.server.send(method.clone(), address.clone(), &headers, known, budget).await?;
         // A server that a redirect led to must not choose where the credentials go.
-        if response.status() == StatusCode::UNAUTHORIZED && self.server.is_at(response.url()) {
+        if response.status() == StatusCode::UNAUTHORIZED && is_own && self.server.is_at(response.url()) {
             self.authorization = self.log_in(&response, budget).await?;
             response = self.server.send(method, address, &headers, &self.authorization, budget).await?;
         }
         if response.status() == StatusCode::UNAUTHORIZED { Err(self.refused()) } else { Ok(response) }
-    }
-
-    async fn log_in(&self, challenge: &Response, budget: &mut Budget) -> Result<Authorization> {
-        let login = &self.server.login;
-        let Some(mut server) = token_server(challenge).filter(|_| !matches!(login, Authorization::Bearer(_))) else {
-            return Ok(login.clone());
-        };
-        if server.scheme() != "https" && self.server.address().scheme() == "https" {
-            let message =
-                format!("the registry's token server {} has no HTTPS, and gets no credentials", http::host_of(&server));
-            return Err(Problem::unavailable(message));
-        }
-        server.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.reference.repository()));
-        let response = self.server.send(Method::GET, server, &HeaderMap::new(), login, budget).await?;
-        let broken = |why: String| Problem::unavailable(format!("the registry's token server {why}"));
-        match response.status() {
-            StatusCode::OK => {}
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Err(self.refused()),
-            status => return Err(broken(format!("answered {status}"))),
-        }
-        let answer = serde_json::from_slice::<Token>(&metadata(response, budget).await?).ok();
-        let token = answer.and_then(|answer| answer.token.or(answer.access_token));
-        token.map(Authorization::Bearer).ok_or_else(|| broken("sent no token".into()))
     }
 
     fn refused(&self) -> Problem {
@@ -169,22 +143,6 @@ async fn success(response: Response, path: &str, budget: &mut Budget) -> Result<
     }
     let why = clip(String::from_utf8_lossy(&metadata(response, budget).await?).trim(), 300);
     Err(Problem::unavailable(format!("the registry answered {status} for {path}: {why}")))
-}
-
-/// Where to ask for a token, if the registry wants one rather than a password.
-fn token_server(response: &Response) -> Option<Url> {
-    let headers = response.headers().get_all(header::WWW_AUTHENTICATE);
-    let mut challenges =
-        headers.iter().filter_map(|value| http_auth::parse_challenges(value.to_str().ok()?).ok()).flatten();
-    let bearer = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
-    let parameter = |name: &str| {
-        bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
-    };
-    let mut server = Url::parse(&parameter("realm")?).ok()?;
-    if let Some(service) = parameter("service") {
-        server.query_pairs_mut().append_pair("service", &service);
-    }
-    Some(server)
 }
 
 fn is_digest(text: &str) -> bool {
