@@ -837,6 +837,14 @@ spec:
                           maxLength: 253
                           minLength: 1
                           type: string
+                        integers:
+                          description: The paths of values that the chart gets as integers, as from `helm --set`. Any other number is a float, as from a file.
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          type: array
                         interval:
                           description: How often the repository is asked for new versions. The default is `10m` for a range, and never for one version.
                           maxLength: 32
@@ -3071,6 +3079,14 @@ spec:
                               maxLength: 253
                               minLength: 1
                               type: string
+                            integers:
+                              description: The paths of values that the chart gets as integers, as from `helm --set`. Any other number is a float, as from a file.
+                              items:
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              type: array
                             interval:
                               description: How often the repository is asked for new versions. The default is `10m` for a range, and never for one version.
                               maxLength: 32

@@ -23,6 +23,9 @@ pub static STORED: Pool = Pool::for_revisions();
 
 /// Revisions that a rollout keeps between its passes. Nothing waits for this pool: a revision that does not fit is read again.
 pub static KEPT: Pool = Pool([Room::new(128 * KIB, 4 * MIB), Room::new(MIB, 4 * MIB), Room::new(8 * MIB, 8 * MIB)]);
+/// What builds that must wait have downloaded. Nothing waits for this pool either.
+pub static DOWNLOADED: Pool =
+    Pool([Room::new(128 * KIB, 4 * MIB), Room::new(MIB, 8 * MIB), Room::new(8 * MIB, 8 * MIB)]);
 /// The parsed bodies of objects that are being checked or written.
 pub static BODIES: Pool =
     Pool([Room::new(256 * KIB, 8 * MIB), Room::new(2 * MIB, 8 * MIB), Room::new(16 * MIB, 32 * MIB)]);

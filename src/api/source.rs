@@ -179,6 +179,10 @@ pub struct HelmSource {
     #[serde(default)]
     #[schemars(schema_with = "schema::free_map")]
     pub values: Option<Value>,
+    /// The paths of values that the chart gets as integers, as from `helm --set`. Any other number is a float, as from a file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 1024)))]
+    pub integers: Vec<String>,
     /// The names of hooks that do not run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]

@@ -24,6 +24,13 @@ const MAX_NESTING: usize = 8;
 pub const NOTES_TEMPLATE: &str = "templates/+windlass-notes.yaml";
 const NOTES: &str = r#"notes: {{ include (print .Template.BasePath "/NOTES.txt") . | b64enc | quote }}"#;
 
+/// `helm template` has no flag for `.Release.Revision`, so this template sets it. Helm renders the deepest path first, and
+/// all charts share one `.Release`.
+fn numbering(number: u32) -> File {
+    let name = format!("templates/{}windlass-revision.yaml", "~/".repeat(64));
+    File { name, bytes: format!(r#"{{{{ $_ := set .Release "Revision" {number} }}}}"#).into() }
+}
+
 /// A CRD in a `crds` folder. Helm installs these before it renders, so templates count on their APIs.
 #[derive(Clone)]
 pub struct OwnCrd {
@@ -67,6 +74,8 @@ pub fn is_crd_file(path: &str) -> bool {
 /// What a chart and all its subcharts have.
 #[derive(Default)]
 pub struct Contents {
+    /// That of the chart itself.
+    pub version: String,
     pub crds: Vec<OwnCrd>,
     pub may_make_up: bool,
 }
@@ -82,14 +91,15 @@ pub fn may_make_up(text: &str) -> bool {
     text.contains("{{") && text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_function)
 }
 
-/// Writes the checked archive to `path`.
-pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool) -> Result<Contents> {
+/// Writes the checked archive to `path`. Its templates see `number` as `.Release.Revision`.
+pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool, number: u32) -> Result<Contents> {
     let meter = Meter::new(Allowance::INSTALLATION);
     let mut inspector = Inspector { checks_schema, budget: Budget::INSTALLATION, meter, found: Contents::default() };
     let mut files = inspector.open(bytes, 0)?;
     if files.iter().any(|file| file.name == "templates/NOTES.txt") {
         files.push(File { name: NOTES_TEMPLATE.into(), bytes: NOTES.into() });
     }
+    files.extend((number > 1).then(|| numbering(number)));
     pack(&files).and_then(|packed| std::fs::write(path, packed)).map_err(no_folder)?;
     Ok(inspector.found)
 }
@@ -125,6 +135,13 @@ impl Inspector {
                 pack(&self.open(&file.bytes, nesting + 1)?).map_err(|error| Problem::invalid(error.to_string()))?;
         } else if path == "values.schema.json" && self.checks_schema {
             schema::check(&file.bytes)?;
+        } else if file.name == "Chart.yaml" && nesting == 0 {
+            // Helm names a description that is broken.
+            drop(yaml::each_within(&self.meter, "", &file.bytes, |document| {
+                let version = &document.value["version"];
+                self.found.version = version.as_str().map_or_else(|| version.to_string(), String::from);
+                Ok(())
+            }));
         } else if is_crd_file(path) {
             let digest = content_digest(&file.bytes);
             let mut note = |object: Value| {
@@ -178,7 +195,7 @@ mod tests {
 
     fn crds(bytes: &[u8]) -> Result<Vec<String>> {
         let folder = tempfile::tempdir().unwrap();
-        Ok(repack(bytes, &folder.path().join("chart.tgz"), true)?.crds.into_iter().map(|crd| crd.name).collect())
+        Ok(repack(bytes, &folder.path().join("chart.tgz"), true, 1)?.crds.into_iter().map(|crd| crd.name).collect())
     }
 
     #[test]

@@ -5,44 +5,108 @@ use crate::{
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
+use std::fmt::{self, Write};
 
 /// Skipped items are filled with nulls, so an index alone could take much memory.
 const MAX_INDEX: usize = 1000;
 
-/// Sets the value at a path such as `a.b[0].c`. A backslash makes the next character part of a key.
-pub fn set(values: &mut Value, path: &str, value: Value) -> Result<()> {
-    let invalid = || {
-        Problem::invalid(format!(
-            "{path:?} is not a path such as auth.password or hosts[0].name, with no index above {MAX_INDEX}"
-        ))
-    };
-    if path.matches(['.', '[']).count() >= MAX_DEPTH {
-        return Err(invalid());
-    }
-    let mut node = values;
-    for segment in split(path, '.') {
-        let parts = split(segment, '[');
-        let (key, indices) = parts.split_first().filter(|(key, _)| !key.is_empty()).ok_or_else(invalid)?;
-        if !node.is_object() {
-            *node = json!({});
-        }
-        node = &mut node[unescape(key)];
-        for index in indices {
-            let index =
-                index.strip_suffix(']').and_then(|index| index.parse().ok()).filter(|index| *index <= MAX_INDEX);
-            let index: usize = index.ok_or_else(invalid)?;
-            let mut items = node.take().as_array_mut().map(std::mem::take).unwrap_or_default();
-            items.resize(items.len().max(index + 1), Value::Null);
-            *node = items.into();
-            node = &mut node[index];
-        }
-    }
-    *node = value;
-    Ok(())
+/// A path such as `a.b[0].c`. A backslash makes the next character part of a key.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ValuePath(Vec<Segment>);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Segment {
+    Key(String),
+    Index(usize),
 }
 
-/// Carries out assignments such as `a.b=1,c={x,y}`.
-pub fn assign(values: &mut Value, mut text: &str) -> Result<()> {
+impl ValuePath {
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = || {
+            Problem::invalid(format!(
+                "{text:?} is not a path such as auth.password or hosts[0].name, with no index above {MAX_INDEX}"
+            ))
+        };
+        let mut segments = Vec::new();
+        for segment in split(text, '.') {
+            let parts = split(segment, '[');
+            let (key, indices) = parts.split_first().filter(|(key, _)| !key.is_empty()).ok_or_else(invalid)?;
+            segments.push(Segment::Key(unescape(key)));
+            for index in indices {
+                let index = index.strip_suffix(']').and_then(|index| index.parse().ok());
+                segments.push(Segment::Index(index.filter(|index| *index <= MAX_INDEX).ok_or_else(invalid)?));
+            }
+        }
+        if segments.len() > MAX_DEPTH { Err(invalid()) } else { Ok(Self(segments)) }
+    }
+
+    /// The whole numbers in `values`, each with its path.
+    pub fn of_integers(values: &Value) -> Vec<(Self, i64)> {
+        let below = |segment: Segment, child: &Value| {
+            Self::of_integers(child)
+                .into_iter()
+                .map(move |(path, number)| (Self([vec![segment.clone()], path.0].concat()), number))
+        };
+        match values {
+            Value::Object(map) => map
+                .iter()
+                .filter(|(key, _)| !key.is_empty())
+                .flat_map(|(key, child)| below(Segment::Key(key.clone()), child))
+                .collect(),
+            Value::Array(items) => {
+                (0..=MAX_INDEX).zip(items).flat_map(|(index, item)| below(Segment::Index(index), item)).collect()
+            }
+            leaf => Vec::from_iter(leaf.as_i64().map(|number| (Self(Vec::new()), number))),
+        }
+    }
+
+    pub fn get<'v>(&self, values: &'v Value) -> Option<&'v Value> {
+        self.0.iter().try_fold(values, |node, segment| match segment {
+            Segment::Key(key) => node.get(key),
+            Segment::Index(index) => node.get(index),
+        })
+    }
+
+    pub fn set(&self, values: &mut Value, value: Value) {
+        let place = self.0.iter().fold(values, |node, segment| match segment {
+            Segment::Key(key) => {
+                if !node.is_object() {
+                    *node = json!({});
+                }
+                &mut node[key]
+            }
+            Segment::Index(index) => {
+                let mut items = node.take().as_array_mut().map(std::mem::take).unwrap_or_default();
+                items.resize(items.len().max(index + 1), Value::Null);
+                *node = items.into();
+                &mut node[index]
+            }
+        });
+        *place = value;
+    }
+}
+
+impl fmt::Display for ValuePath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (position, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Index(index) => write!(f, "[{index}]")?,
+                Segment::Key(key) => {
+                    f.write_str(if position > 0 { "." } else { "" })?;
+                    for letter in key.chars() {
+                        f.write_str(if r"\.[=,".contains(letter) { r"\" } else { "" })?;
+                        f.write_char(letter)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads assignments such as `a.b=1,c={x,y}`.
+pub fn parse(mut text: &str) -> Result<Vec<(ValuePath, Value)>> {
+    let mut assignments = Vec::new();
     while !text.is_empty() {
         let unassigned =
             || Problem::invalid(format!("{text:?} is not KEY=VALUE; a comma in a value needs a backslash"));
@@ -56,9 +120,9 @@ pub fn assign(values: &mut Value, mut text: &str) -> Result<()> {
             Some((_, None)) => return Err(Problem::invalid(format!("the list for {path} has no closing brace"))),
             None => (typed(cut(rest, ',').0), cut(rest, ',').1.unwrap_or_default()),
         };
-        set(values, path, value)?;
+        assignments.push((ValuePath::parse(path)?, value));
     }
-    Ok(())
+    Ok(assignments)
 }
 
 /// A number with a leading zero or a fraction stays text.
@@ -94,10 +158,8 @@ fn split(text: &str, separator: char) -> Vec<&str> {
 
 fn unescape(text: &str) -> String {
     let mut letters = text.chars();
-    std::iter::from_fn(|| {
-        letters.next().map(|letter| if letter == '\\' { letters.next().unwrap_or(letter) } else { letter })
-    })
-    .collect()
+    std::iter::from_fn(|| letters.next().and_then(|letter| if letter == '\\' { letters.next() } else { Some(letter) }))
+        .collect()
 }
 
 #[cfg(test)]
@@ -114,11 +176,11 @@ mod tests {
             ("hosts[1].name=a,hosts[1].ports[0]=80", json!({"hosts": [null, {"name": "a", "ports": [80]}]})),
         ] {
             let mut values = json!({});
-            assign(&mut values, text).unwrap();
+            parse(text).unwrap().into_iter().for_each(|(path, value)| path.set(&mut values, value));
             assert_eq!(values, expected, "{text}");
         }
         for text in ["a", "a=1,b", "a,b=1", "a..b=1", "=1", "a[x]=1", "a[1001]=1", "a={1"] {
-            assert!(assign(&mut json!({}), text).is_err(), "{text}");
+            assert!(parse(text).is_err(), "{text}");
         }
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! Its discovery also has the chart's own CRDs, since a real `helm install` creates those before it renders.
 
-use super::{archive::OwnCrd, mask::Mask};
+use super::{RenderTarget, archive::OwnCrd, mask::Mask};
 use crate::{
     api::Reason,
-    cluster::{AGGREGATED_DISCOVERY, Client, Detail, Error, Path},
-    manifest::{Json, MAX_BYTES, ObjectId, Resource, made_up::decoded},
+    cluster::{AGGREGATED_DISCOVERY, Detail, Error, Path},
+    manifest::{HelmMarks, Json, MAX_BYTES, ObjectId, Resource, hook, made_up::decoded},
     problem::{Problem, Result},
     program::no_folder,
 };
@@ -53,7 +53,8 @@ pub struct Sightings {
 struct GatewayState {
     lens: Lens,
     sightings: Mutex<Sightings>,
-    client: Client,
+    target: RenderTarget,
+    release: HelmMarks,
     own_crds: Vec<OwnCrd>,
     /// Why the last read that failed did.
     trouble: Mutex<Option<Reason>>,
@@ -61,7 +62,13 @@ struct GatewayState {
 
 impl Gateway {
     /// Writes the `kubeconfig` that leads to it.
-    pub async fn open(client: Client, own_crds: Vec<OwnCrd>, lens: Lens, kubeconfig: &std::path::Path) -> Result<Self> {
+    pub async fn open(
+        target: RenderTarget,
+        release: HelmMarks,
+        own_crds: Vec<OwnCrd>,
+        lens: Lens,
+        kubeconfig: &std::path::Path,
+    ) -> Result<Self> {
         let failed = |error: &dyn std::fmt::Display| {
             Problem::new(Reason::ApplyFailed, format!("cannot listen on loopback for helm: {error}"))
         };
@@ -70,8 +77,14 @@ impl Gateway {
         getrandom::fill(&mut key).map_err(|error| failed(&error))?;
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(|error| failed(&error))?;
         let (key, socket) = (hex::encode(key), listener.local_addr().map_err(|error| failed(&error))?);
-        let shared =
-            Arc::new(GatewayState { lens, sightings: Mutex::default(), client, own_crds, trouble: Mutex::default() });
+        let shared = Arc::new(GatewayState {
+            lens,
+            sightings: Mutex::default(),
+            target,
+            release,
+            own_crds,
+            trouble: Mutex::default(),
+        });
         let routes = Router::new().route(&format!("/{key}/{{*path}}"), get(serve)).with_state(shared.clone());
         let server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
         let config = json!({
@@ -102,12 +115,10 @@ enum AllowedRead<'q> {
         version: &'q str,
     },
     Read(Path),
-    /// A Secret or a ConfigMap, or a list of them.
-    Keyed {
-        kind: &'static str,
-        path: Path,
-        is_list: bool,
-    },
+    /// One object, with its kind if it is a Secret or a ConfigMap.
+    Object(Path, Option<&'static str>),
+    /// The Secrets or the ConfigMaps.
+    Keyed(Path, &'static str),
 }
 
 fn understand(path: &str) -> Option<AllowedRead<'_>> {
@@ -131,11 +142,15 @@ fn understand(path: &str) -> Option<AllowedRead<'_>> {
         _ => return None,
     };
     let collection = Path::within(&Resource::new(group, version, plural), namespace);
-    let path = name.map_or(collection.clone(), |name| collection.then(name));
-    Some(match (group, plural) {
-        ("", "secrets") => AllowedRead::Keyed { kind: "Secret", path, is_list: name.is_none() },
-        ("", "configmaps") => AllowedRead::Keyed { kind: "ConfigMap", path, is_list: name.is_none() },
-        _ => AllowedRead::Read(path),
+    let keyed = match (group, plural) {
+        ("", "secrets") => Some("Secret"),
+        ("", "configmaps") => Some("ConfigMap"),
+        _ => None,
+    };
+    Some(match (name, keyed) {
+        (Some(name), keyed) => AllowedRead::Object(collection.then(name), keyed),
+        (None, Some(kind)) => AllowedRead::Keyed(collection, kind),
+        (None, None) => AllowedRead::Read(collection),
     })
 }
 
@@ -160,14 +175,14 @@ impl GatewayState {
     async fn answer(&self, question: AllowedRead<'_>) -> Result<Response, Error> {
         Ok(match question {
             AllowedRead::Groups(root) => {
-                let mut groups = self.client.discover(root).await?;
+                let mut groups = self.target.client.discover(root).await?;
                 if root == "/apis" {
                     self.own_crds.iter().for_each(|crd| add_to_groups(&mut groups, crd));
                 }
                 ([(CONTENT_TYPE, AGGREGATED_DISCOVERY)], groups.to_string()).into_response()
             }
             AllowedRead::Kinds { group, version } => {
-                let mut kinds = self.client.get(&Path::api(group, version), Detail::Full).await?;
+                let mut kinds = self.target.client.get(&Path::api(group, version), Detail::Full).await?;
                 let is_here = |crd: &&OwnCrd| crd.group == group && crd.versions.iter().any(|own| own == version);
                 for crd in self.own_crds.iter().filter(is_here) {
                     let empty = || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": format!("{group}/{version}")});
@@ -178,9 +193,9 @@ impl GatewayState {
                     ([(CONTENT_TYPE, JSON)], kinds.to_string()).into_response()
                 })
             }
-            AllowedRead::Keyed { kind, path, is_list: false } => {
-                let found = self.client.get(&path, Detail::Full).await?;
-                let values = found.iter().filter(|_| kind == "Secret").flat_map(|secret| secret["data"].fields());
+            AllowedRead::Object(path, kind) => {
+                let found = self.target.client.get(&path, Detail::Full).await?;
+                let values = found.iter().filter(|_| kind == Some("Secret")).flat_map(|secret| secret["data"].fields());
                 self.sightings.lock().secrets.extend(values.filter_map(|(_, value)| decoded(value.text())));
                 let missing = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
                 let (status, body) = found
@@ -188,10 +203,10 @@ impl GatewayState {
                     .map_or((StatusCode::NOT_FOUND, missing), |found| (StatusCode::OK, found));
                 (status, [(CONTENT_TYPE, JSON)], body.to_string()).into_response()
             }
-            AllowedRead::Keyed { kind, path, is_list: true } => {
-                let (mut pages, mut items) = (self.client.pages(path, Detail::Full), Vec::new());
+            AllowedRead::Keyed(path, kind) => {
+                let (mut pages, mut items) = (self.target.client.pages(path, Detail::Full), Vec::new());
                 while let Some(page) = pages.next().await? {
-                    items.extend(page.into_iter().filter_map(|item| Some(self.look_at(kind, item)?.to_string())));
+                    items.extend(page.into_iter().filter_map(|item| Some(self.look_at(Some(kind), item)?.to_string())));
                     if items.iter().map(String::len).sum::<usize>() > MAX_BYTES {
                         return Ok(StatusCode::PAYLOAD_TOO_LARGE.into_response());
                     }
@@ -204,13 +219,19 @@ impl GatewayState {
             }
             // A list can be large, so it is passed on as it comes and counts against helm's memory alone.
             AllowedRead::Read(path) => {
-                let (head, body) = self.client.stream(&path).await?.into_parts();
+                let (head, body) = self.target.client.stream(&path).await?.into_parts();
                 (head.status, [(CONTENT_TYPE, JSON)], Body::new(body)).into_response()
             }
         })
     }
 
-    fn look_at(&self, kind: &str, mut object: Value) -> Option<Value> {
+    fn look_at(&self, keyed: Option<&str>, mut object: Value) -> Option<Value> {
+        // A chart may drop an object that it does not find marked, and one from an earlier revision may have no marks yet.
+        let is_own = object["metadata"]["labels"].get(&self.target.owner_label).is_some();
+        if is_own && hook::annotation(&object).is_none() && HelmMarks::on(&object).is_none() {
+            self.release.put_on(&mut object);
+        }
+        let Some(kind) = keyed else { return Some(object) };
         let id = ObjectId { group: String::new(), kind: kind.into(), ..ObjectId::of(&object) };
         match &self.lens {
             Lens::Blind(hidden) if hidden.contains(&id) => return None,
@@ -253,7 +274,7 @@ mod tests {
     #[test]
     fn helm_can_read_objects_and_nothing_else() {
         for path in ["api/v1/namespaces/a/secrets/b", "api/v1/namespaces/a", "apis/apps/v1/deployments", "version"] {
-            let Some(AllowedRead::Read(read) | AllowedRead::Keyed { path: read, .. }) = understand(path) else {
+            let Some(AllowedRead::Read(read) | AllowedRead::Object(read, _)) = understand(path) else {
                 panic!("{path}")
             };
             assert_eq!(read.to_string(), format!("/{path}"));

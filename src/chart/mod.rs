@@ -24,12 +24,11 @@ use crate::{
     blocking::CHARTS,
     cluster::Client,
     made_up::trace,
-    manifest::{Chart, ChartRelease, Digest, Predecessor},
+    manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor},
     problem::{Problem, Result, clip},
     program::{self, TURNS},
     secrets::Secrets,
     source::{Fetched, Fetcher},
-    version,
 };
 use gateway::Lens;
 use release::{HelmRelease, Reach};
@@ -43,17 +42,21 @@ const OUTPUT: &str = "rendered";
 /// All but the archive that decides what a chart renders to.
 pub struct Inputs {
     source: HelmSource,
-    release: String,
-    namespace: String,
+    release: HelmMarks,
     pub values: Values,
     timeout: Duration,
 }
 
 /// The cluster that a chart is rendered for.
+#[derive(Clone)]
 pub struct RenderTarget {
     /// Acts as the installation's account.
     pub client: Client,
+    /// The label that the installation's own objects have.
+    pub owner_label: String,
     pub history: History,
+    /// `.Release.Revision`, unless Helm's record of the release has a higher one.
+    pub number: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,10 +78,12 @@ impl Inputs {
     ) -> Result<Option<Self>> {
         let Some((source, release)) = spec.helm().zip(spec.release_name(name)) else { return Ok(None) };
         let values = Values::gather(source, fetcher).await?;
-        fetched.chart()?.file_digests.push(Digest::of(&(&release, values.digest)));
+        let digests = &mut fetched.chart()?.file_digests;
+        digests.push(Digest::of(&(&release, values.digest)));
+        digests.extend(values.given.flags.iter().map(Digest::of));
         let source = HelmSource { values: None, ..source.clone() };
-        let (namespace, timeout) = (spec.namespace.clone(), fetcher.options.render_timeout);
-        Ok(Some(Self { source, release: release.into(), namespace, values, timeout }))
+        let release = HelmMarks { name: release.into(), namespace: spec.namespace.clone() };
+        Ok(Some(Self { source, release, values, timeout: fetcher.options.render_timeout }))
     }
 
     /// Replaces the chart's archive in `fetched` with the files that it renders to. Without a target, `lookup` finds nothing.
@@ -89,9 +94,8 @@ impl Inputs {
         let chart = self.try_render(fetched, target).await.map_err(|problem| {
             Problem::new(problem.reason, clip(&secrets.hide(&problem.message), 4000)).about(subject)
         })?;
-        let release = Some(ChartRelease { name: self.source.chart.clone(), version: self.source.version.clone() });
         secrets.learn(&chart.secrets);
-        Ok(Chart { release, notes: secrets.hide(&chart.notes), ..chart })
+        Ok(Chart { notes: secrets.hide(&chart.notes), ..chart })
     }
 
     async fn try_render(&self, fetched: &mut Fetched, target: Option<RenderTarget>) -> Result<Chart> {
@@ -99,21 +103,26 @@ impl Inputs {
         let turn = TURNS.acquire().await;
         let folder = program::folder("chart")?;
         let bytes = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
-        let (path, checks_schema) = (folder.path().join(ARCHIVE), !self.source.skip_schema_validation);
-        let contents = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema)).await??;
         let running = match &target {
-            Some(RenderTarget { client, history: History::Adopted(reach) }) => {
-                HelmRelease::find(client, &self.namespace, &self.release, *reach).await?
+            Some(RenderTarget { client, history: History::Adopted(reach), .. }) => {
+                HelmRelease::find(client, &self.release.namespace, &self.release.name, *reach).await?
             }
             _ => None,
         };
+        let numbers = target
+            .iter()
+            .map(|target| target.number)
+            .chain(running.iter().map(|running| running.number.saturating_add(1)));
+        let mut number = numbers.max().unwrap_or(1);
+        let (path, checks_schema) = (folder.path().join(ARCHIVE), !self.source.skip_schema_validation);
+        let contents = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema, number)).await??;
         let mut template = Template {
             inputs: self,
             folder: folder.path(),
-            client: target.as_ref().map(|target| &target.client),
+            target: target.as_ref(),
             own_crds: &contents.crds,
             is_upgrade: running.is_some() || target.as_ref().is_some_and(|target| target.history == History::Applied),
-            values: &self.values.text,
+            values: &self.values.given,
             checks_schema,
             lens: Lens::Clear,
         };
@@ -130,12 +139,13 @@ impl Inputs {
             Ok(output) => output,
             Err(problem) => return Err(twins.complaint(problem).await),
         };
-        let may_make_up = contents.may_make_up || archive::may_make_up(&self.values.text);
+        let may_make_up = contents.may_make_up || archive::may_make_up(&self.values.given.file);
         let Learned { varying, secret_fields, mut secret_texts } =
             if target.is_some() { twins.learn(&output, may_make_up).await? } else { Learned::default() };
         secret_texts.extend(self.values.secrets.iter().cloned());
-        let predecessor = running.as_ref().map(|running| self.compare(running));
+        let predecessor = running.as_ref().map(|running| self.compare(running, &contents.version));
         if let Some(running) = running.filter(|_| predecessor == Some(Predecessor::Same)) {
+            number = running.number;
             output.replace_templates(&running.into_manifest())?;
         }
         let (kept, passwords) = (output.clone(), self.values.passwords.clone());
@@ -151,14 +161,17 @@ impl Inputs {
         let notes;
         (fetched.chart()?.files, notes) = CHARTS.run(read).await??;
         let secrets = secret_texts.into_iter().collect();
-        Ok(Chart { notes, crds, secrets, secret_fields, made_up, predecessor, ..Chart::default() })
+        let release =
+            Some(ChartRelease { name: self.source.chart.clone(), version: self.source.version.clone(), number });
+        Ok(Chart { release, notes, crds, secrets, secret_fields, made_up, predecessor, ..Chart::default() })
     }
 
-    fn compare(&self, running: &HelmRelease) -> Predecessor {
+    /// `version` is the one in the chart's archive.
+    fn compare(&self, running: &HelmRelease, version: &str) -> Predecessor {
         let chart = &running.chart.metadata;
         let is_same = running.is_deployed()
             && chart.name == self.source.chart
-            && version::names(&self.source.version, &chart.version)
+            && chart.has_version(version)
             && running.values().is_ok_and(|values| Digest::of(&values) == self.values.digest);
         if is_same { Predecessor::Same } else { Predecessor::Other }
     }

@@ -6,6 +6,7 @@ use crate::{
     manifest::{Json, Resource, json_text},
     problem::{Problem, Result},
     source::{Budget, gunzip, secret_value},
+    version,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
@@ -22,6 +23,9 @@ pub enum Reach {
 #[derive(Deserialize)]
 pub struct HelmRelease {
     namespace: String,
+    /// Its `.Release.Revision`.
+    #[serde(rename = "version")]
+    pub number: u32,
     info: Info,
     pub chart: StoredChart,
     config: Option<Box<RawValue>>,
@@ -44,6 +48,25 @@ pub struct StoredChart {
 pub struct Metadata {
     pub name: String,
     pub version: String,
+}
+
+impl Metadata {
+    /// The version without the start of a digest, which Flux records in place of the chart's build metadata.
+    pub fn unstamped_version(&self) -> &str {
+        without_stamp(&self.version).unwrap_or(&self.version)
+    }
+
+    /// Whether this is what Helm or Flux records for an archive of that version.
+    pub fn has_version(&self, packaged: &str) -> bool {
+        self.version == packaged
+            || without_stamp(packaged).is_none()
+                && without_stamp(&self.version).is_some_and(|bare| version::names(bare, packaged))
+    }
+}
+
+fn without_stamp(version: &str) -> Option<&str> {
+    let (bare, build) = version.split_once('+')?;
+    (build.len() == 12 && build.bytes().all(|letter| letter.is_ascii_hexdigit())).then_some(bare)
 }
 
 #[derive(Deserialize)]

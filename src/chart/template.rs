@@ -1,14 +1,14 @@
 //! One run of `helm template`.
 
 use super::{
-    Inputs,
+    Inputs, RenderTarget,
     archive::OwnCrd,
     gateway::{Gateway, Lens, Sightings},
     output::HelmOutput,
+    values::Given,
 };
 use crate::{
     blocking::CHARTS,
-    cluster::Client,
     problem::{Problem, Result},
     program::{HELM, Run, no_folder},
 };
@@ -22,10 +22,10 @@ pub struct Template<'t> {
     pub inputs: &'t Inputs,
     pub folder: &'t Path,
     /// Without one, `lookup` finds nothing.
-    pub client: Option<&'t Client>,
+    pub target: Option<&'t RenderTarget>,
     pub own_crds: &'t [OwnCrd],
     pub is_upgrade: bool,
-    pub values: &'t str,
+    pub values: &'t Given,
     pub checks_schema: bool,
     pub lens: Lens,
 }
@@ -33,10 +33,18 @@ pub struct Template<'t> {
 impl Template<'_> {
     /// Renders into the subfolder `name`. Helm reads its values before it opens the chart, so its limits hold by then.
     pub async fn run(&self, name: &str) -> (Result<HelmOutput>, Sightings) {
-        let gateway = match self.client {
-            Some(client) => {
+        let gateway = match self.target {
+            Some(target) => {
                 let kubeconfig = self.folder.join("kubeconfig");
-                Gateway::open(client.clone(), self.own_crds.to_vec(), self.lens.clone(), &kubeconfig).await.map(Some)
+                Gateway::open(
+                    target.clone(),
+                    self.inputs.release.clone(),
+                    self.own_crds.to_vec(),
+                    self.lens.clone(),
+                    &kubeconfig,
+                )
+                .await
+                .map(Some)
             }
             None => Ok(None),
         };
@@ -56,7 +64,7 @@ impl Template<'_> {
             std::fs::remove_dir_all(&output).map_err(no_folder)?;
         }
         std::fs::create_dir(&output).map_err(no_folder)?;
-        let mut flags = vec![format!("--namespace={}", inputs.namespace), format!("--is-upgrade={is_upgrade}")];
+        let mut flags = vec![format!("--namespace={}", inputs.release.namespace), format!("--is-upgrade={is_upgrade}")];
         flags.push(format!("--skip-schema-validation={}", !checks_schema));
         match gateway {
             Some(_) => flags.extend(["--dry-run=server".into(), "--kubeconfig=kubeconfig".into()]),
@@ -65,9 +73,13 @@ impl Template<'_> {
         }
         // With an output folder, Helm also skips its checks of the objects against the cluster, which are the plan's job.
         let mut arguments = vec!["template", "--include-crds", "--values=-", "--output-dir", name];
-        arguments.extend(flags.iter().map(String::as_str).chain(["--", &inputs.release, ARCHIVE]));
+        arguments.extend(flags.iter().chain(&values.flags).map(String::as_str).chain([
+            "--",
+            &inputs.release.name,
+            ARCHIVE,
+        ]));
         // It reads the cluster through the gateway.
-        let run = Run { folder, arguments: &arguments, input: values, offline: false, timeout: inputs.timeout };
+        let run = Run { folder, arguments: &arguments, input: &values.file, offline: false, timeout: inputs.timeout };
         // A `lookup` that is refused or gets no answer is not the chart's fault.
         let blame = |problem: Problem| {
             Problem::new(gateway.and_then(Gateway::trouble).unwrap_or(problem.reason), problem.message)

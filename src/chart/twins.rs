@@ -32,7 +32,7 @@ pub struct Learned {
 
 impl Twins<'_> {
     pub async fn learn(&self, output: &HelmOutput, may_make_up: bool) -> Result<Learned> {
-        let (kept, namespace) = (output.clone(), self.template.inputs.namespace.clone());
+        let (kept, namespace) = (output.clone(), self.template.inputs.release.namespace.clone());
         let own = match may_make_up {
             true => CHARTS.run(move |_| comparison::own_objects(&kept, &namespace)).await??,
             false => BTreeSet::new(),
@@ -77,7 +77,7 @@ impl Twins<'_> {
     }
 
     fn with_mask(&self, index: usize) -> Template<'_> {
-        let values = self.template.inputs.values.masked.get(index).map_or(self.template.values, String::as_str);
+        let values = self.template.inputs.values.masked.get(index).unwrap_or(self.template.values);
         Template { values, lens: Lens::Masked(Mask::BOTH[index]), ..self.template.clone() }
     }
 

@@ -1,6 +1,6 @@
 //! Merging a chart's values as Helm merges values files.
 
-use super::{assignment, mask::Mask};
+use super::{assignment::ValuePath, mask::Mask};
 use crate::{
     api::{HelmSource, ValuesSource},
     blocking::CHARTS,
@@ -20,14 +20,20 @@ const MAX_BYTES: usize = 4 << 20;
 /// The inventory holds these, so that they are hidden after a restart too.
 const MAX_SECRET_BYTES: usize = 128 << 10;
 
+/// Values as `helm` is given them.
+pub struct Given {
+    pub file: String,
+    /// Helm makes a float of each number in a file, and keeps an integer only from `--set`.
+    pub flags: Vec<String>,
+}
+
 pub struct Values {
-    /// A values file.
-    pub text: String,
+    pub given: Given,
     pub digest: Digest,
     /// Each text and number that came from a Secret.
     pub secrets: Vec<String>,
-    /// Values files with all that came from Secrets masked, in the order of `Mask::BOTH`. Empty if nothing did.
-    pub masked: Vec<String>,
+    /// With all that came from Secrets masked, in the order of `Mask::BOTH`. Empty if nothing did.
+    pub masked: Vec<Given>,
     /// Every text and number.
     pub texts: BTreeSet<String>,
     /// Those that are named like a password.
@@ -54,10 +60,12 @@ impl Values {
             within(parts.iter().map(|part| part.bytes.len()).sum(), MAX_BYTES, "the values")?;
         }
         let own = source.values.clone();
-        CHARTS.run(move |_| Self::merged(&parts, own)).await?
+        let integers = source.integers.iter().map(|path| ValuePath::parse(path)).collect::<Result<BTreeSet<_>>>();
+        let integers = integers.map_err(|problem| problem.about("integers"))?;
+        CHARTS.run(move |_| Self::merged(&parts, own, &integers)).await?
     }
 
-    fn merged(parts: &[ValuesPart], own: Option<Value>) -> Result<Self> {
+    fn merged(parts: &[ValuesPart], own: Option<Value>, integers: &BTreeSet<ValuePath>) -> Result<Self> {
         let (mut secrets, mut texts, meter) = (BTreeSet::new(), BTreeSet::new(), Meter::new(Allowance::VALUES));
         let mut parsed = Vec::new();
         for part @ ValuesPart { source, name, bytes } in parts {
@@ -78,17 +86,23 @@ impl Values {
                 let mut value = value.clone();
                 mask.filter(|_| source.secret.is_some()).inspect(|mask| mask.leaves(&mut value));
                 match &source.path {
-                    Some(path) => assignment::set(&mut values, path, value).map_err(|problem| problem.about(name))?,
+                    Some(path) => {
+                        ValuePath::parse(path).map_err(|problem| problem.about(name))?.set(&mut values, value)
+                    }
                     None => merge(&mut values, value),
                 }
             }
             own.iter().for_each(|own| merge(&mut values, own.clone()));
             Ok::<_, Problem>(values)
         };
+        let give = |values: &Value| {
+            let flag = |path: &ValuePath| Some(format!("--set={path}={}", path.get(values)?.as_i64()?));
+            Given { file: as_file(values), flags: integers.iter().filter_map(flag).collect() }
+        };
         let values = merge_all(None)?;
         Size::of(&values).check_document().map_err(|excess| Problem::from(excess).about("the values"))?;
         let masks = Mask::BOTH.into_iter().filter(|_| !secrets.is_empty());
-        let masked = masks.map(|mask| Ok(as_file(&merge_all(Some(mask))?))).collect::<Result<_>>()?;
+        let masked = masks.map(|mask| Ok(give(&merge_all(Some(mask))?))).collect::<Result<_>>()?;
         let secrets = Vec::from_iter(secrets.into_iter().filter(|text| text.len() >= SHORTEST));
         within(secrets.iter().map(String::len).sum(), MAX_SECRET_BYTES, "the values from Secrets")?;
         collect_leaves(&values, &mut texts);
@@ -97,7 +111,7 @@ impl Values {
             let is_password = ["pass", "secret", "token"].iter().any(|word| leaf.path.to_lowercase().contains(word));
             passwords.extend(leaf.value.as_str().filter(|_| is_password).map(String::from));
         });
-        Ok(Self { text: as_file(&values), digest: Digest::of(&values), secrets, masked, texts, passwords })
+        Ok(Self { given: give(&values), digest: Digest::of(&values), secrets, masked, texts, passwords })
     }
 }
 
@@ -175,9 +189,9 @@ mod tests {
             part(true, None, "a: {c: [3], e: hunter2, f: true, pin: 1234}"),
             part(true, Some("a.g"), "0, {x}: #y\n"),
         ];
-        let values = Values::merged(&parts, Some(json!({"a": {"b": null}}))).unwrap();
+        let values = Values::merged(&parts, Some(json!({"a": {"b": null}})), &BTreeSet::new()).unwrap();
         let a = json!({"b": null, "c": [3], "e": "hunter2", "f": true, "g": "0, {x}: #y\n", "pin": 1234});
-        assert_eq!(values.text, json!({"a": a, "d": "public"}).to_string());
+        assert_eq!(values.given.file, json!({"a": a, "d": "public"}).to_string());
         assert_eq!(values.secrets, ["0, {x}: #y\n", "1234", "hunter2"]);
     }
 
@@ -188,7 +202,7 @@ mod tests {
             (part(true, None, "a: hunter2\n  b: ["), "line 2"),
             (part(true, Some("a"), &"hunter2".repeat(20_000)), "128 KiB, the limit"),
         ] {
-            let message = Values::merged(&[bad], None).err().unwrap().message;
+            let message = Values::merged(&[bad], None, &BTreeSet::new()).err().unwrap().message;
             assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
         }
     }

@@ -1,6 +1,6 @@
 //! One object of a revision. This is a stored format.
 
-use super::{ContentDigest, ObjectId, json_text};
+use super::{ContentDigest, HelmMarks, ObjectId, json_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -12,6 +12,9 @@ pub struct Declared {
     pub digest: ContentDigest,
     #[serde(default, rename = "late", skip_serializing_if = "Option::is_none")]
     pub injection: Option<Injection>,
+    /// Only what a chart's templates render has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marks: Option<Box<HelmMarks>>,
     /// Windlass made it, in a shape that no input can make invalid.
     #[serde(skip)]
     pub routine: bool,
@@ -27,9 +30,14 @@ impl Declared {
             version: api_version.rsplit('/').next().unwrap_or_default().to_owned(),
             digest: ContentDigest::of_bytes(raw.get().as_bytes()),
             injection,
+            marks: None,
             routine: false,
             body: raw,
         }
+    }
+
+    pub fn set_body(&mut self, body: &Value) {
+        *self = Self { marks: self.marks.take(), ..Self::new(body, self.injection.take()) };
     }
 
     pub fn body(&self) -> Value {

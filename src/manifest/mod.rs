@@ -8,6 +8,7 @@ mod digest;
 mod document;
 pub mod draft;
 pub mod files;
+mod helm_marks;
 pub mod hook;
 pub mod id;
 pub mod image;
@@ -30,6 +31,7 @@ mod yaml_text;
 
 pub use declared::{Declared, Injection};
 pub use digest::{ContentDigest, Digest, RevisionId, Seal};
+pub use helm_marks::HelmMarks;
 pub use hook::{Deletion, Hook, HookPhase, Moment};
 pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};

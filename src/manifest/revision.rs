@@ -101,6 +101,9 @@ impl SecretFields {
 pub struct ChartRelease {
     pub name: String,
     pub version: String,
+    /// Its `.Release.Revision`. One that was stored without has 0, and its objects have no `HelmMarks`.
+    #[serde(default)]
+    pub number: u32,
 }
 
 /// The Helm release that a revision takes over.

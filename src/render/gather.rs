@@ -14,21 +14,35 @@ use crate::{
     source::{Content, no_object},
 };
 use serde_json::Value;
+use std::collections::BTreeSet;
 
-/// Returns the objects and the hooks. Refuses a source without objects: an upgrade to it would prune whatever the source held before.
+pub struct Gathered<'m> {
+    pub drafts: Drafts<'m>,
+    pub hooks: Drafts<'m>,
+    /// The kinds and names of the chart's objects that are no hooks.
+    pub of_chart: BTreeSet<(String, String)>,
+}
+
+/// Refuses a source without objects: an upgrade to it would prune whatever the source held before.
 pub fn objects<'m>(
     spec: &InstallationSpec,
     contents: &[Content],
     meter: &'m Meter,
     warnings: &mut Vec<String>,
-) -> Result<(Drafts<'m>, Drafts<'m>)> {
+) -> Result<Gathered<'m>> {
     let mut gathered =
-        Gathered { drafts: Drafts::new(meter), hooks: Drafts::new(meter), mode: spec.hooks, seen: 0, warnings };
-    let mut reader = Reader::new(meter);
+        Gatherer { drafts: Drafts::new(meter), hooks: Drafts::new(meter), mode: spec.hooks, seen: 0, warnings };
+    let (mut reader, mut of_chart) = (Reader::new(meter), BTreeSet::new());
     for content in contents {
         let before = gathered.seen;
         gathered.mode = if content.is_chart { Hooks::Run } else { spec.hooks };
-        let tolerated = reader.read(&content.files, &mut |object| gathered.add(object))?;
+        let tolerated = reader.read(&content.files, &mut |object| {
+            if content.is_chart && hook::annotation(&object).is_none() {
+                let id = ObjectId::of(&object);
+                of_chart.insert((id.kind, id.name));
+            }
+            gathered.add(object)
+        })?;
         gathered.warnings.extend(tolerated);
         if gathered.seen == before {
             return Err(no_object(&content.origin));
@@ -56,13 +70,14 @@ pub fn objects<'m>(
         }
     }
     // One source may hold nothing but such hooks, since `windlass import` splits a release by size.
-    if gathered.seen > spec.crds.len() && gathered.drafts.iter().count() <= spec.crds.len() {
-        return Err(Problem::invalid("the sources hold no object but Helm hooks"));
+    let kept = gathered.drafts.iter().chain(gathered.hooks.iter()).count();
+    if gathered.seen > spec.crds.len() && kept <= spec.crds.len() {
+        return Err(Problem::invalid("the sources hold no object but Helm hooks that never run"));
     }
-    Ok((gathered.drafts, gathered.hooks))
+    Ok(Gathered { drafts: gathered.drafts, hooks: gathered.hooks, of_chart })
 }
 
-struct Gathered<'m, 'w> {
+struct Gatherer<'m, 'w> {
     drafts: Drafts<'m>,
     hooks: Drafts<'m>,
     /// What becomes of the hooks of the source that is being read.
@@ -72,7 +87,7 @@ struct Gathered<'m, 'w> {
     warnings: &'w mut Vec<String>,
 }
 
-impl Gathered<'_, '_> {
+impl Gatherer<'_, '_> {
     fn add_document(&mut self, document: &Value) -> Result<()> {
         files::flatten(document.clone(), &mut |object| self.add(object))
     }

@@ -23,7 +23,7 @@ pub use job::render_fetched;
 use crate::{
     api::InstallationSpec,
     manifest::{
-        Class, Digest, Injection, ObjectId, Revision, RevisionId,
+        Class, Digest, HelmMarks, Injection, ObjectId, Revision, RevisionId,
         draft::{Drafts, PackedDraft},
         files,
         limits::{Allowance, Meter},
@@ -32,6 +32,7 @@ use crate::{
     problem::{Problem, Result},
     source::Content,
 };
+use gather::Gathered;
 use placement::settle;
 use repeats::Repeats;
 use serde_json::json;
@@ -93,7 +94,7 @@ fn build(
 ) -> Result<(Revision, Option<Problem>)> {
     meter.count_values(checks::spec_size(spec)?.values)?;
     let mut revision = Revision { id: revision_id(spec, contents), ..Revision::default() };
-    let (mut drafts, hooks) = gather::objects(spec, contents, meter, &mut revision.warnings)?;
+    let Gathered { mut drafts, hooks, of_chart } = gather::objects(spec, contents, meter, &mut revision.warnings)?;
     bundle::expand(name, spec, &mut drafts, &mut revision)?;
     drafts.extend(controllers::render(name, spec)?)?;
     let (mut objects, mut hooks) = settle(drafts, hooks, &spec.namespace)?;
@@ -129,6 +130,9 @@ fn build(
             && matches!(object.id.class(), Class::Role | Class::Binding)
             || matches!(object.injection, Some(Injection::PullSecrets(_)));
         object.routine = generated && !spec.controllers.is_empty() && spec.patches.is_empty();
+        let release =
+            spec.release_name(name).filter(|_| of_chart.contains(&(object.id.kind.clone(), object.id.name.clone())));
+        object.marks = release.map(|name| Box::new(HelmMarks { name: name.into(), namespace: spec.namespace.clone() }));
         revision.objects.push(object);
     }
     Ok((revision, misplaced))

@@ -1,11 +1,11 @@
-//! A fleet's copies of its sources and values, from which its installations are built. This is a stored format.
+//! The copies that fleets and installations keep of their sources. This is a stored format.
 //!
 //! A copy is gzip of one line of JSON, with the source's digest and its files' names and sizes, followed by the files. It is cut
 //! into Secrets that are named after its content.
 
 use super::{Budget, Fetcher, Origin, gunzip};
 use crate::{
-    api::{OciSource, UrlSource, names},
+    api::{OciSource, Reason, UrlSource, names},
     manifest::{Digest, files::File},
     problem::{Problem, Result},
     store::parts::Parts,
@@ -51,6 +51,23 @@ impl Copy {
     }
 }
 
+/// A copy that an installation has stored for itself. Unlike a fleet's, it is passed over if it cannot be read.
+#[derive(Clone)]
+pub struct OwnCopy {
+    /// The `key_of` its source.
+    pub key: String,
+    pub holder: String,
+    pub content: String,
+    pub precedence: Precedence,
+}
+
+/// Whether a copy is tried before its server, or after.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precedence {
+    First,
+    Last,
+}
+
 pub fn parts(fleet: &str, content: &str) -> Parts {
     Parts { stem: format!("windlass.copy.{fleet}.{content}"), kind: COPY_TYPE, key: "part" }
 }
@@ -76,6 +93,22 @@ impl Fetcher {
         let Some(release) = &self.release else { return Ok(None) };
         let Some(copy) = release.copies.iter().find(|copy| copy.key == key) else { return Ok(None) };
         self.read_copy(&release.fleet, &copy.content, budget).await.map(Some)
+    }
+
+    pub(super) async fn own_copy(
+        &self,
+        key: &str,
+        precedence: Precedence,
+        budget: &mut Budget,
+    ) -> Result<Option<(Vec<File>, String)>> {
+        let Some(copy) = self.own_copies.iter().find(|copy| copy.key == key && copy.precedence == precedence) else {
+            return Ok(None);
+        };
+        match self.read_copy(&copy.holder, &copy.content, budget).await {
+            // It lacks only the memory.
+            Err(problem) if problem.reason == Reason::Progressing => Err(problem),
+            read => Ok(read.ok()),
+        }
     }
 
     /// What `Copy::of_bytes` was given.

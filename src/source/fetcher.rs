@@ -1,6 +1,10 @@
 //! What every fetch is made with: the options, and the ConfigMaps and Secrets that specs name.
 
-use super::net::{login::secret_value, mirror::Mirrors};
+use super::{
+    Downloads,
+    copies::OwnCopy,
+    net::{login::secret_value, mirror::Mirrors},
+};
 use crate::{
     api::{Reason, ReleaseRef, SecretKey},
     cluster::{Client, Detail, Path, kubeconfig},
@@ -40,6 +44,8 @@ pub struct Fetcher {
     login: Option<OnceCell<Value>>,
     /// A fleet's copies, which stand in for the sources and values that they were made of.
     pub(super) release: Option<Arc<ReleaseRef>>,
+    pub(super) own_copies: Vec<OwnCopy>,
+    pub(super) downloads: Option<Downloads>,
 }
 
 impl Fetcher {
@@ -50,7 +56,16 @@ impl Fetcher {
     /// One that knows only the ConfigMaps and Secrets among `objects`.
     pub fn offline(objects: &[Value], options: Options) -> Self {
         let (options, local) = (options.into(), objects.into());
-        Self { client: None, namespace: String::new(), options, local, login: None, release: None }
+        Self {
+            client: None,
+            namespace: String::new(),
+            options,
+            local,
+            login: None,
+            release: None,
+            own_copies: Vec::new(),
+            downloads: None,
+        }
     }
 
     pub fn local(&self, kind: &str, name: &str) -> Option<&Value> {
@@ -69,6 +84,11 @@ impl Fetcher {
     /// One that reads what a fleet has copied from the copies.
     pub fn with_release(&self, release: Option<&ReleaseRef>) -> Self {
         Self { release: release.cloned().map(Into::into), ..self.clone() }
+    }
+
+    /// One that asks no server for what an installation has fetched before.
+    pub fn with_known(&self, own_copies: Vec<OwnCopy>, downloads: Option<Downloads>) -> Self {
+        Self { own_copies, downloads, ..self.clone() }
     }
 
     pub async fn kubeconfig(&self, named: &SecretKey) -> Result<kube::Config> {

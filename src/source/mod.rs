@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod copies;
+mod downloads;
 mod fetcher;
 mod files;
 mod helm;
@@ -12,6 +13,7 @@ mod origin;
 mod signature;
 
 pub use budget::Budget;
+pub use downloads::Downloads;
 pub use fetcher::{Fetcher, Options};
 pub use files::{
     archive::{gunzip, unpack_all},
@@ -26,11 +28,12 @@ pub use net::{
 pub use origin::Origin;
 
 use crate::{
-    api::{HelmSource, OciSource, Verify},
+    api::{HelmSource, OciSource, Reason, Verify},
     manifest::{Json, files::File},
     memory::CONTENT,
     problem::{Problem, Result, some_of},
 };
+use copies::Precedence;
 use files::{
     archive::{Keep, Tree},
     config_map,
@@ -68,22 +71,43 @@ impl Fetcher {
         Ok(Fetched { contents, digests, share: budget.into_share() })
     }
 
-    /// One source and its digest, from a fleet's copy, a mirror, or where the spec says.
+    /// One source and its digest, from a copy if there is one.
     async fn content(&self, origin: &Origin, keep: Keep, budget: &mut Budget) -> Result<(Content, String)> {
-        let (files, digest) = if let Some(copied) = self.copied(&copies::key_of(origin), budget).await? {
-            copied
-        } else {
-            let mirrored = self.options.mirrors.redirect(origin).map_err(|problem| problem.about(origin))?;
-            let fetched = self.files(origin, mirrored.as_ref(), keep, budget).await;
-            fetched.map_err(|problem| match (origin, mirrored) {
-                (Origin::ConfigMap(_) | Origin::Secret(_), _) => problem,
-                (_, Some(mirrored)) => problem.about(format_args!("{origin}, mirrored as {mirrored}")),
-                (_, None) => problem.about(origin),
-            })?
+        let key = copies::key_of(origin);
+        let copied = match self.copied(&key, budget).await? {
+            None => self.own_copy(&key, Precedence::First, budget).await?,
+            of_fleet => of_fleet,
+        };
+        let ((files, digest), is_copy) = match copied {
+            Some(copied) => (copied, true),
+            None => match self.download(origin, keep, budget).await {
+                Err(problem) if problem.reason == Reason::SourceUnavailable => {
+                    (self.own_copy(&key, Precedence::Last, budget).await?.ok_or(problem)?, true)
+                }
+                downloaded => (downloaded?, false),
+            },
         };
         let name = origin.to_string();
         let content = budget.unpack(|_| Content::new(name, files)).await?;
-        Ok((Content { is_chart: origin.chart().is_some(), ..content }, digest))
+        Ok((Content { is_chart: origin.chart().is_some(), is_copy, ..content }, digest))
+    }
+
+    /// From an earlier try, a mirror, or where the spec says.
+    async fn download(&self, origin: &Origin, keep: Keep, budget: &mut Budget) -> Result<(Vec<File>, String)> {
+        if let Some(downloads) = &self.downloads
+            && let Some(known) = downloads.get(origin, budget)?
+        {
+            return Ok(known);
+        }
+        let mirrored = self.options.mirrors.redirect(origin).map_err(|problem| problem.about(origin))?;
+        let fetched = self.files(origin, mirrored.as_ref(), keep, budget).await;
+        let (files, digest) = fetched.map_err(|problem| match (origin, mirrored) {
+            (Origin::ConfigMap(_) | Origin::Secret(_), _) => problem,
+            (_, Some(mirrored)) => problem.about(format_args!("{origin}, mirrored as {mirrored}")),
+            (_, None) => problem.about(origin),
+        })?;
+        self.downloads.iter().for_each(|downloads| downloads.offer(origin, &files, &digest));
+        Ok((files, digest))
     }
 
     async fn files(

@@ -38,6 +38,9 @@ pub struct Inventory {
     pub last_applied: Option<RevisionId>,
     /// Newest first, starting with the current one.
     pub history: Vec<Past>,
+    /// The highest `.Release.Revision` that has begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub highest_number: Option<u32>,
     pub resolved: Option<Resolved>,
     pub waiting: Waiting,
     pub abandoned: Option<Abandoned>,
@@ -147,6 +150,9 @@ pub struct Past {
     pub outcome: Outcome,
     /// Some rollout has applied it in full.
     pub was_applied: bool,
+    /// The chart that it was rendered from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<Box<Pin>>,
 }
 
 /// What the sources last resolved to, so that a restart fetches nothing.
@@ -177,9 +183,18 @@ pub struct Pin {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     pub digest: String,
-    /// The stored copy of a URL that has no `sha256`.
+    /// The stored copy of a chart, or of a URL that has no `sha256`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<RevisionId>,
+    /// A digest of the key that a chart's copy was verified with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Digest>,
+}
+
+impl Resolved {
+    pub fn archive(&self) -> Option<Box<Pin>> {
+        self.sources.iter().find(|pin| pin.version.is_some() && pin.copy.is_some()).cloned().map(Box::new)
+    }
 }
 
 /// What a revision that cannot start yet asks of other installations.
@@ -348,13 +363,24 @@ impl Inventory {
         self.current.as_ref()?.chart.as_deref()
     }
 
+    /// The last `.Release.Revision` that has been used. Any revision that has begun counts as one.
+    pub fn release_number(&self) -> u32 {
+        self.highest_number.unwrap_or_default().max(u32::from(!self.history.is_empty()))
+    }
+
+    /// The charts of the current revision, and of the last that was applied in full.
+    pub fn archives(&self) -> impl Iterator<Item = &Pin> {
+        self.history.first().into_iter().chain(self.applied()).filter_map(|past| past.archive.as_deref())
+    }
+
     pub fn needs(&self) -> &[Need] {
         self.current.as_ref().map_or(&[], |current| &current.needs)
     }
 
     /// The revisions, and the copies of sources, that must stay stored.
     pub fn stored_revisions(&self) -> Vec<RevisionId> {
-        let copies = self.resolved.iter().flat_map(|resolved| &resolved.sources).filter_map(|pin| pin.copy);
+        let pins = self.resolved.iter().flat_map(|resolved| &resolved.sources).chain(self.archives());
+        let copies = pins.filter_map(|pin| pin.copy);
         self.history.iter().map(|past| past.revision).chain(self.waiting.stored).chain(copies).collect()
     }
 

@@ -5,7 +5,7 @@ use crate::{
     api::{Reason, names},
     apply::{Entry, Live, Owner, Timing, Yielded, fields::drift},
     cluster::{Seen, applied_by},
-    manifest::{Class, ContentDigest, Declared, Injection, Json, ObjectId, ca_bundle, managed_fields},
+    manifest::{Class, ContentDigest, Declared, HelmMarks, Injection, Json, ObjectId, ca_bundle, managed_fields},
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
@@ -160,6 +160,13 @@ pub fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owne
         _ => {}
     }
     made_up::keep(&desired.entry, &mut body, object);
+    // An object that others own too keeps the marks that it has, or they would take turns.
+    let marks = if seen.is_some_and(|seen| me.shares(seen)) {
+        object.and_then(HelmMarks::on)
+    } else {
+        declared.marks.as_deref().cloned()
+    };
+    marks.inspect(|marks| marks.put_on(&mut body));
     if let Some(object) = object {
         if let Some(time) = object["metadata"]["annotations"].get(names::DATA_LOST) {
             body.put(&["metadata", "annotations", names::DATA_LOST], time.clone());

@@ -13,7 +13,7 @@ use crate::{
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, Injection, Json, data, managed_fields, version_text},
+    manifest::{Class, HelmMarks, Injection, Json, data, managed_fields, version_text},
     olm::format,
 };
 use serde_json::{Value, json};
@@ -174,6 +174,10 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
     let (entry, seen, annotated) = (&desired.entry, &live.seen, digest_annotation(object));
     let takeover = match claim {
         Claim::Adopt => Some(adoption(&mut body, seen, object, me)),
+        // Its fields went to Helm when it was released.
+        _ if seen.owners.is_empty() && me.has_released(seen) && HelmMarks::on(object).is_some() => {
+            takeover::taken_back_from_helm(object).map(|entries| json!({"metadata": {"managedFields": entries}}))
+        }
         _ => takeover::takeover(object, &body, TakenFrom::Kubectl).filter(|takeover| takeover.strays).map(|takeover| {
             let mut patch = json!({"metadata": {"managedFields": takeover.managed_fields}});
             // If the apply then fails, the strays look like Windlass's own fields, and only this says that one is due.
@@ -183,7 +187,8 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
             patch
         }),
     };
-    let restores = annotated == digest_annotation(&body)
+    let brings_marks = desired.intent == Intent::Rollout && HelmMarks::on(&body) != HelmMarks::on(object);
+    let restores = annotated == digest_annotation(&body) && !brings_marks
         || annotated.ends_with(TAKEN)
         || desired.intent == Intent::Repair
             && (seen.digest != entry.digest() || is_peers_work(entry, seen, object, me));

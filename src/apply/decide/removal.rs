@@ -2,9 +2,9 @@
 
 use crate::{
     api::{DeletionPolicy, names},
-    apply::{Entry, Owner},
+    apply::{Entry, Owner, fields::takeover},
     cluster::{Seen, applied_by},
-    manifest::{Class, Json, version_text},
+    manifest::{Class, HelmMarks, Json, version_text},
 };
 use serde_json::{Value, json};
 
@@ -83,6 +83,9 @@ pub fn unlabelling(me: &Owner, successor: &Owner, entry: &Entry, live: &Value, r
     if removal != Removal::Leave && entry.id.class() != Class::Namespace {
         let signature = applied_by(&successor.signature_on(Some(&seen)), &entry.id);
         patch.put(&["metadata", "annotations", names::APPLIED_BY], signature);
+    }
+    if matches!(removal, Removal::Release(_)) && entry.id.class() != Class::Namespace && HelmMarks::on(live).is_some() {
+        patch.put(&["metadata", "managedFields"], takeover::given_to_helm(live));
     }
     if seen.unguarded {
         patch.put(&["metadata", "annotations", names::CONFIRM_DELETE], Value::Null);

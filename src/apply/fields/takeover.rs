@@ -109,6 +109,32 @@ fn given_to_windlass(mut managed_fields: Vec<Value>, taken: Value, live: &Value)
     managed_fields
 }
 
+/// The object's managedFields with all that Windlass has applied moved to Helm, whose next upgrade would otherwise
+/// conflict. Windlass keeps only its signature.
+pub fn given_to_helm(live: &Value) -> Vec<Value> {
+    let mut entries = live["metadata"]["managedFields"].items().to_vec();
+    let Some(ours) = entries.iter_mut().find(|entry| is_ours(entry)) else { return entries };
+    let (mut helms, signature) = (ours.clone(), format!("f:{}", names::APPLIED_BY));
+    helms["manager"] = "helm".into();
+    helms.remove_at("/fieldsV1/f:metadata/f:annotations", &signature);
+    ours["fieldsV1"] = json!({"f:metadata": {"f:annotations": {signature: {}}}});
+    match entries.iter_mut().find(|entry| is_helms(entry)) {
+        Some(known) => json_patch::merge(&mut known["fieldsV1"], &helms["fieldsV1"]),
+        None => entries.push(helms),
+    }
+    entries
+}
+
+pub fn taken_back_from_helm(live: &Value) -> Option<Vec<Value>> {
+    let mut entries = live["metadata"]["managedFields"].items().to_vec();
+    let taken = entries.iter_mut().find(|entry| is_helms(entry))?["fieldsV1"].take();
+    Some(given_to_windlass(entries, taken, live))
+}
+
+fn is_helms(entry: &Value) -> bool {
+    entry["manager"] == "helm" && entry["operation"] == "Apply"
+}
+
 /// Whether kubectl has added something that is drift.
 pub fn has_strays(live: &Value, desired: &Value) -> bool {
     takeover(live, desired, TakenFrom::Kubectl).is_some_and(|takeover| takeover.strays)

@@ -4,8 +4,8 @@ use super::{ImportArgs, holder, secret_values};
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesKey, ValuesSource},
     chart::{
-        assignment,
-        release::{HelmRelease, Reach},
+        assignment::{self, ValuePath},
+        release::{HelmRelease, Metadata, Reach},
         values,
     },
     cli::{
@@ -21,7 +21,7 @@ use crate::{
     source::{Budget, Fetcher, Options},
 };
 use serde_json::{Value, json};
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Helm charts")]
@@ -97,14 +97,23 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
         Some(release) => take_over(args, release, &mut helm).await?,
         None => (helm.values.clone().unwrap_or(json!({})), Vec::new()),
     };
+    let mut integers = helm.integers.iter().map(|path| ValuePath::parse(path)).collect::<Result<BTreeSet<_>>>()?;
     let (meter, mut budget) = (Meter::new(Allowance::VALUES), Budget::INSTALLATION);
     for path in &flags.values {
         let file = input::read_file(path, &mut budget)?;
-        values::merge(&mut given, values::parse(&meter, &file.name, &file.bytes)?);
+        let over = values::parse(&meter, &file.name, &file.bytes)?;
+        integers.retain(|path| path.get(&over).is_none());
+        values::merge(&mut given, over);
     }
+    let mut assigned = json!({});
     for text in &flags.set {
-        assignment::assign(&mut given, text).map_err(|problem| problem.about("--set"))?;
+        for (path, value) in assignment::parse(text).map_err(|problem| problem.about("--set"))? {
+            path.set(&mut given, value.clone());
+            path.set(&mut assigned, value);
+        }
     }
+    integers.extend(ValuePath::of_integers(&assigned).into_iter().map(|(path, _)| path));
+    helm.integers = integers.iter().map(ValuePath::to_string).collect();
     let mut holders = Vec::new();
     if helm.values.as_ref() != Some(&given) {
         if !flags.values.is_empty() || !flags.set.is_empty() {
@@ -139,13 +148,17 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
     Ok((holders, spec))
 }
 
+/// For what an import can do without.
+fn impatient_fetcher() -> Fetcher {
+    Fetcher::offline(&[], Options { timeout: Duration::from_secs(5), ..Options::default() })
+}
+
 /// What the chart's Secrets hold with these values, if it can be fetched and rendered from here.
 async fn held_by_render(args: &ImportArgs, helm: &HelmSource, values: &Value) -> Vec<String> {
     let helm = HelmSource { values: Some(values.clone()), values_from: Vec::new(), ..helm.clone() };
     let sources = vec![Source { helm: Some(helm), ..Source::default() }];
     let spec = InstallationSpec { namespace: args.namespace().into(), sources, ..InstallationSpec::default() };
-    let fetcher = Fetcher::offline(&[], Options { timeout: Duration::from_secs(5), ..Options::default() });
-    let revision = render::revision(&args.name, spec, &fetcher).await.unwrap_or_default();
+    let revision = render::revision(&args.name, spec, &impatient_fetcher()).await.unwrap_or_default();
     let secrets = revision.objects_and_hooks().filter(|object| object.id.has_keys());
     secrets.flat_map(|object| secret_values::held_by(&object.body())).collect()
 }
@@ -167,16 +180,31 @@ async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Resu
     helm.chart.clone_from(&release.chart.metadata.name);
     helm.release_name = Some(name.to_owned()).filter(|name| *name != args.name);
     if helm.version.is_empty() {
-        helm.version.clone_from(&release.chart.metadata.version);
+        helm.version = published_version(helm, &release.chart.metadata).await.into();
     }
-    let mut held = Vec::new();
-    yaml::each("Helm's record of the release", release.into_manifest().as_bytes(), |document| {
+    let (manifest, mut held) = (release.into_manifest(), Vec::new());
+    // The record does not say which numbers came from `--set`. But from a file, a million would be rendered as 1e+06.
+    let is_integer = |number: i64| number.unsigned_abs() >= 1_000_000 && manifest.contains(&number.to_string());
+    let integers = ValuePath::of_integers(&values).into_iter().filter(|(_, number)| is_integer(*number));
+    helm.integers = integers.map(|(path, _)| path.to_string()).collect();
+    yaml::each("Helm's record of the release", manifest.as_bytes(), |document| {
         files::flatten(document.value, &mut |object| {
             held.extend(secret_values::held_by(&object));
             Ok(())
         })
     })?;
     Ok((values, held))
+}
+
+/// The recorded version, without a digest that Flux has added to it.
+async fn published_version<'m>(helm: &HelmSource, recorded: &'m Metadata) -> &'m str {
+    let is_listed = async {
+        let (fetcher, charts) = (impatient_fetcher(), [helm.chart.clone()].into());
+        let listing = fetcher.list(&fetcher.repository(helm).ok()?, &charts, &Default::default()).await.ok()?;
+        Some(listing.charts.get(&helm.chart)?.iter().any(|listed| **listed == recorded.version))
+    };
+    let bare = recorded.unstamped_version();
+    if bare == recorded.version || is_listed.await == Some(true) { &recorded.version } else { bare }
 }
 
 fn has_null(values: &Value) -> bool {

@@ -2,12 +2,19 @@
 
 use crate::{
     manifest::{Class, RevisionId},
-    store::{Inventory, Resolved},
+    source::Downloads,
+    store::{Inventory, Pin, Resolved},
 };
 
 #[derive(Clone)]
 pub struct Basis {
     pub resolved: Option<Resolved>,
+    /// The charts that run, or that a rollback would return to.
+    pub archives: Vec<Pin>,
+    /// What an earlier build from the same inputs has fetched.
+    pub downloads: Option<Downloads>,
+    /// The next `.Release.Revision`.
+    pub number: u32,
     /// A revision that need not be rendered.
     pub skip: Option<RevisionId>,
     pub has_run: bool,
@@ -25,6 +32,9 @@ impl Basis {
         let applied = inventory.history.iter().filter(|past| past.was_applied).map(|past| past.revision);
         Self {
             resolved: inventory.resolved.clone(),
+            archives: inventory.archives().cloned().collect(),
+            downloads: None,
+            number: inventory.release_number() + 1,
             skip: None,
             awaited: inventory.waiting.stored,
             has_run: inventory.has_run(),

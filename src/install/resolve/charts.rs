@@ -34,15 +34,14 @@ pub async fn stored(installation: &Installation, basis: &Basis, id: RevisionId) 
     }
 }
 
-/// `has_run` says whether some revision has been applied.
 pub async fn render(
     installation: &Installation,
     inputs: &Inputs,
     spec: InstallationSpec,
     mut fetched: Fetched,
-    has_run: bool,
+    basis: &Basis,
 ) -> Result<Reserved<Revision>> {
-    let Installation { name, view, engine, .. } = installation;
+    let (Installation { name, view, engine, .. }, has_run) = (installation, basis.has_run);
     // After a rename, the release runs already.
     let mut peers = view.all_on(&engine.cluster).into_iter().filter(|peer| !has_run && peer.name != **name);
     let former = peers.find(|peer| installation.has_release_of(peer) && peer.inventory.has_run());
@@ -52,7 +51,9 @@ pub async fn render(
         (false, true, false) => History::Adopted(Reach::Cluster),
         (false, false, _) => History::None,
     };
-    let target = RenderTarget { client: engine.identity.client(Purpose::Manage).await?, history };
+    let number = former.as_ref().map_or(basis.number, |former| former.inventory.release_number() + 1);
+    let (client, owner_label) = (engine.identity.client(Purpose::Manage).await?, engine.owner.label_on(None));
+    let target = RenderTarget { client, owner_label, history, number };
     let rendered = inputs.render(&mut fetched, Some(target)).await;
     // Charts often refuse to render until some CRD exists.
     let mut chart = rendered.inspect_err(|_| view.subscribe(Topic::Crds(engine.cluster.name.clone())))?;
@@ -61,6 +62,10 @@ pub async fn render(
     let inline = spec.sources.iter().filter_map(|source| source.inline.as_ref());
     values::collect_leaves(&json!([spec.patches, Vec::from_iter(inline)]), &mut texts);
     let mut revision = render::render_fetched(name, spec, fetched).await?;
+    // Helm leaves these outside its release.
+    for object in revision.objects.iter_mut().filter(|object| object.id.class() == Class::Crd) {
+        object.marks.take_if(|_| chart.crds.contains(&object.id.name));
+    }
     chart.made_up.iter_mut().for_each(|made_up| trace::locate(made_up, &revision, &texts));
     if let Some(former) = former {
         let is_same = former.inventory.is_complete() && former.inventory.revision() == Some(revision.id);

@@ -71,9 +71,9 @@ async fn render_again(installation: &Installation, inventory: &Inventory) -> Res
     if request.is_pinned() {
         return Ok(false);
     }
-    let has_run = inventory.follows_applied();
-    let built =
-        request.build(installation, &Basis { has_run, ..Basis::of(inventory) }, None, &Default::default()).await?;
+    let number = inventory.chart_release().map_or(1, |chart| chart.number);
+    let basis = Basis { has_run: inventory.follows_applied(), number, ..Basis::of(inventory) };
+    let built = request.build(installation, &basis, None, &Default::default()).await?;
     let Some(mut revision) = built.revision.filter(|revision| Some(revision.id) == inventory.revision()) else {
         return Ok(false);
     };

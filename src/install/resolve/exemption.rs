@@ -2,7 +2,7 @@
 //!
 //! If one that has died could refuse those, no replica could lead, and nothing could roll the release back.
 
-use crate::manifest::{Class, Declared, Json, Revision};
+use crate::manifest::{Class, Json, Revision};
 use serde_json::{Value, json};
 
 const NAME: &str = "windlass.dev/own-records";
@@ -31,7 +31,8 @@ pub fn add_to(revision: &mut Revision, home: &str) -> bool {
         for hook in hooks {
             hook["matchConditions"] = hook["matchConditions"].items().iter().chain([&condition]).cloned().collect();
         }
-        (*object, any) = (Declared::new(&body, object.injection.take()), true);
+        object.set_body(&body);
+        any = true;
     }
     any
 }

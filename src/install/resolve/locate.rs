@@ -36,7 +36,7 @@ pub async fn locate(installation: &Installation, revision: &mut Revision) -> Res
         if !namespaced && !object.id.namespace.is_empty() {
             let mut body = object.body();
             body.remove_at("/metadata", "namespace");
-            *object = Declared::new(&body, object.injection.take());
+            object.set_body(&body);
         }
         resources.push(resource);
     }

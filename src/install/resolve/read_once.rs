@@ -1,20 +1,23 @@
-//! A URL without `sha256` is read once, until its entry or `rerender` changes. Later revisions are made from a copy.
+//! A chart, or a URL without `sha256`, is read once, until its entry or `rerender` changes. Later revisions are made from a copy.
 
+use super::basis::Basis;
 use crate::{
-    api::{CopyRef, ReleaseRef},
+    api::UrlSource,
     install::installation::Installation,
     manifest::{Digest, RevisionId},
     problem::{Problem, Result},
     source::{
         Fetched, Fetcher, Origin,
-        copies::{self, Copy},
+        copies::{self, Copy, OwnCopy, Precedence},
     },
-    store::{Pin, Resolved},
+    store::Pin,
 };
 
 pub struct Kept {
     /// It is stored, and pruned, as a revision of this id would be.
     pub id: RevisionId,
+    /// A digest of the key that it was verified with.
+    pub key: Option<Digest>,
     /// `None` if it is stored already.
     new: Option<Copy>,
 }
@@ -30,47 +33,46 @@ pub async fn fetch(
     fetcher: &Fetcher,
     entries: &[Digest],
     origins: &[Origin],
-    resolved: Option<&Resolved>,
+    basis: &Basis,
 ) -> Result<(Fetched, Vec<Option<Kept>>)> {
     // A fleet has copies of its own.
-    let may_change = |origin: &Origin| {
-        matches!(origin, Origin::Url(url) if url.sha256.is_none()) && installation.summary.release().is_none()
+    let is_copied = |origin: &Origin| {
+        matches!(origin, Origin::Chart { .. } | Origin::Url(UrlSource { sha256: None, .. }))
+            && installation.summary.release().is_none()
     };
-    let known = resolved.filter(|resolved| resolved.rerender == installation.spec().rerender);
+    let key = match installation.spec().helm().and_then(|helm| helm.verify.as_ref()) {
+        Some(verify) => Some(Digest::of(&(verify, installation.view.key_version(verify).await?))),
+        None => None,
+    };
+    let is_reread = basis.resolved.as_ref().is_some_and(|resolved| resolved.rerender != installation.spec().rerender);
     let pin_of = |(entry, origin): (&Digest, &Origin)| {
-        known?.sources.iter().find(|pin| pin.entry == *entry && may_change(origin))
+        let known = basis.resolved.iter().flat_map(|resolved| &resolved.sources).chain(&basis.archives);
+        let fits =
+            |pin: &&Pin| if origin.chart().is_some() { pin.copy.is_some() && pin.key == key } else { !is_reread };
+        known.filter(|pin| pin.entry == *entry && is_copied(origin)).find(fits)
     };
     let pins: Vec<Option<&Pin>> = entries.iter().zip(origins).map(pin_of).collect();
-    let reference = |(pin, origin): (&Option<&Pin>, &Origin)| {
-        Some(CopyRef { key: copies::key_of(origin), content: (*pin)?.copy?.to_string(), version: None })
+    let precedence = if is_reread { Precedence::Last } else { Precedence::First };
+    let own_copy = |(pin, origin): (&Option<&Pin>, &Origin)| {
+        let content = (*pin)?.copy?.to_string();
+        Some(OwnCopy { key: copies::key_of(origin), holder: holder(installation), content, precedence })
     };
-    let stored = ReleaseRef {
-        fleet: holder(installation),
-        copies: pins.iter().zip(origins).filter_map(reference).collect(),
-        ..ReleaseRef::default()
-    };
-    let from_copies = match stored.copies.is_empty() {
-        true => None,
-        false => fetcher.with_release(Some(&stored)).fetch(origins).await.ok(),
-    };
-    let has_copies = from_copies.is_some();
-    let fetched = match from_copies {
-        Some(fetched) => fetched,
-        None => fetcher.fetch(origins).await?,
-    };
+    let own_copies = pins.iter().zip(origins).filter_map(own_copy).collect();
+    let fetched = fetcher.with_known(own_copies, basis.downloads.clone()).fetch(origins).await?;
     let mut kept = Vec::new();
     for (index, (origin, pin)) in origins.iter().zip(pins).enumerate() {
-        if pin.is_some_and(|pin| pin.digest != fetched.digests[index]) {
+        if !is_reread && pin.is_some_and(|pin| pin.digest != fetched.digests[index]) {
             let message = format!(
                 "{origin} has changed since it was read, and no copy is left; to take the new content, change spec.rerender"
             );
             return Err(Problem::unavailable(message));
         }
-        kept.push(may_change(origin).then(|| match pin.and_then(|pin| pin.copy).filter(|_| has_copies) {
-            Some(id) => Kept { id, new: None },
+        let key = key.filter(|_| origin.chart().is_some());
+        kept.push(is_copied(origin).then(|| match pin.and_then(|pin| pin.copy).filter(|_| fetched[index].is_copy) {
+            Some(id) => Kept { id, key, new: None },
             None => {
                 let copy = tokio::task::block_in_place(|| Copy::of(&fetched[index].files, &fetched.digests[index]));
-                Kept { id: RevisionId::of(&copy.content), new: Some(copy) }
+                Kept { id: RevisionId::of(&copy.content), key, new: Some(copy) }
             }
         }));
     }

@@ -132,8 +132,7 @@ impl Request {
             .fetcher()
             .with_local(local.map_or(&[], |local| local.objects))
             .with_release(installation.summary.release());
-        let (mut fetched, copies) =
-            read_once::fetch(installation, &fetcher, &entries, &origins, basis.resolved.as_ref()).await?;
+        let (mut fetched, copies) = read_once::fetch(installation, &fetcher, &entries, &origins, basis).await?;
         fetched.make_room(installation.summary.parsed_size).await;
         let mut spec = match local {
             Some(local) => local.spec.clone(),
@@ -172,11 +171,11 @@ impl Request {
                         return Err(unmet);
                     }
                     activity.set(Problem::progressing("rendering the chart"));
-                    let rendered = charts::render(installation, inputs, spec, fetched, basis.has_run).await;
+                    let rendered = charts::render(installation, inputs, spec, fetched, basis).await;
                     let rendered = rendered.map_err(|problem| candidate.unmet.clone().unwrap_or(problem))?;
                     if basis.may_have_run && !basis.has_run && charts::runs_already(installation, &rendered).await? {
                         drop(rendered);
-                        let basis = Basis { has_run: true, ..basis.clone() };
+                        let basis = Basis { has_run: true, number: basis.number.max(2), ..basis.clone() };
                         let mut built = Box::pin(self.build(installation, &basis, local, activity)).await?;
                         for chart in built.revision.iter_mut().filter_map(|revision| revision.chart.as_mut()) {
                             chart.predecessor.get_or_insert(Predecessor::Other);
@@ -250,6 +249,7 @@ fn pins(entries: Vec<Digest>, origins: &[Origin], digests: &[String], copies: &[
         version: origin.version(),
         digest: digests[index].clone(),
         copy: copies[index].as_ref().map(|kept| kept.id),
+        key: copies[index].as_ref().and_then(|kept| kept.key),
     };
     entries.into_iter().zip(origins).enumerate().map(pin).collect()
 }

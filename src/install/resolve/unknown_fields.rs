@@ -32,7 +32,7 @@ pub async fn drop_unknown_fields(installation: &Installation, revision: &mut Rev
         schema::remove_unknown(&mut body, Crd(&crd).schema(version), "", &mut removed);
         if let Some(warning) = strays::warning(id, removed) {
             revision.warnings.push(warning);
-            revision.objects[place] = Declared::new(&body, None);
+            revision.objects[place].set_body(&body);
         }
     }
     Ok(())

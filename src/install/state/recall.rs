@@ -20,7 +20,7 @@ fn with_history_of(spec: &InstallationSpec, status: &InstallationStatus, invento
     let read = |past: &PastRevision| {
         let (version, started, outcome) = (past.version.clone(), past.started_at.0, past.outcome);
         let was_applied = outcome == Outcome::Applied || past.applied_before;
-        Some(Past { revision: past.revision.parse().ok()?, version, started, outcome, was_applied })
+        Some(Past { revision: past.revision.parse().ok()?, version, started, outcome, was_applied, archive: None })
     };
     let history: Vec<Past> = status.history.iter().filter_map(read).collect();
     let reason = ready_condition(&status.conditions).map(|ready| &ready.reason);

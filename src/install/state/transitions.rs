@@ -11,8 +11,8 @@ use crate::{
     install::plan::Review,
     manifest::{ChartRelease, Class, Injection, Moment, Package, Revision, RevisionId, Teardown},
     store::{
-        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Pin, Rollout, ShownPlan, Waiting,
-        history,
+        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Pin, Resolved, Rollout, ShownPlan,
+        Waiting, history,
     },
     version,
 };
@@ -58,6 +58,7 @@ pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candid
         next.history.first_mut().filter(|past| past.revision == candidate.id && !candidate.route.returns())
     {
         running.version = release_version(spec, inventory.package(), inventory.chart_release());
+        running.archive = candidate.resolved.as_ref().and_then(Resolved::archive);
     }
     next
 }
@@ -159,6 +160,7 @@ pub fn begin(
             Continuity::StartsOver | Continuity::Dismantled if !review.finds_operator => inventory.continuity,
             _ => Continuity::Intact,
         },
+        highest_number: inventory.highest_number.max(revision.chart_release().map(|chart| chart.number)),
         resolved: candidate.resolved.clone(),
         waiting,
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),
@@ -178,13 +180,23 @@ pub fn begin(
     next.adopted_hooks.extend(review.adopted_hooks.iter().cloned());
     next.adopted_hooks.sort();
     next.adopted_hooks.dedup();
-    let was_applied = inventory.history.iter().any(|past| past.revision == revision.id && past.was_applied);
+    // Helm's marks are outside the digests, so only a read tells which objects lack them.
+    let has_marks = |chart: Option<&ChartRelease>| chart.is_some_and(|chart| chart.number > 0);
+    if has_marks(revision.chart_release()) && !has_marks(inventory.chart_release()) {
+        next.entries.iter_mut().for_each(|entry| entry.seal = None);
+    }
+    let earlier = inventory.history.iter().find(|past| past.revision == revision.id);
+    let archive = match returning {
+        true => earlier.and_then(|past| past.archive.clone()),
+        false => candidate.resolved.as_ref().and_then(Resolved::archive),
+    };
     let past = Past {
         revision: revision.id,
         version: review.version.clone(),
         started: now,
         outcome: Outcome::Started,
-        was_applied,
+        was_applied: earlier.is_some_and(|past| past.was_applied),
+        archive,
     };
     history::push(&mut next.history, past, |past| past.revision, inventory.last_applied);
     next

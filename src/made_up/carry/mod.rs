@@ -105,7 +105,7 @@ fn edit(revision: &mut Revision, id: &ObjectId, mut change: impl FnMut(&mut Valu
     for object in all.filter(|object| object.id == *id) {
         let mut body = object.body();
         change(&mut body);
-        *object = Declared::new(&body, object.injection.take());
+        object.set_body(&body);
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Content {
     pub file_digests: Vec<Digest>,
     /// Its one file is a chart's archive, until that is replaced with what it renders to. The digests stay.
     pub is_chart: bool,
+    /// It was read from a stored copy.
+    pub is_copy: bool,
 }
 
 impl Content {
@@ -33,7 +35,7 @@ impl Content {
             return Err(no_object(origin));
         }
         let file_digests = files.iter().map(|file| Digest::of_bytes(&file.bytes)).collect();
-        Ok(Self { origin, files, file_digests, is_chart: false })
+        Ok(Self { origin, files, file_digests, is_chart: false, is_copy: false })
     }
 
     /// Unpacks ConfigMaps and Secrets on this thread, for the commands that work offline.

@@ -1,8 +1,10 @@
 //! Helm charts, rendered by the real `helm` and compared with what it does itself.
 
+mod archives;
 mod confinement;
 mod hook_order;
 mod hooks;
+mod ownership;
 mod registries;
 mod rendering;
 mod repositories;

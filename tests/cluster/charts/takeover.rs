@@ -83,3 +83,41 @@ fn the_template_pipe_ignores_what_helm_reports_of_a_pull() {
         import(&objects)
     );
 }
+
+#[test]
+fn another_build_of_the_same_version_is_an_upgrade() {
+    let (lab, repository) = (Lab::new("takebuild"), Repository::start());
+    publish(&lab, &repository, "1.0.0+a");
+    publish(&lab, &repository, "1.0.0+b");
+    helm(&lab, "install old 1.0.0+a.tgz --create-namespace").ok();
+    take_over(&lab, &repository, " --version 1.0.0+b");
+    assert_eq!((lab.image("$/app").as_str(), runs(&lab, "migrate")), ("a:1.0.0+b", 1));
+}
+
+#[test]
+fn the_digest_that_flux_adds_to_a_version_is_no_part_of_it() {
+    let (lab, repository) = (Lab::new("takeflux"), Repository::start());
+    publish(&lab, &repository, "1.0.0+b2b9394f8f19");
+    helm(&lab, "install old 1.0.0+b2b9394f8f19.tgz --create-namespace").ok();
+    let import = format!("import $ --from-helm old --repository {} -n $", repository.address());
+    assert_has(&lab.cli(&import, "").ok(), &["1.0.0+b2b9394f8f19"]);
+
+    repository.releases.lock().clear();
+    publish(&lab, &repository, "1.0.0");
+    take_over(&lab, &repository, "");
+    assert_eq!((&lab.ready("$")["version"], runs(&lab, "migrate")), (&json!("1.0.0"), 0));
+}
+
+#[test]
+fn a_large_number_that_was_set_keeps_its_digits_after_the_takeover() {
+    let (lab, repository) = (Lab::new("takeints"), Repository::start());
+    let seen = probe(&[("set", ".Values.set"), ("file", ".Values.file"), ("version", ".Chart.Version")]);
+    ["1.0.0", "2.0.0"]
+        .iter()
+        .for_each(|version| drop(repository.publish(&lab, version, &[("templates/seen.yaml", &seen)])));
+    lab.write("values.yaml", "file: 30000000");
+    helm(&lab, "install old 1.0.0.tgz --create-namespace --set set=20240131 --values values.yaml").ok();
+    let helms = lab.get("cm $/seen")["data"].clone();
+    take_over(&lab, &repository, " --version 2.0.0");
+    assert_eq!(lab.get("cm $/seen")["data"], with(helms, json!({"version": "2.0.0"})));
+}

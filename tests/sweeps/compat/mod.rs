@@ -6,6 +6,7 @@ mod audit;
 mod carry_on;
 mod data;
 mod kills;
+mod marks;
 mod stored;
 
 use crate::support::*;

@@ -21,6 +21,7 @@ use crate::{
     memory::{RENDERED, Reserved},
     problem::{Problem, Result, some_of},
     runtime::jobs::{Activity, Job},
+    source::Downloads,
     store::{Inventory, Packed, Waiting},
 };
 use jiff::Timestamp;
@@ -32,6 +33,8 @@ pub(super) struct Attempt {
     work: Option<Box<Work>>,
     /// A held revision that came from a server, so that checking it again fetches nothing.
     kept: Option<Arc<KeptRevision>>,
+    /// For a build that has left no such revision, with the inputs that it was for.
+    downloads: Option<(Digest, Downloads)>,
     /// It stands while the same spec is checked again.
     pub hold: Option<Box<Hold>>,
 }
@@ -96,12 +99,15 @@ impl Attempt {
     pub fn aim(&mut self, request: Request, inventory: &Inventory) -> Candidacy {
         let known = request.known(inventory.resolved.as_ref());
         self.kept.take_if(|kept| kept.inputs != request.inputs);
+        self.downloads.take_if(|(inputs, _)| *inputs != request.inputs);
         self.work = Some(Box::new(Work { request, job: None, is_outdated: false, revision: None, tripwires: None }));
         Candidacy::Unbuilt(known)
     }
 
     pub fn build(&mut self, installation: &Installation, inventory: &Inventory) -> Candidacy {
-        let basis = Basis { skip: inventory.revision(), ..Basis::of(inventory) };
+        let downloads =
+            self.inputs().map(|inputs| self.downloads.get_or_insert((inputs, Downloads::default())).1.clone());
+        let basis = Basis { skip: inventory.revision(), downloads, ..Basis::of(inventory) };
         let kept = self.kept.clone().filter(|kept| kept.follows_applied.is_none_or(|was| was >= basis.has_run));
         self.spawn(installation, Candidacy::Building, |installation, request, activity| async move {
             let Built { candidate, revision } = match kept {
@@ -248,6 +254,10 @@ impl Attempt {
             // What a spec that cannot be built drops is unknown, so the installation keeps its vote on all that it runs.
             let waiting = Waiting { drops: Vec::new(), ..ledger.waiting.clone() };
             problem = ledger.commit(Inventory { waiting, ..ledger.clone() }).await.err().unwrap_or(problem);
+        }
+        self.downloads.take_if(|_| self.kept.as_ref().is_some_and(|kept| kept.candidate.unmet.is_none()));
+        if let Some((_, downloads)) = self.downloads.as_ref().filter(|_| problem.reason == Reason::InvalidManifest) {
+            downloads.keep_only_charts();
         }
         let tripwires = work.as_mut().and_then(|work| work.tripwires.take());
         let mut hold =
