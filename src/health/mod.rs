@@ -5,7 +5,7 @@ mod pod;
 mod rules;
 
 pub use daemon_set::serving_revisions;
-pub use pod::pod_trouble;
+pub use pod::{cannot_start, pod_trouble};
 pub use rules::Rules;
 
 use crate::manifest::{Class, Json, ObjectId};

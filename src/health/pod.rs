@@ -40,6 +40,14 @@ pub fn pod_trouble(pod: &Value) -> Option<String> {
     ))
 }
 
+/// Whether a pod lacks a node or an image, which no hook can give it.
+pub fn cannot_start(pod: &Value) -> bool {
+    let mut containers =
+        ["initContainerStatuses", "containerStatuses"].iter().flat_map(|list| pod["status"][list].items());
+    condition(pod, "PodScheduled")["status"] == "False"
+        || containers.any(|container| container["state"]["waiting"]["reason"].text().contains("Image"))
+}
+
 fn in_words(cause: &Value) -> String {
     match cause["message"].text().trim_end() {
         "" => cause["reason"].text().into(),

@@ -10,7 +10,7 @@ use crate::{
         plan::Review,
         state::{self, Operation, operation},
     },
-    manifest::{Class, HookPhase, Injection, Json, Moment, Resource},
+    manifest::{Class, HookPhase, Injection, Json, Moment, Resource, hook},
     problem::{Problem, Result},
     runtime::concurrently,
     store::PlannedHook,
@@ -37,9 +37,14 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, resources: &
     }
     if review.hook_runs.iter().any(|run| run.phase.moment() == Moment::BeforeRollout) {
         for entry in review.entries.iter_mut().filter(|entry| entry.action() == Some(StepAction::Create)) {
-            // Helm creates the CRDs in `crds` folders before any hook, and those in templates afterwards.
-            let is_early_crd =
-                entry.id.class() == Class::Crd && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name));
+            // Helm creates the CRDs in `crds` folders before any hook, and those in templates afterwards, unless they are hooks.
+            let is_hook = || {
+                revision.get(&entry.id).is_some_and(|crd| {
+                    hook::phases(&crd.body()).iter().any(|phase| phase.moment() == Moment::BeforeRollout)
+                })
+            };
+            let is_early_crd = entry.id.class() == Class::Crd
+                && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name) || is_hook());
             let is_pull_secret = entry.injection == Some(Injection::CopiedSecret);
             if entry.id.class() == Class::Namespace || is_early_crd || is_pull_secret {
                 entry.plan(StepAction::Create, Timing::BeforeHooks);

@@ -15,11 +15,21 @@ use crate::{
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-/// The live bundles go first: an operator or an admin may have renewed them.
 pub fn content(entry: &Entry, live: Option<&Live>) -> Injected {
-    let mut bundles = entry.ca_bundles.clone();
-    bundles.extend(live.and_then(|live| live.object.as_ref()).map(bundles_in).unwrap_or_default());
-    Injected::FilledCaBundles(bundles)
+    Injected::FilledCaBundles(known(entry, live))
+}
+
+/// Notes a renewed bundle, so that a restored object never gets one from before.
+pub fn remember(entry: &mut Entry, live: Option<&Live>) {
+    if entry.injection == Some(Injection::FilledCaBundles) {
+        entry.ca_bundles = known(entry, live);
+    }
+}
+
+/// The live bundles go first: an operator or an admin may have renewed them.
+fn known(entry: &Entry, live: Option<&Live>) -> BTreeMap<String, String> {
+    let live = live.and_then(|live| live.object.as_ref()).map(bundles_in).unwrap_or_default();
+    entry.ca_bundles.clone().into_iter().chain(live).collect()
 }
 
 fn bundles_in(object: &Value) -> BTreeMap<String, String> {

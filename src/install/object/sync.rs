@@ -5,7 +5,7 @@ use crate::{
     apply::{self, Applied, Change, Decision, Desired, Entry, Executed, Failure, Intent, Live, Pace},
     cluster::Purpose,
     crd::transition,
-    install::installation::Installation,
+    install::{inject::ca_bundles, installation::Installation},
     manifest::{Class, Injection, crd::Crd},
     problem::{Problem, Result},
     runtime::jobs::Activity,
@@ -82,7 +82,10 @@ pub async fn sync(object: Object<'_>, (entry, mut live): Found, activity: &Activ
             Ok(Executed::Applied(Applied { entry, unmarked: Some(problem), .. })) => {
                 return Ok(Synced::Unmarked(entry, problem));
             }
-            Ok(Executed::Applied(applied)) => {
+            Ok(Executed::Applied(mut applied)) => {
+                if object.intent == Intent::Repair {
+                    ca_bundles::remember(&mut applied.entry, live.as_ref());
+                }
                 let created = applied.seen.as_ref().filter(|_| live.is_none()).map(|seen| seen.version);
                 if applied.trust == apply::Trust::None
                     && object.intent == Intent::Repair

@@ -6,8 +6,13 @@ use crate::{
     apply::{Entry, Timing},
     cluster::{Path, Purpose, discovery},
     health::{self, Health, Rules},
-    install::{installation::Installation, ledger::Ledger, object::pods, resolve::current::CurrentRevision},
-    manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
+    install::{
+        installation::Installation,
+        ledger::Ledger,
+        object::pods::{self, Trouble},
+        resolve::current::CurrentRevision,
+    },
+    manifest::{Class, HookPhase, Json, Moment, ObjectId, Resource, crd::Crd, version_of},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::concurrently,
@@ -21,6 +26,9 @@ use std::{
 /// How long a silent watch is taken to mean that a CRD has not changed, rather than that the watch is failing.
 const WATCH_TRUST: Duration = Duration::from_secs(5);
 
+/// With the pause between two passes, a hook waits at most a minute for pods that may be waiting for it.
+const HOOKS_PATIENCE: Duration = Duration::from_secs(55);
+
 /// What the gates have learned, so that waiting costs few requests.
 #[derive(Default)]
 pub struct Gates {
@@ -29,7 +37,9 @@ pub struct Gates {
     /// The shared role is known to hold the current revision's rules.
     aggregated: bool,
     /// When the pods of the unready workloads were last asked, and what one of them said.
-    pods: Option<(Instant, Option<(ObjectId, String)>)>,
+    pods: Option<(Instant, Option<(ObjectId, Trouble)>)>,
+    /// Since when the workloads may have been waiting for the hooks that wait for them.
+    stalled: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -135,16 +145,24 @@ impl Gates {
             installation.view.trigger.wake();
         }
         if waiting.is_empty() {
-            self.pods = None;
+            (self.pods, self.stalled) = (None, None);
             return Ok(Progress::DONE);
         }
         let trouble = self.pod_trouble(installation, &waiting).await;
+        let due = ledger.hook_run(Moment::AfterRollout).filter(|run| run.started.is_none());
+        let may_help = due.is_some_and(|run| hooks_may_help(run.phase, trouble.as_ref().map(|(_, trouble)| trouble)));
+        self.stalled = may_help.then(|| self.stalled.unwrap_or_else(Instant::now));
         waiting.sort_by_key(|(entry, _)| trouble.as_ref().is_none_or(|(id, _)| *id != entry.id));
         let described = waiting.iter().map(|(entry, why)| match &trouble {
             Some((id, trouble)) if *id == entry.id => format!("{id}: {why}; {trouble}"),
             _ => format!("{}: {why}", entry.id),
         });
         Ok(Progress::after(described.map(Problem::progressing).collect()))
+    }
+
+    /// Whether the hooks that follow the rollout have waited long enough for its workloads.
+    pub fn are_hooks_overdue(&self, timeout: Duration) -> bool {
+        self.stalled.is_some_and(|since| since.elapsed() >= HOOKS_PATIENCE.min(timeout / 2).max(pods::POD_INTERVAL * 2))
     }
 
     /// How many objects the current revision has, and how many are in place and ready.
@@ -173,7 +191,7 @@ impl Gates {
         &mut self,
         installation: &Installation,
         waiting: &[(Entry, String)],
-    ) -> Option<(ObjectId, String)> {
+    ) -> Option<(ObjectId, Trouble)> {
         let (asked, known) = self.pods.get_or_insert_with(|| (Instant::now(), None));
         if asked.elapsed() >= pods::POD_INTERVAL {
             *known = None;
@@ -187,6 +205,12 @@ impl Gates {
         }
         known.clone()
     }
+}
+
+/// A pod may wait for a migration, and on an install also crash or lack a Secret until a hook has run. An upgrade whose
+/// pods crash is more likely a bad one, and a migration could bar the way back.
+fn hooks_may_help(phase: HookPhase, trouble: Option<&Trouble>) -> bool {
+    trouble.is_none_or(|trouble| phase == HookPhase::PostInstall && !trouble.cannot_start)
 }
 
 /// What keeps a CRD from being used, if anything.

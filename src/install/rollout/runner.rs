@@ -190,6 +190,10 @@ impl Runner {
                 None => Ok(Progress::DONE),
             },
             Step::Hooks(moment) => self.run_hooks(ledger, moment).await,
+            Step::OverdueHooks => match self.gates.are_hooks_overdue(installation.spec().timeout()) {
+                true => self.run_hooks(ledger, Moment::AfterRollout).await,
+                false => Ok(Progress::DONE),
+            },
             Step::RecordCaBundles => ca_bundles::record(ledger, &self.revision).await,
             Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await.map(Progress::Done),
             Step::KeepConversionServices => left_behind::keep_conversion_services(ledger).await.map(Progress::Done),

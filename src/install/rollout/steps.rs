@@ -19,6 +19,8 @@ pub enum Step {
     /// Goes on with the hooks that are running. It comes first, since any other step could undo what they do.
     ResumeHooks,
     Hooks(Moment),
+    /// Runs the last hooks before the workloads are ready, if those seem to wait for them. Helm runs them at once.
+    OverdueHooks,
     /// Stores the CA bundles that hooks have filled in.
     RecordCaBundles,
     GiveUpHookObjects,
@@ -128,6 +130,7 @@ pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
         Await(Gate::Aggregation),
         apply(Workloads, Interim),
         apply(Registrations, Interim),
+        OverdueHooks,
         Await(Gate::Workloads),
         EndDeferral(Direction::Forward),
         Await(Gate::CrdsEstablished),

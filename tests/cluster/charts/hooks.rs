@@ -239,6 +239,15 @@ fn a_ca_bundle_that_a_hook_has_filled_in_is_restored_and_no_webhook_fails_closed
     .unwrap();
     until("the bundle is back", || state(&lab) == closed);
     assert_eq!(runs(&lab, "patch"), 1);
+
+    let renewed = base64(identity("renewed.test").0);
+    let renew = json!([{"op": "replace", "path": pointer, "value": renewed}]);
+    lab.send("PATCH", "hook $", "?fieldManager=operator", "json-patch+json", &renew).unwrap();
+    lab.await_passes("deploy $/app");
+    lab.start();
+    lab.delete("hook $");
+    until("it is back", || lab.exists("hook $"));
+    assert_eq!(state(&lab), ("Fail".into(), renewed), "it is not restored with an authority from before");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod archives;
 mod confinement;
 mod hook_order;
+mod hook_timing;
 mod hooks;
 mod ownership;
 mod registries;
