@@ -83,6 +83,7 @@ impl Installations {
         if (&now.uid, now.generation) != (&meta.uid, meta.generation) {
             return Err(Problem::progressing("the spec has just changed"));
         }
+        resources::restore_nulls(&mut object);
         Ok(object.remove_at("", "spec").unwrap_or_default())
     }
 

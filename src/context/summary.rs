@@ -38,6 +38,7 @@ pub struct Summary {
 impl Summary {
     pub fn of(mut object: Value) -> Self {
         let meta = Meta::of(&object);
+        resources::restore_nulls(&mut object);
         let excess = object[json_text::EXCESS].as_str().map(String::from);
         let size = Size::of(&object["spec"]);
         let status: InstallationStatus =

@@ -91,6 +91,7 @@ impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'sta
 /// A status that cannot be decoded counts as missing, and so is written anew.
 fn decode<K: DeserializeOwned>(mut value: Value) -> Cached<K> {
     let meta = Meta::of(&value);
+    super::restore_nulls(&mut value);
     value["metadata"] = json!({"name": value["metadata"]["name"]});
     let without_status = || super::decode(json!({"metadata": value["metadata"], "spec": value["spec"]}));
     let object = match value[json_text::EXCESS].as_str() {

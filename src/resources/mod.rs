@@ -3,10 +3,12 @@
 mod cache;
 mod conditions;
 mod meta;
+mod nulls;
 
 pub use cache::{Cached, ResourceCache};
 pub use conditions::{KStatus, condition, conditions};
 pub use meta::{Meta, retry_of};
+pub use nulls::restore_nulls;
 
 use crate::{
     api::{ControllerInstallation, Reason, names},

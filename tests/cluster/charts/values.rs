@@ -129,3 +129,25 @@ fn a_value_that_moves_into_a_secret_is_hidden_from_then_on() {
     let next = lab.manifest("$", helm_with(&spec, json!({"values": {"password": "plain"}})));
     assert_has(&lab.cli("plan -f -", &next.to_string()).ok(), &["\"(hidden)\" -> \"plain\""]);
 }
+
+#[test]
+fn a_null_removes_a_default_whichever_way_it_is_applied() {
+    let (lab, repository) = (Lab::new("nulls"), Repository::start());
+    let files = [
+        ("values.yaml", "{limit: 1Gi, map: {a: 1, b: 2}}"),
+        ("templates/seen.yaml", &probe(&[("values", ".Values | toJson")])),
+    ];
+    let spec = repository.publish(&lab, "1.0.0", &files);
+    for values in
+        [json!({"limit": null}), json!({"limit": null, "map": {"a": null}}), json!({"map": {"b": null}}), json!({})]
+    {
+        lab.write("values.json", values.to_string());
+        let helms = documents(&helm(&lab, "template a 1.0.0.tgz --values values.json").ok()).remove(0);
+        let mut manifest = lab.manifest("$", spec.clone());
+        manifest["spec"]["sources"][0]["helm"]["values"] = values;
+        let planned = lab.cli("plan -f -", &manifest.to_string()).ok();
+        lab.kubectl("apply -f -", &manifest.to_string()).ok();
+        lab.await_field("cm $/seen", "/data", helms["data"].clone());
+        assert_has(&planned, &[text(&lab.ready("$")["revision"])]);
+    }
+}
