@@ -7,6 +7,7 @@
 mod catalog_images;
 mod compat;
 mod corpus;
+mod differential;
 mod faults;
 mod fields;
 mod killed_plan;
@@ -20,6 +21,7 @@ mod real_charts;
 mod responsiveness;
 mod rollback;
 mod scale;
+mod seeds;
 mod stale;
 #[path = "../support/mod.rs"]
 pub mod support;

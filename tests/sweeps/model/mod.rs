@@ -11,8 +11,8 @@ mod plans;
 mod previews;
 mod release;
 mod runner;
-mod seeds;
 
+use crate::seeds;
 use history::History;
 use runner::Runner;
 

@@ -1,6 +1,7 @@
 //! Over random pairs of live state and input, the steps that `plan` prints are the writes that the audit log then shows.
 
-use super::{history::pick, seeds};
+use super::history::pick;
+use crate::seeds;
 use crate::support::*;
 use fastrand::Rng;
 use std::collections::BTreeMap;

@@ -9,11 +9,12 @@ use crate::{names, support::*};
 use serde::Deserialize;
 use std::{
     collections::{BTreeMap, BTreeSet},
+    panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::Arc,
 };
 
-/// A row of tests/charts.json.
+/// A row of `cases.json` in the folder, or else of tests/charts.json.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Chart {
@@ -66,7 +67,9 @@ impl Chart {
 
     /// All charts, and those that WINDLASS_CHART_NAMES chooses.
     fn all() -> (Vec<Self>, Vec<Self>) {
-        let charts: Vec<Self> = serde_json::from_str(include_str!("../../charts.json")).unwrap();
+        let cases = std::fs::read_to_string(folder_in("WINDLASS_CHARTS").join("cases.json"));
+        let charts: Vec<Self> =
+            serde_json::from_str(cases.as_deref().unwrap_or(include_str!("../../charts.json"))).unwrap();
         (charts.clone(), names::choose("WINDLASS_CHART_NAMES", "all", charts, |chart| &chart.name))
     }
 }
@@ -78,6 +81,33 @@ struct Rivals {
 }
 
 impl Rivals {
+    fn start() -> Self {
+        let start = || Plane::start_with(&["--no-webhooks"]);
+        Self { lab: Lab::on(start(), "real"), helms: start(), repository: Repository::start() }
+    }
+
+    fn compare(&self, chart: &Chart, needed: Option<&Chart>) {
+        let (mut cells, mut files, mut needed_files) = (Vec::new(), String::new(), None);
+        for version in chart.versions() {
+            if let Some(needed) = needed
+                .filter(|_| needed_files.is_none() && chart.needs_from.as_ref().is_none_or(|first| *first == version))
+            {
+                if chart.needs_from.is_some() {
+                    // The CRDs move from this chart to the other, so the two installations change together.
+                    self.declare(chart, &version);
+                }
+                needed_files = Some(self.step(needed, &needed.versions().pop().unwrap()).0);
+            }
+            let cell;
+            (files, cell) = self.step(chart, &version);
+            cells.push(cell);
+        }
+        println!("| {} | {} | {} |", chart.name, cells.join(", "), self.uninstall(chart, &files));
+        if let Some((needed, files)) = needed.zip(needed_files) {
+            self.uninstall(needed, &files);
+        }
+    }
+
     fn helm(&self, chart: &Chart, arguments: &[&str], input: &str) -> String {
         run(self.helms.command("helm").args(arguments).args(["--namespace", &chart.namespace]), input).ok()
     }
@@ -100,6 +130,7 @@ impl Rivals {
             "--force-conflicts",
             "--reset-values",
             "--values=-",
+            "--timeout=1m",
             &skip,
         ];
         self.helm(chart, &[&["upgrade", &chart.name, &archive], &flags[..]].concat(), &chart.values(version));
@@ -138,8 +169,9 @@ impl Rivals {
         eprintln!("{} {version}", chart.name);
         let (files, jobs) = self.compare_hooks(|| {
             self.declare(chart, version);
+            let files = self.install_with_helm(chart, version);
             self.lab.ready(&chart.name);
-            self.install_with_helm(chart, version)
+            files
         });
         let [ours, theirs] = [&self.lab.plane, &self.helms].map(|plane| live(plane, chart, &files));
         let status: Value =
@@ -210,16 +242,13 @@ fn live(plane: &Plane, chart: &Chart, files: &str) -> BTreeMap<String, Value> {
 }
 
 fn comparable(mut object: Value) -> Value {
-    let is_mark = |key: &str| {
-        key.contains("windlass.dev/") || key.starts_with("meta.helm.sh/") || key == "app.kubernetes.io/managed-by"
-    };
     let own = |map: &str| {
         Value::from_iter(
             object["metadata"][map]
                 .as_object()
                 .into_iter()
                 .flatten()
-                .filter(|(key, _)| !is_mark(key))
+                .filter(|(key, _)| !key.contains("windlass.dev/"))
                 .map(|(key, value)| (key, value.clone())),
         )
     };
@@ -253,33 +282,19 @@ fn blank_generated(value: &mut Value) {
     value.as_array_mut().into_iter().flatten().for_each(blank_generated);
 }
 
-/// With `--nocapture`, this prints the table in docs/charts.md. WINDLASS_CHART_NAMES narrows it.
+/// With `--nocapture`, this prints a row for each chart. WINDLASS_CHART_NAMES narrows it.
 #[test]
 #[cfg_attr(not(charts), ignore = "needs WINDLASS_CHARTS")]
 fn real_charts_install_upgrade_and_uninstall_as_under_helm() {
-    let (charts, chosen) = Chart::all();
-    let start = || Plane::start_with(&["--no-webhooks"]);
-    let rivals = Rivals { lab: Lab::on(start(), "real"), helms: start(), repository: Repository::start() };
+    let ((charts, chosen), mut rivals, mut failed) = (Chart::all(), None, Vec::new());
     for chart in &chosen {
         let needed = chart.needs.as_ref().map(|name| charts.iter().find(|other| other.name == *name).unwrap());
-        let (mut cells, mut files, mut needed_files) = (Vec::new(), String::new(), None);
-        for version in chart.versions() {
-            if let Some(needed) = needed
-                .filter(|_| needed_files.is_none() && chart.needs_from.as_ref().is_none_or(|first| *first == version))
-            {
-                if chart.needs_from.is_some() {
-                    // The CRDs move from this chart to the other, so the two installations change together.
-                    rivals.declare(chart, &version);
-                }
-                needed_files = Some(rivals.step(needed, &needed.versions().pop().unwrap()).0);
-            }
-            let cell;
-            (files, cell) = rivals.step(chart, &version);
-            cells.push(cell);
-        }
-        println!("| {} | {} | {} |", chart.name, cells.join(", "), rivals.uninstall(chart, &files));
-        if let Some((needed, files)) = needed.zip(needed_files) {
-            rivals.uninstall(needed, &files);
+        let both: &Rivals = rivals.get_or_insert_with(Rivals::start);
+        if catch_unwind(AssertUnwindSafe(|| both.compare(chart, needed))).is_err() {
+            // What it has left must not fail the next.
+            rivals = None;
+            failed.push(&*chart.name);
         }
     }
+    assert!(failed.is_empty(), "repeat the failures with WINDLASS_CHART_NAMES={}", failed.join(","));
 }

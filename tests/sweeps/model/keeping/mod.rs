@@ -6,7 +6,7 @@ mod history;
 mod oracle;
 mod world;
 
-use super::seeds;
+use crate::seeds;
 use world::World;
 
 #[test]

@@ -8,7 +8,7 @@ mod player;
 mod rounds;
 mod world;
 
-use super::seeds;
+use crate::seeds;
 use player::Player;
 
 const SEEDS: [u64; 3] = [1, 3, 5];
