@@ -166,7 +166,7 @@ spec:
                         type: object
                       type: array
                     image:
-                      description: The container image. It runs as user 65532 with no capabilities.
+                      description: The container image. It runs with no capabilities, as user 65532 or the one that OpenShift assigns.
                       minLength: 1
                       type: string
                     imagePullPolicy:
@@ -2009,7 +2009,6 @@ spec:
                       nullable: true
                       type: string
                     patches:
-                      default: []
                       description: Changes to rendered objects, after the template's.
                       items:
                         description: Exactly one of `patch` and `merge` is set.
@@ -2228,8 +2227,7 @@ spec:
                     items:
                       properties:
                         approval:
-                          default: Automatic
-                          description: With Manual, a release enters the wave only once `approvedRelease` names it.
+                          description: "Automatic (the default), or Manual: a release enters the wave only once `approvedRelease` names it."
                           enum:
                           - Automatic
                           - Manual
@@ -2408,7 +2406,7 @@ spec:
                             type: object
                           type: array
                         image:
-                          description: The container image. It runs as user 65532 with no capabilities.
+                          description: The container image. It runs with no capabilities, as user 65532 or the one that OpenShift assigns.
                           minLength: 1
                           type: string
                         imagePullPolicy:

@@ -117,6 +117,7 @@ pub struct Override {
     pub values: Option<Value>,
     /// Changes to rendered objects, after the template's.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Patch>,
     /// Maintenance windows, in place of the template's.
     #[schemars(length(max = 32))]
@@ -148,8 +149,9 @@ pub struct Wave {
     /// How long all its clusters must be Ready on a release before the next wave starts, such as `30m`.
     #[schemars(length(max = 32), regex(pattern = schema::DURATION))]
     pub soak: Option<String>,
-    /// With Manual, a release enters the wave only once `approvedRelease` names it.
+    /// Automatic (the default), or Manual: a release enters the wave only once `approvedRelease` names it.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "super::installation::is_default")]
     pub approval: Approval,
     /// How many of its clusters upgrade at once; by default, as many as the rollout says.
     #[schemars(range(min = 1, max = i32::MAX))]

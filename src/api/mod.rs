@@ -42,3 +42,27 @@ pub fn crds() -> Vec<Value> {
         })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::Json;
+
+    fn defaults_in_lists(schema: &Value, path: &str) -> Vec<String> {
+        let own = (path.contains("[]") && schema.get("default").is_some()).then(|| path.to_owned());
+        let fields = schema["properties"].fields().map(|(name, field)| (format!("{path}.{name}"), field));
+        let items = schema.get("items").map(|items| (format!("{path}[]"), items));
+        let values = schema.get("additionalProperties").map(|values| (format!("{path}.*"), values));
+        fields.chain(items).chain(values).flat_map(|(path, below)| defaults_in_lists(below, &path)).chain(own).collect()
+    }
+
+    /// Argo CD compares a list whole, so a default in an item would keep the resource out of sync for ever.
+    #[test]
+    fn the_api_server_adds_nothing_to_a_list_in_a_spec() {
+        for crd in crds() {
+            let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+            assert!(spec["properties"].is_object());
+            assert_eq!(defaults_in_lists(spec, "spec"), [""; 0], "{}", crd["metadata"]["name"]);
+        }
+    }
+}
