@@ -42,6 +42,8 @@ pub const REGENERATED: &str = "windlass.dev/regenerated";
 pub const ISSUER: &str = "windlass.dev/issuer";
 /// On a pod template; it changes when a made-up value that the pods read is renewed, which restarts them.
 pub const RENEWED: &str = "windlass.dev/renewed";
+/// The options against pruning by Argo CD or Flux that Windlass has added to an object. They do not make it data.
+pub const SHIELD: &str = "windlass.dev/shield";
 /// On a CRD that someone else created.
 pub const ADOPTED: &str = "windlass.dev/adopted";
 /// On an installation that `windlass uninstall` deletes, which then starts without delay. The value is its UID.

@@ -16,6 +16,8 @@ pub struct Owner {
     pub adopts: bool,
     /// It acts as a ServiceAccount.
     pub scoped: bool,
+    /// Its label `app.kubernetes.io/instance`, by which Argo CD may track it.
+    pub instance: Option<String>,
 }
 
 impl Owner {
@@ -26,6 +28,7 @@ impl Owner {
             member: spec.cluster.clone(),
             adopts: spec.adopt,
             scoped: spec.service_account.is_some(),
+            instance: None,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
     context::{Follower, Peer, Summary, View},
     crd::data_check::Passed,
-    manifest::{Digest, ObjectId, Revision, RevisionId},
+    manifest::{Digest, ObjectId, Revision, RevisionId, tracking},
     memory::{RENDERED, Reserved, STORED},
     notes::Notes,
     problem::Result,
@@ -98,7 +98,9 @@ impl Installation {
     ) -> Self {
         let account = summary.spec.service_account.clone();
         let identity = Identity::new(&cluster, account, &memory.pass_slots, notes.api_warnings.clone());
-        let engine = Engine::new(cluster, identity, Owner::new(name, &summary.spec), notes, memory.engine.clone());
+        let mut owner = Owner::new(name, &summary.spec);
+        owner.instance = summary.meta.labels.get(tracking::INSTANCE).cloned();
+        let engine = Engine::new(cluster, identity, owner, notes, memory.engine.clone());
         Self { name: name.into(), summary, view, engine, assumed: Arc::default(), memory }
     }
 

@@ -2,14 +2,13 @@
 //!
 //! Prunes, replacements, hooks, uninstalls and plans all ask here.
 
-use super::{Class, Json, ObjectId, managed_fields};
+use super::{Class, Json, ObjectId, managed_fields, tracking};
 use crate::api::names;
 use serde_json::Value;
 
 /// The labels and annotations by which installers are told to leave an object alone, each with its value.
-const MARKS: [(&str, &str); 5] = [
+const MARKS: [(&str, &str); 4] = [
     ("helm.sh/resource-policy", "keep"),
-    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
     ("kapp.k14s.io/delete-strategy", "orphan"),
     ("cli-utils.sigs.k8s.io/on-remove", "keep"),
     ("client.lifecycle.config.k8s.io/deletion", "detach"),
@@ -41,10 +40,12 @@ pub fn is_marked(object: &Value) -> bool {
     let has = |(key, value): &(&str, &str)| {
         [labels, annotations].iter().any(|map| map[key].text().trim().eq_ignore_ascii_case(value))
     };
-    let mut options = annotations["argocd.argoproj.io/sync-options"].text().split(',');
+    let options = |key| tracking::options_of_others(&object["metadata"], key);
+    let mut of_flux = options(tracking::FLUX_PRUNE).chain([labels[tracking::FLUX_PRUNE].text()]);
     annotations.get(names::KEEP).is_some_and(|value| value != "false")
         || MARKS.iter().any(has)
-        || options.any(|option| ARGO_OPTIONS.contains(&option.trim()))
+        || of_flux.any(|option| option.eq_ignore_ascii_case("disabled"))
+        || options(tracking::ARGO_SYNC_OPTIONS).any(|option| ARGO_OPTIONS.contains(&option))
 }
 
 /// The keys of a Secret or a ConfigMap that someone else has written, each with its map.

@@ -26,6 +26,7 @@ mod resource;
 mod revision;
 pub mod selector;
 mod stage;
+pub mod tracking;
 pub mod yaml;
 mod yaml_text;
 

@@ -73,6 +73,33 @@ fn the_fields_of_a_gitops_controller_can_be_dropped_and_changed_after_adoption()
     }
 }
 
+#[test]
+fn flux_cannot_prune_what_is_adopted_or_what_it_claims_later() {
+    const PRUNE: &str = "/metadata/annotations/kustomize.toolkit.fluxcd.io~1prune";
+    let lab = Lab::new("unpruned");
+    let labels =
+        json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
+    let account = |name: &str| object("v1", "ServiceAccount", name);
+    let apply_as_flux = |name: &str| {
+        let object = with(account(name), json!({"metadata": {"labels": labels}}));
+        lab.kubectl("apply --server-side --field-manager kustomize-controller -f -", &object.to_string()).ok();
+    };
+    lab.apply(object("v1", "Namespace", "$"));
+    apply_as_flux("$/adopted");
+    lab.install("$", with(inline(["adopted", "created"].map(account)), json!({"adopt": true})));
+    let adopted = lab.await_field("sa $/adopted", PRUNE, json!("disabled"));
+    assert!(!adopted["metadata"]["labels"].to_string().contains("fluxcd"), "{adopted}");
+    assert_eq!(lab.get("sa $/created").pointer(PRUNE), None);
+
+    for name in ["$/adopted", "$/created"] {
+        apply_as_flux(name);
+        let claimed = lab.await_field(&format!("sa {name}"), PRUNE, json!("disabled"));
+        assert_eq!(claimed["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"], "apps", "Flux sees no drift");
+    }
+    lab.uninstall("$");
+    assert!(!lab.exists("sa $/adopted") && !lab.exists("sa $/created"));
+}
+
 fn helm(lab: &Lab, line: &str) -> String {
     lab.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
     run(lab.plane.command("helm").args(lab.fill(line).split(' ')).current_dir(&lab.folder), "").ok()

@@ -5,7 +5,9 @@ use crate::{
     api::{Reason, names},
     apply::{Entry, Live, Owner, Timing, Yielded, fields::drift},
     cluster::{Seen, applied_by},
-    manifest::{Class, ContentDigest, Declared, HelmMarks, Injection, Json, ObjectId, ca_bundle, managed_fields},
+    manifest::{
+        Class, ContentDigest, Declared, HelmMarks, Injection, Json, ObjectId, ca_bundle, managed_fields, tracking,
+    },
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};
@@ -181,6 +183,7 @@ pub fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owne
             drift::keep_injected_ca(&mut body, object);
         }
     }
+    tracking::shield(&mut body, object.map_or(&Value::Null, |object| &object["metadata"]), me.instance.as_deref());
     // All owners share one field manager, so leaving out another's label would remove it.
     for owner in seen.into_iter().flat_map(|seen| &seen.owners) {
         body.put(&["metadata", "labels", &names::owner_label(owner)], "true");

@@ -13,7 +13,7 @@ use crate::{
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, HelmMarks, Injection, Json, data, managed_fields, version_text},
+    manifest::{Class, HelmMarks, Injection, Json, data, managed_fields, tracking, version_text},
     olm::format,
 };
 use serde_json::{Value, json};
@@ -113,7 +113,10 @@ fn trust_without_write(desired: &Desired) -> Trust {
 
 /// A namespace is patched and never applied, since it may be anyone's.
 pub fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Decision {
-    let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &desired.body(), object);
+    let mut body = desired.body();
+    // Only for what the release declares: the namespace itself may well be in Git.
+    tracking::shield(&mut body, &Value::Null, me.instance.as_deref());
+    let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &body, object);
     match patch == json!({}) {
         false => Decision { overruled, ..outline(Change::Label(patch), claim) },
         true => Decision { overruled, trust: trust_without_write(desired), ..outline(Change::None, claim) },
@@ -188,7 +191,9 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
         }),
     };
     let brings_marks = desired.intent == Intent::Rollout && HelmMarks::on(&body) != HelmMarks::on(object);
-    let restores = annotated == digest_annotation(&body) && !brings_marks
+    let gains_shield =
+        [&body, object].map(|one| one["metadata"]["annotations"].get(names::SHIELD).is_some()) == [true, false];
+    let restores = annotated == digest_annotation(&body) && !brings_marks && !gains_shield
         || annotated.ends_with(TAKEN)
         || desired.intent == Intent::Repair
             && (seen.digest != entry.digest() || is_peers_work(entry, seen, object, me));
@@ -229,7 +234,7 @@ fn is_peers_work(entry: &Entry, seen: &Seen, object: &Value, me: &Owner) -> bool
     applied_by_windlass && (seen.digest != entry.digest() || own_injection && signed_by_peer)
 }
 
-/// Frees an object from its former installers: their fields, their ownerReferences, and OLM's or copied owner labels.
+/// Frees an object from its former installers: their fields, their ownerReferences, their tracking marks, and copied owner labels.
 fn adoption(body: &mut Value, seen: &Seen, object: &Value, me: &Owner) -> Value {
     let mut patch = json!({"metadata": {"ownerReferences": null}});
     if object["kind"] == "CustomResourceDefinition" {
@@ -242,10 +247,11 @@ fn adoption(body: &mut Value, seen: &Seen, object: &Value, me: &Owner) -> Value 
         body.remove_at("/metadata/labels", &label);
         patch.put(&["metadata", "labels", &label], Value::Null);
     }
-    for (label, _) in object["metadata"]["labels"].fields() {
-        if format::is_owner_label(label) && body["metadata"]["labels"].get(label).is_none() {
-            patch.put(&["metadata", "labels", label], Value::Null);
-        }
+    let labels = object["metadata"]["labels"].fields().map(|(label, _)| ("labels", label.as_str()));
+    let mut marks = Vec::from_iter(labels.filter(|(_, label)| format::is_owner_label(label)));
+    marks.append(&mut tracking::marks(&object["metadata"]));
+    for (map, key) in marks.into_iter().filter(|(map, key)| body["metadata"][map].get(key).is_none()) {
+        patch.put(&["metadata", map, key], Value::Null);
     }
     patch
 }

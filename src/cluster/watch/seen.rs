@@ -3,7 +3,7 @@
 use crate::{
     api::names,
     health::{self, Health},
-    manifest::{Class, ContentDigest, Digest, Json, ObjectId, managed_fields, version_of},
+    manifest::{Class, ContentDigest, Digest, Json, ObjectId, managed_fields, tracking, version_of},
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -19,7 +19,8 @@ pub struct Seen {
     pub owners: Vec<Box<str>>,
     /// The digest that the object was last applied from.
     pub digest: Option<ContentDigest>,
-    /// Changes when the annotation changes, when Windlass loses a field, and when kubectl gains one.
+    /// Changes when the annotation changes, when Windlass loses a field, when kubectl gains one, and when a GitOps tool
+    /// claims the object.
     pub fields: Digest,
     /// Windlass wrote this very object. Labels and annotations that were copied from another do not count.
     pub authentic: bool,
@@ -49,6 +50,9 @@ impl Seen {
             }
             _ => Digest::of(&(annotation, managed_fields::fingerprint(metadata))),
         };
+        let claimants = tracking::claimants(metadata);
+        // Seals hold this digest, so it stays as it was for an object that no tool claims.
+        let fields = if claimants.is_empty() { fields } else { Digest::of(&(fields, claimants)) };
         Self {
             uid: Digest::of_bytes(metadata["uid"].text().as_bytes()),
             version: version_of(object),

@@ -23,7 +23,8 @@ impl Seals<'_> {
         let ignores = self.installation.spec().ignore.iter().filter(|ignore| entry.id.matches(&ignore.target));
         let ignored: Vec<_> = ignores.map(|ignore| &ignore.paths).collect();
         let injected = content::digest(self.installation, self.inventory, entry, seen);
-        Seal::of(&(seen.fields, entry.digest(), injected, variant, opened, ignored))
+        let seal = Seal::of(&(seen.fields, entry.digest(), injected, variant, opened, ignored));
+        self.installation.engine.owner.instance.as_ref().map_or(seal, |instance| Seal::of(&(seal, instance)))
     }
 
     /// Whether metadata alone shows that the object is as it should be. A final variant also does for an interim one.
