@@ -8,7 +8,7 @@ end
 -- An up-to-date object on which the named conditions are true.
 local function object(phase, ...)
   local conditions = {}
-  for _, name in ipairs({ "Ready", "Reconciling", "Stalled" }) do
+  for _, name in ipairs({ "Ready", "Reconciling", "Stalled", "Degraded" }) do
     local condition = { type = name, status = "False", message = "the " .. name .. " message" }
     for _, wanted in ipairs({ ... }) do
       if wanted == name then condition.status = "True" end
@@ -28,6 +28,11 @@ local function because(reason, before)
   return before
 end
 
+local function pinned(holdsBackChange, before)
+  before.status.pin = { holdsBackChange = holdsBackChange }
+  return before
+end
+
 local cases = {
   { "no status", { metadata = { generation = 1 } }, "Progressing" },
   { "defaulted status", { metadata = { generation = 1 }, status = { observedGeneration = -1 } }, "Progressing" },
@@ -42,6 +47,11 @@ local cases = {
   { "ready", object("Ready", "Ready"), "Healthy" },
   { "awaiting approval", object("AwaitingApproval", "Stalled"), "Suspended" },
   { "outside its window", because("OutsideWindow", object("Pending", "Reconciling")), "Suspended" },
+  { "degraded outside its window", because("OutsideWindow", object("Pending", "Reconciling", "Degraded")), "Degraded" },
+  { "degraded and awaiting approval", object("AwaitingApproval", "Stalled", "Degraded"), "Degraded" },
+  { "pinned", pinned(false, object("Ready", "Ready")), "Healthy" },
+  { "pinned over a later commit", pinned(true, object("Ready", "Ready")), "Suspended" },
+  { "pinned and failed", pinned(true, object("Failed", "Stalled")), "Degraded" },
   { "suspended", object("Suspended"), "Suspended" },
   { "degraded", object("Degraded", "Reconciling"), "Degraded" },
   { "failed", object("Failed", "Stalled"), "Degraded" },
@@ -55,4 +65,5 @@ for _, case in ipairs(cases) do
   assert(actual == expected, ("%s: expected %s, got %s"):format(name, expected, actual))
 end
 assert(health(object("Failed", "Stalled")).message == "the Ready message")
+assert(health(object("Pending", "Degraded")).message == "the Degraded message")
 print(("%d health cases pass"):format(#cases))

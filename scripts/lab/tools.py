@@ -76,6 +76,7 @@ def groups() -> dict[str, dict[str, str]]:
         },
         # Argo CD's health checks are Lua 5.1.
         "monitoring": {"prometheus": "2.34.0", "lua": "5.1.5"},
+        "argocd": {"argocd-cli": "3.4.3", "redis-server": "8.8.0"},
         "bench": {"nginx": "1.31.1"},
         "dns": {"coredns": "1.8.4"},
     }

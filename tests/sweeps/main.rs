@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
+mod argocd;
 mod catalog_images;
 mod compat;
 mod corpus;
