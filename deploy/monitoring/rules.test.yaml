@@ -137,3 +137,28 @@ tests:
       exp_annotations:
         summary: Fleet a has been pinned for a day.
         description: No release reaches its clusters until you run `windlass unpin a`.
+
+- name: a fleet that cannot go on is stuck, and one that rolls out or waits for a window is not
+  interval: 1m
+  input_series:
+  - {series: 'windlass_fleet_phase{name="a", phase="Pending"}', values: 1x40}
+  - {series: 'windlass_fleet_reason{name="a", reason="SourceUnavailable"}', values: 1x40}
+  - {series: 'windlass_fleet_phase{name="b", phase="Installing"}', values: 1x40}
+  - {series: 'windlass_fleet_reason{name="b", reason="ApplyFailed"}', values: 1x40}
+  - {series: 'windlass_fleet_phase{name="c", phase="Upgrading"}', values: 1x40}
+  - {series: 'windlass_fleet_reason{name="c", reason="Progressing"}', values: 1x40}
+  - {series: 'windlass_fleet_phase{name="d", phase="Pending"}', values: 1x40}
+  - {series: 'windlass_fleet_reason{name="d", reason="OutsideWindow"}', values: 1x40}
+  alert_rule_test:
+  - {alertname: WindlassFleetStuck, eval_time: 29m}
+  - alertname: WindlassFleetStuck
+    eval_time: 31m
+    exp_alerts:
+    - exp_labels: {name: a, severity: warning}
+      exp_annotations:
+        summary: Fleet a has been unable to go on for 30 minutes.
+        description: Run `windlass status a` to see what it waits for.
+    - exp_labels: {name: b, severity: warning}
+      exp_annotations:
+        summary: Fleet b has been unable to go on for 30 minutes.
+        description: Run `windlass status b` to see what it waits for.

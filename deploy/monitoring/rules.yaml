@@ -49,6 +49,17 @@ spec:
       annotations:
         summary: Installation {{ $labels.name }} has been suspended for a day.
         description: It is neither upgraded nor repaired until you run `windlass resume {{ $labels.name }}`.
+    # A rollout may take days, and an installation that holds it up has its own alert.
+    - alert: WindlassFleetStuck
+      expr: |-
+        max by (name) (max_over_time(windlass_fleet_phase{phase=~"Pending|Installing|Upgrading|Terminating"}[2m])) == 1
+        unless on (name) max_over_time(windlass_fleet_reason{reason=~"Progressing|OutsideWindow"}[2m])
+      for: 30m
+      labels:
+        severity: warning
+      annotations:
+        summary: Fleet {{ $labels.name }} has been unable to go on for 30 minutes.
+        description: Run `windlass status {{ $labels.name }}` to see what it waits for.
     - alert: WindlassFleetFailed
       expr: max by (name) (max_over_time(windlass_fleet_phase{phase=~"Failed|Degraded"}[2m])) == 1
       for: 10m

@@ -5,6 +5,7 @@ use crate::{
     cluster::{Detail, ErrorKind, Monitor, Path, Purpose, Seen, Watch, discovery, key_of, unless_missing},
     manifest::{Class, ObjectId, Resource, version_of},
     problem::{Problem, Result},
+    telemetry::metrics::{self, METRICS},
 };
 use serde_json::{Value, json};
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -41,6 +42,7 @@ impl Engine {
         let mut held = self.memory.watches.lock();
         if !held.iter().any(|other| Arc::ptr_eq(other, &watch)) {
             held.push(watch.clone());
+            metrics::start_at_zero(&METRICS.drift_repairs, &entry.id.kind);
         }
         watch
     }

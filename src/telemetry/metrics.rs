@@ -15,6 +15,7 @@ pub struct Metrics {
     pub outside_window: IntGaugeVec,
     pub available: IntGaugeVec,
     pub fleet_phase: IntGaugeVec,
+    pub fleet_reason: IntGaugeVec,
     pub fleet_clusters: IntGaugeVec,
     pub fleet_pinned: IntGaugeVec,
     pub member_ready: IntGaugeVec,
@@ -34,6 +35,10 @@ fn register() -> prometheus::Result<Metrics> {
     let counters = |name: &str, help: &str, labels: &[&str]| register_int_counter_vec!(name, help, labels);
     let build = gauges("windlass_build_info", "The running version.", &["version"])?;
     build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+    let reconciles = counters("windlass_reconciles_total", "Passes over an installation.", &["result"])?;
+    for result in ["success", "waiting", "error"] {
+        start_at_zero(&reconciles, result);
+    }
     Ok(Metrics {
         phase: gauges("windlass_installation_phase", "1 for each installation's current phase.", &["name", "phase"])?,
         degraded: gauges(
@@ -63,6 +68,7 @@ fn register() -> prometheus::Result<Metrics> {
             &["name", "version"],
         )?,
         fleet_phase: gauges("windlass_fleet_phase", "1 for each fleet's current phase.", &["name", "phase"])?,
+        fleet_reason: gauges("windlass_fleet_reason", "1 for the reason of each fleet's phase.", &["name", "reason"])?,
         fleet_clusters: gauges(
             "windlass_fleet_clusters",
             "How many of a fleet's clusters are placed, and how many are ready.",
@@ -74,7 +80,7 @@ fn register() -> prometheus::Result<Metrics> {
             "1 for each member cluster that can be used, and 0 for the others.",
             &["name"],
         )?,
-        reconciles: counters("windlass_reconciles_total", "Passes over an installation.", &["result"])?,
+        reconciles,
         reconcile_duration: register_histogram!(
             "windlass_reconcile_duration_seconds",
             "How long a pass over an installation took.",
@@ -88,6 +94,11 @@ fn register() -> prometheus::Result<Metrics> {
         api_requests: counters("windlass_api_requests_total", "Requests to API servers.", &["method", "code"])?,
         leader: register_int_gauge!("windlass_leader", "1 while this process leads.")?,
     })
+}
+
+/// Prometheus sees no increase in a series that is born with the value 1.
+pub fn start_at_zero(counters: &IntCounterVec, label: &str) {
+    counters.with_label_values(&[label]);
 }
 
 pub fn text() -> String {

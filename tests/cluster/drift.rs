@@ -15,6 +15,8 @@ fn each_kind_of_drift_is_repaired() {
             inline([config_map("settings", json!({"mode": "a"})), service("web", 80), deployment("bare", "b:1")]),
         ),
     );
+    let unrepaired = "windlass_drift_repairs_total{kind=\"Deployment\"} 0\n";
+    assert_has(&lab.running().fetch("/metrics"), &[unrepaired, "windlass_reconciles_total{result=\"error\"}"]);
     for reference in ["deploy $/app", WIDGETS, "cr $", "cr windlass:$", "sa $/$", "svc $/web"] {
         let uid = lab.uid(reference);
         lab.delete(reference);

@@ -2,7 +2,7 @@
 
 use super::decision::FleetDecision;
 use crate::{
-    api::{ClusterStatus, Counts, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus},
+    api::{ClusterStatus, Counts, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus, ready_condition},
     fleet::{children::Parent, clusters::ClusterState, readiness::Readiness, rollout::RolloutState},
     manifest::Digest,
     problem::{Problem, clip},
@@ -108,6 +108,7 @@ fn count<'s>(clusters: impl Iterator<Item = &'s ClusterState> + Clone) -> Counts
 #[derive(Default)]
 pub struct FleetGauges {
     phase: Series,
+    reason: Series,
     placed: Series,
     ready: Series,
     pinned: Series,
@@ -117,6 +118,8 @@ impl FleetGauges {
     pub fn show(&mut self, name: &str, status: &FleetStatus) {
         let (phase, counts) = (status.phase.unwrap_or(Phase::Unknown).to_string(), status.counts.unwrap_or_default());
         self.phase.show(&METRICS.fleet_phase, &[name, &phase], 1);
+        let reason = ready_condition(&status.conditions).map_or("", |ready| &ready.reason);
+        self.reason.show(&METRICS.fleet_reason, &[name, reason], 1);
         self.placed.show(&METRICS.fleet_clusters, &[name, "placed"], counts.total);
         self.ready.show(&METRICS.fleet_clusters, &[name, "ready"], counts.ready);
         self.pinned.show_if(status.pin.is_some(), &METRICS.fleet_pinned, &[name]);

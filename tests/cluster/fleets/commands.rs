@@ -68,3 +68,13 @@ fn a_name_that_an_installation_and_a_fleet_share_needs_its_kind() {
     lab.cli("status fleet/$", "").fails("there is no fleet named namesakes");
     lab.cli("status $ --wait", "").ok();
 }
+
+#[test]
+fn a_fleet_without_its_source_has_the_metrics_that_its_alert_reads() {
+    let lab = Lab::new("sourceless");
+    declare(&lab, json!({"sources": [{"configMap": {"name": "missing"}}]}), json!({}));
+    lab.reaches(FLEET, "Pending SourceUnavailable", &[]);
+    for series in [r#"phase{name="$",phase="Pending"}"#, r#"reason{name="$",reason="SourceUnavailable"}"#] {
+        until(series, || lab.metric(&format!("windlass_fleet_{series}")) == 1.0);
+    }
+}
