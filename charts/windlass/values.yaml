@@ -39,6 +39,10 @@ proxy:
 extraArgs: []
 extraEnv: []
 
+podLabels: {}
+podAnnotations: {}
+
 nodeSelector: {}
+affinity: {}
 tolerations: []
 priorityClassName: ""

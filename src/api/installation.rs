@@ -219,7 +219,7 @@ pub struct Controller {
     /// The Deployment's name.
     #[schemars(length(max = 63), regex(pattern = schema::DNS_LABEL))]
     pub name: String,
-    /// The container image. It runs as user 65532 with no capabilities.
+    /// The container image. It runs with no capabilities, as user 65532 or the one that OpenShift assigns.
     #[schemars(length(min = 1))]
     pub image: String,
     /// The value of RUST_LOG.

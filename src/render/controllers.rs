@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 /// Spelled out rather than `*`, so that an account holding the usual verbs passes the escalation check.
 const EVERY_VERB: [&str; 8] = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 
+/// A controller's user and group, so that an image which names none runs too.
+const USER: u32 = 65532;
+
 pub(super) fn render(name: &str, spec: &InstallationSpec) -> Result<Vec<Draft>> {
     let pull_secrets: Vec<String> = spec.image_pull_secrets.iter().map(|secret| secret.name.clone()).collect();
     let mut drafts: Vec<Draft> = pull_secrets
@@ -58,6 +61,12 @@ pub fn shared_role(set: &str) -> Value {
         "metadata": {"name": set, "labels": {names::SET: set}},
         "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {names::MEMBER_OF: set}}]},
     })
+}
+
+/// Whether an object is a controller's Deployment with the user that Windlass gives it.
+pub fn has_default_user(object: &Value, spec: &InstallationSpec) -> bool {
+    let pod = &object["spec"]["template"]["spec"];
+    pod["serviceAccountName"] == spec.set() && pod["securityContext"]["runAsUser"] == USER
 }
 
 fn rules(spec: &InstallationSpec) -> Value {
@@ -116,8 +125,8 @@ fn deployment(installation: &str, spec: &InstallationSpec, controller: &Controll
                     "imagePullSecrets": unless_empty(json!(spec.image_pull_secrets)),
                     "securityContext": {
                         "runAsNonRoot": true,
-                        "runAsUser": 65532,
-                        "runAsGroup": 65532,
+                        "runAsUser": USER,
+                        "runAsGroup": USER,
                         "seccompProfile": {"type": "RuntimeDefault"},
                     },
                     "containers": [{

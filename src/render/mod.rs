@@ -17,7 +17,7 @@ pub mod read;
 mod repeats;
 mod variables;
 
-pub use controllers::shared_role;
+pub use controllers::{has_default_user, shared_role};
 pub use job::render_fetched;
 
 use crate::{

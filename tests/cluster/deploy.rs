@@ -45,6 +45,9 @@ fn the_charts_values_reach_each_shard_as_they_are_written() {
         "caBundle": IDENTITY.0,
         "monitoring": {"enabled": true},
         "proxy": {"https": "http://user:p$(a)@proxy.test", "noProxy": "*"},
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]}},
+        "podAnnotations": {"prometheus.io/scrape": "true"},
+        "podLabels": {"team": "platform", "windlass.dev/shard": "not the selector's"},
     });
     let objects = by_reference(&helm_template("123", &values).ok());
     let pod = &objects["Deployment windlass-1"]["spec"]["template"];
@@ -58,6 +61,14 @@ fn the_charts_values_reach_each_shard_as_they_are_written() {
     let variables =
         Value::from_iter(items(&container["env"]).iter().map(|it| (text(&it["name"]), it["value"].clone())));
     assert_eq!([&variables["HTTPS_PROXY"], &variables["NO_PROXY"]], ["http://user:p$$(a)@proxy.test", "*"]);
+    assert_eq!(
+        (&pod["spec"]["affinity"], &pod["metadata"]["labels"]["team"]),
+        (&values["affinity"], &json!("platform"))
+    );
+    assert_has(
+        &pod["metadata"]["annotations"].to_string(),
+        &[r#""prometheus.io/scrape":"true""#, "windlass.dev/ca-bundle"],
+    );
     assert_eq!(objects["ConfigMap windlass-ca-bundle"]["data"]["ca.crt"], IDENTITY.0);
     assert_eq!(objects["ClusterRoleBinding windlass-controller"]["subjects"][0]["namespace"], "123");
     assert!(objects.contains_key("PodDisruptionBudget windlass-rest") && !objects.contains_key("Deployment windlass"));
@@ -82,6 +93,7 @@ fn the_chart_refuses_mistaken_values_and_takes_null_for_empty() {
     for key in ["extraArgs", "extraEnv", "nodeSelector", "tolerations", "proxy", "shards", "caBundle"] {
         nulls[key] = Value::Null;
     }
+    (nulls["affinity"], nulls["podAnnotations"], nulls["podLabels"]) = Default::default();
     assert_eq!(helm_template("a", &nulls).ok(), helm_template("a", &with_monitoring(json!({}))).ok());
 }
 
@@ -117,6 +129,21 @@ fn windlass_neither_stops_nor_deletes_itself() {
     lab.start();
     lab.await_gone("cinst $");
     assert!(is_unharmed(&lab));
+}
+
+#[test]
+fn openshift_chooses_the_user_of_a_new_controller() {
+    let lab = Lab::on(Plane::start(), "assigned");
+    let context =
+        |name: &str| lab.get(&format!("deploy $/{name}"))["spec"]["template"]["spec"]["securityContext"].take();
+    let spec = |names: &[&str], image: &str| json!({"controllers": Vec::from_iter(names.iter().map(|name| json!({"name": name, "image": image})))});
+    lab.install("$", spec(&["old"], "a:1"));
+    let constraints = crd("SecurityContextConstraint").to_string().replace("$.test", "security.openshift.io");
+    lab.apply(serde_json::from_str(&constraints).unwrap());
+    let requires = json!({"requires": [{"crd": "securitycontextconstraints.security.openshift.io"}]});
+    lab.install("$", with(spec(&["old", "new"], "a:2"), requires));
+    assert_eq!(context("new"), json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}));
+    assert_eq!(context("old")["runAsUser"], 65532);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 {{- /* Helm removes a value that is set to null, and its default with it. */}}
-{{- $values := merge (deepCopy .Values) (dict "nodeSelector" dict "proxy" dict "extraArgs" list) }}
+{{- $values := merge (deepCopy .Values) (dict "nodeSelector" dict "proxy" dict "extraArgs" list "podLabels" dict "podAnnotations" dict) }}
+{{- with $values.caBundle }}{{ $_ := set $values.podAnnotations "windlass.dev/ca-bundle" (sha256sum .) }}{{ end }}
 {{- $names := list }}
 {{- $selectors := list }}
 {{- range $values.shards | default (list dict) }}
@@ -22,15 +23,17 @@ spec:
     matchLabels: {{ $selector }}
   template:
     metadata:
-      labels: {{ $selector }}
-      {{- with $values.caBundle }}
-      annotations:
-        windlass.dev/ca-bundle: {{ sha256sum . | quote }}
+      labels: {{ merge (fromJson $selector) $values.podLabels | toJson }}
+      {{- with $values.podAnnotations }}
+      annotations: {{ toJson . }}
       {{- end }}
     spec:
       serviceAccountName: windlass
       enableServiceLinks: false
       nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toJson }}
+      {{- with $values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       {{- with $values.tolerations }}
       tolerations: {{ toJson . }}
       {{- end }}

@@ -64,6 +64,8 @@ pub enum Injected {
     /// Names the serving certificate, so that the pods restart when it changes.
     CertificateId(String),
     CaBundle(String),
+    /// The platform chooses the user and the group of the pods.
+    AssignedUser,
     /// By the name of their webhook. One that has none fails open.
     FilledCaBundles(BTreeMap<String, String>),
 }
@@ -100,6 +102,11 @@ impl Desired<'_> {
                         (None, Some(webhook)) => put_at(&mut body, webhook, "failurePolicy", "Ignore"),
                         (None, None) => {}
                     }
+                }
+            }
+            Injected::AssignedUser => {
+                for key in ["runAsUser", "runAsGroup"] {
+                    body.remove_at("/spec/template/spec/securityContext", key);
                 }
             }
             Injected::PullSecrets(_) | Injected::Nothing => {}

@@ -5,9 +5,13 @@ use crate::{
     install::{inject::content, installation::Installation, sharing::voters},
     manifest::{Class, Declared, Json, ObjectId, crd::service_of},
     problem::Result,
+    render,
     store::Inventory,
 };
+use serde_json::Value;
 use std::collections::BTreeSet;
+
+const OPENSHIFT_CONSTRAINTS: &str = "securitycontextconstraints.security.openshift.io";
 
 #[derive(Clone, Copy)]
 pub struct Object<'o> {
@@ -30,6 +34,8 @@ impl<'o> Object<'o> {
         let unread = live.is_some_and(|live| live.object.is_none());
         let injected = if borrowed || unread {
             Injected::Nothing
+        } else if self.is_assigned_a_user(live) {
+            Injected::AssignedUser
         } else {
             content::content(installation, inventory, entry, live).await?
         };
@@ -52,6 +58,15 @@ impl<'o> Object<'o> {
         let owners = voters::owners(installation, inventory, entry, live).await?;
         let decision = apply::decide(&desired, live, &owners)?;
         Ok((desired, decision))
+    }
+
+    /// OpenShift refuses a user outside the range of the namespace. A Deployment that has one may have been allowed it.
+    fn is_assigned_a_user(&self, live: Option<&Live>) -> bool {
+        let has_default_user = |object: &Value| render::has_default_user(object, self.installation.spec());
+        self.declared.id.kind == "Deployment"
+            && self.installation.engine.cluster.crds.get(OPENSHIFT_CONSTRAINTS).is_some()
+            && has_default_user(&self.declared.body())
+            && !live.and_then(|live| live.object.as_ref()).is_some_and(has_default_user)
     }
 
     /// The listed Services, and those that a webhook calls in the operator's namespace: it may create them itself.
