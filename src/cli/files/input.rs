@@ -11,13 +11,13 @@ use crate::{
     olm::format::folder,
     problem::{Problem, Result},
     render::read,
-    resources::retry_of,
+    resources::{Meta, retry_of},
     source::{Budget, gunzip},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io::Read,
     path::{Path, PathBuf},
 };
@@ -45,6 +45,7 @@ pub struct Declaration<S = InstallationSpec> {
     /// The spec as it is in the file, where a field that is left out differs from one that has its default.
     pub written: Value,
     pub retry: Option<String>,
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Input {
@@ -71,15 +72,16 @@ impl Declarations {
         let mut found = Declarations::default();
         for object in objects {
             let (id, retry, written) = (ObjectId::of(&object), retry_of(&object), object["spec"].clone());
+            let labels = Meta::of(&object).labels;
             match (id.group.as_str(), id.kind.as_str()) {
                 ("", "ConfigMap" | "Secret") => found.objects.push(object),
                 ("windlass.dev", "ControllerInstallation") => {
                     let spec = strictly::<ControllerInstallation>(object)?.spec;
-                    found.installations.push(Declaration { name: id.name, spec, written, retry });
+                    found.installations.push(Declaration { name: id.name, spec, written, retry, labels });
                 }
                 ("windlass.dev", "FleetInstallation") => {
                     let spec = strictly::<FleetInstallation>(object)?.spec;
-                    found.fleets.push(Declaration { name: id.name, spec, written, retry });
+                    found.fleets.push(Declaration { name: id.name, spec, written, retry, labels });
                 }
                 ("windlass.dev", "MemberCluster") => {
                     found.members.push(FleetMember::of(&object));

@@ -3,11 +3,11 @@
 use super::{
     applied, brief,
     changes::Length,
-    planner::{Planned, refusal},
+    planner::{Planned, Unplanned},
     text::{self, Notice},
 };
 use crate::{
-    api::{FleetInstallation, FleetSpec, MemberCluster, Outcome, Unmatched},
+    api::{FleetInstallation, FleetSpec, MemberCluster, Outcome, Unmatched, names},
     cli::{
         files::input::{self, Declaration, Declarations},
         shell::{
@@ -39,7 +39,7 @@ pub struct FleetPlan {
     /// In the order of the rollout.
     clusters: Vec<PlannedCluster>,
     /// Of the clusters that the release gives no spec.
-    pub refusals: Vec<String>,
+    pub unplanned: Vec<Unplanned>,
 }
 
 #[derive(Serialize)]
@@ -50,13 +50,15 @@ struct PlannedCluster {
 }
 
 /// Adds an installation to `found` for each cluster of each fleet.
-pub async fn expand(context: &Arc<Context>, found: &mut Declarations) -> Result<Vec<FleetPlan>> {
-    let mut plans = Vec::new();
+pub async fn expand(context: &Arc<Context>, found: &mut Declarations) -> (Vec<FleetPlan>, Vec<Unplanned>) {
+    let (mut plans, mut unplanned) = (Vec::new(), Vec::new());
     for Declaration { name, written, .. } in std::mem::take(&mut found.fleets) {
-        let plan = plan(context, &name, &written, found).await;
-        plans.push(plan.map_err(|problem| refusal(&name, &problem, &Secrets::default()))?);
+        match plan(context, &name, &written, found).await {
+            Ok(plan) => plans.push(plan),
+            Err(problem) => unplanned.push(Unplanned::new(&name, &problem, &Secrets::default())),
+        }
     }
-    Ok(plans)
+    (plans, unplanned)
 }
 
 async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut Declarations) -> Result<FleetPlan> {
@@ -70,17 +72,17 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let mut placed = placed(context, &spec, found).await?;
     placed.sort_by_key(|member| waves::index_of(&spec, member));
 
-    let (mut clusters, mut refusals) = (Vec::new(), Vec::new());
+    let (mut clusters, mut unplanned) = (Vec::new(), Vec::new());
     for member in &placed {
         let child = children.get(&member.name);
         let installation = children::name_for(context, name, &member.name, &children);
         let wave = spec.waves().first().map(|_| waves[waves::index_of(&spec, member)].name.clone());
         match release.spec_for(name, member, child.and_then(|(_, child)| children::release_name(child))) {
             Ok(spec) => {
-                let declared = Declaration { name: installation.clone(), written: json!(spec), spec, retry: None };
-                found.installations.push(declared);
+                let (labels, name) = ([(names::FLEET.into(), name.into())].into(), installation.clone());
+                found.installations.push(Declaration { name, written: json!(spec), spec, retry: None, labels });
             }
-            Err(problem) => refusals.push(refusal(&installation, &problem, &Secrets::default()).message),
+            Err(problem) => unplanned.push(Unplanned::new(&installation, &problem, &Secrets::default())),
         }
         clusters.push(PlannedCluster { name: member.name.clone(), wave, installation });
     }
@@ -105,7 +107,7 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let notices = notices(name, &spec, &waves, &placed, record.progress, leaving);
     let edits_spec =
         current != Some(release.id.into()) || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
-    Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, refusals })
+    Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, unplanned })
 }
 
 /// `progress` is how far the release has come, `leaving` names the clusters that are taken out by name, and
@@ -160,9 +162,9 @@ async fn release(store: &mut FleetStore, spec: &FleetSpec, objects: &mut Vec<Val
     }
     let request = ReleaseRequest::of(&view, spec, follower.as_deref(), store.open().await?).await?;
     store.local = Some(std::mem::take(objects));
-    let (release, _) = request.resolve(store).await?;
+    let resolved = request.resolve(store).await;
     *objects = store.local.take().unwrap_or_default();
-    Ok(release)
+    Ok(resolved?.0)
 }
 
 /// With the labels that they have once the input is applied.

@@ -23,7 +23,7 @@ use crate::{
     problem::{Problem, Result},
 };
 use fleets::FleetPlan;
-use planner::Planned;
+use planner::{PlanOutcome, Unplanned};
 use serde_json::json;
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
@@ -55,7 +55,7 @@ pub async fn run(args: PlanArgs) -> Result<ExitCode> {
     if found.specs().any(|(_, spec)| spec.package().is_some()) {
         *context.catalogs.lock() = search::load_catalogs(&context.client, &context.fetcher).await?;
     }
-    let fleets = fleets::expand(context, &mut found).await?;
+    let (fleets, unplanned) = fleets::expand(context, &mut found).await;
     let outcomes = tokio::select! {
         biased;
         interrupted = interruption() => Err(interrupted),
@@ -69,7 +69,7 @@ pub async fn run(args: PlanArgs) -> Result<ExitCode> {
     for cluster in context.clusters() {
         drop(scratch::sweep(&cluster, &context.settings.actor).await);
     }
-    report(&args, &fleets, outcomes?)
+    report(&args, &fleets, outcomes?, unplanned)
 }
 
 async fn interruption() -> Problem {
@@ -84,7 +84,14 @@ async fn interruption() -> Problem {
     Problem::invalid("interrupted")
 }
 
-fn report(args: &PlanArgs, fleets: &[FleetPlan], outcomes: Vec<Result<Planned>>) -> Result<ExitCode> {
+fn report(
+    args: &PlanArgs,
+    fleets: &[FleetPlan],
+    outcomes: Vec<PlanOutcome>,
+    mut unplanned: Vec<Unplanned>,
+) -> Result<ExitCode> {
+    unplanned.extend(outcomes.iter().filter_map(|outcome| outcome.as_ref().err().cloned()));
+    unplanned.extend(fleets.iter().flat_map(|fleet| fleet.unplanned.clone()));
     let (planned, mut told) = (Vec::from_iter(outcomes.iter().flatten()), BTreeSet::new());
     let warnings = planned.iter().flat_map(|one| one.warnings());
     warnings.filter(|warning| told.insert(warning.clone())).for_each(|warning| output::warn(&warning));
@@ -96,19 +103,19 @@ fn report(args: &PlanArgs, fleets: &[FleetPlan], outcomes: Vec<Result<Planned>>)
             texts.extend(fleets.iter().map(|fleet| fleet.text(&planned, length)));
             output::show(&texts.join("\n"))?;
         }
-        Format::Json if planned.len() == outcomes.len() => {
+        Format::Json => {
             let mut all = json!({"installations": Vec::from_iter(planned.iter().map(|one| json::plan(one)))});
             if !fleets.is_empty() {
                 all["fleets"] = fleets.iter().map(|fleet| fleet.json(&planned)).collect();
             }
+            if !unplanned.is_empty() {
+                all["errors"] = json!(unplanned);
+            }
             output::json(&all)?;
         }
-        Format::Json => {}
     }
-    let refusal =
-        |outcome: &Result<Planned>| outcome.as_ref().map_or_else(|problem| Some(problem.to_string()), Planned::refusal);
-    let mut refusals = Vec::from_iter(outcomes.iter().filter_map(refusal));
-    refusals.extend(fleets.iter().flat_map(|fleet| fleet.refusals.clone()));
+    let mut refusals = Vec::from_iter(planned.iter().filter_map(|one| one.refusal()));
+    refusals.extend(unplanned.iter().map(Unplanned::to_string));
     if !refusals.is_empty() {
         return Err(Problem::invalid(refusals.join("\n")));
     }

@@ -15,9 +15,15 @@ use crate::{
     notes::Notes,
     problem::{Problem, Result},
     secrets::Secrets,
+    store::Inventory,
 };
+use derive_more::Display;
+use serde::Serialize;
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub struct Planned {
     pub name: String,
@@ -30,7 +36,15 @@ pub struct Planned {
 
 impl Planned {
     pub fn refusal(&self) -> Option<String> {
-        self.preview.review.problems.first().map(|problem| refusal(&self.name, problem, &self.secrets).message)
+        self.preview
+            .review
+            .problems
+            .first()
+            .map(|problem| Unplanned::new(&self.name, problem, &self.secrets).to_string())
+    }
+
+    fn deletes(&self) -> bool {
+        self.preview.review.steps.iter().any(|step| step.action == StepAction::Delete)
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -47,10 +61,22 @@ impl Planned {
     }
 }
 
-pub fn refusal(name: &str, problem: &Problem, secrets: &Secrets) -> Problem {
-    let Problem { reason, message } = problem;
-    Problem::new(*reason, format!("{name} would be refused ({reason}): {}", secrets.hide(message)))
+/// An installation or a fleet for which no plan can be made.
+#[derive(Clone, Serialize, Display)]
+#[display("{name} would be refused ({reason}): {message}")]
+pub struct Unplanned {
+    name: String,
+    reason: String,
+    message: String,
 }
+
+impl Unplanned {
+    pub fn new(name: &str, Problem { reason, message }: &Problem, secrets: &Secrets) -> Self {
+        Self { name: name.into(), reason: reason.to_string(), message: secrets.hide(message) }
+    }
+}
+
+pub type PlanOutcome = Result<Planned, Unplanned>;
 
 /// An installation as it is once its declaration is applied.
 struct AppliedSpec {
@@ -58,28 +84,35 @@ struct AppliedSpec {
     spec: InstallationSpec,
     live: Option<InstallationSpec>,
     summary: Summary,
+    /// As it is stored. A plan puts the next one in its place, for the others to see.
+    inventory: Arc<Inventory>,
 }
 
-/// An outcome for each installation, in their order. One that is refused is planned again after each piece of news.
-pub async fn plan_all(context: &Arc<Context>, input: &Declarations) -> Vec<Result<Planned>> {
+/// An outcome for each installation, in their order.
+///
+/// One is planned again after each piece of news if it is refused, or if it deletes an object, which another may take over.
+pub async fn plan_all(context: &Arc<Context>, input: &Declarations) -> Vec<PlanOutcome> {
     let mut applied = Vec::new();
     for declaration in &input.installations {
         let outcome = apply(context, declaration).await;
-        applied.push(outcome.map_err(|problem| refusal(&declaration.name, &problem, &Secrets::default())));
+        applied.push(outcome.map_err(|problem| Unplanned::new(&declaration.name, &problem, &Secrets::default())));
     }
     let mut planner = Planner { context, objects: &input.objects, assumed: BTreeMap::new() };
     applied.iter().flatten().for_each(|one| planner.assume(one, None));
-    let (mut outcomes, mut news) = (BTreeMap::<usize, (usize, Result<Planned>)>::new(), 0);
-    let passes = |outcome: &Result<Planned>| outcome.as_ref().is_ok_and(|planned| planned.refusal().is_none());
+    let (mut outcomes, mut news) = (BTreeMap::<usize, (usize, PlanOutcome)>::new(), 0);
+    let passes = |outcome: &PlanOutcome| outcome.as_ref().is_ok_and(|planned| planned.refusal().is_none());
+    let is_open = |outcome: &PlanOutcome| !passes(outcome) || outcome.as_ref().is_ok_and(Planned::deletes);
+    let mut passed = BTreeSet::new();
     loop {
         let before = news;
         for (index, one) in applied.iter().enumerate() {
             let last = outcomes.get(&index);
-            if last.is_none_or(|(heard, outcome)| *heard < news && !passes(outcome)) {
+            if last.is_none_or(|(heard, outcome)| *heard < news && is_open(outcome)) {
                 let is_first = last.is_none();
                 let outcome = async { planner.plan(one.as_ref().map_err(Clone::clone)?).await }.await;
                 // A refusal is news once: it tells the others what this installation wants.
-                news += usize::from(is_first || passes(&outcome));
+                let passes_at_last = passes(&outcome) && passed.insert(index);
+                news += usize::from(is_first || passes_at_last);
                 outcomes.insert(index, (news, outcome));
             }
         }
@@ -89,7 +122,10 @@ pub async fn plan_all(context: &Arc<Context>, input: &Declarations) -> Vec<Resul
     }
 }
 
-async fn apply(context: &Context, Declaration { name, written, retry, .. }: &Declaration) -> Result<AppliedSpec> {
+async fn apply(
+    context: &Context,
+    Declaration { name, written, retry, labels, .. }: &Declaration,
+) -> Result<AppliedSpec> {
     let (client, path) = (&context.client, Path::own::<ControllerInstallation>(name));
     let mut object = client.get(&path, Detail::Full).await?.unwrap_or_default();
     let live = object.get("spec").and_then(|spec| serde_json::from_value(spec.clone()).ok());
@@ -100,7 +136,9 @@ async fn apply(context: &Context, Declaration { name, written, retry, .. }: &Dec
     if let Some(request) = retry {
         object.put(&["metadata", "annotations", names::RETRY], request.as_str());
     }
-    Ok(AppliedSpec { name: name.clone(), spec, live, summary: Summary::of(object) })
+    labels.iter().for_each(|(key, value)| object.put(&["metadata", "labels", key], value.as_str()));
+    let inventory = context.store.inventory(name).unwrap_or_default();
+    Ok(AppliedSpec { name: name.clone(), spec, live, summary: Summary::of(object), inventory })
 }
 
 struct Planner<'p> {
@@ -111,16 +149,18 @@ struct Planner<'p> {
 }
 
 impl Planner<'_> {
-    async fn plan(&mut self, applied: &AppliedSpec) -> Result<Planned> {
-        let (AppliedSpec { name, spec, live, summary }, notes) = (applied, Notes::default());
+    async fn plan(&mut self, applied: &AppliedSpec) -> PlanOutcome {
+        let (AppliedSpec { name, spec, live, summary, inventory }, notes) = (applied, Notes::default());
+        self.context.store.stash(name, inventory);
         let secrets = notes.secrets.clone();
         let assumed = self.assumed.entry(spec.cluster.clone()).or_default();
+        Arc::make_mut(assumed).forget(name);
         let preview = async {
             let mut installation = observer::installation(self.context, name, summary.clone(), notes).await?;
             installation.assumed = assumed.clone();
             install::preview(&installation, &Local { spec, objects: self.objects }).await
         };
-        let mut preview = preview.await.map_err(|problem| refusal(name, &problem, &secrets))?;
+        let mut preview = preview.await.map_err(|problem| Unplanned::new(name, &problem, &secrets))?;
         Arc::make_mut(assumed).add(std::mem::take(&mut preview.brings));
         let can_be_ready = |restraint: &Restraint| {
             matches!(restraint, Restraint::Pin | Restraint::Approval | Restraint::Window(_) | Restraint::Retry)

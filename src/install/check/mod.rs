@@ -3,6 +3,7 @@
 mod addresses;
 mod carried;
 mod crds;
+mod granted;
 mod hooks;
 mod lockout;
 mod object;

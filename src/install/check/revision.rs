@@ -1,6 +1,6 @@
 //! Making the plan for a revision: its requirements, its objects, its hooks and the rights that it changes.
 
-use super::{lockout, preflight::preflight, setting::Setting};
+use super::{granted, lockout, preflight::preflight, setting::Setting};
 use crate::{
     install::{
         installation::Installation,
@@ -37,15 +37,8 @@ pub async fn review(
     });
 
     review.add_hooks(&review.hook_runs.clone(), installation.spec());
-    if review.entries.is_empty()
-        || review.steps.iter().any(|step| matches!(step.id.class(), Class::Role | Class::Binding))
-    {
-        let old = match inventory.revision() {
-            Some(current) => installation.view.store().inspect(&installation.name, current, permissions::grants).await,
-            None => Ok(None),
-        };
-        review.permissions =
-            permissions::between(&old.unwrap_or_default().unwrap_or_default(), &permissions::grants(revision));
+    if review.entries.is_empty() || review.steps.iter().any(|step| permissions::is_rbac(&step.id)) {
+        review.permissions = granted::changes(installation, &inventory, revision, &review).await;
     }
     review.warnings.extend(revision.warnings.iter().cloned());
     let approver = installation.approver(&inventory, revision.package.as_ref());

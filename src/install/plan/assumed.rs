@@ -14,20 +14,22 @@ use std::collections::BTreeMap;
 pub struct Assumed {
     /// Each with the installation that creates it, and its content.
     created: BTreeMap<ObjectId, (String, ContentDigest)>,
-    /// The CRDs that are created or changed, by name.
-    crds: BTreeMap<String, (StepAction, Value)>,
+    /// The CRDs that are created or changed, by name, each with the installation that does so.
+    crds: BTreeMap<String, (String, StepAction, Value)>,
+    /// By installation, the objects that it declares and that only others own.
+    takes: BTreeMap<String, Vec<ObjectId>>,
 }
 
 impl Assumed {
     pub fn of(name: &str, revision: &Revision, review: &Review) -> Self {
-        let mut assumed = Self::default();
+        let mut assumed = Self { takes: [(name.into(), review.takes.clone())].into(), ..Self::default() };
         for step in review.steps.iter().filter(|step| matches!(step.action, StepAction::Create | StepAction::Update)) {
             let Some(declared) = revision.get(&step.id) else { continue };
             if step.action == StepAction::Create {
                 assumed.created.insert(step.id.clone(), (name.into(), declared.digest));
             }
             if step.id.class() == Class::Crd {
-                assumed.crds.entry(step.id.name.clone()).or_insert((step.action, declared.body()));
+                assumed.crds.entry(step.id.name.clone()).or_insert((name.into(), step.action, declared.body()));
             }
         }
         assumed
@@ -37,7 +39,19 @@ impl Assumed {
     pub fn add(&mut self, mut later: Self) {
         later.created.append(&mut self.created);
         later.crds.append(&mut self.crds);
+        later.takes.append(&mut self.takes);
         *self = later;
+    }
+
+    /// Before an installation is planned again.
+    pub fn forget(&mut self, name: &str) {
+        self.created.retain(|_, (creator, _)| creator != name);
+        self.crds.retain(|_, (writer, ..)| writer != name);
+        self.takes.remove(name);
+    }
+
+    pub fn takes(&self, name: &str) -> Option<&[ObjectId]> {
+        self.takes.get(name).map(Vec::as_slice)
     }
 
     pub fn creates(&self, id: &ObjectId) -> bool {
@@ -46,7 +60,7 @@ impl Assumed {
 
     /// Each with what is done to it.
     pub fn crds(&self) -> impl Iterator<Item = (StepAction, Crd<'_>)> {
-        self.crds.values().map(|(action, crd)| (*action, Crd(crd)))
+        self.crds.values().map(|(_, action, crd)| (*action, Crd(crd)))
     }
 
     /// Two installations that create the same object share it if they agree, and conflict otherwise.

@@ -10,6 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const AGGREGATE_TO: &str = "rbac.authorization.k8s.io/aggregate-to-";
 
+/// Roles and bindings.
+pub type RbacObjects = BTreeMap<ObjectId, Value>;
+
 /// Verbs by who holds them on what.
 pub type Grants = BTreeMap<(String, String), BTreeSet<String>>;
 
@@ -48,14 +51,22 @@ fn beyond(these: &Grants, those: &Grants) -> Vec<Grant> {
     these.iter().map(grant).filter(|grant| !grant.verbs.is_empty()).collect()
 }
 
-pub fn grants(revision: &Revision) -> Grants {
-    let of_class = |class: Class| revision.objects_and_hooks().filter(move |object| object.id.class() == class);
-    let roles = BTreeMap::from_iter(of_class(Class::Role).map(|role| (&role.id, role.body())));
+pub fn is_rbac(id: &ObjectId) -> bool {
+    matches!(id.class(), Class::Role | Class::Binding)
+}
+
+pub fn rbac_of(revision: &Revision) -> RbacObjects {
+    let objects = revision.objects_and_hooks().filter(|object| is_rbac(&object.id));
+    objects.map(|object| (object.id.clone(), object.body())).collect()
+}
+
+pub fn grants(objects: &RbacObjects) -> Grants {
+    let of_class = |class: Class| objects.iter().filter(move |(id, _)| id.class() == class);
+    let roles = || of_class(Class::Role).map(|(_, role)| role);
     let mut grants = Grants::new();
-    for declared in of_class(Class::Binding) {
-        let (id, binding) = (&declared.id, declared.body());
-        let role_id = role_of(id, &binding);
-        let role = roles.get(&role_id);
+    for (id, binding) in of_class(Class::Binding) {
+        let role_id = role_of(id, binding);
+        let role = objects.get(&role_id);
         let place = if id.namespace.is_empty() { String::new() } else { format!(" in {}", id.namespace) };
         for subject in binding["subjects"].items() {
             let home = if subject["kind"] == "ServiceAccount" { &id.namespace } else { "" };
@@ -75,10 +86,10 @@ pub fn grants(revision: &Revision) -> Grants {
                     selector["matchLabels"].fields().all(|(key, value)| member["metadata"]["labels"][key] == *value)
                 })
             };
-            roles.values().filter(selected).for_each(|member| add(&mut grants, &holder, member, &place));
+            roles().filter(selected).for_each(|member| add(&mut grants, &holder, member, &place));
         }
     }
-    for role in roles.values() {
+    for role in roles() {
         // These reach whoever holds the built-in role, with no binding in the revision.
         let targets = role["metadata"]["labels"].fields().filter_map(|(key, _)| key.strip_prefix(AGGREGATE_TO));
         targets.for_each(|target| add(&mut grants, &format!("ClusterRole {target}"), role, ""));

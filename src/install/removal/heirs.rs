@@ -9,7 +9,7 @@ use crate::{
     runtime::subscriptions::Topic,
 };
 use derive_more::Deref;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 /// How long a prune leaves for the rest of its commit to arrive, unless the uninstall's delay is shorter.
 const PRUNE_DELAY: Duration = Duration::from_secs(2);
@@ -24,6 +24,11 @@ impl Heirs {
     pub fn of(installation: &Installation) -> Self {
         let mut peers = installation.view.all_on(&installation.engine.cluster);
         peers.retain(|peer| peer.name != *installation.name && !peer.summary.meta.deleting);
+        for peer in &mut peers {
+            if let Some(takes) = installation.assumed.takes(&peer.name) {
+                Arc::make_mut(&mut peer.inventory).waiting.takes.extend_from_slice(takes);
+            }
+        }
         Self(peers)
     }
 

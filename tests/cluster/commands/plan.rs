@@ -165,3 +165,59 @@ fn installations_in_one_input_satisfy_each_other_in_any_order() {
     assert_has(&plan(&sharing("2")).ok(), &["data.a: \"1\" -> \"2\""]);
     plan(&stream(documents(&sharing("2")).pop())).fails("Conflict");
 }
+
+#[test]
+fn an_adoption_gains_and_loses_only_the_rights_that_differ_from_the_clusters() {
+    let lab = Lab::new("heldrights");
+    let release =
+        |verbs: &[&str]| [role("$", json!([rule("", &["pods"], verbs)])), binding("$", "ClusterRole", "$", "$/app")];
+    release(&["get", "list"]).into_iter().for_each(|object| drop(lab.apply(object)));
+    let rights = |verbs: &[&str]| {
+        let plan = as_json(&lab, with(inline(release(verbs)), json!({"adopt": true})));
+        ["added", "removed"]
+            .map(|change| Vec::from_iter(items(&plan["permissions"][change]).iter().map(text)).join("; "))
+    };
+    assert_eq!(rights(&["get", "list"]), ["", ""]);
+    assert_eq!(
+        rights(&["get", "watch"]),
+        ["watch", "list"].map(|verb| format!("ServiceAccount heldrights/app: {verb} pods"))
+    );
+}
+
+#[test]
+fn a_crd_that_moves_to_another_installation_of_the_input_is_not_deleted() {
+    let lab = Lab::new("movedcrd");
+    lab.install("$", inline([crd("Widget"), blank("dropped"), deployment("app", "a:1")]));
+    let (heir, uid) = (lab.manifest("$-crds", inline([crd("Widget")])), lab.uid(WIDGETS));
+    let rest = |spec: Value| lab.manifest("$", with(inline([deployment("app", "a:1"), blank("added")]), spec));
+    let requiring = rest(json!({"requires": [{"installation": "$-crds"}]}));
+    for old in [rest(json!({})), requiring.clone()] {
+        for (input, place) in [([old.clone(), heir.clone()], 0), ([heir.clone(), old], 1)] {
+            let plans: Value = serde_json::from_str(&lab.cli("plan -f - -o json", &stream(input)).ok()).unwrap();
+            let steps = items(&plans["installations"][place]["steps"]).iter();
+            let steps = Value::from_iter(steps.map(|step| (text(&step["name"]), step["action"].clone())));
+            assert_eq!(
+                steps,
+                json!({"added": "Create", "dropped": "Delete", "widgets.movedcrd.test": "Keep"}),
+                "{plans:#}"
+            );
+        }
+    }
+    lab.kubectl("apply --server-side --field-manager test -f -", &stream([requiring, heir])).ok();
+    lab.ready("$");
+    assert_eq!(lab.uid(WIDGETS), uid);
+}
+
+#[test]
+fn what_cannot_be_planned_is_listed_in_json_beside_the_plans_of_the_others() {
+    let lab = Lab::new("unplanned");
+    let missing = lab.manifest("$-missing", json!({"sources": [{"configMap": {"name": "missing"}}]}));
+    let fleet = json!({"template": missing["spec"], "placement": {"clusters": []}});
+    let input = stream([lab.resource("FleetInstallation", "$-fleet", fleet), missing, lab.manifest("$", app("a:1"))]);
+    let printed = lab.cli("plan -f - -o json", &input).fails("unplanned-missing would be refused (SourceUnavailable)");
+    let plans: Value = serde_json::from_str(&printed).unwrap();
+    let column = |list: &str, key: &str| Vec::from_iter(items(&plans[list]).iter().map(|item| text(&item[key])));
+    assert_eq!(column("installations", "name"), ["unplanned"]);
+    assert_eq!(column("errors", "name"), ["unplanned-fleet", "unplanned-missing"]);
+    assert_eq!(column("errors", "reason"), ["SourceUnavailable"; 2]);
+}

@@ -78,3 +78,16 @@ fn a_fleet_without_its_source_has_the_metrics_that_its_alert_reads() {
         until(series, || lab.metric(&format!("windlass_fleet_{series}")) == 1.0);
     }
 }
+
+#[test]
+fn a_new_fleet_is_planned_after_the_new_fleet_that_it_requires() {
+    let (lab, _, _planes) = shared_hub("twofleets");
+    let fleet = |name: &str, template: Value| {
+        let spec = json!({"template": lab.manifest("", template)["spec"], "placement": {"clusters": ["$-a"]}});
+        lab.resource("FleetInstallation", name, spec)
+    };
+    let top = fleet("$-top", with(app("a:1"), json!({"requires": [{"installation": "$-base"}]})));
+    lab.cli("plan -f -", &top.to_string()).fails("which is not installed");
+    let both = stream([top, fleet("$-base", inline([blank("base")]))]);
+    assert_has(&lab.cli("plan -f -", &both).ok(), &["Deployment twofleets/app", "ConfigMap twofleets/base"]);
+}
