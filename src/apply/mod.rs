@@ -3,6 +3,7 @@
 //! A caller observes the object, has `decide` turn that into a `Change`, and gives the same value to `dry_run` or to
 //! `execute`. So a plan and a rollout cannot come to different conclusions from the same facts.
 
+mod autoscalers;
 mod decide;
 mod delete;
 pub mod diff;
@@ -60,6 +61,7 @@ pub struct EngineMemory {
     watches: Mutex<Vec<Watch>>,
     /// Whose fields a repair has taken, until its apply succeeds. By then `managedFields` no longer says.
     displaced: Mutex<HashMap<ObjectId, String>>,
+    pub autoscalers: autoscalers::Autoscalers,
     pub contests: write::contest::Contests,
     pub censuses: delete::censuses::Censuses,
 }

@@ -128,13 +128,4 @@ impl Engine {
         }
         Ok(())
     }
-
-    pub async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool> {
-        let path = Path::within(&Resource::new("autoscaling", "v2", "horizontalpodautoscalers"), &id.namespace);
-        let targets = |autoscaler: &Value| {
-            let target = &autoscaler["spec"]["scaleTargetRef"];
-            target["kind"] == id.kind && target["name"] == id.name
-        };
-        Ok(self.identity.client(Purpose::Observe).await?.list(path, Detail::Full).await?.iter().any(targets))
-    }
 }

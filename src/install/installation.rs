@@ -144,6 +144,7 @@ impl Installation {
     /// Lets go of all that a complete revision does not need.
     pub fn rest(&self, inventory: &Inventory) {
         self.engine.watch_only(&inventory.declared().map(apply::Entry::resource).collect());
+        self.memory.engine.autoscalers.watch_only(|id| inventory.entry(id).is_some());
         self.memory.passed.clear();
     }
 }

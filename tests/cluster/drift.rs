@@ -229,3 +229,33 @@ fn the_event_of_a_repair_names_the_fields_and_their_manager_and_no_value() {
     lab.await_event("$", "DriftRepaired", "data.b, removed by an unknown manager");
     assert_has(&lab.cli("status $", "").ok(), &["EVENT AT", "DriftRepaired", "changed by rotator"]);
 }
+
+#[test]
+fn replicas_return_when_their_autoscaler_goes() {
+    let mut lab = Lab::new("unscaled");
+    let release = |image: &str| {
+        inline([with(deployment("app", image), json!({"spec": {"replicas": 1}})), webhook("$", "", &["pods"])])
+    };
+    let autoscale = |lab: &Lab, replicas: u8| {
+        let spec =
+            json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app"}, "maxReplicas": 9});
+        lab.apply(with(object("autoscaling/v2", "HorizontalPodAutoscaler", "$/app"), json!({"spec": spec})));
+        let scale = json!({"spec": {"replicas": replicas}});
+        lab.send("PATCH", "deploy $/app", "/scale?fieldManager=keda", "merge-patch+json", &scale).unwrap();
+        lab.await_passes(CANARY);
+        assert_eq!(lab.get("deploy $/app")["spec"]["replicas"], replicas);
+    };
+    lab.install("$", release("a:1"));
+    autoscale(&lab, 0);
+    lab.delete("hpa $/app");
+    lab.await_field("deploy $/app", "/spec/replicas", json!(1));
+
+    // An upgrade carries the autoscaler's number, and the autoscaler then goes while Windlass is down.
+    autoscale(&lab, 4);
+    lab.install("$", release("a:2"));
+    assert_eq!(lab.get("deploy $/app")["spec"]["replicas"], 4);
+    lab.process = None;
+    lab.delete("hpa $/app");
+    lab.start();
+    lab.await_field("deploy $/app", "/spec/replicas", json!(1));
+}

@@ -148,9 +148,12 @@ pub fn converge(
             value.clone_from(field.live);
         }
     }
+    // Windlass holds an autoscaler's number once an upgrade has carried it, and still does when that autoscaler has gone.
+    let replicas = &body["spec"]["replicas"];
     let comparable = digest_annotation(&body) == digest_annotation(object)
         && live.seen.managed
         && live.seen.authentic
+        && (!replicas.is_i64() || *replicas == object["spec"]["replicas"])
         && !takeover::has_strays(object, &body);
     let excused = Vec::from_iter(rewritten.iter().map(|field| &field.place.members));
     let fit = if comparable { drift::compare(&body, object, &excused) } else { Match::Drifted };

@@ -93,8 +93,11 @@ impl<'o> Object<'o> {
         let scaled = matches!(id.class(), Class::Workload | Class::Custom)
             && replicas.is_some_and(|now| now != self.declared.body()["spec"]["replicas"].as_i64().unwrap_or(1));
         let pointer = "/spec/replicas".to_owned();
-        if scaled && !ignored.contains(&pointer) && self.installation.engine.is_autoscaled(id).await? {
-            ignored.push(pointer);
+        if scaled && !ignored.contains(&pointer) {
+            let Installation { memory, view, .. } = self.installation;
+            let is_autoscaled =
+                memory.engine.autoscalers.scale(&self.installation.observer().await?, id, &view.trigger).await?;
+            ignored.extend(is_autoscaled.then_some(pointer));
         }
         Ok(ignored)
     }

@@ -50,9 +50,13 @@ impl Seals<'_> {
         let (Some(seen), Trust::Sealed | Trust::UntilChanged) = (seen, trust) else { return entry };
         let seal = self.seal(&entry, &seen, variant);
         let mut verified = self.installation.memory.verified.lock();
+        // Its autoscaler may go while no process watches, so its seal says that it was written, and never matches.
+        let is_autoscaled = self.installation.memory.engine.autoscalers.is_watched(&entry.id);
         if trust == Trust::Sealed {
+            entry.seal = Some(if is_autoscaled { Seal::of(&seal) } else { seal });
+        }
+        if trust == Trust::Sealed && !is_autoscaled {
             verified.remove(&entry.id);
-            entry.seal = Some(seal);
         } else {
             verified.insert(entry.id.clone(), stamp(seal, &seen));
         }

@@ -83,6 +83,9 @@ impl Life {
         self.facts.is_stale |=
             installation.view.trigger.take_stale() || self.attempts.iter().any(attempt::Attempt::is_due);
         self.runner.follow_spec(installation, self.last.checked);
+        if self.memory.engine.autoscalers.take_news() {
+            self.memory.forget_verified();
+        }
         let mut ledger = Ledger::new(installation);
         let ending = loop {
             self.collect_jobs(installation, &ledger).await;
