@@ -6,9 +6,9 @@
 use super::schema;
 use crate::{
     api::names,
-    cluster::{Cause, Client, Cluster, Detail, Error, Identity, Path},
+    cluster::{Cause, Client, Cluster, Detail, Error, ErrorKind, Identity, Path},
     health::{self, Health},
-    manifest::{Digest, Json, ObjectId, Resource, crd::Crd},
+    manifest::{Digest, Json, ObjectId, Resource, crd::Crd, tracking},
     problem::{Problem, Result},
     runtime::{backoff::doubling, concurrently},
 };
@@ -113,7 +113,20 @@ impl<'s> Scratch<'s> {
         (self.resource, self.made) = (Some(resource.clone()), Instant::now());
         let subject = format!("cannot make a scratch copy of CRD {}", self.crd.name());
         let failed = |error: Error| Problem::from(error).about(&subject);
-        let mut live = self.client.overwrite(&path, copy, Detail::Full).await.map_err(failed)?;
+        // Controllers pick CRDs by label, so the copy only gets those of its CRD if admission refuses it without.
+        let made = match self.client.overwrite(&path, copy.clone(), Detail::Full).await {
+            Err(error) if error.kind() == ErrorKind::Denied => {
+                self.client.overwrite(&path, self.labelled(copy), Detail::Full).await
+            }
+            made => made,
+        };
+        let mut live = made.map_err(|error| match error.kind() {
+            ErrorKind::Denied => {
+                let Problem { reason, message } = failed(error);
+                Problem::new(reason, format!("{message}; have that policy admit the CRDs of *{}", names::SCRATCH_GROUP))
+            }
+            _ => failed(error),
+        })?;
         let mut delays = doubling(Duration::from_millis(20), Duration::from_secs(1)).with_max_times(35).build();
         while health::of(&id, &live) != Health::Ready {
             let delay =
@@ -122,6 +135,18 @@ impl<'s> Scratch<'s> {
             live = self.client.get(&path, Detail::Full).await.map_err(failed)?.unwrap_or_default();
         }
         Ok(resource)
+    }
+
+    /// The copy with the labels and annotations of its CRD, but for Windlass's own.
+    fn labelled(&self, mut copy: Value) -> Value {
+        let metadata = &self.crd.0["metadata"];
+        for map in ["labels", "annotations"] {
+            for (key, value) in metadata[map].fields().filter(|(key, _)| !key.contains("windlass.dev/")) {
+                copy.put(&["metadata", map, key], value.clone());
+            }
+        }
+        tracking::shield(&mut copy, &Value::Null, metadata["labels"][tracking::INSTANCE].as_str());
+        copy
     }
 
     async fn verdict(&self, resource: &Resource, object: &Value) -> Result<Validation> {

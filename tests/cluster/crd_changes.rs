@@ -121,3 +121,29 @@ fn a_dropped_crd_goes_unless_it_is_in_use() {
     lab.delete("cinst $");
     lab.reaches("$", "Terminating CustomResourcesRemain", &["$/one"]);
 }
+
+#[test]
+fn a_policy_that_demands_a_label_on_crds_lets_the_data_check_run() {
+    let (lab, api) = (Lab::new("labelrule"), "admissionregistration.k8s.io/v1");
+    let release = |most: u8| {
+        let size = json!({"properties": {"size": {"type": "integer", "maximum": most}}});
+        inline([with(
+            crd_of("Labelrule", [version("v1", true, size)]),
+            json!({"metadata": {"labels": {"owner": "team"}}}),
+        )])
+    };
+    let rules = json!([{"apiGroups": ["apiextensions.k8s.io"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}]);
+    let expression = "object.spec.names.kind != 'Labelrule' || object.metadata.?labels.?owner.hasValue()";
+    let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]});
+    lab.apply(with(object(api, "ValidatingAdmissionPolicy", "$"), json!({"spec": policy})));
+    let binding = json!({"policyName": "$", "validationActions": ["Deny"]});
+    lab.apply(with(object(api, "ValidatingAdmissionPolicyBinding", "$"), json!({"spec": binding})));
+    until("the policy is in force", || lab.send("POST", "crd", "?dryRun=All", "json", &crd("Labelrule")).is_err());
+
+    lab.install("$", release(100));
+    lab.apply(with(object("$.test/v1", "Labelrule", "$/one"), json!({"spec": {"size": 20}})));
+    lab.declare("$", release(10));
+    lab.reaches("$", "Failed UnsafeCRDChange", &["spec.size"]);
+    lab.install("$", release(50));
+    lab.await_no_scratch();
+}
