@@ -4,6 +4,7 @@ use crate::{
     api::Reason,
     problem::{Problem, some_of},
 };
+use std::collections::HashSet;
 
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -42,7 +43,11 @@ impl Progress {
         match waits.iter().find(|wait| wait.reason != Reason::Progressing) {
             Some(wait) => Self::Waiting(wait.clone()),
             None if waits.is_empty() => Self::DONE,
-            None => Self::waiting(some_of(waits.iter().map(|wait| &wait.message), 3, "; ")),
+            None => {
+                let mut told = HashSet::new();
+                let messages = waits.iter().map(|wait| &wait.message).filter(|message| told.insert(*message));
+                Self::waiting(some_of(messages, 3, "; "))
+            }
         }
     }
 }
@@ -57,3 +62,14 @@ macro_rules! done {
     };
 }
 pub(crate) use done;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_several_objects_share_is_told_once() {
+        let waits = ["b", "a", "b"].map(Problem::progressing);
+        assert_eq!(Progress::after(waits.into()), Progress::waiting("b; a"));
+    }
+}

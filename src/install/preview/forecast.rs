@@ -3,17 +3,20 @@
 use crate::{
     api::StepAction,
     apply,
+    cluster::{Detail, Path},
     install::{
         installation::Installation,
         plan::PlannedStep,
         state::Departure,
         uninstall::{self, Depth, UninstallPlan},
     },
+    manifest::{Class, Resource, crd::Crd},
     problem::Result,
     runtime::jobs::Activity,
     snapshot::{Draft, Room},
     store::Inventory,
 };
+use std::collections::BTreeSet;
 
 pub(super) async fn of(
     installation: &Installation,
@@ -35,8 +38,27 @@ pub(super) async fn of(
 
 async fn add_dependents(installation: &Installation, plan: &mut UninstallPlan) -> Result<()> {
     let census = installation.engine.cluster.census(&installation.observer().await?, "").await?;
-    let roots = Vec::from_iter(plan.deleted.iter().map(String::as_str));
-    let apply::Collateral { taken, spared } = apply::collateral(&census, &roots, installation.sparing(plan.policy));
+    let (mut roots, mut crds) = (plan.deleted.clone(), BTreeSet::new());
+    // A CRD that the garbage collector takes loses its objects, which have dependents of their own.
+    let apply::Collateral { taken, spared } = loop {
+        let uids = Vec::from_iter(roots.iter().map(String::as_str));
+        let found = apply::collateral(&census, &uids, installation.sparing(plan.policy));
+        let more =
+            Vec::from_iter(found.taken.iter().filter(|id| id.class() == Class::Crd && crds.insert((*id).clone())));
+        if more.is_empty() {
+            break found;
+        }
+        for crd in more {
+            let path = Path::of(&Resource::crds(), crd);
+            let Some(live) = installation.observer().await?.get(&path, Detail::Full).await? else { continue };
+            for (id, uid) in uninstall::instances(installation, Crd(&live), plan.policy).await? {
+                if !roots.contains(&uid) {
+                    plan.steps.push(PlannedStep::new(&id, StepAction::Delete, Some("it goes with its CRD".into())));
+                    roots.push(uid);
+                }
+            }
+        }
+    };
     for (ids, action, note) in [
         (taken, StepAction::Delete, "the garbage collector takes it with its owner"),
         (spared, StepAction::Keep, "it may hold data, and only loses its owner"),

@@ -5,7 +5,7 @@ use crate::{
     apply::{self, Entry},
     crd::population::Population,
     install::installation::Installation,
-    manifest::{ObjectId, crd::Crd, data},
+    manifest::{Class, Json, ObjectId, crd::Crd, data},
     problem::{Problem, Result, some_of},
 };
 use serde_json::Value;
@@ -13,8 +13,23 @@ use std::fmt::Display;
 
 /// Whether Windlass may delete an object of a CRD that goes. A deletion that it has begun is its own to finish.
 pub fn may_go(installation: &Installation, crd: &str, policy: DeletionPolicy, object: &Value) -> bool {
-    let disposable = installation.spec().disposable_crds.iter().any(|name| name == crd);
+    let disposable = is_disposable(installation, crd, object);
     policy == DeletionPolicy::Cascade || disposable && !data::is_marked(object) || is_deleted_by_windlass(object)
+}
+
+/// Whether only the operator makes it: the spec says so of its CRD, or it goes with the operator's own pods anyway.
+fn is_disposable(installation: &Installation, crd: &str, object: &Value) -> bool {
+    let (namespace, owners) = (object["metadata"]["namespace"].text(), object["metadata"]["ownerReferences"].items());
+    let is_own_pod = |owner: &Value| {
+        let starts_it = |Entry { id, .. }: &Entry| {
+            (id.class(), id.namespace.as_str()) == (Class::Workload, namespace)
+                && owner["name"].text().strip_prefix(&id.name).is_some_and(|rest| rest.starts_with('-'))
+        };
+        let inventory = || installation.view.store().inventory(&installation.name).unwrap_or_default();
+        owner["apiVersion"] == "v1" && owner["kind"] == "Pod" && inventory().entries.iter().any(starts_it)
+    };
+    installation.spec().disposable_crds.iter().any(|name| name == crd)
+        || !owners.is_empty() && owners.iter().all(is_own_pod)
 }
 
 pub fn is_deleted_by_windlass(object: &Value) -> bool {
@@ -28,8 +43,7 @@ pub async fn count(
     crd: Crd<'_>,
     is_deleted: impl Fn(&ObjectId, &Value) -> bool,
 ) -> Result<Population> {
-    let disposable = installation.spec().disposable_crds.contains(&entry.id.name);
-    let counts = |id: &ObjectId, object: &Value| match disposable {
+    let counts = |id: &ObjectId, object: &Value| match is_disposable(installation, &entry.id.name, object) {
         _ if is_deleted_by_windlass(object) => false,
         true => data::is_marked(object),
         false => !is_deleted(id, object),

@@ -7,7 +7,7 @@ mod survey;
 
 pub use perform::perform;
 pub use plan::UninstallPlan;
-pub use survey::{Depth, assess};
+pub use survey::{Depth, assess, instances};
 
 #[cfg(test)]
 mod tests;

@@ -157,7 +157,7 @@ impl Surveyor<'_> {
             found.is_served_by_others = found.other_owners.iter().any(|owner| self.may_run_workloads(owner));
             found.in_use = self.in_use(entry, crd, &found).await?;
             if (self.depth, found.removal) == (Depth::Steps, Removal::Delete) {
-                found.instances = self.instances(crd).await?;
+                found.instances = instances(self.installation, crd, self.policy).await?;
             }
         } else if drivers::is_driver(&entry.id) && (self.policy, removal) == (DeletionPolicy::IfUnused, Removal::Delete)
         {
@@ -194,14 +194,18 @@ impl Surveyor<'_> {
         }
         Ok((population.count > 0).then(|| population.to_string()))
     }
+}
 
-    async fn instances(&self, crd: Crd<'_>) -> Result<Vec<(ObjectId, String)>> {
-        let Some(version) = crd.readable().filter(|_| crd.has_storage()) else { return Ok(Vec::new()) };
-        let objects =
-            self.installation.observer().await?.list(Path::all(&crd.resource(version)), Detail::Metadata).await?;
-        let doomed = objects.iter().filter(|object| users::may_go(self.installation, crd.name(), self.policy, object));
-        Ok(doomed.map(|object| (crd.id_of(object), uid_of(object))).collect())
-    }
+/// The objects that go with a CRD, each with its UID.
+pub async fn instances(
+    installation: &Installation,
+    crd: Crd<'_>,
+    policy: DeletionPolicy,
+) -> Result<Vec<(ObjectId, String)>> {
+    let Some(version) = crd.readable().filter(|_| crd.has_storage()) else { return Ok(Vec::new()) };
+    let objects = installation.observer().await?.list(Path::all(&crd.resource(version)), Detail::Metadata).await?;
+    let doomed = objects.iter().filter(|object| users::may_go(installation, crd.name(), policy, object));
+    Ok(doomed.map(|object| (crd.id_of(object), uid_of(object))).collect())
 }
 
 fn uid_of(object: &Value) -> String {

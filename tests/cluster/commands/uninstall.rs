@@ -169,3 +169,34 @@ fn an_uninstall_that_has_begun_to_delete_is_not_undone() {
     lab.await_gone("cinst $");
     lab.cli("undelete $", "").fails("only applying it again helps");
 }
+
+#[test]
+fn a_dry_run_lists_the_objects_of_a_crd_that_the_garbage_collector_takes() {
+    let lab = Lab::new("generated");
+    let template = with(crd("Template"), json!({"spec": {"scope": "Cluster"}}));
+    lab.install("$", inline([template, deployment("app", "a:1")]));
+    lab.apply(object("$.test/v1", "Template", "widgets"));
+    create_below(&lab, "templates.$.test/v1 widgets", crd("Widget"));
+    eventually(|| lab.try_apply(&widget("one", json!({}))));
+    create_below(&lab, WIDGET, blank("$/of-widget"));
+    let shown = lab.cli("uninstall $ --policy Cascade --dry-run", "").ok();
+    let lost =
+        ["CustomResourceDefinition widgets.generated.test", "Widget generated/one", "ConfigMap generated/of-widget"];
+    lost.iter().for_each(|object| assert_eq!(shown.matches(&format!("- Delete  {object}")).count(), 1, "{shown}"));
+}
+
+#[test]
+fn what_belongs_to_the_operators_own_pods_holds_up_no_uninstall() {
+    let lab = Lab::new("podstatus");
+    lab.install("$", inline([crd("Widget"), deployment("app", "a:1")]));
+    for (pod, status) in [("app-5d9c7-x2x4z", "own"), ("user-0", "others")] {
+        let spec = json!({"spec": pod_template("any", "a:1")["spec"]});
+        eventually(|| lab.try_apply(&with(object("v1", "Pod", &format!("$/{pod}")), spec.clone())));
+        create_below(&lab, &format!("pod $/{pod}"), widget(status, json!({})));
+    }
+    lab.delete("cinst $");
+    lab.reaches("$", "Terminating CustomResourcesRemain", &["1 widgets.$.test ($/others)"]);
+    lab.delete("widgets.$.test/v1 $/others");
+    lab.await_gone("cinst $");
+    assert!(!lab.exists(WIDGETS));
+}
