@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from lab import windlass
 from lab.api import INSTALLATIONS, NAMESPACES, Object
 from lab.real.checks import eventually, expect, step
-from lab.real.cluster import BUSYBOX, NODE_ADDRESS, dig, run
+from lab.real.cluster import BUSYBOX, NO_SUCH_IMAGE, NODE_ADDRESS, dig, run
 from lab.real.prometheus import Alert
 from lab.real.trial import Trial
 
@@ -82,13 +82,16 @@ def _trouble_fleets(trial: Trial) -> list[Alert]:
     for version in ("1.0.0", "2.0.0"):
         _place(trial, "held", _spec("held", version), "Ready")
     run("windlass", "rollback", "held")
-    wrong = _controllers("halted", "1.0.0", "localhost/no-such-image")
+    wrong = _controllers("halted", "1.0.0", NO_SUCH_IMAGE)
     _place(trial, "halted", {**_spec("halted"), "controllers": wrong, "timeout": "5s"}, "Failed")
+    unfetchable = {"namespace": "sourceless", "sources": [{"configMap": {"name": "missing"}}]}
+    _place(trial, "sourceless", unfetchable, "Pending")
     _join("lost", trial)
     # That revokes the token in its kubeconfig.
     trial.cluster.delete(f"{NAMESPACES}/{windlass.NAMESPACE}/serviceaccounts/windlass-member-lost")
     return [
         ("WindlassFleetPinned", "held"),
+        ("WindlassFleetStuck", "sourceless"),
         ("WindlassFleetFailed", "halted"),
         ("WindlassInstallationFailed", "halted-here"),
         ("WindlassMemberUnreachable", "lost"),
@@ -100,7 +103,8 @@ def _mend(trial: Trial) -> None:
     run("windlass", "resume", "suspended")
     run("windlass", "unpin", "pinned")
     run("windlass", "unpin", "held")
-    _place(trial, "halted", _spec("halted"), "Ready")
+    for name in ("halted", "sourceless"):
+        _place(trial, name, _spec(name), "Ready")
     _join("lost", trial)
 
 

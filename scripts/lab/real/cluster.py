@@ -13,6 +13,7 @@ from lab.real.checks import eventually
 
 NODE_ADDRESS = "10.244.0.1"
 BUSYBOX = "localhost/busybox:lab"
+NO_SUCH_IMAGE = "localhost/no-such-image"
 USERS = "users"
 """The namespace of the objects that the operators reconcile."""
 

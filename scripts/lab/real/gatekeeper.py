@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lab.api import NAMESPACES
 from lab.real.checks import eventually
-from lab.real.cluster import USERS, Cluster, dig
+from lab.real.cluster import NO_SUCH_IMAGE, USERS, Cluster, dig
 from lab.real.operator import Operator
 
 _TEMPLATE = "/apis/templates.gatekeeper.sh/v1/constrainttemplates/requiredlabel"
@@ -62,7 +62,7 @@ OPERATOR = Operator(
         "controllerManager": _PATIENT_PROBES,
         "audit": _PATIENT_PROBES,
     },
-    wrong_image={"image": {"repository": "localhost/no-such-image"}},
+    wrong_image={"image": {"repository": NO_SUCH_IMAGE}},
     create_objects=_create_objects,
     exercise=_exercise,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lab.api import Object
 from lab.real.checks import eventually
-from lab.real.cluster import USERS, Cluster, busybox_pod, dig
+from lab.real.cluster import NO_SUCH_IMAGE, USERS, Cluster, busybox_pod, dig
 from lab.real.operator import Operator
 
 _DEPLOYMENTS = f"/apis/apps/v1/namespaces/{USERS}/deployments"
@@ -55,6 +55,7 @@ _PATIENT_PROBES = {
     "livenessProbe": {"timeoutSeconds": 10},
     "readinessProbe": {"timeoutSeconds": 10},
 }
+_REGISTRY, _REPOSITORY = NO_SUCH_IMAGE.split("/")
 
 OPERATOR = Operator(
     name="keda",
@@ -64,7 +65,7 @@ OPERATOR = Operator(
         "metricsServer": _PATIENT_PROBES,
         "webhooks": _PATIENT_PROBES,
     },
-    wrong_image={"image": {"keda": {"registry": "localhost", "repository": "no-such-image"}}},
+    wrong_image={"image": {"keda": {"registry": _REGISTRY, "repository": _REPOSITORY}}},
     create_objects=_create_objects,
     exercise=_exercise,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lab.api import CRDS, has_condition
 from lab.real.checks import eventually, expect
-from lab.real.cluster import USERS, Cluster, busybox_pod, dig
+from lab.real.cluster import NO_SUCH_IMAGE, USERS, Cluster, busybox_pod, dig
 from lab.real.operator import Operator
 
 _OLD = "/apis/kueue.x-k8s.io/v1beta1"
@@ -90,9 +90,7 @@ OPERATOR = Operator(
             "readinessProbe": {"timeoutSeconds": 10},
         }
     },
-    wrong_image={
-        "controllerManager": {"manager": {"image": {"repository": "localhost/no-such-image"}}}
-    },
+    wrong_image={"controllerManager": {"manager": {"image": {"repository": NO_SUCH_IMAGE}}}},
     create_objects=_create_objects,
     exercise=_exercise,
 )

@@ -10,7 +10,7 @@ from typing import Callable
 
 from lab.api import CRDS, INSTALLATIONS, JSON_PATCH, NAMESPACES, Object
 from lab.real.checks import eventually, expect, step
-from lab.real.cluster import USERS, run, values_file
+from lab.real.cluster import NO_SUCH_IMAGE, USERS, run, values_file
 from lab.real.folder import Chart, Files
 from lab.real.operator import Operator
 from lab.real.prometheus import Alert
@@ -74,9 +74,16 @@ class Subject:
 
     def break_upgrade(self) -> None:
         """Upgrades from the older chart, so that the rollback has CRDs and hooks to take back."""
-        self.trial.change(self.name, onFailure="Rollback", timeout="60s")
+        self.trial.change(self.name, onFailure="Rollback")
         self._set_chart("values", _merged(self.operator.values, self.operator.wrong_image))
         run("windlass", "unpin", self.name)
+
+        def has_wrong_image() -> bool:
+            return any(NO_SUCH_IMAGE in image for image in self.cluster.images(self.namespace))
+
+        # Set any sooner, a short timeout could end the upgrade in its checks or its hooks.
+        eventually(f"a pod of {self.name} has the wrong image", has_wrong_image, True)
+        self.trial.change(self.name, timeout="60s")
         self.trial.await_state(self.name, "Failed", "RolledBack", self.files.old.version)
         self._await_images(self.files.old)
 
