@@ -78,6 +78,7 @@ fn written(lab: &Lab, mark: u64) -> Actions {
         let (target, code) = (&entry["objectRef"], entry["responseStatus"]["code"].as_i64().unwrap_or(0));
         let is_own = ["controllerinstallations", "events"].contains(&text(&target["resource"]))
             || target["namespace"] == lab.fill("$-sys")
+            || target["name"] == "windlass-guard"
             || text(&target["name"]).ends_with(".scratch.windlass.dev");
         let is_tried = text(&entry["requestURI"]).contains("dryRun");
         let letter = match (text(&entry["verb"]), code) {
