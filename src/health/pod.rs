@@ -40,12 +40,23 @@ pub fn pod_trouble(pod: &Value) -> Option<String> {
     ))
 }
 
+fn states(pod: &Value) -> impl Iterator<Item = &Value> {
+    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
+    lists.flat_map(|list| pod["status"][list].items()).map(|container| &container["state"])
+}
+
 /// Whether a pod lacks a node or an image, which no hook can give it.
 pub fn cannot_start(pod: &Value) -> bool {
-    let mut containers =
-        ["initContainerStatuses", "containerStatuses"].iter().flat_map(|list| pod["status"][list].items());
     condition(pod, "PodScheduled")["status"] == "False"
-        || containers.any(|container| container["state"]["waiting"]["reason"].text().contains("Image"))
+        || states(pod).any(|state| state["waiting"]["reason"].text().contains("Image"))
+}
+
+pub fn is_being_created(pod: &Value) -> bool {
+    states(pod).any(|state| state["waiting"]["reason"] == "ContainerCreating")
+}
+
+pub fn runs_unready(pod: &Value) -> bool {
+    condition(pod, "Ready")["status"] != "True" && states(pod).any(|state| state.get("running").is_some())
 }
 
 fn in_words(cause: &Value) -> String {

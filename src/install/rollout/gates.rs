@@ -1,18 +1,13 @@
 //! The gates between the stages of a rollout: what must be ready before the next objects are written.
 
-use super::{readiness::Answers, steps::Gate};
+use super::{readiness::Answers, steps::Gate, unready::Unready};
 use crate::{
     api::{Counts, names},
     apply::{Entry, Timing},
     cluster::{Path, Purpose, discovery},
     health::{self, Health, Rules},
-    install::{
-        installation::Installation,
-        ledger::Ledger,
-        object::pods::{self, Trouble},
-        resolve::current::CurrentRevision,
-    },
-    manifest::{Class, HookPhase, Json, Moment, ObjectId, Resource, crd::Crd, version_of},
+    install::{installation::Installation, ledger::Ledger, resolve::current::CurrentRevision},
+    manifest::{Class, Json, Moment, ObjectId, Resource, crd::Crd, version_of},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::concurrently,
@@ -26,9 +21,6 @@ use std::{
 /// How long a silent watch is taken to mean that a CRD has not changed, rather than that the watch is failing.
 const WATCH_TRUST: Duration = Duration::from_secs(5);
 
-/// With the pause between two passes, a hook waits at most a minute for pods that may be waiting for it.
-const HOOKS_PATIENCE: Duration = Duration::from_secs(55);
-
 /// What the gates have learned, so that waiting costs few requests.
 #[derive(Default)]
 pub struct Gates {
@@ -36,10 +28,8 @@ pub struct Gates {
     unestablished: HashMap<ObjectId, Unestablished>,
     /// The shared role is known to hold the current revision's rules.
     aggregated: bool,
-    /// When the pods of the unready workloads were last asked, and what one of them said.
-    pods: Option<(Instant, Option<(ObjectId, Trouble)>)>,
-    /// Since when the workloads may have been waiting for the hooks that wait for them.
-    stalled: Option<Instant>,
+    /// `None` while all workloads are ready.
+    pub unready: Option<Unready>,
 }
 
 #[derive(Clone)]
@@ -120,7 +110,7 @@ impl Gates {
     /// Also stores the result of each Job that has completed.
     pub async fn workloads(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
         let installation = ledger.installation;
-        let (mut waiting, mut finished) = (Vec::new(), Vec::new());
+        let (mut waiting, mut finished) = (Vec::<(Entry, String)>::new(), Vec::new());
         let awaited = |entry: &&Entry| matches!(entry.id.class(), Class::Workload | Class::ApiService) && !entry.done;
         for entry in ledger.declared().filter(awaited) {
             let seen = installation.engine.seen(entry).await?;
@@ -145,24 +135,19 @@ impl Gates {
             installation.view.trigger.wake();
         }
         if waiting.is_empty() {
-            (self.pods, self.stalled) = (None, None);
+            self.unready = None;
             return Ok(Progress::DONE);
         }
-        let trouble = self.pod_trouble(installation, &waiting).await;
-        let due = ledger.hook_run(Moment::AfterRollout).filter(|run| run.started.is_none());
-        let may_help = due.is_some_and(|run| hooks_may_help(run.phase, trouble.as_ref().map(|(_, trouble)| trouble)));
-        self.stalled = may_help.then(|| self.stalled.unwrap_or_else(Instant::now));
+        let due = ledger.hook_run(Moment::AfterRollout).filter(|run| run.started.is_none()).map(|run| run.phase);
+        let unready = self.unready.get_or_insert_with(Unready::new);
+        unready.ask(installation, &Vec::from_iter(waiting.iter().map(|(entry, _)| entry)), due).await;
+        let trouble = &unready.trouble;
         waiting.sort_by_key(|(entry, _)| trouble.as_ref().is_none_or(|(id, _)| *id != entry.id));
-        let described = waiting.iter().map(|(entry, why)| match &trouble {
+        let described = waiting.iter().map(|(entry, why)| match trouble {
             Some((id, trouble)) if *id == entry.id => format!("{id}: {why}; {trouble}"),
             _ => format!("{}: {why}", entry.id),
         });
         Ok(Progress::after(described.map(Problem::progressing).collect()))
-    }
-
-    /// Whether the hooks that follow the rollout have waited long enough for its workloads.
-    pub fn are_hooks_overdue(&self, timeout: Duration) -> bool {
-        self.stalled.is_some_and(|since| since.elapsed() >= HOOKS_PATIENCE.min(timeout / 2).max(pods::POD_INTERVAL * 2))
     }
 
     /// How many objects the current revision has, and how many are in place and ready.
@@ -185,32 +170,6 @@ impl Gates {
             ready: inventory.declared().filter(is_ready).count() as i64,
         }
     }
-
-    /// The first reason that a pod of these workloads gives. A rollout that is quick never asks.
-    async fn pod_trouble(
-        &mut self,
-        installation: &Installation,
-        waiting: &[(Entry, String)],
-    ) -> Option<(ObjectId, Trouble)> {
-        let (asked, known) = self.pods.get_or_insert_with(|| (Instant::now(), None));
-        if asked.elapsed() >= pods::POD_INTERVAL {
-            *known = None;
-            for (entry, _) in waiting.iter().filter(|(entry, _)| entry.id.class() == Class::Workload).take(5) {
-                if let Some(reason) = pods::ask_pods(installation, entry).await {
-                    *known = Some((entry.id.clone(), reason));
-                    break;
-                }
-            }
-            *asked = Instant::now();
-        }
-        known.clone()
-    }
-}
-
-/// A pod may wait for a migration, and on an install also crash or lack a Secret until a hook has run. An upgrade whose
-/// pods crash is more likely a bad one, and a migration could bar the way back.
-fn hooks_may_help(phase: HookPhase, trouble: Option<&Trouble>) -> bool {
-    trouble.is_none_or(|trouble| phase == HookPhase::PostInstall && !trouble.cannot_start)
 }
 
 /// What keeps a CRD from being used, if anything.

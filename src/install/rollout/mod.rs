@@ -7,6 +7,7 @@ pub mod retry;
 mod runner;
 pub mod stages;
 pub mod steps;
+mod unready;
 pub mod webhooks;
 
 pub use runner::Runner;

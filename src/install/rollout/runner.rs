@@ -25,7 +25,7 @@ use crate::{
         resolve::current::CurrentRevision,
         state,
     },
-    manifest::{Digest, Injection, Moment, Revision, Stage, Teardown},
+    manifest::{Class, Digest, Injection, Moment, Revision, Stage, Teardown},
     memory::Reserved,
     problem::Result,
     progress::{Progress, done},
@@ -186,14 +186,14 @@ impl Runner {
                 self.gates.crds(ledger, gate).await
             }
             Step::ResumeHooks => match ledger.hooks_under_way() {
+                Some(moment) if state::hooks::may_await_resources(ledger) => {
+                    self.hooks(installation).advance(ledger, moment).await.map(|_| Progress::DONE)
+                }
                 Some(moment) => self.hooks(installation).advance(ledger, moment).await,
                 None => Ok(Progress::DONE),
             },
             Step::Hooks(moment) => self.run_hooks(ledger, moment).await,
-            Step::OverdueHooks => match self.gates.are_hooks_overdue(installation.spec().timeout()) {
-                true => self.run_hooks(ledger, Moment::AfterRollout).await,
-                false => Ok(Progress::DONE),
-            },
+            Step::OverdueHooks => self.start_overdue_hooks(ledger).await,
             Step::RecordCaBundles => ca_bundles::record(ledger, &self.revision).await,
             Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await.map(Progress::Done),
             Step::KeepConversionServices => left_behind::keep_conversion_services(ledger).await.map(Progress::Done),
@@ -207,6 +207,23 @@ impl Runner {
             Step::Remove(phase, policy) => self.remove(ledger, in_phase(phase), Occasion::Uninstall(policy)).await,
             Step::RemoveRegisteredWebhooks(policy) => registered::remove(installation, ledger, policy).await,
         }
+    }
+
+    async fn start_overdue_hooks(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
+        let (installation, is_due) =
+            (ledger.installation, ledger.hook_run(Moment::AfterRollout).is_some_and(|run| run.started.is_none()));
+        if !is_due
+            || !self.gates.unready.as_ref().is_some_and(|pods| pods.are_hooks_overdue(installation.spec().timeout()))
+        {
+            return Ok(Progress::DONE);
+        }
+        // Under Helm the hooks would find these. But none may slip past a webhook that still fails open.
+        if ledger.declared().all(|entry| entry.id.class() != Class::Webhook) {
+            drop(
+                self.writer(installation).write(ledger, Stage::CustomResources, Variant::Final, Writes::Rollout).await,
+            );
+        }
+        self.run_hooks(ledger, Moment::AfterRollout).await
     }
 
     async fn run_hooks(&self, ledger: &mut Ledger<'_>, moment: Moment) -> Result<Progress> {

@@ -86,6 +86,9 @@ fn change_revision(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts
     if may_change && inventory.hooks_under_way().is_some() {
         match facts.hooks {
             Try::Untried => return Some(Action::FinishHooks),
+            Try::Stopped(_) if facts.steps == Try::Untried && hooks::may_await_resources(inventory) => {
+                return Some(Action::Continue);
+            }
             Try::Stopped(_) => return Some(Action::Rest),
             Try::Done => {}
         }

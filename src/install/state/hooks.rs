@@ -41,6 +41,13 @@ pub fn doomed(run: &HookRun) -> Vec<&PlannedHook> {
     if run.failure.is_some() { failed.chain(succeeded).collect() } else { succeeded.rev().collect() }
 }
 
+/// Whether the last hooks have started early, and may be waiting for custom resources that the rollout has yet to write.
+pub fn may_await_resources(inventory: &Inventory) -> bool {
+    let is_unwritten =
+        |entry: &Entry| entry.id.class() == Class::Custom && entry.action().is_some() && entry.seal.is_none();
+    inventory.hooks_under_way() == Some(Moment::AfterRollout) && inventory.declared().any(is_unwritten)
+}
+
 /// A failed run starts again when this changes.
 pub fn retry_key(spec: &InstallationSpec) -> Digest {
     Digest::of(&(spec.skipped_hooks(), &spec.rerender))

@@ -29,7 +29,12 @@ fn a_chart_of_nothing_but_a_hook_runs_it_as_helm_does() {
 #[test]
 fn a_post_hook_does_not_wait_for_ever_for_pods_that_wait_for_it() {
     let (lab, repository) = (Lab::new("hookfirst"), Repository::start());
-    let objects = [held(deployment("app", "a:1")), hook(job("migrate", "j:1"), "post-install", None)];
+    let objects = [
+        held(deployment("app", "a:1")),
+        crd("Widget"),
+        widget("one", json!({})),
+        hook(job("migrate", "j:1"), "post-install", None),
+    ];
     let hold =
         json!({"target": {"kind": "Deployment"}, "paths": ["/metadata/annotations/simulator.windlass.dev~1hold"]});
     lab.declare(
@@ -37,8 +42,55 @@ fn a_post_hook_does_not_wait_for_ever_for_pods_that_wait_for_it() {
         with(repository.publish_objects(&lab, "1.0.0", objects), json!({"timeout": "16s", "ignore": [hold]})),
     );
     until("the hook has run", || runs(&lab, "migrate") == 1);
-    assert_ne!(lab.get("cinst $")["status"]["phase"], "Ready");
+    assert!(lab.exists(WIDGET) && lab.get("cinst $")["status"]["phase"] != "Ready");
     finish(&lab, "deploy $/app");
+    lab.ready("$");
+    assert_eq!(runs(&lab, "migrate"), 1);
+}
+
+#[test]
+fn an_upgrade_goes_on_while_the_hook_runs_that_its_pod_waits_for() {
+    let (lab, repository) = (Lab::new("hookpod"), Repository::start());
+    let guard = with(
+        webhook("$", "unused.test", &["things"]),
+        json!({"metadata": {"annotations": {"cert-manager.io/inject-ca-from": "a/b"}}}),
+    );
+    let lasting = [crd("Widget"), guard];
+    lab.install(
+        "$",
+        repository.publish_objects(&lab, "1.0.0", lasting.iter().cloned().chain([deployment("app", "a:1")])),
+    );
+    let next = [
+        held(deployment("app", "a:2")),
+        widget("one", json!({})),
+        hook(held(job("migrate", "j:1")), "post-upgrade", None),
+    ];
+    let spec = repository.publish_objects(&lab, "2.0.0", lasting.into_iter().chain(next));
+    lab.declare("$", with(spec, json!({"timeout": "16s"})));
+    lab.reaches("$", "Failed TimedOut", &[]);
+    assert_eq!(runs(&lab, "migrate"), 0, "no pod runs");
+
+    let template = pod_template("app", "a:2");
+    eventually(|| lab.try_apply(&with(object("v1", "Pod", "$/app-1"), template.clone())));
+    let container = json!({"name": "app", "image": "a:2", "imageID": "", "ready": false, "restartCount": 0, "state": {"running": {}}});
+    lab.send(
+        "PATCH",
+        "pod $/app-1",
+        "/status",
+        "merge-patch+json",
+        &json!({"status": {"containerStatuses": [container]}}),
+    )
+    .unwrap();
+    let hold =
+        json!({"target": {"kind": "Deployment"}, "paths": ["/metadata/annotations/simulator.windlass.dev~1hold"]});
+    lab.edit("$", json!({"ignore": [hold]}));
+    until("the hook runs", || runs(&lab, "migrate") == 1);
+    lab.edit("$", json!({"timeout": "10m"}));
+    lab.reaches("$", "Upgrading Progressing", &[]);
+    assert!(!lab.exists(WIDGET), "it waits for its webhook");
+    finish(&lab, "deploy $/app");
+    until("the hook's resource is there", || lab.exists(WIDGET));
+    finish(&lab, "job $/migrate");
     lab.ready("$");
     assert_eq!(runs(&lab, "migrate"), 1);
 }
