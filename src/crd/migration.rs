@@ -53,13 +53,16 @@ impl Migration<'_> {
         let resource = crd.resource(crd.readable().ok_or_else(unserved)?);
         self.report("moving its");
         if crd.stored().all(|stored| stored == crd.storage()) {
-            self.pass(&resource, Rewrite::StaleManagers).await?;
+            self.pass(&resource, &[], Rewrite::StaleManagers).await?;
             return read().await;
         }
+        // A webhook converts without loss, so a write through another stored version is as good.
+        let is_other = |stored: &&str| crd.converts_by_webhook() && crd.serves(stored) && *stored != resource.version;
+        let others = Vec::from_iter(crd.stored().filter(is_other).map(|stored| crd.resource(stored)));
         tokio::time::sleep(SETTLE).await;
         // Only a pass that changes nothing proves that the ones before it were complete.
         let mut passes = 1;
-        while self.pass(&resource, Rewrite::All).await? > 0 {
+        while self.pass(&resource, &others, Rewrite::All).await? > 0 {
             passes += 1;
             if passes > MAX_PASSES {
                 let message =
@@ -80,13 +83,14 @@ impl Migration<'_> {
     }
 
     /// Returns how many objects it changed.
-    async fn pass(&self, resource: &Resource, which: Rewrite) -> Result<usize> {
+    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite) -> Result<usize> {
         let instances = Instances::open(self.identity, self.counting, resource.clone()).await?;
         let mut pages = instances.pages(Detail::Metadata);
         let (mut seen, mut changed) = (0, 0);
         while let Some(page) = pages.next().await.map_err(|error| self.failed(error))? {
             seen += page.len();
-            let rewrites = page.into_iter().map(|object| rewrite(&instances, self.desired, object, which)).collect();
+            let rewrites =
+                page.into_iter().map(|object| rewrite(&instances, others, self.desired, object, which)).collect();
             for outcome in concurrently(rewrites).await {
                 changed += usize::from(outcome.map_err(|error| self.failed(error))?);
             }
@@ -110,9 +114,18 @@ impl Migration<'_> {
 }
 
 /// Returns whether the stored object changed. Even an empty patch stores it at the storage version.
-async fn rewrite(instances: &Instances, desired: Crd<'_>, mut object: Value, which: Rewrite) -> Result<bool, Error> {
+///
+/// A version may have a rule that fails for every update of some object, which is then written through one of `others`.
+async fn rewrite(
+    instances: &Instances,
+    others: &[Resource],
+    desired: Crd<'_>,
+    mut object: Value,
+    which: Rewrite,
+) -> Result<bool, Error> {
     let Instances { client, resource, .. } = instances;
-    let path = Path::of(resource, &desired.id_of(&object));
+    let (id, mut others) = (desired.id_of(&object), others.iter());
+    let mut path = Path::of(resource, &id);
     let mut attempts = 0;
     loop {
         let mut patch = json!({"metadata": {"resourceVersion": version_text(&object)}});
@@ -129,6 +142,7 @@ async fn rewrite(instances: &Instances, desired: Crd<'_>, mut object: Value, whi
                 let Some(newer) = client.get(&path, Detail::Metadata).await? else { return Ok(false) };
                 object = newer;
             }
+            Err(error) if error.is_invalid() => path = Path::of(others.next().ok_or(error)?, &id),
             Err(error) => return Err(error),
         }
     }

@@ -109,6 +109,38 @@ fn objects_migrate_through_a_conversion_webhook_but_not_a_dead_one() {
 }
 
 #[test]
+fn an_object_that_the_storage_version_refuses_to_update_migrates_through_the_old_one() {
+    let lab = Lab::on(Plane::noisy(), "oldself");
+    let convert = |request: &Value| {
+        let converted = items(&request["objects"])
+            .iter()
+            .map(|object| with(object.clone(), json!({"apiVersion": request["desiredAPIVersion"]})));
+        json!({"result": {"status": "Success"}, "convertedObjects": Vec::from_iter(converted)})
+    };
+    let server = Server::start(reviewer(convert), Some(&IDENTITY));
+    let release = |storage: &str| {
+        // It fails for an object without a size, as one of Kueue's does for a Workload without a priority.
+        let frozen = with(sized(), json!({"x-kubernetes-validations": [{"rule": "self.size == oldSelf.size"}]}));
+        let versions = [("v1", sized()), ("v2", frozen)].map(|(name, spec)| version(name, name == storage, spec));
+        let client = json!({"url": format!("https://{}", server.address), "caBundle": base64(&IDENTITY.0)});
+        let conversion =
+            json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+        operator(with(crd_of("Widget", versions), json!({"spec": {"conversion": conversion}})), "app", storage)
+    };
+    lab.install("$", release("v1"));
+    lab.apply(at("v1", "one", json!({})));
+    let before = stored_at(&lab, "v1");
+    assert_has(
+        &lab.send("PATCH", "widgets.$.test/v2 $/one", "", "merge-patch+json", &json!({})).unwrap_err(),
+        &["no such key"],
+    );
+    lab.install("$", release("v2"));
+    assert_eq!(stored_at(&lab, "v2"), before);
+    lab.edit("$", json!({"deletionPolicy": "Cascade"}));
+    lab.uninstall("$");
+}
+
+#[test]
 fn a_migration_survives_a_kill_halfway() {
     let mut lab = Lab::stopped(Plane::main(), "halfway");
     let proxy = Proxy::start(&lab);

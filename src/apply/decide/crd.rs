@@ -12,7 +12,7 @@ use crate::{
     manifest::{
         Class,
         crd::Crd,
-        managed_fields::{self, is_installer, is_windlass},
+        managed_fields::{self, is_installer, is_kubectl, is_windlass},
     },
     problem::Result,
 };
@@ -63,7 +63,9 @@ pub fn is_borrowed(desired: &Desired, live: &Live, me: &Owner) -> bool {
 /// Whether someone else has installed a newer copy over Windlass's. An edit by hand is only drift.
 fn has_moved_on(own: Crd, live: Crd) -> bool {
     let holds_versions = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:versions").is_some();
-    let mut others =
-        managed_fields::entries(&live.0["metadata"]).filter(holds_versions).filter(|entry| !is_windlass(entry));
+    let holders = || managed_fields::entries(&live.0["metadata"]).filter(holds_versions);
+    // A chart's hook often applies its CRDs with kubectl, and so holds Windlass's own copy with it.
+    let is_own_copy = holders().any(is_windlass);
+    let mut others = holders().filter(|entry| !(is_windlass(entry) || is_own_copy && is_kubectl(entry)));
     others.any(|entry| is_installer(entry) || age::by_release(live, own).is_some()) && age::is_newer(live, own)
 }

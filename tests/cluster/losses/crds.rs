@@ -104,3 +104,14 @@ fn an_owner_that_is_giving_a_crd_up_does_not_take_it_back_from_its_heir() {
         (&json!(["red"]), &generation)
     );
 }
+
+#[test]
+fn a_crd_that_the_releases_own_hook_has_applied_too_is_rolled_back() {
+    let lab = Lab::new("hookapplied");
+    lab.install("$", operator(crd("Widget"), "app", "a:1"));
+    let newer = having(json!({"shape": {"type": "string"}}));
+    lab.install("$", operator(newer.clone(), "app", "a:2"));
+    lab.kubectl("apply --server-side -f -", &newer.to_string()).ok();
+    lab.cli("rollback $", "").ok();
+    assert!(!lab.ready("$").to_string().contains("as others have them") && fields(&lab)["shape"].is_null());
+}

@@ -175,7 +175,7 @@ fn remarks_on_kept(inventory: &Inventory) -> String {
     for entry in inventory.entries.iter().filter(|entry| entry.is_kept() || is_others(entry)) {
         let why = match entry.standing {
             _ if is_others(entry) => "used as others have them, so this release's copies are held back",
-            Standing::LeftBehind(_) => "kept as they were, since they cannot go back",
+            Standing::LeftBehind(_) => "left as they are now, since they or their objects cannot go back",
             Standing::Outvoted(_) => "kept as their other owners have them",
             _ if entry.id.class() == Class::Crd => "no longer declared, but kept for their objects",
             _ => "no longer declared, but kept for such a CRD",
