@@ -8,7 +8,7 @@ mod nulls;
 pub use cache::{Cached, ResourceCache};
 pub use conditions::{KStatus, condition, conditions};
 pub use meta::{Meta, retry_of};
-pub use nulls::restore_nulls;
+pub use nulls::{LAST_APPLIED, restore_nulls};
 
 use crate::{
     api::{ControllerInstallation, Reason, names},

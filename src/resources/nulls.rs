@@ -4,7 +4,7 @@
 use crate::manifest::{Json, json_text};
 use serde_json::Value;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Puts those nulls back into an installation or a fleet, wherever it has no other value.
 pub fn restore_nulls(object: &mut Value) {
@@ -13,7 +13,10 @@ pub fn restore_nulls(object: &mut Value) {
     let places = [("/spec/sources", "/helm"), ("/spec/template/sources", "/helm"), ("/spec/overrides", "")];
     for (list, holder) in places {
         let written = applied.pointer(list).map_or(&[][..], Json::items);
-        for (item, written) in object.items_mut(list).iter_mut().zip(written) {
+        let is_for_same = |(item, written): &(&mut Value, &Value)| {
+            ["cluster", "selector"].iter().all(|key| item[key] == written[key])
+        };
+        for (item, written) in object.items_mut(list).iter_mut().zip(written).filter(is_for_same) {
             let values = item.pointer_mut(holder).and_then(|holder| holder.get_mut("values"));
             if let Some((values, written)) = values.zip(written.pointer(holder)) {
                 restore(values, &written["values"]);

@@ -14,6 +14,7 @@ use crate::{
     manifest::Json,
     notes::Notes,
     problem::{Problem, Result},
+    resources::LAST_APPLIED,
     secrets::Secrets,
     store::Inventory,
 };
@@ -133,6 +134,8 @@ async fn apply(
     // The API server has its say on the spec itself, such as on an immutable field.
     client.dry_run().overwrite(&path, json!(ControllerInstallation::new(name, spec.clone())), Detail::Metadata).await?;
     object.put(&["spec"], json!(spec));
+    // Its nulls are those of the spec before.
+    object.remove_at("/metadata/annotations", LAST_APPLIED);
     if let Some(request) = retry {
         object.put(&["metadata", "annotations", names::RETRY], request.as_str());
     }
