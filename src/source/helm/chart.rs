@@ -111,11 +111,14 @@ impl ChartFetch<'_> {
         let (host, options) = (http::host_of(url), &self.fetcher.options);
         let tag = if url.path().contains(':') { String::new() } else { format!(":{version}") };
         let reference = as_tag(&format!("{host}{}{tag}", url.path()));
-        let artifact = OciSource { reference, plain_http: self.source.plain_http, ..OciSource::default() };
+        // A repository without TLS must have `plainHTTP`, which then says nothing about other hosts.
+        let is_plain = server.address().scheme() == "http";
+        let plain_http = self.source.plain_http && (!is_plain || url.host_str() == server.address().host_str());
+        let artifact = OciSource { reference, plain_http, ..OciSource::default() };
         if let Some(mirrored) = options.mirrors.artifact(&artifact)? {
             return self.fetcher.registry(&mirrored).await;
         }
-        let is_own = host == http::host_of(server.address());
+        let is_own = host == http::host_of(server.address()) && plain_http == is_plain;
         let secret = if is_own { secret.cloned() } else { secret.and_then(login::for_other_servers) };
         Registry::new(&artifact, secret.as_ref(), options.timeout)
     }
