@@ -34,7 +34,10 @@ fn range(rng: &mut Rng) -> String {
         0 => [comparison(rng), comparison(rng)].join(pick(rng, &[" ", ", ", ","])),
         _ => comparison(rng),
     };
-    if rng.usize(..4) == 0 { [joined(rng), joined(rng)].join(pick(rng, &["||", " || "])) } else { joined(rng) }
+    let alternatives = Vec::from_iter((0..[1, 1, 1, 2][rng.usize(..4)]).map(|_| joined(rng)));
+    // Helm takes a `||` without spaces for part of a span's bound.
+    let has_span = alternatives.iter().any(|text| text.contains(" - "));
+    alternatives.join(if has_span { " || " } else { pick(rng, &["||", " || "]) })
 }
 
 /// Publishes some versions in any order, and returns them. Of more than twelve, Helm sorts equal ones in no fixed order.

@@ -5,17 +5,37 @@ use super::*;
 /// A Secret's reference, and a key.
 type Spot = (String, String);
 
-/// The keys in which two runs of `helm template` differ.
+pub fn render(lab: &Lab, chart: &Chart, version: &str) -> String {
+    let mut helm = lab.plane.command("helm");
+    helm.args(["template", &chart.name]).arg(chart.file(&format!("{version}.tgz")));
+    helm.args([
+        "--namespace",
+        &chart.namespace,
+        "--values=-",
+        "--skip-schema-validation",
+        "--skip-tests",
+        "--include-crds",
+    ]);
+    // Some charts ask for CRDs that they need.
+    helm.arg("--api-versions=gateway.networking.k8s.io/v1");
+    run(&mut helm, chart.values(version)).ok()
+}
+
+/// The fields in which two runs of `helm template` differ, each as its object's name and a JSON pointer.
+pub fn pointers(lab: &Lab, chart: &Chart, version: &str) -> Vec<String> {
+    let [one, other] = [(); 2].map(|()| documents(&render(lab, chart, version)));
+    let differences = |(one, other): (&Value, &Value)| {
+        let name = text(&one["metadata"]["name"]).to_owned();
+        json_patch::diff(one, other).0.into_iter().map(move |difference| format!("{name}{}", difference.path()))
+    };
+    one.iter().zip(&other).flat_map(differences).collect()
+}
+
+/// The keys of Secrets in which they differ.
 pub fn spots(lab: &Lab, chart: &Chart, version: &str) -> BTreeSet<Spot> {
     let render = || {
-        let mut helm = lab.plane.command("helm");
-        helm.args(["template", &chart.name]).arg(chart.file(&format!("{version}.tgz")));
-        helm.args(["--namespace", &chart.namespace, "--values=-", "--skip-schema-validation", "--skip-tests"]);
-        // Some charts ask for CRDs that they need.
-        helm.arg("--api-versions=gateway.networking.k8s.io/v1");
         let mut values = BTreeMap::new();
-        for secret in documents(&run(&mut helm, chart.values(version)).ok()).iter().filter(|it| it["kind"] == "Secret")
-        {
+        for secret in documents(&render(lab, chart, version)).iter().filter(|it| it["kind"] == "Secret") {
             let namespace = secret["metadata"]["namespace"].as_str().unwrap_or(&chart.namespace);
             let reference = format!("secret {namespace}/{}", text(&secret["metadata"]["name"]));
             for (key, value) in ["data", "stringData"].iter().filter_map(|map| secret[map].as_object()).flatten() {

@@ -8,6 +8,7 @@ mod generated;
 use crate::{names, support::*};
 use serde::Deserialize;
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
@@ -78,12 +79,19 @@ struct Rivals {
     lab: Lab,
     helms: Arc<Plane>,
     repository: Repository,
+    /// Where in its audit log Helm's last try began.
+    last_try: Cell<u64>,
 }
 
 impl Rivals {
     fn start() -> Self {
         let start = || Plane::start_with(&["--no-webhooks"]);
-        Self { lab: Lab::on(start(), "real"), helms: start(), repository: Repository::start() }
+        Self {
+            lab: Lab::on(start(), "real"),
+            helms: start(),
+            repository: Repository::start(),
+            last_try: Cell::default(),
+        }
     }
 
     fn compare(&self, chart: &Chart, needed: Option<&Chart>) {
@@ -116,24 +124,31 @@ impl Rivals {
     fn install_with_helm(&self, chart: &Chart, version: &str) -> String {
         let archive = chart.file(&format!("{version}.tgz")).to_str().unwrap().to_owned();
         let skip = format!("--skip-schema-validation={}", chart.broken_schema.as_deref() == Some(version));
-        let crds = self.helm(chart, &["show", "crds", &archive], "");
+        let is_crd_file = |part: &&str| {
+            let path = part.lines().next().unwrap_or_default();
+            path.contains("/crds/") && !path.contains("/templates/")
+        };
+        let rendered = generated::render(&self.lab, chart, version);
+        let crds = Vec::from_iter(rendered.split("# Source: ").filter(is_crd_file).map(|part| format!("# {part}\n")))
+            .join("---\n");
         if crds.contains("CustomResourceDefinition") && version != chart.versions()[0] {
             // Helm upgrades no CRD in a `crds` folder, so its users do that first.
             self.helms
                 .kubectl(&["apply", "--server-side", "--force-conflicts", "--field-manager=helm", "-f-"], &crds)
                 .ok();
         }
-        let flags = [
-            "--install",
-            "--create-namespace",
-            "--take-ownership",
-            "--force-conflicts",
-            "--reset-values",
-            "--values=-",
-            "--timeout=1m",
-            &skip,
-        ];
-        self.helm(chart, &[&["upgrade", &chart.name, &archive], &flags[..]].concat(), &chart.values(version));
+        let upgrade = |mode: &str| {
+            self.last_try.set(self.helms.audit_end());
+            let mut helm = self.helms.command("helm");
+            helm.args(["upgrade", &chart.name, &archive, "--namespace", &chart.namespace, &skip, mode]);
+            helm.args(
+                "--install --create-namespace --take-ownership --reset-values --values=- --timeout=1m".split(' '),
+            );
+            run(&mut helm, chart.values(version))
+        };
+        // Helm's server-side apply fails for some charts, as for a Deployment whose strategy turns to Recreate.
+        let first = upgrade("--force-conflicts");
+        if first.stderr.contains("server-side apply failed") { upgrade("--server-side=false") } else { first }.ok();
         format!("{crds}\n---\n{}", self.helm(chart, &["get", "manifest", &chart.name], ""))
     }
 
@@ -143,9 +158,11 @@ impl Rivals {
 
     /// The hook Jobs that `change` has each side create, which must be the same.
     fn compare_hooks<T>(&self, change: impl FnOnce() -> T) -> (T, usize) {
-        let sides = [(&self.lab.plane, self.lab.fill(WINDLASS)), (&self.helms, "admin".into())]
-            .map(|(plane, user)| (plane, user, plane.audit_end()));
+        let mark = self.lab.plane.audit_end();
+        self.last_try.set(self.helms.audit_end());
         let outcome = change();
+        let sides =
+            [(&self.lab.plane, self.lab.fill(WINDLASS), mark), (&self.helms, "admin".into(), self.last_try.get())];
         let [ours, theirs] = sides.map(|(plane, user, mark)| {
             let is_creation = |entry: &Value| {
                 entry["objectRef"]["resource"] == "jobs"
@@ -180,13 +197,17 @@ impl Rivals {
             .iter()
             .map(|entry| key(entry, entry))
             .filter(|key| *key != format!("Namespace /{}", chart.namespace));
-        assert_eq!(
-            BTreeSet::from_iter(listed),
-            theirs.keys().cloned().collect(),
-            "the objects of {} {version}",
-            chart.name
-        );
-        let differences = json_patch::diff(&json!(theirs), &json!(ours));
+        let helms = theirs.keys().filter(|key| **key != format!("Namespace /{}", chart.namespace));
+        let (listed, helms) = (BTreeSet::from_iter(listed), BTreeSet::from_iter(helms.cloned()));
+        let apart = [listed.difference(&helms), helms.difference(&listed)].map(Vec::from_iter);
+        assert!(listed == helms, "{} {version}: only under Windlass, and only under Helm: {apart:?}", chart.name);
+        let mut differences = json_patch::diff(&json!(theirs), &json!(ours));
+        if !differences.is_empty() {
+            let random = generated::pointers(&self.lab, chart, version);
+            differences
+                .0
+                .retain(|difference| !random.iter().any(|pointer| difference.path().as_str().ends_with(pointer)));
+        }
         assert!(
             differences.is_empty(),
             "{} {version} differs from Helm's: {:.3000}",
@@ -196,7 +217,7 @@ impl Rivals {
         (files, format!("{version} ({} objects, {jobs} Jobs)", ours.len()))
     }
 
-    /// Windlass leaves nothing that Helm does not, but for generated Secrets. Then the rest is deleted, so that the next chart finds equal clusters.
+    /// Windlass leaves nothing that Helm does not, but for namespaces and generated Secrets. Then the rest is deleted, so that the next chart finds equal clusters.
     fn uninstall(&self, chart: &Chart, files: &str) -> String {
         let ((), jobs) = self.compare_hooks(|| {
             self.lab.uninstall(&chart.name);
@@ -206,7 +227,10 @@ impl Rivals {
         let generated = generated::spots(&self.lab, chart, &chart.versions().pop().unwrap());
         let is_generated = |key: &str| generated.iter().any(|(secret, _)| secret.eq_ignore_ascii_case(key));
         assert_eq!(
-            Vec::from_iter(ours.keys().filter(|key| !theirs.contains_key(*key) && !is_generated(key))),
+            Vec::from_iter(
+                ours.keys()
+                    .filter(|key| !theirs.contains_key(*key) && !is_generated(key) && !key.starts_with("Namespace "))
+            ),
             [""; 0],
             "left by {}",
             chart.name
