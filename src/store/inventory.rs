@@ -363,9 +363,9 @@ impl Inventory {
         self.current.as_ref()?.chart.as_deref()
     }
 
-    /// The last `.Release.Revision` that has been used. Any revision that has begun counts as one.
+    /// The last `.Release.Revision` that has been used, as far as the history tells if that was not stored.
     pub fn release_number(&self) -> u32 {
-        self.highest_number.unwrap_or_default().max(u32::from(!self.history.is_empty()))
+        self.highest_number.unwrap_or_default().max(self.history.len() as u32)
     }
 
     /// The charts of the current revision, and of the last that was applied in full.

@@ -193,10 +193,9 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
             patch
         }),
     };
-    let brings_marks = desired.intent == Intent::Rollout && HelmMarks::on(&body) != HelmMarks::on(object);
     let gains_shield =
         [&body, object].map(|one| one["metadata"]["annotations"].get(names::SHIELD).is_some()) == [true, false];
-    let restores = annotated == digest_annotation(&body) && !brings_marks && !gains_shield
+    let restores = annotated == digest_annotation(&body) && !gains_shield
         || annotated.ends_with(TAKEN)
         || desired.intent == Intent::Repair
             && (seen.digest != entry.digest() || is_peers_work(entry, seen, object, me));

@@ -24,6 +24,8 @@ pub enum Removal {
     Delete,
 }
 
+const ORPHANED: Removal = Removal::Release("the policy is Orphan");
+
 /// What ties an object to something that stays.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tie {
@@ -46,7 +48,7 @@ pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy, t
     }
     match (policy, entry.id.class(), tie) {
         _ if me.shares(&seen) => Removal::Leave,
-        (DeletionPolicy::Orphan, ..) => Removal::Release("the policy is Orphan"),
+        (DeletionPolicy::Orphan, ..) => ORPHANED,
         (_, Class::Namespace, _) => Removal::Release("namespaces are never deleted"),
         (.., Tie::Heir) => Removal::HandOver,
         (DeletionPolicy::Cascade, ..) => Removal::Delete,
@@ -84,7 +86,9 @@ pub fn unlabelling(me: &Owner, successor: &Owner, entry: &Entry, live: &Value, r
         let signature = applied_by(&successor.signature_on(Some(&seen)), &entry.id);
         patch.put(&["metadata", "annotations", names::APPLIED_BY], signature);
     }
-    if matches!(removal, Removal::Release(_)) && entry.id.class() != Class::Namespace && HelmMarks::on(live).is_some() {
+    // A conflict on a Secret that stays for its data warns whoever is about to overwrite that.
+    let is_for_helm = removal == ORPHANED || matches!(removal, Removal::Release(_)) && !entry.id.has_keys();
+    if is_for_helm && entry.id.class() != Class::Namespace && HelmMarks::on(live).is_some() {
         patch.put(&["metadata", "managedFields"], takeover::given_to_helm(live));
     }
     if seen.unguarded {

@@ -40,6 +40,7 @@ pub async fn render(
     spec: InstallationSpec,
     mut fetched: Fetched,
     basis: &Basis,
+    id: RevisionId,
 ) -> Result<Reserved<Revision>> {
     let (Installation { name, view, engine, .. }, has_run) = (installation, basis.has_run);
     // After a rename, the release runs already.
@@ -51,7 +52,10 @@ pub async fn render(
         (false, true, false) => History::Adopted(Reach::Cluster),
         (false, false, _) => History::None,
     };
-    let number = former.as_ref().map_or(basis.number, |former| former.inventory.release_number() + 1);
+    let number = former.as_ref().map_or(basis.number, |former| match former.inventory.chart_release() {
+        Some(running) if former.inventory.revision() == Some(id) => running.number.max(1),
+        _ => former.inventory.release_number() + 1,
+    });
     let (client, owner_label) = (engine.identity.client(Purpose::Manage).await?, engine.owner.label_on(None));
     let target = RenderTarget { client, owner_label, history, number };
     let rendered = inputs.render(&mut fetched, Some(target)).await;

@@ -40,8 +40,8 @@ pub async fn fetch(
         matches!(origin, Origin::Chart { .. } | Origin::Url(UrlSource { sha256: None, .. }))
             && installation.summary.release().is_none()
     };
-    let key = match installation.spec().helm().and_then(|helm| helm.verify.as_ref()) {
-        Some(verify) => Some(Digest::of(&(verify, installation.view.key_version(verify).await?))),
+    let key = match installation.spec().helm().and_then(|helm| helm.verify.as_ref()?.place()) {
+        Some((kind, place)) => Some(Digest::of_bytes(&fetcher.value(kind, &place.name, &place.key).await?)),
         None => None,
     };
     let is_reread = basis.resolved.as_ref().is_some_and(|resolved| resolved.rerender != installation.spec().rerender);
@@ -67,6 +67,10 @@ pub async fn fetch(
             );
             return Err(Problem::unavailable(message));
         }
+        if is_reread && fetched[index].is_copy && is_copied(origin) {
+            let message = format!("{origin} could not be fetched anew, so the archive that was kept is rendered");
+            installation.engine.notes.warn("ArchiveReused", message);
+        }
         let key = key.filter(|_| origin.chart().is_some());
         kept.push(is_copied(origin).then(|| match pin.and_then(|pin| pin.copy).filter(|_| fetched[index].is_copy) {
             Some(id) => Kept { id, key, new: None },
@@ -79,11 +83,15 @@ pub async fn fetch(
     Ok((fetched, kept))
 }
 
-pub async fn keep(installation: &Installation, copies: &[Option<Kept>]) -> Result<()> {
+pub async fn keep(installation: &Installation, copies: &[Option<Kept>], basis: &Basis) -> Result<()> {
     let Installation { name, summary, view, .. } = installation;
     for (id, copy) in copies.iter().flatten().filter_map(|kept| Some((kept.id, kept.new.as_ref()?))) {
+        if basis.downloads.as_ref().is_some_and(|downloads| downloads.is_stored(id)) {
+            continue;
+        }
         view.installations().add_finalizer(name, &summary.meta).await?;
         view.store().save_parts(name, id, copies::parts(&holder(installation), &id.to_string()), &copy.packed).await?;
+        basis.downloads.iter().for_each(|downloads| downloads.note_stored(id));
     }
     Ok(())
 }

@@ -155,7 +155,8 @@ impl Request {
             rerender: spec.rerender.clone(),
         };
         let mut candidate = Box::new(Candidate::new(id, Route::Forward, Some(resolved)));
-        let keep_copies = async || if local.is_none() { read_once::keep(installation, &copies).await } else { Ok(()) };
+        let keep_copies =
+            async || if local.is_none() { read_once::keep(installation, &copies, basis).await } else { Ok(()) };
         if basis.skip == Some(id) {
             keep_copies().await?;
             return Ok(Built { candidate, revision: None });
@@ -171,7 +172,7 @@ impl Request {
                         return Err(unmet);
                     }
                     activity.set(Problem::progressing("rendering the chart"));
-                    let rendered = charts::render(installation, inputs, spec, fetched, basis).await;
+                    let rendered = charts::render(installation, inputs, spec, fetched, basis, id).await;
                     let rendered = rendered.map_err(|problem| candidate.unmet.clone().unwrap_or(problem))?;
                     if basis.may_have_run && !basis.has_run && charts::runs_already(installation, &rendered).await? {
                         drop(rendered);

@@ -182,7 +182,7 @@ pub fn begin(
     next.adopted_hooks.dedup();
     // Helm's marks are outside the digests, so only a read tells which objects lack them.
     let has_marks = |chart: Option<&ChartRelease>| chart.is_some_and(|chart| chart.number > 0);
-    if has_marks(revision.chart_release()) && !has_marks(inventory.chart_release()) {
+    if inventory.current.is_some() && has_marks(revision.chart_release()) && !has_marks(inventory.chart_release()) {
         next.entries.iter_mut().for_each(|entry| entry.seal = None);
     }
     let earlier = inventory.history.iter().find(|past| past.revision == revision.id);

@@ -38,6 +38,7 @@ fn the_running_chart_is_rendered_again_after_its_repository_has_dropped_it() {
     assert_eq!((seen(&lab), repository.answers.lock().len()), (["first", "2"].map(String::from), asked));
     lab.install("$", with(valued(&spec, "3"), json!({"rerender": "1"})));
     assert_eq!(seen(&lab), ["first", "3"]);
+    lab.await_event("$", "ArchiveReused", "could not be fetched anew");
 
     // Only `rerender` takes a version that has been published anew.
     publish(&lab, &repository, "1.0.0", "anew");
@@ -63,22 +64,27 @@ fn an_installation_that_waits_fetches_its_chart_once() {
     let (lab, repository) = (Lab::new("fetchonce"), Repository::start());
     let spec = publish(&lab, &repository, "1.0.0", "first");
     let needy = repository.publish(&lab, "2.0.0", &[("templates/a.yaml", r#"{{ fail "install the CRDs first" }}"#)]);
+    let invalid =
+        repository.publish_objects(&lab, "3.0.0", [with(job("a", "j:1"), json!({"spec": {"backoffLimit": -1}}))]);
     let lacking = json!({"sources": [spec["sources"][0], {"configMap": {"name": "absent"}}]});
     for (spec, state) in [
         (with(spec.clone(), json!({"requires": [{"crd": "widgets.$.test"}]})), "Pending RequirementMissing"),
         (helm_with(&spec, json!({"valuesFrom": [{"configMap": {"name": "absent"}}]})), "Pending SourceUnavailable"),
         (lacking, "Pending SourceUnavailable"),
         (needy, "Failed InvalidManifest"),
+        (invalid, "Failed InvalidManifest"),
     ] {
         repository.answers.lock().clear();
         lab.declare("$", spec);
         lab.reaches("$", state, &[]);
+        let mark = lab.plane.audit_end();
         // A new generation has it built again at once.
         for timeout in ["11m", "12m"] {
             lab.edit("$", json!({"timeout": timeout}));
             lab.reaches("$", state, &[]);
         }
         assert_eq!(*repository.answers.lock(), [200, 200], "{state}");
+        assert!(!lab.requests(mark).contains(&"patch secrets".into()), "{state}");
         lab.uninstall("$");
     }
 }

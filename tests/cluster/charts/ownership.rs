@@ -105,6 +105,10 @@ fn the_release_number_counts_on_from_helms_and_is_outside_the_digest() {
     lab.start();
     lab.install("$", valued(&spec, json!({"a": 2})));
     assert_eq!((&lab.get("cm $/seen")["data"]["number"], runs(&lab, "migrate-4")), (&json!("4"), 1));
+
+    lab.install("$-renamed", helm_with(&spec, json!({"values": {"a": 2}, "releaseName": "$"})));
+    lab.uninstall("$");
+    assert_eq!((&lab.get("cm $/seen")["data"]["number"], runs(&lab, "migrate-5")), (&json!("4"), 0));
 }
 
 #[test]
