@@ -100,11 +100,14 @@ pub fn shield(body: &mut Value, live: &Value, instance: Option<&str>) {
     let mut added = Vec::new();
     for (key, wanted) in Tool::ALL.into_iter().filter(claims).flat_map(Tool::shield) {
         // Its manager changes with a restore, or with a release to Helm.
-        let is_as_added = live["annotations"][key] == wanted.join(",") && wanted.iter().all(|it| is_added(live, it));
+        let has = |option: &&str| options(live, key).any(|present| present == *option);
+        let is_as_added = wanted.iter().all(has) && wanted.iter().any(|option| is_added(live, option));
         // Whoever else has written it would write it again, without end.
-        let is_others =
-            live["annotations"].get(key).is_some() && !managed_fields::has_own_annotation(live, key) && !is_as_added;
-        if is_others && declared["annotations"].get(key).is_none() {
+        let is_others = |entry: &Value| {
+            !managed_fields::is_windlass(entry)
+                && entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some()
+        };
+        if managed_fields::entries(live).any(is_others) && !is_as_added {
             continue;
         }
         // Flux's annotation is one word, and Argo CD takes the first option of each name.
@@ -118,6 +121,17 @@ pub fn shield(body: &mut Value, live: &Value, instance: Option<&str>) {
     if !added.is_empty() {
         body.put(&["metadata", "annotations", names::SHIELD], added.join(","));
     }
+}
+
+/// The annotations that shield an object which is otherwise left as it is, unless it has had them.
+pub fn lacking_shield(live: &Value, instance: Option<&str>) -> Vec<(String, Value)> {
+    if live["annotations"].get(names::SHIELD).is_some() {
+        return Vec::new();
+    }
+    let mut body = serde_json::json!({"metadata": {"annotations": live["annotations"]}});
+    shield(&mut body, live, instance);
+    let changed = body["metadata"]["annotations"].fields().filter(|(key, value)| live["annotations"][key] != **value);
+    changed.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 #[cfg(test)]
@@ -180,5 +194,17 @@ mod tests {
         let expected =
             json!({"argocd.argoproj.io/compare-options": "IgnoreExtraneous", names::SHIELD: "IgnoreExtraneous"});
         assert_eq!(body["metadata"]["annotations"], expected);
+
+        let live = held_by("argocd-controller", "annotations", ARGO_SYNC_OPTIONS, "Replace=true");
+        let body = shielded(with_options("Replace=true"), &live);
+        assert_eq!(body["metadata"]["annotations"][ARGO_SYNC_OPTIONS], "Replace=true", "Argo CD would write it back");
+    }
+
+    #[test]
+    fn an_object_that_is_used_as_it_is_gets_its_shield_once() {
+        let mut live = json!({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}});
+        live["annotations"] = lacking_shield(&live, None).into_iter().collect();
+        assert_eq!(live["annotations"], json!({FLUX_PRUNE: "disabled", names::SHIELD: "disabled"}));
+        assert_eq!((lacking_shield(&live, None), lacking_shield(&json!({}), None)), Default::default());
     }
 }

@@ -114,8 +114,7 @@ fn trust_without_write(desired: &Desired) -> Trust {
 /// A namespace is patched and never applied, since it may be anyone's.
 pub fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Claim, me: &Owner) -> Decision {
     let mut body = desired.body();
-    // Only for what the release declares: the namespace itself may well be in Git.
-    tracking::shield(&mut body, &Value::Null, me.instance.as_deref());
+    tracking::shield(&mut body, &object["metadata"], me.instance.as_deref());
     let (patch, overruled) = namespace_patch(me.name_on(Some(&live.seen)), &body, object);
     match patch == json!({}) {
         false => Decision { overruled, ..outline(Change::Label(patch), claim) },
@@ -125,8 +124,11 @@ pub fn label_namespace(desired: &Desired, live: &Live, object: &Value, claim: Cl
 
 pub fn use_as_it_is(desired: &Desired, live: &Live, object: &Value, me: &Owner) -> Decision {
     let labels = json!({names::MANAGED: "true", me.label_on(Some(&live.seen)): "true"});
-    let patch = json!({"metadata": {"resourceVersion": version_text(object), "labels": labels}});
-    let change = if live.seen.managed && me.owns(&live.seen) { Change::None } else { Change::Label(patch) };
+    let mut patch = json!({"metadata": {"resourceVersion": version_text(object), "labels": labels}});
+    let shield = tracking::lacking_shield(&object["metadata"], me.instance.as_deref());
+    let is_marked = live.seen.managed && me.owns(&live.seen) && shield.is_empty();
+    shield.into_iter().for_each(|(key, value)| patch.put(&["metadata", "annotations", &key], value));
+    let change = if is_marked { Change::None } else { Change::Label(patch) };
     // Any other object is written once the other owner has gone.
     let is_final = desired.entry.id.class() == Class::Crd || desired.entry.is_only_used();
     let trust = if is_final { Trust::Sealed } else { Trust::UntilChanged };

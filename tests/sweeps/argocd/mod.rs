@@ -83,8 +83,11 @@ fn prunes_no_managed_object(rig: &Rig) {
     let lab = &rig.lab;
     let as_a_chart =
         |object| with(object, json!({"metadata": {"labels": {"app.kubernetes.io/instance": "operators"}}}));
-    let former = [object("v1", "ServiceAccount", "$/plain"), as_a_chart(deployment("$/app", "a:1"))];
-    lab.apply(object("v1", "Namespace", "$"));
+    let former = [
+        object("v1", "Namespace", "$"),
+        object("v1", "ServiceAccount", "$/plain"),
+        as_a_chart(deployment("$/app", "a:1")),
+    ];
     rig.write("operators/former.yaml", &stream(former.clone()));
     rig.write("operators/witness.yaml", &stream([blank("$/witness")]));
     rig.write("operators/lasting.yaml", &stream([blank("$/lasting")]));
@@ -97,7 +100,7 @@ fn prunes_no_managed_object(rig: &Rig) {
     rig.await_status("operators", |_| lab.exists("cinst app"));
     lab.ready("app");
     rig.settles("Healthy");
-    let managed = ["sa $/plain", "deploy $/app", "cm $/new", WIDGETS, "ns $-own"];
+    let managed = ["sa $/plain", "deploy $/app", "cm $/new", WIDGETS, "ns $-own", "ns $"];
     let uids = managed.map(|reference| lab.uid(reference));
 
     rig.git("rm operators/former.yaml operators/witness.yaml");
