@@ -142,7 +142,7 @@ async fn rewrite(
                 let Some(newer) = client.get(&path, Detail::Metadata).await? else { return Ok(false) };
                 object = newer;
             }
-            Err(error) if error.is_invalid() => path = Path::of(others.next().ok_or(error)?, &id),
+            Err(error) if error.has_faulty_rule() => path = Path::of(others.next().ok_or(error)?, &id),
             Err(error) => return Err(error),
         }
     }

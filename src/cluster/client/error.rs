@@ -126,6 +126,11 @@ impl Error {
         self.is_invalid() && !self.causes.is_empty()
     }
 
+    /// Whether a CRD's validation rule could not be evaluated, rather than was broken.
+    pub fn has_faulty_rule(&self) -> bool {
+        self.is_invalid() && unquoted(&self.message).contains("evaluating rule")
+    }
+
     pub fn adding(self, remark: impl Display) -> Self {
         Self { message: format!("{}; {remark}", self.message), ..self }
     }
