@@ -52,7 +52,10 @@ pub fn cannot_start(pod: &Value) -> bool {
 }
 
 pub fn is_being_created(pod: &Value) -> bool {
-    states(pod).any(|state| state["waiting"]["reason"] == "ContainerCreating")
+    let reasons = Vec::from_iter(states(pod).map(|state| state["waiting"]["reason"].text()));
+    // With an init container, the kubelet gives the second reason for all.
+    reasons.contains(&"ContainerCreating")
+        || !reasons.is_empty() && reasons.iter().all(|reason| *reason == "PodInitializing")
 }
 
 pub fn runs_unready(pod: &Value) -> bool {

@@ -170,6 +170,8 @@ impl Runner {
             Step::RenewCertificates => certificates::renew(ledger).await.map(Progress::Done),
             Step::RestoreGuard => guard::restore(installation, ledger).await.map(Progress::Done),
             Step::Apply(stage, variant, writes) => {
+                let is_beside_hooks = writes == Writes::Rollout && ledger.hooks_under_way().is_some();
+                let writes = if is_beside_hooks { Writes::BesideHooks } else { writes };
                 self.writer(installation).write(ledger, stage, variant, writes).await
             }
             Step::TryForeignResources => {

@@ -57,7 +57,7 @@ impl StageWriter<'_> {
         writes: Writes,
     ) -> Result<Progress> {
         let intent =
-            if matches!(writes, Writes::Rollout | Writes::BeforeHooks) { Intent::Rollout } else { Intent::Repair };
+            if matches!(writes, Writes::Repair | Writes::RepairSoFar) { Intent::Repair } else { Intent::Rollout };
         let (mut outcomes, mut unsettled) = (Vec::new(), Vec::new());
         let seals = Seals { installation: self.installation, inventory: ledger, opened: &self.opened.0 };
         for entry in ledger.declared().filter(|entry| stage_of(entry, ledger) == stage && writes.includes(entry)) {

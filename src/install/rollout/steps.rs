@@ -65,6 +65,8 @@ pub enum Writes {
     Rollout,
     /// The part of a rollout that its first hooks may need.
     BeforeHooks,
+    /// The part that goes on beside hooks which have started early. It undoes nothing that they do to a workload.
+    BesideHooks,
     Repair,
     /// A repair of those that the rollout leaves as they are, or has written already.
     RepairSoFar,
@@ -75,6 +77,7 @@ impl Writes {
         let due = match self {
             Self::Rollout | Self::Repair => true,
             Self::BeforeHooks => entry.is_due(Timing::BeforeHooks),
+            Self::BesideHooks => entry.seal.is_none() || matches!(entry.id.class(), Class::Webhook | Class::Crd),
             Self::RepairSoFar => entry.action().is_none() || entry.seal.is_some(),
         };
         let is_left_behind = entry.is_left_behind() && entry.id.class() == Class::Custom;

@@ -90,6 +90,7 @@ fn stall_of(phase: HookPhase, pods: &[Value]) -> Result<Option<Stall>, Veto> {
     Ok(match troubled.first() {
         Some(pod) if health::is_being_created(pod) => Some(Stall::Creating),
         Some(_) => Some(Stall::Failing),
+        None if is_install && pods.iter().any(health::is_being_created) => Some(Stall::Creating),
         None if pods.is_empty() => is_install.then_some(Stall::Failing),
         None => pods
             .iter()
@@ -118,6 +119,7 @@ mod tests {
             (vec![], Ok(Some(Stall::Failing)), Ok(None)),
             (vec![unready.clone(), waiting("CrashLoopBackOff")], Ok(Some(Stall::Failing)), Err(Veto)),
             (vec![waiting("ContainerCreating")], Ok(Some(Stall::Creating)), Err(Veto)),
+            (vec![waiting("PodInitializing")], Ok(Some(Stall::Creating)), Ok(None)),
             (vec![unready, waiting("ImagePullBackOff")], Err(Veto), Err(Veto)),
         ] {
             assert_eq!(

@@ -88,8 +88,10 @@ fn an_upgrade_goes_on_while_the_hook_runs_that_its_pod_waits_for() {
     lab.edit("$", json!({"timeout": "10m"}));
     lab.reaches("$", "Upgrading Progressing", &[]);
     assert!(!lab.exists(WIDGET), "it waits for its webhook");
+    lab.merge_as("migration", "deploy $/app", json!({"spec": {"replicas": 2}}));
     finish(&lab, "deploy $/app");
     until("the hook's resource is there", || lab.exists(WIDGET));
+    assert_eq!(lab.get("deploy $/app")["spec"]["replicas"], 2, "what a hook does is not undone while it runs");
     finish(&lab, "job $/migrate");
     lab.ready("$");
     assert_eq!(runs(&lab, "migrate"), 1);

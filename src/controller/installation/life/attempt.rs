@@ -78,8 +78,9 @@ impl Attempt {
         self.hold.iter_mut().for_each(|hold| hold.stop_timers());
     }
 
+    /// Another revision has begun, which also prunes the copies that were stored of the downloads.
     pub fn end_job(&mut self) {
-        self.work = None;
+        (self.work, self.downloads) = (None, None);
     }
 
     pub fn cancel(&mut self) {
