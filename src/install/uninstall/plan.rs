@@ -143,7 +143,7 @@ pub(super) fn may_run_hooks(spec: &InstallationSpec, inventory: &Inventory, poli
     matches!(policy, DeletionPolicy::IfUnused | DeletionPolicy::Cascade)
         && spec.runs_hooks()
         && inventory.hook_runs.iter().any(|run| !run.phase.is_of_rollout())
-        && (inventory.has_objects() || inventory.is_dismantled())
+        && (inventory.has_objects() || inventory.is_complete() || inventory.is_dismantled())
 }
 
 impl UninstallFacts {

@@ -19,11 +19,12 @@ fn a_crd_that_is_a_hook_comes_before_the_hooks_of_its_kind() {
 fn a_chart_of_nothing_but_a_hook_runs_it_as_helm_does() {
     let (lab, repository) = (Lab::new("hookonly"), Repository::start());
     let only = hook(job("{{ .Release.Name }}", "j:1"), "post-install", None);
-    lab.install("$", repository.publish_objects(&lab, "1.0.0", [only]));
+    lab.install("$", repository.publish_objects(&lab, "1.0.0", [only, hook(job("last", "j:1"), "post-delete", None)]));
     helm(&lab, "install helms 1.0.0.tgz").ok();
     assert!(lab.exists("job $/helms") && runs(&lab, &lab.id) == 1);
     lab.uninstall("$");
     lab.assert_clean("$");
+    assert_eq!(runs(&lab, "last"), 1);
 }
 
 #[test]
