@@ -13,10 +13,12 @@ pub fn restore_nulls(object: &mut Value) {
     let places = [("/spec/sources", "/helm"), ("/spec/template/sources", "/helm"), ("/spec/overrides", "")];
     for (list, holder) in places {
         let written = applied.pointer(list).map_or(&[][..], Json::items);
-        let is_for_same = |(item, written): &(&mut Value, &Value)| {
-            ["cluster", "selector"].iter().all(|key| item[key] == written[key])
-        };
-        for (item, written) in object.items_mut(list).iter_mut().zip(written).filter(is_for_same) {
+        let identity = |item: &Value| (item.get("helm").is_some(), item["cluster"].clone(), item["selector"].clone());
+        let mut written = Vec::from_iter(written);
+        for item in object.items_mut(list) {
+            let Some(written) = written.extract_if(.., |written| identity(written) == identity(item)).next() else {
+                continue;
+            };
             let values = item.pointer_mut(holder).and_then(|holder| holder.get_mut("values"));
             if let Some((values, written)) = values.zip(written.pointer(holder)) {
                 restore(values, &written["values"]);
