@@ -58,14 +58,6 @@ pub struct OwnCopy {
     pub key: String,
     pub holder: String,
     pub content: String,
-    pub precedence: Precedence,
-}
-
-/// Whether a copy is tried before its server, or after.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Precedence {
-    First,
-    Last,
 }
 
 pub fn parts(fleet: &str, content: &str) -> Parts {
@@ -95,13 +87,8 @@ impl Fetcher {
         self.read_copy(&release.fleet, &copy.content, budget).await.map(Some)
     }
 
-    pub(super) async fn own_copy(
-        &self,
-        key: &str,
-        precedence: Precedence,
-        budget: &mut Budget,
-    ) -> Result<Option<(Vec<File>, String)>> {
-        let Some(copy) = self.own_copies.iter().find(|copy| copy.key == key && copy.precedence == precedence) else {
+    pub(super) async fn own_copy(&self, key: &str, budget: &mut Budget) -> Result<Option<(Vec<File>, String)>> {
+        let Some(copy) = self.own_copies.iter().find(|copy| copy.key == key) else {
             return Ok(None);
         };
         match self.read_copy(&copy.holder, &copy.content, budget).await {

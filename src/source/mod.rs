@@ -28,12 +28,11 @@ pub use net::{
 pub use origin::Origin;
 
 use crate::{
-    api::{HelmSource, OciSource, Reason, Verify},
+    api::{HelmSource, OciSource, Verify},
     manifest::{Json, files::File},
     memory::CONTENT,
     problem::{Problem, Result, some_of},
 };
-use copies::Precedence;
 use files::{
     archive::{Keep, Tree},
     config_map,
@@ -75,17 +74,12 @@ impl Fetcher {
     async fn content(&self, origin: &Origin, keep: Keep, budget: &mut Budget) -> Result<(Content, String)> {
         let key = copies::key_of(origin);
         let copied = match self.copied(&key, budget).await? {
-            None => self.own_copy(&key, Precedence::First, budget).await?,
+            None => self.own_copy(&key, budget).await?,
             of_fleet => of_fleet,
         };
         let ((files, digest), is_copy) = match copied {
             Some(copied) => (copied, true),
-            None => match self.download(origin, keep, budget).await {
-                Err(problem) if problem.reason == Reason::SourceUnavailable => {
-                    (self.own_copy(&key, Precedence::Last, budget).await?.ok_or(problem)?, true)
-                }
-                downloaded => (downloaded?, false),
-            },
+            None => (self.download(origin, keep, budget).await?, false),
         };
         let name = origin.to_string();
         let content = budget.unpack(|_| Content::new(name, files)).await?;

@@ -2,15 +2,16 @@
 
 use super::basis::Basis;
 use crate::{
-    api::UrlSource,
+    api::{HelmSource, UrlSource},
     install::installation::Installation,
     manifest::{Digest, RevisionId},
     problem::{Problem, Result},
     source::{
         Fetched, Fetcher, Origin,
-        copies::{self, Copy, OwnCopy, Precedence},
+        copies::{self, Copy, OwnCopy},
     },
     store::Pin,
+    version,
 };
 
 pub struct Kept {
@@ -45,31 +46,31 @@ pub async fn fetch(
         None => None,
     };
     let is_reread = basis.resolved.as_ref().is_some_and(|resolved| resolved.rerender != installation.spec().rerender);
-    let pin_of = |(entry, origin): (&Digest, &Origin)| {
+    let mut pins: Vec<Option<&Pin>> = Vec::new();
+    for (entry, origin) in entries.iter().zip(origins) {
         let known = basis.resolved.iter().flat_map(|resolved| &resolved.sources).chain(&basis.archives);
-        let fits =
-            |pin: &&Pin| if origin.chart().is_some() { pin.copy.is_some() && pin.key == key } else { !is_reread };
-        known.filter(|pin| pin.entry == *entry && is_copied(origin)).find(fits)
-    };
-    let pins: Vec<Option<&Pin>> = entries.iter().zip(origins).map(pin_of).collect();
-    let precedence = if is_reread { Precedence::Last } else { Precedence::First };
+        let mut known = known.filter(|pin| pin.entry == *entry && is_copied(origin));
+        pins.push(match origin.chart() {
+            None => known.next().filter(|_| !is_reread),
+            Some(chart) => match known.find(|pin| pin.copy.is_some() && pin.key == key) {
+                Some(_) if is_reread && may_be_published_anew(fetcher, chart).await? => None,
+                pin => pin,
+            },
+        });
+    }
     let own_copy = |(pin, origin): (&Option<&Pin>, &Origin)| {
         let content = (*pin)?.copy?.to_string();
-        Some(OwnCopy { key: copies::key_of(origin), holder: holder(installation), content, precedence })
+        Some(OwnCopy { key: copies::key_of(origin), holder: holder(installation), content })
     };
     let own_copies = pins.iter().zip(origins).filter_map(own_copy).collect();
     let fetched = fetcher.with_known(own_copies, basis.downloads.clone()).fetch(origins).await?;
     let mut kept = Vec::new();
     for (index, (origin, pin)) in origins.iter().zip(pins).enumerate() {
-        if !is_reread && pin.is_some_and(|pin| pin.digest != fetched.digests[index]) {
+        if pin.is_some_and(|pin| pin.digest != fetched.digests[index]) {
             let message = format!(
                 "{origin} has changed since it was read, and no copy is left; to take the new content, change spec.rerender"
             );
             return Err(Problem::unavailable(message));
-        }
-        if is_reread && fetched[index].is_copy && is_copied(origin) {
-            let message = format!("{origin} could not be fetched anew, so the archive that was kept is rendered");
-            installation.engine.notes.warn("ArchiveReused", message);
         }
         let key = key.filter(|_| origin.chart().is_some());
         kept.push(is_copied(origin).then(|| match pin.and_then(|pin| pin.copy).filter(|_| fetched[index].is_copy) {
@@ -81,6 +82,19 @@ pub async fn fetch(
         }));
     }
     Ok((fetched, kept))
+}
+
+/// A registry's tag is not resolved anew, and a version that the index has dropped lives on in its copy.
+async fn may_be_published_anew(fetcher: &Fetcher, chart: &HelmSource) -> Result<bool> {
+    if chart.is_in_registry() {
+        return Ok(false);
+    }
+    let listing = fetcher.list(&fetcher.repository(chart)?, &[chart.chart.clone()].into(), &Default::default()).await?;
+    Ok(listing
+        .charts
+        .values()
+        .flat_map(|versions| versions.iter())
+        .any(|listed| version::names(&chart.version, listed)))
 }
 
 pub async fn keep(installation: &Installation, copies: &[Option<Kept>], basis: &Basis) -> Result<()> {

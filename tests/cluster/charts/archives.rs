@@ -38,13 +38,16 @@ fn the_running_chart_is_rendered_again_after_its_repository_has_dropped_it() {
     assert_eq!((seen(&lab), repository.answers.lock().len()), (["first", "2"].map(String::from), asked));
     lab.install("$", with(valued(&spec, "3"), json!({"rerender": "1"})));
     assert_eq!(seen(&lab), ["first", "3"]);
-    lab.await_event("$", "ArchiveReused", "could not be fetched anew");
 
     // Only `rerender` takes a version that has been published anew.
     publish(&lab, &repository, "1.0.0", "anew");
     lab.install("$", with(valued(&spec, "4"), json!({"rerender": "1"})));
     assert_eq!(seen(&lab), ["first", "4"]);
-    lab.install("$", with(valued(&spec, "4"), json!({"rerender": "2"})));
+    let index = repository.files.lock().remove_entry("index.yaml");
+    lab.declare("$", with(valued(&spec, "4"), json!({"rerender": "2"})));
+    lab.reaches("$", "Pending SourceUnavailable", &[]);
+    repository.files.lock().extend(index);
+    lab.ready("$");
     assert_eq!(seen(&lab), ["anew", "4"]);
 
     for a in ["5", "6"] {
