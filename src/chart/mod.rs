@@ -144,6 +144,7 @@ impl Inputs {
             if target.is_some() { twins.learn(&output, may_make_up).await? } else { Learned::default() };
         secret_texts.extend(self.values.secrets.iter().cloned());
         let predecessor = running.as_ref().map(|running| self.compare(running, &contents.version));
+        let helm_record = running.as_ref().map(|running| running.number);
         if let Some(running) = running.filter(|_| predecessor == Some(Predecessor::Same)) {
             number = running.number;
             output.replace_templates(&running.into_manifest())?;
@@ -163,7 +164,17 @@ impl Inputs {
         let secrets = secret_texts.into_iter().collect();
         let release =
             Some(ChartRelease { name: self.source.chart.clone(), version: self.source.version.clone(), number });
-        Ok(Chart { release, notes, crds, secrets, secret_fields, made_up, predecessor, ..Chart::default() })
+        Ok(Chart {
+            release,
+            notes,
+            crds,
+            secrets,
+            secret_fields,
+            made_up,
+            predecessor,
+            helm_record,
+            ..Chart::default()
+        })
     }
 
     /// `version` is the one in the chart's archive.

@@ -52,6 +52,10 @@ impl Revision {
         self.chart.is_none() || self.made_up().is_some()
     }
 
+    pub fn helm_record(&self) -> Option<u32> {
+        self.chart.as_ref()?.helm_record
+    }
+
     pub fn chart_release(&self) -> Option<&ChartRelease> {
         self.chart.as_ref()?.release.as_ref()
     }
@@ -80,6 +84,8 @@ pub struct Chart {
     /// `None` if it could not be found out, or if an earlier release rendered it.
     pub made_up: Option<MadeUp>,
     pub predecessor: Option<Predecessor>,
+    /// The number of Helm's record of the release, if the render has found one to take over.
+    pub helm_record: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

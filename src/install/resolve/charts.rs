@@ -4,7 +4,11 @@ use super::basis::Basis;
 use crate::{
     api::{InstallationSpec, Reason},
     apply::Entry,
-    chart::{History, Inputs, RenderTarget, release::Reach, values},
+    chart::{
+        History, Inputs, RenderTarget,
+        release::{HelmRelease, Reach},
+        values,
+    },
     cluster::Purpose,
     install::{installation::Installation, sharing::requirements},
     made_up::trace,
@@ -30,8 +34,26 @@ pub async fn stored(installation: &Installation, basis: &Basis, id: RevisionId) 
     match installation.stored_revision(id).await {
         // It is corrupt.
         Err(problem) if problem.reason == Reason::RepairFailed => Ok(None),
-        read => Ok(read?.filter(is_for_here)),
+        read => match read?.filter(is_for_here) {
+            Some(revision) if !basis.applied.contains(&id) && has_helm_moved_on(installation, &revision).await? => {
+                Ok(None)
+            }
+            revision => Ok(revision),
+        },
     }
+}
+
+/// Whether Helm has changed the release since a takeover was rendered, which would then take it back to Helm's old objects.
+pub async fn has_helm_moved_on(installation: &Installation, revision: &Revision) -> Result<bool> {
+    let (spec, seen) = (installation.spec(), revision.helm_record());
+    let Some((seen, release)) = seen.zip(spec.release_name(&installation.name)) else { return Ok(false) };
+    let client = installation.engine.identity.client(Purpose::Manage).await?;
+    let now = HelmRelease::find(&client, &spec.namespace, release, reach(installation)).await?;
+    Ok(now.is_some_and(|now| now.number != seen))
+}
+
+fn reach(installation: &Installation) -> Reach {
+    if installation.engine.owner.scoped { Reach::Namespace } else { Reach::Cluster }
 }
 
 pub async fn render(
@@ -46,11 +68,10 @@ pub async fn render(
     // After a rename, the release runs already.
     let mut peers = view.all_on(&engine.cluster).into_iter().filter(|peer| !has_run && peer.name != **name);
     let former = peers.find(|peer| installation.has_release_of(peer) && peer.inventory.has_run());
-    let history = match (has_run || former.is_some(), spec.adopt, engine.owner.scoped) {
-        (true, ..) => History::Applied,
-        (false, true, true) => History::Adopted(Reach::Namespace),
-        (false, true, false) => History::Adopted(Reach::Cluster),
-        (false, false, _) => History::None,
+    let history = match (has_run || former.is_some(), spec.adopt) {
+        (true, _) => History::Applied,
+        (false, true) => History::Adopted(reach(installation)),
+        (false, false) => History::None,
     };
     let number = former.as_ref().map_or(basis.number, |former| match former.inventory.chart_release() {
         Some(running) if former.inventory.revision() == Some(id) => running.number.max(1),

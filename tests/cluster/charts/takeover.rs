@@ -121,3 +121,20 @@ fn a_large_number_that_was_set_keeps_its_digits_after_the_takeover() {
     take_over(&lab, &repository, " --version 2.0.0");
     assert_eq!(lab.get("cm $/seen")["data"], with(helms, json!({"version": "2.0.0"})));
 }
+
+#[test]
+fn a_takeover_that_waits_notices_that_helm_has_upgraded_the_release() {
+    let (lab, repository) = (Lab::new("takestale"), Repository::start());
+    let spec = with(
+        helm_with(&publish(&lab, &repository, "1.0.0"), json!({"releaseName": "old"})),
+        json!({"adopt": true, "approval": "Manual"}),
+    );
+    publish(&lab, &repository, "2.0.0");
+    helm(&lab, "install old 1.0.0.tgz --create-namespace").ok();
+    lab.declare("$", spec);
+    lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
+    helm(&lab, "upgrade old 2.0.0.tgz").ok();
+    lab.cli("approve $", "").ok();
+    lab.ready("$");
+    assert_eq!((&lab.get("cm $/seen")["data"]["upgrade"], runs(&lab, "migrate")), (&json!("true"), 1));
+}

@@ -56,6 +56,7 @@ struct KeptRevision {
     revision: Packed,
     /// For a chart, whether it was rendered as an upgrade.
     follows_applied: Option<bool>,
+    helm_record: Option<u32>,
 }
 
 impl Attempt {
@@ -111,15 +112,13 @@ impl Attempt {
         let basis = Basis { skip: inventory.revision(), downloads, ..Basis::of(inventory) };
         let kept = self.kept.clone().filter(|kept| kept.follows_applied.is_none_or(|was| was >= basis.has_run));
         self.spawn(installation, Candidacy::Building, |installation, request, activity| async move {
-            let Built { candidate, revision } = match kept {
-                Some(kept)
-                    if kept.candidate.unmet.is_none() || charts::unmet_requirement(&installation).await.is_some() =>
-                {
-                    // The account may have lost its right to a source since.
-                    request.origins(&installation, None).await?;
-                    Built { candidate: kept.candidate.clone(), revision: Some(kept.revision.unpack(&RENDERED).await?) }
-                }
-                _ => request.build(&installation, &basis, None, &activity).await?,
+            let reused = match kept {
+                Some(kept) => kept.reuse(&installation, &request).await?,
+                None => None,
+            };
+            let Built { candidate, revision } = match reused {
+                Some(built) => built,
+                None => request.build(&installation, &basis, None, &activity).await?,
             };
             Ok((Candidacy::Built(candidate), revision, None))
         })
@@ -246,7 +245,7 @@ impl Attempt {
                     _ => self
                         .kept
                         .take()
-                        .filter(|kept| kept.candidate == candidate)
+                        .filter(|kept| kept.candidate == candidate && kept.helm_record == revision.helm_record())
                         .or_else(|| KeptRevision::of(installation, request, &candidate, revision)),
                 };
             }
@@ -291,6 +290,18 @@ async fn publish_wants(
 }
 
 impl KeptRevision {
+    /// `None` if it must be rendered anew.
+    async fn reuse(&self, installation: &Installation, request: &Request) -> Result<Option<Built>> {
+        if self.candidate.unmet.is_some() && charts::unmet_requirement(installation).await.is_none() {
+            return Ok(None);
+        }
+        // The account may have lost its right to a source since.
+        request.origins(installation, None).await?;
+        let revision = self.revision.unpack(&RENDERED).await?;
+        let holds = !charts::has_helm_moved_on(installation, &revision).await?;
+        Ok(holds.then(|| Built { candidate: self.candidate.clone(), revision: Some(revision) }))
+    }
+
     fn of(
         installation: &Installation,
         request: &Request,
@@ -299,12 +310,14 @@ impl KeptRevision {
     ) -> Option<Arc<Self>> {
         let is_remote = installation.spec().sources.iter().any(|source| source.object().is_none());
         let follows_applied = revision.chart.as_ref().map(|chart| chart.follows_applied);
+        let helm_record = revision.helm_record();
         let revision = (is_remote && !candidate.route.returns()).then(|| Packed::of(revision))??;
         Some(Arc::new(Self {
             inputs: request.inputs,
             candidate: Box::new(candidate.clone()),
             revision,
             follows_applied,
+            helm_record,
         }))
     }
 }
