@@ -125,10 +125,10 @@ fn a_kill_after_each_write_skips_no_hook_and_repeats_none() {
     let (proxy, mut kills) = (Proxy::start(&lab), 0);
     let ours = under_windlass(&mut lab, |lab, is_settled| {
         while !is_settled(lab) {
-            // Status and Events decide nothing, and revisions are stored and pruned again until the inventory follows.
+            // Status and Events decide nothing, and revisions and copies are stored and pruned again until the inventory follows.
             let is_free = |path: &str| {
                 ["/status", "/events", "/secrets"].iter().any(|end| path.ends_with(end))
-                    || path.contains("/windlass.revision.")
+                    || ["/windlass.revision.", "/windlass.copy."].iter().any(|name| path.contains(name))
             };
             // The last writes of an uninstall are all repeated until the finalizer is gone.
             let is_ending = !lab.get("cinst $")["metadata"]["deletionTimestamp"].is_null()
