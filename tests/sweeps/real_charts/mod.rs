@@ -156,6 +156,34 @@ impl Rivals {
         self.lab.declare(&chart.name, chart.publish(&self.repository, version));
     }
 
+    /// No operator runs, so a `caBundle` that Windlass waits for is filled in here, on both sides.
+    fn await_ready(&self, chart: &Chart) {
+        let fill = |plane: &Plane, reference: &str| {
+            let live: Value = serde_json::from_str(&plane.kubectl(&["get", "-o=json", reference], "").ok()).unwrap();
+            let fill = |hook: &Value| json!({"name": hook["name"], "clientConfig": {"caBundle": base64(&IDENTITY.0)}});
+            let patch = json!({"webhooks": Vec::from_iter(items(&live["webhooks"]).iter().map(fill))});
+            plane.kubectl(&["patch", reference, "--field-manager=operator", "-p", &patch.to_string()], "").ok();
+        };
+        eventually(|| {
+            let object = self.lab.get(&format!("cinst {}", chart.name));
+            let (status, message) = (&object["status"], text(&object["status"]["conditions"][0]["message"]));
+            if message.contains("fills in its caBundle") {
+                let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+                for reference in self
+                    .lab
+                    .kubectl(&format!("get {kinds} -l owner.windlass.dev/{} -o name", chart.name), "")
+                    .ok()
+                    .lines()
+                {
+                    [&self.lab.plane, &self.helms].into_iter().for_each(|plane| fill(plane, reference));
+                }
+            }
+            let is_ready =
+                status["phase"] == "Ready" && status["observedGeneration"] == object["metadata"]["generation"];
+            is_ready.then_some(()).ok_or_else(|| format!("{} is {}: {message}", chart.name, status["phase"]))
+        });
+    }
+
     /// The hook Jobs that `change` has each side create, which must be the same.
     fn compare_hooks<T>(&self, change: impl FnOnce() -> T) -> (T, usize) {
         let mark = self.lab.plane.audit_end();
@@ -187,7 +215,7 @@ impl Rivals {
         let (files, jobs) = self.compare_hooks(|| {
             self.declare(chart, version);
             let files = self.install_with_helm(chart, version);
-            self.lab.ready(&chart.name);
+            self.await_ready(chart);
             files
         });
         let [ours, theirs] = [&self.lab.plane, &self.helms].map(|plane| live(plane, chart, &files));
@@ -294,7 +322,8 @@ fn comparable(mut object: Value) -> Value {
 fn blank_generated(value: &mut Value) {
     if let Some(map) = value.as_object_mut() {
         for (key, child) in map {
-            let is_generated = ["clusterIP", "clusterIPs", "nodePort", "caBundle"].contains(&key.as_str())
+            let is_generated = ["clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "caBundle"]
+                .contains(&key.as_str())
                 || key.starts_with("checksum/");
             // A rule that a chart repeats counts once.
             if let Some(rules) = child.as_array_mut().filter(|_| key == "x-kubernetes-validations") {
