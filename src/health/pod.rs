@@ -6,17 +6,17 @@ use serde_json::Value;
 
 /// `None` if the pod names no trouble. A container that has crashed comes with its exit code, and the way to its log.
 pub fn pod_trouble(pod: &Value) -> Option<String> {
-    let (status, metadata) = (&pod["status"], &pod["metadata"]);
+    let metadata = &pod["metadata"];
     let name = metadata["name"].text();
-    let containers = || status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items());
     let is_waiting =
         |container: &&Value| !["", "PodInitializing"].contains(&container["state"]["waiting"]["reason"].text());
     let crashed = |state: &Value| state["terminated"]["exitCode"].as_i64().filter(|code| *code != 0);
     let is_down = |container: &&Value| container["ready"] != true && crashed(&container["lastState"]).is_some();
     let unscheduled = condition(pod, "PodScheduled");
-    let troubled =
-        containers().find(is_waiting).or_else(|| containers().find(|container| crashed(&container["state"]).is_some()));
-    let Some(container) = troubled.or_else(|| containers().find(is_down)) else {
+    let troubled = containers(pod)
+        .find(is_waiting)
+        .or_else(|| containers(pod).find(|container| crashed(&container["state"]).is_some()));
+    let Some(container) = troubled.or_else(|| containers(pod).find(is_down)) else {
         return (unscheduled["status"] == "False").then(|| format!("pod {name}: {}", in_words(unscheduled)));
     };
     let waiting = &container["state"]["waiting"];
@@ -40,9 +40,12 @@ pub fn pod_trouble(pod: &Value) -> Option<String> {
     ))
 }
 
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| pod["status"][list].items())
+}
+
 fn states(pod: &Value) -> impl Iterator<Item = &Value> {
-    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
-    lists.flat_map(|list| pod["status"][list].items()).map(|container| &container["state"])
+    containers(pod).map(|container| &container["state"])
 }
 
 /// Whether a pod lacks a node or an image, which no hook can give it.

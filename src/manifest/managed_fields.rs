@@ -44,10 +44,19 @@ pub fn ours(metadata: &Value) -> Option<&Value> {
     entries(metadata).find(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"])
 }
 
+/// The entries that hold a key of `labels` or `annotations`.
+pub fn holders<'m>(metadata: &'m Value, map: &str, key: &str) -> impl Iterator<Item = &'m Value> {
+    let (map, key) = (format!("f:{map}"), format!("f:{key}"));
+    entries(metadata).filter(move |entry| entry["fieldsV1"]["f:metadata"][&map].get(&key).is_some())
+}
+
 /// Whether an object has an annotation that Windlass has written.
 pub fn has_own_annotation(metadata: &Value, key: &str) -> bool {
-    let holds = |entry: &Value| entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some();
-    metadata["annotations"].get(key).is_some() && entries(metadata).filter(|entry| is_windlass(entry)).any(holds)
+    metadata["annotations"].get(key).is_some() && holders(metadata, "annotations", key).any(is_windlass)
+}
+
+pub fn is_set_by_others(metadata: &Value, map: &str, key: &str) -> bool {
+    holders(metadata, map, key).any(|entry| !is_windlass(entry))
 }
 
 /// A digest of Windlass's and kubectl's fields. Owner labels are left out: they come and go with other installations.

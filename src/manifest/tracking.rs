@@ -39,11 +39,11 @@ impl Tool {
             }
         };
         marks.retain(|(map, key)| metadata[map].get(key).is_some());
-        let is_argos_label = |entry: &Value| {
-            ARGO_MANAGERS.contains(&entry["manager"].text())
-                && entry["fieldsV1"]["f:metadata"]["f:labels"].get(format!("f:{INSTANCE}")).is_some()
-        };
-        if self == Self::ArgoCd && marks.is_empty() && managed_fields::entries(metadata).any(is_argos_label) {
+        let is_argo = |entry: &Value| ARGO_MANAGERS.contains(&entry["manager"].text());
+        if self == Self::ArgoCd
+            && marks.is_empty()
+            && managed_fields::holders(metadata, "labels", INSTANCE).any(is_argo)
+        {
             marks.push(("labels", INSTANCE));
         }
         marks
@@ -103,11 +103,7 @@ pub fn shield(body: &mut Value, live: &Value, instance: Option<&str>) {
         let has = |option: &&str| options(live, key).any(|present| present == *option);
         let is_as_added = wanted.iter().all(has) && wanted.iter().any(|option| is_added(live, option));
         // Whoever else has written it would write it again, without end.
-        let is_others = |entry: &Value| {
-            !managed_fields::is_windlass(entry)
-                && entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some()
-        };
-        if managed_fields::entries(live).any(is_others) && !is_as_added {
+        if managed_fields::is_set_by_others(live, "annotations", key) && !is_as_added {
             continue;
         }
         // Flux's annotation is one word, and Argo CD takes the first option of each name.

@@ -42,7 +42,7 @@ use helm::chart::ChartFetch;
 use net::url;
 use oci::registry::Registry;
 use signature::Keys;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 impl Fetcher {
     /// Fetches the sources of one installation. Dropping the future stops that and frees its memory.
@@ -160,6 +160,12 @@ impl Fetcher {
                 listing => return listing,
             }
         }
+    }
+
+    /// The versions of one chart, for a caller that asks once.
+    pub async fn versions(&self, source: &HelmSource) -> Result<Arc<[Box<str>]>> {
+        let listing = self.list(&self.repository(source)?, &[source.chart.clone()].into(), &Listing::default()).await?;
+        Ok(listing.charts[&source.chart].clone())
     }
 
     pub async fn oci_digest(&self, source: &OciSource) -> Result<String> {

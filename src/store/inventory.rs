@@ -4,7 +4,7 @@ use super::HookRun;
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Requirement},
     apply::{Direction, Entry},
-    manifest::{ChartRelease, Class, ContentDigest, Digest, Moment, Need, ObjectId, Package, RevisionId},
+    manifest::{ChartRelease, Class, ContentDigest, Digest, HookPhase, Moment, Need, ObjectId, Package, RevisionId},
     olm::format,
 };
 use jiff::Timestamp;
@@ -391,6 +391,11 @@ impl Inventory {
 
     pub fn hook_run(&self, moment: Moment) -> Option<&HookRun> {
         self.hook_runs.iter().find(|run| run.phase.moment() == moment)
+    }
+
+    /// The phase of the hooks that follow the rollout, until they start.
+    pub fn post_hooks_due(&self) -> Option<HookPhase> {
+        self.hook_run(Moment::AfterRollout).filter(|run| run.started.is_none()).map(|run| run.phase)
     }
 
     /// The phase of the rollout whose hooks are running.

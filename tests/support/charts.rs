@@ -91,6 +91,10 @@ pub fn helm_with(spec: &Value, fields: Value) -> Value {
     spec
 }
 
+pub fn valued(spec: &Value, values: Value) -> Value {
+    helm_with(spec, json!({"values": values}))
+}
+
 pub fn hook(object: Value, phases: &str, policy: Option<&str>) -> Value {
     with(object, json!({"metadata": {"annotations": {"helm.sh/hook": phases, "helm.sh/hook-delete-policy": policy}}}))
 }

@@ -15,10 +15,7 @@ pub fn namespace_patch(installation: &str, declared: &Value, live: &Value) -> (V
     for map in ["labels", "annotations"] {
         for (key, value) in declared["metadata"][map].fields() {
             let now = &live["metadata"][map][key];
-            let set_by_others = managed_fields::entries(&live["metadata"]).any(|entry| {
-                !managed_fields::is_windlass(entry)
-                    && entry["fieldsV1"]["f:metadata"][format!("f:{map}")].get(format!("f:{key}")).is_some()
-            });
+            let set_by_others = managed_fields::is_set_by_others(&live["metadata"], map, key);
             if now.is_null() || now != value && !shared && !set_by_others {
                 patch.put(&["metadata", map, key], value.clone());
             } else if now != value {

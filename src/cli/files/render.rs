@@ -13,7 +13,7 @@ use crate::{
     manifest::{Injection, Revision, Stage, yaml},
     problem::{Problem, Result},
     render,
-    source::{Fetcher, Listing, Origin},
+    source::{Fetcher, Origin},
 };
 use serde_json::json;
 
@@ -85,9 +85,8 @@ pub async fn revision(name: &str, mut spec: InstallationSpec, fetcher: &Fetcher)
         if let Some(helm) = spec.helm()
             && let Some(range) = ranges::range_of(helm)?
         {
-            let listing =
-                fetcher.list(&fetcher.repository(helm)?, &[helm.chart.clone()].into(), &Listing::default()).await?;
-            spec.set_chart_version(&ranges::pick(helm, &range, &listing.charts[&helm.chart], None)?);
+            let versions = fetcher.versions(helm).await?;
+            spec.set_chart_version(&ranges::pick(helm, &range, &versions, None)?);
         }
         let mut fetched = fetcher.fetch(&origins(&spec)?).await?;
         if let Some(inputs) = chart::Inputs::gather(name, &spec, fetcher, &mut fetched).await? {

@@ -199,12 +199,11 @@ async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Resu
 /// The recorded version, without a digest that Flux has added to it.
 async fn published_version<'m>(helm: &HelmSource, recorded: &'m Metadata) -> &'m str {
     let is_listed = async {
-        let (fetcher, charts) = (impatient_fetcher(), [helm.chart.clone()].into());
-        let listing = fetcher.list(&fetcher.repository(helm).ok()?, &charts, &Default::default()).await.ok()?;
-        Some(listing.charts.get(&helm.chart)?.iter().any(|listed| **listed == recorded.version))
+        let versions = impatient_fetcher().versions(helm).await;
+        versions.is_ok_and(|versions| versions.iter().any(|listed| **listed == recorded.version))
     };
     let bare = recorded.unstamped_version();
-    if bare == recorded.version || is_listed.await == Some(true) { &recorded.version } else { bare }
+    if bare == recorded.version || is_listed.await { &recorded.version } else { bare }
 }
 
 fn has_null(values: &Value) -> bool {

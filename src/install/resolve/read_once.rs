@@ -89,12 +89,7 @@ async fn may_be_published_anew(fetcher: &Fetcher, chart: &HelmSource) -> Result<
     if chart.is_in_registry() {
         return Ok(false);
     }
-    let listing = fetcher.list(&fetcher.repository(chart)?, &[chart.chart.clone()].into(), &Default::default()).await?;
-    Ok(listing
-        .charts
-        .values()
-        .flat_map(|versions| versions.iter())
-        .any(|listed| version::names(&chart.version, listed)))
+    Ok(fetcher.versions(chart).await?.iter().any(|listed| version::names(&chart.version, listed)))
 }
 
 pub async fn keep(installation: &Installation, copies: &[Option<Kept>], basis: &Basis) -> Result<()> {

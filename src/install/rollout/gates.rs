@@ -7,7 +7,7 @@ use crate::{
     cluster::{Path, Purpose, discovery},
     health::{self, Health, Rules},
     install::{installation::Installation, ledger::Ledger, resolve::current::CurrentRevision},
-    manifest::{Class, Json, Moment, ObjectId, Resource, crd::Crd, version_of},
+    manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::concurrently,
@@ -138,7 +138,7 @@ impl Gates {
             self.unready = None;
             return Ok(Progress::DONE);
         }
-        let due = ledger.hook_run(Moment::AfterRollout).filter(|run| run.started.is_none()).map(|run| run.phase);
+        let due = ledger.post_hooks_due();
         let unready = self.unready.get_or_insert_with(Unready::new);
         unready.ask(installation, &Vec::from_iter(waiting.iter().map(|(entry, _)| entry)), due).await;
         let trouble = &unready.trouble;

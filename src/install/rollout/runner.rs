@@ -212,9 +212,8 @@ impl Runner {
     }
 
     async fn start_overdue_hooks(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
-        let (installation, is_due) =
-            (ledger.installation, ledger.hook_run(Moment::AfterRollout).is_some_and(|run| run.started.is_none()));
-        if !is_due
+        let installation = ledger.installation;
+        if ledger.post_hooks_due().is_none()
             || !self.gates.unready.as_ref().is_some_and(|pods| pods.are_hooks_overdue(installation.spec().timeout()))
         {
             return Ok(Progress::DONE);

@@ -15,10 +15,6 @@ fn marks(lab: &Lab, reference: &str) -> Value {
     json!([metadata["labels"]["app.kubernetes.io/managed-by"], annotation("name"), annotation("namespace")])
 }
 
-fn valued(spec: &Value, values: Value) -> Value {
-    helm_with(spec, json!({"values": values}))
-}
-
 #[test]
 fn a_chart_finds_its_own_objects_marked_and_helm_can_install_over_them() {
     let (lab, repository) = (Lab::new("marked"), Repository::start());

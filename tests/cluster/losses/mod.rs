@@ -46,10 +46,6 @@ fn chart(repository: &Repository, lab: &Lab, version: &str, template: &str) -> V
     repository.publish(lab, version, &[("templates/all.yaml", template)])
 }
 
-fn valued(spec: &Value, values: Value) -> Value {
-    helm_with(spec, json!({"values": values}))
-}
-
 /// A Deployment `app` that mounts the Secret `db`, for the end of a template.
 const APP: &str = r#"
 ---
