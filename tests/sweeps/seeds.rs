@@ -1,10 +1,15 @@
-//! Which seeds run, and saying which of them failed.
+//! Which seeds run, drawing from one, and saying which of them failed.
 
+use fastrand::Rng;
 use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Seeds mostly wait, so a few run side by side.
 const AT_ONCE: usize = 3;
+
+pub fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
+    *dice.choice(choices).unwrap()
+}
 
 /// Runs `test` for the seeds in WINDLASS_SEEDS, or else for `defaults`. A seed that fails does not stop the others.
 pub fn for_each(defaults: &[u64], test: impl Fn(u64) + Sync) {

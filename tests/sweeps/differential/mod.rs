@@ -3,15 +3,14 @@
 mod values;
 mod versions;
 
-use crate::{seeds, support::*};
+use crate::{
+    seeds::{self, pick},
+    support::*,
+};
 use fastrand::Rng;
 use std::{path::Path, process::Command};
 
 const SEEDS: [u64; 3] = [1, 2, 3];
-
-fn pick<'t>(rng: &mut Rng, texts: &[&'t str]) -> &'t str {
-    texts[rng.usize(..texts.len())]
-}
 
 /// A chart whose one ConfigMap has these lines for its data.
 fn chart(version: &str, data: &str, more: &[(&str, &[u8])]) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! A random forest of ownerReferences below an installation's objects, and the rule for what goes with them.
 
-use super::history::pick;
+use crate::seeds::pick;
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,6 +1,7 @@
 //! The steps of a history. They are drawn from the seed alone, so a seed always gives the same ones.
 
 use super::release::{EDITIONS, Edition, INSTALLATIONS, Release, SETS, Shared};
+use crate::seeds::pick;
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
@@ -152,10 +153,6 @@ impl Target {
             Self::SetRole(set) => format!("cr {set}"),
         }
     }
-}
-
-pub fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
-    *dice.choice(choices).unwrap()
 }
 
 /// Edition 1 is the likeliest, or nearly every two releases would conflict.

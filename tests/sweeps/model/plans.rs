@@ -1,7 +1,6 @@
 //! Over random pairs of live state and input, the steps that `plan` prints are the writes that the audit log then shows.
 
-use super::history::pick;
-use crate::seeds;
+use crate::seeds::{self, pick};
 use crate::support::*;
 use fastrand::Rng;
 use std::collections::BTreeMap;

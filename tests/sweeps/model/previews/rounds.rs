@@ -1,6 +1,6 @@
 //! The rounds of a history. They are drawn from the seed alone.
 
-use crate::model::history::pick;
+use crate::seeds::pick;
 use fastrand::Rng;
 
 const ROUNDS: usize = 20;
