@@ -34,6 +34,7 @@ fn by_the_template() {
         estate.declare(app("broken:2"), json!({}))
     });
     estate.lab.merge("secret $-sys/$-z-kubeconfig", json!({"data": {"value": base64("{}")}}));
+    estate.lab.reaches("$-$-z", "Pending ClusterUnreachable", &[]);
     estate.lab.cli("unpin $-$-z", "").ok();
     estate.lab.reaches(FLEET, "Degraded RolloutHalted", &["has failed on this release", "kubeconfig"]);
     assert_eq!(estate.images(), "a:1 a:1 a:1");
