@@ -94,7 +94,11 @@ pub const DATA_LOST: &str = "DataLost";
 pub const UNGUARDED: &str = "Unguarded";
 
 pub fn is_degraded(status: &InstallationStatus) -> bool {
-    status.conditions.iter().any(|condition| condition.type_ == DEGRADED)
+    degraded_condition(&status.conditions).is_some()
+}
+
+pub fn degraded_condition(conditions: &[Condition]) -> Option<&Condition> {
+    conditions.iter().find(|condition| condition.type_ == DEGRADED)
 }
 
 pub fn ready_condition(conditions: &[Condition]) -> Option<&Condition> {

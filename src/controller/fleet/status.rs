@@ -2,15 +2,18 @@
 
 use super::decision::FleetDecision;
 use crate::{
-    api::{ClusterStatus, Counts, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus, ready_condition},
+    api::{
+        ClusterStatus, Counts, DEGRADED, FleetStatus, PastRevision, Phase, PinStatus, Reason, WaveStatus,
+        degraded_condition, ready_condition,
+    },
     fleet::{children::Parent, clusters::ClusterState, readiness::Readiness, rollout::RolloutState},
     manifest::Digest,
-    problem::{Problem, clip},
+    problem::{Problem, clip, some_of},
     resources,
     telemetry::{Series, metrics::METRICS},
 };
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 impl FleetDecision<'_> {
     /// `content` is a digest of what the spec declares, under a pin.
@@ -34,6 +37,9 @@ impl FleetDecision<'_> {
             outcome: past.outcome,
             applied_before: false,
         });
+        let mut conditions =
+            resources::conditions(resources::KStatus::of(phase), &state, meta.generation, &old.conditions);
+        conditions.extend(self.degradation(&old.conditions));
         FleetStatus {
             observed_generation: meta.generation,
             phase: Some(phase),
@@ -44,10 +50,23 @@ impl FleetDecision<'_> {
             history: history.collect(),
             counts: Some(count(clusters.iter())),
             clusters: clusters.iter().map(|one| self.cluster(one)).collect(),
-            conditions: resources::conditions(resources::KStatus::of(phase), &state, meta.generation, &old.conditions),
+            conditions,
             advice,
             available,
         }
+    }
+
+    /// The trouble of the operators that run, which the phase does not show while their upgrade waits.
+    fn degradation(&self, old: &[Condition]) -> Option<Condition> {
+        let placed = self.rollout.clusters.iter().filter(|one| one.placed);
+        let troubles = Vec::from_iter(placed.filter_map(|one| {
+            let (_, child) = self.parent.children.get(&one.cluster)?;
+            Some((&one.cluster, degraded_condition(&child.status.conditions)?))
+        }));
+        let reason = troubles.first()?.1.reason.clone();
+        let lines = troubles.iter().map(|(cluster, trouble)| format!("{cluster}: {}", clip(&trouble.message, 500)));
+        let state = Problem::progressing(some_of(lines, 5, "; "));
+        Some(Condition { reason, ..resources::condition(DEGRADED, true, &state, self.parent.meta.generation, old) })
     }
 
     fn readiness(&self) -> Readiness {

@@ -218,3 +218,31 @@ fn a_chart_keeps_its_release_when_its_fleet_is_replaced() {
     lab.await_gone("fleet $-new");
     assert_eq!(lab.list("secret $-sys/", "windlass.dev/fleet"), [Value::Null; 0]);
 }
+
+#[test]
+fn trouble_with_a_running_operator_shows_while_its_upgrade_waits_for_a_window() {
+    let estate = Estate::open("fleetmeanwhile", ["canary", "", ""]);
+    estate.declare(app("a:1"), json!({}));
+    estate.lab.ready(FLEET);
+    estate.declare(with(app("a:2"), json!({"windows": [closed_window()]})), json!({}));
+    let degraded = || {
+        let status = estate.lab.reaches(FLEET, "Pending OutsideWindow", &[]);
+        items(&status["conditions"]).iter().find(|condition| condition["type"] == "Degraded").cloned()
+    };
+    assert_eq!(degraded(), None);
+
+    let member = &estate.members[0];
+    let generation = member.merge("deploy $/app", held(json!({})))["metadata"]["generation"].take();
+    let report = |pods: u8| {
+        let status = json!({"observedGeneration": generation, "availableReplicas": pods, "readyReplicas": pods});
+        member.send("PATCH", "deploy $/app", "/status", "merge-patch+json", &json!({"status": status})).unwrap();
+    };
+    report(0);
+    let trouble = eventually(|| degraded().ok_or("it is not Degraded".into()));
+    assert_eq!(trouble["reason"], "WorkloadUnavailable");
+    let expected = estate.lab.fill("$-z: Deployment $/app");
+    assert_has(text(&trouble["message"]), &[&expected]);
+    assert_has(&estate.lab.cli("status $", "").ok(), &["Degraded", &expected]);
+    report(1);
+    until("the trouble is over", || degraded().is_none());
+}
