@@ -158,6 +158,7 @@ impl Inputs {
         drop(turn);
         let crds = own_crds.iter().map(|crd| crd.name.clone()).collect();
         fetched.make_room(output.size()).await;
+        fetched.chart()?.crd_files = output.crd_files();
         let read = move |_| Ok::<_, Problem>((output.release_files()?, output.notes()?)).inspect(|_| drop(folder));
         let notes;
         (fetched.chart()?.files, notes) = CHARTS.run(read).await??;

@@ -7,7 +7,10 @@ use crate::{
     program::no_folder,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
 use walkdir::WalkDir;
 
 const MAX_NOTES_BYTES: usize = 64 << 10;
@@ -16,7 +19,7 @@ const RECORD: &str = "Helm's record of the release";
 #[derive(Clone)]
 pub struct HelmOutput {
     folder: PathBuf,
-    /// In the order of their names, which is Helm's.
+    /// In Helm's order: those of `crds` folders as it has written them, and then the others by name.
     files: Vec<Written>,
 }
 
@@ -30,8 +33,16 @@ struct Written {
     content: Option<Digest>,
 }
 
+impl Written {
+    /// The ending keeps a template's name from passing for JSON, or for the metadata of an OLM bundle.
+    fn title(&self) -> String {
+        format!("{} as rendered", self.name)
+    }
+}
+
 impl HelmOutput {
-    pub fn survey(folder: PathBuf) -> Result<Self> {
+    /// `report` is what Helm has printed: a line for each file that it writes.
+    pub fn survey(folder: PathBuf, report: &str) -> Result<Self> {
         let (mut files, mut total) = (Vec::new(), 0);
         for entry in WalkDir::new(&folder) {
             let entry = entry.map_err(|error| no_folder(error.into()))?;
@@ -49,7 +60,12 @@ impl HelmOutput {
             let content = bytes.map(|bytes| content_digest(without_heading(&bytes)));
             files.push(Written { name, path: entry.into_path(), size, content });
         }
-        files.sort_by(|a, b| a.name.cmp(&b.name));
+        // Each path begins with the output folder and the chart's name.
+        let names = report.lines().filter_map(|line| line.strip_prefix("wrote ")?.splitn(3, '/').nth(2));
+        let turns: HashMap<&str, usize> = names.zip(0..).collect();
+        files.sort_by_cached_key(|file| {
+            (file.content.and(turns.get(&*file.name).copied()).unwrap_or(usize::MAX), file.name.clone())
+        });
         Ok(Self { folder, files })
     }
 
@@ -92,14 +108,14 @@ impl HelmOutput {
     }
 
     pub fn release_files(&self) -> Result<Vec<File>> {
-        // The ending keeps a template's name from passing for JSON, or for the metadata of an OLM bundle.
-        let read = |file: &Written| {
-            Ok(File {
-                name: format!("{} as rendered", file.name),
-                bytes: std::fs::read(&file.path).map_err(no_folder)?,
-            })
-        };
+        let read =
+            |file: &Written| Ok(File { name: file.title(), bytes: std::fs::read(&file.path).map_err(no_folder)? });
         self.files.iter().filter(|file| file.name != NOTES_TEMPLATE).map(read).collect()
+    }
+
+    /// The names of those release files that come from `crds` folders.
+    pub fn crd_files(&self) -> BTreeSet<String> {
+        self.files.iter().filter(|file| file.content.is_some()).map(Written::title).collect()
     }
 }
 

@@ -84,7 +84,7 @@ impl Template<'_> {
         let blame = |problem: Problem| {
             Problem::new(gateway.and_then(Gateway::trouble).unwrap_or(problem.reason), problem.message)
         };
-        HELM.run(run).await.map_err(blame)?;
-        CHARTS.run(move |_| HelmOutput::survey(output)).await?
+        let report = HELM.run(run).await.map_err(blame)?;
+        CHARTS.run(move |_| HelmOutput::survey(output, &report)).await?
     }
 }

@@ -15,7 +15,7 @@ use std::{
 };
 use tempfile::TempDir;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
     sync::{OnceCell, Semaphore},
 };
@@ -27,7 +27,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(60);
 pub static TURNS: Semaphore = Semaphore::const_new(2);
 
 const MAX_MEMORY: u64 = 256 << 20;
-const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
+const MAX_PRINTED_BYTES: u64 = 1 << 20;
 const THREADS: u64 = 2;
 const SIGNS_OF_STARVING: [&str; 5] =
     ["out of memory", "cannot allocate memory", "failed to allocate", "stack overflow", "pthread_create failed"];
@@ -68,15 +68,17 @@ pub struct Run<'r> {
 }
 
 impl Program {
+    /// Returns the beginning of what the program has printed.
+    ///
     /// Dropping the future kills the program. A failure is `InvalidManifest`, with the program's own message.
-    pub async fn run(&self, Run { folder, arguments, input, offline, timeout }: Run<'_>) -> Result<()> {
+    pub async fn run(&self, Run { folder, arguments, input, offline, timeout }: Run<'_>) -> Result<String> {
         let cannot_run = |error| self.cannot_run(error);
         let mut command = bare(self.path().await?, folder);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let spawned = if offline { confinement::spawn_offline(&mut command) } else { command.spawn() };
         let mut child = spawned.map_err(cannot_run)?;
         confinement::limit(&child, MAX_MEMORY, THREADS * (timeout.as_secs() + 1)).map_err(cannot_run)?;
-        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
+        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async move {
             if let Some(mut stdin) = stdin {
                 // If it has ended early, its complaint says why.
@@ -84,21 +86,17 @@ impl Program {
             }
         };
         let listen = async {
-            let mut complaint = Vec::new();
-            if let Some(mut stderr) = stderr {
-                (&mut stderr).take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint).await?;
-                tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
-            }
-            Ok((complaint, child.wait().await?))
+            let (report, complaint) = tokio::try_join!(beginning(stdout), beginning(stderr))?;
+            Ok((report, complaint, child.wait().await?))
         };
         let (name, limit) = (self.name, humantime::format_duration(timeout));
         let too_slow = |_| Problem::invalid(format!("{name} was stopped after {limit}, the limit for rendering"));
         let both = tokio::time::timeout(timeout, async { tokio::join!(feed, listen).1 });
-        let (complaint, status) = both.await.map_err(too_slow)?.map_err(cannot_run)?;
+        let (report, complaint, status) = both.await.map_err(too_slow)?.map_err(cannot_run)?;
         if status.success() {
-            return Ok(());
+            return Ok(report);
         }
-        let message = self.explain(&String::from_utf8_lossy(&complaint));
+        let message = self.explain(&complaint);
         Err(Problem::invalid(message.unwrap_or_else(|| format!("{name} has ended with {status}"))))
     }
 
@@ -139,6 +137,16 @@ impl Program {
     fn cannot_run(&self, error: std::io::Error) -> Problem {
         Problem::new(Reason::ApplyFailed, format!("cannot run {}: {error}", self.name))
     }
+}
+
+/// Reads a pipe to its end, and keeps what is within the limit.
+async fn beginning(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
+    let mut kept = Vec::new();
+    if let Some(mut pipe) = pipe {
+        (&mut pipe).take(MAX_PRINTED_BYTES).read_to_end(&mut kept).await?;
+        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    }
+    Ok(String::from_utf8_lossy(&kept).into_owned())
 }
 
 /// The two variables keep Go's runtime within the limits.

@@ -6,7 +6,8 @@ use crate::{
     manifest::{
         Class, ObjectId,
         draft::{Drafts, PackedDraft},
-        files, hook,
+        files::{self, File},
+        hook,
         limits::Meter,
     },
     olm::bundle,
@@ -30,20 +31,30 @@ pub fn objects<'m>(
     meter: &'m Meter,
     warnings: &mut Vec<String>,
 ) -> Result<Gathered<'m>> {
-    let mut gathered =
-        Gatherer { drafts: Drafts::new(meter), hooks: Drafts::new(meter), mode: spec.hooks, seen: 0, warnings };
+    let mut gathered = Gatherer {
+        drafts: Drafts::new(meter),
+        hooks: Drafts::new(meter),
+        mode: spec.hooks,
+        of_crds_folders: BTreeSet::new(),
+        seen: 0,
+        warnings,
+    };
     let (mut reader, mut of_chart) = (Reader::new(meter), BTreeSet::new());
     for content in contents {
         let before = gathered.seen;
         gathered.mode = if content.is_chart { Hooks::Run } else { spec.hooks };
-        let tolerated = reader.read(&content.files, &mut |object| {
-            if content.is_chart && hook::annotation(&object).is_none() {
-                let id = ObjectId::of(&object);
-                of_chart.insert((id.kind, id.name));
-            }
-            gathered.add(object)
-        })?;
-        gathered.warnings.extend(tolerated);
+        let is_crd_file = |file: &File| content.crd_files.contains(&file.name);
+        for files in content.files.chunk_by(|one, next| is_crd_file(one) == is_crd_file(next)) {
+            let are_crds = files.iter().any(is_crd_file);
+            let tolerated = reader.read(files, &mut |object| {
+                if content.is_chart && hook::annotation(&object).is_none() {
+                    let id = ObjectId::of(&object);
+                    of_chart.insert((id.kind, id.name));
+                }
+                if are_crds { gathered.add_of_crds_folder(object) } else { gathered.add(object) }
+            })?;
+            gathered.warnings.extend(tolerated);
+        }
         if gathered.seen == before {
             return Err(no_object(&content.origin));
         }
@@ -82,6 +93,7 @@ struct Gatherer<'m, 'w> {
     hooks: Drafts<'m>,
     /// What becomes of the hooks of the source that is being read.
     mode: Hooks,
+    of_crds_folders: BTreeSet<ObjectId>,
     /// Counts the objects that are left out too.
     seen: usize,
     warnings: &'w mut Vec<String>,
@@ -92,9 +104,23 @@ impl Gatherer<'_, '_> {
         files::flatten(document.clone(), &mut |object| self.add(object))
     }
 
-    fn add(&mut self, object: Value) -> Result<()> {
+    fn count(&mut self) -> Result<()> {
         self.seen += 1;
-        files::check_count(self.seen)?;
+        files::check_count(self.seen)
+    }
+
+    /// Helm applies these one after another, so the last of a name wins, and none is a hook whatever its annotations say.
+    fn add_of_crds_folder(&mut self, object: Value) -> Result<()> {
+        self.count()?;
+        let packed = PackedDraft::new(object.into())?;
+        if !self.of_crds_folders.insert(packed.id.clone()) {
+            self.drafts.remove(|earlier| earlier.id == packed.id);
+        }
+        self.drafts.push(packed)
+    }
+
+    fn add(&mut self, object: Value) -> Result<()> {
+        self.count()?;
         let (id, Some(annotation)) = (ObjectId::of(&object), hook::annotation(&object)) else {
             return self.drafts.push(PackedDraft::new(object.into())?);
         };

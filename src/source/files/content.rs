@@ -14,7 +14,7 @@ use crate::{
 };
 use derive_more::Deref;
 use serde_json::Value;
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
 /// The files of one source.
 pub struct Content {
@@ -24,6 +24,8 @@ pub struct Content {
     pub file_digests: Vec<Digest>,
     /// Its one file is a chart's archive, until that is replaced with what it renders to. The digests stay.
     pub is_chart: bool,
+    /// The names of the rendered files that come from a chart's `crds` folders.
+    pub crd_files: BTreeSet<String>,
     /// It was read from a stored copy.
     pub is_copy: bool,
 }
@@ -35,7 +37,7 @@ impl Content {
             return Err(no_object(origin));
         }
         let file_digests = files.iter().map(|file| Digest::of_bytes(&file.bytes)).collect();
-        Ok(Self { origin, files, file_digests, is_chart: false, is_copy: false })
+        Ok(Self { origin, files, file_digests, is_chart: false, crd_files: BTreeSet::new(), is_copy: false })
     }
 
     /// Unpacks ConfigMaps and Secrets on this thread, for the commands that work offline.

@@ -103,7 +103,7 @@ impl Keys {
         }
         let arguments = ["verify", "--keyring=keyring", "--", name];
         let run = Run { folder: folder.path(), arguments: &arguments, input: "", offline: true, timeout };
-        HELM.run(run).await.map_err(|problem| match problem.reason {
+        HELM.run(run).await.map(drop).map_err(|problem| match problem.reason {
             Reason::InvalidManifest => {
                 refusal(format!("its provenance fails with {place}: {}", clip(&problem.message, 500)))
             }

@@ -84,6 +84,46 @@ fn the_crds_of_a_chart_and_its_enabled_subcharts_are_among_its_capabilities_and_
 }
 
 #[test]
+fn what_a_crds_folder_holds_is_installed_whatever_hook_it_is_annotated_as() {
+    let (lab, repository) = (Lab::new("crdinstall"), Repository::start());
+    let [widgets, gadgets] = ["Widget", "Gadget"].map(|kind| hook(crd(kind), "crd-install", None));
+    let files = [
+        ("crds/all.yaml", &*stream([widgets.clone(), hook(crd("Gizmo"), "post-delete", None)])),
+        ("templates/crds.yaml", &stream([widgets, gadgets])),
+    ];
+    let spec = repository.publish(&lab, "1.0.0", &files);
+    let present = || ["widgets", "gadgets", "gizmos"].map(|plural| lab.exists(&format!("crd {plural}.$.test")));
+    lab.install("$", spec);
+    let ours = present();
+    lab.uninstall("$");
+    assert_eq!(present(), [false; 3]);
+    helm(&lab, "install $ 1.0.0.tgz").ok();
+    assert_eq!([ours, present()], [[true, false, true]; 2]);
+}
+
+#[test]
+fn of_a_crd_that_several_crds_folders_hold_the_one_that_helm_takes_is_installed() {
+    let (lab, repository) = (Lab::new("crdtwice"), Repository::start());
+    let from = |chart: &str, kind: &str| with(crd(kind), json!({"metadata": {"labels": {"from": chart}}}));
+    let description = "{apiVersion: v2, name: widgets, version: 1.0.0, dependencies: [{name: z, version: 1.0.0}, {name: a, version: 1.0.0}]}";
+    let files = [
+        ("Chart.yaml", description),
+        ("crds/all.yaml", &stream([from("top", "Widget")])),
+        ("charts/z/Chart.yaml", "{apiVersion: v2, name: z, version: 1.0.0}"),
+        ("charts/z/crds/all.yaml", &stream([from("z", "Widget"), from("z", "Gadget")])),
+        ("charts/a/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"),
+        ("charts/a/crds/all.yaml", &stream([from("a", "Gadget")])),
+    ];
+    let origins = || [WIDGETS, "crd gadgets.$.test"].map(|crd| lab.get(crd)["metadata"]["labels"]["from"].take());
+    lab.install("$", repository.publish(&lab, "1.0.0", &files));
+    let ours = origins();
+    lab.uninstall("$");
+    helm(&lab, "install $ 1.0.0.tgz").ok();
+    assert_eq!(ours, origins());
+    assert_eq!(ours, ["z", "a"]);
+}
+
+#[test]
 fn on_a_member_templates_see_the_member_and_the_fleets_name() {
     let (hub, repository) = (Lab::on(Plane::noisy(), "seesmember"), Repository::start());
     let member = Api { plane: Plane::main(), id: hub.id.clone() };
