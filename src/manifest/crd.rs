@@ -68,6 +68,11 @@ impl<'a> Crd<'a> {
         status["conditions"].items().iter().any(established) || !status["acceptedNames"]["plural"].text().is_empty()
     }
 
+    /// Whether a live CRD may have objects that nobody can list, since it serves no version.
+    pub fn hides_objects(self) -> bool {
+        self.has_storage() && self.readable().is_none()
+    }
+
     pub fn resource(self, version: &str) -> Resource {
         Resource::new(self.group(), version, self.plural())
     }

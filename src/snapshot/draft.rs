@@ -137,8 +137,10 @@ impl Reader<'_> {
         if !crd.has_storage() {
             return Ok(());
         }
-        let unserved = || Failure::lasting(format!("{} serves no version, so its objects cannot be read", entry.id));
-        let resource = crd.resource(crd.readable().ok_or_else(unserved)?);
+        let Some(resource) = crd.readable().map(|version| crd.resource(version)) else {
+            self.draft.lacks(Gap::Unserved(crd.name().into()));
+            return Ok(());
+        };
         if self.list(crd, Path::all(&resource)).await? {
             return Ok(());
         }

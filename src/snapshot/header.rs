@@ -42,6 +42,8 @@ pub enum Gap {
     Forbidden(String),
     #[display("the objects that are nested more than {MAX_STORED_DEPTH} levels deep")]
     TooDeep,
+    #[display("any {_0}, since their CRD serves no version")]
+    Unserved(String),
 }
 
 impl Header {

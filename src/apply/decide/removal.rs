@@ -4,7 +4,7 @@ use crate::{
     api::{DeletionPolicy, names},
     apply::{Entry, Owner, fields::takeover},
     cluster::{Seen, applied_by},
-    manifest::{Class, HelmMarks, Json, version_text},
+    manifest::{Class, HelmMarks, Json, crd::Crd, version_text},
 };
 use serde_json::{Value, json};
 
@@ -51,6 +51,9 @@ pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy, t
         (DeletionPolicy::Orphan, ..) => ORPHANED,
         (_, Class::Namespace, _) => Removal::Release("namespaces are never deleted"),
         (.., Tie::Heir) => Removal::HandOver,
+        (_, Class::Crd, _) if Crd(live).hides_objects() && !seen.deleting => {
+            Removal::Release("it serves no version, so its objects can be neither counted nor saved")
+        }
         (DeletionPolicy::Cascade, ..) => Removal::Delete,
         (DeletionPolicy::KeepCRDs, Class::Crd, _) => Removal::Release("the policy is KeepCRDs"),
         (.., Tie::Needed(why)) => Removal::Release(entry.why_data(live).unwrap_or(why)),

@@ -179,8 +179,9 @@ impl Surveyor<'_> {
         let may_hold_up = self.policy == DeletionPolicy::IfUnused
             && crd.0["metadata"]["deletionTimestamp"].is_null()
             && (found.removal == Removal::Delete || !found.is_served_by_others && has_operator());
-        if found.removal == Removal::Forget || !(may_hold_up || self.asks_for_data && found.removal != Removal::Delete)
-        {
+        let matters = may_hold_up || self.asks_for_data && found.removal != Removal::Delete;
+        // No operator can be serving objects that cannot be read.
+        if found.removal == Removal::Forget || !matters || crd.hides_objects() {
             return Ok(None);
         }
         let population = match users::count(installation, entry, crd, |id, live| self.ties.deletes(id, live)).await {

@@ -202,3 +202,26 @@ fn an_uninstall_leaves_what_the_workload_of_another_operator_uses() {
     lab.uninstall("$");
     assert!(lab.exists("secret $/db") && !lab.exists("cm $/unused"));
 }
+
+#[test]
+fn a_crd_that_serves_no_version_keeps_its_objects_and_holds_up_no_snapshot_and_no_uninstall() {
+    let lab = Lab::new("unserved");
+    let spec = |served: bool, policy: &str| {
+        let widgets = crd_of("Widget", [with(version("v1", true, sized()), json!({"served": served}))]);
+        with(inline([widgets, crd("Gadget"), deployment("app", "a:1")]), json!({"deletionPolicy": policy}))
+    };
+    lab.install("$", spec(true, "IfUnused"));
+    let uid = lab.apply(widget("one", json!({})))["metadata"]["uid"].take();
+    for policy in ["IfUnused", "Cascade"] {
+        lab.install("$", spec(false, policy));
+        if policy == "Cascade" {
+            lab.apply(object(&lab.fill("$.test/v1"), "Gadget", "$/saved"));
+            assert_has(&lab.cli("snapshot $", "").stderr, &["lacks any widgets."]);
+        }
+        assert_has(&lab.cli("uninstall $ --dry-run", "").ok(), &["it serves no version"]);
+        lab.uninstall("$");
+        assert!(lab.exists(WIDGETS) && !lab.exists("crd gadgets.$.test") && !lab.exists("deploy $/app"));
+    }
+    lab.install("$", spec(true, "IfUnused"));
+    assert_eq!(lab.get(WIDGET)["metadata"]["uid"], uid);
+}
