@@ -83,7 +83,14 @@ impl<'s> Scratch<'s> {
 
     fn schema(&self) -> Value {
         let schema = self.crd.schema(self.version);
-        let SchemaRules::Shape = self.rules else { return schema::essence(schema) };
+        if let SchemaRules::All = self.rules {
+            let mut whole = schema::essence(schema);
+            // Some schemas admit only their own group here, and the copy has another.
+            if let Some(api_version) = whole.pointer_mut("/properties/apiVersion") {
+                *api_version = json!({"type": "string"});
+            }
+            return whole;
+        }
         let mut shape = schema::shape(schema);
         shape.remove_at("", "nullable");
         for field in schema::IDENTITY {

@@ -59,6 +59,23 @@ fn a_change_that_harms_an_object_is_refused_before_any_write() {
 }
 
 #[test]
+fn a_schema_that_admits_only_its_own_api_version_is_checked_like_any_other() {
+    let lab = Lab::new("owngroup");
+    let release = |limit: u32| {
+        let rules =
+            json!({"x-kubernetes-validations": [{"rule": format!("self.size < {limit}"), "message": "too large"}]});
+        let root = json!({"properties": {"apiVersion": {"type": "string", "enum": ["$.test/v1"]}}});
+        let only = with(version("v1", true, with(sized(), rules)), json!({"schema": {"openAPIV3Schema": root}}));
+        inline([crd_of("Widget", [only]), widget("own", json!({"size": limit - 1}))])
+    };
+    lab.install("$", release(300));
+    lab.apply(widget("one", json!({"size": 100})));
+    lab.install("$", release(200));
+    lab.declare("$", release(100));
+    lab.reaches("$", "Failed UnsafeCRDChange", &["Widget $/one", "too large"]);
+}
+
+#[test]
 fn a_refusal_ends_when_the_object_is_mended_or_for_the_one_revision_that_is_forced() {
     let lab = Lab::new("mended");
     lab.install("$", widgets("w:1"));
