@@ -221,10 +221,13 @@ impl Rivals {
         let [ours, theirs] = [&self.lab.plane, &self.helms].map(|plane| live(plane, chart, &files));
         let status: Value =
             serde_json::from_str(&self.lab.cli(&format!("status {} -o json", chart.name), "").ok()).unwrap();
+        // What a hook has left is listed if a workload uses it.
+        let of_hooks = || live(&self.helms, chart, &self.helm(chart, &["get", "hooks", &chart.name], ""));
         let listed = items(&status["inventory"])
             .iter()
             .map(|entry| key(entry, entry))
-            .filter(|key| *key != format!("Namespace /{}", chart.namespace));
+            .filter(|key| *key != format!("Namespace /{}", chart.namespace))
+            .filter(|key| theirs.contains_key(key) || !of_hooks().contains_key(key));
         let helms = theirs.keys().filter(|key| **key != format!("Namespace /{}", chart.namespace));
         let (listed, helms) = (BTreeSet::from_iter(listed), BTreeSet::from_iter(helms.cloned()));
         let apart = [listed.difference(&helms), helms.difference(&listed)].map(Vec::from_iter);
@@ -313,6 +316,12 @@ fn comparable(mut object: Value) -> Value {
         }
         "APIService" => object = with(object, json!({"spec": {"service": null, "insecureSkipTLSVerify": null}})),
         "ClusterRole" if object["aggregationRule"].is_object() => object["rules"] = Value::Null,
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
+            for hook in object["webhooks"].as_array_mut().into_iter().flatten() {
+                let is_declared = |condition: &&Value| condition["name"] != "windlass.dev/own-records";
+                hook["matchConditions"] = items(&hook["matchConditions"]).iter().filter(is_declared).cloned().collect();
+            }
+        }
         _ => {}
     }
     blank_generated(&mut object);
