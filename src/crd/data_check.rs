@@ -94,7 +94,7 @@ struct Round {
 impl DataCheck<'_> {
     /// What would happen to all stored objects. Fails with `ConversionFailed` if their webhook keeps them from being read.
     pub async fn before_the_revision(&self) -> Result<Vec<Finding>> {
-        for check in self.checks()? {
+        for check in self.checks().unwrap_or_default() {
             self.passed.coverage.lock().remove(&self.key(&check));
         }
         let findings = self.run(1).await?;
@@ -140,6 +140,11 @@ impl DataCheck<'_> {
     }
 
     async fn run(&self, rounds: usize) -> Result<Vec<Finding>> {
+        // No release may serve it ever again, so this is a finding, which can be forced.
+        if self.live.hides_objects() && self.live.storage() == self.desired.storage() && self.checks().is_err() {
+            let why = "it serves no version, so any objects that it has cannot be checked against the new schema";
+            return Ok(vec![Finding::error(&self.id(), "", why)]);
+        }
         let (client, mut findings) = (self.identity.client(Purpose::Scratch).await?, Vec::new());
         for check in &self.checks()? {
             let mut new = Judge::new(&client, self.actor, self.desired, &check.against);

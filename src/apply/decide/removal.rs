@@ -4,7 +4,7 @@ use crate::{
     api::{DeletionPolicy, names},
     apply::{Entry, Owner, fields::takeover},
     cluster::{Seen, applied_by},
-    manifest::{Class, HelmMarks, Json, crd::Crd, version_text},
+    manifest::{Class, HelmMarks, Json, version_text},
 };
 use serde_json::{Value, json};
 
@@ -32,6 +32,8 @@ pub enum Tie {
     None,
     /// Another installation declares it.
     Heir,
+    /// A CRD may have objects that nobody can list.
+    Unserved,
     /// Something would be lost or broken without it, for this reason.
     Needed(&'static str),
 }
@@ -51,7 +53,7 @@ pub fn decide(me: &Owner, entry: &Entry, live: &Value, policy: DeletionPolicy, t
         (DeletionPolicy::Orphan, ..) => ORPHANED,
         (_, Class::Namespace, _) => Removal::Release("namespaces are never deleted"),
         (.., Tie::Heir) => Removal::HandOver,
-        (_, Class::Crd, _) if Crd(live).hides_objects() && !seen.deleting => {
+        (.., Tie::Unserved) => {
             Removal::Release("it serves no version, so its objects can be neither counted nor saved")
         }
         (DeletionPolicy::Cascade, ..) => Removal::Delete,

@@ -144,6 +144,10 @@ impl CrdRemoval<'_> {
                 &Vec::from_iter(engine.owner.others(&seen)),
             )));
         }
+        // What serves no version converts nothing.
+        if self.crd.hides_objects() {
+            return Ok(Progress::DONE);
+        }
         let doing = Problem::new(Reason::MigratingStorage, format!("{id}: moving its objects"));
         let (job, entry, crd, service) =
             (installation.for_job(), self.entry.clone(), self.crd.0.clone(), service.id.clone());

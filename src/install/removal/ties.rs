@@ -9,7 +9,7 @@ use crate::{
     },
     cluster::{Census, Detail, Path},
     install::installation::Installation,
-    manifest::{Class, Json, ObjectId, Resource, Revision, pod},
+    manifest::{Class, Json, ObjectId, Resource, Revision, crd::Crd, pod},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::concurrently,
@@ -41,6 +41,7 @@ pub struct Ties<'t> {
     installation: &'t Installation,
     inventory: &'t Inventory,
     policy: DeletionPolicy,
+    is_uninstall: bool,
     pub heirs: Heirs,
     /// It is taken if a custom resource leaves.
     census: Option<Arc<Census>>,
@@ -60,7 +61,7 @@ impl<'t> Ties<'t> {
         let policy = if let Leaving::All(policy) = leaving { policy } else { DeletionPolicy::IfUnused };
         let (heirs, census, used, pods) = Default::default();
         let is_uninstall = matches!(leaving, Leaving::All(_));
-        let mut ties = Self { installation, inventory, policy, heirs, census, used, pods };
+        let mut ties = Self { installation, inventory, policy, is_uninstall, heirs, census, used, pods };
         if policy == DeletionPolicy::Orphan || entries.clone().next().is_none() {
             return Ok(Progress::Done(ties));
         }
@@ -108,6 +109,8 @@ impl<'t> Ties<'t> {
             // A deletion cannot be taken back.
             _ if !live["metadata"]["deletionTimestamp"].is_null() => Tie::None,
             _ if self.heirs.of_object(&entry.id).is_some() => Tie::Heir,
+            // A prune keeps it in the inventory instead, and so under the guard.
+            Class::Crd if self.is_uninstall && Crd(live).hides_objects() => Tie::Unserved,
             Class::Crd if entry.id.is_among(&self.installation.spec().exclude) => Tie::Needed("it is left to others"),
             Class::Service if self.serves_what_stays(&entry.id, live) => Tie::Needed("pods that stay have its address"),
             _ if self.stays_with_crd(entry) => Tie::Needed("the policy is KeepCRDs"),

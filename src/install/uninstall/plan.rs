@@ -47,6 +47,8 @@ pub struct Remains {
     pub conversion: Option<(ObjectId, String)>,
     /// Says which objects of users a CRD or a driver has, if that matters and it may have any.
     pub in_use: Option<String>,
+    /// It is a CRD that serves no version. No operator can be at work on its objects, but they may exist.
+    pub hides_objects: bool,
     /// The objects that go with a CRD, each with its UID.
     pub instances: Vec<(ObjectId, String)>,
 }
@@ -167,6 +169,7 @@ impl Remains {
         match (self.removal, self.id.class(), &self.in_use) {
             (Removal::Delete | Removal::Forget, ..) => None,
             (_, Class::Crd, Some(objects)) => Some(format!("{} stays, with {objects}", self.id)),
+            _ if self.hides_objects => Some(format!("{} stays, and may have objects", self.id)),
             (_, Class::Workload | Class::Volume | Class::Custom, _) if !self.is_hook => {
                 Some(format!("{} stays", self.id))
             }
@@ -192,7 +195,8 @@ impl UninstallPlan {
             Removal::HandOver => format!("it passes to {}", some_of(&object.other_owners, 1, "")),
             Removal::Leave => format!("it also belongs to {}", some_of(&object.other_owners, 5, ", ")),
         };
-        let conversion = object.conversion.as_ref().filter(|_| object.removal != Removal::Leave);
+        let conversion =
+            object.conversion.as_ref().filter(|_| object.removal != Removal::Leave && !object.hides_objects);
         if let Some((_, storage)) = conversion.filter(|(service, _)| facts.deletes(service)) {
             note += &format!("; its conversion webhook goes, so it then serves {storage} alone");
         }

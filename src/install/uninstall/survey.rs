@@ -148,6 +148,7 @@ impl Surveyor<'_> {
             finalizers: finalizers.map(String::from).collect(),
             conversion: None,
             in_use: None,
+            hides_objects: false,
             is_served_by_others: false,
             instances: Vec::new(),
         };
@@ -155,6 +156,7 @@ impl Surveyor<'_> {
             let crd = Crd(&live);
             found.conversion = crd.conversion_service().map(|service| (service, crd.storage().into()));
             found.is_served_by_others = found.other_owners.iter().any(|owner| self.may_run_workloads(owner));
+            found.hides_objects = crd.hides_objects();
             found.in_use = self.in_use(entry, crd, &found).await?;
             if (self.depth, found.removal) == (Depth::Steps, Removal::Delete) {
                 found.instances = instances(self.installation, crd, self.policy).await?;
@@ -180,8 +182,7 @@ impl Surveyor<'_> {
             && crd.0["metadata"]["deletionTimestamp"].is_null()
             && (found.removal == Removal::Delete || !found.is_served_by_others && has_operator());
         let matters = may_hold_up || self.asks_for_data && found.removal != Removal::Delete;
-        // No operator can be serving objects that cannot be read.
-        if found.removal == Removal::Forget || !matters || crd.hides_objects() {
+        if found.removal == Removal::Forget || !matters || found.hides_objects {
             return Ok(None);
         }
         let population = match users::count(installation, entry, crd, |id, live| self.ties.deletes(id, live)).await {

@@ -25,8 +25,20 @@ fn named(kind: &str) -> ObjectId {
 
 fn remains(kind: &str, removal: Removal) -> Remains {
     let (uid, other_owners, finalizers, conversion, in_use, instances) = Default::default();
-    let (id, is_hook, is_served_by_others) = (named(kind), false, false);
-    Remains { id, uid, removal, is_hook, other_owners, is_served_by_others, finalizers, conversion, in_use, instances }
+    let (id, [is_hook, is_served_by_others, hides_objects]) = (named(kind), [false; 3]);
+    Remains {
+        id,
+        uid,
+        removal,
+        is_hook,
+        other_owners,
+        is_served_by_others,
+        finalizers,
+        conversion,
+        in_use,
+        hides_objects,
+        instances,
+    }
 }
 
 fn used_crd(removal: Removal) -> Remains {

@@ -203,25 +203,48 @@ fn an_uninstall_leaves_what_the_workload_of_another_operator_uses() {
     assert!(lab.exists("secret $/db") && !lab.exists("cm $/unused"));
 }
 
+/// Widgets have a conversion webhook, and the release has a delete hook.
+fn unserved(schema: Value, served: bool, rest: Value) -> Value {
+    let client = json!({"service": {"namespace": "$", "name": "convert"}});
+    let conversion =
+        json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+    let widgets = crd_of("Widget", [with(version("v1", true, schema), json!({"served": served}))]);
+    let widgets = with(widgets, json!({"spec": {"conversion": conversion}}));
+    let wipe = hook(job("wipe", "a:1"), "pre-delete", None);
+    let objects = inline([widgets, crd("Gadget"), deployment("app", "a:1"), service("convert", 443), wipe]);
+    with(with(objects, json!({"hooks": "Run"})), rest)
+}
+
 #[test]
 fn a_crd_that_serves_no_version_keeps_its_objects_and_holds_up_no_snapshot_and_no_uninstall() {
     let lab = Lab::new("unserved");
-    let spec = |served: bool, policy: &str| {
-        let widgets = crd_of("Widget", [with(version("v1", true, sized()), json!({"served": served}))]);
-        with(inline([widgets, crd("Gadget"), deployment("app", "a:1")]), json!({"deletionPolicy": policy}))
-    };
-    lab.install("$", spec(true, "IfUnused"));
+    lab.install("$", unserved(sized(), true, json!({})));
     let uid = lab.apply(widget("one", json!({})))["metadata"]["uid"].take();
     for policy in ["IfUnused", "Cascade"] {
-        lab.install("$", spec(false, policy));
+        lab.install("$", unserved(sized(), false, json!({"deletionPolicy": policy})));
         if policy == "Cascade" {
             lab.apply(object(&lab.fill("$.test/v1"), "Gadget", "$/saved"));
             assert_has(&lab.cli("snapshot $", "").stderr, &["lacks any widgets."]);
         }
-        assert_has(&lab.cli("uninstall $ --dry-run", "").ok(), &["it serves no version"]);
+        let plan = lab.cli("uninstall $ --dry-run", "").ok();
+        assert_has(&plan, &["it serves no version", "stays, and may have objects"]);
+        let mark = lab.plane.audit_end();
         lab.uninstall("$");
+        assert!(!writes(&lab.requests_on(&lab.plane, WINDLASS, mark)).iter().any(|write| write.contains("jobs")));
         assert!(lab.exists(WIDGETS) && !lab.exists("crd gadgets.$.test") && !lab.exists("deploy $/app"));
     }
-    lab.install("$", spec(true, "IfUnused"));
+    lab.install("$", unserved(sized(), true, json!({})));
     assert_eq!(lab.get(WIDGET)["metadata"]["uid"], uid);
+}
+
+#[test]
+fn a_crd_that_serves_no_version_changes_only_by_force_and_stays_guarded_once_it_is_dropped() {
+    let lab = Lab::new("retired");
+    lab.install("$", unserved(sized(), false, json!({})));
+    lab.declare("$", unserved(json!({}), false, json!({})));
+    let status = lab.reaches("$", "Failed UnsafeCRDChange", &["it serves no version", "forceRevision"]);
+    lab.edit("$", json!({"forceRevision": status["plan"]["revision"]}));
+    lab.ready("$");
+    lab.install("$", inline([blank("other")]));
+    assert_eq!(lab.get(WIDGETS)["metadata"]["labels"]["windlass.dev/managed"], "true");
 }
