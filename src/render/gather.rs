@@ -4,7 +4,7 @@ use super::read::Reader;
 use crate::{
     api::{Hooks, InstallationSpec},
     manifest::{
-        Class, ObjectId,
+        Class, Json, ObjectId,
         draft::{Drafts, PackedDraft},
         files::{self, File},
         hook,
@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 pub struct Gathered<'m> {
     pub drafts: Drafts<'m>,
     pub hooks: Drafts<'m>,
-    /// The kinds and names of the chart's objects that are no hooks.
+    /// The kinds and names of what Helm would hold in the chart's release: no hooks, and nothing of `crds` folders.
     pub of_chart: BTreeSet<(String, String)>,
 }
 
@@ -47,11 +47,14 @@ pub fn objects<'m>(
         for files in content.files.chunk_by(|one, next| is_crd_file(one) == is_crd_file(next)) {
             let are_crds = files.iter().any(is_crd_file);
             let tolerated = reader.read(files, &mut |object| {
+                if are_crds {
+                    return gathered.add_of_crds_folder(object);
+                }
                 if content.is_chart && hook::annotation(&object).is_none() {
                     let id = ObjectId::of(&object);
                     of_chart.insert((id.kind, id.name));
                 }
-                if are_crds { gathered.add_of_crds_folder(object) } else { gathered.add(object) }
+                gathered.add(object)
             })?;
             gathered.warnings.extend(tolerated);
         }
@@ -110,11 +113,18 @@ impl Gatherer<'_, '_> {
     }
 
     /// Helm applies these one after another, so the last of a name wins, and none is a hook whatever its annotations say.
-    fn add_of_crds_folder(&mut self, object: Value) -> Result<()> {
+    fn add_of_crds_folder(&mut self, mut object: Value) -> Result<()> {
         self.count()?;
+        if ObjectId::of(&object).class() == Class::Crd {
+            object.remove_at("/metadata", "namespace");
+        }
         let packed = PackedDraft::new(object.into())?;
         if !self.of_crds_folders.insert(packed.id.clone()) {
-            self.drafts.remove(|earlier| earlier.id == packed.id);
+            let replaced = self.drafts.remove(|earlier| earlier.id == packed.id);
+            if replaced.iter().any(|earlier| !earlier.has_body_of(&packed)) {
+                self.warnings
+                    .push(format!("the chart's crds folders differ on {}; as by Helm, the last is taken", packed.id));
+            }
         }
         self.drafts.push(packed)
     }

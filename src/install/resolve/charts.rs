@@ -87,10 +87,6 @@ pub async fn render(
     let inline = spec.sources.iter().filter_map(|source| source.inline.as_ref());
     values::collect_leaves(&json!([spec.patches, Vec::from_iter(inline)]), &mut texts);
     let mut revision = render::render_fetched(name, spec, fetched).await?;
-    // Helm leaves these outside its release.
-    for object in revision.objects.iter_mut().filter(|object| object.id.class() == Class::Crd) {
-        object.marks.take_if(|_| chart.crds.contains(&object.id.name));
-    }
     chart.made_up.iter_mut().for_each(|made_up| trace::locate(made_up, &revision, &texts));
     if let Some(former) = former {
         let is_same = former.inventory.is_complete() && former.inventory.revision() == Some(revision.id);

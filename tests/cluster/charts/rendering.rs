@@ -112,7 +112,7 @@ fn of_a_crd_that_several_crds_folders_hold_the_one_that_helm_takes_is_installed(
         ("charts/z/Chart.yaml", "{apiVersion: v2, name: z, version: 1.0.0}"),
         ("charts/z/crds/all.yaml", &stream([from("z", "Widget"), from("z", "Gadget")])),
         ("charts/a/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"),
-        ("charts/a/crds/all.yaml", &stream([from("a", "Gadget")])),
+        ("charts/a/crds/all.yaml", &stream([with(from("a", "Gadget"), json!({"metadata": {"namespace": "stray"}}))])),
     ];
     let origins = || [WIDGETS, "crd gadgets.$.test"].map(|crd| lab.get(crd)["metadata"]["labels"]["from"].take());
     lab.install("$", repository.publish(&lab, "1.0.0", &files));
