@@ -170,12 +170,8 @@ pub fn finish(desired: &Desired, mut body: Value, live: Option<&Live>, me: &Owne
     }
     made_up::keep(&desired.entry, &mut body, object);
     // An object that others own too keeps the marks that it has, or they would take turns.
-    let marks = if seen.is_some_and(|seen| me.shares(seen)) {
-        object.and_then(HelmMarks::on)
-    } else {
-        declared.marks.as_deref().cloned()
-    };
-    marks.inspect(|marks| marks.put_on(&mut body));
+    let kept = object.filter(|_| seen.is_some_and(|seen| me.shares(seen))).and_then(HelmMarks::on);
+    kept.as_ref().or(declared.marks.as_deref()).inspect(|marks| marks.put_on(&mut body));
     if let Some(object) = object {
         if let Some(time) = object["metadata"]["annotations"].get(names::DATA_LOST) {
             body.put(&["metadata", "annotations", names::DATA_LOST], time.clone());

@@ -197,7 +197,9 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
     };
     let gains_shield =
         [&body, object].map(|one| one["metadata"]["annotations"].get(names::SHIELD).is_some()) == [true, false];
-    let restores = annotated == digest_annotation(&body) && !gains_shield
+    // As when it has passed to a chart from an owner that gave it none.
+    let gains_marks = HelmMarks::on(&body).is_some() && HelmMarks::on(object).is_none();
+    let restores = annotated == digest_annotation(&body) && !gains_shield && !gains_marks
         || annotated.ends_with(TAKEN)
         || desired.intent == Intent::Repair
             && (seen.digest != entry.digest() || is_peers_work(entry, seen, object, me));

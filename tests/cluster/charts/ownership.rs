@@ -56,6 +56,18 @@ fn helm_upgrades_a_release_that_windlass_has_adopted_and_orphaned() {
 }
 
 #[test]
+fn a_crd_that_moves_from_a_crds_folder_into_another_charts_templates_gets_that_ones_marks() {
+    let (lab, repository) = (Lab::new("movedmarks"), Repository::start());
+    let (widgets, other) = (stream([crd("Widget")]), stream([config_map("other", json!({}))]));
+    lab.install("$", repository.publish(&lab, "1.0.0", &[("crds/a.yaml", &widgets)]));
+    lab.install("$-crds", repository.publish(&lab, "2.0.0", &[("templates/a.yaml", &widgets)]));
+    lab.install("$", repository.publish(&lab, "3.0.0", &[("templates/a.yaml", &other)]));
+    until("it is marked", || marks(&lab, WIDGETS) == lab.filled(&json!(["Helm", "$-crds", "$"])));
+    lab.install("$-crds", repository.publish(&lab, "4.0.0", &[("templates/a.yaml", &widgets)]));
+    assert_eq!(lab.metric("windlass_drift_repairs_total"), 0.0);
+}
+
+#[test]
 fn two_releases_share_an_object_whose_marks_stay_those_of_one() {
     let (lab, repository) = (Lab::new("twomarks"), Repository::start());
     let spec = repository.publish_objects(&lab, "1.0.0", [config_map("common", json!({"a": "b"}))]);
