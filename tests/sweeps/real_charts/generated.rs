@@ -21,15 +21,9 @@ pub fn render(lab: &Lab, chart: &Chart, version: &str) -> String {
     run(&mut helm, chart.values(version)).ok()
 }
 
-/// What `helm template` prints. Of a key that a template repeats, Helm takes the last.
-fn objects(lab: &Lab, chart: &Chart, version: &str) -> Vec<Value> {
-    let options = serde_saphyr::options! { budget: None, emit_comments: false, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
-    serde_saphyr::read_with_options(&mut render(lab, chart, version).as_bytes(), options).map(Result::unwrap).collect()
-}
-
 /// The fields in which two runs of `helm template` differ, each as its object's name and a JSON pointer.
 pub fn pointers(lab: &Lab, chart: &Chart, version: &str) -> Vec<String> {
-    let [one, other] = [(); 2].map(|()| objects(lab, chart, version));
+    let [one, other] = [(); 2].map(|()| objects_in(&render(lab, chart, version)));
     let differences = |(one, other): (&Value, &Value)| {
         let name = text(&one["metadata"]["name"]).to_owned();
         json_patch::diff(one, other).0.into_iter().map(move |difference| format!("{name}{}", difference.path()))
@@ -41,7 +35,7 @@ pub fn pointers(lab: &Lab, chart: &Chart, version: &str) -> Vec<String> {
 pub fn spots(lab: &Lab, chart: &Chart, version: &str) -> BTreeSet<Spot> {
     let render = || {
         let mut values = BTreeMap::new();
-        for secret in objects(lab, chart, version).iter().filter(|it| it["kind"] == "Secret") {
+        for secret in objects_in(&render(lab, chart, version)).iter().filter(|it| it["kind"] == "Secret") {
             let namespace = secret["metadata"]["namespace"].as_str().unwrap_or(&chart.namespace);
             let reference = format!("secret {namespace}/{}", text(&secret["metadata"]["name"]));
             for (key, value) in ["data", "stringData"].iter().filter_map(|map| secret[map].as_object()).flatten() {

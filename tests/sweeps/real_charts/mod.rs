@@ -184,14 +184,14 @@ impl Rivals {
         });
     }
 
-    /// The hook Jobs that `change` has each side create, which must be the same.
-    fn compare_hooks<T>(&self, change: impl FnOnce() -> T) -> (T, usize) {
+    /// `change` must have each side create the same Jobs, and hooks in the same order. It returns the files of what is no hook.
+    fn compare_hooks(&self, change: impl FnOnce() -> String) -> (String, usize) {
         let mark = self.lab.plane.audit_end();
         self.last_try.set(self.helms.audit_end());
-        let outcome = change();
+        let files = change();
         let sides =
             [(&self.lab.plane, self.lab.fill(WINDLASS), mark), (&self.helms, "admin".into(), self.last_try.get())];
-        let [ours, theirs] = sides.map(|(plane, user, mark)| {
+        let [mut ours, mut theirs] = sides.map(|(plane, user, mark)| {
             let is_creation = |entry: &Value| {
                 entry["objectRef"]["resource"] == "jobs"
                     && entry["responseStatus"]["code"] == 201
@@ -205,8 +205,13 @@ impl Rivals {
                     .map(|entry| entry["objectRef"]["name"].clone()),
             )
         });
+        if ours != theirs {
+            let jobs = Vec::from_iter(objects_in(&files).into_iter().filter(|object| object["kind"] == "Job"));
+            let place = |name: &Value| jobs.iter().position(|job| job["metadata"]["name"] == *name);
+            [&mut ours, &mut theirs].into_iter().for_each(|names| names.sort_by_key(place));
+        }
         assert_eq!(ours, theirs, "the Jobs that were run");
-        (outcome, ours.len())
+        (files, ours.len())
     }
 
     /// Returns Helm's release files, and a cell of the table.
@@ -250,9 +255,10 @@ impl Rivals {
 
     /// Windlass leaves nothing that Helm does not, but for namespaces and generated Secrets. Then the rest is deleted, so that the next chart finds equal clusters.
     fn uninstall(&self, chart: &Chart, files: &str) -> String {
-        let ((), jobs) = self.compare_hooks(|| {
+        let (_, jobs) = self.compare_hooks(|| {
             self.lab.uninstall(&chart.name);
             self.helm(chart, &["uninstall", &chart.name], "");
+            String::new()
         });
         let [ours, theirs] = [&self.lab.plane, &self.helms].map(|plane| live(plane, chart, files));
         let generated = generated::spots(&self.lab, chart, &chart.versions().pop().unwrap());
@@ -272,6 +278,13 @@ impl Rivals {
         }
         format!("{jobs} Jobs; leaves {} objects, Helm {}", ours.len(), theirs.len())
     }
+}
+
+/// Of a key that a template repeats, Helm takes the last.
+fn objects_in(files: &str) -> Vec<Value> {
+    let last = serde_saphyr::DuplicateKeyPolicy::LastWins;
+    let options = serde_saphyr::options! { budget: None, emit_comments: false, duplicate_keys: last };
+    serde_saphyr::read_with_options(&mut files.as_bytes(), options).map(Result::unwrap).collect()
 }
 
 fn key(kind: &Value, names: &Value) -> String {
@@ -333,7 +346,8 @@ fn blank_generated(value: &mut Value) {
         for (key, child) in map {
             let is_generated = ["clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "caBundle"]
                 .contains(&key.as_str())
-                || key.starts_with("checksum/");
+                || key.starts_with("checksum/")
+                || key.ends_with("controller-uid");
             // A rule that a chart repeats counts once.
             if let Some(rules) = child.as_array_mut().filter(|_| key == "x-kubernetes-validations") {
                 rules.dedup();
