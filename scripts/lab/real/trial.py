@@ -9,7 +9,7 @@ from lab.api import INSTALLATIONS, Object
 from lab.audit import AuditLog
 from lab.real.checks import eventually, expect, note
 from lab.real.cluster import Cluster, dig
-from lab.real.prometheus import Alert, Prometheus
+from lab.real.prometheus import LONGEST_WAIT, Alert, Prometheus
 
 _ACCOUNT = f"system:serviceaccount:{windlass.NAMESPACE}:windlass"
 _LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{windlass.NAMESPACE}/leases"
@@ -85,5 +85,7 @@ class Trial:
         """Waits until just these fire. No other may have fired unprovoked in the meantime."""
         self.provoked.update(alerts)
         names = ", ".join(" ".join(alert).strip() for alert in sorted(alerts)) or "none"
-        eventually(f"the alerts that fire are: {names}", self.prometheus.firing, set(alerts))
+        what = f"the alerts that fire are: {names}"
+        # The slowest rule must hold for all of its wait, which may only just have begun.
+        eventually(what, self.prometheus.firing, set(alerts), timeout=2 * LONGEST_WAIT)
         expect("no alert has fired without cause", self.prometheus.ever_fired(), self.provoked)
