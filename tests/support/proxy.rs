@@ -88,12 +88,14 @@ impl Proxy {
                 )
                     .into_response();
             }
-            // On its own task, so that a write goes through even if its sender is killed.
-            let answer = tokio::spawn(async move { forward(&http, &upstream, method, &uri, headers, body).await })
-                .await
-                .unwrap();
+            // On its own task, so that a write goes through, and counts, even if its sender is killed.
+            let delivery = tokio::spawn(async move {
+                let answer = forward(&http, &upstream, method, &uri, headers, body).await;
+                shared.lock().faults += usize::from(last);
+                answer
+            });
+            let answer = delivery.await.unwrap();
             if last {
-                shared.lock().faults += 1;
                 return std::future::pending().await;
             }
             let (head, body) = answer.into_parts();
