@@ -153,17 +153,25 @@ impl Player {
     /// No preview can foresee this. Under `onFailure: Rollback`, it is cut short as soon as the rollback is decided.
     fn time_out(&mut self) {
         self.hub.edit("$", json!({"timeout": "3s"}));
-        self.start_controller(None);
-        let is_abandoned = eventually(|| {
-            let status = self.hub.get("cinst $")["status"].take();
-            let is_failed = |past: &Value| {
-                past["outcome"] == "RolledBack" && self.flaws.get(text(&past["revision"])) == Some(&Some(Flaw::Image))
-            };
-            let is_abandoned =
-                self.behaviour["onFailure"] == "Rollback" && items(&status["history"]).iter().take(2).any(is_failed);
-            if is_abandoned || status["phase"] == "Failed" { Ok(is_abandoned) } else { Err(status.to_string()) }
-        });
-        self.hub.process = None;
+        // The decision is a write of the inventory, so stopping at each of those leaves the rollback no time for a step.
+        self.proxy.mischief.lock().uncounted = Some(|path| !path.contains("/windlass.inventory."));
+        let is_abandoned = loop {
+            let stops = self.proxy.mischief.lock().faults;
+            self.start_controller((self.behaviour["onFailure"] == "Rollback").then_some(1));
+            let has_stopped = eventually(|| {
+                let status = self.hub.get("cinst $")["status"].take();
+                let has_stopped = self.proxy.mischief.lock().faults > stops;
+                if has_stopped || status["phase"] == "Failed" { Ok(has_stopped) } else { Err(status.to_string()) }
+            });
+            self.hub.process = None;
+            let plan = || self.hub.cli("plan -f - -o json", &self.hub.get("cinst $").to_string()).stdout;
+            let goes_back =
+                || has_notice(&serde_json::from_str::<Value>(&plan()).unwrap()["installations"][0], "RolledBack");
+            if !has_stopped || goes_back() {
+                break has_stopped;
+            }
+        };
+        self.proxy.mischief.lock().uncounted = None;
         self.rested_at = (!is_abandoned).then(|| "TimedOut".into());
         self.log.push(format!("   it times out, and rests at {:?}", self.rested_at));
     }
