@@ -108,10 +108,10 @@ fn is_default(value: &Value, schema: &Value) -> bool {
 /// The first field that `narrow` declares and `wide` would prune, reads as another type, or allows fewer values in.
 pub fn first_uncovered(wide: &Value, narrow: &Value) -> Option<String> {
     // The API server sets this one, so a schema that admits only its own version there loses nothing.
-    first_uncovered_but(wide, narrow, "apiVersion")
+    first_uncovered_but(wide, narrow, Some("apiVersion"))
 }
 
-fn first_uncovered_but(wide: &Value, narrow: &Value, exempt: &str) -> Option<String> {
+fn first_uncovered_but(wide: &Value, narrow: &Value, exempt: Option<&str>) -> Option<String> {
     let accepts_any_type = wide["type"].is_null() || wide["type"] == "number" && narrow["type"] == "integer";
     let loses_unknown =
         keeps_unknown(narrow) && !keeps_unknown(wide) || keeps_unknown_keys(narrow) && !keeps_unknown_keys(wide);
@@ -121,13 +121,13 @@ fn first_uncovered_but(wide: &Value, narrow: &Value, exempt: &str) -> Option<Str
     if wide["type"] != narrow["type"] && !accepts_any_type || loses_unknown || lacks_a_value {
         return Some(String::new());
     }
-    let named = narrow["properties"].fields().filter(|(key, _)| *key != exempt);
+    let named = narrow["properties"].fields().filter(|(key, _)| Some(key.as_str()) != exempt);
     let named = named.map(|(key, schema)| (format!(".{key}"), property(wide, key), schema));
     let unnamed =
         [("[]", "items"), (".*", "additionalProperties")].into_iter().filter(|(_, key)| narrow[*key].is_object());
     let unnamed = unnamed.map(|(step, key)| (step.to_owned(), wide.get(key), &narrow[key]));
     named.chain(unnamed).find_map(|(step, covering, schema)| match covering {
-        Some(covering) => first_uncovered_but(covering, schema, "").map(|rest| step + &rest),
+        Some(covering) => first_uncovered_but(covering, schema, None).map(|rest| step + &rest),
         None if keeps_unknown(wide) || [".apiVersion", ".kind", ".metadata"].contains(&step.as_str()) => None,
         None if keeps_unknown_keys(wide) && step != "[]" && is_scalar(schema) => None,
         None => Some(step),
