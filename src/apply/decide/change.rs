@@ -195,11 +195,11 @@ pub fn update(desired: &Desired, mut body: Value, live: &Live, object: &Value, c
             patch
         }),
     };
-    let gains_shield =
-        [&body, object].map(|one| one["metadata"]["annotations"].get(names::SHIELD).is_some()) == [true, false];
-    // As when it has passed to a chart from an owner that gave it none.
-    let gains_marks = HelmMarks::on(&body).is_some() && HelmMarks::on(object).is_none();
-    let restores = annotated == digest_annotation(&body) && !gains_shield && !gains_marks
+    // A shield and Helm's marks are outside the digest, and an object may come by either later.
+    let gains = |has: fn(&Value) -> bool| has(&body) && !has(object);
+    let gains_marks = gains(|one| one["metadata"]["annotations"].get(names::SHIELD).is_some())
+        || gains(|one| HelmMarks::on(one).is_some());
+    let restores = annotated == digest_annotation(&body) && !gains_marks
         || annotated.ends_with(TAKEN)
         || desired.intent == Intent::Repair
             && (seen.digest != entry.digest() || is_peers_work(entry, seen, object, me));
