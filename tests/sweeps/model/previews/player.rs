@@ -164,10 +164,8 @@ impl Player {
                 if has_stopped || status["phase"] == "Failed" { Ok(has_stopped) } else { Err(status.to_string()) }
             });
             self.hub.process = None;
-            let plan = || self.hub.cli("plan -f - -o json", &self.hub.get("cinst $").to_string()).stdout;
-            let goes_back =
-                || has_notice(&serde_json::from_str::<Value>(&plan()).unwrap()["installations"][0], "RolledBack");
-            if !has_stopped || goes_back() {
+            let manifest = self.hub.get("cinst $").to_string();
+            if !has_stopped || has_notice(&self.preview("plan -f -", &manifest), "RolledBack") {
                 break has_stopped;
             }
         };
