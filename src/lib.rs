@@ -33,6 +33,7 @@ mod source;
 mod store;
 mod telemetry;
 mod tls;
+mod unchecked;
 mod version;
 
 pub use cli::main;

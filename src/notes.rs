@@ -1,6 +1,6 @@
 //! What the admin should hear of. Passes and jobs collect notes, and the controller turns them into Events.
 
-use crate::{cluster::Warnings, problem::some_of, secrets::Secrets};
+use crate::{cluster::Warnings, problem::some_of, secrets::Secrets, unchecked::Unchecked};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -23,9 +23,14 @@ pub struct Notes {
     pub api_warnings: Warnings,
     /// What no note, status or plan may show.
     pub secrets: Secrets,
+    pub unchecked: Unchecked,
 }
 
 impl Notes {
+    pub fn of_plan(unchecked: Unchecked) -> Self {
+        Self { unchecked, ..Self::default() }
+    }
+
     pub fn add(&self, level: Level, reason: &str, message: String) {
         self.notes.lock().push(Note { level, reason: reason.into(), message: self.secrets.hide(&message) });
     }

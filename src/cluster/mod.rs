@@ -7,7 +7,7 @@ mod watch;
 
 pub use client::{
     AGGREGATED_DISCOVERY, Client, Detail, Pages, Warnings,
-    error::{Cause, Error, ErrorKind},
+    error::{Cause, Error, ErrorKind, tells_of_rights},
     fence::Fence,
     identity::{Identity, Purpose, Slots, may_be_privileged},
     kubeconfig,

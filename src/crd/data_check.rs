@@ -5,7 +5,7 @@ use super::{
     instances::InstancePages,
     judge::{Harm, Judge},
     schema,
-    scratch::{SchemaRules, Scratch},
+    scratch::{Maker, SchemaRules, Scratch},
     transition::{self, Check, Means},
 };
 use crate::{
@@ -72,7 +72,7 @@ pub struct DataCheck<'c> {
     pub identity: &'c Identity,
     /// The purpose under which the CRD's objects may be counted.
     pub counting: Purpose<'c>,
-    pub actor: &'c str,
+    pub maker: Maker<'c>,
     pub live: Crd<'c>,
     pub desired: Crd<'c>,
     /// Names the objects that the revision itself rewrites or deletes.
@@ -147,8 +147,8 @@ impl DataCheck<'_> {
         }
         let (client, mut findings) = (self.identity.client(Purpose::Scratch).await?, Vec::new());
         for check in &self.checks()? {
-            let mut new = Judge::new(&client, self.actor, self.desired, &check.against);
-            let mut old = Scratch::new(&client, self.actor, self.live, &check.read, SchemaRules::All);
+            let mut new = Judge::new(&client, self.maker, self.desired, &check.against);
+            let mut old = Scratch::new(&client, self.maker, self.live, &check.read, SchemaRules::All);
             let mut outcome = self.round(check, &mut new, &mut old).await;
             for _ in 1..rounds {
                 if outcome.as_ref().is_ok_and(|round| round.judged > 0 && !has_errors(&round.findings)) {
@@ -345,12 +345,12 @@ pub fn has_errors(findings: &[Finding]) -> bool {
 /// Why a revision's own custom resources would be refused by a CRD that the cluster does not have yet.
 pub async fn validate_declared(
     identity: &Identity,
-    actor: &str,
+    maker: Maker<'_>,
     crd: Crd<'_>,
     version: &str,
     objects: &[&Declared],
 ) -> Result<Vec<Problem>> {
-    let mut judge = Judge::new(&identity.client(Purpose::Scratch).await?, actor, crd, version);
+    let mut judge = Judge::new(&identity.client(Purpose::Scratch).await?, maker, crd, version);
     let mut harms = Vec::new();
     let judged = async {
         // Parsed, an object takes many times the memory of its text.

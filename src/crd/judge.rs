@@ -2,7 +2,7 @@
 
 use super::{
     schema,
-    scratch::{SchemaRules, Scratch},
+    scratch::{Maker, SchemaRules, Scratch},
 };
 use crate::{
     cluster::{Cause, Client},
@@ -27,8 +27,8 @@ pub struct Judge<'j> {
 }
 
 impl<'j> Judge<'j> {
-    pub fn new(client: &Client, actor: &'j str, crd: Crd<'j>, version: &'j str) -> Self {
-        let copy = |rules| Scratch::new(client, actor, crd, version, rules);
+    pub fn new(client: &Client, maker: Maker<'j>, crd: Crd<'j>, version: &'j str) -> Self {
+        let copy = |rules| Scratch::new(client, maker, crd, version, rules);
         Self { strict: copy(SchemaRules::All), lenient: copy(SchemaRules::Shape) }
     }
 

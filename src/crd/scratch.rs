@@ -11,6 +11,7 @@ use crate::{
     manifest::{Digest, Json, ObjectId, Resource, crd::Crd, tracking},
     problem::{Problem, Result},
     runtime::{backoff::doubling, concurrently},
+    unchecked::{Question, Unchecked},
 };
 use backon::{BackoffBuilder, ConstantBuilder, Retryable};
 use jiff::{SignedDuration, Timestamp};
@@ -44,11 +45,18 @@ pub enum SchemaRules {
     Shape,
 }
 
+/// Who makes copies.
+#[derive(Clone, Copy)]
+pub struct Maker<'m> {
+    /// The label value by which the next process knows a copy that a crash has left.
+    pub actor: &'m str,
+    pub unchecked: &'m Unchecked,
+}
+
 /// A copy of one version of a CRD. It is made when it is first needed, and deleted when this is dropped.
 pub struct Scratch<'s> {
     client: Client,
-    /// The label value by which the next process knows a copy that a crash has left.
-    actor: &'s str,
+    maker: Maker<'s>,
     crd: Crd<'s>,
     version: &'s str,
     rules: SchemaRules,
@@ -60,25 +68,38 @@ pub struct Scratch<'s> {
 }
 
 impl<'s> Scratch<'s> {
-    pub fn new(client: &Client, actor: &'s str, crd: Crd<'s>, version: &'s str, rules: SchemaRules) -> Self {
+    pub fn new(client: &Client, maker: Maker<'s>, crd: Crd<'s>, version: &'s str, rules: SchemaRules) -> Self {
         let (client, needs_post) = (client.noting(Default::default()), AtomicBool::new(false));
-        Self { client, actor, crd, version, rules, resource: None, made: Instant::now(), needs_post }
+        Self { client, maker, crd, version, rules, resource: None, made: Instant::now(), needs_post }
     }
 
     pub async fn judge(&mut self, objects: &[&Value]) -> Result<Vec<Validation>> {
         if objects.is_empty() {
             return Ok(Vec::new());
         }
-        if self.actor.starts_with(PLAN_ACTOR) && self.made.elapsed() > PLAN_RENEWAL {
+        if self.maker.actor.starts_with(PLAN_ACTOR) && self.made.elapsed() > PLAN_RENEWAL {
             self.remove().await;
             self.resource = None;
         }
         let resource = match self.resource.clone() {
             Some(resource) => resource,
-            None => self.create().await?,
+            None => match self.create().await {
+                Err(problem) if self.maker.unchecked.excuses_problem(&problem, Question::Validity, self.crd.name()) => {
+                    self.resource = None;
+                    return Ok(objects.iter().map(|object| Ok(self.pruned(object))).collect());
+                }
+                made => made?,
+            },
         };
         let verdicts = objects.iter().map(|object| self.verdict(&resource, object)).collect();
         concurrently(verdicts).await.into_iter().collect()
+    }
+
+    /// Without a copy, only the fields that an object would lose can be told.
+    fn pruned(&self, object: &Value) -> Value {
+        let mut pruned = object.clone();
+        schema::remove_unknown(&mut pruned, self.crd.schema(self.version), "", &mut Vec::new());
+        pruned
     }
 
     fn schema(&self) -> Value {
@@ -101,14 +122,14 @@ impl<'s> Scratch<'s> {
 
     async fn create(&mut self) -> Result<Resource> {
         static MADE: AtomicU64 = AtomicU64::new(0);
-        let unique = Digest::of(&(self.actor, MADE.fetch_add(1, Ordering::Relaxed), Timestamp::now()));
-        let maker = if self.actor.starts_with(PLAN_ACTOR) { 'p' } else { 'x' };
+        let unique = Digest::of(&(self.maker.actor, MADE.fetch_add(1, Ordering::Relaxed), Timestamp::now()));
+        let maker = if self.maker.actor.starts_with(PLAN_ACTOR) { 'p' } else { 'x' };
         let group = format!("{maker}{}{}", unique.short(), names::SCRATCH_GROUP);
         let resource = Resource::new(&group, self.version, "copies");
         let copy = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": resource.to_string(), "labels": {names::SCRATCH: self.actor}},
+            "metadata": {"name": resource.to_string(), "labels": {names::SCRATCH: self.maker.actor}},
             "spec": {
                 "group": resource.group,
                 "scope": "Cluster",

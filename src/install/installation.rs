@@ -6,7 +6,7 @@ use crate::{
     apply::{self, Engine, Owner, Pace, Sparing},
     cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
     context::{Follower, Peer, Summary, View},
-    crd::data_check::Passed,
+    crd::{data_check::Passed, scratch::Maker},
     manifest::{Digest, ObjectId, Revision, RevisionId, tracking},
     memory::{RENDERED, Reserved, STORED},
     notes::Notes,
@@ -121,6 +121,10 @@ impl Installation {
         let (mine, theirs) = (self.spec(), &peer.summary.spec);
         let release = mine.release_name(&self.name);
         mine.namespace == theirs.namespace && release.is_some() && release == theirs.release_name(&peer.name)
+    }
+
+    pub fn scratch_maker(&self) -> Maker<'_> {
+        Maker { actor: &self.view.settings().actor, unchecked: &self.engine.notes.unchecked }
     }
 
     pub async fn observer(&self) -> Result<Client> {

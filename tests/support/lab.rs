@@ -168,6 +168,29 @@ impl Lab {
         command
     }
 
+    /// The command line, as an account that has these rules in the whole cluster.
+    pub fn cli_with(&self, rules: Value, line: &str, input: &str) -> Ran {
+        let name = format!("$-{}", &sha256(rules.to_string().as_bytes())[..8]);
+        let account = format!("$-sys/{name}");
+        self.apply(object("v1", "ServiceAccount", &account));
+        self.apply(role(&name, rules.clone()));
+        self.apply(binding(&name, "ClusterRole", &name, &account));
+        let [group, plural, verb] =
+            ["apiGroups", "resources", "verbs"].map(|key| text(&rules[0][key][0]).replace('*', "any"));
+        until("the role holds", || self.allows(&account.replace('/', ":"), &verb, &format!("{plural}.{group}")));
+        let token = self.send("POST", &format!("sa {account}"), "/token", "json", &json!({"spec": {}})).unwrap();
+        let mut kubeconfig = self.plane.kubeconfig.clone();
+        kubeconfig["users"][0]["user"]["token"] = token["status"]["token"].clone();
+        let mut command = self.client_command();
+        command.env("KUBECONFIG", self.write("limited.kubeconfig", kubeconfig.to_string()));
+        run(command.args(self.fill(line).split(' ')), self.fill(input))
+    }
+
+    /// The command line, with the rights to get and list everything.
+    pub fn cli_as_reader(&self, line: &str, input: &str) -> Ran {
+        self.cli_with(json!([rule("*", &["*"], &["get", "list"])]), line, input)
+    }
+
     pub fn cli(&self, line: &str, input: &str) -> Ran {
         run(self.client_command().args(self.fill(line).split(' ')), self.fill(input))
     }

@@ -17,6 +17,7 @@ use crate::{
     crd::transition,
     manifest::{Class, Json, crd::Crd},
     problem::some_of,
+    unchecked::Question,
 };
 use serde_json::{Value, json};
 
@@ -49,6 +50,23 @@ pub async fn dry_run(
     detail: Detail,
 ) -> Result<DryRun, Failure> {
     let entry = Entry { privileged: decision.privileged, ..desired.entry.clone() };
+    let mut tried = try_change(engine, &entry, desired, live, decision, detail).await?;
+    // A refusal of the installation's account is an answer. One of the person who asks for a plan is none.
+    tried.obstacle.take_if(|obstacle| {
+        matches!(obstacle, Obstacle::Refused(error) if engine.identity.is_windlass(entry.purpose())
+            && engine.notes.unchecked.excuses(error, Question::Write, &desired.declared.id))
+    });
+    Ok(tried)
+}
+
+async fn try_change(
+    engine: &Engine,
+    entry: &Entry,
+    desired: &Desired<'_>,
+    live: Option<&Live>,
+    decision: Decision,
+    detail: Detail,
+) -> Result<DryRun, Failure> {
     let client = engine.identity.client(entry.purpose()).await?.dry_run();
     let object = live.and_then(|live| live.object.as_ref()).unwrap_or(&Value::Null);
     let outcome = match decision.change {
@@ -56,7 +74,7 @@ pub async fn dry_run(
             Ok(created) => Ok(check_marks(&entry.id, &Seen::of(&entry.id, &created), &engine.owner, Marks::All)?),
             Err(error) => Err(error),
         },
-        Change::Recreate(body) => Trial::new(&client, &entry, object, &body, None).creation().await,
+        Change::Recreate(body) => Trial::new(&client, entry, object, &body, None).creation().await,
         Change::Update(update) | Change::Migrate(Some(update)) => {
             let taken_from = (decision.claim == Claim::Adopt).then(|| former_holders(object, &update.body)).flatten();
             let mut preview = try_update(engine, &client, desired, object, update, detail).await;

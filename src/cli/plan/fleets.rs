@@ -65,7 +65,10 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let (client, path) = (&context.client, Path::own::<FleetInstallation>(name));
     let live = client.get(&path, Detail::Full).await?.unwrap_or_default();
     let spec: FleetSpec = input::decode_spec(applied::spec(written, &live))?;
-    client.dry_run().overwrite(&path, json!(FleetInstallation::new(name, spec.clone())), Detail::Metadata).await?;
+    let body = json!(FleetInstallation::new(name, spec.clone()));
+    let refusal = client.dry_run().overwrite(&path, body, Detail::Metadata).await.err();
+    // Without the right to write, the plan of each cluster says what is not checked.
+    refusal.filter(|error| !error.is_about_rights()).map_or(Ok(()), Err)?;
     let mut store = FleetStore::new(context, name);
     let release = release(&mut store, &spec, &mut found.objects).await?;
     let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));

@@ -17,7 +17,7 @@ pub fn plan(planned: &Planned) -> Value {
     plan
 }
 
-fn review(review: &Review, secrets: &Secrets) -> Value {
+pub fn review(review: &Review, secrets: &Secrets) -> Value {
     let mut plan = review.plan();
     secrets.hide_in(&mut plan);
     let mut plan = json!(plan);
@@ -25,6 +25,7 @@ fn review(review: &Review, secrets: &Secrets) -> Value {
         step["changes"] = json!(planned.changes);
     }
     plan["version"] = json!(review.version);
+    plan["unchecked"] = review.unchecked.iter().map(|line| secrets.hide(line)).collect();
     plan["dependencies"] = json!(review.solution);
     let refusal =
         |Problem { reason, message }: &_| json!({"reason": reason.to_string(), "message": secrets.hide(message)});

@@ -2,7 +2,7 @@
 
 use super::applied;
 use crate::{
-    api::{ControllerInstallation, InstallationSpec, InstallationStatus, Phase, StepAction, names},
+    api::{Account, ControllerInstallation, InstallationSpec, InstallationStatus, Phase, StepAction, names},
     apply::diff::FieldChange,
     cli::{
         files::input::{self, Declaration, Declarations},
@@ -11,12 +11,13 @@ use crate::{
     cluster::{Detail, Path},
     context::{Context, Summary},
     install::{self, Assumed, Local, Preview, Restraint},
-    manifest::Json,
+    manifest::{Json, Resource},
     notes::Notes,
     problem::{Problem, Result},
     resources::LAST_APPLIED,
     secrets::Secrets,
     store::Inventory,
+    unchecked::{Question, Unchecked},
 };
 use derive_more::Display;
 use serde::Serialize;
@@ -56,9 +57,8 @@ impl Planned {
 
     pub fn changes_something(&self) -> bool {
         self.edits_spec
-            || self.preview.review.is_partial
+            || self.preview.review.may_change_something()
             || self.preview.restraints.contains(&Restraint::Retry)
-            || self.preview.review.steps.iter().any(|step| step.action != StepAction::Keep)
     }
 }
 
@@ -87,6 +87,7 @@ struct AppliedSpec {
     summary: Summary,
     /// As it is stored. A plan puts the next one in its place, for the others to see.
     inventory: Arc<Inventory>,
+    unchecked: Unchecked,
 }
 
 /// An outcome for each installation, in their order.
@@ -132,8 +133,18 @@ async fn apply(
     let live = object.get("spec").and_then(|spec| serde_json::from_value(spec.clone()).ok());
     let spec: InstallationSpec = input::decode_spec(applied::spec(written, &object))?;
     // The API server has its say on the spec itself, such as on an immutable field.
-    client.dry_run().overwrite(&path, json!(ControllerInstallation::new(name, spec.clone())), Detail::Metadata).await?;
+    let (body, unchecked) = (json!(ControllerInstallation::new(name, spec.clone())), Unchecked::of_plan());
+    let refusal = client.dry_run().overwrite(&path, body, Detail::Metadata).await.err();
+    let subject = format!("ControllerInstallation {name}");
+    refusal.filter(|error| !unchecked.excuses(error, Question::Write, subject)).map_or(Ok(()), Err)?;
     object.put(&["spec"], json!(spec));
+    // On a member, the hub's credentials do the impersonating.
+    if let Some(Account { namespace, name }) = spec.service_account.as_ref().filter(|_| spec.cluster.is_none())
+        && !client.may("impersonate", &Resource::core("serviceaccounts"), namespace, name).await?
+    {
+        unchecked.add(Question::Account, format_args!("ServiceAccount {namespace}/{name}"));
+        object.remove_at("/spec", "serviceAccount");
+    }
     // Its nulls are those of the spec before.
     object.remove_at("/metadata/annotations", LAST_APPLIED);
     if let Some(request) = retry {
@@ -141,7 +152,7 @@ async fn apply(
     }
     labels.iter().for_each(|(key, value)| object.put(&["metadata", "labels", key], value.as_str()));
     let inventory = context.store.inventory(name).unwrap_or_default();
-    Ok(AppliedSpec { name: name.clone(), spec, live, summary: Summary::of(object), inventory })
+    Ok(AppliedSpec { name: name.clone(), spec, live, summary: Summary::of(object), inventory, unchecked })
 }
 
 struct Planner<'p> {
@@ -153,7 +164,8 @@ struct Planner<'p> {
 
 impl Planner<'_> {
     async fn plan(&mut self, applied: &AppliedSpec) -> PlanOutcome {
-        let (AppliedSpec { name, spec, live, summary, inventory }, notes) = (applied, Notes::default());
+        let AppliedSpec { name, spec, live, summary, inventory, unchecked } = applied;
+        let notes = Notes::of_plan(unchecked.clone());
         self.context.store.stash(name, inventory);
         let secrets = notes.secrets.clone();
         let assumed = self.assumed.entry(spec.cluster.clone()).or_default();
@@ -164,6 +176,7 @@ impl Planner<'_> {
             install::preview(&installation, &Local { spec, objects: self.objects }).await
         };
         let mut preview = preview.await.map_err(|problem| Unplanned::new(name, &problem, &secrets))?;
+        preview.review.unchecked = unchecked.lines();
         Arc::make_mut(assumed).add(std::mem::take(&mut preview.brings));
         let can_be_ready = |restraint: &Restraint| {
             matches!(restraint, Restraint::Pin | Restraint::Approval | Restraint::Window(_) | Restraint::Retry)

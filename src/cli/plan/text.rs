@@ -31,19 +31,30 @@ pub fn plan(planned: &Planned, length: Length) -> String {
     parts.push(titled("Spec", behaviour.iter().map(|change| changes::lines(change, "  ", length)).collect()));
     parts.extend(body(review, secrets, length));
     parts.push(steps::snapshot(review.snapshot.as_ref(), secrets));
-    parts.push(match (steps::tally(&review.steps), review.problems.is_empty()) {
-        (Some(tally), _) => format!("{BOLD}Plan:{BOLD:#} {tally}.\n"),
-        (None, false) => String::new(),
-        (None, true) if review.is_partial => "Some objects could not be checked, and may change.\n".into(),
-        (None, true) if planned.edits_spec => "The spec changes, and no object does.\n".into(),
-        (None, true) => "No changes.\n".into(),
-    });
+    parts.push(conclusion(review, planned.edits_spec));
     if let Some(held_back) = preview.held_back.as_ref().filter(|_| length == Length::Whole) {
         parts.push(format!("{BOLD}Held back:{BOLD:#} revision {}\n", labelled(held_back.revision, &held_back.version)));
         parts.extend(body(held_back, secrets, length));
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
+}
+
+pub fn conclusion(review: &Review, edits_spec: bool) -> String {
+    let tally = match (steps::tally(&review.steps), review.problems.is_empty()) {
+        (Some(tally), _) => format!("{BOLD}Plan:{BOLD:#} {tally}.\n"),
+        (None, false) => String::new(),
+        (None, true) if review.is_partial => "Some objects could not be checked, and may change.\n".into(),
+        (None, true) if edits_spec => "The spec changes, and no object does.\n".into(),
+        (None, true) => "No changes.\n".into(),
+    };
+    let is_open = !review.unchecked.is_empty() && review.problems.is_empty();
+    tally
+        + if is_open {
+            "Some checks could not be made, so this plan does not show that the change is safe.\n"
+        } else {
+            ""
+        }
 }
 
 /// Something that keeps a spec from simply taking effect.
@@ -97,7 +108,7 @@ fn titled(title: &str, lines: String) -> String {
     if lines.is_empty() { lines } else { format!("{BOLD}{title}:{BOLD:#}\n{lines}") }
 }
 
-fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
+pub fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
     let PermissionChanges { added, removed } = &review.permissions;
     let has_rights = !added.is_empty() || !removed.is_empty();
     let rights = |grants: &[Grant]| match length {
@@ -118,12 +129,13 @@ fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
         review.findings.iter().filter(|finding| finding.severity == severity).map(ToString::to_string).collect()
     };
     let packages = review.solution.iter().map(|package| format!("{} {}", package.name, package.version));
-    let sections: [(&str, _, &str, Vec<String>); 6] = [
+    let sections: [(&str, _, &str, Vec<String>); 7] = [
         ("Packages it needs", GREEN, "+", packages.collect()),
         ("Rights gained", GREEN, "+", rights(added)),
         ("Rights lost", RED, "-", rights(removed)),
         ("Findings", RED, "!", findings(Severity::Error)),
         ("Warnings", YELLOW, "!", findings(Severity::Warning)),
+        ("Not checked", YELLOW, "?", review.unchecked.clone()),
         ("Further refusals", RED, "!", review.problems.iter().skip(1).map(ToString::to_string).collect()),
     ];
     for (title, style, sign, lines) in sections {

@@ -112,6 +112,11 @@ impl Error {
         self.kind == ErrorKind::Forbidden && unquoted(&self.message).contains("cannot impersonate")
     }
 
+    /// Whether the authorizer refused, and no admission plugin, such as the one for Pod Security.
+    pub fn is_about_rights(&self) -> bool {
+        self.kind == ErrorKind::Forbidden && tells_of_rights(&self.message)
+    }
+
     pub fn is_missing(&self) -> bool {
         matches!(self.kind, ErrorKind::NotFound | ErrorKind::NotServed)
     }
@@ -209,6 +214,10 @@ fn classify(status: &Status) -> ErrorKind {
         500.. => ErrorKind::Internal,
         _ => ErrorKind::Refused,
     }
+}
+
+pub fn tells_of_rights(message: &str) -> bool {
+    unquoted(message).contains("User  cannot ")
 }
 
 /// A message without its quoted strings, which hold users' names and values.

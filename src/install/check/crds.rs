@@ -3,7 +3,7 @@
 use super::{report::ObjectReport, setting::Preflight};
 use crate::{
     api::{Reason, StepAction},
-    apply::{Desired, Entry, Timing},
+    apply::{Desired, Engine, Entry, Timing},
     crd::{
         data_check::{self, DataCheck, Onlooker},
         transition,
@@ -11,6 +11,7 @@ use crate::{
     install::object::stored,
     manifest::{Class, ObjectId, crd::Crd},
     problem::{Problem, Result},
+    unchecked::Question,
 };
 use serde_json::Value;
 
@@ -35,6 +36,10 @@ pub(super) async fn check_data(
         onlooker: preflight.draft.map(|draft| draft as &dyn Onlooker),
         ..stored::check_of(installation, &desired.entry, live, Crd(&body), setting.activity)
     };
+    let Engine { identity, notes, .. } = &installation.engine;
+    let is_excused = |problem: &Problem| {
+        identity.account().is_none() && notes.unchecked.excuses_problem(problem, Question::StoredObjects, live.name())
+    };
     match check.before_the_revision().await {
         Ok(findings) if returns && data_check::has_errors(&findings) => checked.keep_live(),
         Err(problem) if returns && problem.reason == Reason::UnsafeCRDChange => checked.keep_live(),
@@ -47,6 +52,7 @@ pub(super) async fn check_data(
             checked.plan(action, Some(note.into()));
             checked.entry.plan(action, Timing::AfterWorkloads);
         }
+        Err(problem) if is_excused(&problem) => {}
         Err(problem) => return Err(problem),
         Ok(findings) => {
             if data_check::has_errors(&findings) && preflight.is_forced() {

@@ -14,6 +14,7 @@ use crate::{
     problem::{Problem, Result},
     runtime::concurrently,
     store::PlannedHook,
+    unchecked::Question,
 };
 
 /// Adds the revision's hook runs to a review of its objects. `resources` has the collection of each hook.
@@ -77,6 +78,7 @@ async fn check(preflight: &Preflight<'_>, hook: &PlannedHook) -> Result<()> {
     else {
         return Ok(());
     };
+    engine.notes.unchecked.excuses(&error, Question::Write, &hook.entry.id);
     let counts = match error.kind() {
         ErrorKind::Invalid => entry.id.class() != Class::Custom,
         ErrorKind::Denied | ErrorKind::Escalation => !is_elsewhere,

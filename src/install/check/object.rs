@@ -67,14 +67,15 @@ impl ObjectCheck<'_, '_> {
     async fn observe(&self) -> Result<Option<Live>> {
         let (entry, engine) = (&self.entry, &self.preflight.installation.engine);
         let namespace = || self.preflight.namespaces.get(&entry.id.name).cloned().flatten();
+        let is_plan = self.preflight.setting.detail == Detail::Full;
         match entry.id.class() {
             Class::Namespace => Ok(namespace().map(|object| Live::of(&entry.id, object))),
             _ if self.lacks_namespace() || self.crd_step == Some(StepAction::Create) => Ok(None),
             Class::Custom => self.read().await,
             _ => match engine.seen(entry).await?.map(|seen| Live::unread(entry, &seen)) {
                 Some(Some(unread)) if !entry.is_only_used() => Ok(Some(unread)),
-                // The dry run of a creation also tells whether the object exists.
-                None if entry.injection != Some(Injection::CopiedSecret) => Ok(None),
+                // The dry run of a creation also tells whether the object exists, but a plan may lack the right to it.
+                None if entry.injection != Some(Injection::CopiedSecret) && !is_plan => Ok(None),
                 _ => self.read().await,
             },
         }

@@ -249,8 +249,8 @@ impl<'p> Preflight<'p> {
         let (installation, mut problems) = (self.installation, Vec::new());
         for ((group, kind, version), objects) in by_version {
             if let Some(crd) = own_crds.get(&(group.clone(), kind.clone())) {
-                let (identity, actor) = (&installation.engine.identity, &installation.view.settings().actor);
-                problems.extend(data_check::validate_declared(identity, actor, Crd(crd), version, &objects).await?);
+                let (identity, maker) = (&installation.engine.identity, installation.scratch_maker());
+                problems.extend(data_check::validate_declared(identity, maker, Crd(crd), version, &objects).await?);
             }
         }
         Ok(problems)

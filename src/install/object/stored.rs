@@ -31,7 +31,7 @@ pub fn check_of<'c>(
     DataCheck {
         identity: &installation.engine.identity,
         counting: entry.counting(),
-        actor: &installation.view.settings().actor,
+        maker: installation.scratch_maker(),
         live,
         desired,
         skip: &|_, _| false,

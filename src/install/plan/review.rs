@@ -4,7 +4,7 @@ use super::permissions;
 use crate::{
     api::{Finding, InstallationSpec, Plan, PlanSnapshot, PlanStep, StepAction, StepState, Window},
     apply::{Entry, Fate, diff::FieldChange},
-    manifest::{Moment, ObjectId, Package, RevisionId, Stage},
+    manifest::{Class, Declared, Json, Moment, ObjectId, Package, Revision, RevisionId, Stage},
     problem::Problem,
     snapshot::Snapshot,
     store::{HookRun, HookState},
@@ -23,6 +23,8 @@ pub struct Review {
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
     pub snapshot: Option<PlannedSnapshot>,
+    /// The checks that a command lacks the rights for.
+    pub unchecked: Vec<String>,
     /// Some object could not be checked for drift.
     pub is_partial: bool,
     /// For an automatic dependency, an installation that needs it and has `approval: Manual`.
@@ -85,6 +87,17 @@ pub enum Shortcut {
     SoleContainer,
 }
 
+impl Shortcut {
+    pub fn of(revision: &Revision, declared: &Declared) -> Option<Self> {
+        match declared.id.class() {
+            Class::Role => permissions::is_granted(revision, declared).then_some(Self::RulesAreRights),
+            Class::Workload => (declared.body()["spec"]["template"]["spec"]["containers"].items().len() == 1)
+                .then_some(Self::SoleContainer),
+            _ => None,
+        }
+    }
+}
+
 impl PlannedStep {
     pub fn new(id: &ObjectId, action: StepAction, note: Option<String>) -> Self {
         Self { id: id.clone(), action, note, changes: Vec::new(), shortcut: None, moment: None }
@@ -113,6 +126,10 @@ impl PlannedStep {
 }
 
 impl Review {
+    pub fn may_change_something(&self) -> bool {
+        self.is_partial || self.steps.iter().any(|step| step.action != StepAction::Keep)
+    }
+
     /// Sorts the steps as the rollout takes them. Hooks stay at their end of it.
     pub fn put_in_order(&mut self) {
         let first = Vec::from_iter(

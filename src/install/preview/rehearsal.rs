@@ -13,7 +13,7 @@ use crate::{
         check::{self, Setting},
         installation::Installation,
         ledger::Ledger,
-        plan::{Assumed, Review, Shortcut, permissions},
+        plan::{Assumed, Review, Shortcut},
         rebuild,
         resolve::{
             basis::Basis,
@@ -23,7 +23,7 @@ use crate::{
         rollout::retry,
         state::{self, Action, Candidacy, Candidate, Departure, Facts, RecordState, Route, Track, Try, Verdict, hooks},
     },
-    manifest::{Class, Declared, Json, Revision, RevisionId},
+    manifest::{Revision, RevisionId},
     memory::Reserved,
     problem::{Problem, Result},
     runtime::jobs::Activity,
@@ -248,7 +248,7 @@ impl<'r> Rehearsal<'r> {
         let Installation { name, engine, assumed, .. } = self.installation;
         for step in review.steps.iter_mut().filter(|step| !matches!(step.action, StepAction::Adopt | StepAction::Hook))
         {
-            step.shortcut = revision.get(&step.id).and_then(|declared| shortcut(revision, declared));
+            step.shortcut = revision.get(&step.id).and_then(|declared| Shortcut::of(revision, declared));
         }
         repairs::add_to(&mut review, self.installation, revision, &self.inventory).await;
         for step in review.steps.iter_mut().filter(|step| step.action == StepAction::Create) {
@@ -263,13 +263,4 @@ impl<'r> Rehearsal<'r> {
 
 fn nothing() -> Problem {
     Problem::invalid("the spec renders to nothing")
-}
-
-fn shortcut(revision: &Revision, declared: &Declared) -> Option<Shortcut> {
-    match declared.id.class() {
-        Class::Role => permissions::is_granted(revision, declared).then_some(Shortcut::RulesAreRights),
-        Class::Workload => (declared.body()["spec"]["template"]["spec"]["containers"].items().len() == 1)
-            .then_some(Shortcut::SoleContainer),
-        _ => None,
-    }
 }

@@ -221,3 +221,25 @@ fn what_cannot_be_planned_is_listed_in_json_beside_the_plans_of_the_others() {
     assert_eq!(column("errors", "name"), ["unplanned-fleet", "unplanned-missing"]);
     assert_eq!(column("errors", "reason"), ["SourceUnavailable"; 2]);
 }
+
+#[test]
+fn with_only_the_right_to_read_a_plan_finds_lost_fields_and_lists_what_it_could_not_check() {
+    let lab = Lab::new("planreader");
+    lab.install("$", widgets("w:1"));
+    lab.apply(widget("one", json!({"size": 100, "colour": "red"})));
+    lab.apply(config_map("$/theirs", json!({})));
+    let read = |spec: Value| lab.cli_as_reader("plan -f -", &lab.manifest("$", spec).to_string());
+    let shaped = |fields: Value| operator(crd_of("Widget", [version("v1", true, fields)]), "app", "w:2");
+
+    let stricter = shaped(with(sized(), json!({"properties": {"size": {"maximum": 50}}})));
+    let shown = read(with(stricter.clone(), inline([config_map("new", json!({}))]))).ok();
+    assert_has(&shown, &["\"w:1\" -> \"w:2\"", "+ Create  ConfigMap planreader/new", "Not checked:"]);
+    assert_has(&shown, &["are valid under a new schema", "accepts a write", "does not show that the change is safe"]);
+    let in_full = plan(&lab, "", stricter).fails("it would be invalid");
+    assert!(!in_full.contains("Not checked"), "{in_full}");
+
+    read(shaped(json!({"properties": {"size": {"type": "integer"}}}))).fails("spec.colour: the field would be lost");
+    read(with(widgets("w:1"), inline([config_map("theirs", json!({}))]))).fails("set adopt: true");
+    let scoped = with(widgets("w:2"), json!({"serviceAccount": {"namespace": "$", "name": "installer"}}));
+    assert_has(&read(scoped).ok(), &["\"w:2\"", "impersonate it: ServiceAccount planreader/installer"]);
+}
