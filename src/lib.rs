@@ -15,6 +15,7 @@ mod crd;
 mod fleet;
 mod health;
 mod install;
+mod installer;
 mod made_up;
 mod manifest;
 mod memory;

@@ -72,6 +72,16 @@ pub struct Patch {
     pub optional: bool,
 }
 
+impl Patch {
+    /// Whether an object that has been patched stays as it is if it is patched again.
+    pub fn is_repeatable(&self) -> bool {
+        self.patch.iter().all(|operation| {
+            let last = operation["path"].as_str().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+            operation["op"] == "replace" || operation["op"] == "add" && last != "-" && last.parse::<usize>().is_err()
+        })
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

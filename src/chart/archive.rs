@@ -3,7 +3,7 @@
 use super::schema;
 use crate::{
     manifest::{
-        Class, Digest, ObjectId,
+        Class, Digest, Json, ObjectId,
         crd::Crd,
         files::{self, File, is_manifest},
         limits::{Allowance, Meter},
@@ -91,17 +91,82 @@ pub fn may_make_up(text: &str) -> bool {
     text.contains("{{") && text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_function)
 }
 
-/// Writes the checked archive to `path`. Its templates see `number` as `.Release.Revision`.
-pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool, number: u32) -> Result<Contents> {
+/// Writes the checked archive to `path`. Its templates see `number` as `.Release.Revision`, and `build` in its version.
+pub fn repack(bytes: &[u8], path: &Path, checks_schema: bool, number: u32, build: Option<String>) -> Result<Contents> {
     let meter = Meter::new(Allowance::INSTALLATION);
     let mut inspector = Inspector { checks_schema, budget: Budget::INSTALLATION, meter, found: Contents::default() };
     let mut files = inspector.open(bytes, 0)?;
     if files.iter().any(|file| file.name == "templates/NOTES.txt") {
         files.push(File { name: NOTES_TEMPLATE.into(), bytes: NOTES.into() });
     }
+    if let Some((build, file)) = build.zip(files.iter_mut().find(|file| file.name == DESCRIPTION)) {
+        let (mut description, version) = (description(&file.bytes), &inspector.found.version);
+        let bare = version.trim_start_matches('v').split('+').next().unwrap_or_default();
+        description.put(&["version"], format!("{bare}+{build}"));
+        file.bytes = description.to_string().into();
+    }
     files.extend((number > 1).then(|| numbering(number)));
     pack(&files).and_then(|packed| std::fs::write(path, packed)).map_err(no_folder)?;
     Ok(inspector.found)
+}
+
+const DESCRIPTION: &str = "Chart.yaml";
+
+/// Helm names a description that is broken.
+fn description(bytes: &[u8]) -> Value {
+    let mut description = Value::Null;
+    drop(yaml::each("", bytes, |document| {
+        description = document.value;
+        Ok(())
+    }));
+    description
+}
+
+/// Shows `visit` the objects in a file of a `crds` folder, up to any that is broken.
+pub fn each_crd(bytes: &[u8], visit: &mut impl FnMut(Value)) {
+    let mut pass_on = |object| {
+        visit(object);
+        Ok(())
+    };
+    drop(yaml::each("", bytes, |document| files::flatten(document.value, &mut pass_on)));
+}
+
+/// A chart's files, named from its top, for a command to look at.
+pub struct Archive(pub Vec<File>);
+
+impl Archive {
+    pub fn open(bytes: &[u8]) -> Result<Self> {
+        let mut files = unpack_all(bytes, &mut { Budget::INSTALLATION })?;
+        files.iter_mut().for_each(|file| file.name = file.name.split_once('/').unwrap_or_default().1.into());
+        Ok(Self(files))
+    }
+
+    pub fn file(&self, name: &str) -> Option<&[u8]> {
+        self.0.iter().find(|file| file.name == name.trim_start_matches("./")).map(|file| &*file.bytes)
+    }
+
+    pub fn description(&self) -> Value {
+        description(self.file(DESCRIPTION).unwrap_or_default())
+    }
+
+    /// Shows `visit` what is in the `crds` folders, also in those of subcharts that the values may turn off.
+    pub fn each_crd(&self, visit: &mut impl FnMut(Value)) {
+        self.each_crd_below(0, visit);
+    }
+
+    fn each_crd_below(&self, nesting: usize, visit: &mut impl FnMut(Value)) {
+        for file in &self.0 {
+            if is_crd_file(&file.name) {
+                each_crd(&file.bytes, visit);
+            } else if is_subchart(within_own_chart(&file.name)) && nesting < MAX_NESTING {
+                Self::open(&file.bytes).iter().for_each(|subchart| subchart.each_crd_below(nesting + 1, visit));
+            }
+        }
+    }
+}
+
+fn is_subchart(path: &str) -> bool {
+    path.starts_with("charts/") && path.ends_with(".tgz")
 }
 
 struct Inspector {
@@ -130,12 +195,12 @@ impl Inspector {
 
     fn inspect(&mut self, file: &mut File, nesting: usize) -> Result<()> {
         let path = within_own_chart(&file.name);
-        if path.starts_with("charts/") && path.ends_with(".tgz") {
+        if is_subchart(path) {
             file.bytes =
                 pack(&self.open(&file.bytes, nesting + 1)?).map_err(|error| Problem::invalid(error.to_string()))?;
         } else if path == "values.schema.json" && self.checks_schema {
             schema::check(&file.bytes)?;
-        } else if file.name == "Chart.yaml" && nesting == 0 {
+        } else if file.name == DESCRIPTION && nesting == 0 {
             // Helm names a description that is broken.
             drop(yaml::each_within(&self.meter, "", &file.bytes, |document| {
                 let version = &document.value["version"];
@@ -195,7 +260,11 @@ mod tests {
 
     fn crds(bytes: &[u8]) -> Result<Vec<String>> {
         let folder = tempfile::tempdir().unwrap();
-        Ok(repack(bytes, &folder.path().join("chart.tgz"), true, 1)?.crds.into_iter().map(|crd| crd.name).collect())
+        Ok(repack(bytes, &folder.path().join("chart.tgz"), true, 1, None)?
+            .crds
+            .into_iter()
+            .map(|crd| crd.name)
+            .collect())
     }
 
     #[test]

@@ -60,6 +60,10 @@ impl ValuePath {
         }
     }
 
+    pub fn has_index(&self) -> bool {
+        self.0.iter().any(|segment| matches!(segment, Segment::Index(_)))
+    }
+
     pub fn get<'v>(&self, values: &'v Value) -> Option<&'v Value> {
         self.0.iter().try_fold(values, |node, segment| match segment {
             Segment::Key(key) => node.get(key),
@@ -105,7 +109,16 @@ impl fmt::Display for ValuePath {
 }
 
 /// Reads assignments such as `a.b=1,c={x,y}`.
-pub fn parse(mut text: &str) -> Result<Vec<(ValuePath, Value)>> {
+pub fn parse(text: &str) -> Result<Vec<(ValuePath, Value)>> {
+    parse_with(text, typed)
+}
+
+/// As `helm --set-string` does.
+pub fn parse_as_text(text: &str) -> Result<Vec<(ValuePath, Value)>> {
+    parse_with(text, |text| unescape(text).into())
+}
+
+fn parse_with(mut text: &str, typed: fn(&str) -> Value) -> Result<Vec<(ValuePath, Value)>> {
     let mut assignments = Vec::new();
     while !text.is_empty() {
         let unassigned =

@@ -3,20 +3,23 @@
 //! - `values` merges the values, and `archive` checks and repacks the chart.
 //! - The program reads the cluster through `gateway`, and `output` reads what it has written.
 //! - `twins` renders it again, to learn what it makes up and which fields depend on secrets.
-//! - `release` reads what Helm has stored of a release that is taken over.
+//! - `record` reads what Helm has stored of a release.
 
-mod archive;
+pub mod archive;
 pub mod assignment;
 mod comparison;
 mod gateway;
 mod mask;
 mod output;
-pub mod release;
+pub mod record;
 mod schema;
+pub mod secret_values;
+mod sight;
 mod template;
 mod twins;
 pub mod values;
 
+pub use sight::Sight;
 pub use values::Values;
 
 use crate::{
@@ -31,7 +34,7 @@ use crate::{
     source::{Fetched, Fetcher},
 };
 use gateway::Lens;
-use release::{HelmRelease, Reach};
+use record::{HelmRecord, Reach};
 use std::time::Duration;
 use template::{ARCHIVE, Template};
 use twins::{Learned, Twins};
@@ -45,6 +48,10 @@ pub struct Inputs {
     release: HelmMarks,
     pub values: Values,
     timeout: Duration,
+    /// Takes the place of the build metadata in the chart's version.
+    pub build: Option<String>,
+    /// The spec has patches that must not be applied to an object twice.
+    patches_once: bool,
 }
 
 /// The cluster that a chart is rendered for.
@@ -57,6 +64,7 @@ pub struct RenderTarget {
     pub history: History,
     /// `.Release.Revision`, unless Helm's record of the release has a higher one.
     pub number: u32,
+    pub sight: Sight,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +91,8 @@ impl Inputs {
         digests.extend(values.given.flags.iter().map(Digest::of));
         let source = HelmSource { values: None, ..source.clone() };
         let release = HelmMarks { name: release.into(), namespace: spec.namespace.clone() };
-        Ok(Some(Self { source, release, values, timeout: fetcher.options.render_timeout }))
+        let patches_once = spec.patches.iter().any(|patch| !patch.is_repeatable());
+        Ok(Some(Self { source, release, values, timeout: fetcher.options.render_timeout, build: None, patches_once }))
     }
 
     /// Replaces the chart's archive in `fetched` with the files that it renders to. Without a target, `lookup` finds nothing.
@@ -105,7 +114,7 @@ impl Inputs {
         let bytes = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
         let running = match &target {
             Some(RenderTarget { client, history: History::Adopted(reach), .. }) => {
-                HelmRelease::find(client, &self.release.namespace, &self.release.name, *reach).await?
+                HelmRecord::find(client, &self.release.namespace, &self.release.name, *reach).await?
             }
             _ => None,
         };
@@ -115,7 +124,8 @@ impl Inputs {
             .chain(running.iter().map(|running| running.number.saturating_add(1)));
         let mut number = numbers.max().unwrap_or(1);
         let (path, checks_schema) = (folder.path().join(ARCHIVE), !self.source.skip_schema_validation);
-        let contents = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema, number)).await??;
+        let build = self.build.clone();
+        let contents = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema, number, build)).await??;
         let mut template = Template {
             inputs: self,
             folder: folder.path(),
@@ -145,7 +155,9 @@ impl Inputs {
         secret_texts.extend(self.values.secrets.iter().cloned());
         let predecessor = running.as_ref().map(|running| self.compare(running, &contents.version));
         let helm_record = running.as_ref().map(|running| running.number);
-        if let Some(running) = running.filter(|_| predecessor == Some(Predecessor::Same)) {
+        // What Flux has stored has been through its post-renderers, which an import has turned into those patches.
+        let is_usable = |running: &HelmRecord| !(self.patches_once && running.is_of_flux());
+        if let Some(running) = running.filter(|running| predecessor == Some(Predecessor::Same) && is_usable(running)) {
             number = running.number;
             output.replace_templates(&running.into_manifest())?;
         }
@@ -179,7 +191,7 @@ impl Inputs {
     }
 
     /// `version` is the one in the chart's archive.
-    fn compare(&self, running: &HelmRelease, version: &str) -> Predecessor {
+    fn compare(&self, running: &HelmRecord, version: &str) -> Predecessor {
         let chart = &running.chart.metadata;
         let is_same = running.is_deployed()
             && chart.name == self.source.chart

@@ -1,7 +1,7 @@
 //! One run of `helm template`.
 
 use super::{
-    Inputs, RenderTarget,
+    Inputs, RenderTarget, Sight,
     archive::OwnCrd,
     gateway::{Gateway, Lens, Sightings},
     output::HelmOutput,
@@ -34,19 +34,19 @@ impl Template<'_> {
     /// Renders into the subfolder `name`. Helm reads its values before it opens the chart, so its limits hold by then.
     pub async fn run(&self, name: &str) -> (Result<HelmOutput>, Sightings) {
         let gateway = match self.target {
+            None | Some(RenderTarget { sight: Sight::Apis { .. }, .. }) => Ok(None),
             Some(target) => {
                 let kubeconfig = self.folder.join("kubeconfig");
                 Gateway::open(
                     target.clone(),
                     self.inputs.release.clone(),
-                    self.own_crds.to_vec(),
+                    if target.sight == Sight::WithOwnCrds { self.own_crds.to_vec() } else { Vec::new() },
                     self.lens.clone(),
                     &kubeconfig,
                 )
                 .await
                 .map(Some)
             }
-            None => Ok(None),
         };
         match gateway {
             Ok(gateway) => (
@@ -66,10 +66,13 @@ impl Template<'_> {
         std::fs::create_dir(&output).map_err(no_folder)?;
         let mut flags = vec![format!("--namespace={}", inputs.release.namespace), format!("--is-upgrade={is_upgrade}")];
         flags.push(format!("--skip-schema-validation={}", !checks_schema));
-        match gateway {
+        let api_flag = |api: String| format!("--api-versions={api}");
+        match self.target.map(|target| &target.sight) {
+            Some(Sight::Apis { kubernetes, apis }) => {
+                flags.extend(apis.iter().cloned().map(api_flag).chain([format!("--kube-version={kubernetes}")]))
+            }
             Some(_) => flags.extend(["--dry-run=server".into(), "--kubeconfig=kubeconfig".into()]),
-            None => flags
-                .extend(self.own_crds.iter().flat_map(OwnCrd::capabilities).map(|api| format!("--api-versions={api}"))),
+            None => flags.extend(self.own_crds.iter().flat_map(OwnCrd::capabilities).map(api_flag)),
         }
         // With an output folder, Helm also skips its checks of the objects against the cluster, which are the plan's job.
         let mut arguments = vec!["template", "--include-crds", "--values=-", "--output-dir", name];

@@ -39,8 +39,10 @@ enum Command {
     /// Show all installations and fleets, or one in detail
     #[command(after_help = "Example:\n  windlass status cert-manager --wait")]
     Status(status::StatusArgs),
-    /// Show what applying installations would change, and whether it would be refused
-    #[command(after_help = "Example:\n  windlass plan -f operators/ --detailed-exitcode")]
+    /// Show what an installation, or an upgrade by Helm, Flux or Argo CD, would change and harm
+    #[command(
+        after_help = "Examples:\n  windlass plan -f operators/ --detailed-exitcode\n  windlass plan -f helmrelease.yaml\n  windlass plan --from-helm keda/keda --repository https://kedacore.github.io/charts --version 2.17.2"
+    )]
     Plan(plan::PlanArgs),
     /// Approve the revision that an installation is waiting with
     #[command(after_help = "Example:\n  windlass approve cert-manager")]

@@ -16,7 +16,7 @@ use crate::{
 use std::{sync::Arc, time::Duration};
 
 pub async fn start(access: &Access, sources: Options) -> Result<Arc<Context>> {
-    let (namespace, actor) = (access.namespace.clone(), format!("{}{}", scratch::PLAN_ACTOR, process_mark()));
+    let (namespace, actor) = (access.namespace.clone(), actor());
     let settings = Settings {
         namespace,
         sources,
@@ -28,6 +28,11 @@ pub async fn start(access: &Access, sources: Options) -> Result<Arc<Context>> {
     let context = Context::start(access.connection.config()?, settings, Arc::default(), |_, _| {})?;
     context.listed().await.map_err(Problem::unavailable)?;
     Ok(context)
+}
+
+/// Marks the scratch CRDs of a command.
+pub fn actor() -> String {
+    format!("{}{}", scratch::PLAN_ACTOR, process_mark())
 }
 
 /// Tells this process from any other.

@@ -6,9 +6,11 @@ use super::{Class, Json, ObjectId, managed_fields, tracking};
 use crate::api::names;
 use serde_json::Value;
 
+pub const HELM_POLICY: &str = "helm.sh/resource-policy";
+
 /// The labels and annotations by which installers are told to leave an object alone, each with its value.
 const MARKS: [(&str, &str); 4] = [
-    ("helm.sh/resource-policy", "keep"),
+    (HELM_POLICY, "keep"),
     ("kapp.k14s.io/delete-strategy", "orphan"),
     ("cli-utils.sigs.k8s.io/on-remove", "keep"),
     ("client.lifecycle.config.k8s.io/deletion", "detach"),
@@ -32,6 +34,11 @@ pub fn why_irreplaceable(id: &ObjectId, live: &Value) -> Option<&'static str> {
         _ if id.has_keys() && keys_of_others(live).next().is_some() => Some("it has values that someone else wrote"),
         _ => None,
     }
+}
+
+/// `helm uninstall` passes over an object that has this annotation in the release's record, whatever it says.
+pub fn helm_uninstall_keeps(recorded: &Value) -> bool {
+    recorded["metadata"]["annotations"].get(HELM_POLICY).is_some()
 }
 
 /// Whether it bears Windlass's or another installer's mark against pruning or deletion.

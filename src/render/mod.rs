@@ -9,7 +9,7 @@ mod hooks;
 pub mod images;
 mod job;
 mod merge;
-mod normalize;
+pub mod normalize;
 mod patch;
 mod placement;
 mod pods;

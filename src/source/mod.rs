@@ -20,7 +20,7 @@ pub use files::{
     content::{Content, Fetched, no_object},
 };
 pub use helm::listing::{Listing, Repository};
-pub use kustomize::build_folder;
+pub use kustomize::{NAMES as KUSTOMIZATIONS, build_folder, build_objects};
 pub use net::{
     login::secret_value,
     mirror::{Mirror, Mirrors},
@@ -202,11 +202,15 @@ impl Fetcher {
             return Ok(file.bytes);
         }
         let object = self.read(kind, name).await?;
-        let value = if kind == "Secret" { secret_value(&object, key) } else { config_map::value(&object, key) };
-        value.ok_or_else(|| {
+        value_in(&object, key).ok_or_else(|| {
             let keys =
                 ["data", "stringData", "binaryData"].iter().flat_map(|map| object[*map].fields()).map(|(key, _)| key);
             Problem::unavailable(format!("{kind} {name} has no key {key:?}; its keys are: {}", some_of(keys, 10, ", ")))
         })
     }
+}
+
+/// The bytes under one key of a ConfigMap or a Secret.
+pub fn value_in(object: &serde_json::Value, key: &str) -> Option<Vec<u8>> {
+    if object["kind"] == "Secret" { secret_value(object, key) } else { config_map::value(object, key) }
 }

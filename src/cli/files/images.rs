@@ -1,7 +1,7 @@
 //! `windlass images`: the images to copy to a mirror.
 
 use super::{
-    input::{Declarations, Input},
+    input::{Declarations, Input, is_declaration},
     mirrors::MirrorArgs,
 };
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     render::images::{self, ImageRules},
     source::Fetcher,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::BTreeSet;
 
 #[derive(clap::Args)]
@@ -52,10 +52,6 @@ pub async fn run(args: ImagesArgs) -> Result<()> {
         }
     }
     output::print(&String::from_iter(lines))
-}
-
-fn is_declaration(object: &Value) -> bool {
-    object["kind"] == "ControllerInstallation" || object["kind"] == "FleetInstallation"
 }
 
 async fn of_installations(declared: Declarations, mirrors: &MirrorArgs) -> Result<MirroredImages> {

@@ -4,6 +4,7 @@ use crate::{
     api::{ControllerInstallation, FleetInstallation, FleetSpec, InstallationSpec, MemberCluster},
     cli::shell::{access, output},
     fleet::FleetMember,
+    installer::argocd,
     manifest::{
         Json, ObjectId,
         files::{File, is_manifest},
@@ -12,7 +13,7 @@ use crate::{
     problem::{Problem, Result},
     render::read,
     resources::{Meta, retry_of},
-    source::{Budget, gunzip},
+    source::{self, Budget, gunzip},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -62,6 +63,14 @@ impl Input {
         if objects.is_empty() { Err(Problem::invalid("the input holds no Kubernetes object")) } else { Ok(objects) }
     }
 
+    /// The folders that may be the top of the input's Git checkout: the nearest that has a `.git`, or else the present one.
+    pub fn checkouts(&self, kustomization: Option<&Path>) -> Vec<PathBuf> {
+        let places = self.paths.iter().map(PathBuf::as_path).chain(kustomization).chain([Path::new(".")]);
+        let places = Vec::from_iter(places.filter_map(|path| path.canonicalize().ok()));
+        let tops = places.iter().filter_map(|place| place.ancestors().find(|folder| folder.join(".git").exists()));
+        tops.chain(places.last().map(PathBuf::as_path)).map(PathBuf::from).collect()
+    }
+
     pub fn declarations(&self) -> Result<Declarations> {
         Declarations::of(self.objects()?)
     }
@@ -86,6 +95,9 @@ impl Declarations {
                 ("windlass.dev", "MemberCluster") => {
                     found.members.push(FleetMember::of(&object));
                     strictly::<MemberCluster>(object)?;
+                }
+                (argocd::GROUP, "Application") if !argocd::has_chart(&object) => {
+                    output::warn(&format!("{id} is skipped: none of its sources has a `chart`"))
                 }
                 _ => output::warn(&format!("{id} is skipped: it is not a ControllerInstallation")),
             }
@@ -117,6 +129,20 @@ impl Declarations {
     pub fn member(&self, name: &str) -> Option<FleetMember> {
         self.members.iter().find(|member| member.name == name).cloned()
     }
+}
+
+pub fn is_declaration(object: &Value) -> bool {
+    object["kind"] == "ControllerInstallation" || object["kind"] == "FleetInstallation"
+}
+
+/// What `kustomize` builds from a folder.
+pub async fn build(folder: &Path) -> Result<Vec<Value>> {
+    let built = async { Ok(read::objects(&[vec![source::build_folder(folder).await?]])?.0) }.await;
+    let objects =
+        built.and_then(
+            |objects| if objects.is_empty() { Err(Problem::invalid("it builds no object")) } else { Ok(objects) },
+        );
+    objects.map_err(|problem| problem.about(folder.display()))
 }
 
 /// Parsing a chart, packed or not, would only give a puzzling error about its bytes or its templates.

@@ -4,3 +4,4 @@ pub mod images;
 pub mod input;
 pub mod mirrors;
 pub mod render;
+pub mod values;

@@ -1,24 +1,24 @@
 //! An installation of a Helm chart, from flags or from a running release.
 
-use super::{ImportArgs, holder, secret_values};
+use super::{ImportArgs, holder};
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesKey, ValuesSource},
     chart::{
-        assignment::{self, ValuePath},
-        release::{HelmRelease, Metadata, Reach},
-        values,
+        assignment::ValuePath,
+        record::{HelmRecord, Metadata, Reach},
+        secret_values,
     },
     cli::{
-        files::{input, render},
-        shell::{access, output},
+        files::{render, values::ValuesArgs},
+        shell::{
+            access::{self, release_name},
+            output,
+        },
     },
-    manifest::{
-        Json, files,
-        limits::{Allowance, Meter},
-        yaml,
-    },
+    installer::WantedChart,
+    manifest::{Json, files, yaml},
     problem::{Problem, Result},
-    source::{Budget, Fetcher, Options},
+    source::{Fetcher, Options},
 };
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
@@ -35,12 +35,8 @@ pub struct ChartArgs {
     /// Where the chart is, as https://HOST/PATH or oci://HOST/PATH
     #[arg(long, value_name = "URL", conflicts_with = "paths", value_parser = repository)]
     repository: Option<String>,
-    /// A values file, or - for standard input; may be repeated
-    #[arg(long, value_name = "FILE", conflicts_with = "paths")]
-    values: Vec<PathBuf>,
-    /// Values as for `helm --set`; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", conflicts_with = "paths")]
-    set: Vec<String>,
+    #[command(flatten)]
+    values: ValuesArgs,
     /// The Secret in Windlass's namespace with the repository's credentials
     #[arg(long, value_name = "NAME", conflicts_with = "paths")]
     secret: Option<String>,
@@ -68,10 +64,6 @@ fn repository(text: &str) -> Result<String, String> {
     })
 }
 
-fn release_name(text: &str) -> Result<String, String> {
-    text.split('.').try_for_each(|label| access::dns_label(label).map(drop)).map(|()| text.to_owned())
-}
-
 /// `old` is the chart that the file to update has. It stays as it is but for the flags that are given.
 pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<Value>, InstallationSpec)> {
     let (flags, mut old) = (&args.helm, old.unwrap_or_default());
@@ -93,30 +85,18 @@ pub async fn import(args: &ImportArgs, old: Option<HelmSource>) -> Result<(Vec<V
     if helm.repository.starts_with("http://") && !helm.plain_http {
         return Err(Problem::invalid("an http:// repository needs --plain-http"));
     }
-    let (mut given, mut held) = match &flags.from_helm {
+    let (given, mut held) = match &flags.from_helm {
         Some(release) => take_over(args, release, &mut helm).await?,
         None => (helm.values.clone().unwrap_or(json!({})), Vec::new()),
     };
-    let mut integers = helm.integers.iter().map(|path| ValuePath::parse(path)).collect::<Result<BTreeSet<_>>>()?;
-    let (meter, mut budget) = (Meter::new(Allowance::VALUES), Budget::INSTALLATION);
-    for path in &flags.values {
-        let file = input::read_file(path, &mut budget)?;
-        let over = values::parse(&meter, &file.name, &file.bytes)?;
-        integers.retain(|path| path.get(&over).is_none());
-        values::merge(&mut given, over);
-    }
-    let mut assigned = json!({});
-    for text in &flags.set {
-        for (path, value) in assignment::parse(text).map_err(|problem| problem.about("--set"))? {
-            path.set(&mut given, value.clone());
-            path.set(&mut assigned, value);
-        }
-    }
-    integers.extend(ValuePath::of_integers(&assigned).into_iter().map(|(path, _)| path));
-    helm.integers = integers.iter().map(ValuePath::to_string).collect();
+    let source = HelmSource { values: Some(given), ..helm.clone() };
+    let mut chart = WantedChart { source, ..WantedChart::default() };
+    flags.values.add_to(&mut chart)?;
+    let mut given = chart.values().take();
+    helm.integers = BTreeSet::from_iter(chart.source.integers).into_iter().collect();
     let mut holders = Vec::new();
     if helm.values.as_ref() != Some(&given) {
-        if !flags.values.is_empty() || !flags.set.is_empty() {
+        if flags.values.are_given() {
             held.extend(held_by_render(args, &helm, &given).await);
         }
         let secret = secret_values::take(&mut given, &held);
@@ -167,7 +147,7 @@ async fn held_by_render(args: &ImportArgs, helm: &HelmSource, values: &Value) ->
 async fn take_over(args: &ImportArgs, name: &str, helm: &mut HelmSource) -> Result<(Value, Vec<String>)> {
     let client = access::connect(access::load(args.helm.kubeconfig.as_ref(), args.helm.context.as_deref())?)?;
     let namespace = args.namespace();
-    let Some(release) = HelmRelease::find(&client, namespace, name, Reach::Cluster).await? else {
+    let Some(release) = HelmRecord::find(&client, namespace, name, Reach::Cluster).await? else {
         let missing = format!("Helm has no release {name} in namespace {namespace}");
         return Err(Problem::invalid(format!("{missing}; `helm list --all-namespaces` shows its releases")));
     };

@@ -4,11 +4,10 @@ mod chart;
 mod edit;
 mod packing;
 pub mod prune;
-mod secret_values;
 mod update;
 
 use super::{
-    files::input::Input,
+    files::input::{self, Input},
     shell::{access::dns_label, output},
 };
 use crate::{
@@ -16,13 +15,13 @@ use crate::{
     manifest::{Class, Digest, Json, ObjectId, selector, yaml},
     olm::format,
     problem::{Problem, Result},
-    render::{self, read},
-    source::{self, Content},
+    render,
+    source::Content,
 };
 use clap::ArgGroup;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(
@@ -104,14 +103,9 @@ pub fn is_imported(holder: &str, installation: &str) -> bool {
     digest.len() == Digest::default().short().len() && digest.bytes().all(|letter| letter.is_ascii_hexdigit())
 }
 
-async fn build(folder: &Path) -> Result<Vec<Value>> {
-    let (objects, _) = read::objects(&[vec![source::build_folder(folder).await?]])?;
-    if objects.is_empty() { Err(Problem::invalid("it builds no object")) } else { Ok(objects) }
-}
-
 async fn import_files(args: &ImportArgs) -> Result<(Vec<Value>, InstallationSpec)> {
     let objects = match &args.kustomize {
-        Some(folder) => build(folder).await.map_err(|problem| problem.about(folder.display()))?,
+        Some(folder) => input::build(folder).await?,
         None => args.input.objects()?,
     };
     let namespace = args.namespace.clone().map_or_else(|| suggested_namespace(&objects), Ok)?;

@@ -1,4 +1,4 @@
-//! `windlass plan`: what would happen if installations were applied now, found by the controller's own code.
+//! `windlass plan`: what would happen if installations were applied now, or if another tool upgraded a release.
 
 mod applied;
 mod brief;
@@ -7,33 +7,47 @@ mod fleets;
 mod fold;
 mod json;
 mod planner;
+mod releases;
+mod report;
 pub mod steps;
 mod text;
 
 pub use changes::Length;
 
 use super::{
-    files::input::Input,
+    files::input::{self, Declarations, Input},
     lookup::search,
     observer,
-    shell::{Access, Format, output},
+    shell::{Access, Format},
 };
 use crate::{
+    cluster::Cluster,
     crd::scratch,
+    installer::{self, Inputs},
+    manifest::ObjectId,
     problem::{Problem, Result},
+    source::Fetcher,
 };
-use fleets::FleetPlan;
-use planner::{PlanOutcome, Unplanned};
-use serde_json::json;
-use std::{collections::BTreeSet, process::ExitCode, time::Duration};
+use clap::ArgGroup;
+use report::Report;
+use serde_json::Value;
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
 
-const WOULD_CHANGE: u8 = 3;
-
 #[derive(clap::Args)]
+#[command(
+    disable_version_flag = true,
+    mut_arg("paths", |paths| paths.required(false)),
+    group(ArgGroup::new("work").required(true).multiple(true).args(["paths", "kustomize", "from_helm"])),
+    mut_arg("values", |values| values.requires("from_helm")),
+    mut_arg("set", |set| set.requires("from_helm"))
+)]
 pub struct PlanArgs {
     #[command(flatten)]
     input: Input,
+    /// A folder with a kustomization, to build with kustomize
+    #[arg(short = 'k', long, value_name = "FOLDER")]
+    kustomize: Option<PathBuf>,
     /// Show every change of every object, and cut no value short
     #[arg(long, short)]
     verbose: bool,
@@ -47,29 +61,73 @@ pub struct PlanArgs {
     /// The form of the output
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
+    #[command(flatten)]
+    helm: releases::HelmArgs,
 }
 
 pub async fn run(args: PlanArgs) -> Result<ExitCode> {
-    let mut found = args.input.declarations()?;
+    let mut objects = if args.input.is_given() { args.input.objects()? } else { Vec::new() };
+    if let Some(folder) = &args.kustomize {
+        objects.extend(input::build(folder).await?);
+    }
+    let mut report = Report::default();
+    let has_releases = objects.is_empty() || objects.iter().any(installer::is_release);
+    if has_releases {
+        plan_releases(&args, &objects, &mut report).await?;
+        objects.retain(|object| ObjectId::of(object).group == "windlass.dev" || ObjectId::of(object).has_keys());
+    }
+    if !has_releases || objects.iter().any(input::is_declaration) {
+        plan_installations(&args, Declarations::of(objects)?, &mut report).await?;
+    }
+    report.print(args.output, if args.verbose { Length::Whole } else { Length::Short })?;
+    report.verdict(args.detailed_exitcode)
+}
+
+async fn plan_installations(args: &PlanArgs, mut found: Declarations, report: &mut Report) -> Result<()> {
     let context = &observer::start(&args.access, args.mirrors.options()).await?;
     if found.specs().any(|(_, spec)| spec.package().is_some()) {
         *context.catalogs.lock() = search::load_catalogs(&context.client, &context.fetcher).await?;
     }
     let (fleets, unplanned) = fleets::expand(context, &mut found).await;
-    let outcomes = tokio::select! {
+    let planning = planner::plan_all(context, &found);
+    let outcomes = tidily(planning, || context.clusters(), &context.settings.actor).await?;
+    report.unplanned.extend(unplanned);
+    report.installations = report.sift(outcomes);
+    report.unplanned.extend(fleets.iter().flat_map(|fleet| fleet.unplanned.clone()));
+    report.fleets = fleets;
+    Ok(())
+}
+
+async fn plan_releases(args: &PlanArgs, objects: &[Value], report: &mut Report) -> Result<()> {
+    let (client, checkouts, actor) =
+        (args.access.client()?, args.input.checkouts(args.kustomize.as_deref()), observer::actor());
+    let cluster = Arc::new(Cluster::new(None, client.clone(), Arc::default()));
+    let fetcher = &Fetcher::new(client.clone(), args.access.namespace.clone(), args.mirrors.options());
+    let inputs = Inputs { objects, checkouts: &checkouts, client: Some(&client), fetcher };
+    let planning = releases::plan_all(&args.helm, &inputs, (&client, &cluster), &actor);
+    report.releases = report.sift(tidily(planning, || vec![cluster.clone()], &actor).await?);
+    Ok(())
+}
+
+/// Deletes the scratch CRDs of `planning`, also after an interruption. A controller deletes later any that this misses.
+async fn tidily<T>(
+    planning: impl Future<Output = T>,
+    clusters: impl Fn() -> Vec<Arc<Cluster>>,
+    actor: &str,
+) -> Result<T> {
+    let outcome = tokio::select! {
         biased;
         interrupted = interruption() => Err(interrupted),
-        outcomes = planner::plan_all(context, &found) => Ok(outcomes),
+        planned = planning => Ok(planned),
     };
-    if outcomes.is_err() {
+    if outcome.is_err() {
         // The request that creates a scratch CRD may still be on its way.
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    // The controller deletes later any scratch CRD that this misses.
-    for cluster in context.clusters() {
-        drop(scratch::sweep(&cluster, &context.settings.actor).await);
+    for cluster in clusters() {
+        drop(scratch::sweep(&cluster, actor).await);
     }
-    report(&args, &fleets, outcomes?, unplanned)
+    outcome
 }
 
 async fn interruption() -> Problem {
@@ -82,44 +140,4 @@ async fn interruption() -> Problem {
         _ = caught(SignalKind::terminate()) => {}
     }
     Problem::invalid("interrupted")
-}
-
-fn report(
-    args: &PlanArgs,
-    fleets: &[FleetPlan],
-    outcomes: Vec<PlanOutcome>,
-    mut unplanned: Vec<Unplanned>,
-) -> Result<ExitCode> {
-    unplanned.extend(outcomes.iter().filter_map(|outcome| outcome.as_ref().err().cloned()));
-    unplanned.extend(fleets.iter().flat_map(|fleet| fleet.unplanned.clone()));
-    let (planned, mut told) = (Vec::from_iter(outcomes.iter().flatten()), BTreeSet::new());
-    let warnings = planned.iter().flat_map(|one| one.warnings());
-    warnings.filter(|warning| told.insert(warning.clone())).for_each(|warning| output::warn(&warning));
-    match args.output {
-        Format::Text => {
-            let length = if args.verbose { Length::Whole } else { Length::Short };
-            let single = planned.iter().filter(|one| !fleets.iter().any(|fleet| fleet.has(&one.name)));
-            let mut texts = Vec::from_iter(single.map(|one| text::plan(one, length)));
-            texts.extend(fleets.iter().map(|fleet| fleet.text(&planned, length)));
-            output::show(&texts.join("\n"))?;
-        }
-        Format::Json => {
-            let mut all = json!({"installations": Vec::from_iter(planned.iter().map(|one| json::plan(one)))});
-            if !fleets.is_empty() {
-                all["fleets"] = fleets.iter().map(|fleet| fleet.json(&planned)).collect();
-            }
-            if !unplanned.is_empty() {
-                all["errors"] = json!(unplanned);
-            }
-            output::json(&all)?;
-        }
-    }
-    let mut refusals = Vec::from_iter(planned.iter().filter_map(|one| one.refusal()));
-    refusals.extend(unplanned.iter().map(Unplanned::to_string));
-    if !refusals.is_empty() {
-        return Err(Problem::invalid(refusals.join("\n")));
-    }
-    let would_change = args.detailed_exitcode
-        && (planned.iter().any(|one| one.changes_something()) || fleets.iter().any(|fleet| fleet.edits_spec));
-    Ok(if would_change { WOULD_CHANGE.into() } else { ExitCode::SUCCESS })
 }

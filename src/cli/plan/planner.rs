@@ -62,18 +62,30 @@ impl Planned {
     }
 }
 
-/// An installation or a fleet for which no plan can be made.
+/// An installation, a fleet or another tool's release for which no plan can be made.
 #[derive(Clone, Serialize, Display)]
-#[display("{name} would be refused ({reason}): {message}")]
+#[display("{name} {verdict} ({reason}): {message}")]
 pub struct Unplanned {
     name: String,
+    #[serde(skip)]
+    verdict: &'static str,
     reason: String,
     message: String,
 }
 
 impl Unplanned {
     pub fn new(name: &str, Problem { reason, message }: &Problem, secrets: &Secrets) -> Self {
-        Self { name: name.into(), reason: reason.to_string(), message: secrets.hide(message) }
+        Self {
+            name: name.into(),
+            verdict: "would be refused",
+            reason: reason.to_string(),
+            message: secrets.hide(message),
+        }
+    }
+
+    /// Its own tool may well manage.
+    pub fn of_release(name: &str, problem: &Problem) -> Self {
+        Self { verdict: "cannot be planned", ..Self::new(name, problem, &Secrets::default()) }
     }
 }
 

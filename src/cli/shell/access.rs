@@ -125,3 +125,7 @@ pub fn dns_label(text: &str) -> Result<String, String> {
     let valid = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
     valid.then(|| text.to_owned()).ok_or_else(|| "use at most 63 lower-case letters, digits and inner hyphens".into())
 }
+
+pub fn release_name(text: &str) -> Result<String, String> {
+    text.split('.').try_for_each(|label| dns_label(label).map(drop)).map(|()| text.to_owned())
+}

@@ -225,6 +225,11 @@ impl Client {
         self.write(Method::PATCH, &path, "application/apply-patch+yaml", body, detail).await
     }
 
+    /// As Helm applies: it fails with 409 if another manager holds a field that would change.
+    pub async fn apply_unforced(&self, path: &Path, body: Value) -> JsonReply {
+        self.write(Method::PATCH, path, "application/apply-patch+yaml", body, Detail::Full).await
+    }
+
     pub async fn merge(&self, path: &Path, patch: Value, detail: Detail) -> JsonReply {
         self.write(Method::PATCH, path, "application/merge-patch+json", patch, detail).await
     }

@@ -70,7 +70,7 @@ pub fn kinds_in(document: &Value, group: &str, version: &str) -> Vec<Served> {
 
 /// Shows `visit` each kind at each of its versions, the preferred one first, with its entry in the aggregated document.
 /// Returns the groups whose servers do not answer.
-async fn each_kind(client: &Client, mut visit: impl FnMut(Served, &Value)) -> Result<Vec<String>, Error> {
+pub async fn each_kind(client: &Client, mut visit: impl FnMut(Served, &Value)) -> Result<Vec<String>, Error> {
     let (core, named) = tokio::try_join!(client.discover("/api"), client.discover("/apis"))?;
     let mut silent = Vec::new();
     for group in core["items"].items().iter().chain(named["items"].items()) {
@@ -105,6 +105,28 @@ pub async fn resolve(client: &Client, word: &str) -> Result<Option<Served>, Erro
     };
     each_kind(client, visit).await?;
     Ok(found)
+}
+
+/// Such as `1.34.3`, without what a vendor has added.
+pub async fn kubernetes_version(client: &Client) -> Result<String, Error> {
+    let answer = client.read(&Path::fixed("/version"), Detail::Full).await?;
+    Ok(answer["gitVersion"].text().trim_start_matches('v').split(['-', '+']).next().unwrap_or_default().into())
+}
+
+/// A kind at the best version that serves it.
+pub async fn any_version(client: &Client, group: &str, kind: &str) -> Result<Option<Served>, Error> {
+    let described = match group {
+        "" => serde_json::json!({"versions": [{"version": "v1"}]}),
+        _ => client.get(&Path::fixed("/apis").then(group), Detail::Full).await?.unwrap_or_default(),
+    };
+    for version in described["versions"].items() {
+        let found =
+            kinds(client, group, version["version"].text()).await?.into_iter().find(|served| served.kind == kind);
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
 }
 
 /// The version at which a CRD or a group now serves the collection that `resource` no longer reaches.

@@ -5,8 +5,8 @@ use crate::{
     api::{InstallationSpec, Reason},
     apply::Entry,
     chart::{
-        History, Inputs, RenderTarget,
-        release::{HelmRelease, Reach},
+        History, Inputs, RenderTarget, Sight,
+        record::{HelmRecord, Reach},
         values,
     },
     cluster::Purpose,
@@ -48,7 +48,7 @@ pub async fn has_helm_moved_on(installation: &Installation, revision: &Revision)
     let (spec, seen) = (installation.spec(), revision.helm_record());
     let Some((seen, release)) = seen.zip(spec.release_name(&installation.name)) else { return Ok(false) };
     let client = installation.engine.identity.client(Purpose::Manage).await?;
-    let now = HelmRelease::find(&client, &spec.namespace, release, reach(installation)).await?;
+    let now = HelmRecord::find(&client, &spec.namespace, release, reach(installation)).await?;
     Ok(now.is_some_and(|now| now.number != seen))
 }
 
@@ -78,7 +78,7 @@ pub async fn render(
         _ => former.inventory.release_number() + 1,
     });
     let (client, owner_label) = (engine.identity.client(Purpose::Manage).await?, engine.owner.label_on(None));
-    let target = RenderTarget { client, owner_label, history, number };
+    let target = RenderTarget { client, owner_label, history, number, sight: Sight::WithOwnCrds };
     let rendered = inputs.render(&mut fetched, Some(target)).await;
     // Charts often refuse to render until some CRD exists.
     let mut chart = rendered.inspect_err(|_| view.subscribe(Topic::Crds(engine.cluster.name.clone())))?;

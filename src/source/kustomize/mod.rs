@@ -11,6 +11,7 @@ use crate::{
     problem::{Problem, Result, clip},
     program::{self, KUSTOMIZE, Run, TURNS, no_folder},
 };
+use serde_json::Value;
 use std::{path::Path, time::Duration};
 
 /// In the folder that `kustomize` runs in.
@@ -41,6 +42,18 @@ pub async fn build_folder(folder: &Path) -> Result<File> {
     };
     let project = gather(start.to_string_lossy().trim_start_matches('/'), "the file system", read)?;
     project.build(program::TIMEOUT, &mut { Budget::INSTALLATION }).await
+}
+
+/// Passes objects through a kustomization that names no file.
+pub async fn build_objects(objects: &[Value], kustomization: &Value) -> Result<File> {
+    const OBJECTS: &str = "objects.yaml";
+    let mut kustomization = kustomization.clone();
+    kustomization.put(&["resources"], vec![OBJECTS]);
+    let content = |name: &str| match name {
+        OBJECTS => objects.iter().map(yaml::write).collect::<Result<String>>().map(|text| Some(text.into())),
+        _ => Ok((name == NAMES[0]).then(|| kustomization.to_string().into())),
+    };
+    gather("", "the patches", content)?.build(program::TIMEOUT, &mut { Budget::INSTALLATION }).await
 }
 
 impl Project {

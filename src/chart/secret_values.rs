@@ -1,7 +1,7 @@
 //! Telling which of a chart's values end up in a Secret.
 
+use super::values::collect_leaves;
 use crate::{
-    chart::values::collect_leaves,
     manifest::{Class, Json, ObjectId, made_up::decoded},
     secrets::SHORTEST,
 };

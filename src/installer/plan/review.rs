@@ -1,0 +1,90 @@
+//! The steps of all objects: CRDs first, since the others' checks depend on them, and deletions last.
+
+use super::{
+    object::{Facts, Part, own_crd},
+    render::Rendered,
+    setting::Setting,
+    tool::Wanted,
+};
+use crate::{
+    api::{Reason, StepAction},
+    install::{Review, Shortcut, plan::permissions},
+    manifest::{Class, Declared, Hook, Json, ObjectId, Revision, hook},
+    problem::{Problem, Result},
+    runtime::concurrently,
+};
+use std::collections::{BTreeMap, BTreeSet};
+
+impl Setting<'_> {
+    pub async fn review(&self, rendered: Rendered) -> Result<Review> {
+        let (start, Rendered { of_crds_folders, objects, made_up, .. }) = (self.tool.start(), rendered);
+        let mut new = Vec::new();
+        for (bodies, is_in_crds_folder) in [(of_crds_folders, true), (objects, false)] {
+            let located = self.locate(bodies, &self.release.namespace).await?;
+            new.extend(located.into_iter().map(|object| Wanted { is_in_crds_folder, ..object }));
+        }
+        // Of two objects with one name, the last wins.
+        let mut seen = BTreeSet::new();
+        new.reverse();
+        new.retain(|one| {
+            hook::annotation(&one.body).is_some() && !one.is_in_crds_folder || seen.insert(one.id.clone())
+        });
+        new.sort_by_cached_key(|one| (Hook::new(Declared::new(&one.body, None)).order(), one.id.clone()));
+        let old = self.locate(start.objects.clone(), &start.namespace).await?;
+        let old = BTreeMap::from_iter(old.into_iter().map(|object| (object.id.clone(), object)));
+        let declared = |one: &&Wanted| hook::annotation(&one.body).is_none() && !one.is_in_crds_folder;
+        let is_same = |old: &Wanted| new.iter().any(|new| new.id == old.id && new.body == old.body);
+        let rewritten = old.values().filter(|old| !is_same(old)).map(|old| old.id.clone()).collect();
+        let mut facts =
+            Facts { old: &old, new: &seen, rewritten: &rewritten, made_up: &made_up, changed_crds: BTreeMap::new() };
+
+        let (crds, others): (Vec<_>, Vec<_>) = new.iter().partition(|one| one.id.class() == Class::Crd);
+        let mut parts = concurrently(crds.iter().map(|crd| self.plan(crd, &facts)).collect()).await;
+        for (crd, part) in crds.iter().zip(&parts) {
+            let is_changed = part.as_ref().is_ok_and(|part| part.review.may_change_something());
+            facts.changed_crds.extend(is_changed.then(|| (crd.id.name.clone(), crd.body.clone())));
+        }
+        let is_early =
+            |name: &str| !start.is_helms || crds.iter().any(|crd| crd.id.name == name && crd.is_in_crds_folder);
+        let mut review = Review { problems: Vec::from_iter(start.refusal.clone()), ..Review::default() };
+        for object in others.iter().copied().filter(declared).filter(|object| object.resource.is_none()) {
+            if own_crd(object, &facts).is_none_or(|crd| !is_early(crd.name())) {
+                review.problems.push(unserved(object, "it would fail before any write"));
+            }
+        }
+        let unknown = old.values().filter(|old| old.resource.is_none() && start.is_helms);
+        review.problems.extend(unknown.map(|old| unserved(old, "Helm's record has it, so Helm would not start")));
+        parts.extend(concurrently(others.iter().map(|object| self.plan(object, &facts)).collect()).await);
+        // To Helm, an object that has turned into a hook or has moved into a crds folder has left the release.
+        let staying = new.iter().filter(|one| declared(one) || !start.is_helms);
+        let staying = BTreeSet::<&ObjectId>::from_iter(staying.map(|one| &one.id));
+        let dropped = old.values().filter(|old| !staying.contains(&old.id));
+        parts.extend(concurrently(dropped.map(|old| self.plan_removal(old, &facts)).collect()).await);
+
+        let mut granting = BTreeMap::new();
+        for part in parts {
+            let Part { review: mut more, granting: live } = part?;
+            review.steps.append(&mut more.steps);
+            review.findings.append(&mut more.findings);
+            review.problems.append(&mut more.problems);
+            review.unchecked.append(&mut more.unchecked);
+            review.is_partial |= more.is_partial;
+            granting.extend(live);
+        }
+        let mut objects = Vec::from_iter(new.iter().filter(declared).map(|one| Declared::new(&one.body, None)));
+        objects.sort_by(|a, b| a.id.cmp(&b.id));
+        let revision = Revision { objects, ..Revision::default() };
+        let [before, after] = [granting, permissions::rbac_of(&revision)].map(|objects| permissions::grants(&objects));
+        review.permissions = permissions::between(&before, &after);
+        for step in review.steps.iter_mut().filter(|step| step.action != StepAction::Hook) {
+            step.shortcut = revision.get(&step.id).and_then(|declared| Shortcut::of(&revision, declared));
+        }
+        review.put_in_order();
+        Ok(review)
+    }
+}
+
+fn unserved(object: &Wanted, outcome: &str) -> Problem {
+    let (id, api) = (&object.id, object.body["apiVersion"].text());
+    Problem::new(Reason::RequirementMissing, format!("{id}: the cluster has no {} in {api}; {outcome}", id.kind))
+}

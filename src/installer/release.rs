@@ -1,0 +1,117 @@
+//! A release as another tool is asked to make it.
+
+use super::{WantedChart, post_render::PostRender};
+use crate::{
+    api::Account,
+    chart::record::Place,
+    manifest::Json,
+    problem::{Problem, Result},
+};
+use derive_more::Display;
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
+pub enum Installer {
+    Helm,
+    Flux,
+    #[serde(rename = "ArgoCD")]
+    #[display("Argo CD")]
+    ArgoCd,
+    #[serde(rename = "OLM")]
+    #[display("OLM")]
+    Olm,
+    Windlass,
+    #[default]
+    Unknown,
+}
+
+pub struct Release {
+    pub installer: Installer,
+    /// That of the Helm release, the HelmRelease or the Application.
+    pub name: String,
+    /// Where objects go that name no namespace.
+    pub namespace: String,
+    /// Only an Application can have several.
+    pub charts: Vec<WantedChart>,
+    /// What an Application's other sources hold.
+    pub manifests: Vec<Value>,
+    pub post_render: PostRender,
+    /// The account that the tool acts as.
+    pub account: Option<Account>,
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+pub enum Settings {
+    /// Flux runs Helm too.
+    Helm(HelmSettings),
+    ArgoCd(SyncSettings),
+}
+
+#[derive(Clone)]
+pub struct HelmSettings {
+    pub place: Place,
+    /// Where Flux has installed it before. If that is elsewhere, it is uninstalled there.
+    pub former_place: Option<Place>,
+    /// A release of a chart with another name is uninstalled first.
+    pub reinstalls_other_chart: bool,
+    pub install: Action,
+    pub upgrade: Action,
+}
+
+/// How Helm is told to install or to upgrade.
+#[derive(Clone, Copy)]
+pub struct Action {
+    pub crds: CrdPolicy,
+    /// `None` follows the last record, and is true for an install.
+    pub is_server_side: Option<bool>,
+    /// Objects are replaced whole, unless they are applied server-side.
+    pub replaces: bool,
+    pub takes_ownership: bool,
+    pub runs_hooks: bool,
+    pub creates_namespace: bool,
+}
+
+/// What is done with `crds` folders, in Flux's words.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CrdPolicy {
+    Skip,
+    Create,
+    CreateReplace,
+}
+
+#[derive(Clone, Default)]
+pub struct SyncSettings {
+    /// The Application's own.
+    pub namespace: String,
+    /// Such as `ServerSideApply=true`.
+    pub options: Vec<String>,
+    pub prunes: bool,
+    /// The entries of `ignoreDifferences`, if a sync respects them.
+    pub ignored: Vec<Value>,
+}
+
+/// The refusal of a setting.
+pub(super) fn cannot_follow(setting: &str, why: &str) -> Problem {
+    Problem::invalid(format!("cannot follow {setting}: {why}"))
+}
+
+/// Refuses a field that is not among the words of `known`, since it might change what the tool does.
+pub(super) fn only_known(map: &Value, at: &str, known: &str) -> Result<()> {
+    let unknown = map.fields().find(|(key, value)| !value.is_null() && !known.split(' ').any(|word| word == *key));
+    unknown.map_or(Ok(()), |(key, _)| Err(cannot_follow(&format!("{at}.{key}"), "Windlass does not know this field")))
+}
+
+/// A text that is set. Both tools take an empty one for none.
+pub(super) fn given(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// A field that must be text if it is set. YAML reads an unquoted `1.10` as the number 1.1.
+pub(super) fn text_of<'v>(value: &'v Value, setting: &str) -> Result<Option<&'v str>> {
+    match value {
+        Value::Null | Value::String(_) => Ok(given(value)),
+        _ => Err(Problem::invalid(format!("{setting} is not text; put it in quotes"))),
+    }
+}
