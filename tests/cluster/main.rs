@@ -20,6 +20,7 @@ mod guard;
 mod health;
 mod inputs;
 mod install;
+mod installers;
 mod leadership;
 mod life_cycle;
 mod losses;

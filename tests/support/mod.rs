@@ -2,6 +2,7 @@
 
 mod charts;
 mod fixtures;
+mod helm_upgrade;
 pub mod hook_order;
 mod lab;
 mod plane;
@@ -13,6 +14,7 @@ mod trap;
 
 pub use charts::*;
 pub use fixtures::*;
+pub use helm_upgrade::*;
 pub use lab::*;
 pub use plane::*;
 pub use proxy::*;

@@ -1,0 +1,88 @@
+//! Plans for Applications. The sweeps hold them against Argo CD's real controller.
+
+use super::*;
+
+/// It runs in the lab's folder, which stands for the checkout. `%` stands for a dollar sign.
+fn plan(lab: &Lab, application: &Value) -> Ran {
+    let mut command = lab.client_command();
+    command.current_dir(&lab.folder).args(["plan", "-f", "-", "-o", "json"]);
+    run(&mut command, lab.fill(&application.to_string()).replace('%', "$"))
+}
+
+#[test]
+fn values_files_inline_values_and_parameters_count_in_that_order_and_lookup_finds_nothing() {
+    let (lab, repository) = (lab("argovalues"), Repository::start());
+    repository.publish(&lab, "1.0.0", &[("templates/seen.yaml", SEEN), ("ha.yaml", "{a: chart, b: chart}")]);
+    lab.write("git/values.yaml", "{b: git, c: git, d: git}");
+    lab.write("git/more/extra.yaml", stream([blank("extra")]));
+    let parameters = json!([
+        {"name": "e", "value": "1", "forceString": true},
+        {"name": "d", "value": "%ARGOCD_APP_NAME,x"},
+        {"name": "e", "value": "2"},
+    ]);
+    let helm = json!({
+        "releaseName": "other",
+        "valueFiles": ["ha.yaml", "%values/git/values.yaml"],
+        "values": "ignored: true",
+        "valuesObject": {"c": "inline", "d": "inline"},
+        "parameters": parameters,
+    });
+    let chart = json!({"repoURL": repository.address(), "chart": "widgets", "targetRevision": "1.*", "helm": helm});
+    let with_git = |git: Value| {
+        let git = with(json!({"repoURL": "https://git.test/a", "ref": "values"}), git);
+        application(&repository, "", json!({"source": null, "sources": [chart, git]}))
+    };
+    let found = first_plan(&plan(&lab, &with_git(json!({"path": "git/more"}))).ok());
+    assert_eq!(planned_values(&found), json!({"a": "chart", "b": "git", "c": "inline", "d": "app,x", "e": "1"}));
+    assert_eq!(["data.release", "data.found"].map(|path| planned(&found, "seen", path)), ["argovalues/other", "false"]);
+    assert_eq!(steps(&found), ["Create ConfigMap extra", "Create ConfigMap seen"]);
+
+    plan(&lab, &with_git(json!({"path": "../"}))).fails("cannot follow spec.sources[1].path");
+    plan(&lab, &with_git(json!({"plugin": {}}))).fails("cannot follow spec.sources[1].plugin");
+    std::fs::remove_file(lab.folder.path().join("git/values.yaml")).unwrap();
+    plan(&lab, &with_git(json!({}))).fails("cannot follow spec.sources[0].helm.valueFiles[1]");
+}
+
+#[test]
+fn a_sync_writes_a_crds_folder_and_prunes_only_what_it_tracks() {
+    let (lab, repository) = (lab("argocrds"), Repository::start());
+    repository.publish(
+        &lab,
+        "2.0.0",
+        &[("crds/all.yaml", &stream([colourless()])), ("templates/a.yaml", &stream([blank("a")]))],
+    );
+    let tracked = with(
+        blank("$/gone"),
+        json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "app:/ConfigMap:$/gone"}}}),
+    );
+    lab.kubectl("apply -f -", &stream([crd("Widget"), crd("Gadget"), tracked])).ok();
+    add_widget(&lab);
+    let resources = json!([
+        {"group": "apiextensions.k8s.io", "version": "v1", "kind": "CustomResourceDefinition", "name": "gadgets.$.test"},
+        {"version": "v1", "kind": "ConfigMap", "namespace": "$", "name": "gone"},
+    ]);
+    lab.apply(with(application(&repository, "1.0.0", json!({})), json!({"status": {"resources": resources}})));
+
+    plan(&lab, &application(&repository, "2.0.0", json!({}))).fails("spec.colour: the field would be lost");
+    let careful = json!({"source": {"helm": {"skipCrds": true}}, "syncPolicy": {"automated": {"prune": true}}});
+    let found = first_plan(&plan(&lab, &application(&repository, "2.0.0", careful)).ok());
+    assert_eq!(
+        steps(&found),
+        ["Create ConfigMap a", "Keep CustomResourceDefinition gadgets.argocrds.test", "Delete ConfigMap gone"]
+    );
+}
+
+#[test]
+fn a_large_crd_needs_a_server_side_apply_and_one_that_is_a_hook_is_erased() {
+    let (lab, repository) = (lab("argolarge"), Repository::start());
+    let large = crd_of("Widget", [version("v1", true, with(sized(), json!({"description": "x".repeat(270_000)})))]);
+    repository.publish_objects(&lab, "1.0.0", [large]);
+    repository.publish_objects(&lab, "2.0.0", [hook(crd("Widget"), "pre-install", None)]);
+    plan(&lab, &application(&repository, "1.0.0", json!({}))).fails("add the sync option ServerSideApply=true");
+    let server_side = json!({"syncPolicy": {"syncOptions": ["ServerSideApply=true"]}});
+    plan(&lab, &application(&repository, "1.0.0", server_side)).ok();
+
+    lab.apply(crd("Widget"));
+    add_widget(&lab);
+    plan(&lab, &application(&repository, "2.0.0", json!({}))).fails("deleting it erases 1 widgets");
+}

@@ -1,0 +1,97 @@
+//! What Windlass does for the users of Helm, Flux and Argo CD, with no controller of its own in the cluster.
+
+mod argocd;
+mod flux;
+mod helm;
+
+use crate::support::*;
+use std::sync::{Arc, LazyLock};
+
+/// Flux's, Argo CD's and OLM's kinds, which Windlass reads without a schema. No controller runs for them.
+const KINDS: [(&str, &str, &str, &str); 7] = [
+    ("helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"),
+    ("kustomize.toolkit.fluxcd.io", "v1", "Kustomization", "kustomizations"),
+    ("source.toolkit.fluxcd.io", "v1", "HelmRepository", "helmrepositorys"),
+    ("source.toolkit.fluxcd.io", "v1", "OCIRepository", "ocirepositorys"),
+    ("argoproj.io", "v1alpha1", "Application", "applications"),
+    ("operators.coreos.com", "v1alpha1", "Subscription", "subscriptions"),
+    ("operators.coreos.com", "v1alpha1", "ClusterServiceVersion", "clusterserviceversions"),
+];
+
+fn add_kinds(plane: &Arc<Plane>) {
+    let api = Api { plane: plane.clone(), id: String::new() };
+    for (group, version, kind, plural) in KINDS {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let crd = crd_of(kind, [json!({"name": version, "served": true, "storage": true, "schema": schema})]);
+        api.apply(with(crd, json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {"group": group}})));
+    }
+    for (group, version, _, plural) in KINDS {
+        until("the kind is served", || api.exists(&format!("{plural}.{group}/{version}")));
+        until("it is discovered", || plane.request("GET", &format!("/apis/{group}"), "", &Value::Null).is_ok());
+    }
+}
+
+/// A lab with namespace `$`, on a plane that has those kinds and none of Windlass's.
+fn lab(id: &str) -> Lab {
+    static PLANE: LazyLock<Arc<Plane>> = LazyLock::new(|| Some(Plane::bare()).inspect(add_kinds).unwrap());
+    lab_on(PLANE.clone(), id)
+}
+
+fn lab_on(plane: Arc<Plane>, id: &str) -> Lab {
+    let lab = Lab::stopped(plane, id);
+    lab.apply(object("v1", "Namespace", "$"));
+    lab
+}
+
+fn of_kind(kind: &str, name: &str, spec: Value) -> Value {
+    let (group, version, ..) = KINDS.iter().find(|(_, _, known, _)| *known == kind).unwrap();
+    with(object(&format!("{group}/{version}"), kind, name), json!({"spec": spec}))
+}
+
+fn helm_release(version: &str, more: Value) -> Value {
+    let source = json!({"kind": "HelmRepository", "name": "charts"});
+    let chart = json!({"chart": {"spec": {"chart": "widgets", "version": version, "sourceRef": source}}});
+    of_kind("HelmRelease", "$/app", with(chart, more))
+}
+
+fn application(repository: &Repository, version: &str, more: Value) -> Value {
+    let source = json!({"repoURL": repository.address(), "chart": "widgets", "targetRevision": version});
+    let destination = json!({"server": "https://kubernetes.default.svc", "namespace": "$"});
+    of_kind("Application", "$-sys/app", with(json!({"source": source, "destination": destination}), more))
+}
+
+/// The Widget CRD without its field `colour`.
+fn colourless() -> Value {
+    crd_of("Widget", [version("v1", true, json!({"properties": {"size": {"type": "integer"}}}))])
+}
+
+fn add_widget(lab: &Lab) {
+    eventually(|| lab.try_apply(&widget("one", json!({"size": 1, "colour": "red"}))));
+}
+
+/// A ConfigMap `seen` with the chart's values, and more of what its templates see.
+const SEEN: &str = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: seen}, data: {
+  values: {{ toJson .Values | quote }}, release: "{{ .Release.Namespace }}/{{ .Release.Name }}",
+  upgrade: "{{ .Release.IsUpgrade }}", version: "{{ .Chart.Version }}",
+  found: "{{ not (empty (lookup "v1" "Namespace" "" "default")) }}" } }"#;
+
+fn first_plan(printed: &str) -> Value {
+    serde_json::from_str::<Value>(printed).unwrap()["installations"][0].take()
+}
+
+/// Each as "ACTION KIND NAME".
+fn steps(plan: &Value) -> Vec<String> {
+    let line = |step: &Value| ["action", "kind", "name"].map(|key| text(&step[key])).join(" ");
+    items(&plan["steps"]).iter().map(line).collect()
+}
+
+/// The new value of a field, in the step of the object with this name.
+fn planned(plan: &Value, name: &str, path: &str) -> Value {
+    let steps = items(&plan["steps"]).iter().filter(|step| step["name"] == name);
+    let change = steps.flat_map(|step| items(&step["changes"])).find(|change| change["path"] == path);
+    change.map_or(Value::Null, |change| serde_json::from_str(text(&change["new"])).unwrap())
+}
+
+fn planned_values(plan: &Value) -> Value {
+    serde_json::from_str(text(&planned(plan, "seen", "data.values"))).unwrap()
+}
