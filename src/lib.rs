@@ -32,6 +32,7 @@ mod secrets;
 mod snapshot;
 mod source;
 mod store;
+mod survey;
 mod telemetry;
 mod tls;
 mod unchecked;

@@ -115,6 +115,7 @@ pub struct HelmRecord {
 pub struct Info {
     pub status: String,
     pub first_deployed: Option<String>,
+    pub last_deployed: Option<String>,
 }
 
 /// It lacks the subcharts.

@@ -10,6 +10,7 @@ mod plan;
 mod run;
 mod shell;
 mod status;
+mod survey;
 
 use crate::{api, manifest::yaml, problem::Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -26,6 +27,9 @@ use std::{path::Path, process::ExitCode};
 enum Command {
     /// Run the controller
     Run(run::RunArgs),
+    /// List every operator in a cluster, whoever installed it, and what is wrong with it
+    #[command(after_help = "Examples:\n  windlass survey\n  windlass survey --kubernetes 1.35 -o html >survey.html")]
+    Survey(survey::SurveyArgs),
     /// Print release files or a Helm chart as an installation, ready for `kubectl apply`
     #[command(
         after_help = "Examples:\n  windlass import widgets -f release.yaml -n widgets --version 1.4.0 >widgets.yaml\n  windlass import widgets -f release.yaml --version 1.5.0 --update widgets.yaml"
@@ -142,6 +146,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
     }
     let done = match command {
         Command::Run(args) => run::run(args).await,
+        Command::Survey(args) => survey::run(args).await,
         Command::Import(args) => import::run(args).await,
         Command::Render(args) => render::run(args).await,
         Command::Images(args) => images::run(args).await,

@@ -98,7 +98,7 @@ impl Repositories {
             return self.chart_at(address, chart, version);
         }
         let added = BTreeSet::from_iter(self.added.iter().map(|entry| entry["url"].text().trim_end_matches('/')));
-        let (mut silent, way_out) = (Vec::new(), format!("name it with --repository {chart}=URL"));
+        let (mut silent, way_out) = (Vec::new(), "name it with --repository");
         for addresses in [hinted(None), added] {
             let candidates = Vec::from_iter(addresses.iter().filter_map(|at| self.chart_at(at, chart, version).ok()));
             let listed = join_all(candidates.iter().map(|one| self.versions(fetcher, one))).await;

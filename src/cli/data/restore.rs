@@ -1,12 +1,15 @@
 //! `windlass restore`: showing what a snapshot would bring back, asking, and writing it.
 
-use super::progress::{self, objects};
+use super::objects;
 use crate::{
     api::names,
     cli::{
         control::subject::{NameArgs, Subject},
         observer,
-        shell::output::{self, BOLD, GREEN, RED, YELLOW, printable},
+        shell::{
+            output::{self, BOLD, GREEN, RED, YELLOW, printable},
+            progress,
+        },
     },
     context::Summary,
     install::{Installation, snapshots},

@@ -1,12 +1,12 @@
 //! `windlass snapshot`: taking a snapshot now.
 
-use super::progress::{self, objects};
+use super::objects;
 use crate::{
     api::names,
     cli::{
         control::subject::{NameArgs, Subject},
         observer,
-        shell::output,
+        shell::{output, progress},
     },
     context::{Context, Summary},
     install::snapshots::{self, Due},

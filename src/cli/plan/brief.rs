@@ -4,6 +4,7 @@ use super::changes::WIDTH;
 use crate::{
     api::StepAction,
     apply::diff::{self, FieldChange, FieldPath, Segment},
+    cli::shell::output::grouped,
     install::{Grant, PlannedStep, Shortcut},
     manifest::Class,
 };
@@ -101,18 +102,6 @@ pub fn rights(grants: &[Grant]) -> Vec<String> {
         format!("{}: {} {}", holders.join(", "), verbs.join(", "), things.join("; "))
     };
     by_rights.into_iter().map(line).collect()
-}
-
-/// The values of each key, in the order in which the keys first come.
-pub fn grouped<K: PartialEq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
-    for (key, value) in pairs {
-        match groups.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, values)) => values.push(value),
-            None => groups.push((key, vec![value])),
-        }
-    }
-    groups
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Planning a fleet: its release is made in memory, and then each cluster's installation is planned like any other.
 
 use super::{
-    applied, brief,
+    applied,
     changes::Length,
     planner::{Planned, Unplanned},
     text::{self, Notice},
@@ -12,7 +12,7 @@ use crate::{
         files::input::{self, Declaration, Declarations},
         shell::{
             access,
-            output::{BOLD, printable, remark},
+            output::{BOLD, grouped, printable, remark},
         },
     },
     cluster::{Detail, Path},
@@ -194,7 +194,7 @@ impl FleetPlan {
             let (mut own, places): (Vec<String>, Vec<_>) = alike.into_iter().unzip();
             (if own.len() == 1 { own.remove(0) } else { common }, places)
         };
-        brief::grouped(shown).into_iter().map(group).collect()
+        grouped(shown).into_iter().map(group).collect()
     }
 
     pub fn text(&self, planned: &[&Planned], length: Length) -> String {

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod completion;
 pub mod output;
+pub mod progress;
 
 pub use access::{Access, Connection};
 pub use output::Format;

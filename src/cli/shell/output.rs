@@ -6,6 +6,7 @@ use std::{
     io::{ErrorKind, IsTerminal, Write},
     process::ExitCode,
 };
+use textwrap::core::display_width;
 
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
@@ -81,14 +82,58 @@ pub fn remark(text: &str) -> String {
     format!("  {YELLOW}!{YELLOW:#} {}\n", printable(text))
 }
 
+/// The values of each key, in the order in which the keys first come.
+pub fn grouped<K: PartialEq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
+    for (key, value) in pairs {
+        match groups.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, values)) => values.push(value),
+            None => groups.push((key, vec![value])),
+        }
+    }
+    groups
+}
+
+/// How many columns text may take. Longer lines are hard to read on any terminal.
+pub fn width() -> usize {
+    if std::io::stdout().is_terminal() { textwrap::termwidth().clamp(40, 100) } else { 100 }
+}
+
+pub fn shortened(text: &str, width: usize) -> String {
+    let mut kept = text.to_owned();
+    if display_width(text) > width {
+        while display_width(&kept) + 2 > width && kept.pop().is_some() {}
+        kept += "..";
+    }
+    kept
+}
+
 /// Columns as kubectl lays them out.
 pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    table_within(usize::MAX, head, rows)
+}
+
+/// The same, with the widest cells cut short until it fits.
+pub fn table_within<const N: usize>(
+    width: usize,
+    head: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    const GAP: usize = 3;
     let mut all = vec![head.map(String::from)];
     all.extend(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    let widths =
-        Vec::from_iter((0..N).map(|column| all.iter().map(|row| row[column].chars().count()).fold(0, usize::max)));
+    let mut widths =
+        Vec::from_iter((0..N).map(|column| all.iter().map(|row| display_width(&row[column])).fold(0, usize::max)));
+    while widths.iter().sum::<usize>() + GAP * (N - 1) > width
+        && let Some(widest) = widths.iter_mut().max().filter(|widest| **widest > 2)
+    {
+        *widest -= 1;
+    }
     let line = |row: &[String; N]| {
-        let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        let cells = row.iter().zip(&widths).map(|(cell, width)| (shortened(cell, *width), width + GAP));
+        let padded: String = cells
+            .map(|(cell, room)| format!("{cell}{}", " ".repeat(room.saturating_sub(display_width(&cell)))))
+            .collect();
         format!("{}\n", padded.trim_end())
     };
     all.iter().map(line).collect()

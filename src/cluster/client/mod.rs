@@ -9,20 +9,19 @@ pub(super) mod fence;
 pub(super) mod identity;
 pub mod kubeconfig;
 mod layers;
+mod pages;
 pub(super) mod path;
 mod retry;
 mod transport;
 
 pub use layers::Warnings;
+pub use pages::Pages;
 pub use retry::retry_after;
 
 use super::{Error, ErrorKind, Fence, Path};
 use crate::{
     api::{Account, names},
-    manifest::{
-        Json, Resource, json_text,
-        limits::{MAX_STORED_DEPTH, Size},
-    },
+    manifest::{Json, Resource, json_text, limits::MAX_STORED_DEPTH},
 };
 use futures::FutureExt;
 use http::{HeaderValue, Method, Request, Response, header::ACCEPT_ENCODING};
@@ -192,14 +191,7 @@ impl Client {
 
     /// Lists page by page. A collection that cannot be listed is an error, never an empty list.
     pub fn pages(&self, path: Path, detail: Detail) -> Pages {
-        Pages {
-            client: self.clone(),
-            path,
-            detail,
-            limit: if detail == Detail::Full { 100 } else { 500 },
-            next: Some(String::new()),
-            version: String::new(),
-        }
+        Pages::new(self.clone(), path, detail)
     }
 
     pub async fn list(&self, path: Path, detail: Detail) -> Result<Vec<Value>, Error> {
@@ -269,9 +261,13 @@ impl Client {
     }
 
     async fn send(&self, request: Request<Body>) -> JsonReply {
+        self.send_for(request, json_text::parse_answer).await
+    }
+
+    async fn send_for<T>(&self, request: Request<Body>, parse: fn(&[u8]) -> serde_json::Result<T>) -> Result<T, Error> {
         let exchange = async {
             let body = successful(self.service().oneshot(request).await?)?.into_body().collect_bytes().await?;
-            json_text::parse_answer(&body).map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")))
+            parse(&body).map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")))
         };
         exchange.await.inspect_err(|error| self.report_if_trouble(error))
     }
@@ -315,37 +311,5 @@ pub fn unless_missing<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
     match answer {
         Err(error) if error.is_missing() => Ok(None),
         answer => answer.map(Some),
-    }
-}
-
-pub struct Pages {
-    client: Client,
-    path: Path,
-    detail: Detail,
-    limit: usize,
-    next: Option<String>,
-    /// The resourceVersion of the list, once a page is read.
-    pub version: String,
-}
-
-impl Pages {
-    /// For a long list. Small objects come in larger pages, since the API server counts the whole rest for each.
-    pub async fn next_by_size(&mut self) -> Result<Option<Vec<Value>>, Error> {
-        const PAGE_VALUES: usize = 40_000;
-        let page = self.next().await?;
-        if let Some(objects) = page.as_ref().filter(|objects| !objects.is_empty()) {
-            let values: usize = objects.iter().map(|object| Size::of(object).steps()).sum();
-            self.limit = (objects.len() * PAGE_VALUES / values.max(1)).clamp(10, 1000);
-        }
-        Ok(page)
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
-        let Some(token) = self.next.clone() else { return Ok(None) };
-        let path = self.path.with("limit", &self.limit.to_string()).with("continue", &token);
-        let mut page = self.client.send(read(path, accept_list(self.detail))?).await?;
-        self.next = Some(page["metadata"]["continue"].text().to_owned()).filter(|token| !token.is_empty());
-        self.version = page["metadata"]["resourceVersion"].text().to_owned();
-        Ok(Some(page.items_mut("/items").iter_mut().map(Value::take).collect()))
     }
 }

@@ -65,6 +65,11 @@ pub async fn chart_of(inputs: &Inputs<'_>, application: &Value) -> Result<Wanted
     chart(inputs, application, source, &at).await
 }
 
+pub fn release_name(application: &Value) -> Option<&str> {
+    let (_, source) = sources(application).into_iter().find(|(_, source)| is_in_repository(source))?;
+    given(&source["helm"]["releaseName"]).or(application["metadata"]["name"].as_str())
+}
+
 /// The version of that chart which the last sync has deployed.
 pub fn synced_version(live: &Value) -> Option<&str> {
     let index = sources(live).iter().position(|(_, source)| is_in_repository(source))?;
