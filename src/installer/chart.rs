@@ -9,8 +9,9 @@ use crate::{
     manifest::Json,
     problem::{Problem, Result},
     secrets::SHORTEST,
-    source::{Fetched, Fetcher, Origin},
+    source::{Fetched, Fetcher, Origin, secret_value},
 };
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
@@ -123,15 +124,10 @@ impl WantedChart {
         Ok(())
     }
 
-    pub fn release_name(&self) -> &str {
-        self.source.release_name.as_deref().unwrap_or_default()
-    }
-
     /// Takes the keys of a Secret that Windlass knows, under the names that `keys` pairs them with.
     pub fn log_in(&mut self, secret: &Value, keys: &[(&str, &str)]) {
-        use base64::{Engine, engine::general_purpose::STANDARD};
         for (theirs, ours) in keys {
-            if let Some(bytes) = crate::source::secret_value(secret, theirs).filter(|bytes| !bytes.is_empty()) {
+            if let Some(bytes) = secret_value(secret, theirs).filter(|bytes| !bytes.is_empty()) {
                 self.login.get_or_insert_default().put(&[ours], STANDARD.encode(bytes));
             }
         }

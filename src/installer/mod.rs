@@ -15,7 +15,7 @@ pub mod repositories;
 
 pub use chart::WantedChart;
 pub use inputs::Inputs;
-pub use release::{Installer, Release, Settings};
+pub use release::{Installer, Release, Settings, cannot_follow};
 
 use crate::{manifest::ObjectId, problem::Result};
 use serde_json::Value;

@@ -49,6 +49,12 @@ pub enum Settings {
     ArgoCd(SyncSettings),
 }
 
+impl Settings {
+    pub fn runs_hooks(&self) -> bool {
+        !matches!(self, Self::Helm(settings) if !settings.upgrade.runs_hooks)
+    }
+}
+
 #[derive(Clone)]
 pub struct HelmSettings {
     pub place: Place,
@@ -93,7 +99,7 @@ pub struct SyncSettings {
 }
 
 /// The refusal of a setting.
-pub(super) fn cannot_follow(setting: &str, why: &str) -> Problem {
+pub fn cannot_follow(setting: &str, why: &str) -> Problem {
     Problem::invalid(format!("cannot follow {setting}: {why}"))
 }
 

@@ -1,6 +1,6 @@
 //! `windlass prune`: deleting the ConfigMaps and Secrets of earlier imports. A stored revision holds its objects itself, and needs none.
 
-use super::is_imported;
+use super::holders::is_imported;
 use crate::{
     api::{Catalog, ControllerInstallation, FleetInstallation, names},
     cli::shell::{Access, access, completion, output},

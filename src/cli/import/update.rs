@@ -1,6 +1,10 @@
 //! `windlass import --update`: replacing the release in a file. All else in it stays as it is written, comments included.
 
-use super::{ImportArgs, chart, edit, import_files, is_imported};
+use super::{
+    ImportArgs, chart, edit,
+    holders::{Holders, is_imported},
+    import_files, tell_of_secrets,
+};
 use crate::{
     api::InstallationSpec,
     cli::{files::input, shell::output},
@@ -18,7 +22,10 @@ struct Piece<'t> {
 }
 
 pub async fn run(mut args: ImportArgs, path: &Path) -> Result<()> {
-    let (label, name) = (path.display().to_string(), args.name.clone());
+    let (label, name) = (
+        path.display().to_string(),
+        args.name.clone().ok_or_else(|| Problem::invalid("--update needs the installation's name"))?,
+    );
     let failed = |why: &str| Problem::invalid(format!("{label}: {why}"));
     if label == "-" || label.ends_with(".gz") {
         return Err(failed("--update takes a plain file"));
@@ -44,7 +51,7 @@ pub async fn run(mut args: ImportArgs, path: &Path) -> Result<()> {
     if let Some(home) = replaced["metadata"]["namespace"].as_str() {
         args.windlass_namespace = home.into();
     }
-    let (mut holders, spec) = import(&mut args, &old).await.map_err(|problem| problem.about(&label))?;
+    let (mut holders, spec) = import(&mut args, &name, &old).await.map_err(|problem| problem.about(&label))?;
     holders.iter_mut().for_each(|new| inherit(new, replaced));
     let mut object = declaration.object.clone();
     object.put(&Vec::from_iter(pointer.split('/').skip(1)), spec.clone());
@@ -109,7 +116,7 @@ fn spec_pointer(object: &Value) -> Option<&'static str> {
 }
 
 /// The ConfigMaps of the new release, and `old` with that release in place of its own.
-async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value)> {
+async fn import(args: &mut ImportArgs, name: &str, old: &Value) -> Result<(Vec<Value>, Value)> {
     let before: InstallationSpec = input::decode_spec(old.clone())?;
     let namespace = &before.namespace;
     if args.namespace.get_or_insert_with(|| namespace.clone()) != namespace {
@@ -120,18 +127,19 @@ async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value
     }
     let is_release = |source: &Value| {
         source.get("helm").is_some()
-            || ["configMap", "secret"].iter().any(|key| is_imported(source[key]["name"].text(), &args.name))
+            || ["configMap", "secret"].iter().any(|key| is_imported(source[key]["name"].text(), name))
     };
     let sources = old["sources"].items();
     let place = sources.iter().position(is_release).ok_or_else(|| {
         Problem::invalid("spec.sources has no chart and no imported ConfigMap to replace; edit the source by hand")
     })?;
-    let (holders, new) = match before.helm() {
-        _ if args.has_files() => import_files(args).await?,
+    let mut holders = Holders::new(name, &args.windlass_namespace);
+    let new = match before.helm() {
+        _ if args.has_files() => import_files(args, args.objects().await?, &mut holders)?,
         None if !args.helm.names_chart() => {
             return Err(Problem::invalid("it has no chart; give the new release with -f"));
         }
-        old => chart::import(args, old.cloned()).await?,
+        old => chart::import(args, old.cloned(), &mut holders).await.inspect(|_| tell_of_secrets(&holders))?,
     };
     // Beside a chart, imported files are a release of their own.
     let same_kind = |source: &Value| source.get("helm").is_some() == new.helm().is_some();
@@ -158,7 +166,7 @@ async fn import(args: &mut ImportArgs, old: &Value) -> Result<(Vec<Value>, Value
     {
         spec[field] = value.clone();
     }
-    Ok((holders, spec))
+    Ok((holders.objects, spec))
 }
 
 /// A document that had no marker, as the first of a file, needs one once it follows another.

@@ -34,11 +34,14 @@ pub struct Access {
 }
 
 impl Connection {
+    /// Whether a flag names a cluster.
+    pub fn is_chosen(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
     pub fn config(&self) -> Result<kube::Config> {
         // A KUBECONFIG that cannot be read must not fall back to some other cluster.
-        let chosen = self.kubeconfig.is_some()
-            || self.context.is_some()
-            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let chosen = self.is_chosen() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         match kube::Config::incluster() {
             Ok(config) if !chosen => Ok(config),
             _ => load(self.kubeconfig.as_ref(), self.context.as_deref()),

@@ -62,6 +62,7 @@ async fn of_template(builder: &mut Builder<'_>, spec: &Value, namespace: &str, a
     let (id, repository) = referred(builder, &spec["sourceRef"], namespace).await?;
     let mut chart = WantedChart::at(repository["spec"]["url"].text(), name, version, &format!("{id}, spec.url"))?;
     connect(builder, &id, &repository, &mut chart).await?;
+    warn_of_signature(builder, spec, at);
     let files = Vec::from_iter(given(&spec["valuesFile"]).into_iter().chain(spec["valuesFiles"].strings()));
     if let Some((first, others)) = files.split_first() {
         let at = format!("{at}.valuesFiles");
@@ -102,6 +103,7 @@ async fn connect(builder: &mut Builder<'_>, id: &ObjectId, source: &Value, chart
     if let Some(provider) = given(&spec["provider"]).filter(|provider| *provider != "generic") {
         builder.warnings.push(format!("{id}, spec.provider: the chart is fetched without a login by {provider}"));
     }
+    warn_of_signature(builder, spec, &format!("{id}, spec"));
     for field in ["secretRef", "certSecretRef"] {
         let Some(name) = given(&spec[field]["name"]) else { continue };
         let secret = ObjectId::new("", "Secret", &id.namespace, name);
@@ -122,4 +124,10 @@ async fn connect(builder: &mut Builder<'_>, id: &ObjectId, source: &Value, chart
         }
     }
     Ok(())
+}
+
+fn warn_of_signature(builder: &mut Builder<'_>, spec: &Value, at: &str) {
+    let warning =
+        || format!("{at}.verify: the chart's signature is not checked here, nor by an installation without `verify`");
+    builder.warnings.extend(spec["verify"].is_object().then(warning));
 }
