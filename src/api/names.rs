@@ -33,6 +33,8 @@ pub const CONFIRM_DELETE: &str = "windlass.dev/confirm-delete";
 pub const DATA_LOST: &str = "windlass.dev/data-lost";
 /// On an installation: when a snapshot of it was last written to a file.
 pub const SNAPSHOT_SAVED: &str = "windlass.dev/snapshot-saved";
+/// On the record that `windlass eject` writes for Helm; the value is the revision.
+pub const EJECTED: &str = "windlass.dev/ejected";
 pub const KEEP: &str = "windlass.dev/keep";
 /// On a Secret: the keys whose values the chart made up, with commas between them.
 pub const MADE_UP: &str = "windlass.dev/made-up";

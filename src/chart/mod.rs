@@ -3,13 +3,14 @@
 //! - `values` merges the values, and `archive` checks and repacks the chart.
 //! - The program reads the cluster through `gateway`, and `output` reads what it has written.
 //! - `twins` renders it again, to learn what it makes up and which fields depend on secrets.
-//! - `record` reads what Helm has stored of a release.
+//! - `record` reads what Helm has stored of a release, and `new_record` writes that for one that goes back to Helm.
 
 pub mod archive;
 pub mod assignment;
 mod comparison;
 mod gateway;
 mod mask;
+pub mod new_record;
 mod output;
 pub mod record;
 mod schema;

@@ -14,7 +14,7 @@ mod survey;
 
 use crate::{api, manifest::yaml, problem::Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
-use control::{join, revisions, subject, switches, undelete, uninstall};
+use control::{eject, join, revisions, subject, switches, undelete, uninstall};
 use files::{images, render};
 use import::prune;
 use lookup::{owner, search};
@@ -30,9 +30,9 @@ enum Command {
     /// List every operator in a cluster, whoever installed it, and what is wrong with it
     #[command(after_help = "Examples:\n  windlass survey\n  windlass survey --kubernetes 1.35 -o html >survey.html")]
     Survey(survey::SurveyArgs),
-    /// Print release files or a Helm chart as an installation, ready for `kubectl apply`
+    /// Print release files, a chart, a HelmRelease or an Application as an installation
     #[command(
-        after_help = "Examples:\n  windlass import widgets -f release.yaml -n widgets --version 1.4.0 >widgets.yaml\n  windlass import widgets -f release.yaml --version 1.5.0 --update widgets.yaml"
+        after_help = "Examples:\n  windlass import widgets -f release.yaml -n widgets --version 1.4.0 >widgets.yaml\n  windlass import widgets -f release.yaml --version 1.5.0 --update widgets.yaml\n  windlass import -f helmrelease.yaml\n  windlass import --all -d operators"
     )]
     Import(import::ImportArgs),
     /// Print the objects that installations render to, without a cluster
@@ -74,6 +74,9 @@ enum Command {
         after_help = "Examples:\n  windlass uninstall cert-manager --dry-run\n  windlass uninstall cert-manager --policy KeepCRDs --yes"
     )]
     Uninstall(uninstall::UninstallArgs),
+    /// Hand an installation's chart back to Helm as a release, and remove the installation
+    #[command(after_help = "Example:\n  windlass eject cert-manager")]
+    Eject(eject::EjectArgs),
     /// Bring back an installation or a fleet whose uninstall still waits
     #[command(after_help = "Example:\n  windlass undelete cert-manager")]
     Undelete(subject::NameArgs),
@@ -160,6 +163,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Resume(args) => switches::resume(args).await,
         Command::Retry(args) => switches::retry(args).await,
         Command::Uninstall(args) => uninstall::run(args).await,
+        Command::Eject(args) => eject::run(args).await,
         Command::Undelete(args) => undelete::run(args).await,
         Command::Snapshot(args) => data::snapshot::run(args).await,
         Command::Snapshots(args) => data::list::run(args).await,

@@ -87,13 +87,22 @@ impl Hook {
         Self { object, phases: phases(&body), deletion, generated: has_generated_name(&body) }
     }
 
-    /// Helm runs hooks by weight, then name, then kind. A weight that is not a number counts as 0.
+    /// Helm runs hooks by weight, then name, then kind.
     pub fn order(&self) -> impl Ord + use<> {
         let (id, body) = (&self.object.id, self.object.body());
-        let weight = body["metadata"]["annotations"][WEIGHT].text().parse::<i64>().unwrap_or(0);
         let name = if self.generated { String::new() } else { id.name.clone() };
-        (weight, name, KIND_ORDER.split(' ').position(|kind| kind == id.kind).unwrap_or(usize::MAX), id.kind.clone())
+        (
+            weight(&body),
+            name,
+            KIND_ORDER.split(' ').position(|kind| kind == id.kind).unwrap_or(usize::MAX),
+            id.kind.clone(),
+        )
     }
+}
+
+/// One that is not a number counts as 0.
+pub fn weight(object: &Value) -> i64 {
+    object["metadata"]["annotations"][WEIGHT].text().parse().unwrap_or(0)
 }
 
 /// The text of the annotation that makes an object a hook.

@@ -97,24 +97,36 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
         return Ok(());
     }
     output::confirm(&format!("Uninstall {name}?"), "deleted", args.yes)?;
-    // A policy must not stay behind on something that the user may not delete.
-    client.dry_run().delete(&subject.path(), with_uid(subject.uid())).await?;
-    if let Some(policy) = args.policy {
-        set_policy(&subject, &installations, policy).await?;
-    }
-    for installation @ Subject { name, .. } in &installations {
-        installation.patch(json!({"metadata": {"annotations": {names::UNINSTALL_NOW: installation.uid()}}})).await?;
-        if context.store.inventory(name).is_ok_and(|inventory| inventory.undeletion.is_some()) {
-            store::set_undeletion(client, &args.named.access.namespace, name, None).await?;
-        }
-    }
-    client.delete(&subject.path(), with_uid(subject.uid())).await?;
-    status::await_end(&subject, args.timeout).await?;
+    carry_out(context, &subject, &installations, args.policy, args.timeout).await?;
     for installation in &installations {
         tell_of_snapshot(context, installation).await;
     }
     output::tell(&format!("{name} is uninstalled"));
     Ok(())
+}
+
+/// Deletes an installation or a fleet, and follows the uninstall to its end.
+pub async fn carry_out(
+    context: &Context,
+    subject: &Subject,
+    installations: &[Subject],
+    policy: Option<DeletionPolicy>,
+    timeout: Duration,
+) -> Result<()> {
+    let client = &context.client;
+    // A policy must not stay behind on something that the user may not delete.
+    client.dry_run().delete(&subject.path(), with_uid(subject.uid())).await?;
+    if let Some(policy) = policy {
+        set_policy(subject, installations, policy).await?;
+    }
+    for installation @ Subject { name, .. } in installations {
+        installation.patch(json!({"metadata": {"annotations": {names::UNINSTALL_NOW: installation.uid()}}})).await?;
+        if context.store.inventory(name).is_ok_and(|inventory| inventory.undeletion.is_some()) {
+            store::set_undeletion(client, &context.settings.namespace, name, None).await?;
+        }
+    }
+    client.delete(&subject.path(), with_uid(subject.uid())).await?;
+    status::await_end(subject, timeout).await
 }
 
 async fn tell_of_snapshot(context: &Context, Subject { name, object, .. }: &Subject) {
@@ -130,7 +142,7 @@ async fn tell_of_snapshot(context: &Context, Subject { name, object, .. }: &Subj
     }
 }
 
-async fn is_placed(installation: &Subject, fleet: &str) -> Result<bool> {
+pub async fn is_placed(installation: &Subject, fleet: &str) -> Result<bool> {
     let (client, cluster) = (&installation.client, installation.spec()["cluster"].text());
     let Some(fleet) = client.get(&Path::own::<FleetInstallation>(fleet), Detail::Full).await? else { return Ok(false) };
     let labels = client

@@ -12,5 +12,6 @@ mod origins;
 pub mod ranges;
 mod read_once;
 pub mod request;
+pub mod running_chart;
 pub mod unknown_fields;
 mod used;
