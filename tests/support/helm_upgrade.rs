@@ -53,11 +53,11 @@ pub fn assert_helm_does(plane: &Plane, plan: &Value, namespace: &str, upgrade: i
         match (text(&entry["verb"]), hook) {
             _ if !is_helms || code >= 300 || text(&entry["requestURI"]).contains("dryRun") => {}
             ("create" | "patch", Some(hook)) => ran.push(hook.clone()),
-            ("create" | "patch", None) if code == 201 => drop(done.insert(format!("Create {object}"))),
+            ("create" | "patch", None) if code == 201 => done.extend([format!("Create {object}")]),
             ("patch" | "update", None) if before.get(&object) != after.get(&object) => {
-                drop(done.insert(format!("Update {object}")))
+                done.extend([format!("Update {object}")])
             }
-            ("delete", None) => drop(done.insert(format!("Delete {object}"))),
+            ("delete", None) => done.extend([format!("Delete {object}")]),
             _ => {}
         }
     }

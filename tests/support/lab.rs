@@ -170,7 +170,7 @@ impl Lab {
 
     /// The command line, as an account that has these rules in the whole cluster.
     pub fn cli_with(&self, rules: Value, line: &str, input: &str) -> Ran {
-        let name = format!("$-{}", &sha256(rules.to_string().as_bytes())[..8]);
+        let name = account_with(&rules);
         let account = format!("$-sys/{name}");
         self.apply(object("v1", "ServiceAccount", &account));
         self.apply(role(&name, rules.clone()));
@@ -188,7 +188,21 @@ impl Lab {
 
     /// The command line, with the rights to get and list everything.
     pub fn cli_as_reader(&self, line: &str, input: &str) -> Ran {
-        self.cli_with(json!([rule("*", &["*"], &["get", "list"])]), line, input)
+        self.cli_with(reading(), line, input)
+    }
+
+    /// That account, as the audit log names it.
+    pub fn reader(&self) -> String {
+        self.fill(&format!("system:serviceaccount:$-sys:{}", account_with(&reading())))
+    }
+
+    /// Runs a script as the cluster's admin, with `windlass` and the pinned programs at hand.
+    pub fn shell(&self, script: &str) -> Ran {
+        let (mut shell, own) = (Command::new("/bin/sh"), self.client_command());
+        let folders = [self.program.as_path(), Path::new(tool("kubectl").get_program())]
+            .map(|program| program.parent().unwrap().to_owned());
+        shell.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        run(shell.env("PATH", std::env::join_paths(folders).unwrap()).env("HOME", self.folder.path()), script)
     }
 
     pub fn cli(&self, line: &str, input: &str) -> Ran {
@@ -327,6 +341,14 @@ impl Lab {
             });
         }
     }
+}
+
+fn reading() -> Value {
+    json!([rule("*", &["*"], &["get", "list"])])
+}
+
+fn account_with(rules: &Value) -> String {
+    format!("$-{}", &sha256(rules.to_string().as_bytes())[..8])
 }
 
 pub fn tally<'a>(requests: impl IntoIterator<Item = &'a str>) -> Value {

@@ -3,6 +3,8 @@
 mod argocd;
 mod flux;
 mod helm;
+mod moving;
+mod survey;
 
 use crate::support::*;
 use std::sync::{Arc, LazyLock};
@@ -35,6 +37,11 @@ fn add_kinds(plane: &Arc<Plane>) {
 fn lab(id: &str) -> Lab {
     static PLANE: LazyLock<Arc<Plane>> = LazyLock::new(|| Some(Plane::bare()).inspect(add_kinds).unwrap());
     lab_on(PLANE.clone(), id)
+}
+
+/// The same on a plane of its own, which has Windlass's kinds too.
+fn own_lab(id: &str) -> Lab {
+    lab_on(Some(Plane::start()).inspect(add_kinds).unwrap(), id)
 }
 
 fn lab_on(plane: Arc<Plane>, id: &str) -> Lab {
