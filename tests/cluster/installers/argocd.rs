@@ -35,7 +35,7 @@ fn values_files_inline_values_and_parameters_count_in_that_order_and_lookup_find
     let found = first_plan(&plan(&lab, &with_git(json!({"path": "git/more"}))).ok());
     assert_eq!(planned_values(&found), json!({"a": "chart", "b": "git", "c": "inline", "d": "app,x", "e": "1"}));
     assert_eq!(["data.release", "data.found"].map(|path| planned(&found, "seen", path)), ["argovalues/other", "false"]);
-    assert_eq!(steps(&found), ["Create ConfigMap extra", "Create ConfigMap seen"]);
+    assert_eq!(step_lines(&found), ["Create ConfigMap extra", "Create ConfigMap seen"]);
 
     plan(&lab, &with_git(json!({"path": "../"}))).fails("cannot follow spec.sources[1].path");
     plan(&lab, &with_git(json!({"plugin": {}}))).fails("cannot follow spec.sources[1].plugin");
@@ -67,7 +67,7 @@ fn a_sync_writes_a_crds_folder_and_prunes_only_what_it_tracks() {
     let careful = json!({"source": {"helm": {"skipCrds": true}}, "syncPolicy": {"automated": {"prune": true}}});
     let found = first_plan(&plan(&lab, &application(&repository, "2.0.0", careful)).ok());
     assert_eq!(
-        steps(&found),
+        step_lines(&found),
         ["Create ConfigMap a", "Keep CustomResourceDefinition gadgets.argocrds.test", "Delete ConfigMap gone"]
     );
 }

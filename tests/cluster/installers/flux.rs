@@ -81,7 +81,7 @@ fn a_crds_folder_is_written_as_the_policy_and_the_apply_method_say() {
     let upgrade = |settings: Value| plan(&lab, &repository, [helm_release("2.0.0", json!({"upgrade": settings}))]);
     let found = first_plan(&upgrade(json!({})).ok());
     assert_eq!(
-        (steps(&found), planned(&found, "seen", "data.upgrade")),
+        (step_lines(&found), planned(&found, "seen", "data.upgrade")),
         (vec!["Update ConfigMap seen".into()], json!("true"))
     );
     upgrade(json!({"crds": "Skip", "serverSideApply": "enabled"})).ok();

@@ -34,11 +34,14 @@ fn the_plan_is_what_helm_then_does_whichever_way_it_applies() {
         let crds = ["gadgets", "widgets"].map(|name| format!("Keep CustomResourceDefinition {name}.{id}.test"));
         let expected = ["Hook Job before", "Create ConfigMap new", "Update Deployment app", &crds[0], &crds[1]];
         assert_eq!(
-            steps(&plan),
+            step_lines(&plan),
             [&expected[..], &["Delete ConfigMap gone", "Keep ConfigMap kept", "Hook Job after"]].concat()
         );
         assert_has(&plan["findings"].to_string(), &["the cluster lacks it", "lacks field spec.colour of v1"]);
-        assert_eq!(steps(&first_plan(&lab.cli_as_reader(&line(&repository, " -o json"), "").ok())), steps(&plan));
+        assert_eq!(
+            step_lines(&first_plan(&lab.cli_as_reader(&line(&repository, " -o json"), "").ok())),
+            step_lines(&plan)
+        );
         assert_helm_does(&lab.plane, &plan, id, || helm(&lab, "upgrade app 2.0.0.tgz"));
     }
 }

@@ -1,5 +1,6 @@
 //! Argo CD's own controller, with the Applications of docs/gitops.md and the health check in deploy/argocd.
 
+mod plans;
 mod rig;
 
 use crate::support::*;

@@ -3,7 +3,9 @@
 //! Each chart goes through its versions under Helm on one control plane and under Windlass on another, and the live
 //! objects are compared. No pod runs, so the planes call no admission webhook, and a patch makes APIServices local.
 
+mod first_minute;
 mod generated;
+mod helm_plans;
 
 use crate::{names, support::*};
 use serde::Deserialize;
@@ -48,6 +50,19 @@ impl Chart {
     fn values(&self, version: &str) -> String {
         let read = |name: &str| std::fs::read_to_string(self.file(name));
         read(&format!("{version}.values.yaml")).or_else(|_| read("values.yaml")).unwrap_or("{}".into())
+    }
+
+    /// The real `helm upgrade --install`, with the chart's values and no flag that changes what it writes but `more`.
+    fn upgrade(&self, plane: &Plane, version: &str, more: &[&str]) -> Ran {
+        let mut helm = plane.command("helm");
+        helm.args(["upgrade", &self.name])
+            .arg(self.file(&format!("{version}.tgz")))
+            .args(["--namespace", &self.namespace]);
+        helm.args("--install --create-namespace --values=- --timeout=1m".split(' ')).args(more);
+        run(
+            helm.arg(format!("--skip-schema-validation={}", self.broken_schema.as_deref() == Some(version))),
+            self.values(version),
+        )
     }
 
     /// Returns the spec.
