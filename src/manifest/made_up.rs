@@ -2,7 +2,6 @@
 
 use super::{Digest, Json, ObjectId};
 use crate::api::names;
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,5 +74,5 @@ pub fn likely_keys(secret: &Value) -> impl Iterator<Item = &str> {
 
 /// The text that is encoded in base64.
 pub fn decoded(base64: &str) -> Option<String> {
-    String::from_utf8(STANDARD.decode(base64).ok()?).ok()
+    String::from_utf8(super::encoded_bytes(base64)?).ok()
 }

@@ -44,3 +44,9 @@ pub use stage::{Stage, Teardown};
 /// The most that one installation's sources may unpack to.
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_OBJECTS: usize = 5000;
+
+/// The bytes in a Secret's `data` or a ConfigMap's `binaryData`. kustomize breaks long ones into lines.
+pub fn encoded_bytes(text: &str) -> Option<Vec<u8>> {
+    use base64::{Engine, engine::general_purpose::STANDARD};
+    STANDARD.decode(text.replace(['\n', '\r'], "")).ok()
+}

@@ -84,7 +84,7 @@ fn secret(body: &mut Value) -> Result<()> {
     let plain = body.remove_at("", "stringData").unwrap_or_default();
     check_texts("stringData", &plain)?;
     check_texts("data", &body["data"])?;
-    let is_base64 = |value: &Value| STANDARD.decode(value.text().replace(['\n', '\r'], "")).is_ok();
+    let is_base64 = |value: &Value| crate::manifest::encoded_bytes(value.text()).is_some();
     if let Some((key, _)) = body["data"].fields().find(|(_, value)| !is_base64(value)) {
         return Err(Problem::invalid(format!("the value of data.{key} is not base64")));
     }

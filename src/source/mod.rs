@@ -22,7 +22,7 @@ pub use files::{
 pub use helm::listing::{Listing, Repository};
 pub use kustomize::{NAMES as KUSTOMIZATIONS, build_folder, build_objects};
 pub use net::{
-    login::secret_value,
+    login::{narrowed, secret_value},
     mirror::{Mirror, Mirrors},
 };
 pub use origin::Origin;

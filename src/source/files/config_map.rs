@@ -1,17 +1,16 @@
 //! A ConfigMap's or a Secret's keys as files.
 
 use crate::{
-    manifest::{Json, files::File, limits::Size},
+    manifest::{Json, encoded_bytes, files::File, limits::Size},
     problem::{Problem, Result},
     source::{Budget, gunzip, net::http::Hash},
 };
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 pub fn value(object: &Value, key: &str) -> Option<Vec<u8>> {
     match object["data"][key].as_str() {
         Some(text) => Some(text.into()),
-        None => STANDARD.decode(object["binaryData"][key].as_str()?).ok(),
+        None => encoded_bytes(object["binaryData"][key].as_str()?),
     }
 }
 
@@ -26,7 +25,7 @@ pub fn files(object: &Value, budget: &mut Budget) -> Result<(Vec<File>, String)>
     }
     for (key, encoded) in object[encoded].fields() {
         let bytes =
-            STANDARD.decode(encoded.text()).map_err(|_| Problem::invalid(format!("{}: not base64", name_of(key))))?;
+            encoded_bytes(encoded.text()).ok_or_else(|| Problem::invalid(format!("{}: not base64", name_of(key))))?;
         let bytes = match key.ends_with(".gz") {
             true => gunzip(&bytes, budget).map_err(|problem| problem.about(name_of(key)))?,
             false => budget.spend(bytes.len()).map(|()| bytes)?,

@@ -1,7 +1,7 @@
 //! Credentials in Secrets.
 
 use crate::{
-    manifest::{Json, json_text},
+    manifest::{self, Json, json_text},
     problem::{Problem, Result},
     tls::Identity,
 };
@@ -67,7 +67,7 @@ impl Authorization {
 pub fn secret_value(secret: &Value, key: &str) -> Option<Vec<u8>> {
     match secret["stringData"][key].as_str() {
         Some(text) => Some(text.into()),
-        None => STANDARD.decode(secret["data"][key].as_str()?).ok(),
+        None => manifest::encoded_bytes(secret["data"][key].as_str()?),
     }
 }
 
@@ -117,8 +117,16 @@ impl Credentials {
     }
 }
 
-/// The login that a Docker configuration has for this very server.
+/// A Docker configuration with nothing but its login for this very server, if it has one.
+pub fn narrowed(config: &Value, server: &str, repository: &str) -> Option<Value> {
+    entry_for(config, server, repository).map(|(key, entry)| json!({"auths": {key: entry}}))
+}
+
 fn registry_entry(config: &Value, server: &str, repository: &str) -> Authorization {
+    entry_for(config, server, repository).and_then(|(_, entry)| login_in(entry)).unwrap_or_default()
+}
+
+fn entry_for<'c>(config: &'c Value, server: &str, repository: &str) -> Option<(&'c String, &'c Value)> {
     let repository = format!("{}/", repository.trim_matches('/'));
     let fits = |key: &str| {
         let place = key.split_once("://").map_or(key, |(_, place)| place);
@@ -128,9 +136,8 @@ fn registry_entry(config: &Value, server: &str, repository: &str) -> Authorizati
             host.eq_ignore_ascii_case(server) || [host, server].iter().all(|host| DOCKER_HUB.contains(host));
         is_server && (["", "v1", "v2"].contains(&path) || repository.starts_with(&format!("{path}/")))
     };
-    let entries = config["auths"].fields().filter(|(key, _)| fits(key));
-    let logins = entries.filter_map(|(key, entry)| Some((key.len(), login_in(entry)?)));
-    logins.max_by_key(|(length, _)| *length).map(|(_, login)| login).unwrap_or_default()
+    let entries = config["auths"].fields().filter(|(key, entry)| fits(key) && login_in(entry).is_some());
+    entries.max_by_key(|(key, _)| key.len())
 }
 
 /// `None` for the empty entry that Docker leaves beside a credential store.
@@ -147,6 +154,13 @@ fn login_in(entry: &Value) -> Option<Authorization> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_narrowed_configuration_has_no_other_servers_login() {
+        let config = json!({"auths": {"a.test": {"auth": "YTpi"}, "b.test": {"auth": "Yjpj"}}});
+        assert_eq!(narrowed(&config, "a.test", "x"), Some(json!({"auths": {"a.test": {"auth": "YTpi"}}})));
+        assert_eq!(narrowed(&config, "public.test", "x"), None);
+    }
 
     fn read(keys: Value) -> Result<Credentials> {
         Credentials::read(Some(&json!({"metadata": {"name": "login"}, "stringData": keys})), "a.test", "/charts")
