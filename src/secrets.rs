@@ -48,6 +48,14 @@ impl Secrets {
         }
     }
 
+    /// Stops hiding the plain words, such as `true` or a name, that objects also have where no secret value has a say.
+    pub fn forget_words_in(&self, objects: &[Value]) {
+        let open = objects.iter().filter(|object| object["kind"] != "Secret");
+        let open = String::from_iter(open.map(|object| self.mark(&ObjectId::of(object), object).to_string()));
+        let is_word = |text: &str| text.len() < 12 && text.bytes().all(|letter| letter.is_ascii_lowercase());
+        self.0.lock().texts.retain(|text| !is_word(text) || !open.contains(text));
+    }
+
     /// The object with stand-ins for its secret fields, which differ if the values do. `unmark` makes them presentable.
     pub fn mark<'o>(&self, id: &ObjectId, object: &'o Value) -> Cow<'o, Value> {
         let (fields, mut marked) = (&self.0.lock().fields, Cow::Borrowed(object));

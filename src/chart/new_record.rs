@@ -9,18 +9,18 @@ use crate::{
     api::names,
     cluster::{Client, Detail, Path},
     manifest::{
-        Class, Declared, Hook, Json, Resource, Revision,
+        Class, Declared, Hook, Json, ObjectId, Resource, Revision,
         hook::weight,
         limits::{Allowance, Meter},
-        yaml,
+        made_up, yaml,
     },
     problem::{Problem, Result},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzEncoder};
 use jiff::Timestamp;
-use serde_json::{Value, json};
-use std::io::Read;
+use serde_json::{Map, Value, json};
+use std::{collections::BTreeMap, io::Read};
 
 pub struct NewRecord<'r> {
     pub place: &'r Place,
@@ -28,6 +28,22 @@ pub struct NewRecord<'r> {
     pub archive: &'r Archive,
     /// Without the chart's own.
     pub values: Value,
+    pub in_use: InUse,
+}
+
+/// The made-up values that each Secret has now, as a merge patch. A person or a hook may have set them since.
+pub type InUse = BTreeMap<ObjectId, Value>;
+
+pub async fn made_up_values(client: &Client, revision: &Revision) -> Result<InUse> {
+    let mut in_use = InUse::new();
+    for Declared { id, .. } in revision.objects.iter().filter(|object| object.id.class() == Class::Secret) {
+        let live = client.get(&Path::of(&Resource::core("secrets"), id), Detail::Full).await;
+        let live = live.map_err(|error| error.about(id))?.unwrap_or_default();
+        let data =
+            Map::from_iter(made_up::keys(&live).filter_map(|key| Some((key.into(), live["data"].get(key)?.clone()))));
+        in_use.extend((!data.is_empty()).then(|| (id.clone(), json!({"data": data}))));
+    }
+    Ok(in_use)
 }
 
 impl NewRecord<'_> {
@@ -69,7 +85,11 @@ impl NewRecord<'_> {
             Class::Crd => chart.is_some_and(|chart| !chart.crds.contains(&object.id.name)),
             class => class != Class::Namespace,
         };
-        let manifest = revision.objects.iter().filter(is_template).map(|object| yaml::write(&object.body()));
+        let manifest = revision.objects.iter().filter(is_template).map(|object| {
+            let mut body = object.body();
+            self.in_use.get(&object.id).into_iter().for_each(|values| json_patch::merge(&mut body, values));
+            yaml::write(&body)
+        });
         Ok(json!({
             "name": place.name,
             "namespace": place.namespace,

@@ -97,6 +97,9 @@ fn unreadable(error: Error) -> Problem {
 pub struct HelmRecord {
     #[serde(skip)]
     storage: String,
+    /// That of its Secret.
+    #[serde(skip)]
+    pub uid: String,
     namespace: String,
     name: String,
     apply_method: Option<String>,
@@ -185,6 +188,9 @@ pub fn objects_in(manifest: &str) -> Result<Vec<Value>> {
 
 #[derive(Deserialize)]
 struct StoredHook {
+    #[serde(default)]
+    name: String,
+    events: Option<Vec<String>>,
     manifest: String,
 }
 
@@ -227,7 +233,8 @@ impl HelmRecord {
         let foreign = || Problem::invalid("this is not a record of Helm 3 or 4");
         let packed = secret_value(secret, "release").and_then(|text| STANDARD.decode(text).ok()).ok_or_else(foreign)?;
         let record = serde_json::from_slice(&gunzip(&packed, &mut { Budget::INSTALLATION })?).map_err(|_| foreign())?;
-        Ok(Self { storage: secret["metadata"]["namespace"].text().into(), ..record })
+        let [storage, uid] = ["namespace", "uid"].map(|key| secret["metadata"][key].text().into());
+        Ok(Self { storage, uid, ..record })
     }
 
     pub fn place(&self) -> Place {
@@ -245,6 +252,11 @@ impl HelmRecord {
     /// Whether Flux has made it, and so has applied its post-renderers.
     pub fn is_of_flux(&self) -> bool {
         self.manifest.contains("helm.toolkit.fluxcd.io/name")
+    }
+
+    pub fn hooks_of_uninstall(&self) -> impl Iterator<Item = &str> {
+        let is_due = |hook: &&StoredHook| hook.events.iter().flatten().any(|event| event.ends_with("-delete"));
+        self.hooks.iter().flatten().filter(is_due).map(|hook| &*hook.name)
     }
 
     /// Its objects as text, without the hooks.

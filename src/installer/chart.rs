@@ -24,8 +24,10 @@ pub struct WantedChart {
     pub source: HelmSource,
     /// The `data` of a Secret with the repository's credentials.
     pub login: Option<Value>,
-    /// What has come from Secrets. A value that contains one of these is secret.
+    /// The values that have come from Secrets.
     pub secret_texts: BTreeSet<String>,
+    /// What Flux's variables have brought from Secrets, into any field. A value that contains one of these is secret too.
+    pub secret_variables: BTreeSet<String>,
     /// The version is a registry's tag, and no range whatever it looks like.
     pub is_tag: bool,
     /// The manifest in a registry, which counts before the tag.
@@ -85,8 +87,12 @@ impl WantedChart {
     pub fn secret_values(&self) -> Vec<String> {
         let mut texts = BTreeSet::new();
         self.source.values.iter().for_each(|values| values::collect_leaves(values, &mut texts));
-        let has = |text: &String, secret: &String| text == secret || secret.len() >= SHORTEST && text.contains(secret);
-        texts.into_iter().filter(|text| self.secret_texts.iter().any(|secret| has(text, secret))).collect()
+        let is_whole = |text: &String| self.secret_texts.contains(text) || self.secret_variables.contains(text);
+        texts.into_iter().filter(|text| is_whole(text) || self.has_secret_variable(text)).collect()
+    }
+
+    pub fn has_secret_variable(&self, text: &str) -> bool {
+        self.secret_variables.iter().any(|secret| secret.len() >= SHORTEST && text.contains(secret))
     }
 
     /// The source as it is fetched, and a fetcher that knows its credentials.

@@ -1,7 +1,7 @@
 //! A `helm upgrade` of a running release, as Helm 4 makes it without further flags.
 
 use super::{
-    Installer, Release, Settings, WantedChart,
+    Installer, Release, ToolSettings, WantedChart,
     release::{Action, CrdPolicy, HelmSettings},
 };
 use crate::{
@@ -39,7 +39,8 @@ pub fn upgrade(running: &HelmRecord, mut chart: WantedChart) -> Result<Release> 
         manifests: Vec::new(),
         post_render: Default::default(),
         account: None,
-        settings: Settings::Helm(settings),
+        settings: ToolSettings::Helm(settings),
         warnings,
+        doubts: Vec::new(),
     })
 }

@@ -18,9 +18,9 @@ pub struct Inputs<'i> {
     pub fetcher: &'i Fetcher,
 }
 
-impl Inputs<'_> {
+impl<'i> Inputs<'i> {
     /// In Git an object often has no namespace, since kustomize adds it. What SOPS has encrypted is of no use.
-    pub fn local(&self, id: &ObjectId) -> Option<&Value> {
+    pub fn local(&self, id: &ObjectId) -> Option<&'i Value> {
         let in_namespace = |namespace: &str| {
             let wanted = ObjectId { namespace: namespace.into(), ..id.clone() };
             self.objects.iter().find(|object| ObjectId::of(object) == wanted && object.get("sops").is_none())
@@ -70,4 +70,9 @@ pub fn read_file(path: &std::path::Path) -> Result<File> {
 /// The namespace of an object, if it names one.
 pub fn namespace_of(object: &Value) -> Option<&str> {
     Some(object["metadata"]["namespace"].text()).filter(|namespace| !namespace.is_empty())
+}
+
+/// Whether an object has been read from a cluster, and so has been through kustomize and has its variables filled in.
+pub fn is_of_cluster(object: &Value) -> bool {
+    object["metadata"]["uid"].is_string()
 }

@@ -15,7 +15,7 @@ pub mod repositories;
 
 pub use chart::WantedChart;
 pub use inputs::Inputs;
-pub use release::{Installer, Release, Settings, cannot_follow};
+pub use release::{Installer, Release, ToolSettings, cannot_follow};
 
 use crate::{manifest::ObjectId, problem::Result};
 use serde_json::Value;
@@ -32,4 +32,10 @@ pub async fn read(inputs: &Inputs<'_>, object: &Value) -> Result<Release> {
         false => argocd::read(inputs, object).await,
     };
     release.map_err(|problem| problem.about(ObjectId::of(object)))
+}
+
+/// Whether an object may tell something about a release: it is one, or a source, a Kustomization or a holder of values.
+pub fn is_read(object: &Value) -> bool {
+    let id = ObjectId::of(object);
+    is_release(object) || id.has_keys() || id.group.ends_with(".toolkit.fluxcd.io")
 }

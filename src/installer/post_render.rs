@@ -9,7 +9,7 @@ use crate::{
     source,
 };
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 #[derive(Clone, Default)]
 pub struct PostRender {
@@ -24,7 +24,7 @@ pub struct PostRender {
 impl PostRender {
     pub async fn apply(&self, mut objects: Vec<Value>) -> Result<Vec<Value>> {
         for (index, kustomization) in self.kustomizations.iter().enumerate() {
-            let built = kustomized(objects, kustomization).await;
+            let built = kustomized(objects, kustomization, &[]).await;
             objects = built.map_err(|problem| problem.about(format_args!("spec.postRenderers[{index}]")))?;
         }
         for object in &mut objects {
@@ -52,7 +52,13 @@ impl PostRender {
             for (index, entry) in kustomization["patches"].items().iter().enumerate() {
                 let at = format!("{at}.patches[{index}]");
                 yaml::each(&at, entry["patch"].text().as_bytes(), |document| {
-                    patches.push(as_patch(document.value, &entry["target"], &at)?);
+                    let patch = as_patch(document.value, &entry["target"], &at)?;
+                    // Inside kustomize every object has annotations.
+                    if patch.patch.iter().any(|step| step["path"].text().starts_with("/metadata/annotations/")) {
+                        let merge = Some(json!({"metadata": {"annotations": {}}}));
+                        patches.push(Patch { patch: Vec::new(), merge, ..patch.clone() });
+                    }
+                    patches.push(patch);
                     Ok(())
                 })?;
             }
@@ -85,10 +91,10 @@ fn as_patch(mut content: Value, target: &Value, at: &str) -> Result<Patch> {
 }
 
 /// Runs the real `kustomize`. It refuses two objects of one name, so a hook that has another's is passed over.
-pub async fn kustomized(objects: Vec<Value>, kustomization: &Value) -> Result<Vec<Value>> {
+pub async fn kustomized(objects: Vec<Value>, kustomization: &Value, within: &[PathBuf]) -> Result<Vec<Value>> {
     let mut seen = BTreeSet::new();
     let (unique, repeated): (Vec<_>, Vec<_>) = objects.into_iter().partition(|one| seen.insert(ObjectId::of(one)));
-    let built = source::build_objects(&unique, kustomization).await?;
+    let built = source::build_objects(&unique, kustomization, within).await?;
     Ok([read::objects(&[vec![built]])?.0, repeated].concat())
 }
 

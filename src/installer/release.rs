@@ -39,17 +39,23 @@ pub struct Release {
     pub post_render: PostRender,
     /// The account that the tool acts as.
     pub account: Option<Account>,
-    pub settings: Settings,
+    pub settings: ToolSettings,
     pub warnings: Vec<String>,
+    /// Why it may differ from what the tool goes by. Each starts with "whether".
+    pub doubts: Vec<String>,
 }
 
-pub enum Settings {
+pub enum ToolSettings {
     /// Flux runs Helm too.
     Helm(HelmSettings),
     ArgoCd(SyncSettings),
 }
 
-impl Settings {
+impl ToolSettings {
+    pub fn place(&self) -> Option<&Place> {
+        if let Self::Helm(settings) = self { Some(&settings.place) } else { None }
+    }
+
     pub fn runs_hooks(&self) -> bool {
         !matches!(self, Self::Helm(settings) if !settings.upgrade.runs_hooks)
     }

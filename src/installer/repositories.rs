@@ -4,7 +4,7 @@ use super::{WantedChart, inputs::read_file};
 use crate::{
     manifest::{Json, yaml},
     problem::{Problem, Result, some_of},
-    source::{Fetcher, Listing, Repository},
+    source::{self, Fetcher, Listing, Repository},
     version,
 };
 use futures::future::join_all;
@@ -41,9 +41,9 @@ impl Hint {
 pub struct Repositories {
     hints: Vec<Hint>,
     /// The entries of Helm's `repositories.yaml`.
-    added: Vec<Value>,
+    added: Result<Vec<Value>>,
     /// What `helm registry login` has stored.
-    registries: Option<String>,
+    registries: Value,
     plain_http: bool,
     /// All charts that may be asked for, so that each index is read once.
     charts: BTreeSet<String>,
@@ -59,17 +59,17 @@ fn helm_file(variable: &str, name: &str) -> Option<Vec<u8>> {
 }
 
 impl Repositories {
-    pub fn new(hints: &[Hint], plain_http: bool, charts: BTreeSet<String>) -> Result<Self> {
+    pub fn new(hints: &[Hint], plain_http: bool, charts: BTreeSet<String>) -> Self {
         let (file, mut added) = (helm_file("HELM_REPOSITORY_CONFIG", "repositories.yaml"), Vec::new());
         let read = yaml::each("", &file.unwrap_or_default(), |document| {
             added.extend(document.value["repositories"].items().iter().cloned());
             Ok(())
         });
         // The parser would quote the line, which may hold a password.
-        read.map_err(|_| Problem::invalid("Helm's repositories.yaml is not valid YAML"))?;
+        let added = read.map(|()| added).map_err(|_| Problem::invalid("Helm's repositories.yaml is not valid YAML"));
         let registries = helm_file("HELM_REGISTRY_CONFIG", "registry/config.json");
-        let registries = registries.and_then(|bytes| String::from_utf8(bytes).ok());
-        Ok(Self { hints: hints.into(), added, registries, plain_http, charts, listings: Mutex::default() })
+        let registries = registries.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        Self { hints: hints.into(), added, registries, plain_http, charts, listings: Mutex::default() }
     }
 
     /// A chart at an address, with the credentials that Helm has for it.
@@ -77,12 +77,16 @@ impl Repositories {
         let mut wanted = WantedChart::at(address, chart, version, "--repository")?;
         wanted.source.plain_http |= self.plain_http && wanted.source.is_in_registry();
         let is_it = |entry: &&Value| entry["url"].text().trim_end_matches('/') == wanted.source.repository;
-        let mut login = self.added.iter().find(is_it).cloned().unwrap_or(json!({}));
+        let mut login = self.added.iter().flatten().find(is_it).cloned().unwrap_or(json!({}));
         for key in ["caFile", "certFile", "keyFile"] {
             let file = read_file(login[key].text().as_ref()).ok();
             login[key] = json!(file.and_then(|file| String::from_utf8(file.bytes).ok()));
         }
-        login["registries"] = json!(self.registries.as_ref().filter(|_| wanted.source.is_in_registry()));
+        if let Some((server, path)) =
+            format!("{address}/{chart}").strip_prefix("oci://").and_then(|it| it.split_once('/'))
+        {
+            login["registries"] = json!(source::narrowed(&self.registries, server, path).map(|own| own.to_string()));
+        }
         let files = [("caFile", "ca.crt"), ("certFile", "tls.crt"), ("keyFile", "tls.key")];
         let logins = [("username", "username"), ("password", "password"), ("registries", ".dockerconfigjson")];
         wanted.log_in(&json!({"stringData": login}), &[files, logins].concat());
@@ -97,8 +101,9 @@ impl Repositories {
         if let Some(address) = hinted(Some(chart)).first() {
             return self.chart_at(address, chart, version);
         }
-        let added = BTreeSet::from_iter(self.added.iter().map(|entry| entry["url"].text().trim_end_matches('/')));
-        let (mut silent, way_out) = (Vec::new(), "name it with --repository");
+        let added =
+            BTreeSet::from_iter(self.added.iter().flatten().map(|entry| entry["url"].text().trim_end_matches('/')));
+        let (mut silent, way_out) = (Vec::from_iter(self.added.clone().err()), "name it with --repository");
         for addresses in [hinted(None), added] {
             let candidates = Vec::from_iter(addresses.iter().filter_map(|at| self.chart_at(at, chart, version).ok()));
             let listed = join_all(candidates.iter().map(|one| self.versions(fetcher, one))).await;

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 pub const ARGO_SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 pub const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
-const ARGO_MANAGERS: [&str; 2] = ["argocd-controller", "argocd-application-controller"];
+pub const ARGO_MANAGERS: [&str; 2] = ["argocd-controller", "argocd-application-controller"];
 
 /// A label or an annotation: its map and its key.
 type Mark = (&'static str, &'static str);
@@ -76,7 +76,8 @@ pub fn options_of_others<'m>(metadata: &'m Value, key: &str) -> impl Iterator<It
     options(metadata, key).filter(|option| !is_added(metadata, option))
 }
 
-fn options<'m>(metadata: &'m Value, key: &str) -> impl Iterator<Item = &'m str> + use<'m> {
+/// The words of an annotation that has a list of them.
+pub fn options<'m>(metadata: &'m Value, key: &str) -> impl Iterator<Item = &'m str> + use<'m> {
     metadata["annotations"][key].text().split(',').map(str::trim).filter(|option| !option.is_empty())
 }
 

@@ -14,16 +14,15 @@ use futures::future::join_all;
 
 impl Surveyor<'_> {
     /// All are asked at once, so that a silent repository holds up no other.
-    pub(super) async fn ask_repositories(&self, operators: &mut [Operator]) -> Result<()> {
+    pub(super) async fn ask_repositories(&self, operators: &mut [Operator]) {
         let charts = operators.iter().filter_map(|operator| operator.chart.clone()).collect();
-        let repositories = &Repositories::new(self.hints, self.plain_http, charts)?;
+        let repositories = &Repositories::new(self.hints, self.plain_http, charts);
         let ask = async |operator: &mut Operator| {
             if let Err(problem) = self.ask(repositories, operator).await {
                 operator.unknown.push(format!("the latest version: {problem}"));
             }
         };
         join_all(operators.iter_mut().map(ask)).await;
-        Ok(())
     }
 
     async fn ask(&self, repositories: &Repositories, operator: &mut Operator) -> Result<()> {

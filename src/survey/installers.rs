@@ -44,8 +44,10 @@ impl Surveyor<'_> {
             self.list((OLM_GROUP, "Subscription"), "", Some),
             // OLM copies each into every namespace that it watches.
             self.list((OLM_GROUP, "ClusterServiceVersion"), "!olm.copiedFrom", |object| Some(of_bundle(&object))),
-            self.list(("windlass.dev", "ControllerInstallation"), "", |object| is_here(&object)
-                .then(|| of_installation(object))?),
+            self.list(("windlass.dev", "ControllerInstallation"), "", |object| {
+                let id = ObjectId::of(&object).to_string();
+                is_here(&object).then(|| self.read(&id, of_installation(object)))?
+            }),
         );
         let knows_releases = releases.is_some();
         let are_listed = [of_flux.is_some(), kustomizations.is_some(), applications.is_some(), versions.is_some()];
@@ -54,8 +56,8 @@ impl Surveyor<'_> {
         of_flux.into_iter().flatten().for_each(|object| add_helm_release(&mut operators, object, knows_releases));
         operators.extend(applications.into_iter().flatten());
         operators.extend(of_olm(subscriptions.unwrap_or_default(), versions.unwrap_or_default()));
-        for (operator, spec) in installations.into_iter().flatten() {
-            if let Some(name) = spec.release_name(&operator.name) {
+        for (operator, spec, has_applied) in installations.into_iter().flatten() {
+            if let Some(name) = spec.release_name(&operator.name).filter(|_| has_applied) {
                 let marks = HelmMarks { name: name.into(), namespace: spec.namespace.clone() };
                 operators.retain(|former| !former.is_release(&marks) && !is_application_of(former, &marks));
             }
@@ -106,8 +108,8 @@ fn of_application(mut object: Value) -> Option<Operator> {
     }
     let counts = argocd::is_local(&object) && (argocd::has_chart(&object) || !operator.traits.crds.is_empty());
     operator.version = argocd::synced_version(&object).map(String::from);
-    for bulky in ["operationState", "sync", "summary"] {
-        object.remove_at("/status", bulky);
+    for (map, bulky) in [("/status", "operationState"), ("/status", "summary"), ("/status/sync", "comparedTo")] {
+        object.remove_at(map, bulky);
     }
     counts.then(|| Operator { origin: Origin::ArgoCd(object), ..operator })
 }
@@ -156,8 +158,9 @@ fn of_olm(subscriptions: Vec<Value>, mut bundles: Vec<Operator>) -> Vec<Operator
     operators
 }
 
-fn of_installation(mut object: Value) -> Option<(Operator, InstallationSpec)> {
-    let spec: InstallationSpec = serde_json::from_value(object["spec"].take()).ok()?;
+/// With whether it has applied a revision, and so has taken over from any former installer.
+fn of_installation(mut object: Value) -> serde_json::Result<(Operator, InstallationSpec, bool)> {
+    let spec: InstallationSpec = serde_json::from_value(object["spec"].take())?;
     let mut operator = Operator::new(Installer::Windlass, object["metadata"]["name"].text(), &spec.namespace);
     let of_chart = object["status"]["sources"].items().iter().find_map(|source| source["version"].as_str());
     operator.version = of_chart.or(object["status"]["version"].as_str()).map(String::from);
@@ -166,7 +169,7 @@ fn of_installation(mut object: Value) -> Option<(Operator, InstallationSpec)> {
         source: crate::api::HelmSource { values: None, ..helm.clone() },
         ..WantedChart::default()
     });
-    Some((operator, spec))
+    Ok((operator, spec, object["status"]["revision"].is_string()))
 }
 
 /// The installations whose owner label a CRD has.

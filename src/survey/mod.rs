@@ -34,8 +34,7 @@ impl Surveyor<'_> {
         let running = discovery::kubernetes_version(self.client).await?;
         let kubernetes = self.kubernetes.clone().unwrap_or(running);
         let mut found = self.installers().await;
-        let (crds, repositories) = tokio::join!(self.crds(), self.ask_repositories(&mut found.operators));
-        repositories?;
+        let (crds, ()) = tokio::join!(self.crds(), self.ask_repositories(&mut found.operators));
         let mut operators = owners::assign(found, crds);
         self.read_archives(&mut operators).await;
         for operator in &mut operators {

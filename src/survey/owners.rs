@@ -100,15 +100,14 @@ fn claims(found: &mut Found, crd: Crd) -> Vec<Claim> {
 
 /// Argo CD does not mark a CRD, and so prunes none, unless an earlier version or the manifest has.
 fn is_pruned_by_argo(metadata: &Value) -> bool {
-    let mut options = metadata["annotations"][tracking::ARGO_SYNC_OPTIONS].text().split(',');
     metadata["annotations"].get("argocd.argoproj.io/tracking-id").is_some()
-        && !options.any(|one| one.trim() == "Prune=false")
+        && !tracking::options(metadata, tracking::ARGO_SYNC_OPTIONS).any(|one| one == "Prune=false")
 }
 
 fn guess(found: &mut Found, live: &mut LiveCrd, groups: &BTreeSet<String>) -> Claim {
     let (crd, metadata) = (Crd(&live.object), &live.object["metadata"]);
-    let managers = Vec::from_iter(managed_fields::entries(metadata).map(|entry| entry["manager"].text()));
-    let is_by_helm = managers.contains(&"helm") && HelmMarks::on(crd.0).is_none();
+    let is_by_helm =
+        managed_fields::entries(metadata).any(|entry| entry["manager"] == "helm") && HelmMarks::on(crd.0).is_none();
     if let Some(index) = parent_chart(&found.operators, crd).filter(|_| is_by_helm) {
         found.operators[index].traits.unchecked_crds.insert(crd.name().into());
         return (index, None);
@@ -122,6 +121,24 @@ fn guess(found: &mut Found, live: &mut LiveCrd, groups: &BTreeSet<String>) -> Cl
             deletion,
         );
     }
+    match lack_of_owner(found, crd, controller, is_by_helm) {
+        Ok(finding) => live.findings.extend(finding),
+        Err(why) => live.unknown.push(format!("who has installed its CRDs: {why}")),
+    }
+    let above =
+        groups.iter().filter(|group| crd.group().ends_with(&format!(".{group}"))).min_by_key(|group| group.len());
+    let group = above.map_or(crd.group(), String::as_str);
+    (controller.unwrap_or_else(|| line(found, Operator::new(Installer::Unknown, group, ""))), None)
+}
+
+/// The finding for a CRD that no installer lists, unless something else looks after it. An error if that cannot be told.
+fn lack_of_owner(
+    found: &Found,
+    crd: Crd,
+    controller: Option<usize>,
+    is_by_helm: bool,
+) -> Result<Option<Finding>, &'static str> {
+    let metadata = &crd.0["metadata"];
     let installs_it = |index: usize| {
         found.operators[index].may(&["create"], "apiextensions.k8s.io", "customresourcedefinitions")
             && !managed_fields::entries(metadata).any(managed_fields::is_installer)
@@ -130,23 +147,24 @@ fn guess(found: &mut Found, live: &mut LiveCrd, groups: &BTreeSet<String>) -> Cl
         || ["addonmanager.kubernetes.io/mode", "olm.operatorframework.io/owner-name"]
             .iter()
             .any(|key| metadata["labels"].get(key).is_some());
-    let is_unreadable = |operator: &Operator| operator.place().is_some() && operator.traits.kubernetes.is_none();
-    if !has_other_owner && !controller.is_some_and(installs_it) {
-        if !found.is_complete || is_by_helm && found.operators.iter().any(is_unreadable) {
-            live.unknown.push("who has installed its CRDs: not all installers could be read".into());
-        } else {
-            let trace = match HelmMarks::on(crd.0) {
-                Some(HelmMarks { name, namespace }) => format!("Helm's release {namespace}/{name} has left it"),
-                None => format!("it was written by {}", managers.first().unwrap_or(&"an unknown tool")),
-            };
-            let message = format!("no installer claims {}, so none upgrades it; {trace}", crd.name());
-            live.findings.push(Finding { reason: Reason::OrphanedCRD, message });
-        }
+    if has_other_owner || controller.is_some_and(installs_it) {
+        return Ok(None);
     }
-    let above =
-        groups.iter().filter(|group| crd.group().ends_with(&format!(".{group}"))).min_by_key(|group| group.len());
-    let group = above.map_or(crd.group(), String::as_str);
-    (controller.unwrap_or_else(|| line(found, Operator::new(Installer::Unknown, group, ""))), None)
+    let is_unreadable = |operator: &Operator| operator.place().is_some() && operator.traits.kubernetes.is_none();
+    if !found.is_complete || is_by_helm && found.operators.iter().any(is_unreadable) {
+        return Err("not all installers could be read");
+    }
+    let managers = Vec::from_iter(managed_fields::entries(metadata).map(|entry| entry["manager"].text()));
+    let is_of_gitops = |manager: &&str| tracking::ARGO_MANAGERS.contains(manager) || *manager == "helm-controller";
+    if managers.iter().any(is_of_gitops) || !tracking::marks(metadata).is_empty() {
+        return Err("Flux or Argo CD has written them, and may do so from another cluster");
+    }
+    let trace = match HelmMarks::on(crd.0) {
+        Some(HelmMarks { name, namespace }) => format!("Helm's release {namespace}/{name} has left it"),
+        None => format!("it was written by {}", managers.first().unwrap_or(&"an unknown tool")),
+    };
+    let message = format!("no installer claims {}, so none upgrades it; {trace}", crd.name());
+    Ok(Some(Finding { reason: Reason::OrphanedCRD, message }))
 }
 
 /// The index of an operator that is only known by its CRDs.

@@ -18,10 +18,11 @@ impl Surveyor<'_> {
     /// `None` if the records cannot be listed.
     pub(super) async fn releases(&self) -> Option<Vec<Operator>> {
         let all = self.read("Helm's releases", Listed::all(self.client, "", None).await)?;
-        let newest =
-            Listed::by_release(&all).filter_map(<[Listed]>::last).filter(|newest| newest.status != "uninstalled");
-        let read = async |listed: &Listed| {
-            self.release(listed).await.unwrap_or_else(|problem| {
+        let newest = Listed::by_release(&all).filter_map(<[Listed]>::split_last);
+        let newest = newest.filter(|(newest, _)| newest.status != "uninstalled");
+        let read = async |(listed, older): (&Listed, &[Listed])| {
+            let deployed = older.iter().rfind(|older| older.status == "deployed" && listed.status != "deployed");
+            self.release(listed, deployed).await.unwrap_or_else(|problem| {
                 let place = Place {
                     storage: listed.storage.clone(),
                     namespace: listed.storage.clone(),
@@ -33,9 +34,19 @@ impl Surveyor<'_> {
         Some(self.each("Reading Helm's releases", newest.map(read).collect()).await.into_iter().flatten().collect())
     }
 
-    async fn release(&self, listed: &Listed) -> Result<Option<Operator>> {
-        let Some(record) = listed.read(self.client).await? else { return Ok(None) };
-        let (mut operator, copies) = CHARTS.run(move |_| described(&record)).await??;
+    /// An uninstall goes by the newest record. But if that has failed, what runs is the `deployed` one.
+    async fn release(&self, newest: &Listed, deployed: Option<&Listed>) -> Result<Option<Operator>> {
+        let describe = async |listed: &Listed| match listed.read(self.client).await? {
+            Some(record) => CHARTS.run(move |_| described(&record)).await?.map(Some),
+            None => Ok(None),
+        };
+        let Some((mut operator, mut copies)) = describe(newest).await? else { return Ok(None) };
+        if let Some(deployed) = deployed
+            && let Some((running, its_copies)) = describe(deployed).await?
+        {
+            (operator.chart, operator.version, copies) = (running.chart, running.version, its_copies);
+            operator.traits.kubernetes = running.traits.kubernetes;
+        }
         self.compare_crds(&mut operator, copies).await;
         Ok(Some(operator))
     }

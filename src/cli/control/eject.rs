@@ -4,8 +4,11 @@
 
 use super::{subject::NameArgs, uninstall};
 use crate::{
-    api::DeletionPolicy,
-    chart::{new_record::NewRecord, record::Place},
+    api::{DeletionPolicy, InstallationSpec},
+    chart::{
+        new_record::{self, InUse, NewRecord},
+        record::Place,
+    },
     cli::{files::mirrors::MirrorArgs, observer, shell::output},
     cluster::Identity,
     context::Summary,
@@ -13,6 +16,7 @@ use crate::{
     manifest::tracking,
     problem::{Problem, Result, some_of},
 };
+use serde_json::Value;
 use std::time::Duration;
 
 /// The fields of a spec that change the chart's objects.
@@ -22,7 +26,7 @@ const BEYOND_THE_CHART: [&str; 4] = ["patches", "pods", "images", "exclude"];
 pub struct EjectArgs {
     #[command(flatten)]
     named: NameArgs,
-    /// Do not ask. Without it, there is a question only if Helm would undo some of the spec
+    /// Do not ask. Without it, there is a question only if Helm may undo some of the spec or replace a password
     #[arg(long, short)]
     yes: bool,
     /// Stop waiting for the installation to go after this long; it goes regardless
@@ -53,18 +57,18 @@ pub async fn run(args: EjectArgs) -> Result<()> {
     let release = spec.release_name(name).ok_or_else(no_chart)?;
     let RunningChart { revision, archive, values } = RunningChart::of(&installation, &inventory).await?;
     let place = Place { storage: spec.namespace.clone(), namespace: spec.namespace.clone(), name: release.into() };
-    let undone = some_of(BEYOND_THE_CHART.iter().filter(|field| subject.spec().get(field).is_some()), 4, ", spec.");
-    if !undone.is_empty() {
-        output::warn(&format!(
-            "Helm knows nothing of spec.{undone}: its next upgrade writes the chart's objects as the chart has them"
-        ));
+    let client = Identity::of_windlass(&installation.engine.cluster);
+    let in_use = new_record::made_up_values(&client, &revision).await?;
+    let risks = risks(subject.spec(), spec, &in_use);
+    if !risks.is_empty() {
+        risks.iter().for_each(|risk| output::warn(risk));
         output::confirm(&format!("Eject {name}?"), "ejected", args.yes)?;
     }
     if !tracking::marks(&subject.object["metadata"]).is_empty() {
         output::warn(&format!("remove {name} from Git too, or it comes back and takes the objects again"));
     }
-    let client = Identity::of_windlass(&installation.engine.cluster);
-    let number = NewRecord { place: &place, revision: &revision, archive: &archive, values }.store(&client).await?;
+    let number =
+        NewRecord { place: &place, revision: &revision, archive: &archive, values, in_use }.store(&client).await?;
     let all = std::slice::from_ref(&subject);
     uninstall::carry_out(context, &subject, all, Some(DeletionPolicy::Orphan), args.timeout).await?;
     output::tell(&format!(
@@ -72,4 +76,25 @@ pub async fn run(args: EjectArgs) -> Result<()> {
         place.namespace
     ));
     Ok(())
+}
+
+/// What Helm's next upgrade may do that Windlass would not.
+fn risks(written: &Value, spec: &InstallationSpec, in_use: &InUse) -> Vec<String> {
+    let undone = some_of(BEYOND_THE_CHART.iter().filter(|field| written.get(field).is_some()), 4, ", spec.");
+    let (skipped, secrets) =
+        (some_of(spec.helm().iter().flat_map(|helm| &helm.skip_hooks), 5, ", "), some_of(in_use.keys(), 5, ", "));
+    let risks = [
+        (
+            &undone,
+            format!(
+                "Helm knows nothing of spec.{undone}: its next upgrade writes the chart's objects as the chart has them"
+            ),
+        ),
+        (&skipped, format!("Helm runs the hooks that skipHooks leaves out: {skipped}")),
+        (
+            &secrets,
+            format!("Helm's next upgrade replaces the made-up values in {secrets}, unless the chart looks them up"),
+        ),
+    ];
+    risks.into_iter().filter(|(subjects, _)| !subjects.is_empty()).map(|(_, risk)| risk).collect()
 }

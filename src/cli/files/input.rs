@@ -4,13 +4,13 @@ use crate::{
     api::{ControllerInstallation, FleetInstallation, FleetSpec, InstallationSpec, MemberCluster},
     cli::shell::{access, output},
     fleet::FleetMember,
-    installer::argocd,
+    installer::{self, argocd},
     manifest::{
         Json, ObjectId,
         files::{File, is_manifest},
     },
     olm::format::folder,
-    problem::{Problem, Result},
+    problem::{Problem, Result, some_of},
     render::read,
     resources::{Meta, retry_of},
     source::{self, Budget, gunzip},
@@ -133,6 +133,14 @@ impl Declarations {
 
 pub fn is_declaration(object: &Value) -> bool {
     object["kind"] == "ControllerInstallation" || object["kind"] == "FleetInstallation"
+}
+
+/// For an input that stands for HelmReleases or Applications.
+pub fn warn_of_others(objects: &[Value], done: &str) {
+    let others = some_of(objects.iter().filter(|object| !installer::is_read(object)).map(ObjectId::of), 5, ", ");
+    if !others.is_empty() {
+        output::warn(&output::printable(&format!("only charts are {done}, and not {others}")));
+    }
 }
 
 /// What `kustomize` builds from a folder.

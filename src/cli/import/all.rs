@@ -1,6 +1,12 @@
 //! `windlass import --all`: an installation for each chart that the survey finds, and the commands that move them over.
 
-use super::{ImportArgs, holders::Holders, release, running::Running, script::Script};
+use super::{
+    ImportArgs,
+    holders::Holders,
+    release,
+    running::Running,
+    script::{Script, State},
+};
 use crate::{
     api::{ControllerInstallation, InstallationSpec, names},
     chart::record::{HelmRecord, Place},
@@ -40,9 +46,9 @@ pub async fn run(args: &ImportArgs, folder: &Path) -> Result<()> {
         let name = free_name(operator, &others, &mut taken);
         let mut holders = Holders::new(&name, &args.windlass_namespace);
         match spec(operator, &inputs, client, &mut holders).await {
-            Ok(spec) => {
+            Ok((spec, state)) => {
                 let own = files_of(&holders, spec)?;
-                script.add(&name, operator, own.iter().map(|file| &*file.name))?;
+                script.add(&name, operator, &state, own.iter().map(|file| &*file.name))?;
                 files.extend(own);
                 moved += 1;
             }
@@ -81,15 +87,26 @@ async fn spec(
     inputs: &Inputs<'_>,
     client: &Client,
     holders: &mut Holders,
-) -> Result<InstallationSpec> {
+) -> Result<(InstallationSpec, State)> {
     let unknown = || Problem::invalid(format!("Windlass does not know {}", operator.unknown.join("; nor ")));
     let (mut release, record) = match &operator.origin {
         Origin::Helm(place) => {
             let record = deployed(client, place).await?;
-            (helm::upgrade(&record, operator.source.clone().ok_or_else(unknown)?)?, Some(record))
+            if record.is_of_flux() {
+                return Err(Problem::invalid("Flux has installed it, and its HelmRelease cannot be seen here"));
+            }
+            let mut release = helm::upgrade(&record, operator.source.clone().ok_or_else(unknown)?)?;
+            let login = "its Secret has your own login to the repository; replace that with one for the cluster";
+            release.warnings.extend(release.charts.iter().any(|chart| chart.login.is_some()).then(|| login.into()));
+            (release, Some(record))
         }
         Origin::Flux(place, object) => (installer::read(inputs, object).await?, Some(deployed(client, place).await?)),
-        Origin::ArgoCd(object) if installer::is_release(object) => (installer::read(inputs, object).await?, None),
+        Origin::ArgoCd(object) if installer::is_release(object) => {
+            if object["status"]["sync"]["status"] != "Synced" {
+                return Err(Problem::invalid("its Application is not Synced, so a takeover would be an upgrade"));
+            }
+            (installer::read(inputs, object).await?, None)
+        }
         _ if operator.installer == Installer::Olm => {
             return Err(Problem::invalid(
                 "OLM must be stopped for that, and its pods restart; see Leaving OLM in the manual",
@@ -102,6 +119,13 @@ async fn spec(
         }
     };
     let version = operator.version.as_ref().ok_or_else(|| Problem::invalid("its installer has not deployed it"))?;
+    // Flux adds a number to the version of a chart that it packs anew, and templates put that into labels.
+    if operator.installer == Installer::Flux
+        && version.split_once('+').is_some_and(|(_, build)| build.parse::<u32>().is_ok())
+    {
+        let why = "Flux has changed its chart for valuesFiles, so a takeover would be an upgrade; import its HelmRelease with -f";
+        return Err(Problem::invalid(why));
+    }
     for chart in &mut release.charts {
         (chart.source.version, chart.is_tag) = (version.clone(), false);
         if let Some(record) = &record {
@@ -113,9 +137,10 @@ async fn spec(
             }
         }
     }
+    let state = State::of(&operator.origin, record.as_ref());
     let spec = release::spec(&mut release, record.map(Running::of).transpose()?, holders, inputs.fetcher).await?;
     release.warnings.iter().for_each(|warning| output::warn(&printable(&format!("{}: {warning}", operator.name))));
-    Ok(spec)
+    Ok((spec, state))
 }
 
 async fn deployed(client: &Client, place: &Place) -> Result<HelmRecord> {

@@ -43,6 +43,10 @@ impl ChartArgs {
     pub fn names_chart(&self) -> bool {
         self.chart.is_some() || self.from_helm.is_some()
     }
+
+    pub fn changes_chart(&self) -> bool {
+        self.values.are_given() || self.secret.is_some() || !self.repository.is_empty()
+    }
 }
 
 /// `old` is the chart that the file to update has. It stays as it is but for the flags that are given.

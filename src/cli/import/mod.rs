@@ -38,7 +38,7 @@ use std::{path::PathBuf, time::Duration};
 #[command(
     disable_version_flag = true,
     mut_arg("paths", |paths| paths.required(false)),
-    group(ArgGroup::new("origin").args(["paths", "kustomize", "chart", "from_helm"])),
+    group(ArgGroup::new("origin").args(["paths", "chart", "from_helm"])),
     group(ArgGroup::new("work").required(true).multiple(true).args(["paths", "kustomize", "chart", "from_helm", "update", "all"]))
 )]
 pub struct ImportArgs {
@@ -54,7 +54,7 @@ pub struct ImportArgs {
     #[command(flatten)]
     input: Input,
     /// A folder with a kustomization, to build with kustomize
-    #[arg(short = 'k', long, value_name = "FOLDER")]
+    #[arg(short = 'k', long, value_name = "FOLDER", conflicts_with_all = ["chart", "from_helm", "all"])]
     kustomize: Option<PathBuf>,
     /// The operator's namespace; for a bundle, by default the one that it suggests
     #[arg(long, short, value_parser = dns_label, required_unless_present_any = ["update", "paths", "kustomize", "all"])]
@@ -126,11 +126,11 @@ impl ImportArgs {
     }
 
     async fn objects(&self) -> Result<Vec<Value>> {
-        match &self.kustomize {
-            Some(folder) => input::build(folder).await,
-            None if self.input.is_given() => self.input.objects(),
-            None => Ok(Vec::new()),
+        let mut objects = if self.input.is_given() { self.input.objects()? } else { Vec::new() };
+        if let Some(folder) = &self.kustomize {
+            objects.extend(input::build(folder).await?);
         }
+        Ok(objects)
     }
 
     /// An import can mostly do without a repository, and so waits little for one.
@@ -160,6 +160,13 @@ async fn import_release(
     object: &Value,
     holders: &mut Holders,
 ) -> Result<InstallationSpec> {
+    if args.helm.changes_chart() {
+        return Err(Problem::invalid(format!(
+            "{} has its own repository and values; leave out those flags",
+            ObjectId::of(object)
+        )));
+    }
+    input::warn_of_others(objects, "imported");
     let connection = &args.helm.connection;
     let client = if connection.is_chosen() { Some(connection.client()?) } else { connection.client().ok() };
     let (fetcher, checkouts) = (&args.fetcher(client.as_ref()), &args.input.checkouts(args.kustomize.as_deref()));
@@ -176,7 +183,8 @@ async fn import_release(
     let spec = release::spec(&mut release, None, holders, fetcher)
         .await
         .map_err(|problem| problem.about(ObjectId::of(object)))?;
-    release.warnings.iter().for_each(|warning| output::warn(&output::printable(warning)));
+    let doubts = release.doubts.iter().map(|doubt| format!("it is not known {doubt}"));
+    release.warnings.into_iter().chain(doubts).for_each(|warning| output::warn(&output::printable(&warning)));
     Ok(spec)
 }
 

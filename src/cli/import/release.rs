@@ -26,6 +26,15 @@ pub async fn spec(
         return Err(cannot_follow("spec.sources", "an import takes one chart, and no other manifests"));
     };
     refuse_unsayable(chart, &release.namespace)?;
+    let patches = release.post_render.as_patches()?;
+    if chart.has_secret_variable(&json!([patches, chart.source.repository]).to_string()) {
+        let why = "it is in a patch or in the repository's address, which an installation shows to all";
+        return Err(cannot_follow("a variable from a Secret", why));
+    }
+    if release.account.is_some() && release.settings.place().is_some_and(|place| place.storage != place.namespace) {
+        let why = "an installation with an account finds Helm's records only in the release's own namespace";
+        return Err(cannot_follow("spec.serviceAccountName", why));
+    }
     let skips_hooks = !release.settings.runs_hooks();
     let (mut held, needs_render) = (Vec::new(), running.is_none() || skips_hooks);
     if let Some(running) = running {
@@ -70,7 +79,7 @@ pub async fn spec(
         adopt: true,
         service_account: release.account.clone(),
         sources: vec![Source { helm: Some(helm), ..Source::default() }],
-        patches: release.post_render.as_patches()?,
+        patches,
         exclude,
         ..InstallationSpec::default()
     })

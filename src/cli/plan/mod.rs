@@ -18,7 +18,7 @@ use super::{
     files::input::{self, Declarations, Input},
     lookup::search,
     observer,
-    shell::{Access, Format},
+    shell::{Access, Format, output},
 };
 use crate::{
     cluster::Cluster,
@@ -74,10 +74,14 @@ pub async fn run(args: PlanArgs) -> Result<ExitCode> {
     let has_releases = objects.is_empty() || objects.iter().any(installer::is_release);
     if has_releases {
         plan_releases(&args, &objects, &mut report).await?;
-        objects.retain(|object| ObjectId::of(object).group == "windlass.dev" || ObjectId::of(object).has_keys());
     }
     if !has_releases || objects.iter().any(input::is_declaration) {
+        // A folder of installations may have a HelmRelease of any sort.
+        report.unplanned.drain(..).for_each(|unplanned| output::warn(&output::printable(&unplanned.to_string())));
+        objects.retain(|object| !has_releases || !installer::is_read(object) || ObjectId::of(object).has_keys());
         plan_installations(&args, Declarations::of(objects)?, &mut report).await?;
+    } else {
+        input::warn_of_others(&objects, "planned");
     }
     report.print(args.output, if args.verbose { Length::Whole } else { Length::Short })?;
     report.verdict(args.detailed_exitcode)

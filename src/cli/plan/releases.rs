@@ -52,7 +52,7 @@ impl HelmArgs {
         let (last, deployed) = HelmRecord::before_upgrade(client, place).await?.ok_or_else(|| place.missing())?;
         let (running, hints) = (deployed.unwrap_or(last), Vec::from_iter(self.repository.clone()));
         let (recorded, version) = (&running.chart.metadata, self.version.as_deref().unwrap_or_default());
-        let repositories = Repositories::new(&hints, self.plain_http, Default::default())?;
+        let repositories = Repositories::new(&hints, self.plain_http, Default::default());
         let mut chart = match &self.repository {
             Some(hint) => repositories.chart_at(&hint.address, &recorded.name, version)?,
             None => repositories.find(fetcher, &recorded.name, recorded.unstamped_version()).await?,

@@ -4,7 +4,7 @@ mod folders;
 mod values;
 
 use super::{
-    Inputs, Installer, Release, Settings, WantedChart,
+    Inputs, Installer, Release, ToolSettings, WantedChart,
     inputs::namespace_of,
     release::{SyncSettings, cannot_follow, given, only_known, text_of},
 };
@@ -80,7 +80,7 @@ pub fn synced_version(live: &Value) -> Option<&str> {
 pub async fn read(inputs: &Inputs<'_>, application: &Value) -> Result<Release> {
     let (spec, id) = (&application["spec"], ObjectId::of(application));
     only_known(spec, "spec", FIELDS)?;
-    let (mut charts, mut manifests, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut charts, mut manifests) = (Vec::new(), Vec::new());
     for (at, source) in sources(application) {
         only_known(source, &at, SOURCE_FIELDS)?;
         if is_in_repository(source) {
@@ -93,10 +93,7 @@ pub async fn read(inputs: &Inputs<'_>, application: &Value) -> Result<Release> {
             manifests.extend(folders::read(inputs, source, &at).await?);
         }
     }
-    if !is_local(application) {
-        warnings
-            .push("spec.destination names another cluster than Argo CD's own; the kubeconfig must lead there".into());
-    }
+    let elsewhere = "whether this is the cluster of spec.destination, and what Argo CD would prune there";
     let options = Vec::from_iter(spec["syncPolicy"]["syncOptions"].strings().map(String::from));
     let respects = options.iter().any(|option| option == "RespectIgnoreDifferences=true");
     let ignored = if respects { spec["ignoreDifferences"].items() } else { &[] };
@@ -116,8 +113,14 @@ pub async fn read(inputs: &Inputs<'_>, application: &Value) -> Result<Release> {
         manifests,
         post_render: Default::default(),
         account: None,
-        settings: Settings::ArgoCd(SyncSettings { namespace: id.namespace, options, prunes, ignored: ignored.into() }),
-        warnings,
+        settings: ToolSettings::ArgoCd(SyncSettings {
+            namespace: id.namespace,
+            options,
+            prunes,
+            ignored: ignored.into(),
+        }),
+        warnings: Vec::new(),
+        doubts: Vec::from_iter((!is_local(application)).then(|| elsewhere.into())),
     })
 }
 

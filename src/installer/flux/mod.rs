@@ -1,5 +1,6 @@
 //! Reading a HelmRelease as Flux does: kustomize-controller's part first, and then helm-controller's.
 
+mod builder;
 mod kustomization;
 mod source;
 mod values;
@@ -8,8 +9,8 @@ mod variables;
 pub use kustomization::{GROUP as KUSTOMIZE_GROUP, parent_of};
 
 use super::{
-    Inputs, Installer, Release, Settings, WantedChart,
-    inputs::namespace_of,
+    Inputs, Installer, Release, ToolSettings, WantedChart,
+    inputs::{is_of_cluster, namespace_of},
     post_render::PostRender,
     release::{Action, CrdPolicy, HelmSettings, cannot_follow, given, only_known},
 };
@@ -19,7 +20,7 @@ use crate::{
     manifest::{Json, ObjectId},
     problem::{Problem, Result, some_of},
 };
-use kustomization::Builder;
+use builder::Builder;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -68,14 +69,12 @@ pub async fn chart_of(inputs: &Inputs<'_>, live: &Value) -> Result<WantedChart> 
 }
 
 pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
-    let (namespace, live) = locate(inputs, written).await?;
-    let mut builder = Builder::of(inputs, written, live.as_ref()).await?;
+    let of_input = kustomization::in_input(inputs, written).await;
+    let (namespace, live) = locate(inputs, written, of_input).await?;
+    let mut builder = Builder::of(inputs, written, live.as_ref(), of_input).await?;
     let mut object = written.clone();
     object.put(&["metadata", "namespace"], namespace);
-    // The cluster's own copy has been built already.
-    if live.as_ref() != Some(written) {
-        object = builder.build(object).await?;
-    }
+    let object = builder.build(object).await?;
     let (spec, id, place) = (&object["spec"], ObjectId::of(&object), place(&object));
     only_known(spec, "spec", FIELDS)?;
     if !spec["kubeConfig"].is_null() {
@@ -83,6 +82,9 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
     }
     if spec["upgrade"]["preserveValues"] == true {
         return Err(cannot_follow("spec.upgrade.preserveValues", "it keeps the defaults of the chart that runs"));
+    }
+    if spec["postRenderStrategy"] == "nohooks" && !spec["postRenderers"].items().is_empty() {
+        return Err(cannot_follow("spec.postRenderStrategy", "Windlass gives the hooks to postRenderers too"));
     }
     let (install, upgrade) = (action(spec, "install")?, action(spec, "upgrade")?);
     let mut chart = source::chart(&mut builder, &object).await?;
@@ -92,8 +94,8 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
         spec[if live.is_some() { "upgrade" } else { "install" }]["disableSchemaValidation"] == true;
     chart.is_stamped &= !live.as_ref().is_some_and(leaves_versions_unstamped);
     values::add(&mut builder, &object, &mut chart).await?;
-    let (secret_texts, mut warnings) = builder.finish();
-    chart.secret_texts.extend(secret_texts);
+    let Builder { secret_variables, mut warnings, doubts, .. } = builder;
+    chart.secret_variables = secret_variables;
     warnings
         .extend((spec["suspend"] == true).then(|| "it is suspended, so nothing happens until it is resumed".into()));
     let origin = json!({format!("{GROUP}/name"): id.name, format!("{GROUP}/namespace"): id.namespace});
@@ -107,7 +109,7 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
         manifests: Vec::new(),
         post_render: PostRender { kustomizations: post_renderers(spec)?, common_metadata, origin },
         account,
-        settings: Settings::Helm(HelmSettings {
+        settings: ToolSettings::Helm(HelmSettings {
             place,
             former_place: live.as_ref().map(installed_place),
             reinstalls_other_chart: spec["upgrade"]["chartNameChangeStrategy"] != "InPlaceUpdate",
@@ -115,13 +117,14 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
             upgrade,
         }),
         warnings,
+        doubts,
     })
 }
 
 /// A HelmRelease's namespace, and its copy in the cluster.
-async fn locate(inputs: &Inputs<'_>, written: &Value) -> Result<(String, Option<Value>)> {
-    let of_input = kustomization::in_input(inputs, written).and_then(|one| given(&one["spec"]["targetNamespace"]));
-    let namespace = namespace_of(written).or(of_input).filter(|namespace| !namespace.contains('$'));
+async fn locate(inputs: &Inputs<'_>, written: &Value, parent: Option<&Value>) -> Result<(String, Option<Value>)> {
+    let target = parent.filter(|_| !is_of_cluster(written)).and_then(|one| given(&one["spec"]["targetNamespace"]));
+    let namespace = target.or(namespace_of(written)).filter(|namespace| !namespace.contains('$'));
     let id = ObjectId { namespace: namespace.unwrap_or_default().into(), ..ObjectId::of(written) };
     let mut found = inputs.all_named(&id).await?;
     let namespaces = Vec::from_iter(found.iter().filter_map(namespace_of).map(String::from));

@@ -1,8 +1,8 @@
 //! From a HelmRelease's `chart` or `chartRef` to a chart in a repository.
 
-use super::kustomization::Builder;
+use super::builder::Builder;
 use crate::{
-    chart::values,
+    chart::{secret_values, values},
     installer::{
         WantedChart,
         release::{cannot_follow, given, only_known, text_of},
@@ -13,7 +13,7 @@ use crate::{
     },
     problem::{Problem, Result},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const GROUP: &str = "source.toolkit.fluxcd.io";
 const CHART_FIELDS: &str =
@@ -104,24 +104,31 @@ async fn connect(builder: &mut Builder<'_>, id: &ObjectId, source: &Value, chart
         builder.warnings.push(format!("{id}, spec.provider: the chart is fetched without a login by {provider}"));
     }
     warn_of_signature(builder, spec, &format!("{id}, spec"));
+    let known = if builder.local(id).is_some() { inputs.live(id).await? } else { Some(source.clone()) };
+    let server = |spec: &Value| {
+        (Vec::from_iter(spec["url"].text().split('/').take(3).map(String::from)), spec["insecure"] == true)
+    };
+    let known = known.filter(|known| server(&known["spec"]) == server(spec)).unwrap_or_default();
+    let mut sent = json!([chart.source.repository, chart.source.chart, chart.source.version, chart.digest]).to_string();
     for field in ["secretRef", "certSecretRef"] {
         let Some(name) = given(&spec[field]["name"]) else { continue };
         let secret = ObjectId::new("", "Secret", &id.namespace, name);
-        let use_of = |spec: &Value| {
-            let server = Vec::from_iter(spec["url"].text().split('/').take(3).map(String::from));
-            (server, spec["insecure"] == true, spec[field]["name"].clone())
-        };
-        let is_trusted = inputs.local(&secret).is_some()
-            || inputs.local(id).is_none()
-            || inputs.live(id).await?.is_some_and(|live| use_of(&live["spec"]) == use_of(spec));
-        let found = match is_trusted {
+        let found = match builder.local(&secret).is_some() || known["spec"][field]["name"] == name {
             true => builder.get(&secret).await.and_then(|found| found.ok_or_else(|| inputs.missing(&secret))),
             false => Err(Problem::invalid(format!("the cluster does not send {secret} to this server yet"))),
         };
         match found {
-            Ok(found) => chart.log_in(&found, &LOGIN_KEYS),
+            Ok(found) => {
+                sent.extend(secret_values::held_by(&found));
+                chart.log_in(&found, &LOGIN_KEYS);
+            }
             Err(why) => builder.warnings.push(format!("{id}, spec.{field}: the chart is fetched without it: {why}")),
         }
+    }
+    chart.secret_variables.clone_from(&builder.secret_variables);
+    if known.is_null() && inputs.client.is_some() && chart.has_secret_variable(&sent) {
+        let why = "a variable from a Secret would be sent to a server that the cluster does not fetch from yet";
+        return Err(cannot_follow(&format!("{id}, spec.url"), why));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A HelmRelease's values: each entry of `valuesFrom` in its order, and then `values`.
 
-use super::kustomization::Builder;
+use super::builder::Builder;
 use crate::{
     chart::{
         assignment::{self, ValuePath},

@@ -25,7 +25,15 @@ impl ArgoCd {
         let live = match discovery::any_version(client, argocd::GROUP, "Application").await? {
             Some(served) => {
                 let named = Path::within(&served.resource, &settings.namespace).named_only(&release.name);
-                client.list(named, Detail::Full).await?.pop().unwrap_or_default()
+                match &mut client.list(named, Detail::Full).await?[..] {
+                    [] => Value::Null,
+                    [only] => only.take(),
+                    _ => {
+                        return Err(Problem::invalid(
+                            "it has no metadata.namespace, and the cluster has several of its name",
+                        ));
+                    }
+                }
             }
             None => Value::Null,
         };
@@ -44,6 +52,8 @@ impl ArgoCd {
             manager: "argocd-controller",
             creates_namespace: settings.options.iter().any(|option| option == "CreateNamespace=true"),
             is_helms: false,
+            prunes: settings.prunes,
+            warning: None,
             refusal: None,
         };
         Ok(Self { start, name: release.name.clone(), settings: settings.clone() })
@@ -82,8 +92,7 @@ impl ArgoCd {
 }
 
 fn words<'o>(object: &'o Value, annotation: &str) -> Vec<&'o str> {
-    let words = object["metadata"]["annotations"][annotation].text().split(',').map(str::trim);
-    words.filter(|word| !word.is_empty()).collect()
+    tracking::options(&object["metadata"], annotation).collect()
 }
 
 fn has_option(object: &Value, option: &str) -> bool {
@@ -152,7 +161,6 @@ impl Tool for ArgoCd {
             Class::Crd if !is_tracked => Some("Argo CD prunes no CRD that lacks its mark"),
             _ if !is_tracked => Some("it lacks Argo CD's mark"),
             _ if self.has("Prune=false", &[Some(live)]) => Some("it has Prune=false"),
-            _ if !self.settings.prunes => Some("it stays until a sync with pruning"),
             _ => None,
         }
     }

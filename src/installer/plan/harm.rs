@@ -1,30 +1,37 @@
 //! What a tool's changes mean for users' data. It has none of Windlass's care, so a deletion takes all with it.
 
-use super::setting::Setting;
+use super::{
+    setting::{Facts, Setting},
+    tool::Wanted,
+};
 use crate::{
     api::{Finding, Reason, Severity},
+    apply,
     cluster::{Purpose, Tripwires},
     crd::{data_check::DataCheck, population::Population, transition},
     install::Review,
-    manifest::{Class, Json, ObjectId, crd::Crd, made_up::Place},
+    manifest::{Class, Json, ObjectId, crd::Crd, data, hook, made_up::Place},
     problem::{Problem, Result, some_of},
     unchecked::Question,
 };
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// The release's own objects that it rewrites or deletes, whatever becomes of their CRD.
-pub type Rewritten = BTreeSet<ObjectId>;
-
 impl Setting<'_> {
-    pub async fn judge_crd_change(&self, live: Crd<'_>, desired: Crd<'_>, rewritten: &Rewritten, review: &mut Review) {
+    /// Whether the release drops one of its own objects and deletes it, whatever becomes of the object's CRD.
+    fn deletes(&self, id: &ObjectId, live: &Value, facts: &Facts) -> bool {
+        let goes = |old: &Wanted| self.tool.spares(id, &old.body, live).is_none();
+        !facts.new.contains(id) && facts.old.get(id).is_some_and(goes)
+    }
+
+    pub async fn judge_crd_change(&self, live: Crd<'_>, desired: Crd<'_>, facts: &Facts<'_>, review: &mut Review) {
         let check = DataCheck {
             identity: self.own,
             counting: Purpose::Instances,
             maker: self.maker,
             live,
             desired,
-            skip: &|id, _| rewritten.contains(id),
+            skip: &|id, live| facts.rewritten.contains(id) || self.tool.start().prunes && self.deletes(id, live, facts),
             passed: &Default::default(),
             turns: &self.cluster.data_checks,
             activity: &Default::default(),
@@ -35,17 +42,35 @@ impl Setting<'_> {
         self.add(findings, live.name(), review);
     }
 
-    pub async fn judge_deletion(&self, id: &ObjectId, live: &Value, rewritten: &Rewritten, review: &mut Review) {
-        let loss = match id.class() {
+    pub async fn judge_deletion(&self, id: &ObjectId, live: &Value, facts: &Facts<'_>, review: &mut Review) {
+        let loss = |loss: &str| vec![Finding::error(id, "", loss)];
+        let findings = match id.class() {
             Class::Crd => {
-                let counted = Population::of(self.own, Purpose::Instances, Crd(live), |id, _| !rewritten.contains(id));
-                counted.await.map(|objects| (objects.count > 0).then(|| format!("deleting it erases {objects}")))
+                let counts = |id: &ObjectId, live: &Value| !self.deletes(id, live, facts);
+                let counted = Population::of(self.own, Purpose::Instances, Crd(live), counts).await;
+                counted.map(|all| if all.count > 0 { loss(&format!("deleting it erases {all}")) } else { vec![] })
             }
-            Class::Namespace => Ok(Some("deleting it erases all that is in it".into())),
-            Class::Volume if live["status"]["phase"] == "Bound" => Ok(Some("it is bound, and would be deleted".into())),
-            _ => Ok(None),
+            Class::Namespace => Ok(loss("deleting it erases all that is in it")),
+            Class::Volume if live["status"]["phase"] == "Bound" => Ok(loss("it is bound, and would be deleted")),
+            Class::Secret if hook::annotation(live).is_none() && data::why(id, live).is_some() => {
+                Ok(vec![Finding { severity: Severity::Warning, ..Finding::error(id, "", "its values would be gone") }])
+            }
+            Class::Custom => {
+                let owns = self.owns_data(id, live).await;
+                owns.map(|owns| if owns { loss("it owns data, which would be deleted with it") } else { vec![] })
+            }
+            _ => Ok(vec![]),
         };
-        self.add(loss.map(|loss| Vec::from_iter(loss.map(|loss| Finding::error(id, "", &loss)))), &id.name, review);
+        self.add(findings, &id.name, review);
+    }
+
+    async fn owns_data(&self, id: &ObjectId, live: &Value) -> Result<bool> {
+        let mut taken = self.censuses.lock().await;
+        if !taken.contains_key(&id.namespace) {
+            let census = self.cluster.census(&self.own.client(Purpose::Observe).await?, &id.namespace).await?;
+            taken.insert(id.namespace.clone(), census);
+        }
+        Ok(apply::owns_data(&taken[&id.namespace], live["metadata"]["uid"].text()))
     }
 
     fn add(&self, findings: Result<Vec<Finding>>, crd: &str, review: &mut Review) {

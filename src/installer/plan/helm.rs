@@ -11,7 +11,8 @@ use crate::{
     },
     manifest::{Class, Declared, HelmMarks, Hook, HookPhase, Json, ObjectId, data, hook},
     notes::Notes,
-    problem::{Problem, Result},
+    problem::{Problem, Result, some_of},
+    source::Fetcher,
     unchecked::Question,
 };
 use serde_json::Value;
@@ -29,7 +30,13 @@ pub struct Helm {
 }
 
 impl Helm {
-    pub async fn read(release: &Release, settings: &HelmSettings, client: &Client, notes: &Notes) -> Result<Self> {
+    pub async fn read(
+        release: &Release,
+        settings: &HelmSettings,
+        client: &Client,
+        fetcher: &Fetcher,
+        notes: &Notes,
+    ) -> Result<Self> {
         let place = settings.former_place.as_ref().unwrap_or(&settings.place);
         let (records, is_blind) = match HelmRecord::before_upgrade(client, place).await {
             Err(problem) if notes.unchecked.excuses_problem(&problem, Question::Record, &place.name) => (None, true),
@@ -37,13 +44,19 @@ impl Helm {
         };
         let (last, running) =
             records.as_ref().map(|(last, deployed)| (last, deployed.as_ref().unwrap_or(last))).unzip();
-        let has_other_chart =
-            |running: &HelmRecord| release.charts.iter().any(|it| it.source.chart != running.chart.metadata.name);
-        let reinstalls = running.is_some_and(|running| {
-            *place != settings.place || settings.reinstalls_other_chart && has_other_chart(running)
-        });
+        let reinstalls = match running {
+            Some(running) if *place == settings.place && settings.reinstalls_other_chart => {
+                has_other_chart(release, running, fetcher).await?
+            }
+            _ => *place != settings.place && (running.is_some() || is_blind),
+        };
+        let warning =
+            reinstalls.then(|| match some_of(last.iter().flat_map(|last| last.hooks_of_uninstall()), 5, ", ") {
+                hooks if hooks.is_empty() => "Flux uninstalls the running release first".into(),
+                hooks => format!("Flux uninstalls the running release first, which runs its hooks {hooks}"),
+            });
         let last = last.filter(|_| !reinstalls);
-        let is_upgrade = last.is_some() || is_blind && settings.former_place.is_some();
+        let is_upgrade = last.is_some() || is_blind && settings.former_place.is_some() && !reinstalls;
         let (action, is_flux) =
             (if is_upgrade { settings.upgrade } else { settings.install }, release.installer == Installer::Flux);
         // Flux marks such a release as failed, and goes on.
@@ -60,6 +73,8 @@ impl Helm {
             manager: if is_flux { "helm-controller" } else { "helm" },
             creates_namespace: action.creates_namespace && !is_upgrade,
             is_helms: true,
+            prunes: true,
+            warning,
             refusal,
         };
         let is_server_side = action.is_server_side.unwrap_or(last.is_none_or(HelmRecord::is_server_side));
@@ -109,6 +124,16 @@ impl Helm {
     }
 }
 
+/// An OCIRepository's address need not end in the chart's own name.
+async fn has_other_chart(release: &Release, running: &HelmRecord, fetcher: &Fetcher) -> Result<bool> {
+    Ok(match &release.charts[..] {
+        [chart] if chart.source.is_in_registry() => {
+            chart.archive(fetcher).await?.description()["name"] != running.chart.metadata.name
+        }
+        charts => charts.iter().any(|chart| chart.source.chart != running.chart.metadata.name),
+    })
+}
+
 impl Tool for Helm {
     fn start(&self) -> &Start {
         &self.start
@@ -121,7 +146,9 @@ impl Tool for Helm {
         if hook::annotation(&object.body).is_some() {
             return self.treat_hook(object, live.is_some());
         }
-        if self.reinstalls && old.zip(live).is_some_and(|(old, live)| self.spares(&object.id, old, live).is_none()) {
+        // With the record out of sight, an object that has Helm's marks is taken for one of the running release.
+        let listed = old.or(live.filter(|live| self.is_blind && HelmMarks::on(live).is_some()));
+        if self.reinstalls && listed.zip(live).is_some_and(|(old, live)| self.spares(&object.id, old, live).is_none()) {
             return Treatment::Recreate(
                 "the release has another name, namespace or chart, so Flux uninstalls it first",
             );
@@ -176,6 +203,8 @@ mod tests {
             manager: "",
             creates_namespace: false,
             is_helms: true,
+            prunes: true,
+            warning: None,
             refusal: None,
         };
         let action = Action {

@@ -14,7 +14,7 @@ mod setting;
 mod tool;
 mod write;
 
-use super::{Installer, Release, Settings};
+use super::{Installer, Release, ToolSettings};
 use crate::{
     api::{Account, Reason, Severity},
     cluster::{Cluster, Identity, Purpose, Slots},
@@ -44,7 +44,9 @@ pub struct ReleasePlan {
 /// `actor` marks the scratch CRDs.
 pub async fn plan(release: &Release, cluster: &Cluster, fetcher: &Fetcher, actor: &str) -> Result<ReleasePlan> {
     let notes = Notes::of_plan(Unchecked::of_plan());
-    release.charts.iter().for_each(|chart| notes.secrets.learn(&chart.secret_values()));
+    for chart in &release.charts {
+        notes.secrets.learn(chart.secret_values().iter().chain(&chart.secret_variables));
+    }
     let planned = make(release, cluster, fetcher, Maker { actor, unchecked: &notes.unchecked }, &notes).await;
     planned.map_err(|problem| Problem::new(problem.reason, notes.secrets.hide(&problem.message)))
 }
@@ -66,12 +68,21 @@ async fn make(
         account = None;
     }
     let tool: Box<dyn Tool + Sync> = match &release.settings {
-        Settings::Helm(settings) => Box::new(helm::Helm::read(release, settings, &reader, notes).await?),
-        Settings::ArgoCd(settings) => Box::new(argocd::ArgoCd::read(release, settings, &reader).await?),
+        ToolSettings::Helm(settings) => Box::new(helm::Helm::read(release, settings, &reader, fetcher, notes).await?),
+        ToolSettings::ArgoCd(settings) => Box::new(argocd::ArgoCd::read(release, settings, &reader).await?),
     };
     let rendered = render::render(release, tool.start(), &reader, fetcher, notes).await?;
     let (charts, writer) = (rendered.charts.clone(), identity(account));
-    let setting = setting::Setting { release, tool: &*tool, cluster, own: &own, writer: &writer, maker, notes };
+    let setting = setting::Setting {
+        release,
+        tool: &*tool,
+        cluster,
+        own: &own,
+        writer: &writer,
+        maker,
+        notes,
+        censuses: Default::default(),
+    };
     let mut review = setting.review(rendered).await?;
     review.findings.sort();
     let harmed = Vec::from_iter(review.findings.iter().filter(|finding| finding.severity == Severity::Error));
@@ -80,8 +91,8 @@ async fn make(
         review.problems.insert(0, Problem::new(Reason::DataAtRisk, message));
     }
     review.version = charts.first().map(|(_, version)| version.clone());
-    review.warnings.extend(release.warnings.iter().cloned());
-    review.unchecked.extend(notes.unchecked.lines());
+    review.warnings.extend(release.warnings.iter().chain(&tool.start().warning).cloned());
+    review.unchecked.extend([release.doubts.clone(), notes.unchecked.lines()].concat());
     let (name, running) = (release.name.clone(), tool.start().version.clone());
     Ok(ReleasePlan { name, installer: release.installer, charts, running, review, secrets: notes.secrets.clone() })
 }

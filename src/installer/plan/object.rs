@@ -1,8 +1,8 @@
 //! The step of one object: the tool's treatment of it, tried as a dry run and judged by the stored objects.
 
 use super::{
-    harm::{self, Rewritten},
-    setting::{Setting, version_of},
+    harm,
+    setting::{Facts, Setting, version_of},
     tool::{Treatment, Wanted, Write},
 };
 use crate::{
@@ -11,26 +11,14 @@ use crate::{
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose},
     crd::{data_check, schema},
     install::{PlannedStep, Review, plan::permissions},
-    manifest::{Class, Declared, Json, ObjectId, Resource, crd::Crd, made_up::Place},
+    manifest::{Class, Declared, Json, ObjectId, Resource, crd::Crd},
     problem::{Problem, Result},
     unchecked::Question,
 };
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
 
 /// Validation is the same in every namespace, and this one always exists.
 const STAND_IN_NAMESPACE: &str = "default";
-
-/// What the plan of one object goes by.
-pub struct Facts<'f> {
-    /// The running release.
-    pub old: &'f BTreeMap<ObjectId, Wanted>,
-    pub new: &'f BTreeSet<ObjectId>,
-    pub rewritten: &'f Rewritten,
-    pub made_up: &'f [Place],
-    /// The CRDs that the release creates or changes before its other objects, by name.
-    pub changed_crds: BTreeMap<String, Value>,
-}
 
 /// One object's part of the plan, and the object as it is now if that grants rights.
 #[derive(Default)]
@@ -66,7 +54,7 @@ impl Setting<'_> {
             }
             Treatment::Recreate(why) => {
                 review.steps.push(step(StepAction::Replace, why));
-                self.judge_deletion(id, live.as_ref().unwrap_or(&Value::Null), facts.rewritten, &mut review).await;
+                self.judge_deletion(id, live.as_ref().unwrap_or(&Value::Null), facts, &mut review).await;
             }
             Treatment::Hook { runs, deletes_first } => {
                 let run = |(moment, phase): (_, String)| PlannedStep {
@@ -75,7 +63,7 @@ impl Setting<'_> {
                 };
                 review.steps.extend(runs.into_iter().map(run));
                 if let Some(live) = live.filter(|_| deletes_first) {
-                    self.judge_deletion(id, &live, facts.rewritten, &mut review).await;
+                    self.judge_deletion(id, &live, facts, &mut review).await;
                 }
                 return Ok(Part { review, granting: None });
             }
@@ -102,11 +90,11 @@ impl Setting<'_> {
             review.findings.extend(harm::replaced_values(id, live, &after, facts.made_up));
             if write.may_recreate && refusal.take_if(|problem| problem.reason == Reason::InvalidManifest).is_some() {
                 (step.action, step.note) = (StepAction::Replace, Some("it has Force=true".into()));
-                self.judge_deletion(id, live, facts.rewritten, review).await;
+                self.judge_deletion(id, live, facts, review).await;
             } else if id.class() == Class::Crd && !step.changes.is_empty() {
                 refusal = harm::dropped_stored_version(Crd(live), Crd(&after)).or(refusal);
                 if refusal.is_none() {
-                    self.judge_crd_change(Crd(live), Crd(&after), facts.rewritten, review).await;
+                    self.judge_crd_change(Crd(live), Crd(&after), facts, review).await;
                 }
             }
         } else {
@@ -180,8 +168,17 @@ impl Setting<'_> {
             review.steps.push(PlannedStep::new(id, StepAction::Keep, Some(why.into())));
             return Ok(Part { review, granting: None });
         }
+        self.judge_deletion(id, &live, facts, &mut review).await;
+        if !self.tool.start().prunes {
+            review.steps.push(PlannedStep::new(
+                id,
+                StepAction::Keep,
+                Some("it stays until a sync with pruning".into()),
+            ));
+            review.findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+            return Ok(Part { review, granting: None });
+        }
         review.steps.push(PlannedStep::new(id, StepAction::Delete, None));
-        self.judge_deletion(id, &live, facts.rewritten, &mut review).await;
         Ok(Part { review, granting: permissions::is_rbac(id).then(|| (id.clone(), live)) })
     }
 }

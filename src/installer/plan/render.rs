@@ -54,6 +54,7 @@ pub async fn render(
             added => added?,
         }
     }
+    notes.secrets.forget_words_in(&all.objects);
     all.objects.extend(release.manifests.iter().cloned());
     all.objects = release.post_render.apply(all.objects).await?;
     all.of_crds_folders.iter_mut().for_each(|crd| release.post_render.add_origin(crd));

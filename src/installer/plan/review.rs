@@ -1,9 +1,9 @@
 //! The steps of all objects: CRDs first, since the others' checks depend on them, and deletions last.
 
 use super::{
-    object::{Facts, Part, own_crd},
+    object::{Part, own_crd},
     render::Rendered,
-    setting::Setting,
+    setting::{Facts, Setting},
     tool::Wanted,
 };
 use crate::{
@@ -33,8 +33,8 @@ impl Setting<'_> {
         let old = self.locate(start.objects.clone(), &start.namespace).await?;
         let old = BTreeMap::from_iter(old.into_iter().map(|object| (object.id.clone(), object)));
         let declared = |one: &&Wanted| hook::annotation(&one.body).is_none() && !one.is_in_crds_folder;
-        let is_same = |old: &Wanted| new.iter().any(|new| new.id == old.id && new.body == old.body);
-        let rewritten = old.values().filter(|old| !is_same(old)).map(|old| old.id.clone()).collect();
+        let differs = |new: &&Wanted| old.get(&new.id).is_some_and(|old| old.body != new.body);
+        let rewritten = new.iter().filter(differs).map(|new| new.id.clone()).collect();
         let mut facts =
             Facts { old: &old, new: &seen, rewritten: &rewritten, made_up: &made_up, changed_crds: BTreeMap::new() };
 

@@ -2,15 +2,18 @@
 
 use super::tool::{Tool, Wanted};
 use crate::{
-    cluster::{Cluster, Identity, Purpose},
+    cluster::{Census, Cluster, Identity, Purpose},
     crd::scratch::Maker,
     installer::Release,
-    manifest::{Class, Json, ObjectId, crd::Crd},
+    manifest::{Class, Json, ObjectId, crd::Crd, made_up::Place},
     notes::Notes,
     problem::Result,
 };
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub struct Setting<'s> {
     pub release: &'s Release,
@@ -22,6 +25,20 @@ pub struct Setting<'s> {
     pub writer: &'s Identity,
     pub maker: Maker<'s>,
     pub notes: &'s Notes,
+    /// By namespace, each taken once a deletion needs it.
+    pub censuses: tokio::sync::Mutex<BTreeMap<String, Arc<Census>>>,
+}
+
+/// What the plan of one object goes by.
+pub struct Facts<'f> {
+    /// The running release.
+    pub old: &'f BTreeMap<ObjectId, Wanted>,
+    pub new: &'f BTreeSet<ObjectId>,
+    /// Those that both have, and that may differ.
+    pub rewritten: &'f BTreeSet<ObjectId>,
+    pub made_up: &'f [Place],
+    /// The CRDs that the release creates or changes before its other objects, by name.
+    pub changed_crds: BTreeMap<String, Value>,
 }
 
 impl Setting<'_> {

@@ -31,6 +31,9 @@ pub struct Start {
     pub creates_namespace: bool,
     /// The release is a Helm release. Helm looks up the kinds of the old and the new objects before it writes any.
     pub is_helms: bool,
+    /// What the new release drops is deleted at once, and not only when someone asks for that.
+    pub prunes: bool,
+    pub warning: Option<String>,
     /// Why nothing at all would be done.
     pub refusal: Option<Problem>,
 }

@@ -12,7 +12,10 @@ use crate::{
     program::{self, KUSTOMIZE, Run, TURNS, no_folder},
 };
 use serde_json::Value;
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 /// In the folder that `kustomize` runs in.
 const INPUT: &str = "input";
@@ -33,25 +36,30 @@ pub fn is_kustomization(bytes: &[u8]) -> bool {
 
 /// Builds a folder of this machine.
 pub async fn build_folder(folder: &Path) -> Result<File> {
-    let failed = |path: &Path, error| Problem::invalid(format!("{}: {error}", path.display()));
-    let (start, mut budget) = (folder.canonicalize().map_err(|error| failed(folder, error))?, Budget::INSTALLATION);
-    let read = |path: &str| {
-        let path = Path::new("/").join(path);
-        let failed = |error| failed(&path, error);
-        path.is_file().then(|| budget.read(std::fs::File::open(&path).map_err(failed)?, failed)).transpose()
-    };
+    let start = folder.canonicalize().map_err(|error| Problem::invalid(format!("{}: {error}", folder.display())))?;
+    let mut budget = Budget::INSTALLATION;
+    let read = |path: &str| read_file(&Path::new("/").join(path), &mut budget);
     let project = gather(start.to_string_lossy().trim_start_matches('/'), "the file system", read)?;
     project.build(program::TIMEOUT, &mut { Budget::INSTALLATION }).await
 }
 
-/// Passes objects through a kustomization that names no file.
-pub async fn build_objects(objects: &[Value], kustomization: &Value) -> Result<File> {
+fn read_file(path: &Path, budget: &mut Budget) -> Result<Option<Vec<u8>>> {
+    let failed = |error| Problem::invalid(format!("{}: {error}", path.display()));
+    path.is_file().then(|| budget.read(std::fs::File::open(path).map_err(failed)?, failed)).transpose()
+}
+
+/// Passes objects through a kustomization. It lies at the top of the file system, and can name only what is `within` these folders.
+pub async fn build_objects(objects: &[Value], kustomization: &Value, within: &[PathBuf]) -> Result<File> {
     const OBJECTS: &str = "objects.yaml";
-    let mut kustomization = kustomization.clone();
+    let (mut kustomization, mut budget) = (kustomization.clone(), Budget::INSTALLATION);
     kustomization.put(&["resources"], vec![OBJECTS]);
     let content = |name: &str| match name {
         OBJECTS => objects.iter().map(yaml::write).collect::<Result<String>>().map(|text| Some(text.into())),
-        _ => Ok((name == NAMES[0]).then(|| kustomization.to_string().into())),
+        _ if name == NAMES[0] => Ok(Some(kustomization.to_string().into())),
+        _ => match Path::new("/").join(name).canonicalize() {
+            Ok(path) if within.iter().any(|folder| path.starts_with(folder)) => read_file(&path, &mut budget),
+            _ => Ok(None),
+        },
     };
     gather("", "the patches", content)?.build(program::TIMEOUT, &mut { Budget::INSTALLATION }).await
 }

@@ -86,3 +86,20 @@ fn a_large_crd_needs_a_server_side_apply_and_one_that_is_a_hook_is_erased() {
     add_widget(&lab);
     plan(&lab, &application(&repository, "2.0.0", json!({}))).fails("deleting it erases 1 widgets");
 }
+
+#[test]
+fn what_a_later_prune_would_erase_is_a_warning_and_another_cluster_is_not_called_safe() {
+    let (lab, repository) = (lab("argolater"), Repository::start());
+    repository.publish_objects(&lab, "1.0.0", [blank("a")]);
+    let mark = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "app:/Namespace:$/$-data"}}});
+    lab.apply(with(object("v1", "Namespace", "$-data"), mark));
+    let (app, listed) =
+        (application(&repository, "1.0.0", json!({})), json!({"version": "v1", "kind": "Namespace", "name": "$-data"}));
+    lab.apply(with(app.clone(), json!({"status": {"resources": [listed]}})));
+    let found = first_plan(&plan(&lab, &app).ok());
+    assert_eq!(step_lines(&found), ["Create ConfigMap a", "Keep Namespace argolater-data"]);
+    assert_has(&found["findings"].to_string(), &["Warning", "deleting it erases all that is in it"]);
+
+    let far = with(app, json!({"spec": {"destination": {"server": "https://far.test"}}}));
+    assert_has(&first_plan(&plan(&lab, &far).ok())["unchecked"].to_string(), &["the cluster of spec.destination"]);
+}

@@ -68,6 +68,78 @@ fn its_kustomization_gives_it_a_namespace_variables_and_patches_and_a_secrets_va
     lab.apply(with(helm_release("1.0.0", json!({})), json!({"metadata": {"name": "$", "labels": labels}})));
     let placed = with(release, json!({"metadata": {"namespace": "$"}}));
     assert_eq!(data(&first_plan(&plan(&lab, &repository, [placed]).ok())), data(&found));
+
+    // The cluster's own copy has been through all that.
+    let mut copy = lab.get("helmreleases.helm.toolkit.fluxcd.io/v2 $/$");
+    copy["spec"]["values"] = json!({"port": "%{literal}", "host": "app.private.test", "patched": "once"});
+    assert_eq!(data(&first_plan(&plan(&lab, &repository, [copy]).ok())), ["string ${literal}", "(hidden)", "once"]);
+}
+
+#[test]
+fn of_several_kustomizations_the_one_whose_folder_has_it_counts_with_its_components() {
+    let (lab, repository) = (lab("fluxtree"), Repository::start());
+    let shown = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {all: '{{ .Values.size }} {{ .Values.part }}', long: '{{ len .Values.long }}'}}";
+    repository.publish(&lab, "1.0.0", &[("templates/shown.yaml", shown)]);
+    let elsewhere = json!({"metadata": {"namespace": "elsewhere"}});
+    let values = json!({"values": {"size": 1}, "valuesFrom": [{"kind": "Secret", "name": "long"}]});
+    let source = of_kind("HelmRepository", "elsewhere/%{source}", json!({"url": repository.address()}));
+    let write = |name: &str, text: &str| lab.write(name, lab.fill(text).replace('%', "$"));
+    write("base/all.yaml", &stream([with(helm_release("1.0.0", values), elsewhere), source]));
+    write("base/values.yaml", &format!("long: {}", "x".repeat(200)));
+    write(
+        "base/kustomization.yaml",
+        "{resources: [all.yaml], secretGenerator: [{name: long, files: [values.yaml], options: {disableNameSuffixHash: true}}]}",
+    );
+    let patch = |key: &str| json!([{"target": {"kind": "HelmRelease"}, "patch": format!("- {{op: add, path: /spec/values/{key}, value: 2}}")}]);
+    write("live/kustomization.yaml", &json!({"resources": ["../base"], "patches": patch("size")}).to_string());
+    let component =
+        json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patch("part")});
+    write("part/kustomization.yaml", &component.to_string());
+    let own = json!({"path": "./live", "targetNamespace": "$", "components": ["../part"], "postBuild": {"substitute": {"source": "charts"}}});
+    write(
+        "flux.yaml",
+        &stream([of_kind("Kustomization", "$/a", json!({"path": "./none"})), of_kind("Kustomization", "$/b", own)]),
+    );
+    let plan = |folder: &str| {
+        let mut command = lab.client_command();
+        first_plan(
+            &run(command.current_dir(&lab.folder).args(["plan", "-k", folder, "-f", "flux.yaml", "-o", "json"]), "")
+                .ok(),
+        )
+    };
+    let found = plan("live");
+    assert_eq!([planned(&found, "shown", "data.all"), found["steps"][0]["namespace"].clone()], ["2 2", "fluxtree"]);
+    assert_eq!(found["unchecked"], json!([]));
+    assert_has(&plan("base")["unchecked"].to_string(), &["./live builds another"]);
+}
+
+#[test]
+fn a_variable_from_a_secret_goes_to_no_new_server_and_into_no_output_but_plain_words_show() {
+    let (lab, repository) = (lab("fluxleak"), Repository::start());
+    let open = config_map("harbor", json!({"on": "true", "user": "{{ .Values.user }}"}));
+    repository.publish_objects(&lab, "1.0.0", [open]);
+    lab.apply(secret("$/settings", json!({"token": "t0p-s3cret", "user": "harbor"})));
+    let parent = of_kind(
+        "Kustomization",
+        "$/app",
+        json!({"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "settings"}]}}),
+    );
+    let patch = json!({"target": {"kind": "ConfigMap"}, "patch": "- {op: add, path: /data/token, value: %{token}}"});
+    let release = helm_release(
+        "1.0.0",
+        json!({"values": {"user": "%{user}"}, "postRenderers": [{"kustomize": {"patches": [patch]}}]}),
+    );
+    let source =
+        |more: &str| of_kind("HelmRepository", "$/charts", json!({"url": format!("{}{more}", repository.address())}));
+    let cli = |command: &[&str], more: &str| {
+        let input = lab.fill(&stream([release.clone(), parent.clone(), source(more)])).replace('%', "$");
+        run(lab.client_command().args(command).args(["-f", "-"]), input)
+    };
+    let found = first_plan(&cli(&["plan", "-o", "json"], "").ok());
+    let data = ["data.on", "data.user", "data.token"].map(|path| planned(&found, "harbor", path));
+    assert_eq!(data, ["true", "(hidden)", "(hidden)"]);
+    cli(&["plan"], "/%{token}").fails("would be sent to a server that the cluster does not fetch from");
+    cli(&["import"], "").fails("cannot follow a variable from a Secret");
 }
 
 #[test]
@@ -93,13 +165,14 @@ fn a_crds_folder_is_written_as_the_policy_and_the_apply_method_say() {
 #[test]
 fn another_release_name_uninstalls_the_old_release_with_its_crds() {
     let (lab, repository) = (lab("fluxrename"), Repository::start());
-    repository.publish_objects(&lab, "1.0.0", [crd("Widget")]);
+    repository.publish_objects(&lab, "1.0.0", [crd("Widget"), hook(job("wipe", "j:1"), "pre-delete", None)]);
     helm(&lab, "install app 1.0.0.tgz").ok();
     lab.apply(helm_release("1.0.0", json!({})));
     add_widget(&lab);
     plan(&lab, &repository, [helm_release("1.0.0", json!({}))]).ok();
-    plan(&lab, &repository, [helm_release("1.0.0", json!({"releaseName": "new"}))])
-        .fails("deleting it erases 1 widgets");
+    let renamed = plan(&lab, &repository, [helm_release("1.0.0", json!({"releaseName": "new"}))]);
+    assert_has(&renamed.stderr, &["which runs its hooks wipe"]);
+    renamed.fails("deleting it erases 1 widgets");
 }
 
 #[test]
@@ -130,6 +203,7 @@ fn a_setting_that_cannot_be_followed_is_named() {
     for (spec, setting) in [
         (json!({"kubeConfig": {"secretRef": {"name": "far"}}}), "spec.kubeConfig"),
         (json!({"upgrade": {"preserveValues": true}}), "spec.upgrade.preserveValues"),
+        (json!({"postRenderStrategy": "nohooks", "postRenderers": [{"kustomize": {}}]}), "spec.postRenderStrategy"),
         (json!({"install": {"novelty": true}}), "spec.install.novelty"),
         (json!({"chart": {"spec": {"sourceRef": {"kind": "GitRepository"}}}}), "spec.chart.spec.sourceRef.kind"),
         (json!({"chart": {"spec": {"valuesFiles": ["other.yaml"]}}}), "spec.chart.spec.valuesFiles"),
@@ -181,4 +255,20 @@ fn without_the_right_to_read_secrets_it_shows_the_rest_and_says_what_it_cannot_k
         &shown,
         &["\"a:1\" -> \"a:2\"", "what is deleted", "`lookup` finds", "Secret fluxblind/login", "not show that"],
     );
+}
+
+#[test]
+fn what_else_the_input_has_is_named_and_installations_are_planned_beside_any_helm_release() {
+    let (lab, repository) = (own_lab("fluxbeside"), Repository::start());
+    repository.publish_objects(&lab, "1.0.0", [blank("a")]);
+    let alone = plan(&lab, &repository, [helm_release("1.0.0", json!({})), service("$/web", 80)]);
+    assert_has(&alone.stderr, &["only charts are planned, and not Service fluxbeside/web"]);
+    let of_git = helm_release("1.0.0", json!({"chart": {"spec": {"sourceRef": {"kind": "GitRepository"}}}}));
+    let beside = plan(
+        &lab,
+        &repository,
+        [of_git, lab.resource("ControllerInstallation", "$", with(inline([blank("b")]), json!({"namespace": "$"})))],
+    );
+    assert_has(&beside.stderr, &["app cannot be planned"]);
+    assert!(step_lines(&first_plan(&beside.ok())).contains(&"Create ConfigMap b".into()));
 }

@@ -127,3 +127,24 @@ fn values_are_kept_only_if_none_are_given_and_secret_ones_are_hidden() {
         &["-> 2.0.0"],
     );
 }
+
+#[test]
+fn a_kept_object_goes_with_its_crd_and_a_claim_with_the_resource_that_owns_it() {
+    let (lab, repository) = (lab("helmowned"), Repository::start());
+    let kept =
+        with(widget("kept", json!({})), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
+    repository.publish_objects(&lab, "1.0.0", [crd("Widget")]);
+    repository.publish_objects(&lab, "1.1.0", [crd("Widget"), kept.clone(), widget("db", json!({}))]);
+    repository.publish_objects(&lab, "2.0.0", [crd("Widget"), kept]);
+    repository.publish_objects(&lab, "3.0.0", [blank("a")]);
+    helm(&lab, "install app 1.0.0.tgz").ok();
+    until("Helm knows the kind", || helm(&lab, "upgrade app 1.1.0.tgz").code == 0);
+    let plan = |version: &str| lab.cli(&line(&repository, "").replace("2.0.0", version), "");
+    plan("3.0.0").fails("deleting it erases 1 widgets");
+    plan("2.0.0").ok();
+    let owner =
+        json!({"apiVersion": "$.test/v1", "kind": "Widget", "name": "db", "uid": lab.uid("widgets.$.test/v1 $/db")});
+    let claim = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    lab.apply(with(object("v1", "PersistentVolumeClaim", "$/data"), claim));
+    plan("2.0.0").fails("it owns data");
+}

@@ -43,7 +43,7 @@ fn all_move_over_and_back_with_no_restart_and_with_secret_values_apart() {
     let of_argo =
         application(&repository, "1.x", json!({"source": {"helm": {"parameters": [{"name": "size", "value": "7"}]}}}));
     let metadata = json!({"name": "synced", "finalizers": ["resources-finalizer.argocd.argoproj.io"]});
-    lab.apply(with(of_argo, json!({"metadata": metadata, "status": {"history": [{"revision": "1.0.0"}]}})));
+    lab.apply(with(of_argo, json!({"metadata": metadata, "status": {"sync": {"status": "Synced"}, "history": [{"id": 0, "revision": "1.0.0"}]}})));
     let state = |lab: &Lab| ["plain", "flow", "synced"].map(|name| pods(lab, name));
     let (before, folder) = (state(&lab), lab.folder.path().join("it's here"));
 
@@ -69,7 +69,8 @@ fn all_move_over_and_back_with_no_restart_and_with_secret_values_apart() {
 
     lab.process = Some(lab.spawn("kubeconfig", &["--selector", "!lab"]));
     lab.running().await_log("started");
-    lab.shell(&script).ok();
+    // The second run finds nothing left to do.
+    (0..2).for_each(|_| drop(lab.shell(&script).ok()));
     assert_eq!(state(&lab), before);
     let left = ["secret $/", "helmreleases.helm.toolkit.fluxcd.io/v2", "applications.argoproj.io/v1alpha1"];
     assert_eq!(
@@ -108,7 +109,10 @@ fn a_post_renderer_becomes_a_patch_that_the_takeover_does_not_apply_twice() {
         archive(&lab, "1.0.0", &[("templates/app.yaml", &rendered), ("values.yaml", "{size: 1, dsn: none}")]),
     );
     helm(&lab, "install app flux.tgz").ok();
-    let (mut lab, patch) = (lab, "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --more}");
+    let (mut lab, patch) = (
+        lab,
+        "[{op: add, path: /spec/template/spec/containers/0/args/-, value: --more}, {op: add, path: /metadata/annotations/a, value: b}]",
+    );
     let before = pods(&lab, "app");
     let renderers = json!([{"kustomize": {"patches": [{"target": {"kind": "Deployment"}, "patch": patch}]}}]);
     let input = stream([
@@ -119,6 +123,7 @@ fn a_post_renderer_becomes_a_patch_that_the_takeover_does_not_apply_twice() {
         run(lab.client_command().env("KUBECONFIG", "/dev/null").args(["import", "-f", "-"]), lab.fill(&input)).ok();
     assert_eq!(documents(&offline)[0]["spec"]["sources"][0]["helm"]["skipHooks"], json!(["migrate"]));
 
+    lab.cli("render -f -", &offline).ok();
     lab.start();
     lab.kubectl("apply -f -", &offline).ok();
     lab.kubectl("label cinst app lab=$", "").ok();
@@ -149,4 +154,45 @@ fn an_eject_takes_only_what_runs_and_can_be_repeated() {
     lab.await_gone("cinst $");
     assert_eq!((lab.list("secret $/", "owner=helm").len(), lab.image("$/$")), (1, "a:1.0.0".into()));
     assert_has(&helm(&lab, "get hooks $").ok(), &["name: migrate"]);
+}
+
+#[test]
+fn nothing_is_moved_that_the_move_would_change() {
+    let (lab, repository) = (own_lab("unmoved"), Repository::start());
+    ["1.0.0", "2.0.0"].iter().for_each(|version| drop(publish(&lab, &repository, version)));
+    let labelled = APP.replacen("metadata: {", "metadata: {labels: {helm.toolkit.fluxcd.io/name: far}, ", 1);
+    repository.publish(&lab, "1.1.0", &[("templates/app.yaml", &labelled), ("values.yaml", "{size: 1, dsn: none}")]);
+    publish(&lab, &repository, "1.2.0+3");
+    for release in ["plain 1.0.0", "of-hub 1.1.0", "app 1.2.0+3"] {
+        helm(&lab, &format!("install {release}.tgz")).ok();
+    }
+    lab.apply(of_kind("HelmRepository", "$/charts", json!({"url": repository.address()})));
+    lab.apply(helm_release("1.2.0", json!({})));
+    let status = json!({"sync": {"status": "OutOfSync"}, "history": [{"id": 0, "revision": "1.0.0"}]});
+    lab.apply(with(
+        application(&repository, "1.0.0", json!({})),
+        json!({"metadata": {"name": "drifted"}, "status": status}),
+    ));
+    let folder = lab.folder.path().join("moved");
+    let imported = lab.cli(&format!("import --all -d {} --repository {}", folder.display(), repository.address()), "");
+    assert_has(
+        &imported.stderr,
+        &["of-hub is left where it is: Flux has installed it", "its chart for valuesFiles", "is not Synced"],
+    );
+
+    helm(&lab, "upgrade plain 2.0.0.tgz").ok();
+    lab.shell(&imported.ok()).fails("the release has changed since the import");
+    assert!(!lab.exists("cinst plain") && lab.list("secret $/", "name=plain").len() == 2);
+}
+
+#[test]
+fn helm_is_given_the_password_that_is_in_use() {
+    let (lab, repository) = (Lab::new("ejectpass"), Repository::start());
+    let login = "{apiVersion: v1, kind: Secret, metadata: {name: login}, data: {word: {{ randAlphaNum 20 | b64enc | quote }} } }";
+    lab.install("$", repository.publish(&lab, "1.0.0", &[("templates/login.yaml", login)]));
+    lab.kubectl(r#"-n $ patch secret login -p {"stringData":{"word":"mine"}}"#, "").ok();
+    lab.cli("eject $", "").fails("replaces the made-up values in Secret ejectpass/login");
+    lab.cli("eject $ --yes", "").ok();
+    helm(&lab, "rollback $ 1").ok();
+    assert_eq!(lab.get("secret $/login")["data"]["word"], "bWluZQ==");
 }

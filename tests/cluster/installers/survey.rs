@@ -209,3 +209,27 @@ fn what_cannot_be_read_spoils_only_its_own_line_and_names_stay_text() {
     assert_has(&blind["unread"].to_string(), &["Helm's releases", "kind Application"]);
     assert!(!blind.to_string().contains("OrphanedCRD"), "{blind:#}");
 }
+
+#[test]
+fn a_failed_upgrade_a_failed_takeover_and_an_installer_in_another_cluster_mislead_no_one() {
+    let (lab, repository) = (own_lab("misled"), Repository::start());
+    let spec = repository.publish_objects(&lab, "1.0.0", [crd("Widget")]);
+    repository.publish_objects(&lab, "2.0.0", [crd("Widget"), service("bad", 0)]);
+    helm(&lab, "install app 1.0.0.tgz").ok();
+    helm(&lab, "upgrade app 2.0.0.tgz").fails("port");
+    add_one(&lab, "Widget");
+    lab.declare("other", with(spec, json!({"namespace": "$"})));
+    lab.kubectl(
+        r#"patch cinst other --type json -p [{"op":"add","path":"/spec/sources/0/helm/releaseName","value":"app"}]"#,
+        "",
+    )
+    .ok();
+    lab.kubectl("apply --field-manager=argocd-controller -f -", &in_group("Far", "hub.test").to_string()).ok();
+    lab.write("repositories.yaml", "{password: [");
+    let mut command = lab.client_command();
+    command.env("HELM_REPOSITORY_CONFIG", lab.folder.path().join("repositories.yaml"));
+    let found = run(command.args(["survey", "-o", "json", "--repository", &repository.address()]), "").ok();
+    let found = serde_json::from_str(&found).unwrap();
+    assert_eq!(line(&found, "app"), "Helm 1.0.0 2.0.0 widgets=1 UninstallErasesData Outdated");
+    assert_eq!(line(&found, "hub.test"), "Unknown ? ? fars=0");
+}

@@ -10,10 +10,10 @@ const RELEASES: [(&str, &str, bool); 13] = [
     ("crossplane", "ArgoCD", false),
     ("ingress-nginx", "Helm", false),
     ("karpenter", "Helm", false),
+    ("keda", "Helm", false),
     ("kube-prometheus-stack", "Helm", true),
     ("kyverno", "Helm", false),
     ("longhorn", "Flux", false),
-    ("postgresql", "Helm", false),
     ("rook-ceph", "Helm", false),
     ("traefik", "Helm", true),
     ("velero", "Helm", false),
@@ -56,7 +56,7 @@ impl Site {
                 let spec = json!({"source": source, "destination": {"name": "in-cluster", "namespace": namespace}});
                 lab.apply(with(
                     of_kind("Application", &format!("$-sys/{name}"), spec),
-                    json!({"status": {"history": [{"revision": last}]}}),
+                    json!({"status": {"sync": {"status": "Synced"}, "history": [{"id": 0, "revision": last}]}}),
                 ));
             } else {
                 chart.upgrade(&lab.plane, last, &[]).ok();
@@ -179,7 +179,7 @@ fn a_real_cluster_is_surveyed_truly_and_moves_over_and_back_without_a_restart() 
     assert_eq!(moved.iter().filter(|one| one["installer"] == "Windlass").count(), RELEASES.len());
     assert_eq!((named(&moved, "UninstallErasesData"), site.lab.list("secret", "owner=helm")), Default::default());
 
-    site.charts.iter().for_each(|(chart, _)| drop(site.lab.cli(&format!("eject {}", chart.name), "").ok()));
+    site.charts.iter().for_each(|(chart, _)| drop(site.lab.cli(&format!("eject {} --yes", chart.name), "").ok()));
     site.assert_no_restart(&before);
     let (back, erased) = (site.survey(), named(&operators, "UninstallErasesData"));
     assert_eq!((named(&back, "UninstallErasesData"), named(&back, "StaleCRD")), (erased.clone(), [].into()));
