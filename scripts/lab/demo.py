@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,20 @@ from lab.watch import Watch
 INSTALLATIONS = ["widgets", "gadgets", "flux"]
 SHOW_SHARED_ROLE = "kubectl describe clusterrole windlass-common"
 PATIENCE = 300
+GIZMO = "{apiVersion: example.windlass.dev/v1, kind: Gizmo, metadata: {name: a}, spec: {size: 3}}"
+HELM_RELEASE = """\
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: HelmRepository
+metadata: {name: charts, namespace: gizmos-system}
+spec: {url: "%s"}
+---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: gizmos, namespace: gizmos-system}
+spec:
+  chart:
+    spec: {chart: gizmos, version: 2.0.0, sourceRef: {kind: HelmRepository, name: charts}}
+"""
 
 
 def _say(text: str) -> None:
@@ -32,9 +47,15 @@ def _image(deployment: Object) -> str:
 
 
 def _example_chart(plane: ControlPlane) -> dict[str, bytes]:
-    plane.run("helm", "package", windlass.PROJECT / "examples" / "chart", "-d", plane.folder)
-    archive = (plane.folder / "gizmos-1.0.0.tgz").read_bytes()
-    return repository.of_charts({("gizmos", "1.0.0"): archive})
+    """Like many real charts, it has its CRD among its templates. Version 2 renames a field."""
+    chart = shutil.copytree(windlass.PROJECT / "examples" / "chart", plane.folder / "chart")
+    crd = (chart / "crds" / "gizmos.yaml").rename(chart / "templates" / "gizmos.yaml")
+    archives = {}
+    for version, field in [("1.0.0", "size"), ("2.0.0", "width")]:
+        crd.write_text(crd.read_text().replace("size", field))
+        plane.run("helm", "package", chart, "--version", version, "-d", plane.folder)
+        archives["gizmos", version] = (plane.folder / f"gizmos-{version}.tgz").read_bytes()
+    return repository.of_charts(archives)
 
 
 class Tour:
@@ -48,6 +69,21 @@ class Tour:
         links.mkdir()
         (links / "windlass").symlink_to(controller.program)
         self._path = f"{links}{os.pathsep}{self._plane.tools}"
+
+    def survey(self, address: str) -> None:
+        _say("Windlass is not installed yet. Helm installs an operator, and someone uses it.")
+        self._run(
+            f"helm install gizmos gizmos --repo {address} --version 1.0.0"
+            " --namespace gizmos-system --create-namespace"
+        )
+        self._run("kubectl wait --for=condition=Established crd --all")
+        self._run(f"echo '{GIZMO}' | kubectl apply -f -")
+        _say("What is at risk in this cluster?")
+        self._run(f"windlass survey --repository {address}")
+        _say("A pull request bumps its HelmRelease to 2.0.0. The plan fails, and says why.")
+        file = self._plane.folder / "helmrelease.yaml"
+        file.write_text(HELM_RELEASE % address)
+        self._run(f"! windlass plan -f {shlex.quote(str(file))}")
 
     def install(self) -> None:
         _say("Install two controllers, each declared as a CRD, an image and a few rules.")
@@ -64,14 +100,11 @@ class Tour:
         _say("The two examples share one role, which holds the union of their rules.")
         self._run(SHOW_SHARED_ROLE)
 
-    def install_chart(self, address: str) -> None:
-        _say("Install a Helm chart. Its hook runs first, and is deleted once it has succeeded.")
-        self._run(
-            f"windlass import gizmos --namespace gizmos-system --repository {address} --plain-http"
-            " --chart gizmos --version 1.0.0 | kubectl apply -f -"
-        )
-        self._run("windlass status gizmos --wait")
-        self._run("windlass status gizmos --notes")
+    def move_chart(self, address: str) -> None:
+        _say("Take the Helm release over. No pod restarts, and its password stays.")
+        folder = shlex.quote(str(self._plane.folder / "operators"))
+        self._run(f"windlass import --all -d {folder} --repository {address} >/dev/null")
+        self._run(f"sh {folder}/move.sh")
 
     def repair(self) -> None:
         edited, deleted = "widgets-system/widget-controller", "flux-system/source-controller"
@@ -107,7 +140,8 @@ class Tour:
         _say("Uninstall widgets. The shared role loses only the rules that gadgets does not need.")
         self._run("kubectl delete cinst widgets")
         self._run(SHOW_SHARED_ROLE)
-        _say("Uninstall the rest. Their namespaces stay, and Windlass's own CRDs.")
+        _say("Uninstall the rest. Namespaces stay, and CRDs that no installation has created.")
+        self._run("kubectl delete gizmo a")
         self._run("kubectl delete cinst gadgets flux gizmos")
         self._run("kubectl get crds,deploy --all-namespaces")
 
@@ -135,10 +169,11 @@ class Tour:
                 check=True,
             )
         except subprocess.SubprocessError as error:
+            log = self._plane.folder / "windlass.log"
             hung = isinstance(error, subprocess.TimeoutExpired)
             raise LabError(
                 f"`{command}` {'timed out' if hung else 'failed'}. "
-                f"Windlass's log ends:\n{self._controller.daemon.tail()}"
+                f"Windlass's log ends:\n{log.read_text()[-4000:] if log.exists() else ''}"
             ) from None
 
 
@@ -150,15 +185,17 @@ def main() -> None:
     parser.add_argument("--tutorial", action="store_true", help="also run the tutorial's commands")
     arguments = parser.parse_args()
     program = windlass.binary()
-    _say("Start etcd, kube-apiserver and kube-controller-manager on loopback, then Windlass.")
+    _say("Start etcd, kube-apiserver and kube-controller-manager on loopback.")
     print("This cluster has no nodes. Pods are simulated by this script, not by Windlass.")
     sys.stdout.flush()
     with ControlPlane() as plane, repository.served(_example_chart(plane)) as address:
         controller = windlass.Controller(plane, program)
-        controller.set_up()
         tour = Tour(controller)
+        tour.survey(address)
+        _say("Start Windlass.")
+        controller.set_up()
         tour.install()
-        tour.install_chart(address)
+        tour.move_chart(address)
         tour.repair()
         if arguments.tutorial:
             tour.follow_tutorial()
