@@ -72,7 +72,12 @@ pub fn confirm(question: &str, verb: &str, yes: bool) -> Result<()> {
 pub fn printable(text: &str) -> String {
     let mut shown = String::new();
     for letter in text.chars() {
-        if letter.is_control() && letter != '\t' { shown.extend(letter.escape_default()) } else { shown.push(letter) }
+        let turns_text = matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if letter.is_control() && letter != '\t' || turns_text {
+            shown.extend(letter.escape_default())
+        } else {
+            shown.push(letter)
+        }
     }
     shown
 }

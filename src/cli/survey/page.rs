@@ -1,7 +1,10 @@
 //! A survey as one page, which loads nothing and runs nothing.
 
 use super::summary;
-use crate::survey::{Operator, Survey};
+use crate::{
+    cli::shell::output::printable,
+    survey::{Operator, Survey},
+};
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -35,7 +38,7 @@ pub fn of(survey: &Survey, now: Timestamp) -> String {
             }
         }
     };
-    page.into_string() + "\n"
+    page.into_string().lines().map(|line| printable(line) + "\n").collect()
 }
 
 fn row(index: usize, operator: &Operator) -> Markup {
