@@ -3,6 +3,7 @@
 use super::shell::{Access, access};
 use crate::{
     api::MemberCluster,
+    cluster::discovery,
     context::{Context, MemberState, Settings, Summary, View},
     controller::member,
     crd::scratch,
@@ -26,7 +27,10 @@ pub async fn start(access: &Access, sources: Options) -> Result<Arc<Context>> {
         actor,
     };
     let context = Context::start(access.connection.config()?, settings, Arc::default(), |_, _| {})?;
-    context.listed().await.map_err(Problem::unavailable)?;
+    if let Err(why) = context.listed().await {
+        let served = discovery::any_version(&context.client, "windlass.dev", "ControllerInstallation").await;
+        return Err(if matches!(served, Ok(None)) { access::not_installed() } else { Problem::unavailable(why) });
+    }
     Ok(context)
 }
 

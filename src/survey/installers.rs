@@ -57,9 +57,14 @@ impl Surveyor<'_> {
         operators.extend(applications.into_iter().flatten());
         operators.extend(of_olm(subscriptions.unwrap_or_default(), versions.unwrap_or_default()));
         for (operator, spec, has_applied) in installations.into_iter().flatten() {
-            if let Some(name) = spec.release_name(&operator.name).filter(|_| has_applied) {
+            if let Some(name) = spec.release_name(&operator.name) {
                 let marks = HelmMarks { name: name.into(), namespace: spec.namespace.clone() };
-                operators.retain(|former| !former.is_release(&marks) && !is_application_of(former, &marks));
+                let is_former = |one: &Operator| one.is_release(&marks) || is_application_of(one, &marks);
+                operators.retain(|one| !has_applied || !is_former(one));
+                for former in operators.iter_mut().filter(|one| is_former(one)) {
+                    former.unknown.push(format!("whose it is: installation {} is taking it over", operator.name));
+                    former.heir = Some(operator.name.clone());
+                }
             }
             cascading.extend((spec.deletion_policy == DeletionPolicy::Cascade).then(|| operator.name.clone()));
             operators.push(operator);

@@ -29,6 +29,9 @@ pub struct Operator {
     pub unknown: Vec<String>,
     #[serde(skip)]
     pub origin: Origin,
+    /// The installation that has begun to take it over.
+    #[serde(skip)]
+    pub heir: Option<String>,
     /// Its chart at the version that runs, without values, if the repository is known.
     #[serde(skip)]
     pub source: Option<WantedChart>,

@@ -70,7 +70,11 @@ pub async fn run(args: EjectArgs) -> Result<()> {
     let number =
         NewRecord { place: &place, revision: &revision, archive: &archive, values, in_use }.store(&client).await?;
     let all = std::slice::from_ref(&subject);
-    uninstall::carry_out(context, &subject, all, Some(DeletionPolicy::Orphan), args.timeout).await?;
+    let gone = uninstall::carry_out(context, &subject, all, Some(DeletionPolicy::Orphan), args.timeout).await;
+    gone.map_err(|problem| {
+        problem
+            .about(format_args!("Helm has its record and every object stays, but Helm must wait until {name} has gone"))
+    })?;
     output::tell(&format!(
         "{name} is now Helm's release {release} in namespace {}, at revision {number}.",
         place.namespace

@@ -44,6 +44,8 @@ pub async fn run(args: &ImportArgs, folder: &Path) -> Result<()> {
     let (mut files, mut script, mut moved) = (Vec::new(), Script::new(args, folder)?, 0);
     for operator in &others {
         let name = free_name(operator, &others, &mut taken);
+        let shown =
+            String::from_iter(operator.namespace.iter().map(|namespace| format!("{namespace}/"))) + &operator.name;
         let mut holders = Holders::new(&name, &args.windlass_namespace);
         match spec(operator, &inputs, client, &mut holders).await {
             Ok((spec, state)) => {
@@ -52,7 +54,7 @@ pub async fn run(args: &ImportArgs, folder: &Path) -> Result<()> {
                 files.extend(own);
                 moved += 1;
             }
-            Err(why) => output::warn(&printable(&format!("{} is left where it is: {why}", operator.name))),
+            Err(why) => output::warn(&printable(&format!("{shown} is left where it is: {why}"))),
         }
     }
     if moved == 0 {
@@ -88,7 +90,10 @@ async fn spec(
     client: &Client,
     holders: &mut Holders,
 ) -> Result<(InstallationSpec, State)> {
-    let unknown = || Problem::invalid(format!("Windlass does not know {}", operator.unknown.join("; nor ")));
+    if let Some(heir) = &operator.heir {
+        return Err(Problem::invalid(format!("installation {heir} is taking it over; run the earlier move.sh again")));
+    }
+    let unknown = || Problem::invalid("its repository is not known; name that with --repository");
     let (mut release, record) = match &operator.origin {
         Origin::Helm(place) => {
             let record = deployed(client, place).await?;

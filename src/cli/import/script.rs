@@ -33,7 +33,7 @@ is_due() {
 const STOP_ARGO: &str = r#"{"metadata":{"finalizers":null,"annotations":{"argocd.argoproj.io/skip-reconcile":"true"}},"spec":{"syncPolicy":{"automated":null}}}"#;
 const STOP_FLUX: &str = r#"{"spec":{"suspend":true}}"#;
 
-/// What tells a release, as it was read, from any other and from a later one.
+/// What tells a release, as it was read, from any other and from a later one. It is the last thing that its move deletes.
 pub struct State {
     /// The arguments of a `kubectl get`.
     query: Vec<String>,
@@ -42,24 +42,23 @@ pub struct State {
 
 impl State {
     pub fn of(origin: &Origin, record: Option<&HelmRecord>) -> Self {
-        let (query, answer) = match (record, origin) {
-            (Some(record), _) => {
+        let (query, answer) = match (declaration(origin), record) {
+            (Some((object, kind, _)), _) => {
+                let (id, history) = (ObjectId::of(object), object["status"]["history"].items());
+                // Flux numbers its releases, and Argo CD its syncs.
+                let key = if matches!(origin, Origin::Flux(..)) { "version" } else { "id" };
+                let numbers = Vec::from_iter(history.iter().filter_map(|entry| Some(entry.get(key)?.to_string())));
+                let shown = format!("-o=jsonpath={{.metadata.uid}}{{.status.history[*].{key}}}");
+                let answer = format!("{}{}", object["metadata"]["uid"].text(), numbers.join(" "));
+                (["-n", &id.namespace, &kind, &id.name, "--ignore-not-found", &shown].map(String::from), answer)
+            }
+            (None, Some(record)) => {
                 let Place { storage, name, .. } = record.place();
                 let newest = format!("owner=helm,name={name},version>{}", record.number.saturating_sub(1));
-                (
-                    ["-n", &storage, "secret", "-l", &newest, "-o=jsonpath={.items[*].metadata.uid}"].map(String::from),
-                    record.uid.clone(),
-                )
+                let query = ["-n", &storage, "secret", "-l", &newest, "-o=jsonpath={.items[*].metadata.uid}"];
+                (query.map(String::from), record.uid.clone())
             }
-            (None, Origin::ArgoCd(object)) => {
-                let (id, kind) = (ObjectId::of(object), format!("applications.{}", argocd::GROUP));
-                let syncs =
-                    Vec::from_iter(object["status"]["history"].items().iter().map(|sync| sync["id"].to_string()));
-                let shown = "-o=jsonpath={.metadata.uid}{.status.history[*].id}";
-                let answer = format!("{}{}", object["metadata"]["uid"].text(), syncs.join(" "));
-                (["-n", &id.namespace, &kind, &id.name, "--ignore-not-found", shown].map(String::from), answer)
-            }
-            _ => Default::default(),
+            (None, None) => Default::default(),
         };
         Self { query: query.into(), answer }
     }

@@ -102,11 +102,13 @@ where
 
 pub async fn list<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Result<Vec<Value>> {
     client.list(Path::all(&Resource::of::<K>()), Detail::Full).await.map_err(|error| match error.kind() {
-        ErrorKind::NotServed => {
-            Problem::invalid("Windlass's CRDs are not installed in this cluster; `windlass crds` prints them")
-        }
+        ErrorKind::NotServed => not_installed(),
         _ => error.into(),
     })
+}
+
+pub fn not_installed() -> Problem {
+    Problem::invalid("Windlass's CRDs are not installed in this cluster; see Installing Windlass in the manual")
 }
 
 /// For an installation that has no inventory in `namespace`. Fails if that is because `-n` names the wrong one.

@@ -41,7 +41,7 @@ impl RunningChart {
         let inputs = Inputs::gather(name, &spec, &fetcher, &mut fetched).await?;
         let inputs = inputs.filter(|_| render::revision_id(&spec, &fetched) == running);
         let inputs =
-            inputs.ok_or_else(|| unsettled("runs another revision than its spec gives; first make the two agree"))?;
+            inputs.ok_or_else(|| unsettled("runs another revision than its spec gives; first approve the upgrade, lift the pin, or put the running values into the spec"))?;
         let archive = Archive::open(fetched.chart()?.files.first().map_or(&[], |file| &file.bytes))?;
         drop(fetched);
         Ok(Self {

@@ -10,7 +10,7 @@ use crate::{
     cluster::{Purpose, Tripwires},
     crd::{data_check::DataCheck, population::Population, transition},
     install::Review,
-    manifest::{Class, Json, ObjectId, crd::Crd, data, hook, made_up::Place},
+    manifest::{Class, HelmMarks, Json, ObjectId, crd::Crd, data, hook, made_up::Place},
     problem::{Problem, Result, some_of},
     unchecked::Question,
 };
@@ -94,6 +94,15 @@ pub fn dropped_stored_version(live: Crd, desired: Crd) -> Option<Problem> {
 pub fn shortfall(live: Option<&Value>, copy: Crd) -> Option<String> {
     let Some(live) = live else { return Some("the cluster lacks it".into()) };
     transition::first_uncovered(Crd(live), copy).map(|lacked| format!("the cluster's copy lacks {lacked}"))
+}
+
+/// Taking an object over does not take it out of the record of the release that has it, as after renaming a HelmRelease.
+pub fn shared_with_release(id: &ObjectId, live: &Value) -> Option<Finding> {
+    let holds_data = matches!(id.class(), Class::Crd | Class::Namespace | Class::Volume);
+    let HelmMarks { name, namespace } =
+        HelmMarks::on(live).filter(|_| holds_data && !data::helm_uninstall_keeps(live))?;
+    let message = format!("an uninstall of the release {namespace}/{name}, which has it now, would still delete it");
+    Some(Finding { severity: Severity::Warning, ..Finding::error(id, "", &message) })
 }
 
 /// A chart that makes up a password at each render replaces the one that is in use.

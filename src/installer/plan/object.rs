@@ -2,20 +2,24 @@
 
 use super::{
     harm,
+    render::is_worth_hiding,
     setting::{Facts, Setting, version_of},
     tool::{Treatment, Wanted, Write},
 };
 use crate::{
     api::{Finding, Reason, Severity, StepAction},
     apply::diff,
+    chart::secret_values,
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose},
     crd::{data_check, schema},
     install::{PlannedStep, Review, plan::permissions},
     manifest::{Class, Declared, Json, ObjectId, Resource, crd::Crd},
     problem::{Problem, Result},
+    runtime::concurrently,
     unchecked::Question,
 };
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 /// Validation is the same in every namespace, and this one always exists.
 const STAND_IN_NAMESPACE: &str = "default";
@@ -35,6 +39,19 @@ impl Setting<'_> {
             Err(error) if self.notes.unchecked.excuses(&error, Question::Content, &object.id) => Ok(None),
             read => Ok(Some(read.map_err(|error| error.about(&object.id))?)),
         }
+    }
+
+    /// What a Secret holds now may also be in a field that the new release drops, and no values tell of that.
+    pub async fn learn_live_secrets(&self, objects: Vec<&Wanted>) -> Result<()> {
+        let names = String::from_iter(objects.iter().map(|object| format!("{}\n", object.id)));
+        let secrets = BTreeMap::from_iter(
+            objects.into_iter().filter(|one| one.id.class() == Class::Secret).map(|one| (&one.id, one)),
+        );
+        for live in concurrently(secrets.values().map(|secret| self.read(secret)).collect()).await {
+            let held = secret_values::held_by(&live?.flatten().unwrap_or_default());
+            self.notes.secrets.learn(held.iter().filter(|text| text.len() <= 512 && is_worth_hiding(text, &names)));
+        }
+        Ok(())
     }
 
     pub async fn plan(&self, object: &Wanted, facts: &Facts<'_>) -> Result<Part> {
@@ -87,6 +104,7 @@ impl Setting<'_> {
             let after = after.unwrap_or_else(|| write.estimate(live));
             step.action = if write.adopts { StepAction::Adopt } else { StepAction::Update };
             step.changes = diff::between(id, live, &after, secrets);
+            review.findings.extend(harm::shared_with_release(id, live).filter(|_| write.adopts));
             review.findings.extend(harm::replaced_values(id, live, &after, facts.made_up));
             if write.may_recreate && refusal.take_if(|problem| problem.reason == Reason::InvalidManifest).is_some() {
                 (step.action, step.note) = (StepAction::Replace, Some("it has Force=true".into()));

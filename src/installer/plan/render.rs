@@ -69,7 +69,7 @@ fn names_in(objects: &[Value]) -> String {
 }
 
 /// A Secret also holds names and settings, which would be missed in every message.
-fn is_worth_hiding(text: &str, names: &str) -> bool {
+pub fn is_worth_hiding(text: &str, names: &str) -> bool {
     text.len() >= 8 && !text.trim().contains('\n') && !names.contains(text)
 }
 

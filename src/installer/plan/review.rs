@@ -32,6 +32,7 @@ impl Setting<'_> {
         new.sort_by_cached_key(|one| (Hook::new(Declared::new(&one.body, None)).order(), one.id.clone()));
         let old = self.locate(start.objects.clone(), &start.namespace).await?;
         let old = BTreeMap::from_iter(old.into_iter().map(|object| (object.id.clone(), object)));
+        self.learn_live_secrets(Vec::from_iter(new.iter().chain(old.values()))).await?;
         let declared = |one: &&Wanted| hook::annotation(&one.body).is_none() && !one.is_in_crds_folder;
         let differs = |new: &&Wanted| old.get(&new.id).is_some_and(|old| old.body != new.body);
         let rewritten = new.iter().filter(differs).map(|new| new.id.clone()).collect();

@@ -103,3 +103,13 @@ fn what_a_later_prune_would_erase_is_a_warning_and_another_cluster_is_not_called
     let far = with(app, json!({"spec": {"destination": {"server": "https://far.test"}}}));
     assert_has(&first_plan(&plan(&lab, &far).ok())["unchecked"].to_string(), &["the cluster of spec.destination"]);
 }
+
+#[test]
+fn a_password_that_the_change_drops_stays_hidden() {
+    let (lab, repository) = (lab("argodrop"), Repository::start());
+    let objects = |word: &str| [secret("$/login", json!({"word": word})), config_map("$/open", json!({"word": word}))];
+    repository.publish_objects(&lab, "1.0.0", objects("none"));
+    lab.kubectl("apply -f -", &stream(objects("hunter2hunter2"))).ok();
+    let shown = plan(&lab, &application(&repository, "1.0.0", json!({}))).ok();
+    assert!(planned(&first_plan(&shown), "open", "data.word") == "none" && !shown.contains("hunter2"), "{shown}");
+}

@@ -173,6 +173,8 @@ fn another_release_name_uninstalls_the_old_release_with_its_crds() {
     let renamed = plan(&lab, &repository, [helm_release("1.0.0", json!({"releaseName": "new"}))]);
     assert_has(&renamed.stderr, &["which runs its hooks wipe"]);
     renamed.fails("deleting it erases 1 widgets");
+    let other = with(helm_release("1.0.0", json!({})), json!({"metadata": {"name": "other"}}));
+    assert_has(&plan(&lab, &repository, [other]).ok(), &["an uninstall of the release fluxrename/app"]);
 }
 
 #[test]

@@ -182,7 +182,7 @@ fn what_cannot_be_read_spoils_only_its_own_line_and_names_stay_text() {
         json!({"type": "helm.sh/release.v1", "metadata": {"labels": labels}}),
     ));
     let gone = Repository::start().address();
-    let hostile = format!("<script>alert(1)</script>\u{1b}[2J\"'&{}", "long".repeat(50));
+    let hostile = format!("<script>alert(1)</script>\u{1b}[2J\u{202e}\"'&{}", "long".repeat(50));
     let of_argo = json!({"spec": {"source": {"repoURL": gone, "chart": hostile}}, "status": {"history": [{"revision": hostile}]}});
     lab.apply(with(application(&repository, "1.0.0", json!({})), of_argo));
     lab.apply(with(
@@ -202,6 +202,8 @@ fn what_cannot_be_read_spoils_only_its_own_line_and_names_stay_text() {
     assert!(shown.lines().nth(2).unwrap().starts_with("sound (Helm"), "{shown}");
     let page = lab.cli(&format!("survey {flags} -o html"), "").ok();
     assert!(page.contains("&lt;script&gt;alert(1)") && !page.contains("<script") && !page.contains(" src="), "{page}");
+
+    assert!(!shown.contains('\u{202e}') && !page.contains('\u{202e}'), "a name turns the text after it round");
 
     let rules = json!([rule("apiextensions.k8s.io", &["*"], &["list"]), rule("$.test", &["*"], &["list"])]);
     let blind: Value = serde_json::from_str(&lab.cli_with(rules, "survey -o json", "").ok()).unwrap();
@@ -232,4 +234,5 @@ fn a_failed_upgrade_a_failed_takeover_and_an_installer_in_another_cluster_mislea
     let found = serde_json::from_str(&found).unwrap();
     assert_eq!(line(&found, "app"), "Helm 1.0.0 2.0.0 widgets=1 UninstallErasesData Outdated");
     assert_eq!(line(&found, "hub.test"), "Unknown ? ? fars=0");
+    lab.cli("import --all -d unused", "").fails("installation other is taking it over");
 }

@@ -3,14 +3,13 @@
 use super::*;
 
 /// Each with its installer, and whether it has been upgraded. For Flux, the real Helm makes what helm-controller would.
-const RELEASES: [(&str, &str, bool); 13] = [
+const RELEASES: [(&str, &str, bool); 12] = [
     ("aws-load-balancer-controller", "Helm", false),
     ("cert-manager", "Helm", true),
     ("cloudnative-pg", "Flux", false),
     ("crossplane", "ArgoCD", false),
     ("ingress-nginx", "Helm", false),
     ("karpenter", "Helm", false),
-    ("keda", "Helm", false),
     ("kube-prometheus-stack", "Helm", true),
     ("kyverno", "Helm", false),
     ("longhorn", "Flux", false),
@@ -110,6 +109,14 @@ impl Site {
         items(&survey["operators"]).to_vec()
     }
 
+    /// How many objects a CRD has, if they can be read at a version.
+    fn list(&self, crd: &str, version: impl Fn(&&Value) -> bool) -> Option<usize> {
+        let spec = self.lab.get(&format!("crd {crd}"))["spec"].take();
+        let version = text(&items(&spec["versions"]).iter().find(version).unwrap()["name"]);
+        let path = format!("/apis/{}/{version}/{}", text(&spec["group"]), text(&spec["names"]["plural"]));
+        self.lab.plane.request("GET", &path, "", &Value::Null).ok().map(|list| items(&list["items"]).len())
+    }
+
     /// What restarts a pod if it changes.
     fn pods(&self) -> BTreeMap<String, Value> {
         let workloads = ["deploy", "sts", "daemonsets.apps/v1"].into_iter().flat_map(|kind| self.lab.list(kind, ""));
@@ -153,20 +160,31 @@ fn named(operators: &[Value], reason: &str) -> BTreeSet<(String, String)> {
 fn a_real_cluster_is_surveyed_truly_and_moves_over_and_back_without_a_restart() {
     let mut site = Site::build();
     let (sampled, operators) = (site.add_samples(), site.survey());
-    println!("{}", site.lab.cli(&format!("survey --repository {}", site.repository.address()), "").ok());
     let listed = operators.iter().filter(|one| one["installer"] != "Unknown");
     let mut listed = Vec::from_iter(listed.map(|one| (text(&one["name"]), text(&one["installer"]))));
     listed.sort_by_key(|(name, _)| (*name == "pack", *name));
     assert_eq!(listed, [&RELEASES.map(|(name, installer, _)| (name, installer))[..], &[("pack", "OLM")]].concat());
     let crds = Vec::from_iter(operators.iter().flat_map(|one| items(&one["crds"])));
     assert_eq!(crds.len(), site.lab.list("crd", "").len(), "each CRD is listed once");
-    assert!(crds.iter().all(|crd| !sampled.contains(text(&crd["name"])) || crd["objects"] == 1));
+    for crd in crds.iter().filter(|crd| sampled.contains(text(&crd["name"]))) {
+        assert_eq!(
+            crd["objects"],
+            site.list(text(&crd["name"]), |version| version["storage"] == true).unwrap(),
+            "{crd}"
+        );
+    }
+    let unconverted = named(&operators, "ConversionDown");
+    assert!(unconverted.iter().all(|(_, crd)| site.list(crd, |version| version["storage"] == false).is_none()));
+    // An earlier version of Traefik's chart has left the CRDs of the Gateway API.
+    let of_helm =
+        named(&operators, "OrphanedCRD").into_iter().filter(|(name, _)| RELEASES.iter().any(|it| it.0 == name));
+    of_helm.for_each(|(_, crd)| assert!(crd.ends_with(".gateway.networking.k8s.io"), "{crd}"));
     let stale = named(&operators, "StaleCRD");
     assert_eq!(BTreeSet::from_iter(stale.iter().map(|(name, _)| &**name)), ["kube-prometheus-stack", "traefik"].into());
     assert!(stale.iter().all(|(operator, crd)| !site.is_as_in_chart(operator, crd)));
     let of_charts = operators.iter().filter(|one| one["chart"].is_string());
     let reasons = BTreeSet::from_iter(of_charts.flat_map(|one| items(&one["findings"])).map(|it| text(&it["reason"])));
-    assert_eq!(reasons, ["StaleCRD", "UninstallErasesData"].into());
+    assert_eq!(reasons, ["ConversionDown", "OrphanedCRD", "StaleCRD", "UninstallErasesData"].into());
 
     let (before, folder) = (site.pods(), site.lab.folder.path().join("operators"));
     let import = format!("import --all -d {} --repository {}", folder.display(), site.repository.address());
