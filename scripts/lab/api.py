@@ -55,6 +55,9 @@ class Client:
     def get(self, path: str) -> Object:
         return self._json("GET", path)
 
+    def fetch(self, path: str, accepted: str) -> bytes:
+        return self._request("GET", path, None, {**self.headers, "Accept": accepted})
+
     def create(self, path: str, body: Object) -> Object:
         return self._json("POST", path, body)
 

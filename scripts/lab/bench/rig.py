@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -48,6 +50,23 @@ def profiled(plane: ControlPlane) -> Iterator[Figures]:
     figures["seconds"] = time.monotonic() - start
     for name, pid in plane.pids().items():
         figures[name] = procfs.cpu_seconds(pid) - before[name]
+
+
+def measured(program: Path, plane: ControlPlane, *arguments: str) -> tuple[float, float]:
+    """The seconds and the peak memory of a command. `wait4` would count this process's too."""
+    start, peak = time.monotonic(), 0.0
+    with tempfile.TemporaryFile("w+") as log:
+        command = [str(program), *arguments]
+        with subprocess.Popen(command, stdout=log, stderr=log, env=plane.env) as process:
+            while process.poll() is None:
+                # A process that has just ended has no figures.
+                with suppress(OSError, ValueError):
+                    peak = procfs.peak_mib(process.pid)
+                time.sleep(0.01)
+        if process.returncode != 0:
+            log.seek(0)
+            raise LabError(f"windlass {arguments[0]} failed: {log.read()[-1000:]}")
+    return time.monotonic() - start, peak
 
 
 @contextmanager

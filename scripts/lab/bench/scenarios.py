@@ -13,6 +13,7 @@ from lab.bench import (
     operators,
     releases,
     snapshots,
+    survey,
 )
 from lab.bench.report import Figure, Row
 
@@ -32,6 +33,7 @@ _bare_rewrite = partial(Figure, migration.bare_rewrite)
 _interrupted = partial(Figure, migration.interruptions)
 _copy = partial(Figure, snapshots.file_and_back)
 _checked = partial(Figure, snapshots.checked_upgrades)
+_survey = partial(Figure, survey.hundred_releases)
 _fleet = partial(Figure, fleet.fleet)
 _charts = partial(Figure, charts.windlass_charts)
 _helm_charts = partial(Figure, charts.helm_charts)
@@ -163,6 +165,16 @@ SCENARIOS = {
             baseline=_checked("without"),
             baseline_label="without",
         ),
+    ],
+    "survey": [
+        Row(
+            "100 Helm releases with 50,000 objects",
+            _survey("seconds"),
+            "s",
+            baseline=_survey("lists"),
+            baseline_label="`helm list` and bare lists",
+        ),
+        Row("Peak memory meanwhile", _survey("peak_mib"), "MiB"),
     ],
     "charts": [
         *(

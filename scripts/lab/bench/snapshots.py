@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -12,9 +10,9 @@ from urllib.parse import quote
 
 from lab import LabError
 from lab.api import INSTALLATIONS, Client, Object, is_ready
-from lab.bench import inputs, procfs
+from lab.bench import inputs
 from lab.bench.migration import collection, create_objects
-from lab.bench.rig import Figures, Rig, Subject, profiled
+from lab.bench.rig import Figures, Rig, measured, profiled
 from lab.watch import Watch
 
 COUNT = 50_000
@@ -36,10 +34,13 @@ def file_and_back(rig: Rig) -> Figures:
             for index in range(LISTS):
                 lists.append(_list(subject.plane.client(), crd))
                 file = Path(folder) / f"{index}.tar.gz"
-                saves.append(_command(subject, "snapshot", name, f"--file={file}"))
+                saves.append(
+                    measured(rig.program, subject.plane, "snapshot", name, f"--file={file}")
+                )
         with rig.windlass() as subject:
             subject.install([installation])
-            restore, restore_mib = _command(subject, "restore", name, f"--file={file}", "--yes")
+            arguments = ["restore", name, f"--file={file}", "--yes"]
+            restore, restore_mib = measured(rig.program, subject.plane, *arguments)
             _list(subject.plane.client(), crd)
     return {
         "list": statistics.median(lists),
@@ -94,21 +95,3 @@ def _list(client: Client, crd: Object) -> float:
     if count != COUNT:
         raise LabError(f"there are {count} objects, not {COUNT}")
     return time.monotonic() - start
-
-
-def _command(subject: Subject, *arguments: str) -> tuple[float, float]:
-    """The seconds and the peak memory of a command. `wait4` would count this process's too."""
-    kubeconfig = f"--kubeconfig={subject.plane.kubeconfig('admin')}"
-    command = [str(subject.controller.program), *arguments, kubeconfig]
-    start, peak = time.monotonic(), 0.0
-    with tempfile.TemporaryFile("w+") as log:
-        with subprocess.Popen(command, stdout=log, stderr=log) as process:
-            while process.poll() is None:
-                # A process that has just ended has no figures.
-                with contextlib.suppress(OSError, ValueError):
-                    peak = procfs.peak_mib(process.pid)
-                time.sleep(0.01)
-        if process.returncode != 0:
-            log.seek(0)
-            raise LabError(f"windlass {arguments[0]} failed: {log.read()[-1000:]}")
-    return time.monotonic() - start, peak
