@@ -18,6 +18,7 @@ use std::{
 use tokio::sync::OnceCell;
 
 type Versions = Arc<[Box<str>]>;
+type ByChart = BTreeMap<String, Versions>;
 
 /// One `[CHART=]URL`.
 #[derive(Clone)]
@@ -47,7 +48,7 @@ pub struct Repositories {
     plain_http: bool,
     /// All charts that may be asked for, so that each index is read once.
     charts: BTreeSet<String>,
-    listings: Mutex<HashMap<Repository, Arc<OnceCell<Result<BTreeMap<String, Versions>>>>>>,
+    listings: Mutex<HashMap<Repository, Arc<OnceCell<Result<ByChart>>>>>,
 }
 
 fn helm_file(variable: &str, name: &str) -> Option<Vec<u8>> {

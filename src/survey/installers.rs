@@ -116,7 +116,7 @@ fn of_application(mut object: Value) -> Option<Operator> {
     for (map, bulky) in [("/status", "operationState"), ("/status", "summary"), ("/status/sync", "comparedTo")] {
         object.remove_at(map, bulky);
     }
-    counts.then(|| Operator { origin: Origin::ArgoCd(object), ..operator })
+    counts.then_some(Operator { origin: Origin::ArgoCd(object), ..operator })
 }
 
 fn is_application_of(operator: &Operator, marks: &HelmMarks) -> bool {

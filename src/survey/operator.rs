@@ -65,7 +65,6 @@ pub struct Finding {
 
 /// The worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
-#[expect(clippy::upper_case_acronyms, reason = "these names are printed")]
 pub enum Reason {
     ConversionDown,
     UninstallErasesData,

@@ -89,7 +89,7 @@ impl Script {
             cluster,
             namespace: args.windlass_namespace.clone(),
         };
-        script.windlass(&["plan", "-f", &script.folder.to_string_lossy().into_owned()])?;
+        script.windlass(&["plan", "-f", &absolute(folder)?.to_string_lossy()])?;
         Ok(script)
     }
 
