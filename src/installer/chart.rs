@@ -1,6 +1,6 @@
 //! One chart of a release, with its values and the way to fetch it.
 
-use super::release::cannot_follow;
+use super::fields::cannot_follow;
 use crate::{
     api::HelmSource,
     blocking::CHARTS,

@@ -5,6 +5,7 @@
 
 pub mod argocd;
 mod chart;
+mod fields;
 pub mod flux;
 pub mod helm;
 mod inputs;
@@ -14,8 +15,9 @@ mod release;
 pub mod repositories;
 
 pub use chart::WantedChart;
+pub use fields::cannot_follow;
 pub use inputs::Inputs;
-pub use release::{Installer, Release, ToolSettings, cannot_follow};
+pub use release::{Installer, Release, ToolSettings};
 
 use crate::{manifest::ObjectId, problem::Result};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! What Flux does to a chart's objects before Helm writes them.
 
-use super::release::cannot_follow;
+use super::fields::cannot_follow;
 use crate::{
     api::{Patch, PatchTarget},
     manifest::{Json, ObjectId, yaml},

@@ -1,12 +1,7 @@
 //! A release as another tool is asked to make it.
 
 use super::{WantedChart, post_render::PostRender};
-use crate::{
-    api::Account,
-    chart::record::Place,
-    manifest::Json,
-    problem::{Problem, Result},
-};
+use crate::{api::Account, chart::record::Place};
 use derive_more::Display;
 use serde::Serialize;
 use serde_json::Value;
@@ -102,28 +97,4 @@ pub struct SyncSettings {
     pub prunes: bool,
     /// The entries of `ignoreDifferences`, if a sync respects them.
     pub ignored: Vec<Value>,
-}
-
-/// The refusal of a setting.
-pub fn cannot_follow(setting: &str, why: &str) -> Problem {
-    Problem::invalid(format!("cannot follow {setting}: {why}"))
-}
-
-/// Refuses a field that is not among the words of `known`, since it might change what the tool does.
-pub(super) fn only_known(map: &Value, at: &str, known: &str) -> Result<()> {
-    let unknown = map.fields().find(|(key, value)| !value.is_null() && !known.split(' ').any(|word| word == *key));
-    unknown.map_or(Ok(()), |(key, _)| Err(cannot_follow(&format!("{at}.{key}"), "Windlass does not know this field")))
-}
-
-/// A text that is set. Both tools take an empty one for none.
-pub(super) fn given(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-/// A field that must be text if it is set. YAML reads an unquoted `1.10` as the number 1.1.
-pub(super) fn text_of<'v>(value: &'v Value, setting: &str) -> Result<Option<&'v str>> {
-    match value {
-        Value::Null | Value::String(_) => Ok(given(value)),
-        _ => Err(Problem::invalid(format!("{setting} is not text; put it in quotes"))),
-    }
 }

@@ -13,6 +13,7 @@ mod report;
 mod revision;
 mod risks;
 mod setting;
+mod stake;
 mod user_roles;
 
 pub use revision::{review, version};

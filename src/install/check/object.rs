@@ -3,8 +3,8 @@
 use super::{
     crds,
     report::{ObjectReport, ownership_fingerprint},
-    risks::Stake,
     setting::{Preflight, STAND_IN_NAMESPACE},
+    stake::Stake,
 };
 use crate::{
     api::{Reason, StepAction},

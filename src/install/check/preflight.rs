@@ -6,8 +6,9 @@ use super::{
     object::ObjectCheck,
     quotas,
     report::{ObjectReport, ownership_fingerprint},
-    risks::{self, Stake},
+    risks,
     setting::{Preflight, Setting},
+    stake::Stake,
     user_roles,
 };
 use crate::{

@@ -1,6 +1,6 @@
 //! What the check of one object has found.
 
-use super::risks::Stake;
+use super::stake::Stake;
 use crate::{
     api::{Finding, StepAction, names},
     apply::{Entry, Standing, Timing},

@@ -3,8 +3,8 @@
 use crate::{
     installer::{
         Inputs,
+        fields::{cannot_follow, only_known},
         inputs::read_file,
-        release::{cannot_follow, only_known},
     },
     manifest::{Json, files::is_manifest, yaml},
     problem::{Problem, Result},

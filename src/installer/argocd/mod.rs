@@ -5,8 +5,9 @@ mod values;
 
 use super::{
     Inputs, Installer, Release, ToolSettings, WantedChart,
+    fields::{cannot_follow, given, only_known, text_of},
     inputs::namespace_of,
-    release::{SyncSettings, cannot_follow, given, only_known, text_of},
+    release::SyncSettings,
 };
 use crate::{
     cluster::{Detail, Path},

@@ -7,8 +7,8 @@ use crate::{
     },
     installer::{
         Inputs, WantedChart,
+        fields::{cannot_follow, given, text_of},
         inputs::read_file,
-        release::{cannot_follow, given, text_of},
     },
     manifest::{
         Json,

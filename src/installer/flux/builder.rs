@@ -7,9 +7,9 @@ use super::{
 use crate::{
     installer::{
         Inputs,
+        fields::{cannot_follow, given},
         inputs::{is_of_cluster, namespace_of},
         post_render::kustomized,
-        release::{cannot_follow, given},
     },
     manifest::{Json, ObjectId, yaml},
     problem::Result,

@@ -1,7 +1,7 @@
 //! Finding the Flux Kustomization that applies a HelmRelease.
 
 use crate::{
-    installer::{Inputs, release::given},
+    installer::{Inputs, fields::given},
     manifest::{Json, ObjectId},
     render::read,
     source,

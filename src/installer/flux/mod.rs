@@ -10,9 +10,10 @@ pub use kustomization::{GROUP as KUSTOMIZE_GROUP, parent_of};
 
 use super::{
     Inputs, Installer, Release, ToolSettings, WantedChart,
+    fields::{cannot_follow, given, only_known},
     inputs::{is_of_cluster, namespace_of},
     post_render::PostRender,
-    release::{Action, CrdPolicy, HelmSettings, cannot_follow, given, only_known},
+    release::{Action, CrdPolicy, HelmSettings},
 };
 use crate::{
     api::Account,

@@ -5,7 +5,7 @@ use crate::{
     chart::{secret_values, values},
     installer::{
         WantedChart,
-        release::{cannot_follow, given, only_known, text_of},
+        fields::{cannot_follow, given, only_known, text_of},
     },
     manifest::{
         Json, ObjectId,

@@ -8,7 +8,7 @@ use crate::{
     },
     installer::{
         WantedChart,
-        release::{given, only_known},
+        fields::{given, only_known},
     },
     manifest::{
         Json, ObjectId,

@@ -1,7 +1,7 @@
 //! Flux's `${NAME}`. It replaces these in the YAML text that it makes of an object, so a result can be a number or a list.
 
 use crate::{
-    installer::release::cannot_follow,
+    installer::fields::cannot_follow,
     manifest::{limits::MAX_DEPTH, yaml},
     problem::{Problem, Result, clip},
 };
