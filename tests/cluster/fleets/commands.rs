@@ -91,3 +91,16 @@ fn a_new_fleet_is_planned_after_the_new_fleet_that_it_requires() {
     let both = stream([top, fleet("$-base", inline([blank("base")]))]);
     assert_has(&lab.cli("plan -f -", &both).ok(), &["Deployment twofleets/app", "ConfigMap twofleets/base"]);
 }
+
+#[test]
+fn a_member_that_has_left_its_fleet_is_ejected_to_helm_in_its_own_cluster() {
+    let (estate, repository) = (Estate::open("fleeteject", ["canary", "", ""]), Repository::start());
+    let (lab, member) = (&estate.lab, &estate.members[0]);
+    estate.declare(publish(lab, &repository, "1.0.0", "a:1"), json!({}));
+    lab.ready(FLEET);
+    lab.cli("eject $-$-z", "").fails("would create fleeteject-fleeteject-z again");
+    estate.label("$-z", json!({"tier": null}));
+    until("the fleet has let go", || lab.cli("eject $-$-z", "").code == 0);
+    let records = [member.list("secret $/", "owner=helm"), lab.list("secret", "owner=helm,name=$")];
+    assert_eq!((records.map(|all| all.len()), estate.images()), ([1, 0], "a:1 - -".into()));
+}
