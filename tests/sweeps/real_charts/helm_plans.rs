@@ -36,7 +36,16 @@ fn follow_all(method: &str) {
     let ((charts, chosen), mut failed) = (Chart::all(), Vec::new());
     for chart in chosen.iter().filter(|chart| chart.versions().len() > 1) {
         let needed = chart.needs.as_ref().map(|name| charts.iter().find(|other| other.name == *name).unwrap());
-        match catch_unwind(AssertUnwindSafe(|| follow(chart, needed, method))) {
+        let attempt = || catch_unwind(AssertUnwindSafe(|| follow(chart, needed, method)));
+        // Helm can miss the end of a hook Job that is deleted at once, as those of ingress-nginx are.
+        let has_missed = |why: &String| why.contains("hooks failed") && why.contains("not ready. status: Unknown");
+        let mut outcome = attempt();
+        for _ in 0..2 {
+            if outcome.as_ref().is_err_and(|why| why.downcast_ref().is_some_and(has_missed)) {
+                outcome = attempt();
+            }
+        }
+        match outcome {
             Ok(cells) => println!("| {} | {method} | {} |", chart.name, cells.join(", ")),
             Err(_) => failed.push(&*chart.name),
         }
