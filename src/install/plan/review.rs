@@ -23,7 +23,7 @@ pub struct Review {
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
     pub snapshot: Option<PlannedSnapshot>,
-    /// The checks that a command lacks the rights for.
+    /// What a command could not find out, mostly for lack of rights.
     pub unchecked: Vec<String>,
     /// Some object could not be checked for drift.
     pub is_partial: bool,
