@@ -331,6 +331,10 @@ impl Finding {
         let (object, version) = (object.to_string(), String::new());
         Self { severity: Severity::Error, object, version, field: field.into(), message: message.into() }
     }
+
+    pub fn warning(object: &impl fmt::Display, message: &str) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(object, "", message) }
+    }
 }
 
 impl fmt::Display for Finding {

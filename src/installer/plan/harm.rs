@@ -5,7 +5,7 @@ use super::{
     tool::Wanted,
 };
 use crate::{
-    api::{Finding, Reason, Severity},
+    api::{Finding, Reason},
     apply,
     cluster::{Purpose, Tripwires},
     crd::{data_check::DataCheck, population::Population, transition},
@@ -53,7 +53,7 @@ impl Setting<'_> {
             Class::Namespace => Ok(loss("deleting it erases all that is in it")),
             Class::Volume if live["status"]["phase"] == "Bound" => Ok(loss("it is bound, and would be deleted")),
             Class::Secret if hook::annotation(live).is_none() && data::why(id, live).is_some() => {
-                Ok(vec![Finding { severity: Severity::Warning, ..Finding::error(id, "", "its values would be gone") }])
+                Ok(vec![Finding::warning(id, "its values would be gone")])
             }
             Class::Custom => {
                 let owns = self.owns_data(id, live).await;
@@ -102,7 +102,7 @@ pub fn shared_with_release(id: &ObjectId, live: &Value) -> Option<Finding> {
     let HelmMarks { name, namespace } =
         HelmMarks::on(live).filter(|_| holds_data && !data::helm_uninstall_keeps(live))?;
     let message = format!("an uninstall of the release {namespace}/{name}, which has it now, would still delete it");
-    Some(Finding { severity: Severity::Warning, ..Finding::error(id, "", &message) })
+    Some(Finding::warning(id, &message))
 }
 
 /// A chart that makes up a password at each render replaces the one that is in use.
@@ -111,5 +111,5 @@ pub fn replaced_values(id: &ObjectId, live: &Value, after: &Value, made_up: &[Pl
     let places = made_up.iter().filter(|place| id.class() == Class::Secret && place.object.name == id.name);
     let keys = BTreeSet::from_iter(places.filter_map(Place::key).filter(is_replaced));
     let message = format!("the chart makes up new values for {}", some_of(&keys, 5, ", "));
-    (!keys.is_empty()).then(|| Finding { severity: Severity::Warning, ..Finding::error(id, "", &message) })
+    (!keys.is_empty()).then(|| Finding::warning(id, &message))
 }

@@ -2,14 +2,13 @@
 
 use super::{
     harm,
-    render::is_worth_hiding,
+    render::{learn_held, names_in},
     setting::{Facts, Setting, version_of},
     tool::{Treatment, Wanted, Write},
 };
 use crate::{
     api::{Finding, Reason, Severity, StepAction},
     apply::diff,
-    chart::secret_values,
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose},
     crd::{data_check, schema},
     install::{PlannedStep, Review, plan::permissions},
@@ -43,13 +42,12 @@ impl Setting<'_> {
 
     /// What a Secret holds now may also be in a field that the new release drops, and no values tell of that.
     pub async fn learn_live_secrets(&self, objects: Vec<&Wanted>) -> Result<()> {
-        let names = String::from_iter(objects.iter().map(|object| format!("{}\n", object.id)));
+        let names = names_in(objects.iter().map(|object| &object.body));
         let secrets = BTreeMap::from_iter(
             objects.into_iter().filter(|one| one.id.class() == Class::Secret).map(|one| (&one.id, one)),
         );
         for live in concurrently(secrets.values().map(|secret| self.read(secret)).collect()).await {
-            let held = secret_values::held_by(&live?.flatten().unwrap_or_default());
-            self.notes.secrets.learn(held.iter().filter(|text| text.len() <= 512 && is_worth_hiding(text, &names)));
+            learn_held(&self.notes.secrets, &live?.flatten(), &names);
         }
         Ok(())
     }
@@ -66,7 +64,7 @@ impl Setting<'_> {
             Treatment::Leave(why) => {
                 if let Some(shortfall) = harm::shortfall(live.as_ref(), Crd(&object.body)) {
                     review.steps.push(step(StepAction::Keep, why));
-                    review.findings.push(Finding { severity: Severity::Warning, ..Finding::error(id, "", &shortfall) });
+                    review.findings.push(Finding::warning(id, &shortfall));
                 }
             }
             Treatment::Recreate(why) => {

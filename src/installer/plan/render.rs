@@ -10,6 +10,7 @@ use crate::{
     notes::Notes,
     problem::Result,
     render::read,
+    secrets::Secrets,
     source::Fetcher,
     unchecked::Question,
 };
@@ -58,18 +59,22 @@ pub async fn render(
     all.objects.extend(release.manifests.iter().cloned());
     all.objects = release.post_render.apply(all.objects).await?;
     all.of_crds_folders.iter_mut().for_each(|crd| release.post_render.add_origin(crd));
-    let names = names_in(&all.objects);
-    let held = Vec::from_iter(all.objects.iter().chain(&start.objects).flat_map(secret_values::held_by));
-    notes.secrets.learn(held.iter().filter(|text| text.len() <= 512 && is_worth_hiding(text, &names)));
+    learn_held(&notes.secrets, all.objects.iter().chain(&start.objects), &names_in(&all.objects));
     Ok(all)
 }
 
-fn names_in(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("{}\n", ObjectId::of(object))).collect()
+/// Has what the Secrets among `objects` hold hidden, unless it is part of one of the `names`.
+pub fn learn_held<'o>(secrets: &Secrets, objects: impl IntoIterator<Item = &'o Value>, names: &str) {
+    let held = Vec::from_iter(objects.into_iter().flat_map(secret_values::held_by));
+    secrets.learn(held.iter().filter(|text| text.len() <= 512 && is_worth_hiding(text, names)));
+}
+
+pub fn names_in<'o>(objects: impl IntoIterator<Item = &'o Value>) -> String {
+    objects.into_iter().map(|object| format!("{}\n", ObjectId::of(object))).collect()
 }
 
 /// A Secret also holds names and settings, which would be missed in every message.
-pub fn is_worth_hiding(text: &str, names: &str) -> bool {
+fn is_worth_hiding(text: &str, names: &str) -> bool {
     text.len() >= 8 && !text.trim().contains('\n') && !names.contains(text)
 }
 
