@@ -265,6 +265,28 @@ spec:
                 description: Accepts, once, the findings that were reported for this revision. This can lose data.
                 pattern: ^([0-9a-f]{32})?$
                 type: string
+              freezes:
+                description: Times in which no upgrade starts, whatever the windows say.
+                items:
+                  properties:
+                    from:
+                      description: When it begins, such as `2027-11-24T00:00:00Z`.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When it ends.
+                      format: date-time
+                      type: string
+                  required:
+                  - from
+                  - until
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .until
+                    message: must be later than from
+                    rule: self.from < self.until
+                maxItems: 32
+                type: array
               health:
                 description: What makes objects ready. Without a rule, a custom resource is ready once it exists.
                 items:
@@ -2505,6 +2527,28 @@ spec:
                     description: Accepts, once, the findings that were reported for this revision. This can lose data.
                     pattern: ^([0-9a-f]{32})?$
                     type: string
+                  freezes:
+                    description: Times in which no upgrade starts, whatever the windows say.
+                    items:
+                      properties:
+                        from:
+                          description: When it begins, such as `2027-11-24T00:00:00Z`.
+                          format: date-time
+                          type: string
+                        until:
+                          description: When it ends.
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .until
+                        message: must be later than from
+                        rule: self.from < self.until
+                    maxItems: 32
+                    type: array
                   health:
                     description: What makes objects ready. Without a rule, a custom resource is ready once it exists.
                     items:

@@ -1,8 +1,8 @@
 //! ControllerInstallation: one operator, as an admin declares it.
 
 use super::{
-    HealthRule, HelmSource, ImageRule, InstallationStatus, Named, PackageSource, Patch, Pods, Source, Target, Window,
-    names, schema,
+    Calendar, Freeze, HealthRule, HelmSource, ImageRule, InstallationStatus, Named, PackageSource, Patch, Pods, Source,
+    Target, Window, names, schema,
 };
 use k8s_openapi::api::{core::v1::EnvVar, rbac::v1::PolicyRule};
 use kube::{CustomResource, KubeSchema};
@@ -122,6 +122,10 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub windows: Vec<Window>,
+    /// Times in which no upgrade starts, whatever the windows say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub freezes: Vec<Freeze>,
     /// Accepts, once, the findings that were reported for this revision. This can lose data.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
@@ -156,8 +160,11 @@ pub struct InstallationSpec {
 
 impl InstallationSpec {
     pub fn timeout(&self) -> Duration {
-        let declared = self.timeout.as_deref().and_then(|text| humantime::parse_duration(text).ok());
-        declared.unwrap_or(Duration::from_secs(600))
+        schema::duration(self.timeout.as_deref()).unwrap_or(Duration::from_secs(600))
+    }
+
+    pub fn calendar(&self) -> Calendar {
+        Calendar { windows: self.windows.clone(), freezes: self.freezes.clone() }
     }
 
     pub fn set(&self) -> &str {

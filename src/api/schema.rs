@@ -8,10 +8,13 @@ pub const DNS_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 pub const REVISION: &str = "^([0-9a-f]{32})?$";
 pub const DURATION: &str = "^([0-9]{1,6}(ms|s|m|h))+$";
 
+pub fn duration(declared: Option<&str>) -> Option<Duration> {
+    humantime::parse_duration(declared?).ok()
+}
+
 /// How often a server is asked.
 pub fn interval(declared: Option<&str>) -> Duration {
-    let declared = declared.and_then(|text| humantime::parse_duration(text).ok());
-    declared.unwrap_or(Duration::from_secs(600)).max(Duration::from_secs(1))
+    duration(declared).unwrap_or(Duration::from_secs(600)).max(Duration::from_secs(1))
 }
 
 /// Whole Kubernetes objects, kept as they are written.

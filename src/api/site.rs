@@ -1,7 +1,12 @@
-//! Fitting a release to a site: its images, its pods, patches, and the windows for its upgrades.
+//! Fitting a release to a site: its images, its pods, patches, and the times for its upgrades.
 
 use super::{Named, schema};
-use k8s_openapi::api::core::v1::{EnvVar, Toleration};
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{EnvVar, Toleration},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -134,4 +139,28 @@ pub struct Window {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("self.from < self.until").message("must be later than from").field_path(".until"))]
+pub struct Freeze {
+    /// When it begins, such as `2027-11-24T00:00:00Z`.
+    pub from: Time,
+    /// When it ends.
+    pub until: Time,
+}
+
+/// When an installation's upgrades may start. An empty one is always open.
+#[derive(Default, PartialEq)]
+pub struct Calendar {
+    pub windows: Vec<Window>,
+    pub freezes: Vec<Freeze>,
+}
+
+impl Calendar {
+    /// The end of the freeze that holds at this time, if one does.
+    pub fn frozen_until(&self, time: Timestamp) -> Option<Timestamp> {
+        let holding = self.freezes.iter().filter(|freeze| (freeze.from.0..freeze.until.0).contains(&time));
+        holding.map(|freeze| freeze.until.0).max()
+    }
 }

@@ -42,8 +42,8 @@ pub async fn review(
     }
     review.warnings.extend(revision.warnings.iter().cloned());
     let approver = installation.approver(&inventory, revision.package.as_ref());
-    let windows = installation.windows_of_dependents(&inventory);
-    let mut review = Review { revision: revision.id, version, solution, approver, windows, ..review };
+    let calendars = installation.calendars_of_dependents(&inventory);
+    let mut review = Review { revision: revision.id, version, solution, approver, calendars, ..review };
     state::bind_to_approval(installation.spec(), &inventory, &mut review);
     review
 }

@@ -2,7 +2,7 @@
 
 use super::permissions;
 use crate::{
-    api::{Finding, InstallationSpec, Plan, PlanSnapshot, PlanStep, StepAction, StepState, Window},
+    api::{Calendar, Finding, InstallationSpec, Plan, PlanSnapshot, PlanStep, StepAction, StepState},
     apply::{Entry, Fate, diff::FieldChange},
     manifest::{Class, Declared, Json, Moment, ObjectId, Package, Revision, RevisionId, Stage},
     problem::Problem,
@@ -29,8 +29,8 @@ pub struct Review {
     pub is_partial: bool,
     /// For an automatic dependency, an installation that needs it and has `approval: Manual`.
     pub approver: Option<String>,
-    /// For an automatic dependency, the installations that need it and have maintenance windows.
-    pub windows: Vec<(String, Vec<Window>)>,
+    /// For an automatic dependency, the installations that need it and have windows or freezes.
+    pub calendars: Vec<(String, Calendar)>,
     /// The other packages that it was solved with.
     pub solution: Vec<Package>,
     /// The inventory's entries once the revision has begun.

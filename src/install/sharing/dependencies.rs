@@ -1,7 +1,7 @@
 //! Which installations build on which, as far as the caches tell.
 
 use crate::{
-    api::{Approval, Window, names},
+    api::{Approval, Calendar, names},
     apply::Entry,
     context::{Peer, Record},
     install::installation::Installation,
@@ -202,13 +202,12 @@ impl Installation {
         self.view.named(&name, &self.engine.cluster).map(|peer| peer.name)
     }
 
-    /// The maintenance windows that an upgrade of this automatic dependency must keep to, each with its installation.
-    pub fn windows_of_dependents(&self, inventory: &Inventory) -> Vec<(String, Vec<Window>)> {
+    /// The windows and freezes that an upgrade of this automatic dependency must keep to, each with its installation.
+    pub fn calendars_of_dependents(&self, inventory: &Inventory) -> Vec<(String, Calendar)> {
         let Some(me) = Some(self.as_peer(inventory)).filter(is_automatic) else { return Vec::new() };
         let neighbours = self.neighbours();
-        let windows =
-            neighbours.above(&me).into_iter().map(|upper| (upper.name.clone(), upper.summary.spec.windows.clone()));
-        windows.filter(|(_, windows)| !windows.is_empty()).collect()
+        let all = neighbours.above(&me).into_iter().map(|upper| (upper.name.clone(), upper.summary.spec.calendar()));
+        all.filter(|(_, calendar)| *calendar != Calendar::default()).collect()
     }
 
     /// Whether this is an automatic dependency that nothing needs any longer.

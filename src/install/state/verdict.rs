@@ -97,18 +97,21 @@ fn is_upgrade(inventory: &Inventory, route: Route, review: &Review) -> bool {
     !route.returns() && applied.revision != review.revision && !review.steps.is_empty()
 }
 
-/// An automatic dependency also keeps to the windows of all that need it.
+/// An automatic dependency also keeps to the windows and freezes of all that need it.
 fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> Verdict {
-    let all =
-        Vec::from_iter([&spec.windows[..]].into_iter().chain(review.windows.iter().map(|(_, windows)| &windows[..])));
-    let dependents = Vec::from_iter(review.windows.iter().map(|(name, _)| name.as_str())).join(" and ");
+    let own = spec.calendar();
+    let all = Vec::from_iter(review.calendars.iter().map(|(_, calendar)| calendar).chain([&own]));
+    let dependents = Vec::from_iter(review.calendars.iter().map(|(name, _)| name.as_str())).join(" and ");
     let whose = if dependents.is_empty() { String::new() } else { format!(" of {dependents}, which needs it,") };
     match windows::next_common_opening(&all, now) {
         Ok(None) => Verdict::Begin,
         Ok(Some(opening)) => {
             let (when, version) = (opening.strftime("%a %Y-%m-%d %H:%M %Q"), with_version(review));
-            let message =
-                format!("revision {} waits for the window{whose} that opens on {when}{version}", review.revision);
+            let awaited = match all.iter().any(|calendar| calendar.frozen_until(now).is_some()) {
+                true => format!("a freeze{whose} to end, and can begin"),
+                false => format!("the window{whose} that opens"),
+            };
+            let message = format!("revision {} waits for {awaited} on {when}{version}", review.revision);
             Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp())
         }
         Err(problem) if dependents.is_empty() => Verdict::Refuse(problem),

@@ -1,20 +1,21 @@
-//! Maintenance windows. They follow from the spec and the clock alone, so a restart changes nothing.
+//! Maintenance windows and freezes. They follow from the spec and the clock alone, so a restart changes nothing.
 
 use crate::{
-    api::{Reason, Window},
+    api::{Calendar, Reason, Window},
     problem::{Problem, Result},
 };
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::{Timestamp, Zoned, tz::TimeZone};
 
-/// When a window of each list is next open at the same time, or `None` if an upgrade may start now.
-pub fn next_common_opening(lists: &[&[Window]], now: Timestamp) -> Result<Option<Zoned>> {
+/// When all of these are next open at the same time, or `None` if an upgrade may start now.
+pub fn next_common_opening(calendars: &[&Calendar], now: Timestamp) -> Result<Option<Zoned>> {
     const TRIES: usize = 1000;
     let mut earliest: Option<Zoned> = None;
     for _ in 0..TRIES {
         let at = earliest.as_ref().map_or(now, Zoned::timestamp);
-        let openings = lists.iter().map(|windows| next_opening(windows, at)).collect::<Result<Vec<_>>>()?;
-        match openings.into_iter().flatten().max() {
+        let openings = calendars.iter().map(|one| next_opening(&one.windows, at)).collect::<Result<Vec<_>>>()?;
+        let thaws = calendars.iter().filter_map(|one| one.frozen_until(at)).map(|end| end.to_zoned(TimeZone::UTC));
+        match openings.into_iter().flatten().chain(thaws).max() {
             None => return Ok(earliest),
             later => earliest = later,
         }
@@ -56,10 +57,33 @@ mod tests {
 
     #[test]
     fn several_lists_open_when_they_overlap() {
-        let (saturday, now) = ([window("0 2 * * SAT", "4h", "UTC")], "2027-03-01T00:00:00Z".parse().unwrap());
-        let with = |schedule| next_common_opening(&[&saturday, &[window(schedule, "4h", "UTC")]], now);
+        let at = |schedule| Calendar { windows: vec![window(schedule, "4h", "UTC")], freezes: Vec::new() };
+        let now = "2027-03-01T00:00:00Z".parse().unwrap();
+        let with = |schedule| next_common_opening(&[&at("0 2 * * SAT"), &at(schedule)], now);
         assert_eq!(with("0 4 * * *").unwrap().unwrap().timestamp().to_string(), "2027-03-06T04:00:00Z");
         assert_eq!(with("0 2 * * SUN").unwrap_err().reason, Reason::Unresolvable);
+    }
+
+    #[test]
+    fn a_freeze_closes_every_window() {
+        let freezes = serde_json::json!([
+            {"from": "2027-03-06T05:00:00+02:00", "until": "2027-03-08T00:00:00Z"},
+            {"from": "2027-03-07T00:00:00Z", "until": "2027-03-13T03:00:00Z"},
+        ]);
+        let saturday = vec![window("0 2 * * SAT", "4h", "UTC")];
+        for (windows, now, expected) in [
+            (&vec![], "2027-03-06T02:59:59Z", None),
+            (&vec![], "2027-03-06T03:00:00Z", Some("2027-03-13T03:00:00Z")),
+            (&vec![], "2027-03-13T03:00:00Z", None),
+            (&saturday, "2027-03-01T00:00:00Z", Some("2027-03-06T02:00:00Z")),
+            (&saturday, "2027-03-06T04:00:00Z", Some("2027-03-13T03:00:00Z")),
+            (&vec![window("0 2 * * SUN", "4h", "UTC")], "2027-03-01T00:00:00Z", Some("2027-03-14T02:00:00Z")),
+        ] {
+            let calendar =
+                Calendar { windows: windows.clone(), freezes: serde_json::from_value(freezes.clone()).unwrap() };
+            let opening = next_common_opening(&[&calendar], now.parse().unwrap()).unwrap();
+            assert_eq!(opening.map(|opening| opening.timestamp().to_string()).as_deref(), expected, "{now}");
+        }
     }
 
     #[test]

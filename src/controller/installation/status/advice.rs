@@ -5,6 +5,7 @@ use crate::{
     apply::Entry,
     store::{HookState, Inventory},
 };
+use jiff::Timestamp;
 
 pub struct Case<'c> {
     pub name: &'c str,
@@ -34,6 +35,9 @@ impl Case<'_> {
                 )
             }
             SnapshotTooLarge => self.save_snapshot(),
+            OutsideWindow if spec.calendar().frozen_until(Timestamp::now()).is_some() => {
+                "wait, or to upgrade now, take the freeze out of spec.freezes".into()
+            }
             OutsideWindow => "wait, or to upgrade now, add a window to spec.windows that is open".into(),
             VerificationFailed => format!("check the key and the content; once it is signed, run {retry}"),
             SourceUnavailable if !spec.pin_revision.is_empty() => {
