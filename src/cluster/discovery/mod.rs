@@ -6,6 +6,7 @@ pub(super) mod survey;
 
 use super::{Client, Detail, Error, Path};
 use crate::manifest::{Class, Json, ObjectId, Resource, crd::Crd};
+use futures::future::try_join_all;
 use serde_json::Value;
 use std::collections::HashMap;
 use tokio::sync::Mutex;
@@ -113,20 +114,19 @@ pub async fn kubernetes_version(client: &Client) -> Result<String, Error> {
     Ok(answer["gitVersion"].text().trim_start_matches('v').split(['-', '+']).next().unwrap_or_default().into())
 }
 
+/// Each kind of a group at each of its versions, the best one first.
+pub async fn of_group(client: &Client, group: &str) -> Result<Vec<Served>, Error> {
+    if group.is_empty() {
+        return kinds(client, group, "v1").await;
+    }
+    let described = client.get(&Path::fixed("/apis").then(group), Detail::Full).await?.unwrap_or_default();
+    let versions = described["versions"].items().iter().map(|version| kinds(client, group, version["version"].text()));
+    Ok(try_join_all(versions).await?.concat())
+}
+
 /// A kind at the best version that serves it.
 pub async fn any_version(client: &Client, group: &str, kind: &str) -> Result<Option<Served>, Error> {
-    let described = match group {
-        "" => serde_json::json!({"versions": [{"version": "v1"}]}),
-        _ => client.get(&Path::fixed("/apis").then(group), Detail::Full).await?.unwrap_or_default(),
-    };
-    for version in described["versions"].items() {
-        let found =
-            kinds(client, group, version["version"].text()).await?.into_iter().find(|served| served.kind == kind);
-        if found.is_some() {
-            return Ok(found);
-        }
-    }
-    Ok(None)
+    Ok(of_group(client, group).await?.into_iter().find(|served| served.kind == kind))
 }
 
 /// The version at which a CRD or a group now serves the collection that `resource` no longer reaches.
@@ -136,15 +136,8 @@ pub async fn other_version(client: &Client, id: &ObjectId, resource: &Resource) 
     {
         return Ok(Crd(&crd).readable().filter(|_| !Crd(&crd).serves(&resource.version)).map(String::from));
     }
-    if id.group.is_empty() {
-        return Ok(None);
-    }
-    let group = client.get(&Path::fixed("/apis").then(&id.group), Detail::Full).await?.unwrap_or_default();
-    let versions = group["versions"].items().iter().map(|version| version["version"].text());
-    for version in versions.filter(|version| *version != resource.version) {
-        if kinds(client, &id.group, version).await?.iter().any(|served| served.resource.plural == resource.plural) {
-            return Ok(Some(version.into()));
-        }
-    }
-    Ok(None)
+    let mut served = of_group(client, &id.group).await?.into_iter().map(|served| served.resource);
+    Ok(served
+        .find(|other| other.plural == resource.plural && other.version != resource.version)
+        .map(|other| other.version))
 }
