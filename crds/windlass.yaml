@@ -66,6 +66,141 @@ spec:
                 description: The revision that may be installed under Manual approval.
                 pattern: ^([0-9a-f]{32})?$
                 type: string
+              checks:
+                description: What a new revision must pass before it is Ready, and before anything is pruned or migrated.
+                items:
+                  description: Exactly one of `helmTests`, `job` and `prometheus` is set.
+                  properties:
+                    helmTests:
+                      description: Run the chart's tests, as `helm test` does.
+                      type: boolean
+                    job:
+                      description: The spec of a Job that must complete. Unless it says otherwise, a pod that fails is not tried again.
+                      properties:
+                        template:
+                          description: The pod that it runs.
+                          properties:
+                            spec:
+                              description: The pod's spec.
+                              properties:
+                                containers:
+                                  description: The pod's containers.
+                                  items:
+                                    description: A container.
+                                    properties:
+                                      image:
+                                        description: Its image.
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: Its name.
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - image
+                                    - name
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  minItems: 1
+                                  type: array
+                                restartPolicy:
+                                  description: Never (the default) or OnFailure.
+                                  enum:
+                                  - Never
+                                  - OnFailure
+                                  type: string
+                              required:
+                              - containers
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - spec
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - template
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: What messages and plans call it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    prometheus:
+                      description: A query that must return a sample.
+                      nullable: true
+                      properties:
+                        for:
+                          description: How long it must go on returning one, such as `5m`. By default, once is enough.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                          type: string
+                        query:
+                          description: The query, in PromQL.
+                          maxLength: 4096
+                          pattern: \S
+                          type: string
+                        secret:
+                          description: A Secret in Windlass's namespace, with credentials or certificates for `url`.
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        service:
+                          description: Prometheus's Service in the installation's cluster. It is reached through the API server.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The Service's name.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: The Service's namespace.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            port:
+                              description: The number or the name of its port.
+                              maxLength: 63
+                              maximum: 65535.0
+                              minimum: 1.0
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - name
+                          - namespace
+                          - port
+                          type: object
+                        url:
+                          description: Prometheus's address, up to `/api/v1`, as Windlass itself reaches it.
+                          maxLength: 2048
+                          nullable: true
+                          pattern: ^https?://[^\s/?#@]+(/[^\s?#]*)?$
+                          type: string
+                      required:
+                      - query
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of service and url
+                        rule: has(self.service) != has(self.url)
+                      - message: secret goes with url
+                        rule: "!has(self.secret) || has(self.url)"
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: "set exactly one of helmTests: true, job and prometheus"
+                    rule: "(has(self.helmTests) && self.helmTests ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.prometheus) ? 1 : 0) == 1"
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: check names must be unique
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+                - message: at most one check may have helmTests
+                  rule: size(self.filter(c, has(c.helmTests) && c.helmTests)) <= 1
               cluster:
                 description: The MemberCluster to install into; by default, the cluster that Windlass runs in. Immutable.
                 maxLength: 63
@@ -288,7 +423,7 @@ spec:
                 maxItems: 32
                 type: array
               health:
-                description: What makes objects ready. Without a rule, a custom resource is ready once it exists.
+                description: What makes objects ready. Without a rule, the release's own custom resource is ready once it exists, and a user's by its Ready condition.
                 items:
                   description: Exactly one of `condition`, `field` and `skip` is set.
                   properties:
@@ -427,7 +562,7 @@ spec:
                 - message: namespace is immutable
                   rule: self == oldSelf
               onFailure:
-                description: "What follows when an upgrade times out: Stay (the default) or Rollback."
+                description: "What follows when an upgrade times out, or a hook or a check fails: Stay (the default) or Rollback."
                 enum:
                 - Stay
                 - Rollback
@@ -809,6 +944,24 @@ spec:
                 description: Any new text makes a new revision from the same inputs, and so renders a chart and runs the hooks again.
                 maxLength: 256
                 type: string
+              resources:
+                description: Users' resources that were Ready before an upgrade must be so after it. This says how many may not, and when.
+                nullable: true
+                properties:
+                  settle:
+                    description: How long after the workloads have rolled out they are looked at. The default is `30s`.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                    type: string
+                  tolerate:
+                    description: How many may turn unready, as a percentage or a number. The default is `10%`, and `100%` turns the check off.
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                type: object
               serviceAccount:
                 description: The account that Windlass acts as for this installation.
                 nullable: true
@@ -1237,6 +1390,12 @@ spec:
               rule: "!has(self.sources) || size(self.sources.filter(s, has(s.__package__))) <= 1"
             - message: at most one source may be a chart
               rule: "!has(self.sources) || size(self.sources.filter(s, has(s.helm))) <= 1"
+            - fieldPath: .checks
+              message: "helmTests needs a chart, or hooks: Run"
+              rule: "!has(self.checks) || !self.checks.exists(c, has(c.helmTests) && c.helmTests) || has(self.hooks) && self.hooks == 'Run' || has(self.sources) && self.sources.exists(s, has(s.helm))"
+            - fieldPath: .checks
+              message: "with a serviceAccount, a query needs prometheus.service: a url would be asked as Windlass"
+              rule: "!has(self.checks) || !has(self.serviceAccount) || !self.checks.exists(c, has(c.prometheus) && has(c.prometheus.url))"
           status:
             default:
               observedGeneration: -1
@@ -1376,6 +1535,11 @@ spec:
                 description: The revision that is waiting, refused or under way.
                 nullable: true
                 properties:
+                  checks:
+                    description: What must hold once the workloads run, beside the Jobs and tests among the steps.
+                    items:
+                      type: string
+                    type: array
                   findings:
                     default: []
                     description: Stored objects that the revision would harm.
@@ -2328,6 +2492,141 @@ spec:
                     description: The revision that may be installed under Manual approval.
                     pattern: ^([0-9a-f]{32})?$
                     type: string
+                  checks:
+                    description: What a new revision must pass before it is Ready, and before anything is pruned or migrated.
+                    items:
+                      description: Exactly one of `helmTests`, `job` and `prometheus` is set.
+                      properties:
+                        helmTests:
+                          description: Run the chart's tests, as `helm test` does.
+                          type: boolean
+                        job:
+                          description: The spec of a Job that must complete. Unless it says otherwise, a pod that fails is not tried again.
+                          properties:
+                            template:
+                              description: The pod that it runs.
+                              properties:
+                                spec:
+                                  description: The pod's spec.
+                                  properties:
+                                    containers:
+                                      description: The pod's containers.
+                                      items:
+                                        description: A container.
+                                        properties:
+                                          image:
+                                            description: Its image.
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: Its name.
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - image
+                                        - name
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      minItems: 1
+                                      type: array
+                                    restartPolicy:
+                                      description: Never (the default) or OnFailure.
+                                      enum:
+                                      - Never
+                                      - OnFailure
+                                      type: string
+                                  required:
+                                  - containers
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - spec
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - template
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: What messages and plans call it.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        prometheus:
+                          description: A query that must return a sample.
+                          nullable: true
+                          properties:
+                            for:
+                              description: How long it must go on returning one, such as `5m`. By default, once is enough.
+                              maxLength: 32
+                              nullable: true
+                              pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                              type: string
+                            query:
+                              description: The query, in PromQL.
+                              maxLength: 4096
+                              pattern: \S
+                              type: string
+                            secret:
+                              description: A Secret in Windlass's namespace, with credentials or certificates for `url`.
+                              maxLength: 253
+                              nullable: true
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            service:
+                              description: Prometheus's Service in the installation's cluster. It is reached through the API server.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: The Service's name.
+                                  maxLength: 63
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                namespace:
+                                  description: The Service's namespace.
+                                  maxLength: 63
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                port:
+                                  description: The number or the name of its port.
+                                  maxLength: 63
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - name
+                              - namespace
+                              - port
+                              type: object
+                            url:
+                              description: Prometheus's address, up to `/api/v1`, as Windlass itself reaches it.
+                              maxLength: 2048
+                              nullable: true
+                              pattern: ^https?://[^\s/?#@]+(/[^\s?#]*)?$
+                              type: string
+                          required:
+                          - query
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of service and url
+                            rule: has(self.service) != has(self.url)
+                          - message: secret goes with url
+                            rule: "!has(self.secret) || has(self.url)"
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "set exactly one of helmTests: true, job and prometheus"
+                        rule: "(has(self.helmTests) && self.helmTests ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.prometheus) ? 1 : 0) == 1"
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: check names must be unique
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
+                    - message: at most one check may have helmTests
+                      rule: size(self.filter(c, has(c.helmTests) && c.helmTests)) <= 1
                   cluster:
                     description: The MemberCluster to install into; by default, the cluster that Windlass runs in. Immutable.
                     maxLength: 63
@@ -2550,7 +2849,7 @@ spec:
                     maxItems: 32
                     type: array
                   health:
-                    description: What makes objects ready. Without a rule, a custom resource is ready once it exists.
+                    description: What makes objects ready. Without a rule, the release's own custom resource is ready once it exists, and a user's by its Ready condition.
                     items:
                       description: Exactly one of `condition`, `field` and `skip` is set.
                       properties:
@@ -2689,7 +2988,7 @@ spec:
                     - message: namespace is immutable
                       rule: self == oldSelf
                   onFailure:
-                    description: "What follows when an upgrade times out: Stay (the default) or Rollback."
+                    description: "What follows when an upgrade times out, or a hook or a check fails: Stay (the default) or Rollback."
                     enum:
                     - Stay
                     - Rollback
@@ -3071,6 +3370,24 @@ spec:
                     description: Any new text makes a new revision from the same inputs, and so renders a chart and runs the hooks again.
                     maxLength: 256
                     type: string
+                  resources:
+                    description: Users' resources that were Ready before an upgrade must be so after it. This says how many may not, and when.
+                    nullable: true
+                    properties:
+                      settle:
+                        description: How long after the workloads have rolled out they are looked at. The default is `30s`.
+                        maxLength: 32
+                        nullable: true
+                        pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                        type: string
+                      tolerate:
+                        description: How many may turn unready, as a percentage or a number. The default is `10%`, and `100%` turns the check off.
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
+                    type: object
                   serviceAccount:
                     description: The account that Windlass acts as for this installation.
                     nullable: true
@@ -3499,6 +3816,12 @@ spec:
                   rule: "!has(self.sources) || size(self.sources.filter(s, has(s.__package__))) <= 1"
                 - message: at most one source may be a chart
                   rule: "!has(self.sources) || size(self.sources.filter(s, has(s.helm))) <= 1"
+                - fieldPath: .checks
+                  message: "helmTests needs a chart, or hooks: Run"
+                  rule: "!has(self.checks) || !self.checks.exists(c, has(c.helmTests) && c.helmTests) || has(self.hooks) && self.hooks == 'Run' || has(self.sources) && self.sources.exists(s, has(s.helm))"
+                - fieldPath: .checks
+                  message: "with a serviceAccount, a query needs prometheus.service: a url would be asked as Windlass"
+                  rule: "!has(self.checks) || !has(self.serviceAccount) || !self.checks.exists(c, has(c.prometheus) && has(c.prometheus.url))"
             required:
             - placement
             - template

@@ -1,8 +1,8 @@
 //! ControllerInstallation: one operator, as an admin declares it.
 
 use super::{
-    Calendar, Freeze, HealthRule, HelmSource, ImageRule, InstallationStatus, Named, PackageSource, Patch, Pods, Source,
-    Target, Window, names, schema,
+    Calendar, Check, Freeze, HealthRule, HelmSource, ImageRule, InstallationStatus, Named, PackageSource, Patch, Pods,
+    Resources, Source, Target, Window, names, schema,
 };
 use k8s_openapi::api::{core::v1::EnvVar, rbac::v1::PolicyRule};
 use kube::{CustomResource, KubeSchema};
@@ -37,7 +37,11 @@ use std::{collections::BTreeMap, ops::Not, time::Duration};
     validation = Rule::new("!has(self.sources) || size(self.sources.filter(s, has(s.__package__))) <= 1")
         .message("at most one source may be a package"),
     validation = Rule::new("!has(self.sources) || size(self.sources.filter(s, has(s.helm))) <= 1")
-        .message("at most one source may be a chart")
+        .message("at most one source may be a chart"),
+    validation = Rule::new("!has(self.checks) || !self.checks.exists(c, has(c.helmTests) && c.helmTests) || has(self.hooks) && self.hooks == 'Run' || has(self.sources) && self.sources.exists(s, has(s.helm))")
+        .message("helmTests needs a chart, or hooks: Run").field_path(".checks"),
+    validation = Rule::new("!has(self.checks) || !has(self.serviceAccount) || !self.checks.exists(c, has(c.prometheus) && has(c.prometheus.url))")
+        .message("with a serviceAccount, a query needs prometheus.service: a url would be asked as Windlass").field_path(".checks")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct InstallationSpec {
@@ -98,10 +102,19 @@ pub struct InstallationSpec {
     /// Fields that are set at creation and then left to others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<Ignore>,
-    /// What makes objects ready. Without a rule, a custom resource is ready once it exists.
+    /// What makes objects ready. Without a rule, the release's own custom resource is ready once it exists, and a user's by its Ready condition.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "atomic"))]
     pub health: Vec<HealthRule>,
+    /// Users' resources that were Ready before an upgrade must be so after it. This says how many may not, and when.
+    pub resources: Option<Box<Resources>>,
+    /// What a new revision must pass before it is Ready, and before anything is pruned or migrated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "atomic"))]
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))").message("check names must be unique"))]
+    #[x_kube(validation = Rule::new("size(self.filter(c, has(c.helmTests) && c.helmTests)) <= 1")
+        .message("at most one check may have helmTests"))]
+    pub checks: Vec<Check>,
     /// What must be there first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
@@ -134,7 +147,7 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub pin_revision: String,
-    /// What follows when an upgrade times out: Stay (the default) or Rollback.
+    /// What follows when an upgrade times out, or a hook or a check fails: Stay (the default) or Rollback.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
     /// How long a revision may take before the phase is Failed, such as `90s` or `1h30m`. The default is `10m`.
@@ -161,6 +174,14 @@ pub struct InstallationSpec {
 impl InstallationSpec {
     pub fn timeout(&self) -> Duration {
         schema::duration(self.timeout.as_deref()).unwrap_or(Duration::from_secs(600))
+    }
+
+    pub fn resources(&self) -> Resources {
+        self.resources.as_deref().cloned().unwrap_or_default()
+    }
+
+    pub fn runs_tests(&self) -> bool {
+        self.checks.iter().any(|check| check.helm_tests)
     }
 
     pub fn calendar(&self) -> Calendar {

@@ -1,6 +1,7 @@
 //! The resources that users write, and the CRDs generated from them.
 
 mod catalog;
+mod checks;
 mod fleet;
 mod health;
 mod installation;
@@ -12,6 +13,7 @@ mod source;
 mod status;
 
 pub use catalog::*;
+pub use checks::*;
 pub use fleet::*;
 pub use health::*;
 pub use installation::*;

@@ -1,6 +1,7 @@
 //! Schema fragments that schemars cannot derive.
 
 use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
 use std::time::Duration;
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -15,6 +16,38 @@ pub fn duration(declared: Option<&str>) -> Option<Duration> {
 /// How often a server is asked.
 pub fn interval(declared: Option<&str>) -> Duration {
     duration(declared).unwrap_or(Duration::from_secs(600)).max(Duration::from_secs(1))
+}
+
+/// A number, or a percentage.
+pub fn share(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "minimum": 0, "maximum": i32::MAX, "pattern": "^(100|[1-9]?[0-9])%$"})
+}
+
+pub fn port(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 65535, "maxLength": 63, "pattern": DNS_LABEL})
+}
+
+/// As much of a JobSpec as tells that it could run. The rest is kept as it is written, and is judged by a dry run.
+pub fn job(_: &mut SchemaGenerator) -> Schema {
+    let open = |description: &str, required: &[&str], properties: Value| {
+        json!({
+            "description": description, "type": "object", "required": required, "properties": properties,
+            "x-kubernetes-preserve-unknown-fields": true,
+        })
+    };
+    let text = |description: &str| json!({"description": description, "type": "string", "minLength": 1});
+    let container =
+        open("A container.", &["name", "image"], json!({"name": text("Its name."), "image": text("Its image.")}));
+    let pod = json!({
+        "containers": {"description": "The pod's containers.", "type": "array", "minItems": 1, "items": container},
+        "restartPolicy": {"description": "Never (the default) or OnFailure.", "type": "string", "enum": ["Never", "OnFailure"]},
+    });
+    let template =
+        open("The pod that it runs.", &["spec"], json!({"spec": open("The pod's spec.", &["containers"], pod)}));
+    json_schema!({
+        "type": "object", "required": ["template"], "properties": {"template": template},
+        "x-kubernetes-preserve-unknown-fields": true,
+    })
 }
 
 /// Whole Kubernetes objects, kept as they are written.

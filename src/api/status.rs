@@ -147,6 +147,8 @@ pub enum Reason {
     Unresolvable,
     TimedOut,
     HookFailed,
+    CheckFailed,
+    ResourcesRegressed,
     RolledBack,
     Suspended,
     CustomResourcesRemain,
@@ -163,6 +165,11 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Whether a hook or a check has failed. That stands until a retry.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::HookFailed | Self::CheckFailed | Self::ResourcesRegressed)
+    }
+
     /// Whether `timeout` applies. A refusal or a missing requirement says more than "timed out" would.
     pub fn times_out(self) -> bool {
         matches!(self, Self::Progressing | Self::ApplyFailed | Self::ConversionFailed | Self::Forbidden)
@@ -202,6 +209,9 @@ pub struct Plan {
     /// Stored objects that the revision would harm.
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// What must hold once the workloads run, beside the Jobs and tests among the steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<String>,
     /// The snapshot that is taken before the first step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<PlanSnapshot>,

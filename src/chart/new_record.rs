@@ -138,7 +138,7 @@ impl NewRecord<'_> {
     }
 }
 
-fn hook(Hook { object, phases, deletion, generated }: &Hook) -> Result<Value> {
+fn hook(Hook { object, phases, deletion, generated, .. }: &Hook) -> Result<Value> {
     let mut body = object.body();
     if *generated {
         body.remove_at("/metadata", "name");

@@ -19,7 +19,7 @@ const MAX_FRESH_SIZE: usize = 8 << 10;
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub meta: Meta,
-    /// Without `crds`, `controllers`, `pods`, `images`, `patches` and the inline objects, and with a digest in place of a chart's `values`.
+    /// Without `crds`, `controllers`, `pods`, `images`, `patches`, the checks' Jobs and the inline objects, and with a digest in place of a chart's `values`.
     pub spec: InstallationSpec,
     /// The whole spec, while it is small and new, which saves its first build a request. It is MessagePack, since a
     /// float can change on each way through JSON, and the revision's digest with it.
@@ -53,6 +53,7 @@ impl Summary {
         let shape = if excess.is_some() { Digest::default() } else { render::shape(&spec) };
         (spec.crds, spec.controllers, spec.pods, spec.images, spec.patches) = Default::default();
         spec.rbac.iter_mut().for_each(|rbac| rbac.rules = Vec::new());
+        spec.checks.iter_mut().for_each(|check| check.job = None);
         spec.sources.retain(|source| source.inline.is_none());
         for helm in spec.sources.iter_mut().filter_map(|source| source.helm.as_mut()) {
             helm.values = helm.values.as_ref().map(|values| Digest::of(values).to_string().into());

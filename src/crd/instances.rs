@@ -75,8 +75,17 @@ pub struct InstancePages {
 
 impl InstancePages {
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
+        self.turn(false).await
+    }
+
+    /// As `Pages::next_by_size`.
+    pub async fn next_by_size(&mut self) -> Result<Option<Vec<Value>>, Error> {
+        self.turn(true).await
+    }
+
+    async fn turn(&mut self, by_size: bool) -> Result<Option<Vec<Value>>, Error> {
         while let Some(list) = self.lists.last_mut() {
-            if let Some(page) = list.next().await? {
+            if let Some(page) = if by_size { list.next_by_size().await } else { list.next().await }? {
                 self.version = self.version.or(list.version.parse().ok());
                 return Ok(Some(page));
             }

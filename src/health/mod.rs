@@ -5,7 +5,7 @@ mod pod;
 mod rules;
 
 pub use daemon_set::serving_revisions;
-pub use pod::{cannot_start, is_being_created, pod_trouble, runs_unready};
+pub use pod::{cannot_start, crashed_container, is_being_created, pod_trouble, runs_unready};
 pub use rules::Rules;
 
 use crate::manifest::{Class, Json, ObjectId};

@@ -40,6 +40,13 @@ pub fn pod_trouble(pod: &Value) -> Option<String> {
     ))
 }
 
+/// The name of the first container that has ended with a failure.
+pub fn crashed_container(pod: &Value) -> Option<&str> {
+    let has_crashed =
+        |container: &&Value| container["state"]["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
+    containers(pod).find(has_crashed)?["name"].as_str()
+}
+
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| pod["status"][list].items())
 }

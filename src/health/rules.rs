@@ -42,6 +42,14 @@ impl<'r> Rules<'r> {
         why.map_or(Health::Ready, |why| Health::Waiting(clip(&why, MAX_MESSAGE)))
     }
 
+    /// The health of a user's resource: by the rules, or else by its `Ready` condition. `None` if a rule skips it.
+    pub fn judge_users(&self, object: &Value) -> Option<Health> {
+        // An edit that its controller has yet to see is no regression.
+        let lack = || lack_of_condition(object, "Ready", None).filter(|why| why != OUTDATED);
+        let by_condition = || lack().map_or(Health::Ready, Health::Waiting);
+        (!self.skips()).then(|| if self.apply() { self.judge(object) } else { by_condition() })
+    }
+
     fn lack_of_field(&self, object: &Value, pointer: &str, expected: Option<&Value>) -> Option<String> {
         let found = object.pointer(pointer).unwrap_or(&Value::Null);
         let holds = match expected {

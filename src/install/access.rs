@@ -3,11 +3,12 @@
 use super::{
     installation::Installation,
     plan::{PlannedStep, Review},
+    state::Operation,
 };
 use crate::{
     api::{Reason, StepAction},
     cluster::Purpose,
-    manifest::{ObjectId, Resource},
+    manifest::{ObjectId, Resource, Revision},
     problem::{Problem, Result, some_of},
     runtime::concurrently,
     store::{Inventory, PlannedHook},
@@ -45,7 +46,12 @@ pub async fn demand_read(installation: &Installation, plural: &str, name: &str) 
     demand(installation, BTreeSet::from([Right::on("get", Resource::core(plural), &id)])).await
 }
 
-pub async fn demand_for(installation: &Installation, review: &Review) -> Result<()> {
+pub async fn demand_for(
+    installation: &Installation,
+    review: &Review,
+    revision: &Revision,
+    operation: Operation,
+) -> Result<()> {
     let Review { entries, steps, hook_runs, .. } = review;
     if installation.spec().service_account.is_none() {
         return Ok(());
@@ -66,6 +72,13 @@ pub async fn demand_for(installation: &Installation, review: &Review) -> Result<
     // The delete hooks count too, or an uninstall could not finish.
     let hooks = hook_runs.iter().flat_map(|run| &run.hooks);
     rights.extend(hooks.filter(|hook| !hook.is_skipped_by(installation.spec())).flat_map(Right::of_hook));
+    for (name, query) in revision.queries.iter().filter(|_| operation.is_checked()) {
+        let no_service =
+            || Problem::invalid(format!("with a serviceAccount, the check {name} needs prometheus.service"));
+        let service = query.service.as_ref().ok_or_else(no_service)?;
+        let id = ObjectId::new("", "Service", &service.namespace, &service.proxy_name());
+        rights.insert(Right::on("get", Resource::core("services/proxy"), &id));
+    }
     // The escalation check passes a binding to an empty role, and a set's role grows with its members.
     let sets = entries.iter().filter(|entry| entry.digest().is_some() && entry.is_shared_role());
     rights.extend(sets.map(|set| Right::on("bind", set.resource(), &set.id)));

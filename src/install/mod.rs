@@ -1,11 +1,12 @@
 //! Looking after one installation, for the controller and for the commands that preview it.
 //!
-//! Imports point one way. From the top: `preview`, `check`, `uninstall`, `rollout`, `hooks`, `removal`, `object`, `inject`,
-//! `resolve`, `sharing`, the files of this folder, `state` and `plan`. Whatever is slow runs as a job.
+//! Imports point one way. From the top: `preview`, `check`, `uninstall`, `rollout`, `checks`, `hooks`, `removal`, `object`,
+//! `inject`, `resolve`, `sharing`, the files of this folder, `state` and `plan`. Whatever is slow runs as a job.
 
 mod access;
 
 pub mod check;
+mod checks;
 pub mod guard;
 mod hooks;
 mod inject;

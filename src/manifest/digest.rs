@@ -37,9 +37,13 @@ impl<const KIND: u8> Tagged<KIND> {
         Self(std::array::from_fn(|index| hash[index]))
     }
 
+    pub fn head(&self) -> [u8; 5] {
+        std::array::from_fn(|index| self.0[index])
+    }
+
     /// Ten characters, for names.
     pub fn short(&self) -> String {
-        hex::encode(&self.0[..5])
+        hex::encode(self.head())
     }
 }
 

@@ -1,13 +1,15 @@
 //! Helm's hooks: objects that are created at a point of an install, upgrade, rollback or uninstall, and not kept.
 
 use super::{Declared, Json};
+use crate::api::Reason;
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const HOOK: &str = "helm.sh/hook";
+pub const HOOK: &str = "helm.sh/hook";
 const WEIGHT: &str = "helm.sh/hook-weight";
-const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+pub const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+const TEST: [&str; 2] = ["test", "test-success"];
 
 /// The order in which Helm creates kinds. All others follow, by name.
 const KIND_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy \
@@ -25,6 +27,9 @@ pub struct Hook {
     pub deletion: Deletion,
     #[serde(default)]
     pub generated: bool,
+    /// The check that it runs for, in the phase `Test`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display)]
@@ -39,6 +44,8 @@ pub enum HookPhase {
     PostRollback,
     PreDelete,
     PostDelete,
+    /// Only the tests that a check asks for have it.
+    Test,
 }
 
 /// Where among the steps a phase comes.
@@ -46,6 +53,7 @@ pub enum HookPhase {
 pub enum Moment {
     BeforeRollout,
     AfterRollout,
+    Check,
     BeforeUninstall,
     AfterUninstall,
 }
@@ -64,13 +72,18 @@ impl HookPhase {
         match self {
             Self::PreInstall | Self::PreUpgrade | Self::PreRollback => Moment::BeforeRollout,
             Self::PostInstall | Self::PostUpgrade | Self::PostRollback => Moment::AfterRollout,
+            Self::Test => Moment::Check,
             Self::PreDelete => Moment::BeforeUninstall,
             Self::PostDelete => Moment::AfterUninstall,
         }
     }
 
     pub fn is_of_rollout(self) -> bool {
-        matches!(self.moment(), Moment::BeforeRollout | Moment::AfterRollout)
+        matches!(self.moment(), Moment::BeforeRollout | Moment::AfterRollout | Moment::Check)
+    }
+
+    pub fn failure_reason(self) -> Reason {
+        if self == Self::Test { Reason::CheckFailed } else { Reason::HookFailed }
     }
 }
 
@@ -84,7 +97,7 @@ impl Hook {
             on_success: has("hook-succeeded"),
             on_failure: has("hook-failed"),
         };
-        Self { object, phases: phases(&body), deletion, generated: has_generated_name(&body) }
+        Self { object, phases: phases(&body), deletion, generated: has_generated_name(&body), check: None }
     }
 
     /// Helm runs hooks by weight, then name, then kind.
@@ -112,12 +125,12 @@ pub fn annotation(object: &Value) -> Option<&str> {
 
 /// Empty for a test, and for a hook that names a phase which Helm does not know.
 pub fn phases(object: &Value) -> Vec<HookPhase> {
-    let named = words(object, HOOK).into_iter().flatten().filter(|word| !is_test(word));
+    let named = words(object, HOOK).into_iter().flatten().filter(|word| !TEST.contains(&&**word));
     named.map(|word| HookPhase::deserialize(json!(word)).ok()).collect::<Option<_>>().unwrap_or_default()
 }
 
-pub fn is_test(word: &str) -> bool {
-    ["test", "test-success"].contains(&word)
+pub fn is_test(object: &Value) -> bool {
+    words(object, HOOK).into_iter().flatten().any(|word| TEST.contains(&&*word))
 }
 
 /// Gives a hook that has only a `generateName` that as its name, since every object needs one on the way.

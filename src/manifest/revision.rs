@@ -1,6 +1,7 @@
 //! A revision: the objects that one spec and one content of its sources render to. This is a stored format.
 
 use super::{Declared, Hook, Need, ObjectId, RevisionId, made_up::MadeUp, pod};
+use crate::api::Query;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +13,9 @@ pub struct Revision {
     /// In the order in which they run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<Hook>,
+    /// Those of its checks, each with the check's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queries: Vec<(String, Query)>,
     /// What its OLM bundle depends on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,

@@ -23,7 +23,9 @@ pub fn spec_size(spec: &InstallationSpec) -> Result<Size> {
     let patches = spec.patches.iter().flat_map(|patch| patch.patch.iter().chain(&patch.merge));
     let pods = spec.pods.iter().flat_map(|pods| pods.affinity.iter().chain(&pods.resources));
     let resources = spec.controllers.iter().filter_map(|controller| controller.resources.as_ref());
-    let size: Size = spec.crds.iter().chain(inline).chain(patches).chain(pods).chain(resources).map(Size::of).sum();
+    let jobs = spec.checks.iter().filter_map(|check| check.job.as_ref());
+    let size: Size =
+        spec.crds.iter().chain(jobs).chain(inline).chain(patches).chain(pods).chain(resources).map(Size::of).sum();
     size.check_document().map_err(|excess| Problem::from(excess).about("spec"))?;
     Ok(size)
 }

@@ -35,6 +35,7 @@ pub fn objects<'m>(
         drafts: Drafts::new(meter),
         hooks: Drafts::new(meter),
         mode: spec.hooks,
+        runs_tests: spec.runs_tests(),
         of_crds_folders: BTreeSet::new(),
         seen: 0,
         warnings,
@@ -96,6 +97,7 @@ struct Gatherer<'m, 'w> {
     hooks: Drafts<'m>,
     /// What becomes of the hooks of the source that is being read.
     mode: Hooks,
+    runs_tests: bool,
     of_crds_folders: BTreeSet<ObjectId>,
     /// Counts the objects that are left out too.
     seen: usize,
@@ -136,7 +138,8 @@ impl Gatherer<'_, '_> {
         };
         let serves_rollout =
             annotation.split(',').map(str::trim).any(|word| word.ends_with("-install") || word.ends_with("-upgrade"));
-        let runs = self.mode == Hooks::Run && !hook::phases(&object).is_empty();
+        let is_test = hook::is_test(&object);
+        let runs = self.mode == Hooks::Run && (!hook::phases(&object).is_empty() || is_test && self.runs_tests);
         // Deleting a CRD or a namespace would take users' objects with it, so these are never run as hooks.
         let holds_objects = matches!(id.class(), Class::Crd | Class::Namespace);
         if runs && !holds_objects {
@@ -150,7 +153,7 @@ impl Gatherer<'_, '_> {
             }
             return self.drafts.push(PackedDraft::new(object.into())?);
         }
-        if self.mode == Hooks::Flatten || !hook::is_test(annotation) {
+        if self.mode == Hooks::Flatten || runs || !is_test {
             self.warnings.push(format!("{id} is left out: it is a Helm {} hook", clip(annotation, 200)));
         }
         Ok(())

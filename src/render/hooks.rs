@@ -1,7 +1,8 @@
 //! Finishing a revision's hooks, and marking the objects that they fill in.
 
-use super::{Repeats, checks};
+use super::{Repeats, check_jobs, checks};
 use crate::{
+    api::InstallationSpec,
     manifest::{
         Class, Hook, Injection, Moment, ObjectId, ca_bundle,
         draft::{Draft, PackedDraft},
@@ -14,7 +15,13 @@ use crate::{
 const MAX_HOOKS: usize = 500;
 
 /// The hooks in the order in which they run.
-pub fn declare(drafts: Vec<PackedDraft>, repeats: &Repeats, meter: &Meter) -> Result<Vec<Hook>> {
+pub fn declare(
+    name: &str,
+    spec: &InstallationSpec,
+    drafts: Vec<PackedDraft>,
+    repeats: &Repeats,
+    meter: &Meter,
+) -> Result<Vec<Hook>> {
     if drafts.len() > MAX_HOOKS {
         return Err(Problem::invalid(format!("more than {MAX_HOOKS} hooks, the limit for one installation")));
     }
@@ -26,10 +33,11 @@ pub fn declare(drafts: Vec<PackedDraft>, repeats: &Repeats, meter: &Meter) -> Re
         let object = checks::declare(repeats.fold(&packed)?)?;
         bytes += object.size();
         meter.check_bytes(bytes)?;
-        hooks.push(Hook::new(object));
+        let mut hook = Hook::new(object);
+        hooks.push((check_jobs::assign(&mut hook, name, spec), hook));
     }
-    hooks.sort_by_cached_key(Hook::order);
-    Ok(hooks)
+    hooks.sort_by_cached_key(|(check, hook)| (*check, hook.order()));
+    Ok(hooks.into_iter().map(|(_, hook)| hook).collect())
 }
 
 /// Takes a `caBundle` that nothing else is asked to fill in to be the work of the hooks that follow a rollout.

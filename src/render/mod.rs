@@ -2,6 +2,7 @@
 //!
 //! Only one object is parsed at a time, so the memory that a render takes follows the limits in `manifest::limits`.
 
+mod check_jobs;
 mod checks;
 mod controllers;
 mod gather;
@@ -54,6 +55,7 @@ pub fn shape(spec: &InstallationSpec) -> Digest {
         rerender: spec.rerender.clone(),
         regenerate: spec.regenerate.clone(),
         exclude: spec.exclude.clone(),
+        checks: spec.checks.clone(),
         ..InstallationSpec::default()
     });
     shaping["inline"] =
@@ -94,9 +96,12 @@ fn build(
 ) -> Result<(Revision, Option<Problem>)> {
     meter.count_values(checks::spec_size(spec)?.values)?;
     let mut revision = Revision { id: revision_id(spec, contents), ..Revision::default() };
-    let Gathered { mut drafts, hooks, of_chart } = gather::objects(spec, contents, meter, &mut revision.warnings)?;
+    let Gathered { mut drafts, mut hooks, of_chart } = gather::objects(spec, contents, meter, &mut revision.warnings)?;
     bundle::expand(name, spec, &mut drafts, &mut revision)?;
     drafts.extend(controllers::render(name, spec)?)?;
+    check_jobs::jobs(name, spec).try_for_each(|job| hooks.push(PackedDraft::new(job.into())?))?;
+    revision.queries =
+        spec.checks.iter().filter_map(|check| Some((check.name.clone(), check.prometheus.clone()?))).collect();
     let (mut objects, mut hooks) = settle(drafts, hooks, &spec.namespace)?;
     files::check_count(objects.len())?;
     if let Entry::Vacant(vacant) = objects.entry(ObjectId::new("", "Namespace", "", &spec.namespace)) {
@@ -119,7 +124,7 @@ fn build(
     // A chart is rendered for its namespace, so a binding to another one is meant.
     let misplaced = if spec.helm().is_some() { None } else { checks::bindings(&objects)? };
     let repeats = Repeats::find(objects.values().chain(&hooks))?;
-    revision.hooks = hooks::declare(hooks, &repeats, meter)?;
+    revision.hooks = hooks::declare(name, spec, hooks, &repeats, meter)?;
     let mut bytes = revision.size();
     for packed in objects.into_values() {
         let mut object = checks::declare(hooks::leave_ca_bundles_to(&revision.hooks, repeats.fold(&packed)?))?;

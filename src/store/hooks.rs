@@ -33,6 +33,9 @@ pub struct PlannedHook {
     pub prefix: Option<String>,
     pub deletion: Deletion,
     pub state: HookState,
+    /// The check that it runs for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +70,14 @@ impl HookRun {
 
     pub fn has_succeeded(&self) -> bool {
         self.ended.is_some() && self.failure.is_none()
+    }
+
+    /// Such as "the pre-upgrade hook Job a/b", or "the check smoke (Job a/b)".
+    pub fn describe(&self, hook: &PlannedHook) -> String {
+        match &hook.check {
+            Some(check) => format!("the check {check} ({})", hook.entry.id),
+            None => format!("the {} hook {}", self.phase, hook.entry.id),
+        }
     }
 
     /// Marks a hook's object as made by this very run, so that it is neither made again after a crash nor taken for an

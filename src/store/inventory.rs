@@ -1,8 +1,8 @@
 //! What Windlass remembers of an installation. This is a stored format: add fields, or add a migration.
 
-use super::HookRun;
+use super::{CheckRun, HookFailure, HookRun};
 use crate::{
-    api::{DeletionPolicy, Outcome, Permissions, Requirement},
+    api::{DeletionPolicy, Outcome, Permissions, Reason, Requirement},
     apply::{Direction, Entry},
     manifest::{ChartRelease, Class, ContentDigest, Digest, HookPhase, Moment, Need, ObjectId, Package, RevisionId},
     olm::format,
@@ -96,7 +96,8 @@ pub enum Continuity {
 #[serde(rename_all = "camelCase")]
 pub struct Current {
     pub revision: RevisionId,
-    /// What `timeout` is counted from. It moves on by any time in which Windlass could not work on the rollout.
+    /// What `timeout` is counted from. It moves on by any time in which Windlass could not work on the rollout, and lies
+    /// ahead while a check waits as the spec asks.
     pub started: Timestamp,
     pub direction: Direction,
     /// `None` once it is complete.
@@ -125,6 +126,8 @@ pub struct Rollout {
     /// How many more rights there are than `permissions` holds.
     pub omitted_rights: usize,
     pub accepted: Accepted,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checks: Option<CheckRun>,
 }
 
 /// The findings that `forceRevision` has accepted.
@@ -237,7 +240,7 @@ pub struct Abandoned {
     pub kind: FailureKind,
 }
 
-/// A failed hook is tried again when the spec gives another retry key than the one here.
+/// A failed hook or check is tried again when the spec gives another retry key than the one here.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FailureKind {
     Timeout,
@@ -398,9 +401,25 @@ impl Inventory {
         self.hook_run(Moment::AfterRollout).filter(|run| run.started.is_none()).map(|run| run.phase)
     }
 
-    /// The phase of the rollout whose hooks are running.
+    pub fn check_run(&self) -> Option<&CheckRun> {
+        self.rollout()?.checks.as_ref()
+    }
+
+    pub fn check_run_mut(&mut self) -> Option<&mut CheckRun> {
+        self.current.as_mut()?.rollout.as_mut()?.checks.as_mut()
+    }
+
+    /// The hook or the check at which the rollout stands.
+    pub fn rollout_failure(&self) -> Option<(Reason, &HookFailure)> {
+        let mut runs = self.hook_runs.iter().filter(|run| run.phase.is_of_rollout());
+        let of_hook = runs.find_map(|run| Some((run.phase.failure_reason(), run.final_failure()?)));
+        of_hook.or_else(|| self.check_run().and_then(|run| Some((run.reason(), run.failure.as_ref()?))))
+    }
+
+    /// The phase of the rollout whose hooks are running. A check changes nothing, so nothing waits for its Job.
     pub fn hooks_under_way(&self) -> Option<Moment> {
-        self.hook_runs.iter().find(|run| run.phase.is_of_rollout() && run.is_under_way()).map(|run| run.phase.moment())
+        let moments = [Moment::BeforeRollout, Moment::AfterRollout];
+        moments.into_iter().find(|moment| self.hook_run(*moment).is_some_and(HookRun::is_under_way))
     }
 
     /// Whether the rollout has yet to get past its first hooks.

@@ -1,5 +1,6 @@
 //! Inventories and revisions, kept in Secrets in Windlass's namespace.
 
+mod checks;
 mod fleet;
 pub mod history;
 mod hooks;
@@ -9,6 +10,7 @@ mod packed;
 pub mod parts;
 mod record;
 
+pub use checks::*;
 pub use fleet::*;
 pub use hooks::*;
 pub use inventory::*;

@@ -79,7 +79,7 @@ fn retained(live: &Value, holders: &FieldDeclarers) -> Value {
 pub fn behaviour(old: Option<&InstallationSpec>, new: &InstallationSpec) -> Vec<FieldChange> {
     let defaults = json!({
         "approval": "Automatic", "deletionPolicy": "IfUnused", "onFailure": "Stay", "hooks": "Flatten", "timeout": "10m",
-        "adopt": false, "suspend": false, "snapshots": true,
+        "resources": {"tolerate": "10%", "settle": "30s"}, "adopt": false, "suspend": false, "snapshots": true,
     });
     let view = |spec: &InstallationSpec| {
         let mut view = if old.is_some() { defaults.clone() } else { json!({}) };

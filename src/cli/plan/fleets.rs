@@ -154,7 +154,12 @@ fn notices(
         }),
     ];
     let unmatched = fleet::idle_rules(spec, placed).into_iter().map(|remark| ("Unmatched", format!("{remark}.")));
-    notices.into_iter().flatten().chain(unmatched).map(|(reason, message)| Notice { reason, message }).collect()
+    notices
+        .into_iter()
+        .flatten()
+        .chain(unmatched)
+        .map(|(reason, message)| Notice { reason: reason.into(), message })
+        .collect()
 }
 
 async fn release(store: &mut FleetStore, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {

@@ -50,9 +50,17 @@ impl Planned {
     }
 
     pub fn warnings(&self) -> Vec<String> {
+        let review = &self.preview.review;
         let later = self.preview.held_back.iter().filter_map(|review| review.problems.first());
         let later = later.map(|problem| format!("what is held back would be refused ({}): {problem}", problem.reason));
-        self.preview.review.warnings.iter().cloned().chain(later).map(|warning| self.secrets.hide(&warning)).collect()
+        review
+            .warnings
+            .iter()
+            .chain(&review.skipped_checks)
+            .cloned()
+            .chain(later)
+            .map(|warning| self.secrets.hide(&warning))
+            .collect()
     }
 
     pub fn changes_something(&self) -> bool {

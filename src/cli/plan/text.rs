@@ -12,7 +12,7 @@ use crate::{
     cli::shell::output::{BOLD, GREEN, RED, YELLOW, printable, remark},
     install::{Grant, PermissionChanges, Restraint, Review},
     manifest::RevisionId,
-    problem::clip,
+    problem::{Problem, clip},
     secrets::Secrets,
 };
 use serde::Serialize;
@@ -61,7 +61,7 @@ pub fn conclusion(review: &Review, edits_spec: bool) -> String {
 #[derive(Serialize)]
 pub struct Notice {
     /// For programs to go by.
-    pub reason: &'static str,
+    pub reason: String,
     pub message: String,
 }
 
@@ -83,19 +83,20 @@ pub fn notices(Planned { name, preview, secrets, .. }: &Planned) -> Vec<Notice> 
                 let failed = format!("This release has failed, and is not tried again {}", until("retry"));
                 ("RolledBack", format!("{failed} It failed with: {}", clip(cause, 300)))
             }
-            Restraint::FailedHook(cause) => {
-                ("HookFailed", format!("No step is taken until `windlass retry {name}`, since {}", clip(cause, 300)))
+            Restraint::Failure(Problem { reason, message }) => {
+                let message = format!("No step is taken until `windlass retry {name}`, since {}", clip(message, 300));
+                return Notice { reason: reason.to_string(), message: secrets.hide(&message) };
             }
             Restraint::Suspension => {
                 ("Suspended", format!("It is suspended, so no object is written {}", until("resume")))
             }
             Restraint::Window(wait) => ("OutsideWindow", format!("The steps do not begin yet: {wait}.")),
-            Restraint::Retry => ("Retrying", "A retry is due, so failed Jobs and hooks run again too.".into()),
+            Restraint::Retry => ("Retrying", "A retry is due, so failed Jobs, hooks and checks run again too.".into()),
             Restraint::Approval => {
                 ("ApprovalRequired", format!("The revision waits for approval: `windlass approve {name}`."))
             }
         };
-        Notice { reason, message: secrets.hide(&message) }
+        Notice { reason: reason.into(), message: secrets.hide(&message) }
     };
     preview.restraints.iter().map(notice).collect()
 }
@@ -129,7 +130,8 @@ pub fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
         review.findings.iter().filter(|finding| finding.severity == severity).map(ToString::to_string).collect()
     };
     let packages = review.solution.iter().map(|package| format!("{} {}", package.name, package.version));
-    let sections: [(&str, _, &str, Vec<String>); 7] = [
+    let sections: [(&str, _, &str, Vec<String>); 8] = [
+        ("Checks", BOLD, ">", review.checks.iter().flat_map(|run| run.lines()).collect()),
         ("Packages it needs", GREEN, "+", packages.collect()),
         ("Rights gained", GREEN, "+", rights(added)),
         ("Rights lost", RED, "-", rights(removed)),

@@ -141,6 +141,7 @@ pub(super) fn detail(view: &Value) -> String {
     if let Ok(snapshot) = PlanSnapshot::deserialize(&plan["snapshot"]) {
         text += &format!("\n{BOLD}Snapshot:{BOLD:#} {}.\n", printable(&snapshot.to_string()));
     }
+    text += &section("CHECKS", &plan["checks"], [""]);
     text += &section("RIGHTS GAINED", &plan["permissions"]["added"], [""]);
     text += &section("RIGHTS LOST", &plan["permissions"]["removed"], [""]);
     text += &section("FINDING", &plan["findings"], ["severity", "object", "field", "message"]);

@@ -241,11 +241,11 @@ impl Client {
         Ok(answer.is_none_or(|answer| answer["metadata"]["deletionTimestamp"].is_null()))
     }
 
-    /// Whether this client's user may do `verb`.
+    /// Whether this client's user may do `verb`. The resource may be one such as `services/proxy`.
     pub async fn may(&self, verb: &str, resource: &Resource, namespace: &str, name: &str) -> Result<bool, Error> {
         let Resource { group, plural, .. } = resource;
-        let attributes =
-            json!({"verb": verb, "group": group, "resource": plural, "namespace": namespace, "name": name});
+        let (plural, part) = plural.split_once('/').unwrap_or((plural, ""));
+        let attributes = json!({"verb": verb, "group": group, "resource": plural, "subresource": part, "namespace": namespace, "name": name});
         let review = json!({"spec": {"resourceAttributes": attributes}});
         let answer = self.create(&Path::all(&Resource::of::<SelfSubjectAccessReview>()), review).await?;
         Ok(answer["status"]["allowed"] == true)

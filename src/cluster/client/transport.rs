@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{problem::with_causes, telemetry::metrics::METRICS};
 use http::{HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
@@ -23,6 +24,7 @@ const RESENDS: usize = 5;
 const TIMEOUT: Duration = Duration::from_secs(65);
 /// A watch is answered at once, whatever it then delivers.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_FAILURE_BYTES: usize = 1 << 20;
 
 pub struct Transport {
     /// The first also carries the requests. Each open watch holds a clone of its own.
@@ -62,7 +64,9 @@ impl Transport {
                 head.extensions.insert(place);
                 return Ok(Response::from_parts(head, body));
             }
-            let body = body.collect_bytes().await?;
+            // Through the service proxy, any server can send this.
+            let most = if streamed.is_some() { MAX_FAILURE_BYTES } else { usize::MAX };
+            let body = Limited::new(body, most).collect().await?.to_bytes();
             if !head.status.is_success() {
                 let pause = retry::pause(&head.headers, jiff::Timestamp::now());
                 head.extensions.insert(Error::of(head.status, pause, &body));

@@ -31,6 +31,7 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
             return None;
         }
         Loaded | Connected | InvalidKubeconfig | RolloutHalted | HookFailed | Unhealthy | Undeleting => return None,
+        CheckFailed | ResourcesRegressed => return None,
         // The snapshot command annotates the installation.
         SnapshotTooLarge => return None,
         // Its hold knows when the window opens.

@@ -8,7 +8,7 @@ use crate::{
     install::{
         hooks::namesake,
         plan::Review,
-        state::{self, Operation, operation},
+        state::{self, Operation},
     },
     manifest::{Class, HookPhase, Injection, Json, Moment, Resource, hook},
     problem::{Problem, Result},
@@ -18,16 +18,14 @@ use crate::{
 };
 
 /// Adds the revision's hook runs to a review of its objects. `resources` has the collection of each hook.
-pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, resources: &[Resource]) {
+pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, operation: Operation, resources: &[Resource]) {
     use HookPhase::*;
-    let Preflight { setting, revision, inventory, .. } = *preflight;
+    let Preflight { setting, revision, .. } = *preflight;
     let (spec, chart) = (setting.installation.spec(), revision.chart.as_ref());
-    let phases: &[HookPhase] = match operation(inventory, setting.route, revision, review) {
-        // Only `windlass plan` reviews the current revision, and applying it would run nothing.
-        _ if inventory.revision() == Some(revision.id) => &[],
-        Operation::Install => &[PreInstall, PostInstall],
-        Operation::MendInstall => &[PreUpgrade, PostInstall],
-        Operation::Upgrade => &[PreUpgrade, PostUpgrade],
+    let phases: &[HookPhase] = match operation {
+        Operation::Install => &[PreInstall, PostInstall, Test],
+        Operation::MendInstall => &[PreUpgrade, PostInstall, Test],
+        Operation::Upgrade => &[PreUpgrade, PostUpgrade, Test],
         Operation::Rollback => &[PreRollback, PostRollback],
         Operation::Nothing => &[],
     };

@@ -8,6 +8,7 @@ mod hooks;
 mod lockout;
 mod object;
 mod preflight;
+mod proof;
 mod quotas;
 mod report;
 mod revision;

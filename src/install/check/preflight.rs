@@ -4,7 +4,7 @@ use super::{
     addresses::Addresses,
     carried, crds, hooks,
     object::ObjectCheck,
-    quotas,
+    proof, quotas,
     report::{ObjectReport, ownership_fingerprint},
     risks,
     setting::{Preflight, Setting},
@@ -25,7 +25,7 @@ use crate::{
         },
         resolve::locate::{Located, OwnCrds, locate},
         snapshots::Due,
-        state::consent,
+        state::{self, consent},
     },
     made_up::Carried,
     manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
@@ -109,13 +109,15 @@ pub(super) async fn preflight(
     };
     review.finds_operator = inventory.current.is_none()
         && review.entries.iter().any(|entry| entry.is_past_first_hooks() && !is_hooks(entry));
-    hooks::add_to(&mut review, &preflight, &hook_resources).await;
+    let operation = state::operation(inventory, setting.route, revision, &review);
+    hooks::add_to(&mut review, &preflight, operation, &hook_resources).await;
     // A missing right explains most other failures, and comes with all the others that are missing.
-    if let Err(problem) = access::demand_for(installation, &review).await {
+    if let Err(problem) = access::demand_for(installation, &review, revision, operation).await {
         review.problems.insert(0, problem);
     }
     carried.inspect(|carried| carried::add_to(&mut review, carried, installation));
     preflight.judge_findings(&mut review, carried).await?;
+    proof::add_to(&mut review, &preflight, operation).await?;
     if let Some(draft) = draft.filter(|_| review.problems.is_empty())
         && let Some(due) = Due::before_revision(job, inventory, revision.id, &review)
     {

@@ -119,6 +119,7 @@ mod tests {
                 prefix: None,
                 deletion: Deletion { before_creation, ..Deletion::default() },
                 state: HookState::Pending,
+                check: None,
             };
             let inventory =
                 Inventory { adopted_hooks: vec![ObjectId::new("", "Service", "a", "b")], ..Inventory::default() };

@@ -16,9 +16,9 @@ use crate::{
         resolve::current::CurrentRevision,
         state::hooks::{self, HookStep},
     },
-    manifest::{Class, Json, Moment, data, version_text},
+    manifest::{Class, Json, Moment, data, hook, version_text},
     memory::BODIES,
-    problem::{Problem, Result},
+    problem::{Problem, Result, clip},
     progress::{Progress, done},
     store::{HookRun, HookState, Inventory, PlannedHook},
 };
@@ -35,7 +35,7 @@ pub struct HookRunner<'r> {
 }
 
 impl HookRunner<'_> {
-    /// Fails with `HookFailed` once a hook has failed and the delete policies have been carried out.
+    /// Fails once a hook has failed and the delete policies have been carried out.
     pub async fn advance(&self, ledger: &mut Ledger<'_>, moment: Moment) -> Result<Progress> {
         while let Some(run) = ledger.hook_run(moment) {
             let next = match hooks::next(run) {
@@ -50,7 +50,7 @@ impl HookRunner<'_> {
                     hooks::end(ledger, moment, &deleted, Timestamp::now())
                 }
                 HookStep::Succeeded => break,
-                HookStep::Failed(message) => return Err(Problem::new(Reason::HookFailed, message)),
+                HookStep::Failed(message) => return Err(Problem::new(run.phase.failure_reason(), message)),
             };
             ledger.commit(next).await?;
         }
@@ -93,24 +93,34 @@ impl HookRunner<'_> {
                 if id.class() == Class::Workload {
                     // What it has made may depend on an object that is deleted next.
                     self.installation.memory.engine.censuses.clear();
-                    engine.notes.tell("HookSucceeded", format!("the {} hook {id} has run", run.phase));
+                    engine.notes.tell("HookSucceeded", format!("{} has run", run.describe(hook)));
                 }
                 return settled(HookState::Succeeded);
             }
-            Ok(Progress::Done(Completion::Failed(why))) => self.with_pods_reason(hook, why).await,
+            Ok(Progress::Done(Completion::Failed(why))) => self.with_last_words(hook, why).await,
             Ok(Progress::Waiting(wait)) if age > spec.timeout() => {
-                late(&self.with_pods_reason(hook, wait.message).await)
+                late(&self.with_last_words(hook, wait.message).await)
             }
             Ok(Progress::Waiting(wait)) => {
                 let asks = age >= pods::POD_INTERVAL;
                 let message = if asks { self.with_pods_reason(hook, wait.message).await } else { wait.message };
-                return Ok(Progress::waiting(format!("the {} hook {id}: {message}", run.phase)));
+                return Ok(Progress::waiting(format!("{}: {message}", run.describe(hook))));
             }
             Err(problem) if problem.reason == Reason::InvalidManifest => problem.message,
             Err(problem) if age > spec.timeout() => late(&problem.message),
             Err(problem) => return Err(problem.about(format_args!("the {} hooks", run.phase))),
         };
         Ok(Progress::Done(hooks::fail(inventory, spec, moment, hook, &engine.notes.secrets.hide(&why))))
+    }
+
+    /// A check is there to tell what is wrong, so its log is shown. A hook's may hold what it has generated.
+    async fn with_last_words(&self, hook: &PlannedHook, message: String) -> String {
+        let message = self.with_pods_reason(hook, message).await;
+        let is_check = hook.check.is_some() && hook.entry.id.class() == Class::Workload;
+        match if is_check { pods::last_lines(self.installation, &hook.entry).await } else { None } {
+            Some(lines) => format!("{}; its log ends with: {lines}", clip(&message, 500)),
+            None => message,
+        }
     }
 
     async fn with_pods_reason(&self, hook: &PlannedHook, message: String) -> String {
@@ -228,14 +238,18 @@ pub async fn at_work(installation: &Installation, inventory: &Inventory) -> Resu
     Ok(works.then(|| Problem::progressing(format!("the {phase} hook {id} is at work; let it end, or delete it"))))
 }
 
-/// A Job or Pod in trouble does not count, since whatever comes next may be its cure.
+/// A Job or Pod in trouble does not count, since whatever comes next may be its cure. Nor does a test.
 async fn is_at_work(installation: &Installation, entry: &Entry) -> Result<bool> {
     if !entry.id.is_job() && entry.id.kind != "Pod" {
         return Ok(false);
     }
     installation.engine.watch(entry);
-    let runs =
-        |live: Value| live["metadata"]["deletionTimestamp"].is_null() && health::completion(&entry.id, &live).is_none();
+    let runs = |live: Value| {
+        let is_only_test = hook::is_test(&live) && hook::phases(&live).is_empty();
+        live["metadata"]["deletionTimestamp"].is_null()
+            && health::completion(&entry.id, &live).is_none()
+            && !is_only_test
+    };
     let runs = installation.engine.read(Purpose::Observe, entry).await?.is_some_and(runs);
     Ok(runs && pods::ask_pods(installation, entry).await.is_none())
 }

@@ -7,7 +7,7 @@ use crate::{
     manifest::{Class, Declared, Json, Moment, ObjectId, Package, Revision, RevisionId, Stage},
     problem::Problem,
     snapshot::Snapshot,
-    store::{HookRun, HookState},
+    store::{CheckRun, HookRun, HookState},
 };
 use jiff::Timestamp;
 
@@ -40,6 +40,9 @@ pub struct Review {
     /// The objects that it declares, and that only other installations own.
     pub takes: Vec<ObjectId>,
     pub hook_runs: Vec<HookRun>,
+    pub checks: Option<CheckRun>,
+    /// Why some check cannot be made.
+    pub skipped_checks: Vec<String>,
     /// The objects that were declared, and are hooks from now on.
     pub hook_objects: Vec<Entry>,
     pub adopted_hooks: Vec<ObjectId>,
@@ -111,7 +114,8 @@ impl PlannedStep {
                 state if state == HookState::Skipped || hook.is_skipped_by(spec) => return None,
                 _ => StepState::Pending,
             };
-            let step = Self::new(&hook.entry.id, StepAction::Hook, Some(run.phase.to_string()));
+            let note = hook.check.as_ref().map_or(run.phase.to_string(), |check| format!("check {check}"));
+            let step = Self::new(&hook.entry.id, StepAction::Hook, Some(note));
             Some((Self { moment: Some(run.phase.moment()), ..step }, state))
         })
     }
@@ -130,7 +134,7 @@ impl Review {
         self.is_partial || self.steps.iter().any(|step| step.action != StepAction::Keep)
     }
 
-    /// Sorts the steps as the rollout takes them. Hooks stay at their end of it.
+    /// Sorts the steps as the rollout takes them. The last hooks come after the prune, unless there are checks.
     pub fn put_in_order(&mut self) {
         let first = Vec::from_iter(
             self.entries.iter().filter(|entry| entry.has_fate(Fate::DeleteFirst)).map(|entry| &entry.id),
@@ -139,7 +143,9 @@ impl Review {
             let goes_first = first.contains(&&step.id);
             let goes_last = matches!(step.action, StepAction::Delete | StepAction::Keep) && !goes_first;
             let place = step.moment.is_none().then(|| (goes_last, Stage::of(step.id.class()), !goes_first));
-            (step.moment == Some(Moment::AfterRollout), place)
+            let [is_post_hook, is_check] =
+                [Moment::AfterRollout, Moment::Check].map(|moment| step.moment == Some(moment));
+            (goes_last && self.checks.is_some(), is_check, is_post_hook, place)
         });
     }
 
@@ -166,6 +172,7 @@ impl Review {
             steps: steps.collect(),
             permissions: self.permissions.lines(),
             findings: self.findings.clone(),
+            checks: self.checks.iter().flat_map(CheckRun::lines).collect(),
             snapshot: self.snapshot.as_ref().map(|planned| planned.shown.clone()),
             omitted: None,
         }

@@ -5,6 +5,7 @@ use crate::{
         plan::{Assumed, Review},
         uninstall::UninstallPlan,
     },
+    problem::Problem,
     store::{Inventory, Past},
 };
 
@@ -32,8 +33,8 @@ pub enum Restraint {
     Pin,
     /// The spec's revision has been given up, for this cause.
     Abandoned(String),
-    /// The rollout stands at a hook, which has failed with this.
-    FailedHook(String),
+    /// The rollout stands at a hook or a check, which has failed.
+    Failure(Problem),
     Suspension,
     Approval,
     /// It says when the next one opens.

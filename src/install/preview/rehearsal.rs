@@ -27,7 +27,7 @@ use crate::{
     memory::Reserved,
     problem::{Problem, Result},
     runtime::jobs::Activity,
-    store::{HookRun, Inventory},
+    store::Inventory,
 };
 use jiff::Timestamp;
 use std::mem::{replace, take};
@@ -187,10 +187,10 @@ impl<'r> Rehearsal<'r> {
 
     /// Why the rollout gets no further, as far as the inventory tells.
     fn known_failure(&self) -> Option<Problem> {
-        let failed = self.inventory.hook_runs.iter().find_map(HookRun::final_failure);
+        let failed = self.inventory.rollout_failure();
         let is_overdue = self.inventory.is_overdue(self.spec.timeout(), self.inventory.rollout()?.attended);
         let timed_out = is_overdue.then(|| Problem::progressing("it has timed out"));
-        failed.map(|failure| Problem::new(Reason::HookFailed, &failure.message)).or(timed_out)
+        failed.map(|(reason, failure)| Problem::new(reason, &failure.message)).or(timed_out)
     }
 
     /// The failure that keeps the spec's revision from running, or that is being gone back from.
@@ -201,9 +201,9 @@ impl<'r> Rehearsal<'r> {
             goes_back || wanted.is_some_and(|id| state::abandonment(&self.inventory, &self.spec, id) == Some(failed))
         });
         let stands = wanted.is_some() && (abandoned.is_none() || state::retry::way_back_has_failed(&self.inventory));
-        let failed_hook = self.facts.steps.problem().filter(|problem| problem.reason == Reason::HookFailed && stands);
+        let failure = self.facts.steps.problem().filter(|problem| problem.reason.is_final() && stands);
         let abandoned = abandoned.map(|failed| Restraint::Abandoned(failed.cause.clone()));
-        abandoned.into_iter().chain(failed_hook.map(|problem| Restraint::FailedHook(problem.message.clone())))
+        abandoned.into_iter().chain(failure.cloned().map(Restraint::Failure))
     }
 
     /// What is done once a revision begins, whether or not it has to wait for that.
@@ -239,6 +239,7 @@ impl<'r> Rehearsal<'r> {
         let has_returned = self.inventory.current.as_ref().is_some_and(|current| current.direction == Direction::Back);
         let route = if goes_back && has_returned { Route::Pinned } else { Route::Forward };
         let mut review = self.review(route, &mut revision).await;
+        review.checks = self.inventory.check_run().cloned();
         review.add_hooks(&self.inventory.hook_runs, &self.spec);
         Ok(self.show(review, &revision).await)
     }

@@ -4,7 +4,7 @@ use super::{
     gates::Gates,
     left_behind::{self, LeftBehind},
     stages::{StageWriter, Transitions},
-    steps::{self, Gate, Step, Webhooks, Writes},
+    steps::{self, Checks, Gate, Step, Webhooks, Writes},
     webhooks::Opened,
 };
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     apply::{Entry, Fate, Standing, Variant},
     cluster::Purpose,
     install::{
+        checks::CheckRunner,
         guard,
         hooks::HookRunner,
         inject::{ca_bundles, certificates},
@@ -30,7 +31,7 @@ use crate::{
     problem::Result,
     progress::{Progress, done},
     runtime::jobs::Jobs,
-    store::Inventory,
+    store::{CheckStage, Inventory},
 };
 use jiff::Timestamp;
 
@@ -47,6 +48,7 @@ pub struct Runner {
     snapshot_saved: Option<Timestamp>,
     transitions: Transitions,
     crd_jobs: CrdJobs,
+    checks: CheckRunner,
     pub snapshot_job: Jobs<(), ()>,
 }
 
@@ -87,7 +89,9 @@ impl Runner {
     /// Takes the current revision as far as it can go now.
     pub async fn roll_out(&mut self, ledger: &mut Ledger<'_>) -> Result<Progress> {
         ledger.add_finalizer().await?;
-        done!(self.take_in_order(ledger, steps::rollout(self.webhooks())).await?);
+        let is_due = ledger.check_run().is_some_and(|run| run.stage != CheckStage::Passed);
+        let checks = if is_due { Checks::Due } else { Checks::Clear };
+        done!(self.take_in_order(ledger, steps::rollout(self.webhooks(), checks)).await?);
         ledger.commit(state::complete(ledger)).await.map(Progress::Done)
     }
 
@@ -196,6 +200,7 @@ impl Runner {
             },
             Step::Hooks(moment) => self.run_hooks(ledger, moment).await,
             Step::OverdueHooks => self.start_overdue_hooks(ledger).await,
+            Step::Check => self.checks.advance(ledger, self.hooks(installation)).await,
             Step::RecordCaBundles => ca_bundles::record(ledger, &self.revision).await,
             Step::GiveUpHookObjects => ledger.commit(state::give_up_hook_objects(ledger)).await.map(Progress::Done),
             Step::KeepConversionServices => left_behind::keep_conversion_services(ledger).await.map(Progress::Done),

@@ -21,6 +21,8 @@ pub enum Step {
     Hooks(Moment),
     /// Runs the last hooks before the workloads are ready, if those seem to wait for them. Helm runs them at once.
     OverdueHooks,
+    /// Users' resources, and `spec.checks`.
+    Check,
     /// Stores the CA bundles that hooks have filled in.
     RecordCaBundles,
     GiveUpHookObjects,
@@ -92,6 +94,13 @@ pub enum Webhooks {
     Opened,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Checks {
+    /// There are none, or they have passed.
+    Clear,
+    Due,
+}
+
 const STAGES: [Stage; 7] = [
     Stage::Foundations,
     Stage::Roles,
@@ -103,7 +112,7 @@ const STAGES: [Stage; 7] = [
 ];
 
 /// These are taken in order, up to the first that waits or fails.
-pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
+pub fn rollout(webhooks: Webhooks, checks: Checks) -> Vec<Step> {
     use Stage::*;
     use Step::*;
     use Variant::*;
@@ -142,7 +151,7 @@ pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
     ]);
     if webhooks == Webhooks::Opened {
         // It may be the prune that they were opened for.
-        steps.extend(prune().chain([CloseWebhooks]));
+        steps.extend(prune().filter(|_| checks == Checks::Clear).chain([CloseWebhooks]));
     }
     // Webhooks get their declared policy first, so that it holds for the revision's own objects.
     steps.extend(
@@ -150,13 +159,18 @@ pub fn rollout(webhooks: Webhooks) -> Vec<Step> {
             .map(|stage| apply(stage, Final)),
     );
     steps.push(Await(Gate::Health));
+    let last_hooks = [Hooks(Moment::AfterRollout), RecordCaBundles];
+    // Helm runs these after its prune. But until the checks have passed, a rollback must find all that it needs.
+    if checks == Checks::Due {
+        steps.extend(last_hooks.into_iter().chain([Check]));
+    }
     // A CRD gets its final variant after its objects have moved to the storage version.
     steps.extend(prune().chain([
         apply(Foundations, Final),
         EndDeferral(Direction::Back),
         Await(Gate::CrdsEstablished),
     ]));
-    steps.extend([Hooks(Moment::AfterRollout), RecordCaBundles]);
+    steps.extend(last_hooks);
     steps
 }
 
@@ -206,7 +220,7 @@ mod tests {
     fn a_rollout_destroys_nothing_before_the_new_workloads_are_ready() {
         let apply = |stage, variant| Apply(stage, variant, Writes::Rollout);
         assert_order(
-            &rollout(Webhooks::AsDeclared),
+            &rollout(Webhooks::AsDeclared, Checks::Clear),
             &[
                 ResumeHooks,
                 Hooks(Moment::BeforeRollout),
@@ -228,7 +242,7 @@ mod tests {
             ],
         );
         assert_order(
-            &rollout(Webhooks::Opened),
+            &rollout(Webhooks::Opened, Checks::Clear),
             &[
                 apply(Stage::Registrations, Interim),
                 apply(Stage::Workloads, Interim),
@@ -238,6 +252,16 @@ mod tests {
                 apply(Stage::Registrations, Final),
             ],
         );
+    }
+
+    #[test]
+    fn checks_follow_the_last_hooks_and_come_before_any_prune_or_migration() {
+        let migration = Apply(Stage::Foundations, Final, Writes::Rollout);
+        let order =
+            [Await(Gate::Health), Hooks(Moment::AfterRollout), Check, Prune(Teardown::CustomResources), migration];
+        for webhooks in [Webhooks::AsDeclared, Webhooks::Opened] {
+            assert_order(&rollout(webhooks, Checks::Due), &order);
+        }
     }
 
     #[test]

@@ -12,7 +12,7 @@ use crate::{
     apply::Entry,
     manifest::RevisionId,
     problem::{Problem, clip},
-    store::{Abandoned, FailureKind, HookRun, Inventory},
+    store::{Abandoned, FailureKind, Inventory},
 };
 use jiff::Timestamp;
 
@@ -138,7 +138,7 @@ fn keep_current(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, n
     }
 }
 
-/// Gives up a revision that has timed out, or whose hook has failed, if the spec asks for that and there is a way back.
+/// Gives up a revision that has timed out, or whose hook or check has failed, if the spec asks for that and there is a way back.
 /// One that its first hooks have stopped always gives way, so that what still runs is repaired again.
 fn failure(
     spec: &InstallationSpec,
@@ -149,11 +149,11 @@ fn failure(
 ) -> Option<Abandoned> {
     let (revision, rollout) = inventory.revision().zip(inventory.rollout())?;
     let (key, is_overdue) = (hooks::retry_key(spec), inventory.is_overdue(spec.timeout(), now));
-    let is_outdated = |run: &HookRun| run.final_failure().is_some_and(|failure| failure.retry_key != key);
+    let is_outdated = inventory.rollout_failure().is_some_and(|(_, failure)| failure.retry_key != key);
     let kind = match (problem.reason, spec.on_failure) {
         // The spec that is being built may have that hook run again.
-        _ if facts.wanted.is_on_its_way() && inventory.hook_runs.iter().any(is_outdated) => return None,
-        (Reason::HookFailed, OnFailure::Rollback) => FailureKind::Hook(key),
+        _ if facts.wanted.is_on_its_way() && is_outdated => return None,
+        (reason, OnFailure::Rollback) if reason.is_final() => FailureKind::Hook(key),
         (Reason::HookFailed, OnFailure::Stay) if rollout.follows_complete && inventory.awaits_first_hooks() => {
             FailureKind::Stopped(key)
         }

@@ -26,7 +26,7 @@ pub fn tick(inventory: &Inventory, attention: Attention, now: Timestamp) -> Opti
         let gap = Duration::try_from(now.duration_since(last)).unwrap_or_default();
         let hooks = next.hook_runs.iter_mut().filter_map(|run| run.advanced.as_mut());
         for start in hooks.chain([&mut current.started]) {
-            *start = start.checked_add(gap).map_or(now, |later| later.min(now));
+            *start = start.checked_add(gap).map_or(now, |later| later.min(now.max(*start)));
         }
     }
     Some(next)

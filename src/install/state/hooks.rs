@@ -5,7 +5,7 @@ use crate::{
     apply::Entry,
     manifest::{Class, Digest, HookPhase, Moment, Resource, Revision},
     problem::clip,
-    store::{HookFailure, HookRun, HookState, Inventory, PlannedHook},
+    store::{CheckStage, HookFailure, HookRun, HookState, Inventory, PlannedHook},
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -48,15 +48,20 @@ pub fn may_await_resources(inventory: &Inventory) -> bool {
     inventory.hooks_under_way() == Some(Moment::AfterRollout) && inventory.declared().any(is_unwritten)
 }
 
-/// A failed run starts again when this changes.
+/// A failed hook or check starts again when this changes.
 pub fn retry_key(spec: &InstallationSpec) -> Digest {
-    Digest::of(&(spec.skipped_hooks(), &spec.rerender))
+    let key = Digest::of(&(spec.skipped_hooks(), &spec.rerender));
+    spec.resources.as_ref().map_or(key, |resources| Digest::of(&(key, resources)))
 }
 
 fn with_run(inventory: &Inventory, moment: Moment, change: impl FnOnce(&mut HookRun)) -> Inventory {
     let mut next = inventory.clone();
     if let Some(run) = next.hook_runs.iter_mut().find(|run| run.phase.moment() == moment) {
         change(run);
+        // The rollout must not time out before a check's Job does, which tells more.
+        if let (Moment::Check, Some(current), Some(advanced)) = (moment, &mut next.current, run.advanced) {
+            current.started = advanced;
+        }
     }
     next
 }
@@ -109,7 +114,7 @@ pub fn fail(
         if let Some(failed) = run.hooks.iter_mut().find(|listed| listed.index == hook.index) {
             failed.state = HookState::Failed;
         }
-        let mut message = format!("the {} hook {} failed: {}", run.phase, hook.entry.id, clip(why.trim_end(), 1200));
+        let mut message = format!("{} failed: {}", run.describe(hook), clip(why.trim_end(), 1200));
         if let Some(failed) = inventory.abandoned.as_ref().filter(|_| run.phase.is_of_rollout()) {
             message += &format!("; this stops the rollback from revision {}", failed.revision);
         }
@@ -134,9 +139,13 @@ pub fn retry(inventory: &Inventory, spec: &InstallationSpec) -> Inventory {
 }
 
 /// Jobs and Pods that have succeeded are not repeated, but other hooks are, since their delete policy may have removed
-/// what the failed one needs.
+/// what the failed one needs. The checks all run again.
 pub fn restart_failed(inventory: &Inventory, is_over: impl Fn(&HookFailure) -> bool) -> Inventory {
     let mut next = inventory.clone();
+    if inventory.rollout_failure().is_some_and(|(reason, failure)| reason != Reason::HookFailed && is_over(failure)) {
+        next.check_run_mut().into_iter().for_each(|run| (run.stage, run.failure) = (CheckStage::Due, None));
+        next.hook_runs.iter_mut().filter(|run| run.phase == HookPhase::Test).for_each(|run| reset(run, |_| false));
+    }
     let is_due = |run: &&mut HookRun| run.final_failure().is_some_and(&is_over);
     for run in next.hook_runs.iter_mut().filter(is_due) {
         reset(run, |hook| hook.state == HookState::Succeeded && hook.entry.id.class() == Class::Workload);
@@ -168,6 +177,7 @@ pub fn run_of(
         prefix: hook.generated.then(|| hook.object.id.name.clone()),
         deletion: hook.deletion,
         state: HookState::Pending,
+        check: hook.check.clone().filter(|_| phase == HookPhase::Test),
     });
     Some(HookRun::new(phase, hooks.collect())).filter(|run| !run.hooks.is_empty())
 }
@@ -211,6 +221,7 @@ mod tests {
             prefix: name.ends_with('-').then(|| name.into()),
             deletion: Deletion { before_creation: false, on_success: true, on_failure: true },
             state: Pending,
+            check: None,
         });
         let run = HookRun::new(HookPhase::PreUpgrade, hooks.collect());
         Inventory { hook_runs: vec![run], ..Inventory::default() }

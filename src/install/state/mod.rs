@@ -2,6 +2,7 @@
 
 mod action;
 mod candidate;
+pub mod checks;
 pub mod clock;
 pub mod consent;
 pub mod deferral;

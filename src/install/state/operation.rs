@@ -19,6 +19,12 @@ pub enum Operation {
     Nothing,
 }
 
+impl Operation {
+    pub fn is_checked(self) -> bool {
+        matches!(self, Self::Install | Self::MendInstall | Self::Upgrade)
+    }
+}
+
 pub fn operation(inventory: &Inventory, route: Route, revision: &Revision, review: &Review) -> Operation {
     let (steps, entries, predecessor) =
         (&review.steps, &review.entries, revision.chart.as_ref().and_then(|chart| chart.predecessor));
@@ -39,6 +45,8 @@ pub fn operation(inventory: &Inventory, route: Route, revision: &Revision, revie
     let is_set_up =
         inventory.has_objects() || inventory.hook_run(Moment::BeforeRollout).is_some_and(HookRun::has_succeeded);
     match (route, predecessor.filter(|_| !is_gone)) {
+        // Only `windlass plan` reviews the current revision, and applying it would run nothing.
+        _ if inventory.revision() == Some(revision.id) => Operation::Nothing,
         _ if is_stopped && inventory.last_applied == Some(revision.id) => Operation::Nothing,
         _ if rebuilt && was_applied && !writes => Operation::Nothing,
         (Route::Fallback | Route::Pinned, _) if has_run => Operation::Rollback,

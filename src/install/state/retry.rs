@@ -44,5 +44,5 @@ fn asks_for_failed_revision(inventory: &Inventory, spec: &InstallationSpec) -> b
 /// A hook stops the way back from a revision that was given up. That hook is then tried again, and not that revision.
 pub fn way_back_has_failed(inventory: &Inventory) -> bool {
     inventory.abandoned.as_ref().is_some_and(|failed| inventory.revision() != Some(failed.revision))
-        && inventory.hook_runs.iter().any(|run| run.phase.is_of_rollout() && run.final_failure().is_some())
+        && inventory.rollout_failure().is_some()
 }

@@ -142,7 +142,14 @@ pub fn begin(
     // What the spec waits with outlasts a way back from another revision.
     let waiting = if candidate.route == Route::Fallback { inventory.waiting.clone() } else { Waiting::default() };
     let accepted = Accepted::Only(consent::digests(&review.findings));
-    let rollout = Rollout { attended: now, follows_complete, permissions, omitted_rights, accepted };
+    let rollout = Rollout {
+        attended: now,
+        follows_complete,
+        permissions,
+        omitted_rights,
+        accepted,
+        checks: review.checks.clone(),
+    };
     let current = Current {
         revision: revision.id,
         started: now,

@@ -1,14 +1,15 @@
-//! A release file or archive over HTTP.
+//! What a plain URL gives: a release file or archive, or the answer of an API.
 
-use super::http::Server;
+use super::http::{self, Server};
 use crate::{
     api::UrlSource,
     problem::{Problem, Result},
     source::{
-        Budget,
+        Budget, Fetcher,
         files::archive::{Keep, Packing, Tree},
     },
 };
+use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -35,6 +36,23 @@ pub async fn fetch(
         packing => packing,
     };
     Ok((Tree::new(keep).with(name, bytes, packing, budget).await?, digest))
+}
+
+impl Fetcher {
+    /// The answer to a request with one parameter. `secret` names the Secret with the credentials.
+    pub async fn ask(
+        &self,
+        address: &str,
+        (key, value): (&str, &str),
+        secret: Option<&str>,
+    ) -> Result<(StatusCode, Vec<u8>)> {
+        let (secret, budget) = (self.login(secret).await?, &mut { Budget::INSTALLATION });
+        let server = Server::of_files(address, secret.as_ref(), address.starts_with("http://"), self.options.timeout)?;
+        let mut url = server.address().clone();
+        url.query_pairs_mut().append_pair(key, value);
+        let response = server.ask(url, &HeaderMap::new(), budget).await?;
+        Ok((response.status(), http::page(response, budget).await?))
+    }
 }
 
 /// An address without the password or signed query that it may hold.

@@ -210,6 +210,7 @@ impl Attempt {
         let (notes, reason) =
             (&installation.engine.notes, if revision.package.is_some() { "BundleWarning" } else { "HookSkipped" });
         review.warnings.iter().take(10).for_each(|warning| notes.warn(reason, warning.clone()));
+        review.skipped_checks.iter().take(10).for_each(|why| notes.warn("CheckSkipped", why.clone()));
         for (severity, reason) in [(Severity::Error, "FindingsAccepted"), (Severity::Warning, "StatusFieldsPruned")] {
             let findings = some_of(review.findings.iter().filter(|finding| finding.severity == severity), 5, "; ");
             if !findings.is_empty() {

@@ -161,7 +161,9 @@ fn rolled_back(inventory: &Inventory, failed: &Abandoned) -> Problem {
 fn installed(spec: &InstallationSpec, inventory: &Inventory) -> Problem {
     let mut message = format!("{} objects are in place{}", inventory.declared().count(), remarks_on_kept(inventory));
     for (index, rule) in spec.health.iter().enumerate() {
-        if !inventory.declared().any(|entry| entry.id.matches(&rule.target)) {
+        let is_meant =
+            |entry: &Entry| entry.id.matches(&rule.target) || entry.defines.as_deref() == Some(&rule.target.kind);
+        if !inventory.declared().any(is_meant) {
             message += &format!("; health[{index}] matches no object");
         }
     }

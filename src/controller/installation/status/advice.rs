@@ -60,6 +60,13 @@ impl Case<'_> {
                 format!("remove the cause and run {retry}, or {replace}{}", self.or_roll_back())
             }
             HookFailed => format!("{}; or {replace}{}", self.rerun_hook(), self.or_roll_back()),
+            CheckFailed => {
+                format!("remove the cause and run {retry}, correct spec.checks, or {replace}{}", self.or_roll_back())
+            }
+            ResourcesRegressed => format!(
+                "once they are Ready run {retry}, allow for them in spec.resources, or {replace}{}",
+                self.or_roll_back()
+            ),
             RolledBack => format!("{replace}, or try this one again with {retry}"),
             InvalidManifest | UnsafeCRDChange | DataAtRisk | RequirementCycle | Unresolvable => {
                 format!(

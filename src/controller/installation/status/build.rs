@@ -191,7 +191,9 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
         | DependentsRemain
         | Undeleting => busy,
         InvalidManifest | Conflict | UnsafeCRDChange | DataAtRisk | RequirementCycle | Unresolvable | TimedOut
-        | RolledBack | RolloutHalted | HookFailed | VerificationFailed => Phase::Failed,
+        | RolledBack | RolloutHalted | HookFailed | CheckFailed | ResourcesRegressed | VerificationFailed => {
+            Phase::Failed
+        }
     };
     (phase, reason)
 }
@@ -209,9 +211,13 @@ fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
     };
     let plan = Plan {
         revision: revision.to_string(),
-        steps: hooks(Moment::BeforeRollout).chain(steps).chain(hooks(Moment::AfterRollout)).collect(),
+        steps: hooks(Moment::BeforeRollout)
+            .chain(steps)
+            .chain([Moment::AfterRollout, Moment::Check].into_iter().flat_map(hooks))
+            .collect(),
         permissions: rollout.permissions.clone(),
         findings: Vec::new(),
+        checks: rollout.checks.iter().flat_map(|run| run.lines()).collect(),
         snapshot: None,
         omitted: Some(rollout.omitted_rights as i64),
     };

@@ -59,6 +59,10 @@ fn running(number: u8) -> Inventory {
     complete(&begun(&Inventory::default(), &forward(number)))
 }
 
+pub fn rolling_out() -> Inventory {
+    begun(&running(1), &forward(2))
+}
+
 fn history(inventory: &Inventory) -> Vec<(RevisionId, Outcome)> {
     inventory.history.iter().map(|past| (past.revision, past.outcome)).collect()
 }
@@ -72,7 +76,14 @@ fn timed_out(inventory: &Inventory) -> Inventory {
 
 pub fn hook_run(phase: HookPhase) -> HookRun {
     let entry = Entry::new(ObjectId::new("batch", "Job", "a", "hook"), &Resource::core("any"));
-    let hook = PlannedHook { index: 0, entry, prefix: None, deletion: Deletion::default(), state: HookState::Pending };
+    let hook = PlannedHook {
+        index: 0,
+        entry,
+        prefix: None,
+        deletion: Deletion::default(),
+        state: HookState::Pending,
+        check: None,
+    };
     HookRun::new(phase, vec![hook])
 }
 
