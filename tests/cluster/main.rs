@@ -7,6 +7,7 @@ mod adoption;
 mod bundles;
 mod catalogs;
 mod charts;
+mod checks;
 mod cli;
 mod commands;
 mod crd_changes;

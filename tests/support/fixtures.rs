@@ -231,3 +231,32 @@ pub fn essence(object: &Value) -> Value {
     owners.into_iter().flatten().for_each(|owner| owner["uid"] = Value::Null);
     object
 }
+
+/// A CRD whose objects hold any status. It has no subresource, so one write sets that.
+pub fn crd_with_status(kind: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    crd_of(kind, [json!({"name": "v1", "served": true, "storage": true, "schema": schema})])
+}
+
+/// Plays the operator of such Widgets, and creates those that are missing.
+#[track_caller]
+pub fn report_widgets(api: &Api, names: &[&str], is_ready: bool) {
+    let (status, message) = if is_ready { ("True", "") } else { ("False", "it has no spring") };
+    let status = json!({"status": {"conditions": [{"type": "Ready", "status": status, "message": message}]}});
+    for name in names {
+        eventually(|| api.try_apply(&with(widget(name, json!({})), status.clone())));
+    }
+}
+
+/// Has the simulator take up a workload that is `held`.
+pub fn let_run(api: &Api, workload: &str) {
+    api.merge_as("test", workload, json!({"metadata": {"annotations": {"simulator.windlass.dev/hold": null}}}));
+}
+
+/// Ends a pod, as a kubelet would, once it exists.
+#[track_caller]
+pub fn end_pod(api: &Api, pod: &str, phase: &str) {
+    eventually(|| {
+        api.send("PATCH", &format!("pod {pod}"), "/status", "merge-patch+json", &json!({"status": {"phase": phase}}))
+    });
+}

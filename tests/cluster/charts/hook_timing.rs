@@ -44,7 +44,7 @@ fn a_post_hook_does_not_wait_for_ever_for_pods_that_wait_for_it() {
     );
     until("the hook has run", || runs(&lab, "migrate") == 1);
     assert!(lab.exists(WIDGET) && lab.get("cinst $")["status"]["phase"] != "Ready");
-    finish(&lab, "deploy $/app");
+    let_run(&lab, "deploy $/app");
     lab.ready("$");
     assert_eq!(runs(&lab, "migrate"), 1);
 }
@@ -90,10 +90,10 @@ fn an_upgrade_goes_on_while_the_hook_runs_that_its_pod_waits_for() {
     lab.reaches("$", "Upgrading Progressing", &[]);
     assert!(!lab.exists(WIDGET), "it waits for its webhook");
     lab.merge_as("migration", "deploy $/app", json!({"spec": {"replicas": 2}}));
-    finish(&lab, "deploy $/app");
+    let_run(&lab, "deploy $/app");
     until("the hook's resource is there", || lab.exists(WIDGET));
     assert_eq!(lab.get("deploy $/app")["spec"]["replicas"], 2, "what a hook does is not undone while it runs");
-    finish(&lab, "job $/migrate");
+    let_run(&lab, "job $/migrate");
     lab.ready("$");
     assert_eq!(runs(&lab, "migrate"), 1);
 }

@@ -63,7 +63,7 @@ fn a_failed_pre_upgrade_hook_stops_the_upgrade_and_leaves_the_old_revision_under
     let ended = json!({"terminated": {"exitCode": 3, "reason": "Error", "message": "the disk is too old"}});
     let status = json!({"status": {"containerStatuses": [{"name": "app", "image": "broken", "imageID": "", "ready": false, "restartCount": 0, "state": ended}]}});
     lab.send("PATCH", "pod $/check-1", "/status", "merge-patch+json", &status).unwrap();
-    finish(&lab, "job $/check");
+    let_run(&lab, "job $/check");
     let causes = ["runs on", "Job $/check", "pod check-1: Error with exit code 3: the disk is too old", "skipHooks"];
     assert_eq!(lab.reaches("$", "Failed HookFailed", &causes)["version"], "1.0.0");
 
@@ -123,7 +123,7 @@ fn nothing_is_repaired_while_a_hook_runs_and_its_ttl_waits_for_its_result() {
     until("two more passes", || lab.metric("windlass_reconcile_duration_seconds_count") > passes + 2.0);
     assert_eq!(lab.get("deploy $/app")["spec"]["replicas"], 0);
     assert_eq!(lab.get("job $/migrate")["spec"]["ttlSecondsAfterFinished"], Value::Null);
-    finish(&lab, "job $/migrate");
+    let_run(&lab, "job $/migrate");
     lab.ready("$");
     lab.await_gone("job $/migrate");
     assert_eq!((&lab.get("deploy $/app")["spec"]["replicas"], runs(&lab, "migrate")), (&json!(1), 1));
@@ -215,7 +215,7 @@ fn a_ca_bundle_that_a_hook_has_filled_in_is_restored_and_no_webhook_fails_closed
         let webhook = &lab.get("hook $")["webhooks"][0];
         (text(&webhook["failurePolicy"]).to_owned(), text(&webhook["clientConfig"]["caBundle"]).to_owned())
     };
-    finish(&lab, "job $/patch");
+    let_run(&lab, "job $/patch");
     lab.reaches("$", "Installing Progressing", &["fails open until", "caBundle"]);
     assert_eq!(state(&lab), ("Ignore".into(), String::new()));
 
@@ -271,7 +271,7 @@ fn a_newer_spec_waits_for_a_hook_that_is_at_work() {
     lab.declare("$", repository.publish_objects(&lab, "3.0.0", [deployment("app", "a:3")]));
     lab.reaches("$", "Upgrading Progressing", &["Job $/migrate", "no other revision begins"]);
     assert_eq!(lab.image("$/app"), "a:1");
-    finish(&lab, "job $/migrate");
+    let_run(&lab, "job $/migrate");
     lab.ready("$");
     assert_eq!((lab.image("$/app").as_str(), runs(&lab, "migrate"), lab.exists("job $/migrate")), ("a:3", 1, false));
 }
@@ -314,7 +314,7 @@ fn a_retry_runs_a_failed_hook_again_and_with_a_flag_the_post_hooks_too() {
     lab.edit("$", json!({"timeout": "10m"}));
     lab.cli("retry $", "").ok();
     until("the hook runs again", || runs(&lab, "before") == 2);
-    finish(&lab, "job $/before");
+    let_run(&lab, "job $/before");
     let revision = lab.ready("$")["revision"].clone();
     assert_eq!((lab.image("$/app").as_str(), runs(&lab, "after")), ("a:2", 2));
 

@@ -24,11 +24,6 @@ fn runs(lab: &Lab, job: &str) -> usize {
     changes(lab, WINDLASS, 0).iter().filter(|change| **change == format!("create jobs {job}")).count()
 }
 
-/// Has the simulator complete a Job that is held.
-fn finish(lab: &Lab, job: &str) {
-    lab.merge_as("test", job, json!({"metadata": {"annotations": {"simulator.windlass.dev/hold": null}}}));
-}
-
 /// A ConfigMap `seen` whose keys are what these template expressions give.
 fn probe(expressions: &[(&str, &str)]) -> String {
     let keys =

@@ -1,0 +1,29 @@
+//! What a revision must prove before it is Ready.
+
+mod jobs;
+mod queries;
+mod refusals;
+mod resources;
+
+use crate::support::*;
+
+/// A lab whose account `$/installer` may do anything in namespace `$`.
+fn tenant(id: &str) -> Lab {
+    let lab = Lab::new(id);
+    lab.apply(object("v1", "Namespace", "$"));
+    lab.apply(object("v1", "ServiceAccount", "$/installer"));
+    lab.apply(binding("$/installer", "ClusterRole", "cluster-admin", "$/installer"));
+    lab
+}
+
+fn scoped(spec: Value) -> Value {
+    with(spec, json!({"serviceAccount": {"namespace": "$", "name": "installer"}}))
+}
+
+fn job_check(name: &str, image: &str) -> Value {
+    json!({"name": name, "job": {"template": {"spec": {"containers": [{"name": "main", "image": image}]}}}})
+}
+
+fn app(image: &str, checks: Value) -> Value {
+    with(inline([deployment("app", image)]), json!({"checks": checks}))
+}
