@@ -1,4 +1,4 @@
-//! `${cluster.name}` and `${cluster.labels.KEY}` in a chart's values.
+//! `${cluster.name}` and `${cluster.labels.KEY}` in a chart's values, and in a check's query.
 //!
 //! They are replaced inside texts that are already parsed, so whatever a label holds stays text. Any other `${...}` is the
 //! chart's own business, and `$${cluster.` stands for `${cluster.`.
@@ -19,7 +19,7 @@ pub fn fill(values: &mut Value, member: &FleetMember) -> Result<()> {
     Ok(())
 }
 
-fn filled(text: &str, member: &FleetMember) -> Result<String> {
+pub fn filled(text: &str, member: &FleetMember) -> Result<String> {
     let mut pieces = text.split(OPENING);
     let mut whole = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -98,6 +98,9 @@ pub fn template_for(
     if let Some(values) = spec.helm_mut().and_then(|helm| helm.values.as_mut()) {
         placeholders::fill(values, member)?;
     }
+    for query in spec.checks.iter_mut().filter_map(|check| check.prometheus.as_mut()) {
+        query.query = placeholders::filled(&query.query, member)?;
+    }
     Ok(spec)
 }
 

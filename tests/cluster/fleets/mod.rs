@@ -1,5 +1,6 @@
 //! One hub, and real members.
 
+mod checks;
 mod commands;
 mod halts;
 mod placement;
