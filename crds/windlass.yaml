@@ -201,6 +201,17 @@ spec:
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
                 - message: at most one check may have helmTests
                   rule: size(self.filter(c, has(c.helmTests) && c.helmTests)) <= 1
+              claims:
+                description: API groups whose CRDs the operator installs itself. Windlass protects these and their objects, and never writes or deletes them.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-validations:
+                - message: a group of Kubernetes or of Windlass has no operator's CRDs
+                  rule: self.all(g, g != 'windlass.dev' && !g.matches('^(admissionregistration|apiextensions|apiregistration|authentication|(rbac[.])?authorization|certificates|coordination|discovery|events|(flowcontrol|internal)[.]apiserver|networking|node|resource|scheduling|storage)[.]k8s[.]io$'))
               cluster:
                 description: The MemberCluster to install into; by default, the cluster that Windlass runs in. Immutable.
                 maxLength: 63
@@ -2627,6 +2638,17 @@ spec:
                       rule: self.all(a, self.exists_one(b, a.name == b.name))
                     - message: at most one check may have helmTests
                       rule: size(self.filter(c, has(c.helmTests) && c.helmTests)) <= 1
+                  claims:
+                    description: API groups whose CRDs the operator installs itself. Windlass protects these and their objects, and never writes or deletes them.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-validations:
+                    - message: a group of Kubernetes or of Windlass has no operator's CRDs
+                      rule: self.all(g, g != 'windlass.dev' && !g.matches('^(admissionregistration|apiextensions|apiregistration|authentication|(rbac[.])?authorization|certificates|coordination|discovery|events|(flowcontrol|internal)[.]apiserver|networking|node|resource|scheduling|storage)[.]k8s[.]io$'))
                   cluster:
                     description: The MemberCluster to install into; by default, the cluster that Windlass runs in. Immutable.
                     maxLength: 63

@@ -46,6 +46,13 @@ spec:
       .namespace(s.serviceAccount['namespace']).name(s.serviceAccount.name).check('impersonate').allowed())
     reason: Forbidden
     message: the author needs the verb impersonate on spec.serviceAccount, both before and after the change
+  # A claim keeps everyone from deleting the group's CRDs.
+  - expression: >-
+      !variables.installation || object == null
+      || object.spec.?claims.orValue([]).all(group, oldObject != null && group in oldObject.spec.?claims.orValue([]))
+      || authorizer.group('apiextensions.k8s.io').resource('customresourcedefinitions').check('update').allowed()
+    reason: Forbidden
+    message: to add to spec.claims, the author needs the verb update on customresourcedefinitions
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -166,6 +166,12 @@ pub struct InstallationSpec {
     /// Names of CRDs whose objects only the operator makes. They never hold up an uninstall.
     #[serde(default, rename = "disposableCRDs", skip_serializing_if = "Vec::is_empty")]
     pub disposable_crds: Vec<String>,
+    /// API groups whose CRDs the operator installs itself. Windlass protects these and their objects, and never writes or deletes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 253), regex(pattern = schema::GROUP)))]
+    #[x_kube(validation = Rule::new(r"self.all(g, g != 'windlass.dev' && !g.matches('^(admissionregistration|apiextensions|apiregistration|authentication|(rbac[.])?authorization|certificates|coordination|discovery|events|(flowcontrol|internal)[.]apiserver|networking|node|resource|scheduling|storage)[.]k8s[.]io$'))")
+        .message("a group of Kubernetes or of Windlass has no operator's CRDs"))]
+    pub claims: Vec<String>,
     /// The MemberCluster to install into; by default, the cluster that Windlass runs in. Immutable.
     #[schemars(length(max = 63), regex(pattern = schema::DNS_NAME))]
     pub cluster: Option<String>,

@@ -256,5 +256,5 @@ pub fn name_for(context: &Context, fleet: &str, cluster: &str, children: &Childr
 /// The part of a spec that the uninstall of `child` reads, as a merge patch.
 fn departure(spec: &InstallationSpec, child: &Summary) -> Value {
     let policy = if child.meta.has_own_policy { child.spec.deletion_policy } else { spec.deletion_policy };
-    json!({"spec": {"deletionPolicy": policy, "disposableCRDs": spec.disposable_crds}})
+    json!({"spec": {"deletionPolicy": policy, "disposableCRDs": spec.disposable_crds, "claims": spec.claims}})
 }

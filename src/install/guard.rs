@@ -5,7 +5,7 @@ use crate::{
     api::names,
     apply::Entry,
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose, guard::Lapse, unless_missing},
-    manifest::{Class, Digest, Json, ObjectId, Resource, version_text},
+    manifest::{Class, Digest, Json, Moment, ObjectId, Resource, version_text},
     problem::{Problem, Result},
     store::Inventory,
 };
@@ -17,12 +17,15 @@ const COLLECTOR_LAG: Duration = Duration::from_secs(2);
 
 /// Has the policy in place, or gone under `--no-guard`. A lapse holds nothing up.
 pub async fn keep(installation: &Installation, inventory: &Inventory) -> Result<(), Lapse> {
-    let guard = &installation.engine.cluster.guard;
+    let (guard, name) = (&installation.engine.cluster.guard, &installation.name);
+    // An operator's delete hooks may take its CRDs away. They run only if those have no objects.
+    let is_leaving = inventory.hook_run(Moment::BeforeUninstall).is_some_and(|run| run.started.is_some());
+    let claims = if is_leaving { &[][..] } else { &installation.spec().claims };
     if !installation.view.settings().guards {
-        return guard.turn_off().await.or(Ok(()));
+        return guard.turn_off(name, claims).await.or(Ok(()));
     }
     installation.view.subscribe(guard.topic.clone());
-    guard.keep().await?;
+    guard.keep(name, claims).await?;
     let retry_at = Instant::now() + Duration::from_secs(5);
     mark_namespace(installation, inventory).await.map_err(|problem| Lapse { cause: problem.message, retry_at })
 }
@@ -67,15 +70,24 @@ async fn set_mark(installation: &Installation, value: Value) -> Result<()> {
 /// The last step of an uninstall.
 pub async fn leave(installation: &Installation) -> Result<()> {
     set_mark(installation, Value::Null).await?;
-    match installation.engine.cluster.guard.remove_if_idle().await {
+    let guard = &installation.engine.cluster.guard;
+    unless_forbidden(guard.drop_claims(&installation.name).await)?;
+    unless_forbidden(guard.remove_if_idle().await)
+}
+
+fn unless_forbidden(removed: Result<(), Error>) -> Result<()> {
+    match removed {
         // Then this Windlass has not made it either.
         Err(error) if error.kind() == ErrorKind::Forbidden => Ok(()),
         removed => removed.map_err(|error| Problem::from(error).about("cannot remove the guard")),
     }
 }
 
-/// Lets the hooks of an uninstall delete the CRDs that it would delete itself.
+/// Lets the hooks of an uninstall delete the CRDs that it would delete itself, and those that the operator has installed.
 pub async fn lift(installation: &Installation, crds: &[ObjectId]) -> Result<()> {
+    if !installation.spec().claims.is_empty() {
+        unless_forbidden(installation.engine.cluster.guard.drop_claims(&installation.name).await)?;
+    }
     for crd in crds {
         if installation.engine.cluster.crds.get(&crd.name).is_some_and(|seen| !seen.unguarded) {
             confirm(installation, crd, "true".into()).await?;

@@ -7,6 +7,7 @@ mod access;
 
 pub mod check;
 mod checks;
+pub mod claims;
 pub mod guard;
 mod hooks;
 mod inject;

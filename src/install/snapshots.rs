@@ -1,6 +1,7 @@
 //! Which steps a snapshot comes before, and what happens when it cannot be had.
 
 use super::{
+    claims,
     installation::Installation,
     plan::{PlannedSnapshot, Review},
 };
@@ -58,7 +59,7 @@ impl Due {
         }
     }
 
-    /// For a revision that changes or drops a CRD, or whose findings have been accepted.
+    /// For a revision that changes or drops a CRD, or whose findings have been accepted. A new operator may change a claimed CRD.
     pub fn before_revision(
         installation: &Installation,
         inventory: &Inventory,
@@ -66,9 +67,9 @@ impl Due {
         review: &Review,
     ) -> Option<Self> {
         let erases = has_errors(&review.findings);
-        let alters_crd =
-            review.steps.iter().any(|step| step.id.class() == Class::Crd && step.action != StepAction::Create);
-        if !alters_crd && !erases {
+        let alters =
+            |class| review.steps.iter().any(|step| step.id.class() == class && step.action != StepAction::Create);
+        if !(erases || alters(Class::Crd) || alters(Class::Workload) && !installation.spec().claims.is_empty()) {
             return None;
         }
         let ran_before = inventory.history.iter().any(|past| past.revision == id && past.was_applied);
@@ -92,7 +93,9 @@ impl Due {
     }
 
     pub async fn read(&self, draft: Draft, activity: &Activity) -> Result<Snapshot, Failure> {
-        let holdings = Holdings { identity: &self.installation.engine.identity, entries: &self.entries, activity };
+        let claimed = claims::beside(&self.installation, &self.entries).await.map_err(Failure::Passing)?;
+        let entries = [&self.entries[..], &claimed].concat();
+        let holdings = Holdings { identity: &self.installation.engine.identity, entries: &entries, activity };
         draft.finish(&holdings, self.header.clone()).await
     }
 

@@ -163,6 +163,9 @@ fn the_admission_policy_holds_authors_to_accounts_that_they_may_impersonate() {
         lab.resource("FleetInstallation", "$", json!({"template": scoped(json!({"namespace": "$"})), "placement": {}})),
     )
     .fails("cluster admin");
+    as_author("apply", lab.manifest("$", scoped(json!({"claims": ["a.test"]})))).fails("spec.claims");
+    lab.declare("$", scoped(json!({"claims": ["a.test"]})));
+    as_author("apply", lab.manifest("$", scoped(json!({"claims": ["a.test"], "timeout": "1m"})))).ok();
     as_author("apply", lab.manifest("$", scoped(json!({})))).ok();
     as_author("delete", lab.manifest("$", json!({}))).ok();
     lab.declare("$", json!({}));

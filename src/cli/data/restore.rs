@@ -12,7 +12,7 @@ use crate::{
         },
     },
     context::Summary,
-    install::{Installation, snapshots},
+    install::{Installation, claims, snapshots},
     manifest::{Class, ObjectId},
     notes::Notes,
     problem::{Problem, Result, some_of},
@@ -74,7 +74,11 @@ pub async fn run(args: RestoreArgs) -> Result<()> {
     }
     let crds = Vec::from_iter(inventory.entries.iter().map(|entry| &entry.id).filter(|id| id.class() == Class::Crd));
     let (source, spool) = open(&args, &installation).await?;
-    let is_related = spool.crds().next().is_none() || spool.crds().any(|crd| crds.contains(&&ObjectId::crd(crd)));
+    let is_related = spool.crds().next().is_none()
+        || spool
+            .crds()
+            .map(|crd| ObjectId::crd(crd))
+            .any(|crd| crds.contains(&&crd) || claims::covers(installation.spec(), &crd));
     if spool.header.installation != *name && !is_related {
         return Err(Problem::invalid(format!(
             "{source} is of {}, and {name} has none of its CRDs",

@@ -1,10 +1,11 @@
-//! The admission policy that refuses anyone's deletion of a managed CRD, or of a namespace that an operator runs in.
+//! The admission policies that refuse anyone's deletion of a managed CRD, or of a namespace that an operator runs in.
 //!
-//! It goes by labels alone, so it is the same for every shard and hub that works on a cluster, and needs none of them.
+//! One goes by labels alone, so it is the same for every shard and hub that works on a cluster, and needs none of them.
+//! A claimed CRD has no label, so an installation with claims has a further policy, which goes by groups.
 
 mod policy;
 
-use super::{Client, Detail, Error, Path, Scope, WatchCache, field_is};
+use super::{Client, Detail, Error, Path, Scope, WatchCache};
 use crate::{
     api::names,
     manifest::{Digest, Json, Resource, version_of},
@@ -14,8 +15,10 @@ use crate::{
     },
 };
 use kube::api::DeleteParams;
-use serde_json::{Value, json};
+use policy::Policy;
+use serde_json::json;
 use std::{
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -27,26 +30,26 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub struct Guard {
     client: Client,
     subscriptions: Arc<Subscriptions>,
-    /// Published when the policy or its binding changes.
+    /// Published when one of its policies or bindings changes.
     pub topic: Topic,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// The policy and its binding, while some installation keeps them.
-    kept: Vec<Kept>,
-    is_turned_off: bool,
-    backoff: Backoff,
-    /// Why the last write was needed or failed, and the earliest time for the next.
-    pause: Option<(String, Instant)>,
+    /// The digests of the live specs of policies and of bindings, while some installation keeps any.
+    watches: Vec<WatchCache<Digest>>,
+    kept: HashMap<Policy, Kept>,
+    /// The names of those that have been removed under `--no-guard`.
+    turned_off: HashSet<String>,
 }
 
 struct Kept {
-    /// The digest of the live spec.
-    watch: WatchCache<Digest>,
-    /// The digest of the spec as the API server stores it.
-    wanted: Digest,
+    /// The digests of the two specs, as the API server stores them.
+    wanted: [Digest; 2],
+    backoff: Backoff,
+    /// Why the last write was needed or failed, and the earliest time for the next.
+    pause: Option<(String, Instant)>,
 }
 
 /// The guard is not in place.
@@ -61,41 +64,64 @@ impl Guard {
         Self { client, subscriptions, topic: Topic::Guard(cluster), state: Mutex::default() }
     }
 
-    /// Creates or restores it. While it is right, this makes no request.
-    pub async fn keep(&self) -> Result<(), Lapse> {
+    /// Creates or restores it, for an installation that claims these groups. While it is right, this makes no request.
+    pub async fn keep(&self, installation: &str, claims: &[String]) -> Result<(), Lapse> {
         let state = &mut *self.state.lock().await;
-        if state.kept.is_empty() {
-            state.kept = policy::objects().map(|(resource, body)| self.watch(resource, &body)).into();
+        let lapse = |cause| Lapse { cause, retry_at: Instant::now() + LONGEST_PAUSE };
+        if state.watches.is_empty() {
+            state.watches = policy::collections().map(|resource| self.watch(resource)).into();
         }
-        for kept in &state.kept {
-            kept.watch
-                .listed_soon()
-                .await
-                .map_err(|cause| Lapse { cause, retry_at: Instant::now() + LONGEST_PAUSE })?;
+        for watch in &state.watches {
+            watch.listed_soon().await.map_err(lapse)?;
         }
-        if state.kept.iter().all(Kept::is_right) {
+        self.keep_one(state, Policy::Labelled).await?;
+        let own = Policy::Claimed { installation: installation.into(), groups: claims.into() };
+        let name = own.name();
+        if !claims.is_empty() {
+            return self.keep_one(state, own).await;
+        }
+        if state.watches.iter().any(|watch| watch.get(&name).is_some()) {
+            self.remove(state, &name).await.map_err(|error| lapse(error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    async fn keep_one(&self, State { watches, kept, .. }: &mut State, policy: Policy) -> Result<(), Lapse> {
+        let name = policy.name();
+        let kept = kept.entry(policy.clone()).or_insert_with(|| {
+            let wanted = policy.objects().map(|body| Digest::of(&body["spec"]));
+            Kept { wanted, backoff: Backoff::default(), pause: None }
+        });
+        if watches.iter().zip(kept.wanted).all(|(watch, wanted)| watch.get(&name).as_deref() == Some(&wanted)) {
             return Ok(());
         }
-        match state.pause.clone() {
+        match kept.pause.clone() {
             Some((cause, retry_at)) if retry_at > Instant::now() => return Err(Lapse { cause, retry_at }),
-            Some((_, ended)) if ended.elapsed() > LONGEST_PAUSE => state.backoff.reset(),
+            Some((_, ended)) if ended.elapsed() > LONGEST_PAUSE => kept.backoff.reset(),
             _ => {}
         }
-        let written = self.write(&mut state.kept).await.map_err(|error| error.to_string());
-        let retry_at = Instant::now() + state.backoff.next(Duration::from_millis(20), LONGEST_PAUSE);
-        let cause = written.clone().err().unwrap_or(format!("someone keeps changing {}", policy::NAME));
-        state.pause = Some((cause, retry_at));
+        let written = self.write(watches, &policy, &mut kept.wanted).await.map_err(|error| error.to_string());
+        let retry_at = Instant::now() + kept.backoff.next(Duration::from_millis(20), LONGEST_PAUSE);
+        kept.pause = Some((written.clone().err().unwrap_or(format!("someone keeps changing {name}")), retry_at));
         written.map_err(|cause| Lapse { cause, retry_at })
     }
 
     /// Removes it once, so that a shard which wants it is not fought with.
-    pub async fn turn_off(&self) -> Result<(), Error> {
+    pub async fn turn_off(&self, installation: &str, claims: &[String]) -> Result<(), Error> {
         let state = &mut *self.state.lock().await;
-        if !state.is_turned_off {
-            self.remove(state).await?;
-            state.is_turned_off = true;
+        let own = (!claims.is_empty()).then(|| policy::name_for_claims(installation));
+        for name in own.into_iter().chain([policy::NAME.into()]) {
+            if !state.turned_off.contains(&name) {
+                self.remove(state, &name).await?;
+                state.turned_off.insert(name);
+            }
         }
         Ok(())
+    }
+
+    /// Takes an installation's claimed CRDs from under it.
+    pub async fn drop_claims(&self, installation: &str) -> Result<(), Error> {
+        self.remove(&mut *self.state.lock().await, &policy::name_for_claims(installation)).await
     }
 
     /// Removes it unless it still guards something, which may be another shard's or hub's.
@@ -114,56 +140,54 @@ impl Guard {
                 }
             }
         }
-        self.remove(&mut *self.state.lock().await).await
-    }
-
-    async fn remove(&self, state: &mut State) -> Result<(), Error> {
-        for (resource, _) in policy::objects().iter().rev() {
-            let path = Path::named(resource, "", policy::NAME);
-            if self.client.get(&path, Detail::Metadata).await?.is_some() {
-                self.client.delete(&path, DeleteParams::default()).await?;
-            }
-        }
+        let state = &mut *self.state.lock().await;
+        self.remove(state, policy::NAME).await?;
         *state = State::default();
         // An installation may have begun since the look for labels.
         self.subscriptions.publish(&self.topic);
         Ok(())
     }
 
-    fn watch(&self, resource: Resource, body: &Value) -> Kept {
-        let scope =
-            Scope { fields: Some(field_is("metadata.name", policy::NAME)), ..Scope::all(resource, Detail::Full) };
+    async fn remove(&self, state: &mut State, name: &str) -> Result<(), Error> {
+        for resource in policy::collections().iter().rev() {
+            let path = Path::named(resource, "", name);
+            if self.client.get(&path, Detail::Metadata).await?.is_some() {
+                self.client.delete(&path, DeleteParams::default()).await?;
+            }
+        }
+        state.kept.retain(|policy, _| policy.name() != name);
+        Ok(())
+    }
+
+    fn watch(&self, resource: Resource) -> WatchCache<Digest> {
         let (subscriptions, topic) = (self.subscriptions.clone(), self.topic.clone());
-        let changed = move |_: &str, old: Option<&Digest>, new: Option<&Digest>| {
-            if old != new {
+        let changed = move |name: &str, old: Option<&Digest>, new: Option<&Digest>| {
+            if old != new && name.starts_with(policy::NAME) {
                 subscriptions.publish(&topic);
             }
         };
-        let watch = WatchCache::start(&self.client, scope, |live| Digest::of(&live["spec"]), changed);
-        Kept { watch, wanted: Digest::of(&body["spec"]) }
+        WatchCache::start(&self.client, Scope::all(resource, Detail::Full), |live| Digest::of(&live["spec"]), changed)
     }
 
-    async fn write(&self, all: &mut [Kept]) -> Result<(), Error> {
-        for (kept, (resource, body)) in all.iter_mut().zip(policy::objects()).filter(|(kept, _)| !kept.is_right()) {
-            let path = Path::named(&resource, "", policy::NAME);
+    async fn write(
+        &self,
+        watches: &[WatchCache<Digest>],
+        policy: &Policy,
+        wanted: &mut [Digest; 2],
+    ) -> Result<(), Error> {
+        let name = policy.name();
+        for ((watch, wanted), body) in watches.iter().zip(wanted).zip(policy.objects()) {
+            let path = Path::named(watch.resource(), "", &name);
             // An apply would leave what others have added, such as a condition that never matches.
-            let live = match kept.watch.get(policy::NAME) {
-                Some(_) => {
-                    self.client
-                        .patch(&path, json!([{"op": "replace", "path": "/spec", "value": body["spec"]}]), Detail::Full)
-                        .await?
-                }
+            let replacement = json!([{"op": "replace", "path": "/spec", "value": body["spec"]}]);
+            let live = match watch.get(&name) {
+                Some(live) if *live == *wanted => continue,
+                Some(_) => self.client.patch(&path, replacement, Detail::Full).await?,
                 None => self.client.overwrite(&path, body, Detail::Full).await?,
             };
-            kept.wanted = Digest::of(&live["spec"]);
-            kept.watch.put(policy::NAME, version_of(&live), kept.wanted);
+            *wanted = Digest::of(&live["spec"]);
+            watch.put(&name, version_of(&live), *wanted);
         }
         Ok(())
-    }
-}
-
-impl Kept {
-    fn is_right(&self) -> bool {
-        self.watch.get(policy::NAME).is_some_and(|live| *live == self.wanted)
     }
 }

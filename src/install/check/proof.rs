@@ -4,7 +4,7 @@ use super::setting::Preflight;
 use crate::{
     api::StepAction,
     apply::Entry,
-    install::{checks::resources, plan::Review, state::Operation},
+    install::{checks::resources, claims, plan::Review, state::Operation},
     manifest::{Class, Moment},
     problem::Result,
     store::{CheckRun, ReadySet},
@@ -43,7 +43,8 @@ async fn ready_before(review: &mut Review, preflight: &Preflight<'_>) -> Result<
     let exists = |entry: &&Entry| {
         entry.id.class() == Class::Crd && entry.digest().is_some() && entry.action() != Some(StepAction::Create)
     };
-    let crds = Vec::from_iter(review.entries.iter().filter(exists).cloned());
+    let mut crds = Vec::from_iter(review.entries.iter().filter(exists).cloned());
+    crds.extend(claims::beside(installation, &crds).await?);
     let (ready, unread) = resources::ready_now(installation, &crds, &earlier).await?;
     review.skipped_checks.extend(unread);
     Ok(ready)

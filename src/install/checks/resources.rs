@@ -10,7 +10,7 @@ use crate::{
     },
     crd::Instances,
     health::{Health, Rules},
-    install::installation::Installation,
+    install::{claims, installation::Installation},
     manifest::{Class, Json, ObjectId},
     problem::{Problem, Result, clip},
     store::{Inventory, ReadySet},
@@ -59,6 +59,7 @@ pub struct Tally {
 
 pub async fn tally(installation: &Installation, inventory: &Inventory, before: &ReadySet) -> Result<Tally> {
     let mut crds = Vec::from_iter(inventory.declared().filter(|entry| entry.id.class() == Class::Crd).cloned());
+    crds.extend(claims::beside(installation, &crds).await?);
     crds.retain(|crd| before.kinds.iter().any(|kind| kind.to_string() == crd.id.name));
     let (served, mut tally) = (served(installation, crds.iter()).await?, Tally::default());
     for crd in &crds {

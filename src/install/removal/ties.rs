@@ -8,7 +8,7 @@ use crate::{
         removal::{self, Removal, Tie},
     },
     cluster::{Census, Detail, Path},
-    install::installation::Installation,
+    install::{claims, installation::Installation},
     manifest::{Class, Json, ObjectId, Resource, Revision, crd::Crd, pod},
     problem::{Problem, Result},
     progress::{Progress, done},
@@ -112,6 +112,9 @@ impl<'t> Ties<'t> {
             // A prune keeps it in the inventory instead, and so under the guard.
             Class::Crd if self.is_uninstall && Crd(live).hides_objects() => Tie::Unserved,
             Class::Crd if entry.id.is_among(&self.installation.spec().exclude) => Tie::Needed("it is left to others"),
+            Class::Crd if !self.is_uninstall && claims::covers(self.installation.spec(), &entry.id) => {
+                Tie::Needed("the operator looks after it from now on")
+            }
             Class::Service if self.serves_what_stays(&entry.id, live) => Tie::Needed("pods that stay have its address"),
             _ if self.stays_with_crd(entry) => Tie::Needed("the policy is KeepCRDs"),
             _ if self.may_own_data(entry) && self.census.as_ref().is_some_and(owns_data) => Tie::Needed("it owns data"),

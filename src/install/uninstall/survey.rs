@@ -6,7 +6,7 @@ use crate::{
     apply::{Entry, removal::Removal},
     cluster::{Detail, Path, Purpose, Seen},
     install::{
-        access, hooks,
+        access, claims, hooks,
         installation::Installation,
         removal::{
             drivers, registered,
@@ -81,7 +81,9 @@ async fn survey(
     };
     let gathered = Ties::gather(installation, inventory, Leaving::All(policy), entries.iter().copied().filter(bears));
     let ties = gathered.await?.into_result()?;
-    let surveyor = Surveyor { installation, inventory, ties, policy, depth, asks_for_data };
+    let claimed = claims::beside(installation, entries.iter().copied()).await?;
+    let entries = Vec::from_iter(claimed.iter().chain(entries));
+    let surveyor = Surveyor { installation, inventory, claimed: &claimed, ties, policy, depth, asks_for_data };
     if depth == Depth::Steps {
         for found in concurrently(entries.into_iter().map(|entry| surveyor.read(entry)).collect()).await {
             facts.objects.extend(found?);
@@ -106,6 +108,7 @@ async fn survey(
 struct Surveyor<'s> {
     installation: &'s Installation,
     inventory: &'s Inventory,
+    claimed: &'s [Entry],
     ties: Ties<'s>,
     policy: DeletionPolicy,
     depth: Depth,
@@ -134,7 +137,9 @@ impl Surveyor<'_> {
         let engine = &self.installation.engine;
         let Some(live) = engine.read(Purpose::Observe, entry).await? else { return Ok(None) };
         let finalizers = live["metadata"]["finalizers"].strings().filter(|name| *name != names::HOLD_FINALIZER);
-        let removal = self.ties.removal(entry, &live);
+        let is_claimed = self.claimed.contains(entry);
+        let removal =
+            if is_claimed { Removal::Release("the operator installed it") } else { self.ties.removal(entry, &live) };
         let other_owners = match self.ties.heirs.of_object(&entry.id).filter(|_| removal == Removal::HandOver) {
             Some(heir) => vec![heir.name.clone()],
             None => engine.owner.others(&Seen::of(&entry.id, &live)).map(String::from).collect(),
@@ -143,7 +148,7 @@ impl Surveyor<'_> {
             id: entry.id.clone(),
             uid: uid_of(&live),
             removal,
-            is_hook: self.inventory.entry(&entry.id).is_none(),
+            is_hook: self.inventory.entry(&entry.id).is_none() && !is_claimed,
             other_owners,
             finalizers: finalizers.map(String::from).collect(),
             conversion: None,
@@ -154,7 +159,8 @@ impl Surveyor<'_> {
         };
         if entry.id.class() == Class::Crd {
             let crd = Crd(&live);
-            found.conversion = crd.conversion_service().map(|service| (service, crd.storage().into()));
+            found.conversion =
+                crd.conversion_service().filter(|_| !is_claimed).map(|service| (service, crd.storage().into()));
             found.is_served_by_others = found.other_owners.iter().any(|owner| self.may_run_workloads(owner));
             found.hides_objects = crd.hides_objects();
             found.in_use = self.in_use(entry, crd, &found).await?;

@@ -1,5 +1,6 @@
 //! What a revision must prove before it is Ready.
 
+mod claims;
 mod jobs;
 mod queries;
 mod refusals;

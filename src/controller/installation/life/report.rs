@@ -6,7 +6,7 @@ use crate::{
     apply::{Entry, Standing},
     controller::installation::status::build::{Report, ReportSubject},
     install::{
-        Installation, ranges,
+        Installation, claims, ranges,
         state::{self, Facts},
     },
     manifest::{Class, Injection},
@@ -77,7 +77,7 @@ pub(super) fn build(
         (.., Some(failed)) => Some(besides(rolled_back(inventory, failed))),
         _ => {
             report.subject = ReportSubject::Current;
-            Some(trouble.unwrap_or_else(|| installed(spec, inventory)))
+            Some(trouble.unwrap_or_else(|| installed(installation, inventory)))
         }
     };
     report
@@ -158,15 +158,17 @@ fn rolled_back(inventory: &Inventory, failed: &Abandoned) -> Problem {
     }
 }
 
-fn installed(spec: &InstallationSpec, inventory: &Inventory) -> Problem {
+fn installed(installation: &Installation, inventory: &Inventory) -> Problem {
     let mut message = format!("{} objects are in place{}", inventory.declared().count(), remarks_on_kept(inventory));
-    for (index, rule) in spec.health.iter().enumerate() {
+    for (index, rule) in installation.spec().health.iter().enumerate() {
         let is_meant =
             |entry: &Entry| entry.id.matches(&rule.target) || entry.defines.as_deref() == Some(&rule.target.kind);
-        if !inventory.declared().any(is_meant) {
+        // The kinds of claimed CRDs are not known.
+        if !inventory.declared().any(is_meant) && installation.spec().claims.is_empty() {
             message += &format!("; health[{index}] matches no object");
         }
     }
+    message.extend(claims::idle(installation).iter().map(|index| format!("; claims[{index}] matches no CRD")));
     Problem::new(Reason::Installed, message)
 }
 
