@@ -1066,6 +1066,20 @@ spec:
                         skipSchemaValidation:
                           description: Ignore the chart's values.schema.json, as for one that Helm rejects or that refers to other files.
                           type: boolean
+                        steps:
+                          description: "Minor or Major: an upgrade goes through the highest version of each minor or major on its way, one revision each."
+                          enum:
+                          - Minor
+                          - Major
+                          type: string
+                        through:
+                          description: Versions that an upgrade goes through if they are on its way. With `steps`, each takes the place of the highest.
+                          items:
+                            maxLength: 128
+                            pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
+                            type: string
+                          maxItems: 64
+                          type: array
                         values:
                           description: Values that override those of `valuesFrom` and of the chart.
                           type: object
@@ -1582,6 +1596,11 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  path:
+                    description: For a stepped upgrade, this revision's version and those that follow it.
+                    items:
+                      type: string
+                    type: array
                   permissions:
                     default:
                       added: []
@@ -3503,6 +3522,20 @@ spec:
                             skipSchemaValidation:
                               description: Ignore the chart's values.schema.json, as for one that Helm rejects or that refers to other files.
                               type: boolean
+                            steps:
+                              description: "Minor or Major: an upgrade goes through the highest version of each minor or major on its way, one revision each."
+                              enum:
+                              - Minor
+                              - Major
+                              type: string
+                            through:
+                              description: Versions that an upgrade goes through if they are on its way. With `steps`, each takes the place of the highest.
+                              items:
+                                maxLength: 128
+                                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
+                                type: string
+                              maxItems: 64
+                              type: array
                             values:
                               description: Values that override those of `valuesFrom` and of the chart.
                               type: object

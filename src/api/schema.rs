@@ -10,6 +10,7 @@ pub const REVISION: &str = "^([0-9a-f]{32})?$";
 pub const DURATION: &str = "^([0-9]{1,6}(ms|s|m|h))+$";
 /// A CRD's group has a dot.
 pub const GROUP: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$";
+pub const VERSION: &str = r"^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$";
 
 pub fn duration(declared: Option<&str>) -> Option<Duration> {
     humantime::parse_duration(declared?).ok()

@@ -165,6 +165,14 @@ pub struct HelmSource {
     /// The chart's version, or a range such as `^1.4` of which the highest is taken. It is the default for `spec.version`.
     #[schemars(length(min = 1, max = 128))]
     pub version: String,
+    /// Minor or Major: an upgrade goes through the highest version of each minor or major on its way, one revision each.
+    #[serde(default)]
+    #[schemars(with = "String", extend("enum" = ["Minor", "Major"]))]
+    pub steps: Option<Steps>,
+    /// Versions that an upgrade goes through if they are on its way. With `steps`, each takes the place of the highest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 128), regex(pattern = schema::VERSION)))]
+    pub through: Vec<String>,
     /// How often the repository is asked for new versions. The default is `10m` for a range, and never for one version.
     #[schemars(length(max = 32), regex(pattern = schema::DURATION))]
     pub interval: Option<String>,
@@ -200,7 +208,17 @@ pub struct HelmSource {
     pub verify: Option<Box<Verify>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Steps {
+    Minor,
+    Major,
+}
+
 impl HelmSource {
+    pub fn has_stops(&self) -> bool {
+        self.steps.is_some() || !self.through.is_empty()
+    }
+
     pub fn interval(&self) -> Duration {
         schema::interval(self.interval.as_deref())
     }

@@ -200,6 +200,9 @@ pub struct Counts {
 pub struct Plan {
     /// The revision that the plan leads to.
     pub revision: String,
+    /// For a stepped upgrade, this revision's version and those that follow it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<String>,
     /// What changes. Unchanged objects are not listed.
     #[serde(default)]
     pub steps: Vec<PlanStep>,

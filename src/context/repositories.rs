@@ -82,6 +82,12 @@ impl Follower {
         self.poll.state.answer.borrow().failure.clone()
     }
 
+    /// Why there are no `versions` yet.
+    pub fn lack(&self) -> Problem {
+        let asking = || Problem::progressing(format!("asking for the versions of chart {}", self.wish.chart));
+        self.failure().unwrap_or_else(asking)
+    }
+
     /// Waits for the first answer.
     pub async fn listed(&self) -> Result<()> {
         let is_answered =

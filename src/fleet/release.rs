@@ -2,7 +2,7 @@
 
 use super::{FleetMember, placeholders, waves};
 use crate::{
-    api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, names},
+    api::{CopyRef, FleetSpec, HelmSource, InstallationSpec, Override, ReleaseRef, names},
     chart::values,
     manifest::{Digest, Json},
     problem::{Problem, Result},
@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 
 /// Starts the key of a dependency's version among those that were taken for ranges.
 pub(super) const DEPENDENCY: &str = "dependency ";
+/// Likewise, that of the stops on the way to a version. They are joined by spaces.
+pub(super) const STOPS: &str = "stops ";
 
 /// This is a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,6 +45,10 @@ impl Release {
             // A child's own name differs from cluster to cluster.
             helm.release_name.get_or_insert_with(|| release_name.unwrap_or(fleet).into());
             (helm.version, helm.interval) = (taken.clone().unwrap_or(helm.version.clone()), None);
+            let stops =
+                self.versions.get(&format!("{STOPS}{}", helm.version)).into_iter().flat_map(|stops| stops.split(' '));
+            let further = Vec::from_iter(stops.map(String::from).filter(|stop| !helm.through.contains(stop)));
+            helm.through.extend(further);
         }
         let used = used_keys(&spec);
         spec.release = Some(Box::new(ReleaseRef {
@@ -77,6 +83,12 @@ pub(super) fn set_version(spec: &mut InstallationSpec, version: &str) -> Result<
 
 fn used_keys(spec: &InstallationSpec) -> Vec<String> {
     let origins = spec.sources.iter().filter_map(|source| Origin::of(source, None));
+    let at = |helm: &HelmSource, stop: &String| Origin::Chart {
+        source: HelmSource { version: stop.clone(), ..helm.clone() },
+        pinned: None,
+    };
+    let origins =
+        origins.chain(spec.helm().into_iter().flat_map(|helm| helm.through.iter().map(|stop| at(helm, stop))));
     let values = spec.helm().into_iter().flat_map(|helm| &helm.values_from).filter_map(|from| from.place());
     let of_values = values.map(|(kind, place)| copies::key_of_value(kind, &place.name, place.key()));
     origins.map(|origin| copies::key_of(&origin)).chain(of_values).collect()

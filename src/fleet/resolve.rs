@@ -2,7 +2,8 @@
 
 use super::{
     FleetStore, Release,
-    release::{DEPENDENCY, set_version, wanted_version},
+    release::{DEPENDENCY, STOPS, set_version, wanted_version},
+    stops,
 };
 use crate::{
     api::{CopyRef, FleetSpec, InstallationSpec, Override, ReleaseRef, Verify},
@@ -11,13 +12,13 @@ use crate::{
     install::ranges,
     manifest::{Class, Digest, ObjectId},
     olm::solver,
-    problem::{Problem, Result},
+    problem::Result,
     render,
     source::{
         Fetcher, Origin,
         copies::{self, Copy},
     },
-    store::{Copied, FleetRecord, Resolution},
+    store::{Copied, Resolution},
     version,
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -50,11 +51,12 @@ enum CopyOrigin {
     Value { kind: &'static str, name: String, key: String },
 }
 
-/// Follows the chart's repository, if the template or an override has a range. `known` is the follower so far.
+/// Follows the chart's repository, if the template or an override has a range, or the chart has steps. `known` is the follower so far.
 pub fn follow(view: &View, spec: &FleetSpec, known: Option<Arc<Follower>>) -> Result<Option<Arc<Follower>>> {
     let has_range =
         spec.overrides.iter().filter_map(|entry| entry.version.as_deref()).any(|text| !version::is_exact(text));
-    let Some(helm) = spec.template.helm().filter(|helm| has_range || ranges::is_followed(helm)) else {
+    let Some(helm) = spec.template.helm().filter(|helm| has_range || ranges::is_followed(helm) || helm.steps.is_some())
+    else {
         return Ok(None);
     };
     let wish = view.wish_for(helm)?;
@@ -68,7 +70,8 @@ pub async fn declared(view: &View, spec: &FleetSpec) -> Result<Digest> {
 }
 
 impl ReleaseRequest {
-    pub async fn of(view: &View, spec: &FleetSpec, follower: Option<&Follower>, record: &FleetRecord) -> Result<Self> {
+    pub async fn of(view: &View, spec: &FleetSpec, follower: Option<&Follower>, store: &FleetStore) -> Result<Self> {
+        let record = &store.record;
         let (mut choices, mut wanted) = (BTreeMap::new(), BTreeMap::new());
         for mut variant in variants(spec)? {
             let range = wanted_version(&variant).unwrap_or_default().to_owned();
@@ -76,7 +79,7 @@ impl ReleaseRequest {
             let last = record.resolved.as_ref().and_then(|resolved| resolved.versions.get(&key));
             if let Some(taken) = choose(view, &variant, follower, last.map(String::as_str))? {
                 variant.set_chart_version(&taken);
-                choices.insert(range, (key, taken));
+                choices.insert(range.clone(), (key, taken));
             }
             if let Some(package) = variant.package() {
                 let known = record.resolved.iter().flat_map(|resolved| resolved.versions.clone());
@@ -87,7 +90,20 @@ impl ReleaseRequest {
                     *taken = std::cmp::max_by_key(highest, taken.clone(), |text| version::parse(text));
                 }
             }
+            let mut versions = Vec::new();
+            if let Some(helm) = variant.helm().filter(|helm| helm.has_stops()) {
+                let key = stops::key(helm);
+                let known = record.resolved.as_ref().and_then(|resolved| resolved.versions.get(&key));
+                versions = stops::choose(store, helm, &range, follower, known)?;
+                choices.extend(
+                    (!versions.is_empty()).then(|| (format!("{STOPS}{}", helm.version), (key, versions.join(" ")))),
+                );
+            }
             wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
+            for stop in versions {
+                variant.set_chart_version(&stop);
+                wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
+            }
         }
         let stamps = Vec::from_iter(wanted.iter().map(|(key, one)| (key, one.stamp)));
         let inputs = Digest::of(&(&spec.template, &spec.overrides, &choices, stamps));
@@ -161,11 +177,10 @@ fn choose(
     }
     let (Some(helm), Some(follower)) = (spec.helm(), follower) else { return Ok(None) };
     let Some(range) = ranges::range_of(helm)? else { return Ok(None) };
-    let asking = || Problem::progressing(format!("asking for the versions of chart {}", helm.chart));
     match (follower.versions(), last) {
         (Some(listed), _) => ranges::pick(helm, &range, &listed, last).map(Some),
         (None, Some(last)) => Ok(Some(last.into())),
-        (None, None) => Err(follower.failure().unwrap_or_else(asking)),
+        (None, None) => Err(follower.lack()),
     }
 }
 

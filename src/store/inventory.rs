@@ -47,6 +47,8 @@ pub struct Inventory {
     /// The revision that has used up the `forceRevision` in the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forced: Option<RevisionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_path: Option<Box<ApprovedPath>>,
     /// The step of an uninstall that has had its snapshot, or has gone ahead without, and when.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshotted: Option<(Digest, Timestamp)>,
@@ -128,6 +130,21 @@ pub struct Rollout {
     pub accepted: Accepted,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<CheckRun>,
+    /// For status: the versions of a stepped upgrade, from this one on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<String>,
+    /// The version of the chart that was last applied in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_chart: Option<String>,
+}
+
+/// The stops that were ahead when `approvedRevision` named one. That approval covers them, while the spec stays as it was.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovedPath {
+    pub approval: RevisionId,
+    /// A digest of the spec's content.
+    pub content: Digest,
+    pub versions: Vec<String>,
 }
 
 /// The findings that `forceRevision` has accepted.
@@ -364,6 +381,13 @@ impl Inventory {
 
     pub fn chart_release(&self) -> Option<&ChartRelease> {
         self.current.as_ref()?.chart.as_deref()
+    }
+
+    /// The version of the chart that was last applied in full. The history may have `spec.version` in its place.
+    pub fn applied_chart_version(&self) -> Option<&str> {
+        let current = &self.chart_release()?.version;
+        let Some(rollout) = self.rollout() else { return Some(current) };
+        rollout.applied_chart.as_deref().or(self.applied()?.version.as_deref())
     }
 
     /// The last `.Release.Revision` that has been used, as far as the history tells if that was not stored.

@@ -86,6 +86,10 @@ pub fn behaviour(old: Option<&InstallationSpec>, new: &InstallationSpec) -> Vec<
         let (mut set, skipped) = (json!(spec), spec.skipped_hooks());
         CONTENT.iter().for_each(|field| drop(set.remove_at("", field)));
         set.put(&["skipHooks"], json!(Some(skipped).filter(|names| !names.is_empty())));
+        if let Some(helm) = spec.helm() {
+            set.put(&["steps"], json!(helm.steps));
+            set.put(&["through"], json!(Some(&helm.through).filter(|stops| !stops.is_empty())));
+        }
         let keys = Vec::from_iter(spec.sources.iter().filter_map(Source::verify));
         set.put(&["verify"], json!(Some(keys).filter(|keys| !keys.is_empty())));
         json_patch::merge(&mut view, &set);

@@ -168,7 +168,8 @@ async fn release(store: &mut FleetStore, spec: &FleetSpec, objects: &mut Vec<Val
     if let Some(follower) = &follower {
         follower.listed().await?;
     }
-    let request = ReleaseRequest::of(&view, spec, follower.as_deref(), store.open().await?).await?;
+    store.open().await?;
+    let request = ReleaseRequest::of(&view, spec, follower.as_deref(), store).await?;
     store.local = Some(std::mem::take(objects));
     let resolved = request.resolve(store).await;
     *objects = store.local.take().unwrap_or_default();

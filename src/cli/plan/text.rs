@@ -27,6 +27,13 @@ pub fn plan(planned: &Planned, length: Length) -> String {
         false => format!("{BOLD}{name}{BOLD:#}: revision {from}{}\n", labelled(review.revision, &review.version)),
     };
     let mut parts = vec![title];
+    if let Some((first, _)) = review.stops().split_first() {
+        let path = printable(&review.stops().join(" -> "));
+        parts.push(format!(
+            "{BOLD}Path:{BOLD:#} {path}, one revision each. This is the plan for {}.\n",
+            printable(first)
+        ));
+    }
     parts.push(notices(planned).iter().map(|notice| remark(&notice.message)).collect());
     parts.push(titled("Spec", behaviour.iter().map(|change| changes::lines(change, "  ", length)).collect()));
     parts.extend(body(review, secrets, length));

@@ -124,6 +124,7 @@ pub(super) fn detail(view: &Value) -> String {
         ("Message", message),
         ("Degraded", degraded),
         ("Version", &version),
+        ("Path", &Vec::from_iter(plan["path"].strings()).join(" -> ")),
         ("Available", view["available"].text()),
         ("Revision", view["revision"].text()),
         ("Release", view["release"].text()),

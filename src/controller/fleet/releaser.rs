@@ -45,7 +45,7 @@ impl Releaser {
         let (record, follower) = (&store.record, self.follower.as_deref());
         // Every return but the last ends the attempt.
         let mut attempt = std::mem::take(&mut self.attempt);
-        let request = ReleaseRequest::of(view, spec, follower, record).await?;
+        let request = ReleaseRequest::of(view, spec, follower, store).await?;
         let is_whole = record.history.first().is_some_and(|newest| newest.contents().all(|copy| store.has(&copy)));
         if is_whole && record.resolved.as_ref().is_some_and(|resolved| resolved.inputs == request.inputs) {
             return Ok(None);

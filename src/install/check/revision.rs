@@ -8,13 +8,14 @@ use crate::{
         rebuild::rebuild,
         resolve::{
             amend::{Amendments, amend},
+            request::Request,
             unknown_fields,
         },
         sharing::requirements,
         state,
     },
     made_up::Carried,
-    manifest::{Class, Declared, Json, ObjectId, Package, Revision, made_up::decoded},
+    manifest::{Class, Declared, Json, ObjectId, Revision, made_up::decoded},
     problem::Result,
     store::Inventory,
 };
@@ -24,7 +25,7 @@ pub async fn review(
     setting: Setting<'_>,
     revision: &mut Revision,
     mut inventory: Inventory,
-    solution: Vec<Package>,
+    request: Option<&Request>,
 ) -> Review {
     let installation = setting.installation;
     revision.chart.iter().for_each(|chart| installation.engine.notes.secrets.learn_from(chart));
@@ -43,7 +44,8 @@ pub async fn review(
     review.warnings.extend(revision.warnings.iter().cloned());
     let approver = installation.approver(&inventory, revision.package.as_ref());
     let calendars = installation.calendars_of_dependents(&inventory);
-    let mut review = Review { revision: revision.id, version, solution, approver, calendars, ..review };
+    let (solution, path) = request.map(|request| (request.solution(), request.path())).unwrap_or_default();
+    let mut review = Review { revision: revision.id, version, path, solution, approver, calendars, ..review };
     state::bind_to_approval(installation.spec(), &inventory, &mut review);
     review
 }
@@ -59,9 +61,11 @@ fn of_others(installation: &Installation, revision: &Revision) -> Vec<ObjectId> 
 pub fn version(setting: Setting<'_>, revision: &Revision, inventory: &Inventory) -> Option<String> {
     match inventory.history.iter().find(|past| past.revision == revision.id && setting.route.returns()) {
         Some(stored) => stored.version.clone(),
-        None => {
-            state::release_version(setting.installation.spec(), revision.package.as_ref(), revision.chart_release())
-        }
+        None => state::release_version(
+            setting.installation.spec(),
+            revision.package.as_ref(),
+            revision.chart_release().map(|chart| &*chart.version),
+        ),
     }
 }
 

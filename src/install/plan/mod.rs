@@ -5,4 +5,4 @@ pub mod permissions;
 mod review;
 
 pub use assumed::Assumed;
-pub use review::{PlannedSnapshot, PlannedStep, Review, Shortcut};
+pub use review::{PlannedSnapshot, PlannedStep, Review, Shortcut, UpgradePath};

@@ -4,10 +4,10 @@ use super::permissions;
 use crate::{
     api::{Calendar, Finding, InstallationSpec, Plan, PlanSnapshot, PlanStep, StepAction, StepState},
     apply::{Entry, Fate, diff::FieldChange},
-    manifest::{Class, Declared, Json, Moment, ObjectId, Package, Revision, RevisionId, Stage},
+    manifest::{Class, Declared, Digest, Json, Moment, ObjectId, Package, Revision, RevisionId, Stage},
     problem::Problem,
     snapshot::Snapshot,
-    store::{CheckRun, HookRun, HookState},
+    store::{ApprovedPath, CheckRun, HookRun, HookState},
 };
 use jiff::Timestamp;
 
@@ -16,6 +16,9 @@ use jiff::Timestamp;
 pub struct Review {
     pub revision: RevisionId,
     pub version: Option<String>,
+    /// Only if its chart has `steps` or `through`.
+    pub path: Option<UpgradePath>,
+    pub approved_path: Option<Box<ApprovedPath>>,
     pub steps: Vec<PlannedStep>,
     pub permissions: permissions::PermissionChanges,
     pub findings: Vec<Finding>,
@@ -58,6 +61,14 @@ pub struct Review {
     pub finds_operator: bool,
     /// Some object already carries the owner label, though the inventory does not list it.
     pub unlisted: bool,
+}
+
+#[derive(Clone)]
+pub struct UpgradePath {
+    /// From the revision's own to the spec's.
+    pub versions: Vec<String>,
+    /// A digest of the spec's content.
+    pub content: Digest,
 }
 
 /// The snapshot before a revision or an uninstall.
@@ -134,6 +145,11 @@ impl Review {
         self.is_partial || self.steps.iter().any(|step| step.action != StepAction::Keep)
     }
 
+    /// The versions from this one on, if others follow.
+    pub fn stops(&self) -> &[String] {
+        self.path.as_ref().map(|path| &path.versions[..]).filter(|versions| versions.len() > 1).unwrap_or_default()
+    }
+
     /// Sorts the steps as the rollout takes them. The last hooks come after the prune, unless there are checks.
     pub fn put_in_order(&mut self) {
         let first = Vec::from_iter(
@@ -169,6 +185,7 @@ impl Review {
         let steps = self.steps.iter().map(|step| step.shown(StepState::Pending));
         Plan {
             revision: self.revision.to_string(),
+            path: self.stops().into(),
             steps: steps.collect(),
             permissions: self.permissions.lines(),
             findings: self.findings.clone(),

@@ -17,7 +17,7 @@ use crate::{
         rebuild,
         resolve::{
             basis::Basis,
-            ranges,
+            path, ranges,
             request::{Built, Local, Request},
         },
         rollout::retry,
@@ -131,7 +131,7 @@ impl<'r> Rehearsal<'r> {
         if let Ok(id) = self.spec.pin_revision.parse() {
             return Ok(Request::stored(id, Route::Pinned));
         }
-        ranges::await_versions(self.installation).await?;
+        ranges::await_versions(self.installation, &self.inventory).await?;
         Request::unpinned(self.installation, &self.inventory).await
     }
 
@@ -166,8 +166,7 @@ impl<'r> Rehearsal<'r> {
         if self.inventory.is_complete() && self.inventory.revision() == Some(revision.id) {
             return repairs::of_current(setting, revision, &self.inventory).await;
         }
-        let solution = self.request.as_ref().map(Request::solution).unwrap_or_default();
-        check::review(setting, revision, self.inventory.clone(), solution).await
+        check::review(setting, revision, self.inventory.clone(), self.request.as_ref()).await
     }
 
     async fn check(&mut self, track: Track) {
@@ -214,6 +213,10 @@ impl<'r> Rehearsal<'r> {
             return Err(verdict.problem().cloned().unwrap_or_else(nothing));
         };
         let mut preview = self.show(*review, &revision).await;
+        let from =
+            self.inventory.applied().filter(|_| !candidate.route.returns()).and_then(|past| past.version.as_deref());
+        let leap = from.zip(preview.review.version.as_deref()).and_then(|(from, to)| path::leap(from, to));
+        preview.review.warnings.extend(leap);
         preview.restraints.extend(match verdict {
             Verdict::Postpone(wait, _) => Some(Restraint::Window(wait.message.clone())),
             Verdict::Unapproved(wait) if wait.reason == Reason::ApprovalRequired => Some(Restraint::Approval),

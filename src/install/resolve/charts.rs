@@ -10,6 +10,7 @@ use crate::{
         values,
     },
     cluster::Purpose,
+    context::Peer,
     install::{installation::Installation, sharing::requirements},
     made_up::trace,
     manifest::{Chart, Class, Declared, Predecessor, Resource, Revision, RevisionId},
@@ -45,11 +46,22 @@ pub async fn stored(installation: &Installation, basis: &Basis, id: RevisionId) 
 
 /// Whether Helm has changed the release since a takeover was rendered, which would then take it back to Helm's old objects.
 pub async fn has_helm_moved_on(installation: &Installation, revision: &Revision) -> Result<bool> {
-    let (spec, seen) = (installation.spec(), revision.helm_record());
-    let Some((seen, release)) = seen.zip(spec.release_name(&installation.name)) else { return Ok(false) };
+    let Some(seen) = revision.helm_record() else { return Ok(false) };
+    Ok(helm_record(installation).await?.is_some_and(|now| now.number != seen))
+}
+
+/// Helm's record of the installation's release.
+pub async fn helm_record(installation: &Installation) -> Result<Option<HelmRecord>> {
+    let spec = installation.spec();
+    let Some(release) = spec.release_name(&installation.name) else { return Ok(None) };
     let client = installation.engine.identity.client(Purpose::Manage).await?;
-    let now = HelmRecord::find(&client, &spec.namespace, release, reach(installation)).await?;
-    Ok(now.is_some_and(|now| now.number != seen))
+    HelmRecord::find(&client, &spec.namespace, release, reach(installation)).await
+}
+
+/// The installation that runs the same release already, as after a rename.
+pub fn former(installation: &Installation) -> Option<Peer> {
+    let mut peers = installation.view.all_on(&installation.engine.cluster).into_iter();
+    peers.find(|peer| peer.name != *installation.name && installation.has_release_of(peer) && peer.inventory.has_run())
 }
 
 fn reach(installation: &Installation) -> Reach {
@@ -65,9 +77,7 @@ pub async fn render(
     id: RevisionId,
 ) -> Result<Reserved<Revision>> {
     let (Installation { name, view, engine, .. }, has_run) = (installation, basis.has_run);
-    // After a rename, the release runs already.
-    let mut peers = view.all_on(&engine.cluster).into_iter().filter(|peer| !has_run && peer.name != **name);
-    let former = peers.find(|peer| installation.has_release_of(peer) && peer.inventory.has_run());
+    let former = if has_run { None } else { former(installation) };
     let history = match (has_run || former.is_some(), spec.adopt) {
         (true, _) => History::Applied,
         (false, true) => History::Adopted(reach(installation)),

@@ -9,6 +9,7 @@ pub mod current;
 mod exemption;
 pub mod locate;
 mod origins;
+pub mod path;
 pub mod ranges;
 mod read_once;
 pub mod request;

@@ -3,7 +3,7 @@
 use super::ranges;
 use crate::{
     api::{OciSource, Source, Verify},
-    install::{access, installation::Installation},
+    install::{access, installation::Installation, plan::UpgradePath},
     manifest::Digest,
     olm::solver::Choice,
     problem::{Problem, Result},
@@ -15,7 +15,9 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Picks {
     pub bundle: Option<Choice>,
+    /// The chart's version, if the spec does not name that very one.
     pub chart_version: Option<String>,
+    pub path: Option<UpgradePath>,
     /// A digest of the key that the bundle's Catalog has for it.
     pub bundle_key: Option<Digest>,
 }

@@ -1,5 +1,6 @@
-//! Choosing a chart's version from a range, and telling of newer ones.
+//! Choosing a chart's version from a range or a path, and telling of newer ones.
 
+use super::{charts, path::Upgrade};
 use crate::{
     api::HelmSource,
     apply::Direction,
@@ -21,31 +22,48 @@ pub struct News {
     pub failure: Option<Problem>,
 }
 
-/// The version to run. `None` if the spec names it.
-pub async fn choose(installation: &Installation, inventory: &Inventory) -> Result<Option<String>> {
-    let (Some(follower), Some(helm)) = (follow(installation).await?, installation.spec().helm()) else {
-        return Ok(None);
+/// The version to run next, and then any others up to the spec's. Empty if the spec names one, and no stops.
+pub async fn choose(installation: &Installation, inventory: &Inventory) -> Result<Vec<String>> {
+    let (from, follower) = follow(installation, inventory).await?;
+    let Some(helm) = installation.spec().helm() else { return Ok(Vec::new()) };
+    let target = match range_of(helm)?.zip(follower.as_ref()) {
+        None if !helm.has_stops() => return Ok(Vec::new()),
+        None => helm.version.clone(),
+        Some((range, follower)) => match follower.versions() {
+            Some(listed) => {
+                pick(helm, &range, &acceptable(installation, inventory, &range, &listed), running(inventory, helm))?
+            }
+            None => last_choice(inventory, helm, &range).ok_or_else(|| follower.lack())?,
+        },
     };
-    let Some(range) = range_of(helm)? else { return Ok(None) };
-    let running = running(inventory, helm);
-    let Some(listed) = follower.versions() else {
-        // After a restart, and while the repository is down, the last choice stands, unless a pin has overruled it.
-        let was_pinned = inventory.current.as_ref().is_some_and(|current| current.direction == Direction::Back)
-            && inventory.abandoned.is_none();
-        let pins = inventory.resolved.iter().filter(|_| !was_pinned).flat_map(|resolved| &resolved.sources);
-        let chosen = pins.filter_map(|pin| pin.version.as_deref().filter(|version| pin.entry == entry(helm, version)));
-        let waiting = || Problem::progressing(format!("asking for the versions of chart {}", helm.chart));
-        return highest(&range, chosen.chain(running))
-            .map(Some)
-            .ok_or_else(|| follower.failure().unwrap_or_else(waiting));
+    let Some(upgrade) = from.and_then(|from| Upgrade::of(helm, &from, &target)) else { return Ok(vec![target]) };
+    let listed = match follower.filter(|_| upgrade.needs_listing()) {
+        Some(follower) => follower.versions().ok_or_else(|| follower.lack())?,
+        None => Arc::default(),
     };
-    pick(helm, &range, &acceptable(installation, inventory, &range, &listed), running).map(Some)
+    let mut path = upgrade.stops(&listed);
+    let lacks_target = !listed.is_empty() && !listed.iter().any(|text| version::names(&target, text));
+    let no_target = || Err(Problem::unavailable(format!("its repository lists no chart {} {target}", helm.chart)));
+    // The listing may be minutes old.
+    if lacks_target { no_target() } else { upgrade.check(&path) }.inspect_err(|_| hurry(installation))?;
+    path.push(target);
+    Ok(path)
+}
+
+/// After a restart, and while the repository is down, this stands, unless a pin has overruled it.
+fn last_choice(inventory: &Inventory, helm: &HelmSource, range: &Range) -> Option<String> {
+    let was_pinned = inventory.current.as_ref().is_some_and(|current| current.direction == Direction::Back)
+        && inventory.abandoned.is_none();
+    let pins = inventory.resolved.iter().filter(|_| !was_pinned).flat_map(|resolved| &resolved.sources);
+    let chosen = pins.filter_map(|pin| pin.version.as_deref().filter(|version| pin.entry == entry(helm, version)));
+    highest(range, chosen.chain(running(inventory, helm)))
 }
 
 /// For a command, which has no later pass in which to learn the versions.
-pub async fn await_versions(installation: &Installation) -> Result<()> {
-    match follow(installation).await? {
-        Some(follower) if installation.spec().helm().is_some_and(is_range) => follower.listed().await,
+pub async fn await_versions(installation: &Installation, inventory: &Inventory) -> Result<()> {
+    let (from, follower) = follow(installation, inventory).await?;
+    match follower.zip(installation.spec().helm()) {
+        Some((follower, helm)) if is_range(helm) || lacks_stops(helm, from.as_deref()) => follower.listed().await,
         _ => Ok(()),
     }
 }
@@ -74,23 +92,53 @@ pub fn hurry(installation: &Installation) {
     installation.memory.repository.lock().iter().for_each(|follower| follower.hurry());
 }
 
-async fn follow(installation: &Installation) -> Result<Option<Arc<Follower>>> {
+/// Returns the version that a stepped upgrade starts from, and the follower of the repository if that must be asked.
+async fn follow(installation: &Installation, inventory: &Inventory) -> Result<(Option<String>, Option<Arc<Follower>>)> {
+    let helm = installation.spec().helm();
+    let from = match helm.filter(|helm| helm.has_stops()) {
+        Some(helm) => start(installation, inventory, helm).await?,
+        None => None,
+    };
     // A fleet chooses for its installations.
     let is_free = installation.summary.release().is_none();
-    let Some(helm) = installation.spec().helm().filter(|helm| is_free && is_followed(helm)) else {
-        unfollow(installation);
-        return Ok(None);
-    };
+    match helm.filter(|helm| is_free && (is_followed(helm) || lacks_stops(helm, from.as_deref()))) {
+        Some(helm) => Ok((from, Some(follower_of(installation, helm).await?))),
+        None => {
+            unfollow(installation);
+            Ok((from, None))
+        }
+    }
+}
+
+fn lacks_stops(helm: &HelmSource, from: Option<&str>) -> bool {
+    from.and_then(|from| Upgrade::of(helm, from, &helm.version)).is_some_and(|upgrade| upgrade.needs_listing())
+}
+
+/// The version that the operator runs at, whoever has installed it.
+async fn start(installation: &Installation, inventory: &Inventory, helm: &HelmSource) -> Result<Option<String>> {
+    if let Some(applied) = inventory.applied() {
+        // Without a current revision, the inventory is lost, and the history is all that tells.
+        let recalled = applied.version.as_deref().filter(|_| inventory.current.is_none());
+        return Ok(running(inventory, helm).or(recalled).map(String::from));
+    }
+    if let Some(former) = charts::former(installation) {
+        return Ok(running(&former.inventory, helm).map(String::from));
+    }
+    let record = if installation.spec().adopt { charts::helm_record(installation).await? } else { None };
+    Ok(record.map(|record| record.chart.metadata).filter(|chart| chart.name == helm.chart).map(|chart| chart.version))
+}
+
+async fn follower_of(installation: &Installation, helm: &HelmSource) -> Result<Arc<Follower>> {
     range_of(helm)?;
     let wish = installation.view.wish_for(helm)?;
     if let Some(follower) = installation.memory.repository.lock().clone().filter(|follower| follower.wish == wish) {
-        return Ok(Some(follower));
+        return Ok(follower);
     }
     // Otherwise any author could have any Secret sent to a server of their own.
     if let Some(secret) = &helm.secret {
         access::demand_read(installation, "secrets", secret).await.inspect_err(|_| unfollow(installation))?;
     }
-    Ok(Some(installation.memory.repository.lock().insert(installation.view.follow(wish)).clone()))
+    Ok(installation.memory.repository.lock().insert(installation.view.follow(wish)).clone())
 }
 
 /// What `status.sources` knows one version of the chart by. New values do not resolve a registry's tag anew.
@@ -99,9 +147,8 @@ pub fn entry(helm: &HelmSource, version: &str) -> Digest {
 }
 
 /// The version that was last applied in full. One whose rollout has not ended counts only while it is listed.
-fn running<'i>(inventory: &'i Inventory, helm: &HelmSource) -> Option<&'i str> {
-    let chart = inventory.chart_release().filter(|chart| chart.name == helm.chart)?;
-    if inventory.is_complete() { Some(&chart.version) } else { inventory.applied()?.version.as_deref() }
+pub fn running<'i>(inventory: &'i Inventory, helm: &HelmSource) -> Option<&'i str> {
+    inventory.chart_release().filter(|chart| chart.name == helm.chart).and(inventory.applied_chart_version())
 }
 
 /// The versions that the installations which require this one can live with, unless the range has none of them.

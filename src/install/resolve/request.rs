@@ -8,10 +8,11 @@ use super::{
     read_once::{self, Kept},
 };
 use crate::{
-    api::{InstallationSpec, Source, ValuesSource},
+    api::{HelmSource, InstallationSpec, Source, ValuesSource},
     chart,
     install::{
         installation::Installation,
+        plan::UpgradePath,
         state::{self, Candidate, Route, windows},
     },
     manifest::{Digest, Package, Predecessor, Revision, RevisionId},
@@ -21,6 +22,7 @@ use crate::{
     runtime::jobs::Activity,
     source::{Origin, copies},
     store::{Inventory, Pin, Resolved},
+    version,
 };
 use serde_json::Value;
 
@@ -77,7 +79,15 @@ impl Request {
             Some(None) => inventory.resolved.as_ref().and_then(|resolved| resolved.bundle_key),
             _ => None,
         };
-        let picks = Picks { bundle, bundle_key, chart_version: ranges::choose(installation, inventory).await? };
+        let (versions, helm) = (ranges::choose(installation, inventory).await?, spec.helm());
+        let is_named =
+            |version: &&String| helm.is_some_and(|helm| helm.version == **version && version::is_exact(version));
+        let chart_version = versions.first().filter(|version| !is_named(version)).cloned();
+        let path = match helm.is_some_and(HelmSource::has_stops) {
+            true => Some(UpgradePath { versions, content: declared_inputs(installation).await? }),
+            false => None,
+        };
+        let picks = Picks { bundle, bundle_key, chart_version, path };
         Ok(Self { inputs: inputs(installation, &picks).await?, pin: None, picks })
     }
 
@@ -91,7 +101,11 @@ impl Request {
     /// The version that it asks for, as far as that is known before a build.
     pub fn version(&self, spec: &InstallationSpec) -> Option<String> {
         let package = self.picks.bundle.as_ref().map(|choice| &choice.package);
-        state::release_version(spec, package, None).or(self.picks.chart_version.clone()).filter(|_| self.pin.is_none())
+        state::release_version(spec, package, self.picks.chart_version.as_deref()).filter(|_| self.pin.is_none())
+    }
+
+    pub fn path(&self) -> Option<UpgradePath> {
+        self.picks.path.clone()
     }
 
     pub fn is_pinned(&self) -> bool {

@@ -30,7 +30,7 @@ impl RunningChart {
         let unsettled = |why: &str| Problem::invalid(format!("{name} {why}; `windlass status {name}` tells more"));
         let running = inventory.revision().filter(|_| inventory.is_complete());
         let running = running.ok_or_else(|| unsettled("has no revision that is rolled out in full"))?;
-        ranges::await_versions(installation).await?;
+        ranges::await_versions(installation, inventory).await?;
         let request = Request::unpinned(installation, inventory).await?;
         let (entries, origins) = request.origins(installation, inventory.resolved.as_ref()).await?;
         let fetcher = view.fetcher().with_release(summary.release());

@@ -32,15 +32,16 @@ pub fn abandonment<'i>(inventory: &'i Inventory, spec: &InstallationSpec, id: Re
     })
 }
 
-/// The version that status shows for what the spec renders to.
-pub fn release_version(
-    spec: &InstallationSpec,
-    package: Option<&Package>,
-    chart: Option<&ChartRelease>,
-) -> Option<String> {
+/// The version that status shows for what the spec renders to, with this package or this version of its chart.
+pub fn release_version(spec: &InstallationSpec, package: Option<&Package>, chart: Option<&str>) -> Option<String> {
+    let is_stop =
+        |chart: &&str| spec.helm().is_some_and(|helm| helm.has_stops() && !version::satisfies(chart, &helm.version));
+    if let Some(stop) = chart.filter(is_stop) {
+        return Some(stop.into());
+    }
     let declared = spec.version.clone().filter(|_| spec.package().is_none());
     let named = spec.helm().map(|helm| helm.version.clone()).filter(|named| version::is_exact(named));
-    declared.or(named).or(chart.map(|chart| chart.version.clone())).or(package.map(|package| package.version.clone()))
+    declared.or(named).or(chart.map(String::from)).or(package.map(|package| package.version.clone()))
 }
 
 /// The spec asks for the current revision, or for one that was given up.
@@ -57,7 +58,8 @@ pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candid
     if let Some(running) =
         next.history.first_mut().filter(|past| past.revision == candidate.id && !candidate.route.returns())
     {
-        running.version = release_version(spec, inventory.package(), inventory.chart_release());
+        running.version =
+            release_version(spec, inventory.package(), inventory.chart_release().map(|chart| &*chart.version));
         running.archive = candidate.resolved.as_ref().and_then(Resolved::archive);
     }
     next
@@ -109,7 +111,8 @@ pub fn record_wants(
     let is_stored = is_shown || inventory.waiting.stored == Some(revision.id);
     waiting.stored = Some(revision.id).filter(|_| is_stored && revision.chart.is_some() && !candidate.route.returns());
     let resolved = candidate.resolved.clone().filter(|_| inventory.version > 0 || waiting.stored.is_some());
-    let mut next = Inventory { waiting, resolved, ..inventory.clone() };
+    let approved_path = review.approved_path.clone().filter(|_| inventory.version > 0);
+    let mut next = Inventory { waiting, resolved, approved_path, ..inventory.clone() };
     next.forced.take_if(|used| !consent::is_forced(spec, *used));
     if let Continuity::Outrun { void_approval } = &mut next.continuity {
         void_approval.take_if(|void| spec.approved_revision.parse() != Ok(*void));
@@ -149,6 +152,8 @@ pub fn begin(
         omitted_rights,
         accepted,
         checks: review.checks.clone(),
+        path: review.stops().into(),
+        applied_chart: inventory.applied_chart_version().map(String::from),
     };
     let current = Current {
         revision: revision.id,
@@ -172,6 +177,7 @@ pub fn begin(
         waiting,
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),
         forced: if review.is_forced { Some(revision.id) } else { inventory.forced },
+        approved_path: review.approved_path.clone(),
         secrets: review.secrets.clone(),
         // The objects may hold the values of any revision since the last complete one.
         former_secrets: BTreeSet::from_iter(inventory.secrets.iter().chain(&inventory.former_secrets))

@@ -6,7 +6,7 @@ use crate::{
     apply::{Entry, Fate, Standing},
     install::plan::Review,
     problem::{Problem, some_of},
-    store::{Continuity, Inventory},
+    store::{ApprovedPath, Continuity, Inventory},
 };
 use jiff::Timestamp;
 
@@ -49,6 +49,7 @@ pub fn verdict(
     let approved = spec.approval == Approval::Automatic && approver.is_none()
         || route == Route::Fallback
         || restored
+        || is_on_approved_path(review)
         || spec.approved_revision.parse() == Ok(review.revision);
     if let Continuity::Outrun { void_approval } = inventory.continuity
         && (spec.approved_revision.parse() != Ok(review.revision) || void_approval == Some(review.revision))
@@ -86,7 +87,23 @@ pub fn verdict(
 }
 
 fn with_version(review: &Review) -> String {
-    review.version.as_ref().map(|version| format!(", with version {version}")).unwrap_or_default()
+    let ahead = review.stops().split_first().map(|(_, ahead)| format!(" and then {}", ahead.join(", ")));
+    let named = |version| format!(", with version {version}{}", ahead.unwrap_or_default());
+    review.version.as_ref().map(named).unwrap_or_default()
+}
+
+fn is_on_approved_path(review: &Review) -> bool {
+    review.path.as_ref().zip(review.approved_path.as_ref()).is_some_and(|(path, approved)| {
+        path.content == approved.content && path.versions.first().is_some_and(|stop| approved.versions.contains(stop))
+    })
+}
+
+/// The path that `approvedRevision` covers. It is fixed when that is first seen, so that a later target needs its own.
+fn approved_path(spec: &InstallationSpec, inventory: &Inventory, review: &Review) -> Option<Box<ApprovedPath>> {
+    let approval = spec.approved_revision.parse().ok()?;
+    let known = inventory.approved_path.clone().filter(|known| known.approval == approval);
+    let path = review.path.clone().filter(|_| approval == review.revision && !review.stops().is_empty());
+    known.or(path.map(|path| Box::new(ApprovedPath { approval, content: path.content, versions: path.versions })))
 }
 
 /// A first install, a way back and a revision that changes nothing are no upgrades.
@@ -127,6 +144,7 @@ pub fn destroys(entry: &Entry) -> bool {
 ///
 /// A keep also holds while the revision still waits, since the approver may have read any of its plans.
 pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: &mut Review) {
+    review.approved_path = approved_path(spec, inventory, review);
     let manual = spec.approval == Approval::Manual || review.approver.is_some();
     let approved = spec.approved_revision.parse() == Ok(review.revision);
     let Some(shown) = inventory.waiting.shown.as_ref().filter(|shown| manual && shown.revision == review.revision)

@@ -7,4 +7,5 @@ mod network;
 mod pods;
 mod ranges;
 mod signatures;
+mod stops;
 mod windows;

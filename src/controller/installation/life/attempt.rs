@@ -140,7 +140,7 @@ impl Attempt {
                 activity: &activity,
                 tripwires: &tripwires,
             };
-            let review = check::review(setting, &mut revision, inventory, request.solution()).await;
+            let review = check::review(setting, &mut revision, inventory, Some(&request)).await;
             Ok((Candidacy::checked(candidate, review), Some(revision), Some(tripwires)))
         })
     }

@@ -211,6 +211,7 @@ fn under_way(inventory: &Inventory, spec: &InstallationSpec) -> Option<Plan> {
     };
     let plan = Plan {
         revision: revision.to_string(),
+        path: rollout.path.clone(),
         steps: hooks(Moment::BeforeRollout)
             .chain(steps)
             .chain([Moment::AfterRollout, Moment::Check].into_iter().flat_map(hooks))
