@@ -15,10 +15,10 @@ use crate::{
 };
 use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
-use std::path::Path;
+use std::{borrow::Cow, collections::BTreeMap, path::Path};
 
 /// Archives of subcharts inside each other.
-const MAX_NESTING: usize = 8;
+pub const MAX_NESTING: usize = 8;
 
 /// `helm template` drops a chart's notes, so this template is added to render them. Its name has it rendered last.
 pub const NOTES_TEMPLATE: &str = "templates/+windlass-notes.yaml";
@@ -162,6 +162,27 @@ impl Archive {
                 Self::open(&file.bytes).iter().for_each(|subchart| subchart.each_crd_below(nesting + 1, visit));
             }
         }
+    }
+
+    /// The chart's own files that may be templates. Any file can be given to `tpl`.
+    pub fn templates(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let is_other = |name: &str| name.starts_with("charts/") || name.ends_with(".md") || is_crd_file(name);
+        self.0.iter().filter(move |file| !is_other(&file.name)).map(|file| String::from_utf8_lossy(&file.bytes))
+    }
+
+    /// Those directly below it, packed or not. Helm names one that is broken.
+    pub fn subcharts(&self) -> Vec<Self> {
+        let (mut packed, mut folders) = (Vec::new(), BTreeMap::<&str, Vec<File>>::new());
+        for File { name, bytes } in &self.0 {
+            match name.strip_prefix("charts/").map(|rest| rest.split_once('/')) {
+                Some(Some((folder, name))) => {
+                    folders.entry(folder).or_default().push(File { name: name.into(), bytes: bytes.clone() })
+                }
+                Some(None) if is_subchart(name) => packed.extend(Self::open(bytes)),
+                _ => {}
+            }
+        }
+        packed.into_iter().chain(folders.into_values().map(Self)).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 //! - `values` merges the values, and `archive` checks and repacks the chart.
 //! - The program reads the cluster through `gateway`, and `output` reads what it has written.
 //! - `twins` renders it again, to learn what it makes up and which fields depend on secrets.
+//! - `unknown_values` finds the values that it would ignore.
 //! - `record` reads what Helm has stored of a release, and `new_record` writes that for one that goes back to Helm.
 
 pub mod archive;
@@ -18,6 +19,7 @@ pub mod secret_values;
 mod sight;
 mod template;
 mod twins;
+mod unknown_values;
 pub mod values;
 
 pub use sight::Sight;
@@ -28,7 +30,7 @@ use crate::{
     blocking::CHARTS,
     cluster::Client,
     made_up::trace,
-    manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor},
+    manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor, json_text},
     problem::{Problem, Result, clip},
     program::{self, TURNS},
     secrets::Secrets,
@@ -94,6 +96,13 @@ impl Inputs {
         let release = HelmMarks { name: release.into(), namespace: spec.namespace.clone() };
         let patches_once = spec.patches.iter().any(|patch| !patch.is_repeatable());
         Ok(Some(Self { source, release, values, timeout: fetcher.options.render_timeout, build: None, patches_once }))
+    }
+
+    /// Warnings for a plan, to be gathered while `fetched` still holds the archive. The render names one that is broken.
+    pub fn unknown_values(&self, fetched: &mut Fetched) -> Vec<String> {
+        let archive = fetched.chart().ok().and_then(|chart| archive::Archive::open(&chart.files.last()?.bytes).ok());
+        let given = json_text::parse(&self.values.given.file).unwrap_or_default();
+        archive.map(|archive| unknown_values::warnings(&archive, &given)).unwrap_or_default()
     }
 
     /// Replaces the chart's archive in `fetched` with the files that it renders to. Without a target, `lookup` finds nothing.

@@ -175,6 +175,7 @@ impl Request {
             keep_copies().await?;
             return Ok(Built { candidate, revision: None });
         }
+        let unknown = local.and(chart.as_ref()).map(|inputs| inputs.unknown_values(&mut fetched));
         let mut revision = match &chart {
             None => render::render_fetched(&installation.name, spec, fetched).await?,
             Some(inputs) => match charts::stored(installation, basis, id).await? {
@@ -201,6 +202,7 @@ impl Request {
                 }
             },
         };
+        revision.warnings.extend(unknown.into_iter().flatten());
         if let Some(choice) = &self.picks.bundle {
             choice.add_to(&mut revision, &installation.view.catalogs());
         }

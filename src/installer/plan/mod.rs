@@ -19,7 +19,7 @@ use crate::{
     api::{Account, Reason, Severity},
     cluster::{Cluster, Identity, Purpose, Slots},
     crd::scratch::Maker,
-    install::Review,
+    install::{Review, resolve::path},
     manifest::Resource,
     notes::Notes,
     problem::{Problem, Result, some_of},
@@ -71,8 +71,9 @@ async fn make(
         ToolSettings::Helm(settings) => Box::new(helm::Helm::read(release, settings, &reader, fetcher, notes).await?),
         ToolSettings::ArgoCd(settings) => Box::new(argocd::ArgoCd::read(release, settings, &reader).await?),
     };
-    let rendered = render::render(release, tool.start(), &reader, fetcher, notes).await?;
+    let mut rendered = render::render(release, tool.start(), &reader, fetcher, notes).await?;
     let (charts, writer) = (rendered.charts.clone(), identity(account));
+    let unknown_values = std::mem::take(&mut rendered.warnings);
     let setting = setting::Setting {
         release,
         tool: &*tool,
@@ -91,8 +92,9 @@ async fn make(
         review.problems.insert(0, Problem::new(Reason::DataAtRisk, message));
     }
     review.version = charts.first().map(|(_, version)| version.clone());
-    review.warnings.extend(release.warnings.iter().chain(&tool.start().warning).cloned());
+    review.warnings.extend(release.warnings.iter().chain(&tool.start().warning).cloned().chain(unknown_values));
     review.unchecked.extend([release.doubts.clone(), notes.unchecked.lines()].concat());
     let (name, running) = (release.name.clone(), tool.start().version.clone());
+    review.warnings.extend(running.as_ref().zip(review.version.as_ref()).and_then(|(from, to)| path::leap(from, to)));
     Ok(ReleasePlan { name, installer: release.installer, charts, running, review, secrets: notes.secrets.clone() })
 }

@@ -29,6 +29,7 @@ pub struct Rendered {
     pub objects: Vec<Value>,
     /// Where the charts put values that differ from one render to the next.
     pub made_up: Vec<Place>,
+    pub warnings: Vec<String>,
 }
 
 pub async fn render(
@@ -104,7 +105,9 @@ impl Job<'_> {
         let history = if start.number > 1 { History::Applied } else { History::None };
         let target =
             RenderTarget { client: client.clone(), owner_label: String::new(), history, number: start.number, sight };
+        let unknown = inputs.unknown_values(&mut fetched);
         let learned = inputs.render(&mut fetched, Some(target)).await?;
+        all.warnings.extend(unknown);
         notes.secrets.learn_from(&learned);
         all.made_up.extend(learned.made_up.into_iter().flat_map(|made_up| made_up.places));
         let content = fetched.chart()?;
