@@ -133,12 +133,12 @@ pub struct Rollout {
     /// For status: the versions of a stepped upgrade, from this one on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,
-    /// The version of the chart that was last applied in full.
+    /// The version of the chart that ran before, as far as that was applied in full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied_chart: Option<String>,
 }
 
-/// The stops that were ahead when `approvedRevision` named one. That approval covers them, while the spec stays as it was.
+/// The stops that were shown with a revision. Its approval covers them, while the spec stays as it was.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovedPath {
     pub approval: RevisionId,
@@ -247,6 +247,9 @@ pub struct ShownPlan {
     pub revision: RevisionId,
     /// The objects that it deletes or replaces, in the order of their ids.
     pub destroys: Vec<ObjectId>,
+    /// What an approval of it would cover.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<Box<ApprovedPath>>,
 }
 
 /// A revision that has been given up for the last one that was applied in full.
@@ -386,7 +389,9 @@ impl Inventory {
     /// The version of the chart that was last applied in full. The history may have `spec.version` in its place.
     pub fn applied_chart_version(&self) -> Option<&str> {
         let current = &self.chart_release()?.version;
-        let Some(rollout) = self.rollout() else { return Some(current) };
+        let Some(rollout) = self.rollout().filter(|_| self.last_applied != self.revision()) else {
+            return Some(current);
+        };
         rollout.applied_chart.as_deref().or(self.applied()?.version.as_deref())
     }
 

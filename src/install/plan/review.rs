@@ -65,6 +65,8 @@ pub struct Review {
 
 #[derive(Clone)]
 pub struct UpgradePath {
+    /// The version that runs, if any does.
+    pub from: Option<String>,
     /// From the revision's own to the spec's.
     pub versions: Vec<String>,
     /// A digest of the spec's content.

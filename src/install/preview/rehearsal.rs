@@ -213,9 +213,13 @@ impl<'r> Rehearsal<'r> {
             return Err(verdict.problem().cloned().unwrap_or_else(nothing));
         };
         let mut preview = self.show(*review, &revision).await;
-        let from =
-            self.inventory.applied().filter(|_| !candidate.route.returns()).and_then(|past| past.version.as_deref());
-        let leap = from.zip(preview.review.version.as_deref()).and_then(|(from, to)| path::leap(from, to));
+        let (from, to) = match revision.chart_release() {
+            Some(chart) => (self.inventory.applied_chart_version(), Some(&*chart.version)),
+            None => {
+                (self.inventory.applied().and_then(|past| past.version.as_deref()), preview.review.version.as_deref())
+            }
+        };
+        let leap = from.zip(to).filter(|_| !candidate.route.returns()).and_then(|(from, to)| path::leap(from, to));
         preview.review.warnings.extend(leap);
         preview.restraints.extend(match verdict {
             Verdict::Postpone(wait, _) => Some(Restraint::Window(wait.message.clone())),

@@ -35,7 +35,12 @@ impl<'u> Upgrade<'u> {
     /// Whether the repository may have a stop that `through` does not name.
     pub fn needs_listing(&self) -> bool {
         let leaves_major = self.helm.steps == Some(Steps::Minor) && self.from.major != self.to.major;
-        leaves_major || self.check(&self.stops(&[])).is_err()
+        leaves_major || self.has_gap()
+    }
+
+    /// Whether `through` alone leaves a minor or a major out.
+    pub fn has_gap(&self) -> bool {
+        self.check(&self.stops(&[])).is_err()
     }
 
     /// Those in `through`, and the highest of each other minor or major on the way, in ascending order.

@@ -1,6 +1,6 @@
 //! Choosing a chart's version from a range or a path, and telling of newer ones.
 
-use super::{charts, path::Upgrade};
+use super::{path::Upgrade, start};
 use crate::{
     api::HelmSource,
     apply::Direction,
@@ -22,9 +22,20 @@ pub struct News {
     pub failure: Option<Problem>,
 }
 
-/// The version to run next, and then any others up to the spec's. Empty if the spec names one, and no stops.
-pub async fn choose(installation: &Installation, inventory: &Inventory) -> Result<Vec<String>> {
+/// Returns where a stepped upgrade starts, and the versions from the next one up to the spec's. These are none if the spec
+/// names one version, and no stops.
+pub async fn choose(installation: &Installation, inventory: &Inventory) -> Result<(Option<String>, Vec<String>)> {
     let (from, follower) = follow(installation, inventory).await?;
+    let versions = versions_ahead(installation, inventory, from.as_deref(), follower)?;
+    Ok((from, versions))
+}
+
+fn versions_ahead(
+    installation: &Installation,
+    inventory: &Inventory,
+    from: Option<&str>,
+    follower: Option<Arc<Follower>>,
+) -> Result<Vec<String>> {
     let Some(helm) = installation.spec().helm() else { return Ok(Vec::new()) };
     let target = match range_of(helm)?.zip(follower.as_ref()) {
         None if !helm.has_stops() => return Ok(Vec::new()),
@@ -36,7 +47,7 @@ pub async fn choose(installation: &Installation, inventory: &Inventory) -> Resul
             None => last_choice(inventory, helm, &range).ok_or_else(|| follower.lack())?,
         },
     };
-    let Some(upgrade) = from.and_then(|from| Upgrade::of(helm, &from, &target)) else { return Ok(vec![target]) };
+    let Some(upgrade) = from.and_then(|from| Upgrade::of(helm, from, &target)) else { return Ok(vec![target]) };
     let listed = match follower.filter(|_| upgrade.needs_listing()) {
         Some(follower) => follower.versions().ok_or_else(|| follower.lack())?,
         None => Arc::default(),
@@ -63,7 +74,9 @@ fn last_choice(inventory: &Inventory, helm: &HelmSource, range: &Range) -> Optio
 pub async fn await_versions(installation: &Installation, inventory: &Inventory) -> Result<()> {
     let (from, follower) = follow(installation, inventory).await?;
     match follower.zip(installation.spec().helm()) {
-        Some((follower, helm)) if is_range(helm) || lacks_stops(helm, from.as_deref()) => follower.listed().await,
+        Some((follower, helm)) if is_range(helm) || lacks_stops(installation, helm, from.as_deref()) => {
+            follower.listed().await
+        }
         _ => Ok(()),
     }
 }
@@ -96,12 +109,12 @@ pub fn hurry(installation: &Installation) {
 async fn follow(installation: &Installation, inventory: &Inventory) -> Result<(Option<String>, Option<Arc<Follower>>)> {
     let helm = installation.spec().helm();
     let from = match helm.filter(|helm| helm.has_stops()) {
-        Some(helm) => start(installation, inventory, helm).await?,
+        Some(helm) => start::version(installation, inventory, helm).await?,
         None => None,
     };
     // A fleet chooses for its installations.
     let is_free = installation.summary.release().is_none();
-    match helm.filter(|helm| is_free && (is_followed(helm) || lacks_stops(helm, from.as_deref()))) {
+    match helm.filter(|helm| is_free && is_followed(helm) || lacks_stops(installation, helm, from.as_deref())) {
         Some(helm) => Ok((from, Some(follower_of(installation, helm).await?))),
         None => {
             unfollow(installation);
@@ -110,22 +123,11 @@ async fn follow(installation: &Installation, inventory: &Inventory) -> Result<(O
     }
 }
 
-fn lacks_stops(helm: &HelmSource, from: Option<&str>) -> bool {
-    from.and_then(|from| Upgrade::of(helm, from, &helm.version)).is_some_and(|upgrade| upgrade.needs_listing())
-}
-
-/// The version that the operator runs at, whoever has installed it.
-async fn start(installation: &Installation, inventory: &Inventory, helm: &HelmSource) -> Result<Option<String>> {
-    if let Some(applied) = inventory.applied() {
-        // Without a current revision, the inventory is lost, and the history is all that tells.
-        let recalled = applied.version.as_deref().filter(|_| inventory.current.is_none());
-        return Ok(running(inventory, helm).or(recalled).map(String::from));
-    }
-    if let Some(former) = charts::former(installation) {
-        return Ok(running(&former.inventory, helm).map(String::from));
-    }
-    let record = if installation.spec().adopt { charts::helm_record(installation).await? } else { None };
-    Ok(record.map(|record| record.chart.metadata).filter(|chart| chart.name == helm.chart).map(|chart| chart.version))
+/// A fleet's release names the stops from the versions that it knows of. It cannot know one that Helm has installed.
+fn lacks_stops(installation: &Installation, helm: &HelmSource, from: Option<&str>) -> bool {
+    let are_named = installation.summary.release().is_some() && !helm.through.is_empty();
+    let upgrade = from.and_then(|from| Upgrade::of(helm, from, &helm.version));
+    upgrade.is_some_and(|upgrade| if are_named { upgrade.has_gap() } else { upgrade.needs_listing() })
 }
 
 async fn follower_of(installation: &Installation, helm: &HelmSource) -> Result<Arc<Follower>> {

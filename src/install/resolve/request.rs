@@ -79,12 +79,12 @@ impl Request {
             Some(None) => inventory.resolved.as_ref().and_then(|resolved| resolved.bundle_key),
             _ => None,
         };
-        let (versions, helm) = (ranges::choose(installation, inventory).await?, spec.helm());
+        let ((from, versions), helm) = (ranges::choose(installation, inventory).await?, spec.helm());
         let is_named =
             |version: &&String| helm.is_some_and(|helm| helm.version == **version && version::is_exact(version));
         let chart_version = versions.first().filter(|version| !is_named(version)).cloned();
         let path = match helm.is_some_and(HelmSource::has_stops) {
-            true => Some(UpgradePath { versions, content: declared_inputs(installation).await? }),
+            true => Some(UpgradePath { from, versions, content: declared_inputs(installation).await? }),
             false => None,
         };
         let picks = Picks { bundle, bundle_key, chart_version, path };

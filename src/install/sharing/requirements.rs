@@ -1,7 +1,7 @@
 //! What an installation needs of others before a revision may begin, and what they need of it.
 
 use crate::{
-    api::{Reason, Requirement},
+    api::{HelmSource, Reason, Requirement},
     cluster::{Detail, Path, discovery::Served},
     context::Peer,
     health::{self, Health},
@@ -57,7 +57,9 @@ fn check_dependents(
     revision: &Revision,
     new: Option<&str>,
 ) -> Result<()> {
-    let old = inventory.applied().and_then(|past| past.version.as_deref());
+    let (spec, old) = (installation.spec(), inventory.applied().and_then(|past| past.version.as_deref()));
+    // A stop goes by its chart's version, which may be on another scale than the one that dependents know.
+    let new = spec.version.as_deref().filter(|_| spec.helm().is_some_and(HelmSource::has_stops)).or(new);
     let Some((old, new)) = old.zip(new).filter(|(old, new)| old != new) else { return Ok(()) };
     let package = revision.package.as_ref().map(|package| &*package.name);
     let ranges = installation.neighbours().ranges_on(&installation.as_peer(inventory), package);

@@ -3,7 +3,7 @@
 use super::{
     candidate::{Candidate, Route},
     consent, hooks,
-    verdict::{Verdict, destroys},
+    verdict::{self, Verdict, destroys},
 };
 use crate::{
     api::{InstallationSpec, OnFailure, Outcome, Reason},
@@ -95,7 +95,8 @@ pub fn record_wants(
     waiting.shown = match verdict {
         Verdict::Unapproved(problem) if problem.reason == Reason::ApprovalRequired && inventory.version > 0 => {
             let destroys = review.entries.iter().filter(|entry| destroys(entry)).map(|entry| entry.id.clone());
-            Some(ShownPlan { revision: revision.id, destroys: destroys.collect() })
+            let path = verdict::shown_path(inventory, review);
+            Some(ShownPlan { revision: revision.id, destroys: destroys.collect(), path })
         }
         _ => inventory.waiting.shown.clone().filter(|shown| shown.revision == revision.id),
     };
@@ -145,6 +146,7 @@ pub fn begin(
     // What the spec waits with outlasts a way back from another revision.
     let waiting = if candidate.route == Route::Fallback { inventory.waiting.clone() } else { Waiting::default() };
     let accepted = Accepted::Only(consent::digests(&review.findings));
+    let start = review.path.as_ref().and_then(|path| path.from.clone());
     let rollout = Rollout {
         attended: now,
         follows_complete,
@@ -153,7 +155,7 @@ pub fn begin(
         accepted,
         checks: review.checks.clone(),
         path: review.stops().into(),
-        applied_chart: inventory.applied_chart_version().map(String::from),
+        applied_chart: start.or(inventory.applied_chart_version().map(String::from)),
     };
     let current = Current {
         revision: revision.id,

@@ -102,8 +102,15 @@ fn is_on_approved_path(review: &Review) -> bool {
 fn approved_path(spec: &InstallationSpec, inventory: &Inventory, review: &Review) -> Option<Box<ApprovedPath>> {
     let approval = spec.approved_revision.parse().ok()?;
     let known = inventory.approved_path.clone().filter(|known| known.approval == approval);
-    let path = review.path.clone().filter(|_| approval == review.revision && !review.stops().is_empty());
-    known.or(path.map(|path| Box::new(ApprovedPath { approval, content: path.content, versions: path.versions })))
+    known.or_else(|| shown_path(inventory, review).filter(|path| path.approval == approval))
+}
+
+/// The path that was first shown with a revision. The approver may not have seen the versions that a range has brought since.
+pub fn shown_path(inventory: &Inventory, review: &Review) -> Option<Box<ApprovedPath>> {
+    let (approval, path) = (review.revision, review.path.clone()?);
+    let first = inventory.waiting.shown.as_ref().and_then(|shown| shown.path.clone());
+    let first = first.filter(|first| (first.approval, first.content) == (approval, path.content));
+    first.or(Some(Box::new(ApprovedPath { approval, content: path.content, versions: path.versions })))
 }
 
 /// A first install, a way back and a revision that changes nothing are no upgrades.

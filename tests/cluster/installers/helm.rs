@@ -151,16 +151,16 @@ fn a_kept_object_goes_with_its_crd_and_a_claim_with_the_resource_that_owns_it() 
 
 #[test]
 fn a_plan_for_helm_or_for_an_installation_warns_of_a_value_that_the_chart_does_not_know() {
-    let (lab, repository) = (Lab::new("misspelt"), Repository::start());
+    let (lab, repository) = (Lab::new("unknownvalue"), Repository::start());
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: '{{ .Values.size }}'}}";
     let files = [("values.yaml", "size: 1"), ("templates/all.yaml", template)];
     let spec = ["1.0.0", "2.0.0"].map(|version| repository.publish(&lab, version, &files))[1].clone();
     let warning = "the chart does not know the value sise; did you mean size?";
     let plan = |values: Value| {
-        lab.cli("plan -f -", &lab.manifest("$", helm_with(&spec, json!({"values": values}))).to_string()).ok()
+        lab.cli("plan -f -", &lab.manifest("$", helm_with(&spec, json!({"values": values}))).to_string()).stderr
     };
     assert_has(&plan(json!({"sise": 2})), &[warning]);
-    assert!(!plan(json!({"size": 2})).contains("does not know"));
+    assert_eq!(plan(json!({"size": 2})), "");
     helm(&lab, "install app 1.0.0.tgz --create-namespace").ok();
-    assert_has(&lab.cli(&line(&repository, " --values -"), "sise: 2").ok(), &[warning]);
+    assert_has(&lab.cli(&line(&repository, " --values -"), "sise: 2").stderr, &[warning]);
 }

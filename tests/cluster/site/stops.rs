@@ -59,7 +59,8 @@ fn a_missing_minor_or_target_starts_nothing_and_stops_can_be_named() {
     lab.declare("$", stepping(&repository, "1.3.0", json!({})));
     lab.reaches("$", "Failed Unresolvable", &["no version 1.2.x on the way from 1.0.0 to 1.3.0", "`through`"]);
     assert_eq!(lab.image("$/app"), "a:1.0.0");
-    let by_hand = helm_with(&stepping(&repository, "1.3.0", json!({})), json!({"steps": null, "through": ["1.1.0"]}));
+    let mut by_hand = helm_with(&stepping(&repository, "1.3.0", json!({})), json!({"through": ["1.1.0"]}));
+    by_hand["sources"][0]["helm"].as_object_mut().unwrap().remove("steps");
     assert_eq!(history(&lab.install("$", by_hand)), "1.0.0 1.1.0 1.3.0");
 }
 
@@ -122,4 +123,73 @@ fn a_release_that_is_taken_over_from_helm_starts_at_helms_version() {
     let (lab, repository) = start("stepadopt", &VERSIONS);
     helm(&lab, "install $ 1.0.0.tgz --create-namespace").ok();
     assert_eq!(history(&lab.install("$", stepping(&repository, "1.2.0", json!({"adopt": true})))), "1.1.2 1.2.0");
+}
+
+#[test]
+fn an_orphaned_release_starts_at_its_label_and_never_at_helms_stale_record() {
+    let (lab, repository) = start("stepstale", &VERSIONS);
+    let labelled = |version: &str| {
+        let label = json!({"metadata": {"labels": {"helm.sh/chart": format!("widgets-{version}")}}});
+        repository.publish_objects(&lab, version, [with(deployment("app", &format!("a:{version}")), label)]);
+    };
+    let adopting = |version| stepping(&repository, version, json!({"adopt": true, "deletionPolicy": "Orphan"}));
+    helm(&lab, "install $ 1.0.0.tgz --create-namespace").ok();
+    lab.install("$", adopting("1.3.0"));
+    lab.uninstall("$");
+    ["1.4.0", "1.5.0", "1.6.0"].into_iter().for_each(labelled);
+    lab.declare("$", adopting("1.4.0"));
+    lab.reaches("$", "Failed Unresolvable", &["runs already, but nothing tells at which version"]);
+    let mut plain = adopting("1.4.0");
+    plain["sources"][0]["helm"].as_object_mut().unwrap().remove("steps");
+    lab.install("$", plain);
+    lab.uninstall("$");
+    assert_eq!(history(&lab.install("$", adopting("1.6.0"))), "1.5.0 1.6.0");
+}
+
+#[test]
+fn a_first_install_that_has_failed_is_stepped_from_too() {
+    let (lab, repository) = start("stepfirst", &["1.0.9", "1.1.0", "1.2.0"]);
+    lab.declare("$", stepping(&repository, "1.0.9", json!({"timeout": "1s"})));
+    lab.reaches("$", "Failed TimedOut", &[]);
+    assert_eq!(history(&lab.install("$", stepping(&repository, "1.2.0", json!({})))), "1.0.9 1.1.0 1.2.0");
+}
+
+#[test]
+fn a_renamed_installation_keeps_to_its_path_once_the_old_one_has_gone() {
+    let (mut lab, repository) = start("steprename", &VERSIONS);
+    let named = |version| helm_with(&stepping(&repository, version, json!({})), json!({"releaseName": "app"}));
+    lab.install("$-old", named("1.0.0"));
+    lab.merge_as("test", "deploy $/app", held(json!({})));
+    lab.declare("$", named("1.3.0"));
+    lab.reaches("$", "Failed Conflict", &[]);
+    lab.delete("cinst $-old");
+    lab.await_image("$/app", "a:1.1.2");
+    lab.await_gone("cinst $-old");
+    lab.start();
+    let_run(&lab, "deploy $/app");
+    assert_eq!(history(&lab.ready("$")), "1.1.2 1.2.0 1.3.0");
+}
+
+#[test]
+fn a_version_on_another_scale_refuses_no_stop_and_gives_no_warning() {
+    let (lab, repository) = start("stepscale", &VERSIONS);
+    let at = |chart, version| stepping(&repository, chart, json!({"version": version}));
+    lab.install("$", at("1.0.0", "2.14.0"));
+    let requires = json!({"requires": [{"installation": "$", "version": ">=2.14"}]});
+    lab.install("$-user", with(inline([blank("user")]), requires));
+    assert_eq!(lab.cli("plan -f -", &lab.manifest("$", at("1.2.0", "2.16.0")).to_string()).stderr, "");
+    assert_eq!(history(&lab.install("$", at("1.2.0", "2.16.0"))), "2.14.0 1.1.2 2.16.0");
+}
+
+#[test]
+fn an_approval_covers_no_version_that_a_range_has_brought_since_it_was_asked_for() {
+    let (lab, repository) = start("steplater", &["1.0.0", "1.1.0", "1.2.0"]);
+    lab.install("$", stepping(&repository, "1.0.0", json!({})));
+    lab.declare("$", helm_with(&stepping(&repository, "^1", json!({"approval": "Manual"})), json!({"interval": "1s"})));
+    lab.reaches("$", "AwaitingApproval ApprovalRequired", &["1.1.0 and then 1.2.0"]);
+    publish(&lab, &repository, "1.3.0");
+    lab.reaches("$", "AwaitingApproval ApprovalRequired", &["1.1.0 and then 1.2.0, 1.3.0"]);
+    lab.cli("approve $", "").ok();
+    let status = lab.reaches("$", "AwaitingApproval ApprovalRequired", &["with version 1.3.0"]);
+    assert_eq!(history(&status), "1.0.0 1.1.0 1.2.0");
 }
