@@ -11,6 +11,7 @@ use super::{
 use crate::{
     api::{Approval, FleetSpec, InstallationSpec, Outcome, PastRevision, Phase, Reason, names, ready_condition},
     context::{Context, Summary},
+    install::resolve::path::Upgrade,
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
     resources::Meta,
@@ -51,6 +52,7 @@ pub enum ChildRequest {
     Create(Value),
     Apply(Value),
     Merge(Value),
+    Patch(Value),
     /// If it has this UID.
     Delete(String),
 }
@@ -177,9 +179,29 @@ impl Parent<'_> {
             awaits_window: summary.awaits_window(),
             installed: status.revision.is_some(),
             untouched: status.history.first().is_none_or(|newest| Some(&newest.revision) == good_revision),
+            stop: self.stop(name, summary),
             ready_since: ready.filter(|ready| ready.status == "True").map(|ready| ready.last_transition_time.0),
             message: cause.map(|cause| clip(cause, 500)).unwrap_or_default(),
         }
+    }
+
+    fn stop(&self, name: &str, child: &Summary) -> Option<String> {
+        let helm = child.spec.helm().filter(|helm| helm.has_stops() && child.spec.pin_revision.is_empty())?;
+        let inventory = self.context.store.inventory(name).ok()?;
+        let begun = &inventory.chart_release()?.version;
+        // Only the release's own stops are sure to give the same revision again.
+        (helm.through.contains(begun) && Upgrade::of(helm, begun, &helm.version).is_some()).then(|| begun.clone())
+    }
+
+    /// Without its digest it counts as one that lacks the release.
+    fn pause(&self, name: &str, child: &Summary) -> Value {
+        let place = child.spec.sources.iter().position(|source| source.helm.is_some()).unwrap_or_default();
+        let mut operations = vec![
+            json!({"op": "replace", "path": format!("/spec/sources/{place}/helm/version"), "value": self.stop(name, child)}),
+            json!({"op": "add", "path": format!("/metadata/annotations/{}", names::DIGEST.replace('/', "~1")), "value": ""}),
+        ];
+        operations.extend(child.spec.version.as_ref().map(|_| json!({"op": "remove", "path": "/spec/version"})));
+        operations.into()
     }
 
     pub fn write_for(&self, step: Move, member: &FleetMember) -> Result<ChildWrite> {
@@ -192,6 +214,7 @@ impl Parent<'_> {
                 ChildRequest::Merge(json!({"metadata": {"annotations": annotations}, "spec": {"suspend": set}}))
             }
             (Move::SetDeletionPolicy, Some(child)) => ChildRequest::Merge(departure(&self.spec.template, child)),
+            (Move::Pause, Some(child)) => ChildRequest::Patch(self.pause(&name, child)),
             (_, Some(_)) => ChildRequest::Apply(self.body(step, &name, member)?),
             // Made from the template, it would lack its pin and whatever else it had.
             (_, None) if self.is_being_undeleted(&name) => {
@@ -226,7 +249,11 @@ impl Parent<'_> {
             Some(Phase::Suspended) => !ran.values().any(|revision| *revision == past.revision),
             _ => false,
         };
-        let newest = child.status.history.first().filter(|_| child.spec.pin_revision.is_empty());
+        let newest = child
+            .status
+            .history
+            .first()
+            .filter(|_| child.spec.pin_revision.is_empty() && child.meta.template.is_some());
         let running = newest.filter(|past| past.outcome == Outcome::Applied).filter(is_of_this_release);
         ran.extend(child.release().zip(running).map(|(release, past)| (release.id.clone(), past.revision.clone())));
         ran.retain(|release, _| self.record.history.iter().any(|past| past.id.to_string() == *release));

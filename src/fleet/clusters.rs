@@ -37,6 +37,8 @@ pub struct Child {
     pub installed: bool,
     /// It has begun no revision since the one that it ran under the last good release.
     pub untouched: bool,
+    /// The version that it runs or is rolling out, if its chart has stops and it would go on from there.
+    pub stop: Option<String>,
     pub ready_since: Option<Timestamp>,
     pub message: String,
 }

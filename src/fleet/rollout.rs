@@ -18,6 +18,8 @@ pub enum Move {
     Upgrade,
     /// The same with the last good release.
     Revert,
+    /// Has one that is on a path of stops stay at the stop that it has begun, until it gets a release again.
+    Pause,
     /// Tells one that is leaving how to leave, and nothing else of the template.
     SetDeletionPolicy,
     Delete,
@@ -139,7 +141,7 @@ impl RolloutState {
             return None;
         }
         let is_new = child.is_none_or(|child| !child.installed);
-        let recall = child.is_some_and(|child| self.is_recalled(one, child)).then_some(Move::Revert);
+        let recall = child.and_then(|child| self.recall(one, child));
         let starts_at_once =
             self.mode == RolloutMode::Proven || self.mode == RolloutMode::First && self.failed.is_empty();
         match child.map(|child| child.spec) {
@@ -157,14 +159,15 @@ impl RolloutState {
         }
     }
 
-    /// One that waits with a halted or superseded release would go on when its window opens, or its approval comes.
-    fn is_recalled(&self, one: &ClusterState, child: &Child) -> bool {
+    /// One that has a halted or superseded release would go on when its window opens, its approval comes or its stop ends.
+    fn recall(&self, one: &ClusterState, child: &Child) -> Option<Move> {
         let waits = matches!(child.phase, Some(Phase::Pending | Phase::AwaitingApproval | Phase::Suspended));
         let is_doubted = match child.spec {
             ChildSpec::Current => !self.failed.is_empty() && !self.failed.contains(&one.cluster),
             spec => spec == ChildSpec::Other,
         };
-        self.can_revert && is_doubted && waits && child.untouched
+        let reverts = self.can_revert && waits && child.untouched;
+        reverts.then_some(Move::Revert).or(child.stop.as_ref().map(|_| Move::Pause)).filter(|_| is_doubted)
     }
 }
 

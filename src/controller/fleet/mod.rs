@@ -217,6 +217,7 @@ async fn write(context: &Context, (name, request): ChildWrite) -> Result<()> {
         ChildRequest::Create(body) => client.apply(&path, body, None, Detail::Full).await,
         ChildRequest::Apply(body) => client.overwrite(&path, body, Detail::Full).await,
         ChildRequest::Merge(patch) => client.merge(&path, patch, Detail::Full).await,
+        ChildRequest::Patch(operations) => client.patch(&path, operations, Detail::Full).await,
         ChildRequest::Delete(uid) => return client.delete(&path, with_uid(&uid)).await.map(drop).map_err(failed),
     };
     // Recorded at once, so that the next pass counts it among those under way.

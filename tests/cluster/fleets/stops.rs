@@ -34,3 +34,49 @@ fn each_wave_walks_the_whole_path_that_the_first_did() {
         assert_eq!(walked, ["1.3.0", "1.2.0", "1.1.0", "1.0.0"]);
     }
 }
+
+#[test]
+fn a_halt_keeps_a_cluster_at_the_stop_that_it_has_begun() {
+    let (estate, repository) = (Estate::open("fleetpause", ["prod", "prod", ""]), Repository::start());
+    let add =
+        |(version, image)| helm_with(&publish(&estate.lab, &repository, version, image), json!({"steps": "Minor"}));
+    let [first, _, last] = [("1.0.0", "a:1"), ("1.1.0", "a:2"), ("1.2.0", "a:3")].map(add);
+    let rollout = json!({"rollout": {"maxConcurrent": 2, "waves": []}});
+    estate.declare(first, rollout.clone());
+    estate.lab.ready(FLEET);
+    let [quick, slow, _] = &estate.members;
+    [quick, slow].iter().for_each(|member| drop(member.merge_as("test", "deploy $/app", held(json!({})))));
+    estate.declare(with(last, json!({"version": "last"})), rollout);
+    estate.await_images("a:2 a:2 -");
+    estate.lab.merge_as("admin", "cinst $-$-z", json!({"spec": {"timeout": "1s"}}));
+    estate.lab.reaches(FLEET, "Failed RolloutHalted", &[]);
+    estate.lab.await_field("cinst $-$-m", "/spec/sources/0/helm/version", "1.1.0".into());
+    let_run(slow, "deploy $/app");
+    assert_eq!(estate.lab.ready("$-$-m")["version"], "1.1.0");
+    estate.assert_stays("Failed RolloutHalted", "a:2 a:2 -");
+
+    estate.lab.merge_as("admin", "cinst $-$-z", json!({"spec": {"timeout": null}}));
+    let_run(quick, "deploy $/app");
+    estate.await_images("a:3 a:3 -");
+    estate.lab.ready(FLEET);
+    let status = estate.lab.ready("$-$-m");
+    assert_eq!(
+        Vec::from_iter(items(&status["history"]).iter().map(|past| &past["version"])),
+        ["last", "1.1.0", "1.0.0"]
+    );
+}
+
+#[test]
+fn a_release_that_helm_has_installed_in_a_member_is_stepped_from() {
+    let (estate, repository) = (Estate::open("fleetadopt", ["canary", "", ""]), Repository::start());
+    let add = |version| publish(&estate.lab, &repository, version, &format!("a:{version}"));
+    let [_, _, last] = ["1.0.0", "1.1.0", "1.2.0"].map(add);
+    let mut helm = estate.members[0].plane.command("helm");
+    helm.current_dir(&estate.lab.folder);
+    run(helm.args("install fleetadopt 1.0.0.tgz --namespace fleetadopt --create-namespace".split(' ')), "").ok();
+    estate.declare(with(helm_with(&last, json!({"steps": "Minor"})), json!({"adopt": true})), json!({}));
+    estate.await_images("a:1.2.0 - -");
+    let status = estate.lab.ready("$-$-z");
+    assert_eq!(Vec::from_iter(items(&status["history"]).iter().map(|past| &past["version"])), ["1.2.0", "1.1.0"]);
+    estate.lab.ready(FLEET);
+}
