@@ -19,7 +19,8 @@ const COLLECTOR_LAG: Duration = Duration::from_secs(2);
 pub async fn keep(installation: &Installation, inventory: &Inventory) -> Result<(), Lapse> {
     let (guard, name) = (&installation.engine.cluster.guard, &installation.name);
     // An operator's delete hooks may take its CRDs away. They run only if those have no objects.
-    let is_leaving = inventory.hook_run(Moment::BeforeUninstall).is_some_and(|run| run.started.is_some());
+    let is_leaving = inventory.is_dismantled()
+        || inventory.hook_run(Moment::BeforeUninstall).is_some_and(|run| run.started.is_some());
     let claims = if is_leaving { &[][..] } else { &installation.spec().claims };
     if !installation.view.settings().guards {
         return guard.turn_off(name, claims).await.or(Ok(()));

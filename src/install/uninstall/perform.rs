@@ -49,6 +49,8 @@ pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: De
         let crds =
             plan.steps.into_iter().filter(|step| step.action == StepAction::Delete && step.id.class() == Class::Crd);
         guard::lift(installation, &Vec::from_iter(crds.map(|step| step.id))).await?;
+    } else if ledger.hook_run(Moment::AfterUninstall).is_some_and(|run| run.started.is_none()) {
+        guard::lift(installation, &[]).await?;
     }
     done!(runner.take_in_order(ledger, steps::uninstall(plan.policy)).await?);
     guard::leave(installation).await.map(Progress::Done)

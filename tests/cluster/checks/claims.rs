@@ -76,3 +76,21 @@ fn a_crd_that_a_release_leaves_to_its_operator_is_not_pruned() {
     assert_eq!(lab.get(WIDGETS)["metadata"]["labels"]["windlass.dev/managed"], Value::Null);
     until("it is guarded", || is_guarded(&lab, WIDGETS));
 }
+
+#[test]
+fn a_delete_hook_of_either_phase_may_take_them_away() {
+    for phase in ["pre", "post"] {
+        let lab = Lab::new(&format!("claim{phase}"));
+        let cleanup = held(hook(job("cleanup", "c:1"), &format!("{phase}-delete"), None));
+        lab.install(
+            "$",
+            with(inline([deployment("app", "a:1"), cleanup]), json!({"claims": ["$.test"], "hooks": "Run"})),
+        );
+        lab.apply(crd_with_status("Widget"));
+        until("it is guarded", || is_guarded(&lab, WIDGETS));
+        lab.delete("cinst $");
+        until("the hook runs and may delete it", || lab.exists("job $/cleanup") && !is_guarded(&lab, WIDGETS));
+        let_run(&lab, "job $/cleanup");
+        lab.await_gone("cinst $");
+    }
+}
