@@ -32,11 +32,7 @@ impl<'r> Rules<'r> {
     }
 
     pub fn judge(&self, object: &Value) -> Health {
-        let lack = |rule: &&HealthRule| match (&rule.condition, &rule.field) {
-            (Some(name), _) => lack_of_condition(object, name, rule.equals.as_ref()),
-            (None, Some(pointer)) => self.lack_of_field(object, pointer, rule.equals.as_ref()),
-            (None, None) => None,
-        };
+        let lack = |rule: &&HealthRule| self.lack(rule, object);
         let outdated = || is_outdated(object, &object["status"]).then(|| OUTDATED.to_owned());
         let why = if self.apply() { self.matching.iter().find_map(lack).or_else(outdated) } else { None };
         why.map_or(Health::Ready, |why| Health::Waiting(clip(&why, MAX_MESSAGE)))
@@ -45,9 +41,24 @@ impl<'r> Rules<'r> {
     /// The health of a user's resource: by the rules, or else by its `Ready` condition. `None` if a rule skips it.
     pub fn judge_users(&self, object: &Value) -> Option<Health> {
         // An edit that its controller has yet to see is no regression.
-        let lack = || lack_of_condition(object, "Ready", None).filter(|why| why != OUTDATED);
-        let by_condition = || lack().map_or(Health::Ready, Health::Waiting);
-        (!self.skips()).then(|| if self.apply() { self.judge(object) } else { by_condition() })
+        let lack = match self.apply() {
+            true => self.matching.iter().filter_map(|rule| self.lack(rule, object)).find(|why| why != OUTDATED),
+            false => lack_of_condition(object, "Ready", None).filter(|why| why != OUTDATED),
+        };
+        (!self.skips()).then(|| lack.map_or(Health::Ready, Health::Waiting))
+    }
+
+    /// Whether a user's resource tells of its health at all.
+    pub fn can_judge(&self, object: &Value) -> bool {
+        self.apply() || object["status"]["conditions"].items().iter().any(|condition| condition["type"] == "Ready")
+    }
+
+    fn lack(&self, rule: &HealthRule, object: &Value) -> Option<String> {
+        match (&rule.condition, &rule.field) {
+            (Some(name), _) => lack_of_condition(object, name, rule.equals.as_ref()),
+            (None, Some(pointer)) => self.lack_of_field(object, pointer, rule.equals.as_ref()),
+            (None, None) => None,
+        }
     }
 
     fn lack_of_field(&self, object: &Value, pointer: &str, expected: Option<&Value>) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use super::setting::Preflight;
 use crate::{
-    api::StepAction,
+    api::{Outcome, StepAction},
     apply::Entry,
     install::{checks::resources, claims, plan::Review, state::Operation},
     manifest::{Class, Moment},
@@ -37,7 +37,9 @@ async fn ready_before(review: &mut Review, preflight: &Preflight<'_>) -> Result<
     let Preflight { installation, inventory, .. } = *preflight;
     let earlier = inventory.check_run().map(|run| run.ready.clone()).unwrap_or_default();
     let runs_hooks = review.hook_runs.iter().any(|run| run.phase.is_of_rollout());
-    if installation.spec().resources().is_off() || review.steps.is_empty() && !runs_hooks {
+    let was_unfinished = inventory.history.first().is_some_and(|last| last.outcome == Outcome::Started);
+    let is_lost = inventory.current.is_none() && was_unfinished && inventory.follows_applied();
+    if installation.spec().resources().is_off() || review.steps.is_empty() && !runs_hooks && !is_lost {
         return Ok(earlier);
     }
     let exists = |entry: &&Entry| {
@@ -45,7 +47,7 @@ async fn ready_before(review: &mut Review, preflight: &Preflight<'_>) -> Result<
     };
     let mut crds = Vec::from_iter(review.entries.iter().filter(exists).cloned());
     crds.extend(claims::beside(installation, &crds).await?);
-    let (ready, unread) = resources::ready_now(installation, &crds, &earlier).await?;
+    let (ready, unread) = resources::ready_now(installation, &crds, (!is_lost).then_some(&earlier)).await?;
     review.skipped_checks.extend(unread);
     Ok(ready)
 }

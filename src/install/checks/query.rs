@@ -44,7 +44,10 @@ pub async fn run_all(
         let mut trial = Trial::new(query.period(), PATIENCE.min(installation.spec().timeout()), Instant::now());
         loop {
             match trial.take(ask(installation, query).await, Instant::now()) {
-                Verdict::Passed => return Ok(report(name, None)),
+                Verdict::Passed => {
+                    report(name, None);
+                    return Ok(());
+                }
                 Verdict::Failed(why) => {
                     return Err(format!("the check {name} failed: `{}` {why}", clip(&query.query, 500)));
                 }

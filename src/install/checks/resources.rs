@@ -22,18 +22,18 @@ use std::collections::BTreeMap;
 const NAMED: usize = 5;
 
 /// Adds the objects of these CRDs that are Ready now to `earlier`, and says which CRDs' objects cannot be read. Those hold
-/// nothing up, since the upgrade may be what makes them readable.
+/// nothing up, since the upgrade may be what makes them readable. If `earlier` is lost, any object may have been Ready.
 pub async fn ready_now(
     installation: &Installation,
     crds: &[Entry],
-    earlier: &ReadySet,
+    earlier: Option<&ReadySet>,
 ) -> Result<(ReadySet, Vec<String>)> {
-    let (mut ready, mut unread) = (earlier.extended(), Vec::new());
+    let (mut ready, mut unread) = (earlier.cloned().unwrap_or_default().extended(), Vec::new());
     let (served, unchecked) = (served(installation, crds.iter()).await?, &installation.engine.notes.unchecked);
     for crd in crds {
         let Some(kind) = served.iter().find(|kind| kind.resource.to_string() == crd.id.name) else { continue };
-        let note = |_: &ObjectId, uid: &str, health: Health| {
-            if health == Health::Ready {
+        let note = |Found { uid, health, tells_health, .. }: Found| {
+            if health == Health::Ready || earlier.is_none() && tells_health {
                 ready.add(&kind.resource, uid);
             }
         };
@@ -67,9 +67,9 @@ pub async fn tally(installation: &Installation, inventory: &Inventory, before: &
         let versions = served.iter().filter(|kind| kind.resource.to_string() == crd.id.name);
         let kind = versions.min_by_key(|kind| !before.kinds.contains(&kind.resource));
         let kind = kind.ok_or_else(|| Problem::progressing(format!("{} is not served", crd.id)))?;
-        let count = |id: &ObjectId, uid: &str, health: Health| {
+        let count = |Found { id, uid, health, .. }: Found| {
             if before.has(uid) {
-                tally.add(id, health.why());
+                tally.add(&id, health.why());
             }
         };
         each(installation, crd, kind, count).await?;
@@ -112,14 +112,16 @@ async fn served(installation: &Installation, crds: impl Iterator<Item = &Entry>)
     Ok(by_group.into_values().flatten().collect())
 }
 
-/// Shows `visit` the UID and the health of each object, as the installation's account sees it. Those that are being deleted
+struct Found<'f> {
+    id: ObjectId,
+    uid: &'f str,
+    health: Health,
+    tells_health: bool,
+}
+
+/// Shows `visit` each object, as the installation's account sees it. Those that are being deleted
 /// are left out, and so are the installation's own, which its rollout waits for by `spec.health`.
-async fn each(
-    installation: &Installation,
-    crd: &Entry,
-    kind: &Served,
-    mut visit: impl FnMut(&ObjectId, &str, Health),
-) -> Result<()> {
+async fn each(installation: &Installation, crd: &Entry, kind: &Served, mut visit: impl FnMut(Found)) -> Result<()> {
     let (engine, own) = (&installation.engine, names::owner_label(&installation.name));
     let mut pages = Instances::open(&engine.identity, crd.counting(), kind.resource.clone()).await?.pages(Detail::Full);
     let is_users = |object: &&Value| {
@@ -131,8 +133,9 @@ async fn each(
         for object in page.iter().filter(is_users) {
             let [namespace, name, uid] = ["namespace", "name", "uid"].map(|key| object["metadata"][key].text());
             let id = ObjectId::new(&kind.resource.group, &kind.kind, namespace, name);
-            if let Some(health) = Rules::of(&id, &installation.spec().health).judge_users(object) {
-                visit(&id, uid, health);
+            let rules = Rules::of(&id, &installation.spec().health);
+            if let Some(health) = rules.judge_users(object) {
+                visit(Found { tells_health: rules.can_judge(object), id, uid, health });
             }
         }
     }

@@ -137,3 +137,30 @@ fn a_scoped_account_learns_nothing_of_objects_that_it_cannot_list() {
     lab.install("$", scoped(release_of("w:3", [], json!({"resources": {"settle": "1h"}}))));
     lab.await_event("$", "CheckSkipped", "cannot list widgets.$.test everywhere");
 }
+
+#[test]
+fn a_lost_inventory_does_not_turn_a_regression_into_success() {
+    let mut lab = Lab::new("regresslost");
+    lab.install("$", release_of("w:1", [blank("old")], json!({})));
+    report_widgets(&lab, &["a"], true);
+    lab.apply(widget("mute", json!({})));
+    upgrade(&lab, json!({}), || report_widgets(&lab, &["a"], false));
+    lab.reaches("$", "Failed ResourcesRegressed", &["Widget $/a"]);
+    lab.process = None;
+    lab.delete("secret $-sys/windlass.inventory.$");
+    report_widgets(&lab, &["b"], false);
+    lab.start();
+    lab.reaches("$", "Failed ResourcesRegressed", &["2 of the 2", "Widget $/b"]);
+    assert!(lab.exists("cm $/old"));
+}
+
+#[test]
+fn an_edit_that_the_operator_has_yet_to_see_is_no_regression() {
+    let lab = Lab::new("unseenedit");
+    let rules = json!({"health": [{"target": {"kind": "Widget"}, "condition": "Ready"}]});
+    lab.install("$", release_of("w:1", [], rules.clone()));
+    let seen = json!({"status": {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}});
+    lab.apply(with(widget("a", json!({})), seen));
+    upgrade(&lab, rules, || drop(lab.merge("widgets.$.test/v1 $/a", json!({"spec": {"size": 2}}))));
+    lab.ready("$");
+}
