@@ -38,19 +38,19 @@ impl<'r> Rules<'r> {
         why.map_or(Health::Ready, |why| Health::Waiting(clip(&why, MAX_MESSAGE)))
     }
 
-    /// The health of a user's resource: by the rules, or else by its `Ready` condition. `None` if a rule skips it.
+    /// The health of a user's resource: by the rules, or else by its `Ready` condition. `None` if that is open, or is skipped.
     pub fn judge_users(&self, object: &Value) -> Option<Health> {
         // An edit that its controller has yet to see is no regression.
         let lack = match self.apply() {
             true => self.matching.iter().filter_map(|rule| self.lack(rule, object)).find(|why| why != OUTDATED),
             false => lack_of_condition(object, "Ready", None).filter(|why| why != OUTDATED),
         };
-        (!self.skips()).then(|| lack.map_or(Health::Ready, Health::Waiting))
+        (!self.skips() && !is_at_work(object)).then(|| lack.map_or(Health::Ready, Health::Waiting))
     }
 
     /// Whether a user's resource tells of its health at all.
     pub fn can_judge(&self, object: &Value) -> bool {
-        self.apply() || object["status"]["conditions"].items().iter().any(|condition| condition["type"] == "Ready")
+        self.apply() || !condition(object, "Ready").is_null()
     }
 
     fn lack(&self, rule: &HealthRule, object: &Value) -> Option<String> {
@@ -87,6 +87,11 @@ const OUTDATED: &str = "its controller has not seen its latest spec yet";
 fn is_outdated(object: &Value, report: &Value) -> bool {
     let generations = report["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
     generations.is_some_and(|(observed, latest)| observed < latest)
+}
+
+/// Such an object may be waiting for this very upgrade, as the Flux Kustomization does that has applied it.
+fn is_at_work(object: &Value) -> bool {
+    condition(object, "Reconciling")["status"] == "True" && condition(object, "Ready")["reason"] == "Progressing"
 }
 
 fn lack_of_condition(object: &Value, name: &str, expected: Option<&Value>) -> Option<String> {

@@ -59,8 +59,7 @@ impl CheckRunner {
             return Ok(Progress::Done(None));
         }
         let due = since.saturating_add(rules.settle()).unwrap_or(Timestamp::MAX);
-        let waiting =
-            format!("at {due:.0}, the {} that were Ready must still be so", resources::counted(run.ready.len()));
+        let waiting = format!("at {due:.0}, the {} must still be so", resources::counted(run.ready.len()));
         if let Ok(left) = Duration::try_from(due.duration_since(Timestamp::now())) {
             ledger.commit(checks::allow_until(ledger, due)).await?;
             installation.memory.wake_after(trigger, left);

@@ -92,13 +92,13 @@ impl Tally {
         let more = if *unready > NAMED { format!("; and {} more", unready - NAMED) } else { String::new() };
         (*unready > tolerated).then(|| {
             let (all, named) = (counted(*remaining), named.join("; "));
-            format!("{unready} of the {all} that were Ready had turned unready {settle} after the rollout, where {tolerated} may: {named}{more}")
+            format!("{unready} of the {all} had turned unready {settle} after the rollout, where {tolerated} may: {named}{more}")
         })
     }
 }
 
 pub fn counted(count: usize) -> String {
-    if count == 1 { "1 resource".into() } else { format!("{count} resources") }
+    if count == 1 { "1 resource that was Ready".into() } else { format!("{count} resources that were Ready") }
 }
 
 /// All versions of the kinds in the groups of these CRDs.

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const WAITING: &str = "that were Ready must still be so";
+const WAITING: &str = "Ready must still be so";
 
 fn release_of(image: &str, more: impl IntoIterator<Item = Value>, fields: Value) -> Value {
     let objects = [crd_with_status("Widget"), deployment("app", image)].into_iter().chain(more);
@@ -152,6 +152,22 @@ fn a_lost_inventory_does_not_turn_a_regression_into_success() {
     lab.start();
     lab.reaches("$", "Failed ResourcesRegressed", &["2 of the 2", "Widget $/b"]);
     assert!(lab.exists("cm $/old"));
+}
+
+#[test]
+fn one_that_is_only_at_work_is_no_regression() {
+    let lab = Lab::new("atwork");
+    lab.install("$", release_of("w:1", [], json!({})));
+    report_widgets(&lab, &["waits", "fails"], true);
+    upgrade(&lab, json!({}), || {
+        for (name, status, reason) in [("waits", "Unknown", "Progressing"), ("fails", "False", "ReconciliationFailed")]
+        {
+            let ready = json!({"type": "Ready", "status": status, "reason": reason});
+            let status = json!({"status": {"conditions": [ready, {"type": "Reconciling", "status": "True"}]}});
+            lab.apply(with(widget(name, json!({})), status));
+        }
+    });
+    lab.reaches("$", "Failed ResourcesRegressed", &["1 of the 1", "Widget $/fails"]);
 }
 
 #[test]
