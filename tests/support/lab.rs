@@ -153,6 +153,12 @@ impl Lab {
         self.process.as_ref().unwrap()
     }
 
+    /// The most memory that the controller has held.
+    pub fn peak_kib(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.running().child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     pub fn metric(&self, name: &str) -> f64 {
         self.running().metric(&self.fill(name))
     }

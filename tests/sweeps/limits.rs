@@ -17,9 +17,7 @@ const INVALID: &str = "Failed InvalidManifest";
 fn assert_within_memory_limit(lab: &Lab) {
     let deployment = documents(&std::fs::read_to_string(project("deploy/deployment.yaml")).unwrap()).remove(0);
     assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"], "1536Mi");
-    let status = std::fs::read_to_string(format!("/proc/{}/status", lab.running().child.id())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-    let mib = peak.trim().parse::<u64>().unwrap() >> 10;
+    let mib = lab.peak_kib() >> 10;
     println!("peak: {mib} MiB");
     assert!(mib < 512, "the controller took {mib} MiB");
 }

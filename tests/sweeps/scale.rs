@@ -1,4 +1,4 @@
-//! Large indexes and many installations.
+//! Large indexes, many installations and many resources.
 
 use crate::support::*;
 
@@ -19,13 +19,9 @@ fn an_index_of_30_mb_is_never_in_memory() {
     }
     index += &format!("  widgets: {}\n", json!(repository.releases.lock()["widgets"]));
     repository.files.lock().insert("index.yaml".into(), index.into());
-    let peak_kib = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", lab.running().child.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
-    };
-    let before = peak_kib();
+    let before = lab.peak_kib();
     lab.install("$", spec);
-    assert!(peak_kib() - before < 20_000, "the peak has risen by {} KiB", peak_kib() - before);
+    assert!(lab.peak_kib() - before < 20_000, "the peak has risen by {} KiB", lab.peak_kib() - before);
 }
 
 #[test]
@@ -48,4 +44,42 @@ fn a_hundred_installations_share_one_conditional_request_and_ask_the_api_server_
         let requests = Vec::from_iter(lab.requests(mark).into_iter().filter(|request| !request.starts_with("watch ")));
         if requests.is_empty() { Ok(()) } else { Err(format!("{requests:?}")) }
     });
+}
+
+#[test]
+fn one_regression_among_fifty_thousand_resources_is_found_across_a_restart_in_little_memory() {
+    let mut lab = Lab::on(Plane::start(), "myriad");
+    let release = |image| {
+        let objects = inline([crd_with_status("Widget"), deployment("app", image)]);
+        with(objects, json!({"resources": {"tolerate": 0, "settle": "0s"}}))
+    };
+    lab.install("$", release("w:1"));
+    let (plane, place) = (&lab.plane, path(&lab.fill("widgets.$.test/v1 $/")));
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True", "message": "a".repeat(500)}]}});
+    let model = &lab.filled(&with(widget("model", json!({})), ready));
+    std::thread::scope(|scope| {
+        for first in 0..16 {
+            let place = &place;
+            scope.spawn(move || {
+                for number in (first..50_000).step_by(16) {
+                    let widget = with(model.clone(), json!({"metadata": {"name": format!("w{number}")}}));
+                    plane.request("POST", place, "application/json", &widget).unwrap();
+                }
+            });
+        }
+    });
+    let before = lab.peak_kib();
+    lab.merge_as("test", "deploy $/app", held(json!({})));
+    lab.declare("$", release("w:2"));
+    lab.await_image("$/app", "w:2");
+    let noting = lab.peak_kib();
+    lab.process = None;
+    report_widgets(&lab, &["w31415"], false);
+    let_run(&lab, "deploy $/app");
+    lab.start();
+    lab.reaches("$", "Failed ResourcesRegressed", &["1 of the 50000", "Widget $/w31415"]);
+    let peaks = [noting, lab.peak_kib()];
+    println!("peaks in KiB: {before} at first, then {peaks:?}");
+    assert!(peaks.iter().all(|peak| *peak < before + 30_000), "from {before} KiB to {peaks:?}");
+    assert!(!lab.requests(0).contains(&"watch widgets".into()));
 }

@@ -3,6 +3,7 @@
 //! Each chart goes through its versions under Helm on one control plane and under Windlass on another, and the live
 //! objects are compared. No pod runs, so the planes call no admission webhook, and a patch makes APIServices local.
 
+mod checked_upgrades;
 mod first_minute;
 mod generated;
 mod helm_plans;
@@ -30,6 +31,8 @@ struct Chart {
     /// A version whose schema Helm rejects.
     broken_schema: Option<String>,
     has_api_service: bool,
+    /// `helm test` runs a pod for its last version.
+    has_tests: bool,
 }
 
 impl Chart {
