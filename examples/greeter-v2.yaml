@@ -71,6 +71,7 @@ spec:
                 type: object
                 properties:
                   message: {type: string, description: The greeting.}
+                  conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
       - name: v2
         served: true
         storage: true
@@ -90,3 +91,4 @@ spec:
                 type: object
                 properties:
                   message: {type: string, description: The greeting.}
+                  conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}

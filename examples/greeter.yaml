@@ -49,3 +49,4 @@ spec:
                 type: object
                 properties:
                   message: {type: string, description: The greeting.}
+                  conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}

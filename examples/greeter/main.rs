@@ -40,7 +40,11 @@ async fn reconcile(greeting: Arc<Greeting>, client: Arc<Client>) -> Result<Actio
 
 async fn greet(greetings: &Api<Greeting>, greeting: &Greeting) -> kube::Result<()> {
     let word = std::env::var("GREETING").unwrap_or_else(|_| "Hello".into());
-    let status = json!({"status": {"message": format!("{word}, {}!", greeting.spec.name)}});
+    let (message, ready) = match word.is_empty() {
+        true => (None, json!({"type": "Ready", "status": "False", "message": "there is no word to greet with"})),
+        false => (Some(format!("{word}, {}!", greeting.spec.name)), json!({"type": "Ready", "status": "True"})),
+    };
+    let status = json!({"status": {"message": message, "conditions": [ready]}});
     greetings.patch_status(&greeting.name_any(), &PatchParams::default(), &Patch::Merge(status)).await.map(drop)
 }
 
