@@ -36,6 +36,12 @@ pub fn choose(
     if let Some(follower) = follower.filter(|_| listed.is_none() && known.is_none() && upgrade.needs_listing()) {
         return Err(follower.lack());
     }
+    // A listing from before the target was published may lack stops too, and the release would change once they are known.
+    let lacks_target = |listed: &[Box<str>]| !listed.iter().any(|text| version::names(&helm.version, text));
+    if known.is_none() && upgrade.needs_listing() && listed.as_deref().is_some_and(lacks_target) {
+        follower.inspect(|follower| follower.hurry());
+        return Err(ranges::unlisted(helm, &helm.version));
+    }
     stops.extend(upgrade.stops(&listed.unwrap_or_default()));
     stops.sort_by_cached_key(|stop| version::parse(stop));
     stops.dedup();

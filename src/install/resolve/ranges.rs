@@ -54,11 +54,15 @@ fn versions_ahead(
     };
     let mut path = upgrade.stops(&listed);
     let lacks_target = !listed.is_empty() && !listed.iter().any(|text| version::names(&target, text));
-    let no_target = || Err(Problem::unavailable(format!("its repository lists no chart {} {target}", helm.chart)));
     // The listing may be minutes old.
-    if lacks_target { no_target() } else { upgrade.check(&path) }.inspect_err(|_| hurry(installation))?;
+    if lacks_target { Err(unlisted(helm, &target)) } else { upgrade.check(&path) }
+        .inspect_err(|_| hurry(installation))?;
     path.push(target);
     Ok(path)
+}
+
+pub fn unlisted(helm: &HelmSource, version: &str) -> Problem {
+    Problem::unavailable(format!("its repository lists no chart {} {version}", helm.chart))
 }
 
 /// After a restart, and while the repository is down, this stands, unless a pin has overruled it.

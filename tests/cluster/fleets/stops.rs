@@ -80,3 +80,17 @@ fn a_release_that_helm_has_installed_in_a_member_is_stepped_from() {
     assert_eq!(Vec::from_iter(items(&status["history"]).iter().map(|past| &past["version"])), ["1.2.0", "1.1.0"]);
     estate.lab.ready(FLEET);
 }
+
+#[test]
+fn a_target_that_was_published_just_now_gives_the_release_that_its_plan_named() {
+    let (estate, repository) = (Estate::open("fleetfresh", ["canary", "", ""]), Repository::start());
+    let add = |version| helm_with(&publish(&estate.lab, &repository, version, "a:1"), json!({"steps": "Minor"}));
+    estate.declare(add("1.0.0"), json!({}));
+    estate.lab.ready(FLEET);
+    let [_, last] = ["1.1.0", "1.2.0"].map(add);
+    let plan = estate.lab.cli("plan -f - -o json", &estate.manifest(last.clone(), json!({})).to_string()).ok();
+    estate.declare(last, json!({}));
+    let status = estate.lab.ready(FLEET);
+    assert_eq!(status["release"], serde_json::from_str::<Value>(&plan).unwrap()["fleets"][0]["release"]);
+    assert_eq!(items(&status["history"]).len(), 2);
+}
