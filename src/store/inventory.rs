@@ -1,6 +1,6 @@
 //! What Windlass remembers of an installation. This is a stored format: add fields, or add a migration.
 
-use super::{CheckRun, HookFailure, HookRun};
+use super::{CheckRun, CheckStage, HookFailure, HookRun, ReadySet};
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Reason, Requirement},
     apply::{Direction, Entry},
@@ -49,6 +49,9 @@ pub struct Inventory {
     pub forced: Option<RevisionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_path: Option<Box<ApprovedPath>>,
+    /// What was Ready before an upgrade that has been gone back from. It may have been harmed for good.
+    #[serde(skip_serializing_if = "ReadySet::is_empty")]
+    pub once_ready: ReadySet,
     /// The step of an uninstall that has had its snapshot, or has gone ahead without, and when.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshotted: Option<(Digest, Timestamp)>,
@@ -432,6 +435,11 @@ impl Inventory {
 
     pub fn check_run(&self) -> Option<&CheckRun> {
         self.rollout()?.checks.as_ref()
+    }
+
+    /// The users' resources that have yet to be seen Ready after an upgrade.
+    pub fn unconfirmed(&self) -> &ReadySet {
+        self.check_run().filter(|run| run.stage < CheckStage::Jobs).map_or(&self.once_ready, |run| &run.ready)
     }
 
     pub fn check_run_mut(&mut self) -> Option<&mut CheckRun> {

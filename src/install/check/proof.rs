@@ -4,7 +4,12 @@ use super::setting::Preflight;
 use crate::{
     api::{Outcome, StepAction},
     apply::Entry,
-    install::{checks::resources, claims, plan::Review, state::Operation},
+    install::{
+        checks::{query, resources},
+        claims,
+        plan::Review,
+        state::Operation,
+    },
     manifest::{Class, Moment},
     problem::Result,
     store::{CheckRun, ReadySet},
@@ -14,6 +19,11 @@ use crate::{
 pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, operation: Operation) -> Result<()> {
     if !operation.is_checked() {
         return Ok(());
+    }
+    for query in &preflight.revision.queries {
+        if review.problems.is_empty() {
+            review.problems.extend(query::vet(preflight.installation, query).await.err());
+        }
     }
     let ready = match operation == Operation::Upgrade && review.problems.is_empty() {
         true => ready_before(review, preflight).await?,
@@ -32,10 +42,10 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, operation: O
     Ok(())
 }
 
-/// What an unfinished upgrade has broken was Ready before it, so the next one must mend that.
+/// What an unfinished upgrade has broken was Ready before it, so the next one must mend that, also after a rollback.
 async fn ready_before(review: &mut Review, preflight: &Preflight<'_>) -> Result<ReadySet> {
     let Preflight { installation, inventory, .. } = *preflight;
-    let earlier = inventory.check_run().map(|run| run.ready.clone()).unwrap_or_default();
+    let earlier = inventory.unconfirmed().clone();
     let runs_hooks = review.hook_runs.iter().any(|run| run.phase.is_of_rollout());
     let was_unfinished = inventory.history.first().is_some_and(|last| last.outcome == Outcome::Started);
     let is_lost = inventory.current.is_none() && was_unfinished && inventory.follows_applied();

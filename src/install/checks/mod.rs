@@ -1,6 +1,6 @@
 //! The step of a rollout in which a revision proves itself. `state::checks` has its states.
 
-mod query;
+pub mod query;
 pub mod resources;
 
 use super::{hooks::HookRunner, ledger::Ledger, state::checks};

@@ -92,7 +92,7 @@ impl Tally {
         let more = if *unready > NAMED { format!("; and {} more", unready - NAMED) } else { String::new() };
         (*unready > tolerated).then(|| {
             let (all, named) = (counted(*remaining), named.join("; "));
-            format!("{unready} of the {all} had turned unready {settle} after the rollout, where {tolerated} may: {named}{more}")
+            format!("{unready} of the {all} had turned unready {settle} after the rollout, and resources.tolerate allows {tolerated}: {named}{more}")
         })
     }
 }

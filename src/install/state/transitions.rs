@@ -7,12 +7,12 @@ use super::{
 };
 use crate::{
     api::{InstallationSpec, OnFailure, Outcome, Reason},
-    apply::{Entry, Fate, Standing},
-    install::plan::Review,
+    apply::{Direction, Entry, Fate, Standing},
+    install::plan::{Review, UpgradePath},
     manifest::{ChartRelease, Class, Injection, Moment, Package, Revision, RevisionId, Teardown},
     store::{
-        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Pin, Resolved, Rollout, ShownPlan,
-        Waiting, history,
+        Abandoned, Accepted, Continuity, Current, FailureKind, Inventory, Past, Pin, ReadySet, Resolved, Rollout,
+        ShownPlan, Waiting, history,
     },
     version,
 };
@@ -63,6 +63,15 @@ pub fn settle(inventory: &Inventory, spec: &InstallationSpec, candidate: &Candid
         running.archive = candidate.resolved.as_ref().and_then(Resolved::archive);
     }
     next
+}
+
+/// The target may change while a stop is rolled out.
+pub fn follow_path(inventory: &mut Inventory, path: Option<UpgradePath>) {
+    let ahead = path.map(|path| path.versions).filter(|versions| versions.len() > 1).unwrap_or_default();
+    let current = inventory.current.as_mut().filter(|current| current.direction == Direction::Forward);
+    if let Some(rollout) = current.and_then(|current| current.rollout.as_mut()) {
+        rollout.path = ahead;
+    }
 }
 
 /// A revision cannot begin. What it wants is recorded, so that other installations can agree with it.
@@ -180,6 +189,7 @@ pub fn begin(
         abandoned: inventory.abandoned.clone().filter(|failed| returning && failed.revision != revision.id),
         forced: if review.is_forced { Some(revision.id) } else { inventory.forced },
         approved_path: review.approved_path.clone(),
+        once_ready: if returning { inventory.unconfirmed().clone() } else { ReadySet::default() },
         secrets: review.secrets.clone(),
         // The objects may hold the values of any revision since the last complete one.
         former_secrets: BTreeSet::from_iter(inventory.secrets.iter().chain(&inventory.former_secrets))

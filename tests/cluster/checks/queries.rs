@@ -65,3 +65,20 @@ fn a_scoped_account_asks_in_its_own_name() {
         "{asked:?}"
     );
 }
+
+#[test]
+fn a_query_that_can_tell_nothing_starts_no_upgrade() {
+    let (lab, prometheus) = (Lab::new("senseless"), Prometheus::start());
+    lab.install("$", app("a:1", json!([])));
+    prometheus.serve_in(&lab);
+    for (query, cause) in [("sum(up", "parse error"), ("scalar(nothing)", "a scalar"), ("errors > bool 3", "`bool`")] {
+        let spec = app("a:2", json!([query_check(json!({"query": query}))]));
+        // The API server takes a moment to learn of the Service.
+        until("a plan fails", || {
+            lab.cli("plan -f -", &lab.manifest("$", spec.clone()).to_string()).stderr.contains(cause)
+        });
+        lab.declare("$", spec);
+        lab.reaches("$", "Failed InvalidManifest", &["spec.checks: the query of errors", cause]);
+    }
+    assert_eq!(lab.image("$/app"), "a:1");
+}

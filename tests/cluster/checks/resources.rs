@@ -85,6 +85,11 @@ fn it_is_rolled_back_without_a_check_and_a_retry_tries_it_again() {
     upgrade(&lab, json!({"onFailure": "Rollback"}), || report_widgets(&lab, &["a"], false));
     lab.reaches("$", "Failed RolledBack", &["Widget $/a"]);
     assert_eq!(lab.image("$/app"), "w:1");
+    // The harm lasts, which must not let the same release pass.
+    report_widgets(&lab, &["new"], true);
+    lab.cli("retry $", "").ok();
+    lab.reaches("$", "Failed RolledBack", &["1 of the 2", "Widget $/a"]);
+    lab.await_image("$/app", "w:1");
     report_widgets(&lab, &["a"], true);
     lab.cli("retry $", "").ok();
     lab.await_image("$/app", "w:2");

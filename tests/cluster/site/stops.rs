@@ -109,7 +109,7 @@ fn a_target_that_changes_halfway_lets_the_stop_finish_and_needs_its_own_approval
     lab.cli("approve $", "").ok();
     lab.await_image("$/app", "a:1.1.2");
     lab.declare("$", manual("1.3.0"));
-    lab.reaches("$", "Upgrading Progressing", &[]);
+    lab.await_field("cinst $", "/status/plan/path", json!(["1.1.2", "1.2.0", "1.3.0"]));
     let_run(&lab, "deploy $/app");
     let status = lab.reaches("$", "AwaitingApproval ApprovalRequired", &["version 1.2.0 and then 1.3.0"]);
     assert_eq!(history(&status), "1.0.0 1.1.2");

@@ -189,7 +189,9 @@ impl Attempt {
         let (Candidacy::Unbuilt(Some(candidate)) | Candidacy::Built(candidate)) = candidacy else {
             return Ok(Candidacy::Unknown);
         };
-        ledger.commit_and_prune(state::settle(ledger, ledger.installation.spec(), &candidate)).await?;
+        let mut next = state::settle(ledger, ledger.installation.spec(), &candidate);
+        state::follow_path(&mut next, self.work.as_ref().and_then(|work| work.request.path()));
+        ledger.commit_and_prune(next).await?;
         announcements::withdraw(ledger, None).await?;
         *self = Self::default();
         Ok(Candidacy::Settled(candidate.id))
