@@ -166,7 +166,11 @@ impl Archive {
 
     /// The chart's own files that may be templates. Any file can be given to `tpl`.
     pub fn templates(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        let is_other = |name: &str| name.starts_with("charts/") || name.ends_with(".md") || is_crd_file(name);
+        let is_other = |name: &str| {
+            name.starts_with("charts/")
+                || [".md", ".md.gotmpl"].iter().any(|end| name.ends_with(end))
+                || is_crd_file(name)
+        };
         self.0.iter().filter(move |file| !is_other(&file.name)).map(|file| String::from_utf8_lossy(&file.bytes))
     }
 

@@ -73,11 +73,14 @@ impl Search<'_> {
             self.path.push(name.clone());
             match known.children.get(name) {
                 Some(child) => self.look_into(value, child, is_whole),
-                None if loose.contains(name) => {}
                 None => {
                     let nearest = nearest(name, known);
-                    let may_count = is_free_form || self.path.len() == 1 && self.nested.contains(value);
-                    if !may_count || nearest.is_some_and(|nearest| is_slip(name, nearest)) {
+                    let is_typo = nearest.is_some_and(|nearest| is_slip(name, nearest));
+                    let holds_anchor = self.path.len() == 1 && self.nested.contains(value);
+                    let doubts =
+                        [is_free_form || holds_anchor, loose.contains(name)].into_iter().filter(|doubt| *doubt).count();
+                    // A likely slip outweighs one reason to think that the key counts, but not two.
+                    if doubts <= usize::from(is_typo) {
                         self.found.push(Unknown { path: self.path.clone(), nearest: nearest.cloned() });
                     }
                 }

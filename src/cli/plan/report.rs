@@ -44,8 +44,9 @@ impl Report {
                 .iter()
                 .map(|warning| output::printable(&one.secrets.hide(&format!("{}: {warning}", one.name))))
         });
-        let warnings = planned.iter().flat_map(|one| one.warnings()).chain(of_releases);
-        warnings.filter(|warning| told.insert(warning.clone())).for_each(|warning| output::warn(&warning));
+        let mut warnings = Vec::from_iter(planned.iter().flat_map(|one| one.warnings()).chain(of_releases));
+        warnings.retain(|warning| told.insert(warning.clone()));
+        warnings.iter().for_each(|warning| output::warn(warning));
         if format == Format::Text {
             let single = planned.iter().filter(|one| !fleets.iter().any(|fleet| fleet.has(&one.name)));
             let mut texts = Vec::from_iter(single.map(|one| text::plan(one, length)));
@@ -57,6 +58,9 @@ impl Report {
         let mut all = json!({"installations": Vec::from_iter(plans)});
         if !fleets.is_empty() {
             all["fleets"] = fleets.iter().map(|fleet| fleet.json(&planned)).collect();
+        }
+        if !warnings.is_empty() {
+            all["warnings"] = json!(warnings);
         }
         if !unplanned.is_empty() {
             all["errors"] = json!(unplanned);

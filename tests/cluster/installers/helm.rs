@@ -162,5 +162,5 @@ fn a_plan_for_helm_or_for_an_installation_warns_of_a_value_that_the_chart_does_n
     assert_has(&plan(json!({"sise": 2})), &[warning]);
     assert_eq!(plan(json!({"size": 2})), "");
     helm(&lab, "install app 1.0.0.tgz --create-namespace").ok();
-    assert_has(&lab.cli(&line(&repository, " --values -"), "sise: 2").stderr, &[warning]);
+    assert_has(&lab.cli(&line(&repository, " --values - -o json"), "sise: 2").ok(), &["\"warnings\"", warning]);
 }
