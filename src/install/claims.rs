@@ -4,6 +4,7 @@ use super::installation::Installation;
 use crate::{
     api::{InstallationSpec, Reason},
     apply::Entry,
+    cluster::Seen,
     manifest::{Class, ObjectId, Resource},
     problem::{Problem, Result},
     runtime::subscriptions::Topic,
@@ -28,21 +29,22 @@ pub async fn beside<'e>(
     }
     crds.listed_soon().await.map_err(|cause| Problem::new(Reason::ApplyFailed, cause))?;
     let listed = Vec::from_iter(listed.into_iter().map(|entry| &entry.id).filter(|id| covers(spec, id)));
-    let mut ids = Vec::from_iter(crds.select(|seen| !seen.deleting).into_iter().map(|(name, _)| ObjectId::crd(&name)));
+    // Another installation's are its own to look after.
+    let is_claimed = |seen: &Seen| !seen.deleting && (seen.owners.is_empty() || installation.engine.owner.owns(seen));
+    let mut ids = Vec::from_iter(crds.select(is_claimed).into_iter().map(|(name, _)| ObjectId::crd(&name)));
     ids.retain(|id| covers(spec, id) && !listed.contains(&id));
     ids.sort();
     Ok(ids.into_iter().map(|id| Entry::new(id, &Resource::crds())).collect())
 }
 
-/// The places in `spec.claims` of the groups that have no CRD, which is most often a typo.
-pub fn idle(installation: &Installation) -> Vec<usize> {
+/// The claimed groups that have no CRD, which is most often a typo.
+pub fn idle(installation: &Installation) -> Vec<&String> {
     let (claims, cluster) = (&installation.spec().claims, &installation.engine.cluster);
     if claims.is_empty() {
         return Vec::new();
     }
     let crds = cluster.crds.select(|_| true);
-    let idle =
-        Vec::from_iter((0..claims.len()).filter(|index| crds.iter().all(|(name, _)| !is_in(name, &claims[*index]))));
+    let idle = Vec::from_iter(claims.iter().filter(|claim| crds.iter().all(|(name, _)| !is_in(name, claim))));
     if !idle.is_empty() {
         installation.view.subscribe(Topic::Crds(cluster.name.clone()));
     }

@@ -82,5 +82,6 @@ async fn check(preflight: &Preflight<'_>, hook: &PlannedHook) -> Result<()> {
         ErrorKind::Denied | ErrorKind::Escalation => !is_elsewhere,
         _ => false,
     };
-    if counts { Err(Problem::from(error).about(format_args!("the hook {}", hook.entry.id))) } else { Ok(()) }
+    let role = hook.check.as_ref().map_or("hook".into(), |name| format!("check {name}:"));
+    if counts { Err(Problem::from(error).about(format_args!("the {role} {}", hook.entry.id))) } else { Ok(()) }
 }

@@ -24,11 +24,11 @@ fn start_operator(lab: &Lab) -> String {
 fn they_are_guarded_and_hold_up_an_uninstall_but_are_never_written() {
     let mut lab = Lab::new("claimed");
     lab.declare("$", with(claiming("a:1"), json!({"claims": ["$.test", "typo.$.test"]})));
-    lab.reaches("$", "Ready Installed", &["claims[0] matches no CRD"]);
+    lab.reaches("$", "Ready Installed", &["the claim $.test matches no CRD"]);
     let untouched = start_operator(&lab);
     until("only the typo is idle", || {
         let message = lab.ready("$")["conditions"][0]["message"].to_string();
-        !message.contains("claims[0]") && message.contains("claims[1]")
+        !message.contains("claim claimed.test") && message.contains("claim typo.claimed.test")
     });
     until("it is guarded", || is_guarded(&lab, WIDGETS));
     lab.delete(POLICY);
@@ -93,4 +93,14 @@ fn a_delete_hook_of_either_phase_may_take_them_away() {
         let_run(&lab, "job $/cleanup");
         lab.await_gone("cinst $");
     }
+}
+
+#[test]
+fn another_installations_crd_in_the_group_is_left_to_that_one() {
+    let lab = Lab::new("claimother");
+    lab.install("$-other", inline([crd_with_status("Widget")]));
+    report_widgets(&lab, &["one"], true);
+    lab.install("$", claiming("a:1"));
+    lab.uninstall("$");
+    assert!(lab.exists("widgets.$.test/v1 $/one"));
 }

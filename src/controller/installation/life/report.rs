@@ -168,7 +168,7 @@ fn installed(installation: &Installation, inventory: &Inventory) -> Problem {
             message += &format!("; health[{index}] matches no object");
         }
     }
-    message.extend(claims::idle(installation).iter().map(|index| format!("; claims[{index}] matches no CRD")));
+    message.extend(claims::idle(installation).iter().map(|claim| format!("; the claim {claim} matches no CRD")));
     Problem::new(Reason::Installed, message)
 }
 
