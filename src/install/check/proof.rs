@@ -5,7 +5,7 @@ use crate::{
     api::{Outcome, StepAction},
     apply::Entry,
     install::{
-        checks::{query, resources},
+        checks::{resources, vetting},
         claims,
         plan::Review,
         state::Operation,
@@ -22,7 +22,7 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, operation: O
     }
     for query in &preflight.revision.queries {
         if review.problems.is_empty() {
-            review.problems.extend(query::vet(preflight.installation, query).await.err());
+            review.problems.extend(vetting::vet(preflight.installation, query).await.err());
         }
     }
     let ready = match operation == Operation::Upgrade && review.problems.is_empty() {

@@ -1,7 +1,8 @@
 //! The step of a rollout in which a revision proves itself. `state::checks` has its states.
 
-pub mod query;
+mod query;
 pub mod resources;
+pub mod vetting;
 
 use super::{hooks::HookRunner, ledger::Ledger, state::checks};
 use crate::{

@@ -61,42 +61,8 @@ pub async fn run_all(
     try_join_all(Vec::from_iter(queries.iter().map(|query| run(query)))).await.map(drop)
 }
 
-/// Refuses a revision whose query can tell nothing. A Prometheus that does not answer yet may come with that revision.
-pub async fn vet(installation: &Installation, (name, query): &(String, Query)) -> Result<()> {
-    let answer = match &query.service {
-        _ if is_bool_comparison(&query.query) => {
-            Answer::Refused("with `bool` it returns a sample even if the comparison is false".into())
-        }
-        Some(_) => timeout(INTERVAL, ask(installation, query)).await.unwrap_or(Answer::Empty),
-        // A command that plans is not where Windlass is, and has no business with that address.
-        None => Answer::Empty,
-    };
-    let Answer::Refused(why) = answer else { return Ok(()) };
-    Err(Problem::invalid(format!("spec.checks: the query of {name} is refused: {why}")))
-}
-
-/// Whether all that filters a query's samples is one comparison with `bool`, which filters none.
-fn is_bool_comparison(query: &str) -> bool {
-    let (mut outermost, mut depth, mut closer, mut is_escaped) = (String::new(), 0, None, false);
-    for letter in query.chars() {
-        match (closer, letter) {
-            (Some(end), _) if letter == end && !is_escaped => closer = None,
-            (Some(_), _) => is_escaped = letter == '\\' && !is_escaped && matches!(closer, Some('"' | '\'')),
-            (None, '"' | '\'' | '`') => closer = Some(letter),
-            (None, '#') => closer = Some('\n'),
-            (None, '(' | '{' | '[') => depth += 1,
-            (None, ')' | '}' | ']') => depth -= 1,
-            (None, _) if depth == 0 => outermost.push(letter),
-            _ => {}
-        }
-    }
-    let sides = Vec::from_iter(outermost.split(['<', '>', '=', '!']).filter(|side| !side.is_empty()));
-    let has_filter = outermost.split_whitespace().any(|word| ["and", "unless"].contains(&word));
-    matches!(sides[..], [_, right] if right.split_whitespace().next() == Some("bool")) && !has_filter
-}
-
 #[derive(Debug, PartialEq)]
-enum Answer {
+pub enum Answer {
     Sample,
     Empty,
     /// No later try could go better.
@@ -157,7 +123,7 @@ impl Trial {
 
 const EMPTY: &str = r#"an empty "result": []"#;
 
-async fn ask(installation: &Installation, query: &Query) -> Answer {
+pub async fn ask(installation: &Installation, query: &Query) -> Answer {
     match timeout(ANSWER_WITHIN, send(installation, query)).await {
         Ok(Ok((status, body))) => read(status, &body),
         Ok(Err(problem)) => Answer::Error(problem.message),
@@ -253,21 +219,6 @@ mod tests {
                 last.starts_with(expected) && verdicts.iter().all(|verdict| verdict == "open"),
                 "{answers}: {last}"
             );
-        }
-    }
-
-    #[test]
-    fn bool_is_senseless_only_in_the_last_comparison() {
-        for (query, expected) in [
-            ("up > bool 3", true),
-            (r#"sum(up{a="b)\""}) >= bool (1) # == 1"#, true),
-            ("up > 3", false),
-            ("sum(up == bool 1) > 2", false),
-            ("up > bool 3 == 1", false),
-            ("up > bool 0 and other", false),
-            (r#"up{a="> bool 1"} # > bool 1"#, false),
-        ] {
-            assert_eq!(is_bool_comparison(query), expected, "{query}");
         }
     }
 
