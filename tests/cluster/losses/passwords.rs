@@ -235,7 +235,8 @@ fn a_rollback_does_not_bring_the_password_of_a_former_cluster_to_a_rebuilt_membe
 
 #[test]
 fn only_a_chart_that_makes_or_takes_secrets_is_rendered_more_than_once() {
-    let (mut lab, repository) = (Lab::stopped(Plane::main(), "renders"), Repository::start());
+    // A render or a check that another test has disturbed is done again, and would count.
+    let (mut lab, repository) = (Lab::stopped(Plane::start(), "renders"), Repository::start());
     let (helm, runs) = (tool("helm").get_program().to_str().unwrap().to_owned(), lab.write("runs", ""));
     let counter = format!("#!/bin/sh\ncase \" $* \" in *' template '*) echo >>'{runs}';; esac\nexec '{helm}' \"$@\"\n");
     // Written by another process, since a file that this one has open for writing could not be run.
