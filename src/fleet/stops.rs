@@ -4,7 +4,10 @@ use super::{FleetStore, children};
 use crate::{
     api::HelmSource,
     context::Follower,
-    install::{ranges, resolve::path::Upgrade},
+    install::{
+        ranges,
+        resolve::{path::Upgrade, start},
+    },
     manifest::Digest,
     problem::Result,
     version,
@@ -27,7 +30,7 @@ pub fn choose(
     let mut stops = Vec::from_iter(known.iter().flat_map(|known| known.split(' ')).map(String::from));
     let running = children::of(&store.context, &store.fleet).into_values().filter_map(|(name, _)| {
         let inventory = store.context.store.inventory(&name).ok()?;
-        ranges::running(&inventory, helm).map(String::from)
+        start::running(&inventory, helm).map(String::from)
     });
     let named = HelmSource { version: range.into(), through: [&helm.through[..], &stops].concat(), ..helm.clone() };
     let lowest = running.min_by_key(|text| version::parse(text));

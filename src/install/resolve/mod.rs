@@ -14,6 +14,6 @@ pub mod ranges;
 mod read_once;
 pub mod request;
 pub mod running_chart;
-mod start;
+pub mod start;
 pub mod unknown_fields;
 mod used;

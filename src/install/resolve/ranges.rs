@@ -1,6 +1,9 @@
 //! Choosing a chart's version from a range or a path, and telling of newer ones.
 
-use super::{path::Upgrade, start};
+use super::{
+    path::Upgrade,
+    start::{self, running},
+};
 use crate::{
     api::HelmSource,
     apply::Direction,
@@ -150,11 +153,6 @@ async fn follower_of(installation: &Installation, helm: &HelmSource) -> Result<A
 /// What `status.sources` knows one version of the chart by. New values do not resolve a registry's tag anew.
 pub fn entry(helm: &HelmSource, version: &str) -> Digest {
     Digest::of(&(&helm.repository, &helm.chart, version))
-}
-
-/// The version that was last applied in full. One whose rollout has not ended counts only while it is listed.
-pub fn running<'i>(inventory: &'i Inventory, helm: &HelmSource) -> Option<&'i str> {
-    inventory.chart_release().filter(|chart| chart.name == helm.chart).and(inventory.applied_chart_version())
 }
 
 /// The versions that the installations which require this one can live with, unless the range has none of them.

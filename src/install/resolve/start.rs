@@ -1,6 +1,6 @@
 //! The version that a stepped upgrade starts from: the one that the operator runs at, whoever has installed it.
 
-use super::{charts, ranges::running};
+use super::charts;
 use crate::{
     api::{HelmSource, Reason, names},
     cluster::{Detail, ErrorKind, Path, Purpose},
@@ -27,6 +27,11 @@ pub async fn version(installation: &Installation, inventory: &Inventory, helm: &
         return Ok(running(&former.inventory, helm).map(String::from));
     }
     of_cluster(installation, helm).await
+}
+
+/// The version that was last applied in full. One whose rollout has not ended counts only while it is listed.
+pub fn running<'i>(inventory: &'i Inventory, helm: &HelmSource) -> Option<&'i str> {
+    inventory.chart_release().filter(|chart| chart.name == helm.chart).and(inventory.applied_chart_version())
 }
 
 async fn of_cluster(installation: &Installation, helm: &HelmSource) -> Result<Option<String>> {
