@@ -260,3 +260,12 @@ pub fn end_pod(api: &Api, pod: &str, phase: &str) {
         api.send("PATCH", &format!("pod {pod}"), "/status", "merge-patch+json", &json!({"status": {"phase": phase}}))
     });
 }
+
+/// A lab whose account `$/installer` may do anything in namespace `$`, and nothing outside it.
+pub fn namespace_admin(id: &str) -> Lab {
+    let lab = Lab::new(id);
+    lab.apply(object("v1", "Namespace", "$"));
+    lab.apply(object("v1", "ServiceAccount", "$/installer"));
+    lab.apply(binding("$/installer", "ClusterRole", "cluster-admin", "$/installer"));
+    lab
+}

@@ -8,15 +8,6 @@ mod resources;
 
 use crate::support::*;
 
-/// A lab whose account `$/installer` may do anything in namespace `$`.
-fn tenant(id: &str) -> Lab {
-    let lab = Lab::new(id);
-    lab.apply(object("v1", "Namespace", "$"));
-    lab.apply(object("v1", "ServiceAccount", "$/installer"));
-    lab.apply(binding("$/installer", "ClusterRole", "cluster-admin", "$/installer"));
-    lab
-}
-
 fn scoped(spec: Value) -> Value {
     with(spec, json!({"serviceAccount": {"namespace": "$", "name": "installer"}}))
 }

@@ -48,7 +48,7 @@ fn an_error_or_silence_never_passes() {
 
 #[test]
 fn a_scoped_account_asks_in_its_own_name() {
-    let (lab, prometheus) = (tenant("queryrights"), Prometheus::start());
+    let (lab, prometheus) = (namespace_admin("queryrights"), Prometheus::start());
     prometheus.serve_in(&lab);
     let by_name = query_check(json!({"service": {"port": "web"}}));
     lab.declare("$", scoped(app("a:1", json!([by_name]))));

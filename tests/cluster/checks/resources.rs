@@ -128,7 +128,7 @@ fn a_rule_in_health_says_what_ready_means() {
 
 #[test]
 fn a_scoped_account_learns_nothing_of_objects_that_it_cannot_list() {
-    let lab = tenant("regressscoped");
+    let lab = namespace_admin("regressscoped");
     lab.install("$", scoped(release_of("w:1", [], json!({}))));
     report_widgets(&lab, &["a"], true);
     upgrade(&lab, scoped(json!({})), || report_widgets(&lab, &["a"], false));

@@ -4,22 +4,13 @@ use super::*;
 
 const FOREIGN: &str = "widgets.$.test/v1 $-elsewhere/payroll";
 
-/// A lab whose account `$/installer` may do anything in namespace `$`, and nothing outside it.
-fn tenant(id: &str) -> Lab {
-    let lab = Lab::new(id);
-    lab.apply(object("v1", "Namespace", "$"));
-    lab.apply(object("v1", "ServiceAccount", "$/installer"));
-    lab.apply(binding("$/installer", "ClusterRole", "cluster-admin", "$/installer"));
-    lab
-}
-
 fn scoped(crd: Value) -> Value {
     json!({"crds": [crd], "serviceAccount": {"namespace": "$", "name": "installer"}})
 }
 
 /// A tenant has installed the Widget CRD, and someone else keeps `FOREIGN` in a namespace that the tenant cannot read.
 fn with_a_foreign_widget(id: &str) -> Lab {
-    let lab = tenant(id);
+    let lab = namespace_admin(id);
     lab.install("$", scoped(crd("Widget")));
     lab.apply(object("v1", "Namespace", "$-elsewhere"));
     lab.apply(with(widget("payroll", json!({"colour": "hunter2"})), json!({"metadata": {"namespace": "$-elsewhere"}})));
@@ -105,7 +96,7 @@ fn crd_in(group: &str) -> Value {
 
 #[test]
 fn a_tenant_cannot_make_a_crd_in_a_group_of_kubernetes_or_windlass() {
-    let lab = tenant("reserved");
+    let lab = namespace_admin("reserved");
     for group in ["$.k8s.io", "$.kubernetes.io", "windlass.dev", "$.scratch.windlass.dev"] {
         lab.declare("$", scoped(crd_in(group)));
         await_refusal(&lab, "$", |state, message| {
@@ -130,7 +121,7 @@ fn wider() -> Value {
 
 /// A tenant installs `first`. Each of an admin's `copies` is then refused, and the CRD stays as it is.
 fn squatted(id: &str, first: Value, copies: &[Value]) -> Lab {
-    let lab = tenant(id);
+    let lab = namespace_admin(id);
     lab.install("$-tenant", scoped(first));
     let before = lab.get(WIDGETS)["spec"].clone();
     for copy in copies {
