@@ -68,12 +68,12 @@ fn a_halt_keeps_a_cluster_at_the_stop_that_it_has_begun() {
 
 #[test]
 fn a_release_that_helm_has_installed_in_a_member_is_stepped_from() {
-    let (estate, repository) = (Estate::open("fleetadopt", ["canary", "", ""]), Repository::start());
+    let (estate, repository) = (Estate::open("fleethelmstep", ["canary", "", ""]), Repository::start());
     let add = |version| publish(&estate.lab, &repository, version, &format!("a:{version}"));
     let [_, _, last] = ["1.0.0", "1.1.0", "1.2.0"].map(add);
     let mut helm = estate.members[0].plane.command("helm");
     helm.current_dir(&estate.lab.folder);
-    run(helm.args("install fleetadopt 1.0.0.tgz --namespace fleetadopt --create-namespace".split(' ')), "").ok();
+    run(helm.args("install fleethelmstep 1.0.0.tgz --namespace fleethelmstep --create-namespace".split(' ')), "").ok();
     estate.declare(with(helm_with(&last, json!({"steps": "Minor"})), json!({"adopt": true})), json!({}));
     estate.await_images("a:1.2.0 - -");
     let status = estate.lab.ready("$-$-z");
