@@ -56,6 +56,10 @@ fn sections(given: &Value, context: Option<&str>) -> Result<(Value, Value), Stri
 }
 
 fn configure(cluster: Value, user: Value) -> Result<kube::Config, String> {
+    // kube panics at a token that no header can hold.
+    if !user["token"].text().trim_end_matches(['\r', '\n']).chars().all(|letter| letter.is_ascii_graphic() || letter == ' ') {
+        return Err("the kubeconfig's token has a line break or another character that no token has".into());
+    }
     let (mut cluster, mut user): (Cluster, AuthInfo) = (typed(&cluster)?, typed(&user)?);
     let authority = authority(&cluster)?;
     let is_insecure = cluster.insecure_skip_tls_verify == Some(true);
@@ -85,12 +89,13 @@ fn configure(cluster: Value, user: Value) -> Result<kube::Config, String> {
     Ok(config)
 }
 
-/// As in Go, an empty field is unset, and base64 may have line breaks.
+/// As in Go, an empty field is unset, and base64 may have line breaks. A text may end in one, as after `token: |`.
 fn typed<T: DeserializeOwned>(section: &Value) -> Result<T, String> {
     let set = section.fields().filter(|(_, value)| !value.is_null() && *value != "");
     let tidy = set.map(|(key, value)| match value.as_str() {
         Some(text) if key.ends_with("-data") => (key.clone(), text.replace(['\r', '\n'], "").into()),
-        _ => (key.clone(), value.clone()),
+        Some(text) => (key.clone(), text.trim_end_matches(['\r', '\n']).into()),
+        None => (key.clone(), value.clone()),
     });
     serde_json::from_value(Value::Object(tidy.collect()))
         .map_err(|_| "a field of the kubeconfig has the wrong type".into())
@@ -165,6 +170,8 @@ mod tests {
             (json!({}), json!({}), "has no server"),
             (json!({"server": "https://a", "certificate-authority-data": "!"}), json!({}), "is not base64"),
             (json!({"server": "https://a", "certificate-authority-data": "YQ=="}), json!({}), "no certificate"),
+            (json!({"server": "https://a"}), json!({"token": "a\nb"}), "token has a line break"),
+            (json!({"server": "https://a"}), json!({"token": "\u{feff}a"}), "character that no token has"),
             (json!({"server": "https://a"}), json!({"as": "alice"}), "`as` would act as another user"),
         ] {
             assert!(loaded(cluster, user).unwrap_err().contains(cause), "{cause}");

@@ -281,8 +281,10 @@ fn a_rotated_kubeconfig_is_picked_up_and_a_dangerous_one_refused() {
         lab.reaches("$", "Pending ClusterUnreachable", &[&format!("`{field}`")]);
     }
     assert!(!trace.exists());
+    store(json!({"token": "two\nlines"}));
+    lab.reaches("member $-a", "InvalidKubeconfig", &["line break"]);
     a.delete("crb windlass-member-$-a");
-    store(json!({"token": token}));
+    store(json!({"token": format!("{}\r\n", text(&token))}));
     lab.ready("$");
     a.delete("deploy $/app");
     a.await_image("$/app", "w:1");
