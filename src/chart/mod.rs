@@ -32,7 +32,7 @@ use crate::{
     made_up::trace,
     manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor, json_text},
     problem::{Problem, Result, clip},
-    program::{self, TURNS},
+    program::{Folder, TURNS, Task},
     secrets::Secrets,
     source::{Fetched, Fetcher},
 };
@@ -120,7 +120,7 @@ impl Inputs {
     async fn try_render(&self, fetched: &mut Fetched, target: Option<RenderTarget>) -> Result<Chart> {
         // A turn also pays for the memory that preparing the chart takes, since `helm` does not run meanwhile.
         let turn = TURNS.acquire().await;
-        let folder = program::folder("chart")?;
+        let folder = Folder::new(Task::Chart)?;
         let bytes = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
         let running = match &target {
             Some(RenderTarget { client, history: History::Adopted(reach), .. }) => {

@@ -80,6 +80,7 @@ pub async fn run(args: RunArgs) -> Result<()> {
     let failed = |what: &str, error: io::Error| Problem::new(Reason::ApplyFailed, format!("cannot {what}: {error}"));
     telemetry::log_to_stderr(args.log_format, args.log_level);
     crate::proxy::warnings().for_each(|warning| tracing::warn!("{warning}"));
+    crate::program::remove_abandoned(&std::env::temp_dir());
     let mut terminate = signal(SignalKind::terminate()).map_err(|error| failed("catch SIGTERM", error))?;
     let config = args.access.connection.config()?;
     let listener = tokio::net::TcpListener::bind(args.listen).await;

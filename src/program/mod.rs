@@ -2,6 +2,9 @@
 
 #[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
 mod confinement;
+mod folder;
+
+pub use folder::{Folder, Task, no_folder, remove_abandoned};
 
 use crate::{
     api::Reason,
@@ -13,7 +16,6 @@ use std::{
     process::Stdio,
     time::Duration,
 };
-use tempfile::TempDir;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -155,14 +157,4 @@ fn bare(program: &Path, folder: &Path) -> Command {
     command.env_clear().env("GOMEMLIMIT", (MAX_MEMORY * 5 / 8).to_string()).env("GOMAXPROCS", THREADS.to_string());
     command.current_dir(folder).kill_on_drop(true);
     command
-}
-
-/// A folder to run a program in.
-pub fn folder(purpose: &str) -> Result<TempDir> {
-    tempfile::Builder::new().prefix(&format!("windlass-{purpose}-")).tempdir().map_err(no_folder)
-}
-
-pub fn no_folder(error: std::io::Error) -> Problem {
-    let place = std::env::temp_dir();
-    Problem::new(Reason::ApplyFailed, format!("rendering needs a writable folder at {}: {error}", place.display()))
 }

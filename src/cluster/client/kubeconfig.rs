@@ -57,7 +57,12 @@ fn sections(given: &Value, context: Option<&str>) -> Result<(Value, Value), Stri
 
 fn configure(cluster: Value, user: Value) -> Result<kube::Config, String> {
     // kube panics at a token that no header can hold.
-    if !user["token"].text().trim_end_matches(['\r', '\n']).chars().all(|letter| letter.is_ascii_graphic() || letter == ' ') {
+    if !user["token"]
+        .text()
+        .trim_end_matches(['\r', '\n'])
+        .chars()
+        .all(|letter| letter.is_ascii_graphic() || letter == ' ')
+    {
         return Err("the kubeconfig's token has a line break or another character that no token has".into());
     }
     let (mut cluster, mut user): (Cluster, AuthInfo) = (typed(&cluster)?, typed(&user)?);

@@ -9,7 +9,7 @@ use crate::{
     blocking::Threads,
     manifest::{Json, files::File, yaml},
     problem::{Problem, Result, clip},
-    program::{self, KUSTOMIZE, Run, TURNS, no_folder},
+    program::{self, Folder, KUSTOMIZE, Run, TURNS, Task, no_folder},
 };
 use serde_json::Value;
 use std::{
@@ -67,7 +67,7 @@ pub async fn build_objects(objects: &[Value], kustomization: &Value, within: &[P
 impl Project {
     pub async fn build(self, timeout: Duration, budget: &mut Budget) -> Result<File> {
         let (Self { folder, files }, _turn) = (self, TURNS.acquire().await);
-        let scratch = program::folder("kustomize")?;
+        let scratch = Folder::new(Task::Kustomize)?;
         let write = move |_| {
             for (name, bytes) in files {
                 let path = scratch.path().join(INPUT).join(name);

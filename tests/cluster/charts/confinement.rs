@@ -96,3 +96,19 @@ fn a_missing_or_old_helm_is_named_and_matters_only_to_charts() {
     run(std::process::Command::new("sh").args(["-c", script]).current_dir(&lab.folder), "").ok();
     render(&chart).fails("is version 3.19.0; charts need Helm 4");
 }
+
+#[test]
+fn the_folder_of_a_render_that_is_killed_is_gone_after_the_next_start() {
+    let (mut lab, repository) = (Lab::new("leftfolder"), Repository::start());
+    lab.flags = vec!["--render-timeout=5s".into()];
+    lab.start();
+    lab.declare("$", repository.publish(&lab, "1.0.0", &[("templates/a.yaml", LOOP)]));
+    until("helm runs", || children(&lab) == 1);
+    let is_chart = |path: &std::path::PathBuf| path.join("chart.tgz").exists();
+    let folder = std::fs::read_dir(&lab.folder).unwrap().map(|entry| entry.unwrap().path()).find(is_chart).unwrap();
+    lab.process = None;
+    assert!(folder.exists());
+    lab.delete("cinst $");
+    lab.start();
+    assert!(!folder.exists());
+}
