@@ -23,12 +23,25 @@ pub static STORED: Pool = Pool::for_revisions();
 
 /// Revisions that a rollout keeps between its passes. Nothing waits for this pool: a revision that does not fit is read again.
 pub static KEPT: Pool = Pool([Room::new(128 * KIB, 4 * MIB), Room::new(MIB, 4 * MIB), Room::new(8 * MIB, 8 * MIB)]);
-/// What builds that must wait have downloaded. Nothing waits for this pool either.
+/// What builds that must wait have downloaded, and renders that other clusters may use. Nothing waits for this pool either.
 pub static DOWNLOADED: Pool =
     Pool([Room::new(128 * KIB, 4 * MIB), Room::new(MIB, 8 * MIB), Room::new(8 * MIB, 8 * MIB)]);
 /// The parsed bodies of objects that are being checked or written.
 pub static BODIES: Pool =
     Pool([Room::new(256 * KIB, 8 * MIB), Room::new(2 * MIB, 8 * MIB), Room::new(16 * MIB, 32 * MIB)]);
+
+/// A permit is a turn to run `helm` or `kustomize`, which pays for the program's memory and its files.
+static PROGRAMS: Room = Room::new(1, 2);
+
+pub async fn program_turn() -> Option<SemaphorePermit<'static>> {
+    PROGRAMS.take(1).await
+}
+
+/// Whether any task waits for memory that another holds.
+pub fn is_wanted() -> bool {
+    let rooms = [&CONTENT, &RENDERED, &STORED, &BODIES].into_iter().flat_map(|pool| &pool.0);
+    rooms.chain([&PROGRAMS]).any(|room| room.waiting.load(Ordering::Relaxed) > 0)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Tier {
@@ -61,6 +74,12 @@ impl Room {
     fn permits(&self, bytes: usize) -> u32 {
         u32::try_from(bytes.clamp(self.smallest, self.largest)).unwrap_or(u32::MAX)
     }
+
+    async fn take(&'static self, bytes: usize) -> Option<SemaphorePermit<'static>> {
+        let _waiting = Waiter::on(self);
+        // No semaphore here is ever closed.
+        self.free.acquire_many(self.permits(bytes)).await.ok()
+    }
 }
 
 impl Pool {
@@ -85,10 +104,7 @@ impl Pool {
     /// Waits until `bytes` are free. Those in one tier are served in order.
     pub async fn take(&'static self, bytes: usize) -> Share {
         let tier = self.tier(bytes);
-        let room = &self.0[tier as usize];
-        let _waiting = Waiter::on(room);
-        // No semaphore here is ever closed.
-        Share { pool: self, tier, permit: room.free.acquire_many(room.permits(bytes)).await.ok() }
+        Share { pool: self, tier, permit: self.0[tier as usize].take(bytes).await }
     }
 }
 

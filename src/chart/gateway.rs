@@ -2,17 +2,17 @@
 //!
 //! Its discovery also has the chart's own CRDs, since a real `helm install` creates those before it renders.
 
-use super::{RenderTarget, archive::OwnCrd, mask::Mask};
+use super::{answers::Answers, archive::OwnCrd, mask::Mask};
 use crate::{
     api::Reason,
     cluster::{AGGREGATED_DISCOVERY, Detail, Error, Path},
-    manifest::{HelmMarks, Json, MAX_BYTES, ObjectId, Resource, hook, made_up::decoded},
+    manifest::{HelmMarks, Json, MAX_BYTES, ObjectId, Resource, hook, json_text, made_up::decoded},
     problem::{Problem, Result},
     program::no_folder,
 };
 use axum::{
     Router,
-    body::Body,
+    body::{Body, Bytes},
     extract::{self, State},
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
@@ -53,7 +53,8 @@ pub struct Sightings {
 struct GatewayState {
     lens: Lens,
     sightings: Mutex<Sightings>,
-    target: RenderTarget,
+    answers: Arc<Answers>,
+    owner_label: String,
     release: HelmMarks,
     own_crds: Vec<OwnCrd>,
     /// Why the last read that failed did.
@@ -63,7 +64,8 @@ struct GatewayState {
 impl Gateway {
     /// Writes the `kubeconfig` that leads to it.
     pub async fn open(
-        target: RenderTarget,
+        answers: Arc<Answers>,
+        owner_label: String,
         release: HelmMarks,
         own_crds: Vec<OwnCrd>,
         lens: Lens,
@@ -80,7 +82,8 @@ impl Gateway {
         let shared = Arc::new(GatewayState {
             lens,
             sightings: Mutex::default(),
-            target,
+            answers,
+            owner_label,
             release,
             own_crds,
             trouble: Mutex::default(),
@@ -109,12 +112,13 @@ impl Gateway {
 
 /// What `helm` may ask for. No subresource, query or watch is among it.
 enum AllowedRead<'q> {
+    Version,
     Groups(&'static str),
     Kinds {
         group: &'q str,
         version: &'q str,
     },
-    Read(Path),
+    List(Path),
     /// One object, with its kind if it is a Secret or a ConfigMap.
     Object(Path, Option<&'static str>),
     /// The Secrets or the ConfigMaps.
@@ -125,7 +129,7 @@ fn understand(path: &str) -> Option<AllowedRead<'_>> {
     let segments: Vec<&str> = path.split('/').collect();
     let (group, version, rest) = match segments[..] {
         _ if segments.iter().any(|segment| ["", ".", ".."].contains(segment)) => return None,
-        ["version"] => return Some(AllowedRead::Read(Path::fixed("/version"))),
+        ["version"] => return Some(AllowedRead::Version),
         ["api"] => return Some(AllowedRead::Groups("/api")),
         ["apis"] => return Some(AllowedRead::Groups("/apis")),
         ["api", version, ref rest @ ..] => ("", version, rest),
@@ -150,7 +154,7 @@ fn understand(path: &str) -> Option<AllowedRead<'_>> {
     Some(match (name, keyed) {
         (Some(name), keyed) => AllowedRead::Object(collection.then(name), keyed),
         (None, Some(kind)) => AllowedRead::Keyed(collection, kind),
-        (None, None) => AllowedRead::Read(collection),
+        (None, None) => AllowedRead::List(collection),
     })
 }
 
@@ -173,16 +177,27 @@ async fn serve(State(shared): State<Arc<GatewayState>>, extract::Path(path): ext
 
 impl GatewayState {
     async fn answer(&self, question: AllowedRead<'_>) -> Result<Response, Error> {
+        let (answers, client) = (&self.answers, &self.answers.client);
+        let parsed = |text: Bytes| json_text::parse_answer(&text).unwrap_or_default();
+        if matches!(question, AllowedRead::Keyed(..) | AllowedRead::List(_)) {
+            answers.note_particular();
+        }
         Ok(match question {
+            AllowedRead::Version => {
+                ([(CONTENT_TYPE, JSON)], answers.document(Path::fixed("/version")).await?.unwrap_or_default())
+                    .into_response()
+            }
             AllowedRead::Groups(root) => {
-                let mut groups = self.target.client.discover(root).await?;
-                if root == "/apis" {
+                let mut text = answers.document(Path::fixed(root)).await?.unwrap_or_default();
+                if root == "/apis" && !self.own_crds.is_empty() {
+                    let mut groups = parsed(text);
                     self.own_crds.iter().for_each(|crd| add_to_groups(&mut groups, crd));
+                    text = groups.to_string().into();
                 }
-                ([(CONTENT_TYPE, AGGREGATED_DISCOVERY)], groups.to_string()).into_response()
+                ([(CONTENT_TYPE, AGGREGATED_DISCOVERY)], text).into_response()
             }
             AllowedRead::Kinds { group, version } => {
-                let mut kinds = self.target.client.get(&Path::api(group, version), Detail::Full).await?;
+                let mut kinds = answers.document(Path::api(group, version)).await?.map(parsed);
                 let is_here = |crd: &&OwnCrd| crd.group == group && crd.versions.iter().any(|own| own == version);
                 for crd in self.own_crds.iter().filter(is_here) {
                     let empty = || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": format!("{group}/{version}")});
@@ -194,7 +209,12 @@ impl GatewayState {
                 })
             }
             AllowedRead::Object(path, kind) => {
-                let found = self.target.client.get(&path, Detail::Full).await?;
+                let found = client.get(&path, Detail::Full).await.inspect_err(|_| answers.note_particular())?;
+                if found.is_some() {
+                    answers.note_particular()
+                } else {
+                    answers.note_missing(path)
+                }
                 let values = found.iter().filter(|_| kind == Some("Secret")).flat_map(|secret| secret["data"].fields());
                 self.sightings.lock().secrets.extend(values.filter_map(|(_, value)| decoded(value.text())));
                 let missing = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
@@ -204,7 +224,7 @@ impl GatewayState {
                 (status, [(CONTENT_TYPE, JSON)], body.to_string()).into_response()
             }
             AllowedRead::Keyed(path, kind) => {
-                let (mut pages, mut items) = (self.target.client.pages(path, Detail::Full), Vec::new());
+                let (mut pages, mut items) = (client.pages(path, Detail::Full), Vec::new());
                 while let Some(page) = pages.next().await? {
                     items.extend(page.into_iter().filter_map(|item| Some(self.look_at(Some(kind), item)?.to_string())));
                     if items.iter().map(String::len).sum::<usize>() > MAX_BYTES {
@@ -218,8 +238,8 @@ impl GatewayState {
                 ([(CONTENT_TYPE, JSON)], list).into_response()
             }
             // A list can be large, so it is passed on as it comes and counts against helm's memory alone.
-            AllowedRead::Read(path) => {
-                let (head, body) = self.target.client.stream(&path).await?.into_parts();
+            AllowedRead::List(path) => {
+                let (head, body) = client.stream(&path).await?.into_parts();
                 (head.status, [(CONTENT_TYPE, JSON)], Body::new(body)).into_response()
             }
         })
@@ -227,7 +247,7 @@ impl GatewayState {
 
     fn look_at(&self, keyed: Option<&str>, mut object: Value) -> Option<Value> {
         // A chart may drop an object that it does not find marked, and one from an earlier revision may have no marks yet.
-        let is_own = object["metadata"]["labels"].get(&self.target.owner_label).is_some();
+        let is_own = object["metadata"]["labels"].get(&self.owner_label).is_some();
         if is_own && hook::annotation(&object).is_none() && HelmMarks::on(&object).is_none() {
             self.release.put_on(&mut object);
         }
@@ -273,12 +293,13 @@ mod tests {
 
     #[test]
     fn helm_can_read_objects_and_nothing_else() {
-        for path in ["api/v1/namespaces/a/secrets/b", "api/v1/namespaces/a", "apis/apps/v1/deployments", "version"] {
-            let Some(AllowedRead::Read(read) | AllowedRead::Object(read, _)) = understand(path) else {
+        for path in ["api/v1/namespaces/a/secrets/b", "api/v1/namespaces/a", "apis/apps/v1/deployments"] {
+            let Some(AllowedRead::List(read) | AllowedRead::Object(read, _)) = understand(path) else {
                 panic!("{path}")
             };
             assert_eq!(read.to_string(), format!("/{path}"));
         }
+        assert!(matches!(understand("version"), Some(AllowedRead::Version)));
         for path in [
             "api/v1/namespaces/a/pods/b/log",
             "api/v1/namespaces/a/services/b/proxy/admin",

@@ -3,9 +3,11 @@
 //! - `values` merges the values, and `archive` checks and repacks the chart.
 //! - The program reads the cluster through `gateway`, and `output` reads what it has written.
 //! - `twins` renders it again, to learn what it makes up and which fields depend on secrets.
+//! - `answers` has what the cluster told it, and `reuse` hands a render on to the clusters that would tell it the same.
 //! - `unknown_values` finds the values that it would ignore.
 //! - `record` reads what Helm has stored of a release, and `new_record` writes that for one that goes back to Helm.
 
+mod answers;
 pub mod archive;
 pub mod assignment;
 mod comparison;
@@ -14,6 +16,7 @@ mod mask;
 pub mod new_record;
 mod output;
 pub mod record;
+mod reuse;
 mod schema;
 pub mod secret_values;
 mod sight;
@@ -28,17 +31,20 @@ pub use values::Values;
 use crate::{
     api::{HelmSource, InstallationSpec},
     blocking::CHARTS,
-    cluster::Client,
+    cluster::{Client, discovery},
     made_up::trace,
     manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor, json_text},
+    memory,
     problem::{Problem, Result, clip},
-    program::{Folder, TURNS, Task},
+    program::{Folder, Task},
     secrets::Secrets,
     source::{Fetched, Fetcher},
 };
+use answers::Answers;
 use gateway::Lens;
 use record::{HelmRecord, Reach};
-use std::time::Duration;
+use reuse::{Rendered, Search};
+use std::{sync::Arc, time::Duration};
 use template::{ARCHIVE, Template};
 use twins::{Learned, Twins};
 
@@ -77,6 +83,15 @@ pub enum History {
     /// Nor has one here, but Helm may have installed the release.
     Adopted(Reach),
     Applied,
+}
+
+/// A render that is still in its folder.
+struct Written {
+    folder: Folder,
+    output: output::HelmOutput,
+    /// Without its notes.
+    chart: Chart,
+    may_make_up: bool,
 }
 
 impl Inputs {
@@ -118,11 +133,62 @@ impl Inputs {
     }
 
     async fn try_render(&self, fetched: &mut Fetched, target: Option<RenderTarget>) -> Result<Chart> {
-        // A turn also pays for the memory that preparing the chart takes, since `helm` does not run meanwhile.
-        let turn = TURNS.acquire().await;
+        let archive = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
+        let member = target.as_ref().filter(|target| target.client.is_of_member());
+        let mut search = member.and_then(|target| Some(Search::new(&target.client, self.digest(&archive, target)?)));
+        let turn = loop {
+            if let Some(search) = &mut search
+                && let Some(kept) = search.find().await
+            {
+                fetched.make_room(kept.size()).await;
+                return Rendered::clone(&kept).put_into(fetched);
+            }
+            // A member that has gone silent shows it here, where no other render waits for it.
+            if let Some(member) = member {
+                discovery::kubernetes_version(&member.client).await?;
+            }
+            let turn = memory::program_turn().await;
+            if !search.as_ref().is_some_and(Search::has_news) {
+                break turn;
+            }
+        };
+        let answers = target.as_ref().map(|target| Arc::new(Answers::new(target.client.clone())));
+        let Written { folder, output, chart, may_make_up } =
+            self.run_helm(archive, target.as_ref(), answers.clone()).await?;
+        drop(turn);
+        fetched.make_room(output.size()).await;
+        let read = move |_| {
+            let (files, chart) = (output.release_files()?, Chart { notes: output.notes()?, ..chart });
+            drop(folder);
+            Ok::<_, Problem>(Rendered { files, crd_files: output.crd_files(), chart })
+        };
+        let rendered = CHARTS.run(read).await??;
+        if let Some((search, transcript)) = search.zip(answers.and_then(|answers| answers.transcript())) {
+            search.offer(transcript, &rendered, may_make_up);
+        }
+        rendered.put_into(fetched)
+    }
+
+    /// A digest of all but the cluster's answers that decides the render. `None` if Helm's record of the release may too.
+    fn digest(&self, archive: &[u8], target: &RenderTarget) -> Option<Digest> {
+        let Self { source, release, values, build, .. } = self;
+        let given =
+            Vec::from_iter([&values.given].into_iter().chain(&values.masked).map(|given| (&given.file, &given.flags)));
+        let chart = (Digest::of_bytes(archive), &source.chart, &source.version, source.skip_schema_validation, build);
+        let release = (&release.name, &release.namespace, target.number, target.history == History::Applied);
+        (target.sight == Sight::WithOwnCrds && !matches!(target.history, History::Adopted(_)))
+            .then(|| Digest::of(&(chart, release, given, &values.secrets)))
+    }
+
+    /// The caller holds a turn. That also pays for the memory that preparing the chart takes, since `helm` does not run meanwhile.
+    async fn run_helm(
+        &self,
+        bytes: Vec<u8>,
+        target: Option<&RenderTarget>,
+        answers: Option<Arc<Answers>>,
+    ) -> Result<Written> {
         let folder = Folder::new(Task::Chart)?;
-        let bytes = fetched.chart()?.files.pop().map(|archive| archive.bytes).unwrap_or_default();
-        let running = match &target {
+        let running = match target {
             Some(RenderTarget { client, history: History::Adopted(reach), .. }) => {
                 HelmRecord::find(client, &self.release.namespace, &self.release.name, *reach).await?
             }
@@ -139,9 +205,10 @@ impl Inputs {
         let mut template = Template {
             inputs: self,
             folder: folder.path(),
-            target: target.as_ref(),
+            target,
+            answers,
             own_crds: &contents.crds,
-            is_upgrade: running.is_some() || target.as_ref().is_some_and(|target| target.history == History::Applied),
+            is_upgrade: running.is_some() || target.is_some_and(|target| target.history == History::Applied),
             values: &self.values.given,
             checks_schema,
             lens: Lens::Clear,
@@ -177,27 +244,18 @@ impl Inputs {
             comparison::fill_in(&mut varying, &files, &kept).map(|()| trace::trace(varying, &passwords))
         };
         let made_up = CHARTS.run(traced).await??;
-        drop(turn);
-        let crds = own_crds.iter().map(|crd| crd.name.clone()).collect();
-        fetched.make_room(output.size()).await;
-        fetched.chart()?.crd_files = output.crd_files();
-        let read = move |_| Ok::<_, Problem>((output.release_files()?, output.notes()?)).inspect(|_| drop(folder));
-        let notes;
-        (fetched.chart()?.files, notes) = CHARTS.run(read).await??;
-        let secrets = secret_texts.into_iter().collect();
-        let release =
-            Some(ChartRelease { name: self.source.chart.clone(), version: self.source.version.clone(), number });
-        Ok(Chart {
-            release,
-            notes,
-            crds,
-            secrets,
+        let (name, version) = (self.source.chart.clone(), self.source.version.clone());
+        let chart = Chart {
+            release: Some(ChartRelease { name, version, number }),
+            crds: own_crds.iter().map(|crd| crd.name.clone()).collect(),
+            secrets: secret_texts.into_iter().collect(),
             secret_fields,
             made_up,
             predecessor,
             helm_record,
             ..Chart::default()
-        })
+        };
+        Ok(Written { folder, output, chart, may_make_up })
     }
 
     /// `version` is the one in the chart's archive.

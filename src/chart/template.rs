@@ -2,6 +2,7 @@
 
 use super::{
     Inputs, RenderTarget, Sight,
+    answers::Answers,
     archive::OwnCrd,
     gateway::{Gateway, Lens, Sightings},
     output::HelmOutput,
@@ -12,7 +13,7 @@ use crate::{
     problem::{Problem, Result},
     program::{HELM, Run, no_folder},
 };
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 /// In the folder that `helm` runs in.
 pub const ARCHIVE: &str = "chart.tgz";
@@ -23,6 +24,7 @@ pub struct Template<'t> {
     pub folder: &'t Path,
     /// Without one, `lookup` finds nothing.
     pub target: Option<&'t RenderTarget>,
+    pub answers: Option<Arc<Answers>>,
     pub own_crds: &'t [OwnCrd],
     pub is_upgrade: bool,
     pub values: &'t Given,
@@ -33,12 +35,13 @@ pub struct Template<'t> {
 impl Template<'_> {
     /// Renders into the subfolder `name`. Helm reads its values before it opens the chart, so its limits hold by then.
     pub async fn run(&self, name: &str) -> (Result<HelmOutput>, Sightings) {
-        let gateway = match self.target {
-            None | Some(RenderTarget { sight: Sight::Apis { .. }, .. }) => Ok(None),
-            Some(target) => {
+        let gateway = match self.target.zip(self.answers.clone()) {
+            None | Some((RenderTarget { sight: Sight::Apis { .. }, .. }, _)) => Ok(None),
+            Some((target, answers)) => {
                 let kubeconfig = self.folder.join("kubeconfig");
                 Gateway::open(
-                    target.clone(),
+                    answers,
+                    target.owner_label.clone(),
                     self.inputs.release.clone(),
                     if target.sight == Sight::WithOwnCrds { self.own_crds.to_vec() } else { Vec::new() },
                     self.lens.clone(),

@@ -115,6 +115,10 @@ impl Cluster {
         self.uid.get_or_try_init(|| read_uid(&self.client)).await.map(String::as_str)
     }
 
+    pub fn is_silent(&self) -> bool {
+        self.client.is_silent()
+    }
+
     /// Whether the address still leads to the same cluster.
     pub async fn is_unchanged(&self) -> Result<bool, Error> {
         Ok(self.uid().await? == read_uid(&self.client).await?)

@@ -3,10 +3,10 @@
 use super::watches;
 use crate::{
     api::{MemberCluster, MemberSpec, MemberStatus, Reason, SecretKey},
-    cluster::{Client, Cluster, Detail, Path, WatchCache},
+    cluster::{Client, Cluster, WatchCache},
     context::{Context, MemberState},
     crd::scratch,
-    manifest::{Digest, Json},
+    manifest::Digest,
     problem::{Problem, Result, some_of},
     resources::{self, Cached, Finalizer, KStatus, Meta, ResourceCache},
     runtime::{
@@ -53,9 +53,8 @@ async fn probe_again(link: Link) -> Result<Link> {
 }
 
 async fn probe(client: &Client) -> Result<String> {
-    let answer = timeout(PROBE_TIMEOUT, client.get(&Path::fixed("/version"), Detail::Full)).await;
-    let version = answer.map_err(|_| unreachable("its API server does not answer"))?.map_err(unreachable)?;
-    Ok(version.unwrap_or_default()["gitVersion"].text().to_owned())
+    let answer = timeout(PROBE_TIMEOUT, client.probe()).await;
+    answer.map_err(|_| unreachable("its API server does not answer"))?.map_err(unreachable)
 }
 
 /// Tells installations at once which members to wait for, before the first of them reports one missing.

@@ -15,6 +15,7 @@ use crate::{
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
     resources::Meta,
+    runtime::subscriptions::{Topic, Trigger},
     store::FleetRecord,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -60,6 +61,7 @@ pub enum ChildRequest {
 /// A fleet, as one pass knows it.
 pub struct Parent<'f> {
     pub context: &'f Arc<Context>,
+    pub trigger: &'f Arc<Trigger>,
     pub name: &'f str,
     pub meta: &'f Meta,
     pub spec: &'f FleetSpec,
@@ -163,6 +165,10 @@ impl Parent<'_> {
             self.spec.pin_release.is_empty() && status.pin.as_ref().is_some_and(|pin| pin.holds_back_change);
         let cause = status.advice.as_ref().map(|advice| &advice.cause).or(ready.map(|ready| &ready.message));
         let good_revision = good.and_then(|good| summary.meta.ran.get(&good.id.to_string()));
+        // Status tells of a revision only after its first writes.
+        let begun =
+            self.context.store.inventory(name).ok().and_then(|inventory| inventory.revision()).map(String::from);
+        let begun = begun.or_else(|| status.history.first().map(|newest| newest.revision.clone()));
         Child {
             name: name.into(),
             suspension: match (summary.spec.suspend, summary.meta.suspended_with_fleet) {
@@ -176,13 +182,24 @@ impl Parent<'_> {
             resuming: summary.phase().is_none() && status.phase == Some(Phase::Suspended),
             held_back: has_own_pin || is_outrun && summary.phase().is_some(),
             unreachable: summary.phase().is_some() && summary.reason() == Some(&Reason::ClusterUnreachable.to_string()),
+            silent: self.is_silent(summary),
             awaits_window: summary.awaits_window(),
             installed: status.revision.is_some(),
-            untouched: status.history.first().is_none_or(|newest| Some(&newest.revision) == good_revision),
+            untouched: begun.is_none_or(|begun| Some(&begun) == good_revision),
             stop: self.stop(name, summary),
             ready_since: ready.filter(|ready| ready.status == "True").map(|ready| ready.last_transition_time.0),
             message: cause.map(|cause| clip(cause, 500)).unwrap_or_default(),
         }
+    }
+
+    /// Only one that is at work can take a place that it has no use for.
+    fn is_silent(&self, child: &Summary) -> bool {
+        let Some(member) = child.spec.cluster.as_ref().filter(|_| child.phase() != Some(Phase::Ready)) else {
+            return false;
+        };
+        self.context.subscriptions.subscribe(Topic::Trouble(member.clone()), self.trigger);
+        let is_connecting = self.context.is_connecting(Some(member));
+        self.context.cluster(Some(member)).map_or(!is_connecting, |cluster| cluster.is_silent())
     }
 
     fn stop(&self, name: &str, child: &Summary) -> Option<String> {

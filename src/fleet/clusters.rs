@@ -32,6 +32,8 @@ pub struct Child {
     /// It has a pin of its own, as after a rollback, or the template's pin keeps a change from taking effect.
     pub held_back: bool,
     pub unreachable: bool,
+    /// Its cluster does not answer, whether or not its status says so yet.
+    pub silent: bool,
     pub awaits_window: bool,
     /// Some revision has been applied there in full.
     pub installed: bool,

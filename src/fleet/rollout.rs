@@ -120,12 +120,14 @@ impl RolloutState {
         self.waves.iter().zip(&self.states).enumerate().map(free).collect()
     }
 
-    /// A release may be what has cut a cluster off. Only a fleet without waves lets no unreachable member delay another.
+    /// A release that has begun may be what has cut a cluster off. Only in a fleet without waves does that delay no other.
     fn takes_a_place(&self, one: &ClusterState) -> bool {
         one.current().is_some_and(|child| {
             let is_cut_off = child.installed && self.waves.len() > 1 && self.mode == RolloutMode::Staged;
+            let is_absent =
+                if child.untouched { child.unreachable || child.silent } else { child.unreachable && !is_cut_off };
             (child.installed || self.mode == RolloutMode::Staged)
-                && (!child.unreachable || is_cut_off)
+                && !is_absent
                 && !matches!(child.phase, Some(Phase::Ready | Phase::Suspended))
         })
     }

@@ -19,14 +19,11 @@ use std::{
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
-    sync::{OnceCell, Semaphore},
+    sync::OnceCell,
 };
 
 /// How long a program may take, unless `--render-timeout` says otherwise.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Whoever runs a program holds one of these, which pays for its memory and its files.
-pub static TURNS: Semaphore = Semaphore::const_new(2);
 
 const MAX_MEMORY: u64 = 256 << 20;
 const MAX_PRINTED_BYTES: u64 = 1 << 20;
@@ -72,7 +69,8 @@ pub struct Run<'r> {
 impl Program {
     /// Returns the beginning of what the program has printed.
     ///
-    /// Dropping the future kills the program. A failure is `InvalidManifest`, with the program's own message.
+    /// The caller holds a `memory::program_turn`. Dropping the future kills the program.
+    /// A failure is `InvalidManifest`, with the program's own message.
     pub async fn run(&self, Run { folder, arguments, input, offline, timeout }: Run<'_>) -> Result<String> {
         let cannot_run = |error| self.cannot_run(error);
         let mut command = bare(self.path().await?, folder);

@@ -128,3 +128,17 @@ pub fn changes(lab: &Lab, user: &str, mark: u64) -> Vec<String> {
     });
     described.collect()
 }
+
+/// Puts a `helm` on the controller's PATH, from its next start on, that counts its renders. The count starts anew at each call.
+pub fn count_renders(lab: &mut Lab) -> impl Fn() -> usize + use<> {
+    let (helm, runs) = (tool("helm").get_program().to_str().unwrap().to_owned(), lab.write("runs", ""));
+    let counter = format!("#!/bin/sh\ncase \" $* \" in *' template '*) echo >>'{runs}';; esac\nexec '{helm}' \"$@\"\n");
+    // Written by another process, since a file that this one has open for writing could not be run.
+    run(Command::new("sh").args(["-c", "cat >helm && chmod +x helm"]).current_dir(&lab.folder), counter).ok();
+    lab.variables.push(("PATH", lab.folder.path().to_str().unwrap().into()));
+    move || {
+        let count = std::fs::read(&runs).unwrap().len();
+        std::fs::write(&runs, "").unwrap();
+        count
+    }
+}

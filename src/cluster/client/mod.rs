@@ -12,6 +12,7 @@ mod layers;
 mod pages;
 pub(super) mod path;
 mod retry;
+mod silence;
 mod transport;
 
 pub use layers::Warnings;
@@ -33,6 +34,7 @@ use kube::{
 };
 use layers::{Reply, Streamed, from_fn};
 use serde_json::{Value, json};
+use silence::Hearing;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::Semaphore;
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxService};
@@ -59,7 +61,7 @@ pub struct Client {
     fence: Arc<Fence>,
     slots: Arc<Semaphore>,
     /// Only a member has one.
-    on_trouble: Option<OnTrouble>,
+    hearing: Option<Arc<Hearing>>,
     /// The user to impersonate.
     user: Option<Arc<str>>,
     warnings: Option<Warnings>,
@@ -80,10 +82,10 @@ impl Client {
         let transport = Arc::new(Transport::open(config, on_trouble.is_some())?);
         let (slots, kube) = (Arc::new(Semaphore::new(IN_FLIGHT)), Arc::default());
         Ok(Self {
+            hearing: on_trouble.map(|on_trouble| Hearing::new(transport.clone(), on_trouble)),
             transport,
             fence,
             slots,
-            on_trouble,
             user: None,
             warnings: None,
             share: None,
@@ -99,6 +101,7 @@ impl Client {
         let stack = ServiceBuilder::new()
             .layer(from_fn(self.user.clone(), layers::impersonate))
             .layer(from_fn(self.warnings.clone().filter(|_| !self.dry_run), layers::note_warnings))
+            .layer(from_fn(self.hearing.clone(), silence::give_way))
             .layer(from_fn(self.dry_run, retry::retry))
             .layer(from_fn(self.share.clone(), layers::take_slot))
             .layer(from_fn(Some(self.slots.clone()), layers::take_slot))
@@ -142,11 +145,30 @@ impl Client {
 
     /// Has a member probed if the server, rather than the one request, is failing.
     pub(super) fn report_if_trouble(&self, error: &Error) {
-        if let Some(on_trouble) = &self.on_trouble
+        if let Some(hearing) = &self.hearing
             && (error.is_unreachable() || error.kind() == ErrorKind::Unauthorized)
         {
-            on_trouble();
+            (hearing.on_trouble)();
         }
+    }
+
+    pub fn is_of_member(&self) -> bool {
+        self.hearing.is_some()
+    }
+
+    /// Whether it is a member's, which has left a request and then a probe without an answer.
+    pub fn is_silent(&self) -> bool {
+        self.hearing.as_ref().is_some_and(|hearing| hearing.is_silent())
+    }
+
+    /// Such as `v1.34.3`. The request passes no layer, so it tells whether the server answers and nothing else.
+    pub async fn probe(&self) -> Result<String, Error> {
+        let body = successful(self.transport.clone().ask_version().await?)?.into_body().collect_bytes().await?;
+        Ok(json_text::parse_answer(&body).map_err(|error| self.not_json(error))?["gitVersion"].text().into())
+    }
+
+    fn not_json(&self, error: serde_json::Error) -> Error {
+        self.unreachable(format!("its answer is not JSON: {error}"))
     }
 
     pub(super) fn unreachable(&self, why: impl std::fmt::Display) -> Error {
@@ -165,6 +187,11 @@ impl Client {
     /// All groups under `/api` or `/apis`, with their versions and kinds.
     pub async fn discover(&self, root: &str) -> JsonReply {
         self.send(read(root, AGGREGATED_DISCOVERY)?).await
+    }
+
+    /// The text of an answer in the form that `accept` names, or `None` for any 404.
+    pub async fn get_text(&self, path: &Path, accept: &str) -> Result<Option<Vec<u8>>, Error> {
+        unless_missing(self.send_for(read(path, accept)?, |body| Ok(body.into())).await)
     }
 
     /// The answer to a read, whatever its status, with its body unread.
@@ -267,7 +294,7 @@ impl Client {
     async fn send_for<T>(&self, request: Request<Body>, parse: fn(&[u8]) -> serde_json::Result<T>) -> Result<T, Error> {
         let exchange = async {
             let body = successful(self.service().oneshot(request).await?)?.into_body().collect_bytes().await?;
-            parse(&body).map_err(|error| self.unreachable(format!("its answer is not JSON: {error}")))
+            parse(&body).map_err(|error| self.not_json(error))
         };
         exchange.await.inspect_err(|error| self.report_if_trouble(error))
     }

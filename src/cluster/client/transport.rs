@@ -78,6 +78,11 @@ impl Transport {
         reply.map_err(|error| self.unreachable(with_causes(&*error)))
     }
 
+    /// The cheapest sign of life. It waits for nothing on this side.
+    pub async fn ask_version(self: Arc<Self>) -> Reply {
+        self.send(Request::get("/version").body(Body::empty()).map_err(Error::invalid)?).await
+    }
+
     fn room_for_watch(&self) -> Result<Arc<kube::Client>, BoxError> {
         let mut open = self.connections.lock();
         match (open.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION), &self.member) {

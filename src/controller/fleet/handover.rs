@@ -13,16 +13,14 @@ use crate::{
         clusters::ClusterState,
     },
     problem::Result,
-    runtime::subscriptions::{Topic, Trigger},
+    runtime::subscriptions::Topic,
     store::{FleetRecord, Inventory},
 };
 use serde_json::json;
-use std::sync::Arc;
 
 pub struct Handover<'h> {
     pub parent: &'h Parent<'h>,
     pub registers: &'h Registers,
-    pub trigger: &'h Arc<Trigger>,
 }
 
 impl Handover<'_> {
@@ -66,7 +64,7 @@ impl Handover<'_> {
 
     fn wait_for(&self, fleet: &str) {
         for topic in [Topic::Fleets, Topic::Fleet(fleet.into()), Topic::Secret(FleetRecord::name(fleet))] {
-            self.parent.context.subscriptions.subscribe(topic, self.trigger);
+            self.parent.context.subscriptions.subscribe(topic, self.parent.trigger);
         }
     }
 
@@ -82,7 +80,7 @@ impl Handover<'_> {
                 mine.chart == theirs.chart && (mine.release_name.is_none() || mine.release_name == theirs.release_name)
             })
         };
-        self.parent.context.subscriptions.subscribe(Topic::Fleets, self.trigger);
+        self.parent.context.subscriptions.subscribe(Topic::Fleets, self.parent.trigger);
         let others = self.parent.context.installations.select(|summary| {
             let is_missing =
                 summary.spec.cluster.as_ref().is_some_and(|cluster| !self.parent.children.contains_key(cluster));

@@ -123,10 +123,18 @@ impl FleetReconciler {
         };
         let releases =
             loaded.clone().unwrap_or_else(|problem| Releases { failure: Some(problem), ..Default::default() });
-        let record = &self.store.record.clone();
-        let parent =
-            Parent { context, name, meta, spec: &fleet.spec, record, releases, children: children::of(context, name) };
-        let handover = Handover { parent: &parent, registers: &self.registers, trigger: &self.view.trigger };
+        let (record, trigger) = (&self.store.record.clone(), &self.view.trigger.clone());
+        let parent = Parent {
+            context,
+            trigger,
+            name,
+            meta,
+            spec: &fleet.spec,
+            record,
+            releases,
+            children: children::of(context, name),
+        };
+        let handover = Handover { parent: &parent, registers: &self.registers };
         let clock = Clock { now: Timestamp::now(), watched_since: self.watched_since };
         let mut decision =
             FleetDecision::make(&parent, &handover, (&mut self.digests, &mut self.unmatched), clock).await?;

@@ -8,8 +8,9 @@ use super::Budget;
 use crate::{
     blocking::Threads,
     manifest::{Json, files::File, yaml},
+    memory,
     problem::{Problem, Result, clip},
-    program::{self, Folder, KUSTOMIZE, Run, TURNS, Task, no_folder},
+    program::{self, Folder, KUSTOMIZE, Run, Task, no_folder},
 };
 use serde_json::Value;
 use std::{
@@ -66,7 +67,7 @@ pub async fn build_objects(objects: &[Value], kustomization: &Value, within: &[P
 
 impl Project {
     pub async fn build(self, timeout: Duration, budget: &mut Budget) -> Result<File> {
-        let (Self { folder, files }, _turn) = (self, TURNS.acquire().await);
+        let (Self { folder, files }, _turn) = (self, memory::program_turn().await);
         let scratch = Folder::new(Task::Kustomize)?;
         let write = move |_| {
             for (name, bytes) in files {

@@ -5,8 +5,9 @@ mod cosign;
 use super::{Budget, oci::registry::Registry};
 use crate::{
     api::Reason,
+    memory,
     problem::{Problem, Result, clip},
-    program::{Folder, HELM, Run, TURNS, Task, no_folder},
+    program::{Folder, HELM, Run, Task, no_folder},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use cosign::{PublicKey, Signing};
@@ -96,7 +97,7 @@ impl Keys {
             return Err(refusal(format!("{place} holds a cosign key, which only a chart in a registry can have")));
         };
         let provenance = provenance.ok_or_else(|| refusal("it has no provenance file".into()))?;
-        let (_turn, folder) = (TURNS.acquire().await, Folder::new(Task::Verify)?);
+        let (_turn, folder) = (memory::program_turn().await, Folder::new(Task::Verify)?);
         let name = name.rsplit('/').next().unwrap_or_default();
         for (file, bytes) in [(name, archive), (&format!("{name}.prov"), provenance), ("keyring", keyring)] {
             std::fs::write(folder.path().join(file), bytes).map_err(no_folder)?;

@@ -4,6 +4,7 @@ mod checks;
 mod commands;
 mod halts;
 mod placement;
+mod renders;
 mod stops;
 mod waves;
 

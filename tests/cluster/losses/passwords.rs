@@ -237,17 +237,11 @@ fn a_rollback_does_not_bring_the_password_of_a_former_cluster_to_a_rebuilt_membe
 fn only_a_chart_that_makes_or_takes_secrets_is_rendered_more_than_once() {
     // A render or a check that another test has disturbed is done again, and would count.
     let (mut lab, repository) = (Lab::stopped(Plane::start(), "renders"), Repository::start());
-    let (helm, runs) = (tool("helm").get_program().to_str().unwrap().to_owned(), lab.write("runs", ""));
-    let counter = format!("#!/bin/sh\ncase \" $* \" in *' template '*) echo >>'{runs}';; esac\nexec '{helm}' \"$@\"\n");
-    // Written by another process, since a file that this one has open for writing could not be run.
-    run(std::process::Command::new("sh").args(["-c", "cat >helm && chmod +x helm"]).current_dir(&lab.folder), counter)
-        .ok();
-    lab.variables.push(("PATH", lab.folder.path().to_str().unwrap().into()));
+    let count = count_renders(&mut lab);
     lab.start();
     let renders = |version: &str, template: &str| {
-        lab.write("runs", "");
         lab.install("$", chart(&repository, &lab, version, template));
-        std::fs::read_to_string(&runs).unwrap().len()
+        count()
     };
     let looks = r#"{{ $$_ := lookup "v1" "ConfigMap" .Release.Namespace "other" }}"#;
     assert_eq!([renders("1.0.0", APP), renders("2.0.0", &format!("{looks}{APP}"))], [1, 1]);

@@ -1,0 +1,82 @@
+//! Noticing that a member has stopped answering, long before its connection times out.
+//!
+//! A request that waits holds whatever its task holds: memory, or a turn at `helm`. So the requests to a silent member
+//! fail while another task waits for any of that. If none does they go on, since the link may only be slow.
+
+use super::{
+    OnTrouble,
+    layers::{Inner, Reply},
+    transport::Transport,
+};
+use crate::memory;
+use http::Request;
+use kube::client::Body;
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
+use tokio::time::{Instant, sleep};
+use tower::ServiceExt;
+
+/// A request may be slow by itself. After this long without any answer, the member is asked for its version, and after
+/// as long again it is silent.
+const PATIENCE: Duration = Duration::from_secs(1);
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+/// What is known of whether one member answers.
+pub struct Hearing {
+    transport: Arc<Transport>,
+    pub on_trouble: OnTrouble,
+    state: Mutex<State>,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Heard(Instant),
+    Asked,
+    Silent,
+}
+
+impl Hearing {
+    pub fn new(transport: Arc<Transport>, on_trouble: OnTrouble) -> Arc<Self> {
+        Arc::new(Self { transport, on_trouble, state: Mutex::new(State::Heard(Instant::now())) })
+    }
+
+    pub fn is_silent(&self) -> bool {
+        matches!(*self.state.lock(), State::Silent)
+    }
+
+    fn hear(&self) {
+        *self.state.lock() = State::Heard(Instant::now());
+    }
+
+    /// Returns once a request that begins now must give way.
+    async fn outstayed(self: &Arc<Self>) {
+        let started = Instant::now();
+        while !(self.is_silent() && memory::is_wanted()) {
+            sleep(LOOK_AGAIN).await;
+            let mut state = self.state.lock();
+            if matches!(*state, State::Heard(last) if last.max(started).elapsed() >= PATIENCE) {
+                *state = State::Asked;
+                tokio::spawn(self.clone().ask());
+            }
+        }
+    }
+
+    async fn ask(self: Arc<Self>) {
+        let mut answer = Box::pin(self.transport.clone().ask_version());
+        if tokio::time::timeout(PATIENCE, &mut answer).await.is_err() && matches!(*self.state.lock(), State::Asked) {
+            *self.state.lock() = State::Silent;
+            (self.on_trouble)();
+            drop(answer.await);
+        }
+        self.hear();
+    }
+}
+
+pub async fn give_way(hearing: Option<Arc<Hearing>>, request: Request<Body>, inner: impl Inner) -> Reply {
+    let Some(hearing) = hearing else { return inner.oneshot(request).await };
+    tokio::select! {
+        biased;
+        reply = inner.oneshot(request) => reply.inspect(|_| hearing.hear()),
+        () = hearing.outstayed() => Err(hearing.transport.unreachable("it has stopped answering")),
+    }
+}
