@@ -24,11 +24,7 @@ pub struct Resources {
 impl Resources {
     /// How many of `total` may turn unready.
     pub fn tolerated(&self, total: usize) -> usize {
-        match &self.tolerate {
-            Some(IntOrString::Int(count)) => usize::try_from(*count).unwrap_or(0),
-            Some(IntOrString::String(share)) => total * share.trim_end_matches('%').parse().unwrap_or(0) / 100,
-            None => total / 10,
-        }
+        self.tolerate.as_ref().map_or(total / 10, |share| schema::share_of(share, total))
     }
 
     pub fn settle(&self) -> Duration {

@@ -1,7 +1,10 @@
 //! FleetInstallation: one declaration for many clusters.
 
 use super::{Advice, Approval, Counts, InstallationSpec, PastRevision, Patch, Phase, PinStatus, Window, schema};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use k8s_openapi::apimachinery::pkg::{
+    apis::meta::v1::{Condition, LabelSelector},
+    util::intstr::IntOrString,
+};
 use kube::{
     CustomResource, KubeSchema,
     core::{Selector, SelectorExt},
@@ -127,10 +130,14 @@ pub struct Override {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetRollout {
-    /// How many clusters upgrade at once; one by default. A failure halts the rollout.
+    /// How many clusters upgrade at once; one by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub max_concurrent: Option<i32>,
+    /// How many clusters may fail before the rollout halts, as a number or a percentage; none by default, and none in the first of several waves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::share")]
+    pub max_failures: Option<IntOrString>,
     /// Groups of clusters that get a release one after the other. A cluster is in the first that matches; the rest go last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
@@ -156,6 +163,10 @@ pub struct Wave {
     /// How many of its clusters upgrade at once; by default, as many as the rollout says.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub max_concurrent: Option<i32>,
+    /// How many of its clusters may fail, as a number or a percentage. Without it, they count towards the rollout's limit.
+    #[serde(default)]
+    #[schemars(schema_with = "schema::share")]
+    pub max_failures: Option<IntOrString>,
 }
 
 #[skip_serializing_none]

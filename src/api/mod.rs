@@ -18,6 +18,7 @@ pub use fleet::*;
 pub use health::*;
 pub use installation::*;
 pub use member::*;
+pub use schema::share_of;
 pub use site::*;
 pub use source::*;
 pub use status::*;

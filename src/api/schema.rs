@@ -1,5 +1,6 @@
 //! Schema fragments that schemars cannot derive.
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -24,6 +25,14 @@ pub fn interval(declared: Option<&str>) -> Duration {
 /// A number, or a percentage.
 pub fn share(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-int-or-string": true, "minimum": 0, "maximum": i32::MAX, "pattern": "^(100|[1-9]?[0-9])%$"})
+}
+
+/// How many of `total` a `share` stands for. A percentage is rounded down.
+pub fn share_of(share: &IntOrString, total: usize) -> usize {
+    match share {
+        IntOrString::Int(count) => usize::try_from(*count).unwrap_or(0),
+        IntOrString::String(percent) => total * percent.trim_end_matches('%').parse().unwrap_or(0) / 100,
+    }
 }
 
 pub fn port(_: &mut SchemaGenerator) -> Schema {

@@ -157,6 +157,7 @@ pub enum Reason {
     Connected,
     InvalidKubeconfig,
     RolloutHalted,
+    ClustersFailed,
     Unhealthy,
     Undeleting,
     OutsideWindow,

@@ -22,7 +22,7 @@ impl RolloutState {
     pub fn trouble(&self, one: &ClusterState) -> Option<String> {
         let has_failed_before = self.failed.contains(&one.cluster) && !one.has_failed();
         let wait = match self.states.get(one.wave) {
-            _ if !self.failed.is_empty() => "the rollout is halted",
+            _ if self.is_halted => "the rollout is halted",
             Some(WaveState::AwaitingApproval) => "its wave waits for approval",
             Some(WaveState::Waiting) => "waiting for its wave",
             _ => "waiting for its turn",
@@ -71,8 +71,12 @@ impl RolloutState {
             self.clusters.iter().filter(|one| !one.is_unplaced()).filter_map(|one| one.child.as_ref()).any(keep)
         };
         let in_phase = |phase: Phase| any(&|child| child.is_current() && child.phase == Some(phase));
-        if let Some(failures) = self.described(|one| self.failed.contains(&one.cluster)) {
-            let phase = if in_phase(Phase::Failed) { Phase::Failed } else { Phase::Degraded };
+        let unfinished =
+            self.described(|one| one.spec_error.is_none() && !one.is_unplaced() && !self.failed.contains(&one.cluster));
+        let failures = self.described(|one| self.failed.contains(&one.cluster));
+        if let Some(failures) = failures.filter(|_| self.is_halted || unfinished.is_none()) {
+            let phase = if self.is_halted && in_phase(Phase::Failed) { Phase::Failed } else { Phase::Degraded };
+            let reason = if self.is_halted { Reason::RolloutHalted } else { Reason::ClustersFailed };
             let back =
                 if self.can_revert { format!("; to go back, run `windlass rollback {fleet}`") } else { String::new() };
             let is_pinned = |one: &ClusterState| one.current().is_some_and(|child| child.held_back);
@@ -80,14 +84,13 @@ impl RolloutState {
                 true => Some(format!("once the release is mended, run `windlass unpin {fleet}`")),
                 false => self.look_at(|one| self.failed.contains(&one.cluster)),
             };
-            return of(phase, Reason::RolloutHalted, failures, step.map(|step| step + &back));
+            return of(phase, reason, failures, step.map(|step| step + &back));
         }
         let gate = self.waves.iter().zip(&self.states).find_map(|(wave, state)| match state {
             WaveState::AwaitingApproval => Some((*state, format!("wave {} waits for approval", wave.name))),
             WaveState::Soaking(end) => Some((*state, format!("wave {} soaks until {end:.0}", wave.name))),
             _ => None,
         });
-        let unfinished = self.described(|one| one.spec_error.is_none() && !one.is_unplaced());
         let has_only_errors =
             |index: usize| self.clusters.iter().all(|one| one.wave != index || one.spec_error.is_some());
         let is_stuck =
@@ -101,8 +104,10 @@ impl RolloutState {
             let soak = gate.map(|(_, soak)| format!("; {soak}")).unwrap_or_default();
             let unplaced =
                 self.described(ClusterState::is_unplaced).map(|text| format!("; {text}")).unwrap_or_default();
-            let message =
-                format!("{} clusters are Ready{soak}{unplaced}", self.clusters.iter().filter(|one| one.placed).count());
+            let message = match self.clusters.iter().filter(|one| one.placed).count() {
+                1 => format!("1 cluster is Ready{soak}{unplaced}"),
+                count => format!("{count} clusters are Ready{soak}{unplaced}"),
+            };
             return of(Phase::Ready, Reason::Installed, message, None);
         };
         let is_upgrade =

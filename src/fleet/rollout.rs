@@ -58,8 +58,10 @@ pub struct RolloutState {
     pub clusters: Vec<ClusterState>,
     pub waves: Vec<WaveRules>,
     pub states: Vec<WaveState>,
-    /// The clusters that halt it.
+    /// The clusters that have failed on the release.
     pub failed: BTreeSet<String>,
+    /// They are more than it allows.
+    pub is_halted: bool,
     pub mode: RolloutMode,
     /// There is a last good release, other than this one.
     pub can_revert: bool,
@@ -82,6 +84,7 @@ impl RolloutState {
             }
         }
         self.failed.clone_from(&record.progress.failed);
+        self.is_halted = waves::is_halted(&self.waves, &self.clusters, &self.failed);
     }
 
     /// All that a suspended fleet does.
@@ -114,7 +117,7 @@ impl RolloutState {
             self.clusters.iter().any(|one| one.placed && one.child.as_ref().is_some_and(|child| child.resuming));
         let free = |(index, (wave, state)): (usize, (&WaveRules, &WaveState))| {
             let taken = self.clusters.iter().filter(|one| one.wave == index && self.takes_a_place(one)).count();
-            let is_open = state.is_open() && self.failed.is_empty() && !is_resuming;
+            let is_open = state.is_open() && !self.is_halted && !is_resuming;
             if is_open { wave.max_concurrent.saturating_sub(taken) } else { 0 }
         };
         self.waves.iter().zip(&self.states).enumerate().map(free).collect()
@@ -128,6 +131,7 @@ impl RolloutState {
                 if child.untouched { child.unreachable || child.silent } else { child.unreachable && !is_cut_off };
             (child.installed || self.mode == RolloutMode::Staged)
                 && !is_absent
+                && !self.failed.contains(&one.cluster)
                 && !matches!(child.phase, Some(Phase::Ready | Phase::Suspended))
         })
     }
@@ -144,8 +148,7 @@ impl RolloutState {
         }
         let is_new = child.is_none_or(|child| !child.installed);
         let recall = child.and_then(|child| self.recall(one, child));
-        let starts_at_once =
-            self.mode == RolloutMode::Proven || self.mode == RolloutMode::First && self.failed.is_empty();
+        let starts_at_once = self.mode == RolloutMode::Proven || self.mode == RolloutMode::First && !self.is_halted;
         match child.map(|child| child.spec) {
             _ if self.mode == RolloutMode::Stopped => recall,
             Some(ChildSpec::Current) => recall,
@@ -165,7 +168,7 @@ impl RolloutState {
     fn recall(&self, one: &ClusterState, child: &Child) -> Option<Move> {
         let waits = matches!(child.phase, Some(Phase::Pending | Phase::AwaitingApproval | Phase::Suspended));
         let is_doubted = match child.spec {
-            ChildSpec::Current => !self.failed.is_empty() && !self.failed.contains(&one.cluster),
+            ChildSpec::Current => self.is_halted && !self.failed.contains(&one.cluster),
             spec => spec == ChildSpec::Other,
         };
         let reverts = self.can_revert && waits && child.untouched;

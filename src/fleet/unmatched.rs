@@ -56,6 +56,7 @@ mod tests {
     #[test]
     fn clusters_go_after_five_minutes_wave_by_wave_and_never_past_an_approval() {
         let wave = |soak, is_manual| WaveRules {
+            max_failures: Default::default(),
             name: String::new(),
             max_concurrent: 1,
             soak: Duration::from_secs(soak),

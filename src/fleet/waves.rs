@@ -2,13 +2,17 @@
 
 use super::{FleetMember, clusters::ClusterState};
 use crate::{
-    api::{Approval, FleetSpec, Wave, selects},
+    api::{Approval, FleetSpec, Wave, selects, share_of},
     problem::{Problem, Result},
     store::WaveProgress,
 };
 use derive_more::Display;
 use jiff::Timestamp;
-use std::{collections::BTreeSet, time::Duration};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 /// The name of the last wave, which has the clusters that no other matches. No declared wave can have it.
 const REST: &str = "(rest)";
@@ -17,9 +21,21 @@ const REST: &str = "(rest)";
 pub struct WaveRules {
     pub name: String,
     pub max_concurrent: usize,
+    pub max_failures: FailureLimit,
     pub soak: Duration,
     pub is_manual: bool,
     pub is_approved: bool,
+}
+
+/// How many clusters may fail without halting the rollout.
+#[derive(Clone, Default)]
+pub enum FailureLimit {
+    #[default]
+    None,
+    /// Of this wave's clusters.
+    Own(IntOrString),
+    /// Of all placed clusters. The waves that have this limit share it.
+    Shared(IntOrString),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Display)]
@@ -55,6 +71,8 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
         "" => Some(usize::MAX),
         name => spec.waves().iter().position(|wave| wave.name == name),
     };
+    let shared = spec.rollout.as_ref().and_then(|rollout| rollout.max_failures.clone());
+    let shared = shared.map(FailureLimit::Shared).unwrap_or_default();
     let (mut waves, mut names) = (Vec::new(), BTreeSet::new());
     for (index, wave) in spec.waves().iter().enumerate() {
         let invalid = |why: String| Problem::invalid(format!("rollout.waves[{index}]: {why}"));
@@ -62,10 +80,16 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
         if !names.insert(&wave.name) {
             return Err(invalid(format!("another wave is named {}", wave.name)));
         }
+        if index == 0 && wave.max_failures.as_ref().is_some_and(|share| share_of(share, 100) > 0) {
+            return Err(invalid(
+                "the first wave tries a release out, and allows no failure; remove its maxFailures".into(),
+            ));
+        }
         let soak = wave.soak.as_deref().map(humantime::parse_duration).transpose();
         waves.push(WaveRules {
             name: wave.name.clone(),
             max_concurrent: size(wave.max_concurrent).unwrap_or(1),
+            max_failures: wave.max_failures.clone().map_or(shared.clone(), FailureLimit::Own),
             soak: soak.map_err(|error| invalid(format!("soak: {error}")))?.unwrap_or_default(),
             is_manual: wave.approval == Approval::Manual,
             is_approved: wave.approval == Approval::Automatic || last_approved >= Some(index),
@@ -75,6 +99,7 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
     waves.push(WaveRules {
         name: REST.into(),
         max_concurrent,
+        max_failures: shared,
         soak: Duration::ZERO,
         is_manual: false,
         is_approved: true,
@@ -86,6 +111,26 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
 pub fn index_of(spec: &FleetSpec, member: &FleetMember) -> usize {
     let matches = |wave: &Wave| selects(Some(&wave.selector), member.labels.as_ref()) == Ok(true);
     spec.waves().iter().position(matches).unwrap_or(spec.waves().len())
+}
+
+/// Whether more clusters have failed than may. Of several waves, the first that has clusters allows none, and no wave
+/// allows all of its clusters.
+pub fn is_halted(waves: &[WaveRules], clusters: &[ClusterState], failed: &BTreeSet<String>) -> bool {
+    let placed = || clusters.iter().filter(|one| one.placed);
+    let size = |wave: usize| placed().filter(|one| one.wave == wave).count();
+    let first = placed().map(|one| one.wave).min().filter(|_| waves.len() > 1);
+    let mut failures = BTreeMap::new();
+    placed().filter(|one| failed.contains(&one.cluster)).for_each(|one| *failures.entry(one.wave).or_insert(0) += 1);
+    let mut shared = 0;
+    failures.into_iter().any(|(index, count)| match waves.get(index).map(|wave| &wave.max_failures) {
+        _ if first == Some(index) || count == size(index) => true,
+        Some(FailureLimit::Own(limit)) => count > share_of(limit, size(index)),
+        Some(FailureLimit::Shared(limit)) => {
+            shared += count;
+            shared > share_of(limit, placed().count())
+        }
+        Some(FailureLimit::None) | None => true,
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -109,12 +154,13 @@ pub fn evaluate(
     let placed = || clusters.iter().filter(|one| one.placed);
     let blamed = placed().filter(|one| one.has_failed() || progress.failed.contains(&one.cluster) && !one.is_done());
     progress.failed = blamed.map(|one| one.cluster.clone()).collect();
-    let last = placed().map(|one| one.wave).max();
+    let (failed, last) = (progress.failed.clone(), placed().map(|one| one.wave).max());
+    let is_halted = is_halted(waves, clusters, &failed);
+    let is_excused = |one: &ClusterState| one.spec_error.is_some() || !is_halted && failed.contains(&one.cluster);
     let (mut states, mut is_reached, ready_since) = (Vec::new(), true, progress.ready_since.take());
     for (index, wave) in waves.iter().enumerate() {
         let members = Vec::from_iter(placed().filter(|one| one.wave == index));
-        let is_settled =
-            |one: &&ClusterState| one.is_done() || one.spec_error.is_some() || last == Some(index) && one.is_away();
+        let is_settled = |one: &&ClusterState| one.is_done() || is_excused(one) || last == Some(index) && one.is_away();
         // Clusters that are away prove nothing, but need not prove what an earlier wave has.
         let is_spared =
             last == Some(index) && states.contains(&WaveState::Passed) && members.iter().any(|one| one.is_away());
@@ -127,16 +173,16 @@ pub fn evaluate(
         let has_passed = is_good || progress.passed.contains(&wave.name);
         let state = match () {
             () if members.is_empty() => WaveState::Empty,
-            () if members.iter().any(|one| progress.failed.contains(&one.cluster)) => WaveState::Halted,
+            () if is_halted && members.iter().any(|one| failed.contains(&one.cluster)) => WaveState::Halted,
             () if has_passed && is_ready => WaveState::Passed,
             () if !is_reached => WaveState::Waiting,
             () if needs_approval => WaveState::AwaitingApproval,
             () if !is_ready => WaveState::Rolling,
-            () if !progress.failed.is_empty() => WaveState::Halted,
+            () if is_halted => WaveState::Halted,
             () => soak(wave, &members, ready_since, progress, clock),
         };
         // A wave that has passed holds up the next only while one of its clusters is catching up.
-        let is_catching_up = members.iter().any(|one| !one.is_done() && !one.is_away() && one.spec_error.is_none());
+        let is_catching_up = members.iter().any(|one| !one.is_done() && !one.is_away() && !is_excused(one));
         is_reached &= matches!(state, WaveState::Empty | WaveState::Passed) || has_passed && !is_catching_up;
         states.push(state);
     }
@@ -166,5 +212,7 @@ fn soak(
 /// Whether the release has now passed every wave.
 pub fn is_through(waves: &[WaveRules], states: &[WaveState], progress: &WaveProgress) -> bool {
     let mut used = waves.iter().zip(states).filter(|(_, state)| **state != WaveState::Empty).peekable();
-    used.peek().is_some() && progress.failed.is_empty() && used.all(|(wave, _)| progress.passed.contains(&wave.name))
+    used.peek().is_some()
+        && !states.contains(&WaveState::Halted)
+        && used.all(|(wave, _)| progress.passed.contains(&wave.name))
 }

@@ -19,6 +19,7 @@ use crate::{
     context::{Context, View},
     fleet::{
         self, FleetMember, FleetStore, Release, children,
+        clusters::ClusterState,
         resolve::{self, ReleaseRequest},
         waves::{self, WaveRules},
     },
@@ -127,11 +128,16 @@ fn notices(
     let ahead = used.into_iter().map(|index| &waves[index]).filter(|wave| !progress.passed.contains(&wave.name));
     let unapproved = some_of(ahead.filter(|wave| !wave.is_approved).map(|wave| &wave.name), 5, ", ");
     let failed = some_of(placed.iter().map(|member| &member.name).filter(|it| progress.failed.contains(*it)), 5, ", ");
+    let state = |member: &FleetMember| {
+        let (cluster, wave) = (member.name.clone(), waves::index_of(spec, member));
+        ClusterState { cluster, wave, placed: true, ..ClusterState::default() }
+    };
+    let is_halted = waves::is_halted(waves, &Vec::from_iter(placed.iter().map(state)), &progress.failed);
     let until = |state, command| format!("It is {state}, so none of this happens until `windlass {command} {name}`.");
     let notices = [
         (!spec.pin_release.is_empty()).then(|| ("Pinned", until("pinned", "unpin"))),
         spec.suspend.then(|| ("Suspended", until("suspended", "resume"))),
-        (!failed.is_empty()).then(|| {
+        is_halted.then(|| {
             (
                 "RolloutHalted",
                 format!("This release has failed on {failed}, and goes no further until it is Ready there."),

@@ -113,7 +113,7 @@ pub(super) fn detail(view: &Value) -> String {
     let message = view["advice"]["cause"].as_str().unwrap_or(condition["message"].text());
     let (step, pinned, version) = (next_step(view), pin(view).unwrap_or_default(), version(view));
     // A fleet's halt and its condition may be about different clusters.
-    let repeats = view["phase"] == "Degraded" && condition["reason"] != "RolloutHalted";
+    let repeats = view["phase"] == "Degraded" && view["clusters"].is_null();
     let is_other_trouble = |other: &&Value| other["type"] == "Degraded" && !repeats;
     let degraded = view["conditions"].items().iter().find(is_other_trouble).map_or("", |other| other["message"].text());
     let facts = [

@@ -30,7 +30,8 @@ pub(super) fn delays(reason: Reason) -> Option<(Duration, Duration)> {
         Installed | Suspended | ApprovalRequired | RolledBack | RequirementCycle | Unresolvable | DependentsRemain => {
             return None;
         }
-        Loaded | Connected | InvalidKubeconfig | RolloutHalted | HookFailed | Unhealthy | Undeleting => return None,
+        Loaded | Connected | InvalidKubeconfig | RolloutHalted | ClustersFailed | HookFailed | Unhealthy
+        | Undeleting => return None,
         CheckFailed | ResourcesRegressed => return None,
         // The snapshot command annotates the installation.
         SnapshotTooLarge => return None,

@@ -1,6 +1,7 @@
 use super::*;
-use crate::store::WaveProgress;
+use crate::{fleet::waves::FailureLimit, store::WaveProgress};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::time::Duration;
 
 /// `NAME WAVE STATE`. A state that starts with `+` has the release.
@@ -32,6 +33,7 @@ fn wave(name: &str, max_concurrent: usize, soak: u64) -> WaveRules {
     WaveRules {
         name: name.into(),
         max_concurrent,
+        max_failures: FailureLimit::None,
         soak: Duration::from_secs(soak),
         is_manual: false,
         is_approved: true,
@@ -44,8 +46,8 @@ fn moved(waves: &[WaveRules], clusters: &str, progress: &mut WaveProgress, mode:
     let clock = Clock { now: Timestamp::from_second(second).unwrap(), watched_since: Timestamp::UNIX_EPOCH };
     let states = waves::evaluate(waves, &clusters, progress, mode == RolloutMode::Proven, clock);
     let can_revert = matches!(mode, RolloutMode::Staged | RolloutMode::Stopped);
-    let rollout =
-        RolloutState { clusters, waves: waves.into(), states, failed: progress.failed.clone(), mode, can_revert };
+    let (failed, is_halted) = (progress.failed.clone(), waves::is_halted(waves, &clusters, &progress.failed));
+    let rollout = RolloutState { clusters, waves: waves.into(), states, failed, is_halted, mode, can_revert };
     let named = |(cluster, step)| format!("{}{cluster}", if step == Move::Revert { "-" } else { "" });
     Vec::from_iter(rollout.moves().into_iter().map(named)).join(" ")
 }
@@ -147,5 +149,36 @@ fn one_that_leaves_is_not_resumed() {
     {
         let clusters = vec![ClusterState { placed, dismissed, ..one.clone() }];
         assert_eq!(RolloutState { clusters, ..RolloutState::default() }.moves(), [("a".into(), expected)]);
+    }
+}
+
+#[test]
+fn a_rollout_goes_on_past_as_many_failures_as_it_allows() {
+    use FailureLimit::{Own, Shared};
+    let (number, percent) = (IntOrString::Int, |text: &str| IntOrString::String(text.into()));
+    let rules = |limits: &[FailureLimit]| {
+        let limited = |(index, limit): (usize, &FailureLimit)| WaveRules {
+            max_failures: limit.clone(),
+            ..wave(&index.to_string(), 1, 0)
+        };
+        Vec::from_iter(limits.iter().enumerate().map(limited))
+    };
+    let (one, three) = (Shared(number(1)), [Shared(number(1)), Shared(number(1)), Shared(number(1))]);
+    let with_own = |limit| [one.clone(), Own(limit), one.clone()];
+    for (limits, clusters, expected) in [
+        (&three[..1], "a 0 +failed, b 0 ready, c 0 ready", "b"),
+        (&three[..1], "a 0 +failed, b 0 +pinned, c 0 ready", ""),
+        (&[Shared(percent("49%"))], "a 0 +failed, b 0 ready", ""),
+        (&[Shared(percent("50%"))], "a 0 +failed, b 0 ready", "b"),
+        (&three, "a 0 +failed, b 0 ready, z 1 ready", ""),
+        (&three, "a 1 +failed, b 1 ready, z 2 ready", ""),
+        (&three, "a 0 +ready, b 1 +failed, c 1 +ready, z 2 ready", "z"),
+        (&three, "a 0 +ready, b 1 +failed, z 2 ready", ""),
+        (&three, "a 0 +ready, b 1 +failed, c 1 +ready, y 2 +failed, z 2 ready", ""),
+        (&with_own(percent("50%")), "a 0 +ready, b 1 +failed, c 1 +ready, y 2 +failed, z 2 ready", "z"),
+        (&with_own(number(0)), "a 0 +ready, b 1 +failed, c 1 ready", ""),
+    ] {
+        let moved = moved(&rules(limits), clusters, &mut WaveProgress::default(), RolloutMode::Staged, 0);
+        assert_eq!(moved, expected, "{clusters}");
     }
 }

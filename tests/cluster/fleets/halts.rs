@@ -140,3 +140,28 @@ fn a_cluster_that_waits_with_a_halted_release_gives_it_back() {
     estate.lab.merge(FLEET, json!({"spec": {"pinRelease": halted}}));
     estate.assert_stays("Failed InvalidManifest", "broken:2 a:1 a:1");
 }
+
+#[test]
+fn a_rollout_passes_a_cluster_that_fails_if_it_may_and_status_still_names_that() {
+    let estate = Estate::open("tolerant", ["canary", "prod", "prod"]);
+    let lab = &estate.lab;
+    let release = |image: &str, limit: Value| {
+        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "broken:1"}]);
+        let spoilt = json!([{"cluster": "$-a", "patches": [{"target": {"kind": "Deployment"}, "patch": patch}]}]);
+        let rest = json!({"overrides": spoilt, "rollout": {"maxFailures": limit}});
+        estate.declare(with(app(image), json!({"timeout": "10s"})), rest);
+    };
+    estate.declare(app("a:1"), json!({}));
+    lab.ready(FLEET);
+    release("a:2", json!("33%"));
+    lab.reaches(FLEET, "Failed RolloutHalted", &["$-a"]);
+    assert_eq!(estate.images(), "a:2 a:1 broken:1");
+    release("a:2", json!(1));
+    let status = lab.reaches(FLEET, "Degraded ClustersFailed", &["$-a", "windlass status $-$-a"]);
+    assert_eq!((estate.images(), &status["counts"]["ready"]), ("a:2 a:2 broken:1".into(), &json!(2)));
+    lab.cli("rollback $", "").ok();
+    estate.await_images("a:1 a:1 a:1");
+
+    estate.declare(app("a:3"), json!({"rollout": {"waves": [wave("canary", json!({"maxFailures": 1}))]}}));
+    lab.reaches(FLEET, "Failed InvalidManifest", &["allows no failure"]);
+}

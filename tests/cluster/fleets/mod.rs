@@ -146,7 +146,7 @@ fn a_fleet_follows_its_placement_and_leaves_namespaces_behind() {
     assert_has(&lab.cli("status $-$-b", "").ok(), &["Deployment"]);
     let untouched = a.version("deploy $/app");
     lab.merge("member $-b", json!({"metadata": {"labels": {"$": null}}}));
-    let status = lab.reaches(FLEET, "Ready Installed", &["1 clusters", "`windlass uninstall $-$-b`"]);
+    let status = lab.reaches(FLEET, "Ready Installed", &["1 cluster is", "`windlass uninstall $-$-b`"]);
     assert!(status["clusters"][1]["reason"] == "Unplaced" && b.exists("deploy $/app"));
     lab.cli("uninstall $-$-a --yes", "").fails("would create");
     lab.cli("uninstall $-$-b --yes", "").ok();

@@ -26,7 +26,9 @@ impl Case<'_> {
         let step = match reason {
             _ if phase == Phase::Terminating => self.in_uninstall(reason),
             Installed => return self.when_ready(),
-            Progressing | MigratingStorage | Loaded | Connected | RolloutHalted | Undeleting => return None,
+            Progressing | MigratingStorage | Loaded | Connected | RolloutHalted | ClustersFailed | Undeleting => {
+                return None;
+            }
             CustomResourcesRemain | DependentsRemain => "remove what is named here".into(),
             Suspended => format!("run `windlass resume {resumable}`"),
             ApprovalRequired => {

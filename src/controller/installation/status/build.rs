@@ -191,9 +191,8 @@ fn classify(reason: Reason, life: LifeStage) -> (Phase, Reason) {
         | DependentsRemain
         | Undeleting => busy,
         InvalidManifest | Conflict | UnsafeCRDChange | DataAtRisk | RequirementCycle | Unresolvable | TimedOut
-        | RolledBack | RolloutHalted | HookFailed | CheckFailed | ResourcesRegressed | VerificationFailed => {
-            Phase::Failed
-        }
+        | RolledBack | RolloutHalted | ClustersFailed | HookFailed | CheckFailed | ResourcesRegressed
+        | VerificationFailed => Phase::Failed,
     };
     (phase, reason)
 }
