@@ -1,6 +1,8 @@
 //! FleetInstallation: one declaration for many clusters.
 
-use super::{Advice, Approval, Counts, InstallationSpec, PastRevision, Patch, Phase, PinStatus, Window, schema};
+use super::{
+    Advice, Approval, Counts, InstallationSpec, PastRevision, Patch, Phase, PinStatus, ValuesSource, Window, schema,
+};
 use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{Condition, LabelSelector},
     util::intstr::IntOrString,
@@ -65,6 +67,11 @@ impl FleetSpec {
     pub fn waves(&self) -> &[Wave] {
         self.rollout.as_ref().map_or(&[], |rollout| &rollout.waves)
     }
+
+    pub fn reads_config_maps(&self) -> bool {
+        let mut values = self.overrides.iter().flat_map(|entry| &entry.values_from);
+        self.template.reads_config_maps() || values.any(|from| from.config_map.is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +113,7 @@ pub fn selects(selector: Option<&LabelSelector>, labels: Option<&BTreeMap<String
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("oneOf" = [{"required": ["cluster"]}, {"required": ["selector"]}]))]
+#[serde(rename_all = "camelCase")]
 pub struct Override {
     /// A MemberCluster's name.
     pub cluster: Option<String>,
@@ -118,6 +126,10 @@ pub struct Override {
     #[serde(default)]
     #[schemars(schema_with = "schema::free_map")]
     pub values: Option<Value>,
+    /// Further entries of the chart's `valuesFrom`, after the template's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "atomic"))]
+    pub values_from: Vec<ValuesSource>,
     /// Changes to rendered objects, after the template's.
     #[serde(default)]
     #[schemars(skip_serializing_if = "Vec::is_empty")]

@@ -256,8 +256,8 @@ impl ValuesSource {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ValuesKey {
-    /// The object's name.
-    #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
+    /// The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
+    #[schemars(length(max = 253), regex(pattern = schema::FILLED_NAME))]
     pub name: String,
     /// The key in it; `values.yaml` by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -268,5 +268,14 @@ pub struct ValuesKey {
 impl ValuesKey {
     pub fn key(&self) -> &str {
         self.key.as_deref().unwrap_or("values.yaml")
+    }
+
+    /// Whether its name or its key has this text.
+    pub fn has(&self, text: &str) -> bool {
+        self.name.contains(text) || self.key().contains(text)
+    }
+
+    pub fn has_placeholder(&self) -> bool {
+        self.has("${cluster.")
     }
 }

@@ -54,6 +54,10 @@ impl Values {
         for from in &source.values_from {
             let unclear = || Problem::invalid("each entry of valuesFrom must name either a configMap or a secret");
             let (kind, key) = from.place().ok_or_else(unclear)?;
+            if key.has_placeholder() {
+                let why = "has a placeholder, which only a fleet fills; to render a fleet, give --cluster";
+                return Err(Problem::invalid(format!("{kind} {}, key {} {why}", key.name, key.key())));
+            }
             let bytes = fetcher.value(kind, &key.name, key.key()).await?;
             let name = format!("{kind} {}, key {}", key.name, key.key());
             parts.push(ValuesPart { source: from.clone(), name, bytes });

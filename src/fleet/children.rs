@@ -5,12 +5,14 @@
 use super::{
     FleetMember, Release, Releases,
     clusters::{Child, ChildSpec, ClusterState, Suspension},
+    release,
     rollout::Move,
+    shared_values::Place,
     waves,
 };
 use crate::{
     api::{Approval, FleetSpec, InstallationSpec, Outcome, PastRevision, Phase, Reason, names, ready_condition},
-    context::{Context, Summary},
+    context::{Context, Summary, View},
     install::resolve::path::Upgrade,
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
@@ -44,7 +46,15 @@ pub fn has_begun(context: &Context, name: &str) -> bool {
 
 /// The digests of children, by all that they are made from: those of the last pass, and those of this one. A large template is
 /// then not hashed at each pass.
-pub type Digests = [HashMap<Digest, Result<Digest>>; 2];
+pub type Digests = [HashMap<Digest, Result<Given>>; 2];
+
+/// What a release gives one cluster.
+#[derive(Clone)]
+pub struct Given {
+    digest: Digest,
+    /// The values that are its own.
+    uncopied: Vec<Place>,
+}
 
 /// A request that changes the installation of this name.
 pub type ChildWrite = (String, ChildRequest);
@@ -94,24 +104,30 @@ impl Parent<'_> {
         Ok(spec)
     }
 
-    fn digest(&self, release: &Release, member: &FleetMember, known: &mut Digests) -> Result<Digest> {
+    fn given(&self, release: &Release, member: &FleetMember, known: &mut Digests) -> Result<Given> {
         let child = self.child(member);
         let own = (child.and_then(release_name), self.way_back(release, child));
         let key = Digest::of(&(release.id, &release.copies, member, &self.meta.labels, own));
-        let make = || Ok(super::child(self.name, &self.meta.labels, &self.spec_for(release, member)?).1);
+        let make = || {
+            let spec = self.spec_for(release, member)?;
+            Ok(Given {
+                digest: super::child(self.name, &self.meta.labels, &spec).1,
+                uncopied: release::uncopied(&spec),
+            })
+        };
         let digest = known[0].remove(&key).unwrap_or_else(make);
         known[1].entry(key).or_insert(digest).clone()
     }
 
     /// Each cluster that is placed or has an installation, by name.
-    pub fn clusters(&self, placed: &[FleetMember], known: &mut Digests) -> Vec<ClusterState> {
+    pub async fn clusters(&self, placed: &[FleetMember], known: &mut Digests) -> Vec<ClusterState> {
         *known = [std::mem::take(&mut known[1]), HashMap::new()];
         let mut clusters = BTreeMap::new();
         for member in placed {
             let child = self.children.get(&member.name);
             let given = match child {
                 Some((_, summary)) if summary.meta.deleting => Ok(self.compare_leaver(summary)),
-                _ => self.compare(member, known),
+                _ => self.compare(member, known).await,
             };
             let one = ClusterState {
                 cluster: member.name.clone(),
@@ -137,15 +153,27 @@ impl Parent<'_> {
         clusters.into_values().collect()
     }
 
-    /// Fails if the release gives the cluster no spec.
-    fn compare(&self, member: &FleetMember, known: &mut Digests) -> Result<ChildSpec> {
+    /// Fails if the release gives the cluster no spec, or one whose values are missing.
+    async fn compare(&self, member: &FleetMember, known: &mut Digests) -> Result<ChildSpec> {
         let given = self.child(member).and_then(|child| child.meta.template);
         let Some(target) = &self.releases.target else { return Ok(ChildSpec::Other) };
-        if given == Some(self.digest(target, member, known)?) {
+        let Given { digest, uncopied } = self.given(target, member, known)?;
+        // One that returns to a stored revision reads no values.
+        for Place { kind, name, .. } in
+            uncopied.into_iter().filter(|_| self.way_back(target, self.child(member)).is_none())
+        {
+            if View::new(self.context.clone(), self.trigger.clone()).version(kind, &name).await?.is_none() {
+                let namespace = &self.context.settings.namespace;
+                return Err(Problem::invalid(format!(
+                    "its values need {kind} {name}; create that in namespace {namespace}"
+                )));
+            }
+        }
+        if given == Some(digest) {
             return Ok(ChildSpec::Current);
         }
         let good = self.releases.good.as_ref().filter(|_| given.is_some());
-        let is_good = good.is_some_and(|good| self.digest(good, member, known).ok() == given);
+        let is_good = good.is_some_and(|good| self.given(good, member, known).ok().map(|good| good.digest) == given);
         Ok(if is_good { ChildSpec::LastGood } else { ChildSpec::Other })
     }
 

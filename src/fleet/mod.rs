@@ -12,6 +12,7 @@ pub mod readiness;
 mod release;
 pub mod resolve;
 pub mod rollout;
+mod shared_values;
 mod stops;
 mod store;
 pub mod unmatched;

@@ -1,10 +1,13 @@
-//! `${cluster.name}` and `${cluster.labels.KEY}` in a chart's values, and in a check's query.
+//! `${cluster.name}` and `${cluster.labels.KEY}` in a chart's values, in the names that it takes them from, and in a check's query.
 //!
 //! They are replaced inside texts that are already parsed, so whatever a label holds stays text. Any other `${...}` is the
 //! chart's own business, and `$${cluster.` stands for `${cluster.`.
 
 use super::FleetMember;
-use crate::problem::{Problem, Result, clip};
+use crate::{
+    api::ValuesSource,
+    problem::{Problem, Result, clip},
+};
 use serde_json::Value;
 
 const OPENING: &str = "${cluster.";
@@ -15,6 +18,23 @@ pub fn fill(values: &mut Value, member: &FleetMember) -> Result<()> {
         Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, member))?,
         Value::Object(fields) => fields.values_mut().try_for_each(|field| fill(field, member))?,
         _ => {}
+    }
+    Ok(())
+}
+
+pub fn fill_source(source: &mut ValuesSource, member: &FleetMember) -> Result<()> {
+    for place in source.config_map.iter_mut().chain(&mut source.secret).filter(|place| place.has_placeholder()) {
+        place.name = filled(&place.name, member)?;
+        place.key = place.key.as_deref().map(|key| filled(key, member)).transpose()?;
+        // A label may have capitals and `_`, or be empty.
+        let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "-.".contains(letter);
+        let is_name = place.name.chars().all(is_plain) && place.name.trim_matches(['-', '.']) == place.name;
+        if !is_name || !(1..=253).contains(&place.name.len()) || place.key().is_empty() {
+            let (name, key) = (&place.name, place.key());
+            return Err(Problem::invalid(format!(
+                "valuesFrom gives the name {name:?} and the key {key:?}, which no object can have"
+            )));
+        }
     }
     Ok(())
 }

@@ -97,7 +97,8 @@ impl RolloutState {
             self.states.iter().enumerate().any(|(index, state)| *state == WaveState::Rolling && has_only_errors(index));
         let errors = self.described(|one| one.spec_error.is_some());
         if let Some(errors) = errors.filter(|_| is_stuck || unfinished.is_none()) {
-            let step = format!("correct the MemberCluster, or the fleet with `kubectl edit fleetinstallation {fleet}`");
+            let step =
+                format!("provide what is missing, or correct the fleet with `kubectl edit fleetinstallation {fleet}`");
             return of(Phase::Failed, Reason::InvalidManifest, errors, Some(step));
         }
         let Some(unfinished) = unfinished else {

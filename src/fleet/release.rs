@@ -1,6 +1,6 @@
 //! The installation that a release gives one cluster.
 
-use super::{FleetMember, placeholders, waves};
+use super::{FleetMember, placeholders, shared_values::Place, waves};
 use crate::{
     api::{CopyRef, FleetSpec, HelmSource, InstallationSpec, Override, ReleaseRef, names},
     chart::values,
@@ -89,9 +89,17 @@ fn used_keys(spec: &InstallationSpec) -> Vec<String> {
     };
     let origins =
         origins.chain(spec.helm().into_iter().flat_map(|helm| helm.through.iter().map(|stop| at(helm, stop))));
-    let values = spec.helm().into_iter().flat_map(|helm| &helm.values_from).filter_map(|from| from.place());
-    let of_values = values.map(|(kind, place)| copies::key_of_value(kind, &place.name, place.key()));
-    origins.map(|origin| copies::key_of(&origin)).chain(of_values).collect()
+    origins.map(|origin| copies::key_of(&origin)).chain(places(spec).map(|place| place.copy_key())).collect()
+}
+
+fn places(spec: &InstallationSpec) -> impl Iterator<Item = Place> {
+    spec.helm().into_iter().flat_map(|helm| &helm.values_from).filter_map(Place::of)
+}
+
+/// The values that an installation with this spec reads itself.
+pub(super) fn uncopied(spec: &InstallationSpec) -> Vec<Place> {
+    let is_copied = |key: String| spec.release.iter().flat_map(|release| &release.copies).any(|copy| copy.key == key);
+    places(spec).filter(|place| !is_copied(place.copy_key())).collect()
 }
 
 /// The template with one cluster's overrides and placeholders.
@@ -107,8 +115,9 @@ pub fn template_for(
             apply(&mut spec, entry).map_err(about)?;
         }
     }
-    if let Some(values) = spec.helm_mut().and_then(|helm| helm.values.as_mut()) {
-        placeholders::fill(values, member)?;
+    if let Some(helm) = spec.helm_mut() {
+        helm.values.iter_mut().try_for_each(|values| placeholders::fill(values, member))?;
+        helm.values_from.iter_mut().try_for_each(|source| placeholders::fill_source(source, member))?;
     }
     for query in spec.checks.iter_mut().filter_map(|check| check.prometheus.as_mut()) {
         query.query = placeholders::filled(&query.query, member)?;
@@ -134,6 +143,10 @@ fn apply(spec: &mut InstallationSpec, entry: &Override) -> Result<()> {
     if let Some(over) = entry.values.clone() {
         let helm = spec.helm_mut().ok_or_else(|| Problem::invalid("values need a chart"))?;
         values::merge(helm.values.get_or_insert(json!({})), over);
+    }
+    if !entry.values_from.is_empty() {
+        let helm = spec.helm_mut().ok_or_else(|| Problem::invalid("valuesFrom needs a chart"))?;
+        helm.values_from.extend(entry.values_from.iter().cloned());
     }
     if let Some(windows) = &entry.windows {
         spec.windows.clone_from(windows);

@@ -1,8 +1,9 @@
 //! Making a release: choosing versions, and copying each source and each value once for all clusters.
 
 use super::{
-    FleetStore, Release,
+    FleetMember, FleetStore, Release,
     release::{DEPENDENCY, STOPS, set_version, wanted_version},
+    shared_values::{self, Place},
     stops,
 };
 use crate::{
@@ -48,7 +49,7 @@ struct CopyRequest {
 
 enum CopyOrigin {
     Source(Box<Origin>),
-    Value { kind: &'static str, name: String, key: String },
+    Value(Place),
 }
 
 /// Follows the chart's repository, if the template or an override has a range, or the chart has steps. `known` is the follower so far.
@@ -65,14 +66,31 @@ pub fn follow(view: &View, spec: &FleetSpec, known: Option<Arc<Follower>>) -> Re
 
 /// A digest of the spec's content, and of the ConfigMaps and Secrets that it names.
 pub async fn declared(view: &View, spec: &FleetSpec) -> Result<Digest> {
-    let stamps = Vec::from_iter(wanted_by(view, &spec.template).await?.iter().map(|wanted| wanted.stamp));
+    let mut stamps = Vec::from_iter(sources_of(view, &spec.template).await?.iter().map(|wanted| wanted.stamp));
+    for place in shared_values::named(spec) {
+        stamps.push(CopyRequest::of_value(view, place).await?.stamp);
+    }
     Ok(Digest::of(&(&spec.template, &spec.overrides, stamps)))
 }
 
 impl ReleaseRequest {
-    pub async fn of(view: &View, spec: &FleetSpec, follower: Option<&Follower>, store: &FleetStore) -> Result<Self> {
+    pub async fn of(
+        view: &View,
+        spec: &FleetSpec,
+        placed: impl Iterator<Item = FleetMember>,
+        follower: Option<&Follower>,
+        store: &FleetStore,
+    ) -> Result<Self> {
         let record = &store.record;
         let (mut choices, mut wanted) = (BTreeMap::new(), BTreeMap::new());
+        let named = shared_values::named(spec).map(|place| (place, true));
+        let by_label = shared_values::by_label(spec, placed).into_iter().map(|place| (place, false));
+        for (place, is_required) in Vec::from_iter(named.chain(by_label)) {
+            let one = CopyRequest::of_value(view, place).await?;
+            if is_required || one.version.is_some() || one.is_local(&store.fetcher()) {
+                wanted.insert(one.key(), one);
+            }
+        }
         for mut variant in variants(spec)? {
             let range = wanted_version(&variant).unwrap_or_default().to_owned();
             let key = choice_key(&variant);
@@ -99,10 +117,10 @@ impl ReleaseRequest {
                     (!versions.is_empty()).then(|| (format!("{STOPS}{}", helm.version), (key, versions.join(" ")))),
                 );
             }
-            wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
+            wanted.extend(sources_of(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
             for stop in versions {
                 variant.set_chart_version(&stop);
-                wanted.extend(wanted_by(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
+                wanted.extend(sources_of(view, &variant).await?.into_iter().map(|one| (one.key(), one)));
             }
         }
         let stamps = Vec::from_iter(wanted.iter().map(|(key, one)| (key, one.stamp)));
@@ -135,11 +153,23 @@ impl ReleaseRequest {
         if newest == Some(id_with(&unnamed)) && !resolved.versions.iter().any(has_risen) {
             versions = unnamed;
         }
-        let id = id_with(&versions);
+        let (mut id, outline) = (id_with(&versions), Some(Digest::of(&(&template, &overrides, &versions))));
+        // Clusters come and go, and with them the values that their labels lead to. That makes no new release.
+        let differs = |old: &Copied| {
+            copied.iter().any(|new| new.copy.key == old.copy.key && new.copy.content != old.copy.content)
+        };
+        if let Some(newest) = newest.filter(|_| resolved.outline == outline && !resolved.copies.iter().any(differs)) {
+            let is_unused = |old: &Copied| !self.wanted.contains_key(&old.copy.key) && store.has(&old.copy.content);
+            copied.extend(resolved.copies.into_iter().filter(is_unused));
+            id = newest;
+        }
         let copies = copied.iter().map(|one| one.copy.clone()).collect();
         let release = Release { id, template, overrides, versions, copies };
         let landmarks = landmarks(&store.fleet, &release, &store.fetcher()).await?;
-        Ok((release, Resolution { inputs, versions: choices.into_values().collect(), copies: copied, landmarks }))
+        Ok((
+            release,
+            Resolution { inputs, versions: choices.into_values().collect(), copies: copied, landmarks, outline },
+        ))
     }
 }
 
@@ -184,7 +214,7 @@ fn choose(
     }
 }
 
-async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyRequest>> {
+async fn sources_of(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyRequest>> {
     let mut all = Vec::new();
     for source in &spec.sources {
         let Some(origin) = Origin::of(source, None) else { continue };
@@ -199,25 +229,26 @@ async fn wanted_by(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyReque
         let stamp = Digest::of(&(version, key, source.url.as_ref().map(|_| &spec.rerender)));
         all.push(CopyRequest { place: CopyOrigin::Source(origin.into()), version, stamp });
     }
-    for (kind, place) in spec.helm().into_iter().flat_map(|helm| &helm.values_from).filter_map(|from| from.place()) {
-        let (name, key, version) = (place.name.clone(), place.key().to_owned(), view.version(kind, &place.name).await?);
-        all.push(CopyRequest { place: CopyOrigin::Value { kind, name, key }, version, stamp: Digest::of(&version) });
-    }
     Ok(all)
 }
 
 impl CopyRequest {
+    async fn of_value(view: &View, place: Place) -> Result<Self> {
+        let version = view.version(place.kind, &place.name).await?;
+        Ok(Self { place: CopyOrigin::Value(place), version, stamp: Digest::of(&version) })
+    }
+
     fn key(&self) -> String {
         match &self.place {
             CopyOrigin::Source(origin) => copies::key_of(origin),
-            CopyOrigin::Value { kind, name, key } => copies::key_of_value(kind, name, key),
+            CopyOrigin::Value(place) => place.copy_key(),
         }
     }
 
     /// Whether a command has it in its files.
     fn is_local(&self, fetcher: &Fetcher) -> bool {
         match &self.place {
-            CopyOrigin::Value { kind, name, .. } => fetcher.local(kind, name).is_some(),
+            CopyOrigin::Value(Place { kind, name, .. }) => fetcher.local(kind, name).is_some(),
             CopyOrigin::Source(origin) => {
                 origin.object().is_some_and(|(kind, name)| fetcher.local(kind, name).is_some())
             }
@@ -226,7 +257,7 @@ impl CopyRequest {
 
     async fn copy(&self, known: Option<&Copied>, fetcher: &Fetcher, store: &mut FleetStore) -> Result<Copied> {
         let (copy, digest, is_remote) = match &self.place {
-            CopyOrigin::Value { kind, name, key } => {
+            CopyOrigin::Value(Place { kind, name, key }) => {
                 (Copy::of_bytes(fetcher.value(kind, name, key).await?), String::new(), false)
             }
             CopyOrigin::Source(origin) => {

@@ -5,7 +5,8 @@ use super::{
     mirrors::MirrorArgs,
 };
 use crate::{
-    api::InstallationSpec,
+    api::{InstallationSpec, ValuesSource},
+    chart::assignment::ValuePath,
     cli::shell::{Format, output},
     fleet,
     manifest::image::Image,
@@ -60,7 +61,19 @@ async fn of_installations(declared: Declarations, mirrors: &MirrorArgs) -> Resul
     for fleet in &declared.fleets {
         specs.extend(fleet::each_override(&fleet.spec)?.into_iter().map(|spec| (fleet.name.clone(), spec)));
     }
-    for (name, spec) in specs {
+    for (name, mut spec) in specs {
+        // What is each cluster's own cannot be read here. A single value gets a stand-in, since charts often require one.
+        if let Some(helm) = spec.helm_mut() {
+            let is_own = |from: &mut ValuesSource| from.place().is_some_and(|(_, place)| place.has_placeholder());
+            for own in helm.values_from.extract_if(.., is_own) {
+                match own.path {
+                    Some(path) => ValuePath::parse(&path)?.set(helm.values.get_or_insert(json!({})), "stand-in".into()),
+                    None => {
+                        output::warn(&format!("{name} has values for each cluster; images that they set are left out"))
+                    }
+                }
+            }
+        }
         let rules = ImageRules::new(&spec.images).map_err(|problem| problem.about(&name))?;
         let revision =
             super::render::revision(&name, InstallationSpec { images: Vec::new(), ..spec }, &fetcher).await?;

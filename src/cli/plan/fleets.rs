@@ -71,9 +71,9 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     // Without the right to write, the plan of each cluster says what is not checked.
     refusal.filter(|error| !error.is_about_rights()).map_or(Ok(()), Err)?;
     let mut store = FleetStore::new(context, name);
-    let release = release(&mut store, &spec, &mut found.objects).await?;
-    let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
     let mut placed = placed(context, &spec, found).await?;
+    let release = release(&mut store, &spec, &placed, &mut found.objects).await?;
+    let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
     placed.sort_by_key(|member| waves::index_of(&spec, member));
 
     let (mut clusters, mut unplanned) = (Vec::new(), Vec::new());
@@ -168,16 +168,23 @@ fn notices(
         .collect()
 }
 
-async fn release(store: &mut FleetStore, spec: &FleetSpec, objects: &mut Vec<Value>) -> Result<Release> {
+async fn release(
+    store: &mut FleetStore,
+    spec: &FleetSpec,
+    placed: &[FleetMember],
+    objects: &mut Vec<Value>,
+) -> Result<Release> {
     let view = View::new(store.context.clone(), Default::default());
     let follower = resolve::follow(&view, spec, None)?;
     if let Some(follower) = &follower {
         follower.listed().await?;
     }
     store.open().await?;
-    let request = ReleaseRequest::of(&view, spec, follower.as_deref(), store).await?;
     store.local = Some(std::mem::take(objects));
-    let resolved = request.resolve(store).await;
+    let resolved = async {
+        ReleaseRequest::of(&view, spec, placed.iter().cloned(), follower.as_deref(), store).await?.resolve(store).await
+    };
+    let resolved = resolved.await;
     *objects = store.local.take().unwrap_or_default();
     Ok(resolved?.0)
 }

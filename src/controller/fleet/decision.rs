@@ -44,7 +44,7 @@ impl<'d> FleetDecision<'d> {
             waves::of(spec, &releases.target.as_ref().map(|release| release.id.to_string()).unwrap_or_default());
         let invalid = placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned();
         let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
-        let (mut clusters, is_suspended) = (parent.clusters(&placed, known), spec.suspend && !meta.deleting);
+        let (mut clusters, is_suspended) = (parent.clusters(&placed, known).await, spec.suspend && !meta.deleting);
         let transfers = if may_act && !is_suspended { handover.plan(&mut clusters).await? } else { Vec::new() };
         let wave_of = |cluster: &str| {
             let member = handover.registers.member(cluster);

@@ -15,7 +15,7 @@ use crate::{
     cluster::{Detail, Path, with_uid},
     context::{Context, Summary, View},
     fleet::{
-        FleetStore, Release, Releases,
+        FleetMember, FleetStore, Release, Releases,
         children::{self, ChildRequest, ChildWrite, Digests, Parent},
         resolve,
         unmatched::Unmatched,
@@ -161,7 +161,9 @@ impl FleetReconciler {
         if let Some(record) = migrate::first_record(&self.store) {
             self.store.commit(record).await?;
         }
-        match self.releaser.poll(&self.view, spec, &self.store).await {
+        let is_placed = |member: &FleetMember| spec.placement.has(&member.name, member.labels.as_ref()) == Ok(true);
+        let placed = self.registers.all_members().filter(is_placed);
+        match self.releaser.poll(&self.view, spec, placed, &self.store).await {
             Ok(Some(record)) => self.store.commit(record).await?,
             waiting => return Ok(waiting.err()),
         }
@@ -186,7 +188,7 @@ impl FleetReconciler {
     /// Writes status, and returns when a soak ends or a change of status that was put off is due.
     async fn report(&mut self, mut decision: FleetDecision<'_>, old: &FleetStatus) -> Result<Option<Duration>> {
         let Parent { context, name, meta, spec, releases, .. } = decision.parent;
-        let monitor = context.config_map_monitor().filter(|_| spec.template.reads_config_maps());
+        let monitor = context.config_map_monitor().filter(|_| spec.reads_config_maps());
         decision.failure = decision.failure.or(watches::failure(monitor, &self.view.trigger));
         decision.remarks.extend(self.releaser.repository_failure());
         let available = self.releaser.available(releases.target.as_deref().and_then(Release::version).as_deref());

@@ -4,7 +4,7 @@ use crate::{
     api::{FleetSpec, Outcome},
     context::{Follower, View},
     fleet::{
-        FleetStore,
+        FleetMember, FleetStore,
         resolve::{self, ReleaseRequest},
     },
     install::ranges,
@@ -40,12 +40,18 @@ struct ReleaseAttempt {
 
 impl Releaser {
     /// The record to store once a new release is made, or `None` if the newest is the spec's. Fails meanwhile, with what to report.
-    pub async fn poll(&mut self, view: &View, spec: &FleetSpec, store: &FleetStore) -> Result<Option<FleetRecord>> {
+    pub async fn poll(
+        &mut self,
+        view: &View,
+        spec: &FleetSpec,
+        placed: impl Iterator<Item = FleetMember>,
+        store: &FleetStore,
+    ) -> Result<Option<FleetRecord>> {
         self.follower = resolve::follow(view, spec, self.follower.take())?;
         let (record, follower) = (&store.record, self.follower.as_deref());
         // Every return but the last ends the attempt.
         let mut attempt = std::mem::take(&mut self.attempt);
-        let request = ReleaseRequest::of(view, spec, follower, store).await?;
+        let request = ReleaseRequest::of(view, spec, placed, follower, store).await?;
         let is_whole = record.history.first().is_some_and(|newest| newest.contents().all(|copy| store.has(&copy)));
         if is_whole && record.resolved.as_ref().is_some_and(|resolved| resolved.inputs == request.inputs) {
             return Ok(None);

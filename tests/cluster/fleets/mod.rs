@@ -6,6 +6,7 @@ mod halts;
 mod placement;
 mod renders;
 mod stops;
+mod values;
 mod waves;
 
 use crate::support::*;
