@@ -104,6 +104,21 @@ tests:
         summary: Member cluster gone cannot be used.
         description: Run `kubectl describe membercluster gone` for the cause.
 
+- name: a token that nobody renews alerts, and one that is short and renewed does not
+  interval: 1m
+  input_series:
+  - {series: 'windlass_member_token_expiry_timestamp_seconds{name="stale"}', values: 500000x1600}
+  - {series: 'windlass_member_token_expiry_timestamp_seconds{name="short"}', values: 86400x800 134400x800}
+  - {series: 'windlass_member_token_expiry_timestamp_seconds{name="long"}', values: 1200000x1600}
+  alert_rule_test:
+  - alertname: WindlassMemberTokenExpiring
+    eval_time: 26h
+    exp_alerts:
+    - exp_labels: {name: stale, severity: warning}
+      exp_annotations:
+        summary: The token for member cluster stale ends within a week, and is not being renewed.
+        description: Run `windlass status --cluster stale` for the cause.
+
 - name: a handover raises nothing, and standbys alone do
   interval: 1m
   input_series:

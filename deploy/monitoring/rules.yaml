@@ -84,6 +84,17 @@ spec:
       annotations:
         summary: Member cluster {{ $labels.name }} cannot be used.
         description: Run `kubectl describe membercluster {{ $labels.name }}` for the cause.
+    # A token that is being renewed changes at least once a day.
+    - alert: WindlassMemberTokenExpiring
+      expr: |-
+        max by (name) (max_over_time(windlass_member_token_expiry_timestamp_seconds[2m])) - time() < 7 * 86400
+        unless on (name) changes(windlass_member_token_expiry_timestamp_seconds[25h]) > 0
+      for: 25h
+      labels:
+        severity: warning
+      annotations:
+        summary: The token for member cluster {{ $labels.name }} ends within a week, and is not being renewed.
+        description: Run `windlass status --cluster {{ $labels.name }}` for the cause.
     - alert: WindlassNoLeader
       expr: absent(windlass_leader == 1)
       for: 5m

@@ -14,6 +14,8 @@ pub const AUTO_INSTALLED: &str = "windlass.dev/auto-installed";
 /// On stored records and imported ConfigMaps; the value is the installation's name.
 pub const INSTALLATION: &str = "windlass.dev/installation";
 pub const REVISION: &str = "windlass.dev/revision";
+/// On what `windlass join` makes, so that nothing else is renewed or removed. The value is the member's name.
+pub const JOINED: &str = "windlass.dev/joined";
 /// On a scratch CRD; the value says which process made it.
 pub const SCRATCH: &str = "windlass.dev/scratch";
 
@@ -62,6 +64,10 @@ pub const OWN_DELETION_POLICY: &str = "windlass.dev/own-deletion-policy";
 pub const RAN: &str = "windlass.dev/ran";
 /// On an inventory, while `windlass undelete` makes its installation anew.
 pub const UNDELETION: &str = "windlass.dev/reprieve";
+/// On a member's kubeconfig: how long each of its tokens is to last.
+pub const TOKEN_LIFETIME: &str = "windlass.dev/token-lifetime";
+/// Likewise, when its token was issued. Without it, the token is renewed at once.
+pub const TOKEN_RENEWED: &str = "windlass.dev/token-renewed";
 /// On a pod template; it changes with the serving certificate, which restarts the pods.
 pub const CERTIFICATE: &str = "windlass.dev/certificate";
 

@@ -15,6 +15,7 @@ pub mod rollout;
 mod shared_values;
 mod stops;
 mod store;
+pub mod tokens;
 pub mod unmatched;
 pub mod waves;
 

@@ -91,13 +91,14 @@ impl Fetcher {
         Self { own_copies, downloads, ..self.clone() }
     }
 
-    pub async fn kubeconfig(&self, named: &SecretKey) -> Result<kube::Config> {
-        let (secret, key) = (&named.name, named.key());
+    /// A member's kubeconfig, and the Secret that holds it.
+    pub async fn kubeconfig(&self, named: &SecretKey) -> Result<(kube::Config, Value)> {
+        let (name, key) = (&named.name, named.key());
         let invalid = |message: String| Problem::new(Reason::InvalidKubeconfig, message);
         let there = Self { namespace: named.namespace.clone().unwrap_or(self.namespace.clone()), ..self.clone() };
-        let bytes = secret_value(&there.read("Secret", secret).await?, key)
-            .ok_or_else(|| invalid(format!("Secret {secret} has no key {key:?}")))?;
-        kubeconfig::load(&bytes).map_err(|error| invalid(format!("Secret {secret}: {error}")))
+        let secret = there.read("Secret", name).await?;
+        let bytes = secret_value(&secret, key).ok_or_else(|| invalid(format!("Secret {name} has no key {key:?}")))?;
+        Ok((kubeconfig::load(&bytes).map_err(|error| invalid(format!("Secret {name}: {error}")))?, secret))
     }
 
     pub(super) async fn login(&self, name: Option<&str>) -> Result<Option<Value>> {

@@ -19,6 +19,7 @@ pub struct Metrics {
     pub fleet_clusters: IntGaugeVec,
     pub fleet_pinned: IntGaugeVec,
     pub member_ready: IntGaugeVec,
+    pub member_token_expiry: IntGaugeVec,
     pub reconciles: IntCounterVec,
     pub reconcile_duration: Histogram,
     pub drift_repairs: IntCounterVec,
@@ -78,6 +79,11 @@ fn register() -> prometheus::Result<Metrics> {
         member_ready: gauges(
             "windlass_member_ready",
             "1 for each member cluster that can be used, and 0 for the others.",
+            &["name"],
+        )?,
+        member_token_expiry: gauges(
+            "windlass_member_token_expiry_timestamp_seconds",
+            "When the token for a member cluster ends, in seconds since 1970.",
             &["name"],
         )?,
         reconciles,

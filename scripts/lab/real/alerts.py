@@ -44,10 +44,11 @@ def _place(trial: Trial, name: str, template: Object, phase: str) -> None:
     trial.await_state(name, phase, collection=_FLEETS)
 
 
-def _join(name: str, trial: Trial) -> None:
+def _join(name: str, trial: Trial, lifetime: str = "14days") -> None:
     """The only cluster at hand is a member of itself."""
     kubeconfig = f"--member-kubeconfig={trial.cluster.kubeconfig}"
-    run("windlass", "join", name, kubeconfig, f"--server=https://{NODE_ADDRESS}:6443")
+    server = f"--server=https://{NODE_ADDRESS}:6443"
+    run("windlass", "join", name, kubeconfig, server, f"--token-lifetime={lifetime}")
 
 
 def _wait_on_purpose(trial: Trial) -> None:
@@ -86,6 +87,8 @@ def _trouble_fleets(trial: Trial) -> list[Alert]:
     _place(trial, "halted", {**_spec("halted"), "controllers": wrong, "timeout": "5s"}, "Failed")
     unfetchable = {"namespace": "sourceless", "sources": [{"configMap": {"name": "missing"}}]}
     _place(trial, "sourceless", unfetchable, "Pending")
+    # Its first renewal is hours away, which to the shortened rule is never.
+    _join("brief", trial, "1day")
     _join("lost", trial)
     # That revokes the token in its kubeconfig.
     trial.cluster.delete(f"{NAMESPACES}/{windlass.NAMESPACE}/serviceaccounts/windlass-member-lost")
@@ -95,6 +98,7 @@ def _trouble_fleets(trial: Trial) -> list[Alert]:
         ("WindlassFleetFailed", "halted"),
         ("WindlassInstallationFailed", "halted-here"),
         ("WindlassMemberUnreachable", "lost"),
+        ("WindlassMemberTokenExpiring", "brief"),
     ]
 
 
@@ -106,6 +110,7 @@ def _mend(trial: Trial) -> None:
     for name in ("halted", "sourceless"):
         _place(trial, name, _spec(name), "Ready")
     _join("lost", trial)
+    _join("brief", trial)
 
 
 def _fail_over(trial: Trial) -> None:

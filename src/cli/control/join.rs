@@ -1,9 +1,13 @@
 //! `windlass join` and `unjoin`: a member's account, its kubeconfig in the hub, and its MemberCluster.
 
 use crate::{
-    api::{ControllerInstallation, MemberCluster, names},
+    api::{
+        ControllerInstallation, MemberCluster,
+        names::{self, JOINED},
+    },
     cli::shell::{Access, access, output},
     cluster::{Client, kubeconfig},
+    fleet::tokens::{self, Claims, Issued, account_name},
     manifest::Json,
     problem::{Problem, Result, some_of},
 };
@@ -16,14 +20,12 @@ use k8s_openapi::api::{
 use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, PartialObjectMeta, Patch, PatchParams},
-    runtime::wait::{self, await_condition, conditions::is_deleted},
+    runtime::wait::{await_condition, conditions::is_deleted},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::{fmt::Debug, path::PathBuf, time::Duration};
 
-/// On what `join` makes, so that `unjoin` removes nothing else.
-const JOINED: &str = "windlass.dev/joined";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -40,6 +42,9 @@ pub struct Join {
     /// The member's address as the hub reaches it, if that differs from the kubeconfig's
     #[arg(long, value_name = "URL")]
     server: Option<String>,
+    /// How long each token lasts, and so how long the member may be out of reach; 14days unless it has joined with another
+    #[arg(long, value_name = "DURATION", value_parser = tokens::parse_lifetime)]
+    token_lifetime: Option<Duration>,
     /// A label for the MemberCluster; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
@@ -61,10 +66,6 @@ pub struct Unjoin {
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
-}
-
-fn account_name(member: &str) -> String {
-    format!("windlass-member-{member}")
 }
 
 /// For a kind of which only the metadata is read.
@@ -91,23 +92,39 @@ pub async fn join(args: Join) -> Result<()> {
     let registration =
         json!({"metadata": {"name": name, "labels": labels}, "spec": {"kubeconfigSecret": {"name": secret_name}}});
     apply(&members, registration.clone(), true).await?;
-    if secrets.get_opt(&secret_name).await?.is_some_and(|secret| !secret.labels().contains_key(JOINED)) {
+    let known = secrets.get_opt(&secret_name).await?;
+    if known.as_ref().is_some_and(|secret| !secret.labels().contains_key(JOINED)) {
         return Err(Problem::invalid(format!(
             "Secret {secret_name} exists and was not made by `windlass join`; name it in a MemberCluster, or delete it"
         )));
     }
     let config = access::load(Some(&args.member_kubeconfig), args.member_context.as_deref())?;
-    let token = make_account(&access::connect(config.clone())?, name).await;
-    let token = token.map_err(|problem| problem.about("in the member"))?;
-    let value = STANDARD.encode(member_kubeconfig(&config, args.server.as_deref(), &token).to_string());
-    let secret = json!({"metadata": {"name": secret_name, "labels": {JOINED: name}}, "data": {"value": value}});
+    let (member, lifetime) =
+        (access::connect(config.clone())?, args.token_lifetime.unwrap_or_else(|| tokens::lifetime(&json!(known))));
+    let there = |problem: Problem| problem.about("in the member");
+    make_account(&member, name).await.map_err(there)?;
+    let issued = Issued::by(&member, name, lifetime, None).await.map_err(|error| there(error.into()))?;
+    let mut secret =
+        issued.stored("value", &member_kubeconfig(&config, args.server.as_deref(), &issued.token).to_string());
+    let asked = json!({names::TOKEN_LIFETIME: humantime::format_duration(lifetime).to_string()});
+    json_patch::merge(
+        &mut secret["metadata"],
+        &json!({"name": secret_name, "labels": {JOINED: name}, "annotations": asked}),
+    );
     apply(&secrets, secret, false).await?;
     apply(&members, registration, false).await?;
+    let (token, spare) = (Claims::of(&issued.token), Claims::of(&issued.spare));
+    tokens::revoke_older(&member, name, &token, &spare).await.map_err(|error| there(error.into()))?;
+    // An API server may be set to grant no more than a day or two.
+    if let Some(end) = token.expires.filter(|end| *end < jiff::Timestamp::now() + lifetime * 9 / 10) {
+        output::warn(&format!(
+            "{name} grants shorter tokens: this one ends at {end}. It must not be out of the hub's reach for longer"
+        ));
+    }
     output::print(&format!("{name} joined\n"))
 }
 
-/// Returns the account's token.
-async fn make_account(member: &Client, name: &str) -> Result<String> {
+async fn make_account(member: &Client, name: &str) -> Result<()> {
     let (account, namespace) = (account_name(name), names::DEFAULT_NAMESPACE);
     apply::<Namespace>(&member.api(), json!({"metadata": {"name": namespace}}), false).await?;
     let (accounts, metadata) = (member.api().constrain(namespace), json!({"name": account, "labels": {JOINED: name}}));
@@ -122,13 +139,7 @@ async fn make_account(member: &Client, name: &str) -> Result<String> {
     let owner = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "name": account, "uid": bound});
     let owned = Patch::Merge(json!({"metadata": {"uid": made, "ownerReferences": [owner]}}));
     accounts.patch(&account, &PatchParams::default(), &owned).await?;
-    let mut secret = json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"});
-    secret.put(&["metadata", "annotations", "kubernetes.io/service-account.name"], account.clone());
-    apply::<Secret>(&member.api().constrain(namespace), secret, false).await?;
-    let token = |secret: Option<&Secret>| String::from_utf8(secret?.data.as_ref()?.get("token")?.0.clone()).ok();
-    let has_token = |secret: Option<&Secret>| token(secret).is_some();
-    let issued = || await_condition(member.api().constrain(namespace), &account, has_token);
-    Ok(token(patiently(issued, "its token controller issued no token").await?.as_ref()).unwrap_or_default())
+    Ok(())
 }
 
 fn member_kubeconfig(config: &kube::Config, server: Option<&str>, token: &str) -> Value {
@@ -173,16 +184,11 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     if joined {
         secrets.delete_opt(&reference.name, options).await?;
     }
+    // A watch that breaks is opened again.
     let gone = || await_condition(members.clone(), name, is_deleted(&uid));
-    patiently(gone, "the MemberCluster is still there; is the controller running?").await?;
+    let waited = tokio::time::timeout(PATIENCE, gone.retry(ConstantBuilder::new().with_max_times(10))).await;
+    let waited =
+        waited.map_err(|_| Problem::invalid("the MemberCluster is still there; is the controller running?"))?;
+    waited.map_err(|error| Problem::unavailable(error.to_string()))?;
     output::print(&format!("{name} unjoined\n"))
-}
-
-/// A watch that breaks is opened again.
-async fn patiently<T, F: Future<Output = Result<T, wait::Error>>>(
-    wait: impl FnMut() -> F,
-    complaint: &str,
-) -> Result<T> {
-    let outcome = tokio::time::timeout(PATIENCE, wait.retry(ConstantBuilder::new().with_max_times(10))).await;
-    outcome.map_err(|_| Problem::invalid(complaint))?.map_err(|error| Problem::unavailable(error.to_string()))
 }

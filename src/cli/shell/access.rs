@@ -61,7 +61,7 @@ impl Access {
     /// A client for a member, from its kubeconfig in the hub.
     pub async fn member(&self, hub: &Client, member: &MemberCluster) -> Result<Client> {
         let fetcher = Fetcher::new(hub.clone(), self.namespace.clone(), Default::default());
-        connect(fetcher.kubeconfig(&member.spec.kubeconfig_secret).await?)
+        connect(fetcher.kubeconfig(&member.spec.kubeconfig_secret).await?.0)
     }
 }
 

@@ -152,6 +152,11 @@ impl Client {
         }
     }
 
+    /// For a member's client and all its clones.
+    pub fn use_token(&self, token: Option<&secrecy::SecretString>) -> Result<(), Error> {
+        self.transport.use_token(token)
+    }
+
     pub fn is_of_member(&self) -> bool {
         self.hearing.is_some()
     }

@@ -9,10 +9,11 @@ use super::{
     retry,
 };
 use crate::{problem::with_causes, telemetry::metrics::METRICS};
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, header::AUTHORIZATION};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
 use std::{sync::Arc, time::Duration};
 use tower::BoxError;
 
@@ -31,16 +32,32 @@ pub struct Transport {
     connections: Mutex<Vec<Arc<kube::Client>>>,
     /// Only a member has this, to open more connections with.
     member: Option<Box<kube::Config>>,
+    /// A member's token is renewed while its connections and watches stay.
+    authorization: Mutex<Option<HeaderValue>>,
 }
 
 impl Transport {
     pub fn open(mut config: kube::Config, is_member: bool) -> Result<Self, Error> {
         let agent = HeaderValue::from_static(concat!("windlass/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
+        let token = config.auth_info.token.take_if(|_| is_member);
         let first = connection::open(&config, if is_member { Protocol::Http2 } else { Protocol::Http1 });
-        let transport = Self { connections: Mutex::default(), member: is_member.then(|| Box::new(config)) };
+        let transport = Self {
+            connections: Mutex::default(),
+            member: is_member.then(|| Box::new(config)),
+            authorization: Mutex::default(),
+        };
+        transport.use_token(token.as_ref())?;
         let first = first.map_err(|error| transport.unreachable(with_causes(&*error)))?;
         Ok(Self { connections: Mutex::new(vec![Arc::new(first)]), ..transport })
+    }
+
+    pub fn use_token(&self, token: Option<&SecretString>) -> Result<(), Error> {
+        let header = token.map(|token| HeaderValue::try_from(format!("Bearer {}", token.expose_secret())));
+        let mut header = header.transpose().map_err(Error::invalid)?;
+        header.iter_mut().for_each(|header| header.set_sensitive(true));
+        *self.authorization.lock() = header;
+        Ok(())
     }
 
     pub fn unreachable(&self, why: impl std::fmt::Display) -> Error {
@@ -50,7 +67,8 @@ impl Transport {
 
     /// Makes one attempt, and reads the whole answer unless that is streamed. A watch keeps its response's extensions
     /// for as long as it is open, since they hold its place on a connection.
-    pub async fn send(self: Arc<Self>, request: Request<Body>) -> Reply {
+    pub async fn send(self: Arc<Self>, mut request: Request<Body>) -> Reply {
+        request.headers_mut().extend(self.authorization.lock().clone().map(|header| (AUTHORIZATION, header)));
         let (method, streamed) = (request.method().clone(), Streamed::of(&request));
         let exchange = async {
             let place = (streamed == Some(Streamed::Watch)).then(|| self.room_for_watch()).transpose()?;
