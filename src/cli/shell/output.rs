@@ -124,17 +124,24 @@ pub fn table_within<const N: usize>(
     head: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    const GAP: usize = 3;
-    let mut all = vec![head.map(String::from)];
-    all.extend(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    let mut widths =
-        Vec::from_iter((0..N).map(|column| all.iter().map(|row| display_width(&row[column])).fold(0, usize::max)));
-    while widths.iter().sum::<usize>() + GAP * (N - 1) > width
+    lay_out(width, [head.map(String::from)].into_iter().chain(rows).map(Vec::from))
+}
+
+pub const GAP: usize = 3;
+
+/// The same, for rows of any one length. The first is the head.
+pub fn lay_out(width: usize, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let all = Vec::from_iter(rows.map(|row| Vec::from_iter(row.iter().map(|cell| printable(cell)))));
+    let columns = all.first().map_or(0, Vec::len);
+    let mut widths = Vec::from_iter(
+        (0..columns).map(|column| all.iter().map(|row| display_width(&row[column])).fold(0, usize::max)),
+    );
+    while widths.iter().sum::<usize>() + GAP * columns.saturating_sub(1) > width
         && let Some(widest) = widths.iter_mut().max().filter(|widest| **widest > 2)
     {
         *widest -= 1;
     }
-    let line = |row: &[String; N]| {
+    let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).map(|(cell, width)| (shortened(cell, *width), width + GAP));
         let padded: String = cells
             .map(|(cell, room)| format!("{cell}{}", " ".repeat(room.saturating_sub(display_width(&cell)))))

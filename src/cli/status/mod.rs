@@ -1,7 +1,9 @@
 //! `windlass status`: a table of everything, or one installation's objects and health.
 
 mod events;
+mod grid;
 mod leader;
+mod member;
 mod notes;
 mod objects;
 mod text;
@@ -41,6 +43,12 @@ pub struct StatusArgs {
     /// Print what the installation's chart tells its users instead
     #[arg(long, requires = "name", conflicts_with_all = ["wait", "output"])]
     notes: bool,
+    /// Show the version of each fleet on each cluster instead
+    #[arg(long, conflicts_with_all = ["name", "wait", "cluster"])]
+    grid: bool,
+    /// Show all that this member runs instead
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["name", "wait"])]
+    cluster: Option<String>,
     #[command(flatten)]
     access: Access,
     /// The form of the output
@@ -64,6 +72,8 @@ pub async fn run(args: StatusArgs) -> Result<()> {
         waited = leader::absence(client, namespace).await.map(Problem::invalid).map_or(waited, Err);
     }
     let shown = match subject {
+        None if args.grid => grid::show(client, args.output).await,
+        None if let Some(name) = &args.cluster => member::show(client, name, args.output).await,
         None => overview(client, namespace, args.output).await,
         Some(Subject { name, .. }) if waited == Ok(false) => {
             output::tell(&format!("{name} is gone"));

@@ -97,7 +97,7 @@ fn next_step(view: &Value) -> String {
 }
 
 /// A table, unless the list is empty. `title` heads the first column, and its field's name each other.
-fn section<const N: usize>(title: &str, list: &Value, fields: [&str; N]) -> String {
+pub(super) fn section<const N: usize>(title: &str, list: &Value, fields: [&str; N]) -> String {
     let mut head = fields.map(str::to_uppercase);
     head[0] = title.into();
     let rows = list.items().iter().map(|item| fields.map(|field| item.as_str().unwrap_or(item[field].text()).into()));
@@ -106,6 +106,12 @@ fn section<const N: usize>(title: &str, list: &Value, fields: [&str; N]) -> Stri
     } else {
         format!("\n{}", table(head.each_ref().map(|word| &**word), rows))
     }
+}
+
+/// A line for each that has a value.
+pub(super) fn facts(facts: &[(&str, &str)]) -> String {
+    let facts = facts.iter().filter(|(_, value)| !value.is_empty());
+    facts.map(|(label, value)| format!("{BOLD}{label:9}{BOLD:#} {}\n", printable(value))).collect()
 }
 
 pub(super) fn detail(view: &Value) -> String {
@@ -133,9 +139,7 @@ pub(super) fn detail(view: &Value) -> String {
         ("Deleted", view["deletionTimestamp"].text()),
         ("Next", plan["revision"].text()),
     ];
-    let facts = facts.iter().filter(|(_, value)| !value.is_empty());
-    let mut text: String =
-        facts.map(|(label, value)| format!("{BOLD}{label:9}{BOLD:#} {}\n", printable(value))).collect();
+    let mut text = self::facts(&facts);
     text += &section("KIND", &view["inventory"], ["kind", "namespace", "name", "health"]);
     text += &section("YIELDED FIELD", &yielded(&view["inventory"]), ["field", "kind", "namespace", "name", "manager"]);
     text += &section("STEP", &plan["steps"], ["action", "kind", "namespace", "name", "state", "note"]);

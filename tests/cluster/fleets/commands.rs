@@ -104,3 +104,26 @@ fn a_member_that_has_left_its_fleet_is_ejected_to_helm_in_its_own_cluster() {
     let records = [member.list("secret $/", "owner=helm"), lab.list("secret", "owner=helm,name=$")];
     assert_eq!((records.map(|all| all.len()), estate.images()), ([1, 0], "a:1 - -".into()));
 }
+
+#[test]
+fn status_shows_the_fleets_by_clusters_and_all_that_one_member_runs() {
+    let estate = Estate::open("grid", ["canary", "prod", ""]);
+    let (lab, waves) = (&estate.lab, json!([wave("canary", json!({})), wave("prod", json!({"approval": "Manual"}))]));
+    estate.declare(with(app("a:1"), json!({"version": "1.0.0"})), json!({}));
+    lab.ready(FLEET);
+    estate.declare(with(app("a:2"), json!({"version": "2.0.0"})), json!({"rollout": {"waves": waves}}));
+    lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &[]);
+    lab.install("$-alone", with(inline([config_map("alone", json!({}))]), json!({"cluster": "$-m"})));
+
+    let grid: Value = serde_json::from_str(&lab.cli("status --grid -o json", "").ok()).unwrap();
+    let version = |cluster: &str| {
+        let row = items(&grid["clusters"]).iter().find(|row| row["name"] == lab.fill(cluster)).unwrap();
+        row["fleets"]["grid"]["version"].clone()
+    };
+    assert_eq!(CLUSTERS.map(version), [json!("2.0.0"), json!("1.0.0"), Value::Null]);
+    assert_has(&lab.cli("status --grid", "").ok(), &["CLUSTER", "grid-m", "1.0.0 (Behind)"]);
+    let shown = lab.cli("status --cluster $-m", "").ok();
+    assert_has(&shown, &["Connected", "Token to", "grid-grid-m", "grid-alone", "its wave waits for approval"]);
+    assert!(!shown.contains("grid-z"), "{shown}");
+    lab.cli("status --cluster $-nowhere", "").fails("there is no MemberCluster");
+}
