@@ -16,6 +16,8 @@ pub const INSTALLATION: &str = "windlass.dev/installation";
 pub const REVISION: &str = "windlass.dev/revision";
 /// On what `windlass join` makes, so that nothing else is renewed or removed. The value is the member's name.
 pub const JOINED: &str = "windlass.dev/joined";
+/// On a leader's Lease, with the value `true`. An annotation of the same name has its `--selector`, or is empty.
+pub const SELECTOR: &str = "windlass.dev/selector";
 /// On a scratch CRD; the value says which process made it.
 pub const SCRATCH: &str = "windlass.dev/scratch";
 

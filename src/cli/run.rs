@@ -95,6 +95,7 @@ pub async fn run(args: RunArgs) -> Result<()> {
         leases: access::connect(config.clone())?.api().constrain(&args.access.namespace),
         identity: format!("{}_{}", std::env::var("POD_NAME").as_deref().unwrap_or("windlass"), process_mark()),
         lease: lease.clone(),
+        shard: args.selector.unwrap_or_default(),
         duration: args.lease_duration,
     };
     let sources =
@@ -111,7 +112,7 @@ pub async fn run(args: RunArgs) -> Result<()> {
     };
     let fence = Arc::new(Fence::default());
     let election = if args.no_leader_election { Election::Unopposed } else { Election::ByLease };
-    let controller = controller::run(config, settings, args.selector.unwrap_or_default(), fence.clone());
+    let controller = controller::run(config, settings, elector.shard.clone(), election, fence.clone());
     let lead = elector.lead(election, &fence, || ready.store(true, Ordering::Relaxed), controller);
     tokio::select! {
         outcome = lead => return outcome,

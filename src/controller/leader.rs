@@ -1,17 +1,22 @@
 //! Leader election by Lease.
 
 use crate::{
-    api::Reason,
+    api::{Reason, names},
     cluster::{Error, ErrorKind, Fence},
     problem::{Problem, Result},
+    runtime::shard::Shard,
     telemetry::metrics::METRICS,
 };
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{Api, api::PostParams};
+use kube::{Api, ResourceExt, api::PostParams};
 use std::time::{Duration, Instant};
 
 /// How long a shutdown waits for writes under way, and then for the release of the Lease.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// How far one machine's clock may be from another's.
+const SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Election {
@@ -24,6 +29,8 @@ pub struct Elector {
     /// On a client of its own, which neither queues behind installations nor is fenced.
     pub leases: Api<Lease>,
     pub lease: String,
+    /// The other shards read it from the Lease.
+    pub shard: Shard,
     pub identity: String,
     pub duration: Duration,
 }
@@ -154,8 +161,10 @@ impl Elector {
         let exists = lease.is_some();
         let mut lease = lease.unwrap_or_default();
         lease.metadata.name = Some(self.lease.clone());
+        lease.labels_mut().insert(names::SELECTOR.into(), "true".into());
+        lease.annotations_mut().insert(names::SELECTOR.into(), self.shard.0.to_string());
         let changes_hands = holder(&lease) != new_holder && !new_holder.is_empty();
-        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(jiff::Timestamp::now())));
+        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
         if changes_hands {
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count + 1));
             spec.acquire_time = now.clone();
@@ -171,7 +180,15 @@ impl Elector {
     }
 }
 
+/// As far as an onlooker can tell. One whose holder was killed counts as held for a minute more.
+pub fn is_held(lease: &Lease, now: Timestamp) -> bool {
+    let Some(spec) = &lease.spec else { return false };
+    let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
+    let is_recent = spec.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) <= duration + SKEW);
+    !holder(lease).is_empty() && is_recent
+}
+
 /// Empty if nobody holds it.
-pub fn holder(lease: &Lease) -> &str {
+fn holder(lease: &Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }

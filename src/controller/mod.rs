@@ -6,6 +6,7 @@ mod installation;
 mod janitor;
 pub mod leader;
 pub mod member;
+pub mod shards;
 mod watches;
 
 use crate::{
@@ -17,12 +18,19 @@ use crate::{
     runtime::{shard::Shard, subscriptions::Topic, workers},
 };
 use fleet::Registers;
+use futures::future::OptionFuture;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
 use watches::OwnKinds;
 
 /// Looks after the shard's resources. It only returns if it cannot start.
-pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: Arc<Fence>) -> Result<()> {
+pub async fn run(
+    config: kube::Config,
+    settings: Settings,
+    shard: Shard,
+    election: leader::Election,
+    fence: Arc<Fence>,
+) -> Result<()> {
     let (waker, wakeups) = mpsc::unbounded_channel();
     let context = Context::start(config, settings, fence, move |name, stale| drop(waker.send((name.into(), stale))))?;
     let (client, subscriptions) = (&context.client, context.subscriptions.clone());
@@ -63,8 +71,19 @@ pub async fn run(config: kube::Config, settings: Settings, shard: Shard, fence: 
     let registers = Registers { fleets: fleets.clone(), members: members.clone() };
     let fleet =
         |name, trigger| fleet::FleetReconciler::new(context.clone(), registers.clone(), shard.clone(), name, trigger);
+    let visit_all = |visit: &mut dyn FnMut(&str, &str, &shards::Labels)| {
+        for (name, summary) in context.installations.select(|_| true) {
+            visit("installation", &name, &summary.meta.labels);
+        }
+        fleets.visit_labels(|name, labels| visit("fleet", name, labels));
+        members.visit_labels(|name, labels| visit("member", name, labels));
+        catalogs.visit_labels(|name, labels| visit("catalog", name, labels));
+    };
+    // A process that takes everything leaves nothing untaken, and any shard beside it tells of the overlap.
+    let is_one_of_several = election == leader::Election::ByLease && !shard.0.selects_all();
     tracing::info!("started");
     tokio::join!(
+        OptionFuture::from(is_one_of_several.then(|| shards::report(client, visit_all))),
         janitor::run(&context),
         workers::run(wakeups, installation),
         workers::run(fleet_wakeups, fleet),

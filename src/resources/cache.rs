@@ -12,7 +12,7 @@ use derive_more::Deref;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::sync::{Notify, mpsc};
 
 pub struct Cached<K> {
@@ -52,6 +52,10 @@ impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'sta
     /// The names of those that pass `keep`, in order.
     pub fn names(&self, keep: impl Fn(&Cached<K>) -> bool) -> impl Iterator<Item = String> {
         self.cache.select(keep).into_iter().map(|(name, _)| name)
+    }
+
+    pub fn visit_labels(&self, mut visit: impl FnMut(&str, &BTreeMap<String, String>)) {
+        self.cache.select(|_| true).iter().for_each(|(name, cached)| visit(name, &cached.meta.labels));
     }
 
     /// The next `get` sees the new status, even if the watch lags.

@@ -20,6 +20,7 @@ pub struct Metrics {
     pub fleet_pinned: IntGaugeVec,
     pub member_ready: IntGaugeVec,
     pub member_token_expiry: IntGaugeVec,
+    pub misplaced: IntGaugeVec,
     pub reconciles: IntCounterVec,
     pub reconcile_duration: Histogram,
     pub drift_repairs: IntCounterVec,
@@ -85,6 +86,11 @@ fn register() -> prometheus::Result<Metrics> {
             "windlass_member_token_expiry_timestamp_seconds",
             "When the token for a member cluster ends, in seconds since 1970.",
             &["name"],
+        )?,
+        misplaced: gauges(
+            "windlass_resources_without_one_shard",
+            "How many of Windlass's resources are taken by none of the running shards, and how many by several.",
+            &["shards"],
         )?,
         reconciles,
         reconcile_duration: register_histogram!(

@@ -72,3 +72,31 @@ fn each_shard_has_its_own_lease_and_installations() {
     lab.delete("deploy $/b");
     lab.await_image("$/b", "w:1");
 }
+
+#[test]
+fn a_resource_that_two_shards_take_or_none_is_reported() {
+    let lab = Lab::stopped(Plane::start(), "coverage");
+    let shard = |selector: &str| lab.spawn("kubeconfig", &["--selector", selector]);
+    let (edge, others) = (shard("site in (a,b),!idle"), shard("site notin (a,c)"));
+    let place = |name: &str, site: &str| {
+        let manifest = lab.manifest(name, with(inline([config_map(name, json!({}))]), json!({"suspend": true})));
+        lab.apply(with(manifest, json!({"metadata": {"labels": {"site": site}}})));
+    };
+    [("one", "a"), ("both", "b"), ("neither", "c")].into_iter().for_each(|(name, site)| place(name, site));
+    let counts = || {
+        ["none", "several"]
+            .map(|shards| edge.metric(&format!("windlass_resources_without_one_shard{{shards=\"{shards}\"}}")))
+    };
+    let said = [
+        "no running shard takes installation neither;",
+        "work against each other on installation both;",
+        "`site notin (a,c)`",
+    ];
+    until("each is counted and named", || counts() == [1.0, 1.0] && said.iter().all(|part| edge.log().contains(part)));
+    assert_has(&lab.cli("status", "").stderr, &said);
+
+    place("neither", "a");
+    others.signal("TERM");
+    until("all is well", || counts() == [0.0, 0.0]);
+    assert_eq!(lab.cli("status", "").stderr, "");
+}

@@ -1,12 +1,15 @@
 //! Whether a controller is there to keep status true.
 
-use crate::{cluster::Client, controller::leader::holder};
-use jiff::{SignedDuration, Timestamp};
+use crate::{
+    api::{Catalog, ControllerInstallation, FleetInstallation, MemberCluster, names},
+    cluster::{Client, Detail, Path},
+    controller::{leader::is_held, shards::Coverage},
+    manifest::{Json, Resource},
+    resources::Meta,
+};
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::ResourceExt;
-
-/// How far this machine's clock may be from the controller's.
-const SKEW: SignedDuration = SignedDuration::from_mins(1);
+use kube::{Api, ResourceExt, api::ListParams};
 
 /// A warning if Windlass has Leases and holds none. A user who may not list them hears nothing.
 pub(super) async fn absence(client: &Client, namespace: &str) -> Option<String> {
@@ -16,17 +19,36 @@ pub(super) async fn absence(client: &Client, namespace: &str) -> Option<String> 
     })
 }
 
+/// Warnings about the resources that have no shard, or several. Shards may keep their Leases in several namespaces.
+pub(super) async fn misplaced(client: &Client, namespace: &str) -> Option<Vec<String>> {
+    let list = async |api: Api<Lease>| Some(api.list(&ListParams::default().labels(names::SELECTOR)).await.ok()?.items);
+    let own = list(client.api().constrain(namespace)).await.filter(|leases| !leases.is_empty())?;
+    let leases = list(client.api()).await.unwrap_or(own);
+    let (kinds, mut all) = (
+        [
+            ("installation", Resource::of::<ControllerInstallation>()),
+            ("fleet", Resource::of::<FleetInstallation>()),
+            ("member", Resource::of::<MemberCluster>()),
+            ("catalog", Resource::of::<Catalog>()),
+        ],
+        Vec::new(),
+    );
+    let is_sharded = leases.len() > 1
+        || leases.iter().any(|lease| lease.annotations().get(names::SELECTOR).is_some_and(|text| !text.is_empty()));
+    for (kind, resource) in kinds.iter().filter(|_| is_sharded) {
+        let listed = client.list(Path::all(resource), Detail::Metadata).await.unwrap_or_default();
+        all.extend(listed.into_iter().map(|object| (kind, object)));
+    }
+    let coverage = Coverage::of(leases.iter(), |visit| {
+        all.iter().for_each(|(kind, object)| visit(kind, object["metadata"]["name"].text(), &Meta::of(object).labels))
+    });
+    Some(coverage.warnings().collect())
+}
+
 fn are_abandoned(leases: &[Lease], now: Timestamp) -> bool {
     let is_own = |lease: &&Lease| lease.name_any().split('-').next() == Some("windlass");
-    let is_held = |lease: &Lease| {
-        let Some(spec) = &lease.spec else { return false };
-        let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
-        let is_recent =
-            spec.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) <= duration + SKEW);
-        !holder(lease).is_empty() && is_recent
-    };
     let mut own = leases.iter().filter(is_own).peekable();
-    own.peek().is_some() && !own.any(is_held)
+    own.peek().is_some() && !own.any(|lease| is_held(lease, now))
 }
 
 #[cfg(test)]

@@ -66,6 +66,7 @@ pub async fn run(args: StatusArgs) -> Result<()> {
         return notes::show(subject, namespace).await;
     }
     leader::absence(client, namespace).await.inspect(|warning| output::warn(warning));
+    leader::misplaced(client, namespace).await.iter().flatten().for_each(|warning| output::warn(warning));
     let mut waited = if args.wait { wait(client, subject.as_ref(), args.timeout).await } else { Ok(true) };
     // Only a controller would have said that something is no longer Ready.
     if args.wait && waited == Ok(true) {
