@@ -1105,9 +1105,9 @@ spec:
                                     nullable: true
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
                                     maxLength: 253
-                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    pattern: ^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$
                                     type: string
                                 required:
                                 - name
@@ -1129,9 +1129,9 @@ spec:
                                     nullable: true
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
                                     maxLength: 253
-                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    pattern: ^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$
                                     type: string
                                 required:
                                 - name
@@ -2058,6 +2058,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.tokenExpiresAt
+      name: Token expires
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -2147,6 +2151,11 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              tokenExpiresAt:
+                description: When the token in its kubeconfig ends, if it tells.
+                format: date-time
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -2339,6 +2348,62 @@ spec:
                       description: Values that are merged over the chart's values in the template.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    valuesFrom:
+                      description: Further entries of the chart's `valuesFrom`, after the template's.
+                      items:
+                        description: Exactly one of `configMap` and `secret` is set.
+                        oneOf:
+                        - required:
+                          - configMap
+                        - required:
+                          - secret
+                        properties:
+                          configMap:
+                            description: A key of a ConfigMap.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key in it; `values.yaml` by default.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              name:
+                                description: The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
+                                maxLength: 253
+                                pattern: ^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          path:
+                            description: The value to set to the key's text, such as `auth.password`. Without it, the key holds a values file.
+                            maxLength: 1024
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          secret:
+                            description: A key of a Secret. Its values appear in no status, Event, log or plan.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key in it; `values.yaml` by default.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              name:
+                                description: The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
+                                maxLength: 253
+                                pattern: ^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: atomic
                     version:
                       description: The version of the chart or the package, or a range.
                       maxLength: 128
@@ -2432,12 +2497,19 @@ spec:
                 nullable: true
                 properties:
                   maxConcurrent:
-                    description: How many clusters upgrade at once; one by default. A failure halts the rollout.
+                    description: How many clusters upgrade at once; one by default.
                     format: int32
                     maximum: 2147483647.0
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  maxFailures:
+                    description: How many clusters may fail before the rollout halts, as a number or a percentage; none by default, and none in the first of several waves.
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
                   waves:
                     description: Groups of clusters that get a release one after the other. A cluster is in the first that matches; the rest go last.
                     items:
@@ -2455,6 +2527,13 @@ spec:
                           minimum: 1.0
                           nullable: true
                           type: integer
+                        maxFailures:
+                          description: How many of its clusters may fail, as a number or a percentage. Without it, they count towards the rollout's limit.
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          pattern: ^(100|[1-9]?[0-9])%$
+                          x-kubernetes-int-or-string: true
                         name:
                           description: Its name in status and in `approvedWave`.
                           maxLength: 63
@@ -3561,9 +3640,9 @@ spec:
                                         nullable: true
                                         type: string
                                       name:
-                                        description: The object's name.
+                                        description: The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
                                         maxLength: 253
-                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                        pattern: ^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$
                                         type: string
                                     required:
                                     - name
@@ -3585,9 +3664,9 @@ spec:
                                         nullable: true
                                         type: string
                                       name:
-                                        description: The object's name.
+                                        description: The object's name. In a fleet, it and the key may have `${cluster.name}` and `${cluster.labels.KEY}`.
                                         maxLength: 253
-                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                        pattern: ^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$
                                         type: string
                                     required:
                                     - name
