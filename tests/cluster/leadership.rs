@@ -19,7 +19,8 @@ fn sigterm_releases_the_lease_to_the_standby() {
 
 #[test]
 fn status_warns_once_no_controller_leads() {
-    let lab = Lab::stopped(Plane::main(), "leaderless");
+    // On a shared plane, it would also warn of the other tests' resources, which no Lease covers.
+    let lab = Lab::stopped(Plane::start(), "leaderless");
     let mut leader = lab.spawn("kubeconfig", &[]);
     lab.install("$", inline([config_map("a", json!({}))]));
     assert_eq!(lab.cli("status $", "").stderr, "");

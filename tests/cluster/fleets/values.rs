@@ -21,7 +21,7 @@ fn records_with(lab: &Lab, wanted: &str) -> Vec<String> {
 
 #[test]
 fn a_clusters_own_secret_reaches_it_alone_and_lies_in_no_other_record() {
-    let (estate, repository) = (Estate::open("ownvalues", ["canary", "prod", "prod"]), Repository::start());
+    let (estate, repository) = (Estate::open("ownsecret", ["canary", "prod", "prod"]), Repository::start());
     let (lab, [z, m, a]) = (&estate.lab, &estate.members);
     let set = |cluster: &str, word: &str| lab.apply(secret(&format!("$-sys/db-{cluster}"), json!({"password": word})));
     set("$-z", "of-z-first");
