@@ -1,7 +1,7 @@
 //! Reporting how an installation stands: its status, the Event of a new phase, and its metrics.
 
 use super::{
-    build::{self, Report},
+    build::{self, Report, ReportSubject},
     gauges::Gauges,
 };
 use crate::{
@@ -57,8 +57,13 @@ impl Publisher {
         let progresses = (status.phase, status.observed_generation) == (old.phase, old.observed_generation)
             && matches!(reason, Reason::Progressing | Reason::MigratingStorage)
             && matches!(latest.reason(), Some("Progressing" | "MigratingStorage"));
+        // Meanwhile the old status is plainly about an older spec.
+        let begins = status.observed_generation != old.observed_generation
+            && matches!((old.phase, reason), (None | Some(Phase::Ready), Reason::Progressing))
+            && matches!(status.phase, Some(Phase::Installing | Phase::Upgrading))
+            && report.subject == ReportSubject::Current;
         let since = self.withheld.take().unwrap_or_else(Instant::now);
-        let grace = GRACE.checked_sub(since.elapsed()).filter(|_| dips || progresses && status != *old);
+        let grace = GRACE.checked_sub(since.elapsed()).filter(|_| dips || begins || progresses && status != *old);
         if grace.is_some() {
             self.withheld = Some(since);
             return grace;
