@@ -6,7 +6,7 @@ use crate::{
     cluster::Purpose,
     crd::transition,
     install::{inject::ca_bundles, installation::Installation},
-    manifest::{Class, Injection, crd::Crd},
+    manifest::{Class, Injection, Resource, crd::Crd},
     problem::{Problem, Result},
     runtime::jobs::Activity,
 };
@@ -17,14 +17,20 @@ const ATTEMPTS: usize = 9;
 pub enum Synced {
     Done {
         entry: Entry,
-        /// The resourceVersion of an object that was created.
-        created: Option<u64>,
+        created: Option<NewCrd>,
     },
     /// It is written, but admission has removed one of Windlass's marks.
     Unmarked(Entry, Problem),
     Waiting(Problem),
     /// The change takes a look at a CRD's stored objects, or moves them, which a pass leaves to a job.
     Slow,
+}
+
+/// A CRD that has just been created.
+pub struct NewCrd {
+    pub version: u64,
+    /// Where its objects will be.
+    pub resource: Option<Resource>,
 }
 
 /// An entry, at the API version at which it is written, and what there is of its object.
@@ -86,7 +92,14 @@ pub async fn sync(object: Object<'_>, (entry, mut live): Found, activity: &Activ
                 if object.intent == Intent::Repair {
                     ca_bundles::remember(&mut applied.entry, live.as_ref());
                 }
-                let created = applied.seen.as_ref().filter(|_| live.is_none()).map(|seen| seen.version);
+                let created =
+                    applied.seen.as_ref().filter(|_| live.is_none() && entry.id.class() == Class::Crd).map(|seen| {
+                        let body = desired.body();
+                        NewCrd {
+                            version: seen.version,
+                            resource: Crd(&body).readable().map(|version| Crd(&body).resource(version)),
+                        }
+                    });
                 if applied.trust == apply::Trust::None
                     && object.intent == Intent::Repair
                     && !applied.entry.is_borrowed()

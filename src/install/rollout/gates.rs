@@ -6,7 +6,7 @@ use crate::{
     apply::{Entry, Timing},
     cluster::{Path, Purpose, discovery},
     health::{self, Health, Rules},
-    install::{installation::Installation, ledger::Ledger, resolve::current::CurrentRevision},
+    install::{installation::Installation, ledger::Ledger, object::sync::NewCrd, resolve::current::CurrentRevision},
     manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
     problem::{Problem, Result},
     progress::{Progress, done},
@@ -39,19 +39,22 @@ struct Unestablished {
     at: Instant,
     why: String,
     awaits_ca_bundle: bool,
+    /// Where the objects of a new one will be. Only an established CRD enters discovery, so it need not be read then.
+    resource: Option<Resource>,
 }
 
 impl Unestablished {
     fn new(version: Option<u64>, why: impl Into<String>) -> Self {
-        Self { version, at: Instant::now(), why: why.into(), awaits_ca_bundle: false }
+        Self { version, at: Instant::now(), why: why.into(), awaits_ca_bundle: false, resource: None }
     }
 }
 
 impl Gates {
     /// A new CRD is not established, and is not read before its watch shows a change.
-    pub fn note_creation(&mut self, entry: &Entry, version: Option<u64>) {
-        if entry.id.class() == Class::Crd && version.is_some() {
-            self.unestablished.insert(entry.id.clone(), Unestablished::new(version, "not established yet"));
+    pub fn note_creation(&mut self, entry: &Entry, created: Option<NewCrd>) {
+        if let Some(NewCrd { version, resource }) = created {
+            let known = Unestablished { resource, ..Unestablished::new(Some(version), "not established yet") };
+            self.unestablished.insert(entry.id.clone(), known);
         }
     }
 
@@ -184,6 +187,11 @@ async fn lack_of(
     {
         return Ok(Some(known.clone()));
     }
+    if let Some(resource) = known.and_then(|known| known.resource.as_ref()).filter(|_| watched.is_some())
+        && is_discovered(installation, resource).await?
+    {
+        return Ok(None);
+    }
     let Some(live) = installation.engine.read(Purpose::Observe, entry).await? else {
         return Ok(Some(Unestablished::new(None, "it does not exist yet")));
     };
@@ -194,9 +202,13 @@ async fn lack_of(
     let Some(resource) = Crd(&live).readable().map(|version| Crd(&live).resource(version)) else { return Ok(None) };
     drop(live);
     // kubectl finds kinds through discovery, which follows Established by a moment.
+    Ok((!is_discovered(installation, &resource).await?).then(|| Unestablished::new(None, "not in discovery yet")))
+}
+
+async fn is_discovered(installation: &Installation, resource: &Resource) -> Result<bool> {
     let path = Path::api(&resource.group, &resource.version);
     let document = installation.engine.cluster.shared_get(&installation.observer().await?, &path).await?;
-    let discovered = discovery::kinds_in(&document, &resource.group, &resource.version);
-    Ok((!discovered.iter().any(|served| served.resource == resource))
-        .then(|| Unestablished::new(None, "not in discovery yet")))
+    Ok(discovery::kinds_in(&document, &resource.group, &resource.version)
+        .iter()
+        .any(|served| served.resource == *resource))
 }
