@@ -1,5 +1,6 @@
 //! Talking to one API server: the home cluster or a member.
 
+pub mod admission;
 mod client;
 pub mod discovery;
 pub mod guard;
@@ -56,6 +57,7 @@ pub struct Cluster {
     uid: OnceCell<String>,
     pub discovery: Discovery,
     pub guard: guard::Guard,
+    pub admission: admission::Admission,
     /// A permit for each page of stored objects that a data check is judging.
     pub data_checks: Semaphore,
     reads: Coalescer<Value>,
@@ -92,6 +94,7 @@ impl Cluster {
             name,
             client,
             discovery: Discovery::default(),
+            admission: admission::Admission::new(),
             uid: OnceCell::new(),
             data_checks: Semaphore::new(4),
             reads: Coalescer::new(),

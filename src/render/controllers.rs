@@ -3,7 +3,7 @@
 use crate::{
     api::{Base, Controller, InstallationSpec, names},
     manifest::{
-        Injection, Json,
+        Class, Declared, Injection, Json,
         crd::Crd,
         draft::Draft,
         rbac::{RBAC, binding, role, rule},
@@ -61,6 +61,22 @@ pub fn shared_role(set: &str) -> Value {
         "metadata": {"name": set, "labels": {names::SET: set}},
         "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {names::MEMBER_OF: set}}]},
     })
+}
+
+/// Whether Windlass has made the object in a shape that no input can make invalid.
+pub(super) fn is_routine(object: &Declared, name: &str, spec: &InstallationSpec) -> bool {
+    let (id, has_own_rules) = (&object.id, spec.rbac.as_ref().is_some_and(|rbac| !rbac.rules.is_empty()));
+    let is_own =
+        id.name.strip_prefix("windlass:") == Some(name) && (id.namespace.is_empty() || id.namespace == spec.namespace);
+    let is_generated = match id.class() {
+        Class::Namespace => {
+            object.body() == json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": spec.namespace}})
+        }
+        Class::Role if id.namespace.is_empty() => is_own && !has_own_rules || object.body() == shared_role(spec.set()),
+        Class::Role | Class::Binding => is_own,
+        _ => matches!(object.injection, Some(Injection::PullSecrets(_))),
+    };
+    is_generated && !spec.controllers.is_empty() && spec.patches.is_empty()
 }
 
 /// Whether an object is a controller's Deployment with the user that Windlass gives it.

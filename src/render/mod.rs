@@ -130,11 +130,7 @@ fn build(
         let mut object = checks::declare(hooks::leave_ca_bundles_to(&revision.hooks, repeats.fold(&packed)?))?;
         bytes += object.size();
         meter.check_bytes(bytes)?;
-        let generated = object.id.namespace == spec.namespace
-            && object.id.name.strip_prefix("windlass:") == Some(name)
-            && matches!(object.id.class(), Class::Role | Class::Binding)
-            || matches!(object.injection, Some(Injection::PullSecrets(_)));
-        object.routine = generated && !spec.controllers.is_empty() && spec.patches.is_empty();
+        object.routine = controllers::is_routine(&object, name, spec);
         let release =
             spec.release_name(name).filter(|_| of_chart.contains(&(object.id.kind.clone(), object.id.name.clone())));
         object.marks = release.map(|name| Box::new(HelmMarks { name: name.into(), namespace: spec.namespace.clone() }));

@@ -80,3 +80,43 @@ fn the_requests_of_an_install_a_no_op_and_an_upgrade_are_pinned() {
         json!({"get namespaces": 1, "try deployments": 2, "patch deployments": 1, "patch secrets": 3})
     );
 }
+
+#[test]
+fn a_crowd_of_installations_shares_one_look_at_admission_and_no_refusal_is_missed() {
+    let mut lab = Lab::stopped(Plane::start(), "crowd");
+    // All are there at its start, so they come at once however slow this machine is.
+    let crowd = |lab: &mut Lab, batch: &str| {
+        lab.process = None;
+        let names = Vec::from_iter((0..16).map(|index| format!("{batch}{index}")));
+        for name in &names {
+            lab.declare(name, json!({"namespace": name, "controllers": [{"name": "app", "image": "a:1"}]}));
+        }
+        lab.start();
+        names
+    };
+    let taken = [9, 10, 11, 12, 13, 14, 15].map(|index| format!("first{index}"));
+    taken.iter().for_each(|name| drop(lab.apply(role(&format!("windlass:{name}"), json!([])))));
+    for name in crowd(&mut lab, "first") {
+        match taken.contains(&name) {
+            true => {
+                assert!(refused(&lab, &name, "Failed Conflict", &[]).is_object() && !lab.exists(&format!("ns {name}")))
+            }
+            false => drop(lab.ready(&name)),
+        }
+    }
+    assert!(lab.requests(0).contains(&"list validatingwebhookconfigurations".into()));
+
+    let rules = json!([{"operations": ["CREATE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["clusterrolebindings"]}]);
+    let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false", "message": "not today"}]});
+    let admission =
+        |kind: &str, spec: Value| with(object("admissionregistration.k8s.io/v1", kind, "none"), json!({"spec": spec}));
+    let bound =
+        admission("ValidatingAdmissionPolicyBinding", json!({"policyName": "none", "validationActions": ["Deny"]}));
+    lab.kubectl("apply -f -", &stream([admission("ValidatingAdmissionPolicy", policy), bound])).ok();
+    let probe = binding("probe", "ClusterRole", "view", "default/default").to_string();
+    until("the policy holds", || lab.kubectl("create --dry-run=server -f -", &probe).stderr.contains("not today"));
+    for name in crowd(&mut lab, "second") {
+        refused(&lab, &name, "", &["not today"]);
+        assert!(!lab.exists(&format!("ns {name}")));
+    }
+}

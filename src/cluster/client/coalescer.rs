@@ -7,7 +7,7 @@ use super::Error;
 use crate::runtime::WeakMap;
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::sync::OnceCell;
 
 /// Callers who come while a request is under way share the next one, so no answer is older than its question.
@@ -44,6 +44,20 @@ impl<T> Coalescer<T> {
     where
         F: Future<Output = Result<T, Error>>,
     {
+        self.share_after(Duration::ZERO, key, patch, send).await
+    }
+
+    /// The same, for a request that is worth a wait for more callers.
+    pub async fn share_after<F>(
+        &self,
+        wait: Duration,
+        key: String,
+        patch: Value,
+        send: impl FnOnce(Value) -> F,
+    ) -> SharedAnswer<T>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
         let empty = || Queue { filling: Mutex::new(Batch::new()), under_way: Default::default() };
         let queue = self.queues.get_or_insert_with(key, empty);
         let batch = {
@@ -53,6 +67,9 @@ impl<T> Coalescer<T> {
         };
         let dispatch = || async {
             let _turn = queue.under_way.lock().await;
+            if !wait.is_zero() {
+                tokio::time::sleep(wait).await;
+            }
             {
                 let mut filling = queue.filling.lock();
                 // The batch is closed already if its first sender was cancelled.

@@ -226,6 +226,11 @@ impl Client {
         Pages::new(self.clone(), path, detail)
     }
 
+    /// The metadata of one page's objects, and of the list.
+    pub(super) async fn list_page(&self, path: &Path) -> JsonReply {
+        self.send(read(path, METADATA_LIST)?).await
+    }
+
     pub async fn list(&self, path: Path, detail: Detail) -> Result<Vec<Value>, Error> {
         let (mut pages, mut items) = (self.pages(path, detail), Vec::new());
         while let Some(page) = pages.next().await? {

@@ -127,6 +127,9 @@ impl ObjectCheck<'_, '_> {
         addresses.check(installation, revision, &self.entry, live, &mut decision.change).await?;
         match checked.entry.is_left_behind() {
             true => Ok(()),
+            false if matches!(decision.change, Change::Create(_)) && self.preflight.is_cleared(&self.entry.id) => {
+                Ok(())
+            }
             false if self.lacks_namespace() => self.try_elsewhere(desired, decision).await,
             false => self.try_out(&desired, live, decision, checked).await,
         }

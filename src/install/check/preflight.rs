@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{Reason, StepAction},
     apply::{Entry, Fate, Standing, removal::Removal},
-    cluster::{Detail, Path, Purpose, may_be_privileged},
+    cluster::{Detail, Purpose, may_be_privileged},
     crd::data_check,
     install::{
         access,
@@ -57,7 +57,16 @@ pub(super) async fn preflight(
     // A rollout that is under way has had its snapshot.
     let has_begun = inventory.unfinished().is_some_and(|current| current.revision == revision.id);
     let draft = (installation.spec().takes_snapshots() && !has_begun).then(|| Draft::new(Room::InCluster));
+    let is_routine = inventory.current.is_none()
+        && setting.detail == Detail::Metadata
+        && !installation.engine.owner.scoped
+        && revision.objects.iter().any(|object| object.routine);
+    let clearance = match is_routine {
+        true => installation.engine.cluster.admission.clearance(&installation.observer().await?).await,
+        false => None,
+    };
     let mut preflight = Preflight {
+        clearance,
         setting,
         installation,
         revision,
@@ -187,7 +196,9 @@ impl<'p> Preflight<'p> {
         let (client, mut namespaces) = (self.installation.observer().await?, BTreeMap::new());
         for name in names.into_iter().filter(|name| !name.is_empty()) {
             let id = ObjectId::new("", "Namespace", "", name);
-            let live = client.get(&Path::of(&Resource::core("namespaces"), &id), Detail::Full).await?;
+            let entry = Entry::new(id.clone(), &Resource::core("namespaces"));
+            let is_missing = self.is_cleared(&id) && self.installation.engine.seen(&entry).await?.is_none();
+            let live = if is_missing { None } else { client.get(&entry.path(), Detail::Full).await? };
             let lack = match &live {
                 Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
                     format!("{id} is terminating; the installation carries on once it is gone")

@@ -3,7 +3,7 @@
 use super::{addresses::Addresses, stake::Stake};
 use crate::{
     api::StepAction,
-    cluster::{Detail, Tripwires},
+    cluster::{Detail, Tripwires, admission::Clearance},
     install::{
         installation::Installation,
         removal::ties::Ties,
@@ -16,7 +16,7 @@ use crate::{
 };
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// The circumstances of one review.
 #[derive(Clone, Copy)]
@@ -43,6 +43,8 @@ pub(super) struct Preflight<'p> {
     /// The live namespaces that the changed objects and the hooks are in; `None` for a missing one.
     pub namespaces: BTreeMap<String, Option<Value>>,
     pub addresses: Addresses,
+    /// Stands in for the dry runs of routine objects.
+    pub clearance: Option<Arc<Clearance>>,
     /// Gets the objects that the data checks list.
     pub draft: Option<&'p Draft>,
     /// Of the live objects that the revision writes or deletes.
@@ -53,6 +55,11 @@ impl Preflight<'_> {
     pub fn is_forced(&self) -> bool {
         // On a way back, the objects may have changed since it was set.
         !self.setting.route.returns() && consent::is_forced(self.installation.spec(), self.revision.id)
+    }
+
+    pub fn is_cleared(&self, id: &ObjectId) -> bool {
+        self.clearance.as_ref().is_some_and(|clearance| clearance.covers(id))
+            && self.revision.get(id).is_some_and(|declared| declared.routine)
     }
 
     pub fn lacks_namespace(&self, id: &ObjectId) -> bool {
