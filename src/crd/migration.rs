@@ -4,7 +4,7 @@ use super::Instances;
 use crate::{
     api::Reason,
     cluster::{Detail, Error, ErrorKind, Identity, Path, Purpose},
-    manifest::{Json, ObjectId, Resource, crd::Crd, version_text},
+    manifest::{Json, ObjectId, Resource, crd::Crd, version_of, version_text},
     notes::Notes,
     problem::{Problem, Result},
     runtime::{concurrently, jobs::Activity},
@@ -15,8 +15,8 @@ use std::time::Duration;
 /// For a moment after the storage version changes, a rewrite succeeds and still stores the old one.
 const SETTLE: Duration = Duration::from_secs(1);
 
-/// How many passes may change objects before the migration gives up for now.
-const MAX_PASSES: usize = 4;
+/// How often all objects are rewritten before the migration gives up for now.
+const MAX_PASSES: usize = 3;
 
 pub struct Migration<'m> {
     pub identity: &'m Identity,
@@ -32,8 +32,17 @@ pub struct Migration<'m> {
 #[derive(Clone, Copy, PartialEq)]
 enum Rewrite {
     All,
+    /// Those that have not been written since this resourceVersion.
+    UpTo(u64),
     /// The objects are stored at the right version, so only those whose managedFields name another are touched.
     StaleManagers,
+}
+
+#[derive(Default)]
+struct Pass {
+    changed: usize,
+    /// The resourceVersion of the last write to the first page that had any.
+    first_page_done: Option<u64>,
 }
 
 impl Migration<'_> {
@@ -60,9 +69,12 @@ impl Migration<'_> {
         let is_other = |stored: &&str| crd.converts_by_webhook() && crd.serves(stored) && *stored != resource.version;
         let others = Vec::from_iter(crd.stored().filter(is_other).map(|stored| crd.resource(stored)));
         tokio::time::sleep(SETTLE).await;
-        // Only a pass that changes nothing proves that the ones before it were complete.
+        // An API server that has turned to the new version stays there. So if the earliest writes prove to have stored it,
+        // because a second rewrite changes nothing, then all later ones have.
         let mut passes = 1;
-        while self.pass(&resource, &others, Rewrite::All).await? > 0 {
+        while let Some(version) = self.pass(&resource, &others, Rewrite::All).await?.first_page_done
+            && self.pass(&resource, &others, Rewrite::UpTo(version)).await?.changed > 0
+        {
             passes += 1;
             if passes > MAX_PASSES {
                 let message =
@@ -82,21 +94,20 @@ impl Migration<'_> {
         Ok(trimmed)
     }
 
-    /// Returns how many objects it changed.
-    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite) -> Result<usize> {
+    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite) -> Result<Pass> {
         let instances = Instances::open(self.identity, self.counting, resource.clone()).await?;
-        let mut pages = instances.pages(Detail::Metadata);
-        let (mut seen, mut changed) = (0, 0);
+        let (mut pages, mut pass, mut seen) = (instances.pages(Detail::Metadata), Pass::default(), 0);
         while let Some(page) = pages.next().await.map_err(|error| self.failed(error))? {
             seen += page.len();
             let rewrites =
                 page.into_iter().map(|object| rewrite(&instances, others, self.desired, object, which)).collect();
-            for outcome in concurrently(rewrites).await {
-                changed += usize::from(outcome.map_err(|error| self.failed(error))?);
-            }
-            self.report(&format!("{} {seen}", if changed > 0 { "moved" } else { "verified" }));
+            let written = concurrently(rewrites).await.into_iter().filter_map(Result::transpose);
+            let written = written.collect::<Result<Vec<u64>, _>>().map_err(|error| self.failed(error))?;
+            pass.changed += written.len();
+            pass.first_page_done = pass.first_page_done.or(written.into_iter().max());
+            self.report(&format!("{} {seen}", if pass.changed > 0 { "moved" } else { "verified" }));
         }
-        Ok(changed)
+        Ok(pass)
     }
 
     fn id(&self) -> ObjectId {
@@ -113,7 +124,7 @@ impl Migration<'_> {
     }
 }
 
-/// Returns whether the stored object changed. Even an empty patch stores it at the storage version.
+/// Returns the new resourceVersion if the stored object changed. Even an empty patch stores it at the storage version.
 ///
 /// A version may have a rule that fails for every update of some object, which is then written through one of `others`.
 async fn rewrite(
@@ -122,7 +133,7 @@ async fn rewrite(
     desired: Crd<'_>,
     mut object: Value,
     which: Rewrite,
-) -> Result<bool, Error> {
+) -> Result<Option<u64>, Error> {
     let Instances { client, resource, .. } = instances;
     let (id, mut others) = (desired.id_of(&object), others.iter());
     let mut path = Path::of(resource, &id);
@@ -132,14 +143,15 @@ async fn rewrite(
         match repaired_managers(&object, desired, resource) {
             Some(managers) => patch["metadata"]["managedFields"] = managers,
             None if which == Rewrite::All => {}
-            None => return Ok(false),
+            None if matches!(which, Rewrite::UpTo(version) if version_of(&object) <= version) => {}
+            None => return Ok(None),
         }
         attempts += 1;
         match client.merge(&path, patch, Detail::Metadata).await {
-            Ok(patched) => return Ok(version_text(&patched) != version_text(&object)),
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            Ok(patched) => return Ok(Some(version_of(&patched)).filter(|new| *new != version_of(&object))),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) if error.kind() == ErrorKind::Conflict && attempts < 10 => {
-                let Some(newer) = client.get(&path, Detail::Metadata).await? else { return Ok(false) };
+                let Some(newer) = client.get(&path, Detail::Metadata).await? else { return Ok(None) };
                 object = newer;
             }
             Err(error) if error.has_faulty_rule() => path = Path::of(others.next().ok_or(error)?, &id),
