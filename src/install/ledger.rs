@@ -124,7 +124,7 @@ impl<'l> Ledger<'l> {
 
     /// Stores `next`, and first deletes the stored revisions that it no longer names.
     pub async fn commit_and_prune(&mut self, next: Inventory) -> Result<()> {
-        let (Installation { name, view, memory, .. }, kept) = (self.installation, next.stored_revisions());
+        let (Installation { name, summary, view, memory, .. }, kept) = (self.installation, next.stored_revisions());
         if next.waiting != self.waiting {
             // Another owner's content may have been accepted for the sake of the old wishes.
             memory.forget_verified();
@@ -132,7 +132,15 @@ impl<'l> Ledger<'l> {
         // A copy may have been stored for a spec that was never recorded.
         let has_new_copy = next.resolved != self.resolved
             && next.resolved.iter().flat_map(|resolved| &resolved.sources).any(|pin| pin.copy.is_some());
-        if has_new_copy && self.version > 0 || self.stored_revisions().iter().any(|old| !kept.contains(old)) {
+        let dropped = Vec::from_iter(self.stored_revisions().into_iter().filter(|old| !kept.contains(old)));
+        let is_due = match dropped[..] {
+            _ if has_new_copy && self.version > 0 => true,
+            [] => false,
+            // A fleet's hub has too many Secrets to search for each cluster.
+            [only] if summary.fleet().is_some() => !view.store().drop_small_revision(name, only).await?,
+            _ => true,
+        };
+        if is_due {
             view.store().prune_revisions(name, &kept).await?;
         }
         self.commit(next).await

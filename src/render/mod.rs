@@ -24,7 +24,7 @@ pub use job::render_fetched;
 use crate::{
     api::InstallationSpec,
     manifest::{
-        Class, Digest, HelmMarks, Injection, ObjectId, Revision, RevisionId,
+        Digest, HelmMarks, ObjectId, Revision, RevisionId,
         draft::{Drafts, PackedDraft},
         files,
         limits::{Allowance, Meter},

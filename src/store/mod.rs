@@ -9,25 +9,30 @@ pub mod migrate;
 mod packed;
 pub mod parts;
 mod record;
+mod revisions;
+mod shared;
 
 pub use checks::*;
 pub use fleet::*;
 pub use hooks::*;
 pub use inventory::*;
 pub use packed::Packed;
+pub use revisions::fetch_revision;
 
 use crate::{
     api::{Reason, names},
     cluster::{Client, Detail, Error, Monitor, Path, Scope, WatchCache},
-    manifest::{Digest, Json, Resource, Revision, RevisionId, version_of},
-    memory::{Pool, Reserved},
+    manifest::{Digest, Json, Resource, version_of},
     problem::{Problem, Result},
-    runtime::subscriptions::{Subscriptions, Topic},
+    runtime::{
+        WeakMap,
+        subscriptions::{Subscriptions, Topic},
+    },
 };
-use jiff::Timestamp;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use std::sync::Arc;
+use tokio::sync::{Mutex, RwLock};
 
 pub const INVENTORY_TYPE: &str = "windlass.dev/inventory";
 pub const REVISION_TYPE: &str = "windlass.dev/revision";
@@ -38,6 +43,10 @@ pub struct Store {
     namespace: String,
     subscriptions: Arc<Subscriptions>,
     inventories: WatchCache<Result<Arc<Inventory>>>,
+    /// Held for writing while unused packs are deleted, and for reading while a revision comes to name any.
+    sweeping: RwLock<()>,
+    /// By stem, the turn at storing a pack.
+    packing: WeakMap<String, Mutex<()>>,
 }
 
 impl Store {
@@ -55,7 +64,8 @@ impl Store {
             announce(&announcer, name, old, new);
         };
         let inventories = WatchCache::start(client, scope, |secret| read_inventory(&secret).map(Arc::new), changed);
-        Self { client: client.clone(), namespace: namespace.into(), subscriptions, inventories }
+        let (sweeping, packing) = Default::default();
+        Self { client: client.clone(), namespace: namespace.into(), subscriptions, inventories, sweeping, packing }
     }
 
     pub async fn listed(&self) -> Result<(), String> {
@@ -99,66 +109,6 @@ impl Store {
         self.inventories.amend(&inventory_name(name), inventory.version, Ok(Arc::new(inventory.clone())));
     }
 
-    pub async fn save_revision(&self, name: &str, revision: &Revision) -> Result<()> {
-        self.save_parts(name, revision.id, revision_parts(name, revision.id), &packed::encode(revision)).await
-    }
-
-    /// Stores bytes that stay for as long as the inventory names `id`.
-    pub async fn save_parts(&self, name: &str, id: RevisionId, parts: parts::Parts, bytes: &[u8]) -> Result<()> {
-        let labels = json!({names::INSTALLATION: name, names::REVISION: id});
-        // The last bytes of gzip are a checksum of the content.
-        let edition =
-            (bytes.len() > parts::PART_BYTES).then(|| Digest::of(&bytes.last_chunk::<64>().map(Vec::from)).short());
-        for secret in (parts::Parts { kind: REVISION_TYPE, ..parts }).secrets(bytes, labels, edition) {
-            let path = self.path(secret["metadata"]["name"].text());
-            self.client.overwrite(&path, secret, Detail::Metadata).await.map_err(self.failed("store the revision"))?;
-        }
-        Ok(())
-    }
-
-    /// `None` if it is not stored in full. It waits for memory from `pool`, of which the caller must hold none.
-    pub async fn revision(
-        &self,
-        name: &str,
-        id: RevisionId,
-        pool: &'static Pool,
-    ) -> Result<Option<Reserved<Revision>>> {
-        let Some(packed) = self.download(name, id).await? else { return Ok(None) };
-        packed.unpack(pool).await.map(Some).map_err(|problem| corrupt(problem, name, id))
-    }
-
-    /// Takes a short look at a revision, beside one that is loaded.
-    pub async fn inspect<T>(&self, name: &str, id: RevisionId, look: impl FnOnce(&Revision) -> T) -> Result<Option<T>> {
-        let Some(packed) = self.download(name, id).await? else { return Ok(None) };
-        packed.inspect(look).await.map(Some).map_err(|problem| corrupt(problem, name, id))
-    }
-
-    /// Deletes an installation's revisions, but for those in `kept`.
-    pub async fn prune_revisions(&self, name: &str, kept: &[RevisionId]) -> Result<()> {
-        let mut selector = format!("{}={name}", names::INSTALLATION);
-        selector.extend(kept.iter().map(|id| format!(",{}!={id}", names::REVISION)));
-        self.delete(&self.revisions().with("labelSelector", &selector), "delete stored revisions").await
-    }
-
-    /// Deletes the revisions that were stored just before a crash, and so never entered a history. It must not run while
-    /// one of the installations that `is_mine` names may be beginning a revision.
-    pub async fn sweep(&self, is_mine: impl Fn(&str) -> bool) -> Result<()> {
-        let listed = self.client.list(self.revisions(), Detail::Metadata).await;
-        for secret in listed.map_err(self.failed("list stored revisions"))? {
-            let (metadata, labels) = (&secret["metadata"], &secret["metadata"]["labels"]);
-            let (name, revision) = (labels[names::INSTALLATION].text(), labels[names::REVISION].text());
-            let inventory = self.inventory(name).unwrap_or_default();
-            // Older ones may be from before the inventory was lost, and can still be pinned.
-            let created = metadata["creationTimestamp"].text().parse::<Timestamp>().unwrap_or_default();
-            let is_newest =
-                inventory.history.first().is_some_and(|past| created.as_second() >= past.started.as_second());
-            if is_mine(name) && is_newest && inventory.stored_revisions().iter().all(|id| id.to_string() != revision) {
-                self.delete(&self.path(metadata["name"].text()), "delete a stored revision").await?;
-            }
-        }
-        Ok(())
-    }
-
     pub async fn forget(&self, name: &str) -> Result<()> {
         self.prune_revisions(name, &[]).await?;
         let (key, old) = (inventory_name(name), self.inventory(name).ok());
@@ -166,11 +116,6 @@ impl Store {
         self.inventories.forget(&key, u64::MAX);
         announce(&self.subscriptions, name, old.as_deref(), None);
         Ok(())
-    }
-
-    fn revisions(&self) -> Path {
-        Path::within(&Resource::core("secrets"), &self.namespace)
-            .with("fieldSelector", &format!("type={REVISION_TYPE}"))
     }
 
     async fn delete(&self, path: &Path, what: &str) -> Result<()> {
@@ -185,10 +130,6 @@ impl Store {
         move |error| {
             Problem::new(Reason::ApplyFailed, format!("cannot {what} in namespace {}: {error}", self.namespace))
         }
-    }
-
-    async fn download(&self, name: &str, id: RevisionId) -> Result<Option<Packed>> {
-        download(&self.client, &self.namespace, name, id).await.map_err(self.failed("read the stored revision"))
     }
 }
 
@@ -224,17 +165,6 @@ pub async fn find_inventory(client: &Client, name: &str) -> Result<Option<String
     Ok(client.list(named, Detail::Metadata).await?.first().map(|secret| secret["metadata"]["namespace"].text().into()))
 }
 
-/// Reads one revision without a `Store`.
-pub async fn fetch_revision(client: &Client, namespace: &str, name: &str, id: RevisionId) -> Result<Option<Revision>> {
-    let packed = download(client, namespace, name, id).await?;
-    packed.map(|packed| packed.decode().map_err(|problem| corrupt(problem, name, id))).transpose()
-}
-
-async fn download(client: &Client, namespace: &str, name: &str, id: RevisionId) -> Result<Option<Packed>, Error> {
-    let get = |name: String| async move { client.get(&secret_path(namespace, &name), Detail::Full).await };
-    Ok(revision_parts(name, id).read_whole(get).await?.map(Packed::stored))
-}
-
 fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, new: Option<&Inventory>) {
     subscriptions.publish(&Topic::Installation(name.into()));
     subscriptions.publish(&Topic::Declarations(name.into()));
@@ -250,20 +180,12 @@ fn announce(subscriptions: &Subscriptions, name: &str, old: Option<&Inventory>, 
     }
 }
 
-fn corrupt(problem: Problem, installation: &str, id: RevisionId) -> Problem {
-    problem.about(format_args!("Secret {}", revision_parts(installation, id).name(0)))
-}
-
 fn secret_path(namespace: &str, name: &str) -> Path {
     Path::named(&Resource::core("secrets"), namespace, name)
 }
 
 fn inventory_name(installation: &str) -> String {
     format!("{INVENTORY_PREFIX}{installation}")
-}
-
-fn revision_parts(installation: &str, id: RevisionId) -> parts::Parts {
-    parts::Parts { stem: format!("windlass.revision.{installation}.{id}"), kind: REVISION_TYPE, key: "record" }
 }
 
 fn read_inventory(secret: &Value) -> Result<Inventory> {

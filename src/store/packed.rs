@@ -1,6 +1,9 @@
 //! A revision in its compressed form, and the memory that unpacking it takes.
 
-use super::record;
+use super::{
+    record,
+    shared::{self, Pack},
+};
 use crate::{
     manifest::Revision,
     memory::{Pool, Reserved},
@@ -19,6 +22,8 @@ const SMALL_BYTES: usize = 256 << 10;
 
 pub struct Packed {
     bytes: Vec<u8>,
+    /// What it has in common with other clusters' revisions.
+    packs: Vec<Vec<u8>>,
     /// The stored form leaves these out.
     warnings: Vec<String>,
 }
@@ -27,11 +32,11 @@ impl Packed {
     /// `None` if it is too large to keep.
     pub fn of(revision: &Revision) -> Option<Self> {
         let bytes = (revision.size() <= MAX_PACKED_BYTES).then(|| encode(revision))?;
-        (bytes.len() <= MAX_KEPT_BYTES).then(|| Self { bytes, warnings: revision.warnings.clone() })
+        (bytes.len() <= MAX_KEPT_BYTES).then(|| Self { bytes, packs: Vec::new(), warnings: revision.warnings.clone() })
     }
 
-    pub(super) fn stored(bytes: Vec<u8>) -> Self {
-        Self { bytes, warnings: Vec::new() }
+    pub(super) fn stored(bytes: Vec<u8>, packs: Vec<Vec<u8>>) -> Self {
+        Self { bytes, packs, warnings: Vec::new() }
     }
 
     pub async fn unpack(&self, pool: &'static Pool) -> Result<Reserved<Revision>> {
@@ -48,12 +53,22 @@ impl Packed {
 
     /// The unpacked size, which gzip puts in its last four bytes.
     fn size(&self) -> usize {
-        self.bytes.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize)
+        let sizes = self.packs.iter().chain([&self.bytes]).filter_map(|bytes| bytes.last_chunk());
+        sizes.map(|size| u32::from_le_bytes(*size) as usize).sum()
     }
 
     pub(super) fn decode(&self) -> Result<Revision> {
-        let revision: Revision = off_the_runtime(self.size(), || record::decode(&self.bytes))?;
-        Ok(Revision { warnings: self.warnings.clone(), ..revision })
+        off_the_runtime(self.size(), || {
+            // A record that has packs must not pass for the whole revision if it has lost their names.
+            let parse = |format, text: &str| {
+                serde_json::from_str(if format == shared::FORMAT && self.packs.is_empty() { "" } else { text })
+            };
+            let mut revision: Revision = record::decode_up_to(shared::FORMAT, &self.bytes, parse)?;
+            for pack in &self.packs {
+                record::decode::<Pack>(pack)?.add_to(&mut revision);
+            }
+            Ok(Revision { warnings: self.warnings.clone(), ..revision })
+        })
     }
 }
 
@@ -61,6 +76,6 @@ pub(super) fn encode(revision: &Revision) -> Vec<u8> {
     off_the_runtime(revision.size(), || record::encode(revision))
 }
 
-fn off_the_runtime<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+pub(super) fn off_the_runtime<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if bytes < SMALL_BYTES { work() } else { block_in_place(work) }
 }

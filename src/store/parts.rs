@@ -62,12 +62,17 @@ impl Parts {
             edition = secret["metadata"]["annotations"][EDITION].as_str().map(String::from);
             append(&mut whole, &STANDARD.decode(secret["data"][self.key].text()).unwrap_or_default())?;
             index += 1;
-            if index >= secret["metadata"]["annotations"][PARTS].text().parse().unwrap_or(1) {
+            if index >= count(&secret) {
                 return Ok(Some(whole));
             }
         }
         Ok(None)
     }
+}
+
+/// How many parts there are, as one of them tells.
+pub fn count(secret: &Value) -> usize {
+    secret["metadata"]["annotations"][PARTS].text().parse().unwrap_or(1)
 }
 
 #[cfg(test)]

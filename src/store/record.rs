@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use std::io::{self, Write};
 
-/// That of revisions and fleets.
+/// That of fleets, of packs, and of revisions that have no packs.
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

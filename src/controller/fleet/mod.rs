@@ -111,6 +111,7 @@ impl FleetReconciler {
         if let Some(finalizer) = finalizer_change(meta, has_ended) {
             if is_empty {
                 self.store.clear().await?;
+                self.sweep_packs().await?;
             }
             resources::set_finalizer::<FleetInstallation>(&context.client, name, meta, finalizer).await?;
         }
@@ -167,7 +168,14 @@ impl FleetReconciler {
             Ok(Some(record)) => self.store.commit(record).await?,
             waiting => return Ok(waiting.err()),
         }
-        self.store.prune().await.map(|()| None)
+        self.store.prune().await?;
+        self.sweep_packs().await.map(|()| None)
+    }
+
+    /// An installation that was handed over may have kept packs of a fleet that is gone.
+    async fn sweep_packs(&self) -> Result<()> {
+        let is_mine = |fleet: &str| fleet == self.store.fleet || self.registers.fleets.get(fleet).is_none();
+        self.store.context.store.sweep_packs(is_mine).await
     }
 
     /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.

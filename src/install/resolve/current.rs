@@ -86,6 +86,7 @@ async fn render_again(installation: &Installation, inventory: &Inventory) -> Res
     {
         return Ok(false);
     }
-    installation.view.store().save_revision(&installation.name, &revision).await?;
+    // It shares nothing, since a pack may be what is corrupt.
+    installation.view.store().save_revision(&installation.name, &revision, None).await?;
     Ok(true)
 }

@@ -6,6 +6,7 @@ mod halts;
 mod placement;
 mod renders;
 mod stops;
+mod storage;
 mod tokens;
 mod values;
 mod waves;

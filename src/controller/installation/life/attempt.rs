@@ -206,7 +206,11 @@ impl Attempt {
         ledger.add_finalizer().await?;
         snapshots::store(installation, review.snapshot.as_ref()).await?;
         if !candidate.route.returns() || review.is_amended {
-            installation.view.store().save_revision(&installation.name, &revision).await?;
+            installation
+                .view
+                .store()
+                .save_revision(&installation.name, &revision, installation.summary.fleet())
+                .await?;
         }
         ledger.commit_and_prune(state::begin(ledger, &candidate, &revision, &review, Timestamp::now())).await?;
         let (notes, reason) =
@@ -282,7 +286,7 @@ async fn publish_wants(
     let held = state::record_wants(installation.spec(), ledger, candidate, revision, review, verdict);
     if held.waiting.stored.is_some() && held.waiting.stored != ledger.waiting.stored {
         ledger.add_finalizer().await?;
-        installation.view.store().save_revision(&installation.name, revision).await?;
+        installation.view.store().save_revision(&installation.name, revision, installation.summary.fleet()).await?;
     }
     ledger.commit_and_prune(held).await?;
     if let Verdict::Refuse(_) = verdict {
