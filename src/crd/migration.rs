@@ -30,19 +30,19 @@ pub struct Migration<'m> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Rewrite {
-    All,
-    /// Those that have not been written since this resourceVersion.
-    UpTo(u64),
+enum Rewrite<'r> {
+    /// All but the objects that are still at one of these resourceVersions, which are sorted.
+    AllBut(&'r [u64]),
     /// The objects are stored at the right version, so only those whose managedFields name another are touched.
     StaleManagers,
 }
 
+/// The resourceVersions that a pass has given to objects.
 #[derive(Default)]
-struct Pass {
-    changed: usize,
-    /// The resourceVersion of the last write to the first page that had any.
-    first_page_done: Option<u64>,
+struct Written {
+    /// In the first page that had any.
+    first: Vec<u64>,
+    later: Vec<u64>,
 }
 
 impl Migration<'_> {
@@ -69,11 +69,12 @@ impl Migration<'_> {
         let is_other = |stored: &&str| crd.converts_by_webhook() && crd.serves(stored) && *stored != resource.version;
         let others = Vec::from_iter(crd.stored().filter(is_other).map(|stored| crd.resource(stored)));
         tokio::time::sleep(SETTLE).await;
-        // An API server that has turned to the new version stays there. So if the earliest writes prove to have stored it,
-        // because a second rewrite changes nothing, then all later ones have.
+        // Only a second rewrite that changes nothing proves the first. But an API server that has turned to the new version
+        // stays there, so the earliest writes vouch for the later ones.
         let mut passes = 1;
-        while let Some(version) = self.pass(&resource, &others, Rewrite::All).await?.first_page_done
-            && self.pass(&resource, &others, Rewrite::UpTo(version)).await?.changed > 0
+        while let Written { first, later } = self.pass(&resource, &others, Rewrite::AllBut(&[])).await?
+            && !first.is_empty()
+            && !self.pass(&resource, &others, Rewrite::AllBut(&later)).await?.first.is_empty()
         {
             passes += 1;
             if passes > MAX_PASSES {
@@ -94,20 +95,24 @@ impl Migration<'_> {
         Ok(trimmed)
     }
 
-    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite) -> Result<Pass> {
+    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite<'_>) -> Result<Written> {
         let instances = Instances::open(self.identity, self.counting, resource.clone()).await?;
-        let (mut pages, mut pass, mut seen) = (instances.pages(Detail::Metadata), Pass::default(), 0);
+        let (mut pages, mut all, mut seen) = (instances.pages(Detail::Metadata), Written::default(), 0);
         while let Some(page) = pages.next().await.map_err(|error| self.failed(error))? {
             seen += page.len();
             let rewrites =
                 page.into_iter().map(|object| rewrite(&instances, others, self.desired, object, which)).collect();
             let written = concurrently(rewrites).await.into_iter().filter_map(Result::transpose);
             let written = written.collect::<Result<Vec<u64>, _>>().map_err(|error| self.failed(error))?;
-            pass.changed += written.len();
-            pass.first_page_done = pass.first_page_done.or(written.into_iter().max());
-            self.report(&format!("{} {seen}", if pass.changed > 0 { "moved" } else { "verified" }));
+            if all.first.is_empty() {
+                all.first = written
+            } else {
+                all.later.extend(written)
+            }
+            self.report(&format!("{} {seen}", if all.first.is_empty() { "verified" } else { "moved" }));
         }
-        Ok(pass)
+        all.later.sort_unstable();
+        Ok(all)
     }
 
     fn id(&self) -> ObjectId {
@@ -132,7 +137,7 @@ async fn rewrite(
     others: &[Resource],
     desired: Crd<'_>,
     mut object: Value,
-    which: Rewrite,
+    which: Rewrite<'_>,
 ) -> Result<Option<u64>, Error> {
     let Instances { client, resource, .. } = instances;
     let (id, mut others) = (desired.id_of(&object), others.iter());
@@ -142,8 +147,8 @@ async fn rewrite(
         let mut patch = json!({"metadata": {"resourceVersion": version_text(&object)}});
         match repaired_managers(&object, desired, resource) {
             Some(managers) => patch["metadata"]["managedFields"] = managers,
-            None if which == Rewrite::All => {}
-            None if matches!(which, Rewrite::UpTo(version) if version_of(&object) <= version) => {}
+            None if matches!(which, Rewrite::AllBut(proven) if proven.binary_search(&version_of(&object)).is_err()) => {
+            }
             None => return Ok(None),
         }
         attempts += 1;
