@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import copy
 import http.client
 import json
 import ssl
@@ -49,6 +50,12 @@ class Client:
         }
         self._local = threading.local()
 
+    def at(self, port: int) -> Client:
+        """For a server with the same certificate, at another port."""
+        other = copy.copy(self)
+        other._address, other._local = f"127.0.0.1:{port}", threading.local()
+        return other
+
     def connect(self) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection(self._address, context=self._tls, timeout=70)
 
@@ -63,6 +70,12 @@ class Client:
 
     def patch(self, path: str, body: object, patch_type: str = MERGE_PATCH) -> Object:
         return self._json("PATCH", path, body, patch_type)
+
+    def force(self, path: str, body: Object) -> Object:
+        """A forced server-side apply."""
+        return self.patch(
+            f"{path}?fieldManager=lab&force=true", body, "application/apply-patch+yaml"
+        )
 
     def delete(self, path: str) -> None:
         """Succeeds when the object is gone already."""

@@ -34,6 +34,12 @@ def status_change(kind: str, workload: Object, now: str) -> Object | None:
     return wanted
 
 
+def patched_webhooks(job: Object) -> list[str]:
+    """The configurations that a Job of kube-webhook-certgen gives a `caBundle`."""
+    arguments = job["spec"]["template"]["spec"]["containers"][0].get("args") or []
+    return [word.partition("=")[2] for word in arguments if word.startswith("--webhook-name=")]
+
+
 def stuck_pod(kind: str, workload: Object, container: Object) -> Object:
     """A pod that waits for the container's image. It passes Pod Security `restricted`."""
     metadata = workload["metadata"]

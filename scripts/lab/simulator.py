@@ -85,8 +85,7 @@ class Simulator:
 
     def _fill_ca_bundles(self, job: Object) -> None:
         """Does the work of kube-webhook-certgen's `patch`, which many charts run as a hook."""
-        arguments = job["spec"]["template"]["spec"]["containers"][0].get("args", [])
-        names = [word.partition("=")[2] for word in arguments if word.startswith("--webhook-name=")]
+        names = rollout.patched_webhooks(job)
         for name, kind in itertools.product(names, ["validating", "mutating"]):
             path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/{name}"
             if self._client.answers(path):

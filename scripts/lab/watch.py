@@ -61,9 +61,8 @@ class Watch:
                 raise LabError(f"timed out after {timeout:g} s waiting for {what}")
             self.advance(remaining)
 
-    def until_all(self, count: int, done: Callable[[Object], bool]) -> None:
+    def until_all(self, count: int, done: Callable[[Object], bool], patience: float = 300) -> None:
         """Waits for `count` objects to be done, for as long as more of them keep finishing."""
-        patience = 300
         finished = {key for key, item in self.objects.items() if done(item)}
         most, deadline = len(finished), time.monotonic() + patience
         while len(finished) < count:

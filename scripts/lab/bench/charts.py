@@ -56,19 +56,19 @@ class Release:
 
 
 def windlass_charts(rig: Rig) -> Figures:
-    with _published(rig) as (address, releases), rig.windlass(webhooks=False) as subject:
+    with published(rig) as (address, releases), rig.windlass(webhooks=False) as subject:
         with Watch(subject.plane.client(), INSTALLATIONS) as watch:
             times = [_time_windlass(subject.plane, watch, each, address) for each in releases]
         return {**_summary(releases, times), "mib": subject.memory_at_rest()}
 
 
 def helm_charts(rig: Rig) -> Figures:
-    with _published(rig) as (address, releases), bare_plane(webhooks=False) as plane:
+    with published(rig) as (address, releases), bare_plane(webhooks=False) as plane:
         return _summary(releases, [_retry_helm(plane, each, address) for each in releases])
 
 
 def _time_windlass(plane: ControlPlane, watch: Watch, release: Release, address: str) -> float:
-    values, installation = _installation(release, address)
+    values, installation = installation_of(release, address)
     plane.client().create(f"{NAMESPACES}/{windlass.NAMESPACE}/configmaps", values)
 
     generation = 2 if release.is_upgrade else 1
@@ -128,12 +128,12 @@ def _summary(releases: list[Release], times: list[float]) -> Figures:
 
 
 @contextmanager
-def _published(rig: Rig) -> Iterator[tuple[str, list[Release]]]:
+def published(rig: Rig, with_claims: bool = False) -> Iterator[tuple[str, list[Release]]]:
     """A repository, and its releases in order: each chart's last but one, then each one's last."""
     charts: list[Object] = json.loads((windlass.PROJECT / "tests" / "charts.json").read_text())
     releases = []
     # Helm would wait for claims, which nothing here binds.
-    for chart in (chart for chart in charts if not chart.get("hasClaims")):
+    for chart in (chart for chart in charts if with_claims or not chart.get("hasClaims")):
         archives = sorted((rig.charts / chart["name"]).glob("*.tgz"), key=_precedence)
         # Such a chart hands its CRDs to another on the way, which is no upgrade of one chart.
         kept = archives[-1:] if "needsFrom" in chart else archives[-2:]
@@ -148,7 +148,7 @@ def _precedence(archive: Path) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", archive.stem)]
 
 
-def _installation(release: Release, address: str) -> list[Object]:
+def installation_of(release: Release, address: str) -> list[Object]:
     name = f"{release.name}-{release.version}"
     values = {
         "apiVersion": "v1",

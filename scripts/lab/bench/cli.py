@@ -2,7 +2,7 @@
 
 Every run of every contender gets a fresh control plane. A release build is measured, unless
 WINDLASS_BIN names a binary. `upgrade` and `peak` read real operators' release files, as
-NAME/VERSION.yaml, from the folder WINDLASS_CORPUS, and `charts` reads the folder
+NAME/VERSION.yaml, from the folder WINDLASS_CORPUS, and `charts` and `estate` read the folder
 WINDLASS_CHARTS. The exit status is 1 if a trial could not finish.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import resource
 import sys
 import time
 from pathlib import Path
@@ -48,8 +49,8 @@ def _corpus(names: list[str]) -> Path:
 
 def _charts(names: list[str]) -> Path:
     folder = os.environ.get("WINDLASS_CHARTS", "")
-    if "charts" in names and not (folder and Path(folder).is_dir()):
-        raise LabError("for charts, WINDLASS_CHARTS must name a folder; or choose with --only")
+    if {"charts", "estate"}.intersection(names) and not (folder and Path(folder).is_dir()):
+        raise LabError("for charts and estate, WINDLASS_CHARTS must name a folder; or use --only")
     return Path(folder)
 
 
@@ -77,6 +78,8 @@ def main() -> None:
     runs, names = _arguments()
     if not Path("/proc/self/status").exists():
         raise LabError("memory and CPU time are read from /proc, so this needs Linux")
+    # Each watch of a simulated member takes a connection behind nginx.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     rig = Rig(corpus=_corpus(names), charts=_charts(names), program=windlass.binary(release=True))
     scenarios = {name: SCENARIOS[name] for name in names}
     figures = [figure for rows in scenarios.values() for row in rows for figure in row.figures()]

@@ -1,62 +1,31 @@
-"""What each member cluster costs the hub, and how long a rollout over all of them takes.
+"""What each member cluster costs the hub, and how long a rollout of a small chart over all takes.
 
-One API server plays all the members. Each member's objects have names of their own, and nginx
-narrows each member's watches to them, so that no member sees what a real one would not.
+Where one real API server plays all the members, each member's objects have names of their own.
 """
 
 from __future__ import annotations
 
 import io
 import json
-import socket
 import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from lab import repository, tools, windlass
-from lab.api import Object, is_ready
+from lab import repository
+from lab.api import CRDS, DEPLOYMENTS, INSTALLATIONS, Client, Object, has_condition, is_ready
 from lab.bench import inputs, procfs
-from lab.bench.rig import Figures, Rig, timed_apply
+from lab.bench.rig import Figures, Rig, Subject, bare_plane, profiled, rendered, timed_apply
 from lab.control_plane import ControlPlane
-from lab.process import free_port
+from lab.members.front import Front
+from lab.watch import Watch
 
 MEMBERS = 500
 MAX_CONCURRENT = 20
 # Longer than a watch's term. With this many watches, the hub is never without a request.
 SETTLE_SECONDS = 40
 API = "/apis/windlass.dev/v1"
-
-# Without a master process, nginx keeps its user. It only needs one to exist.
-NGINX = """
-user root; daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
-events {{ worker_connections 16000; }}
-http {{
-  access_log off; client_max_body_size 0; client_body_buffer_size 1m; keepalive_requests 1000000;
-  upstream api {{ server 127.0.0.1:{upstream}; keepalive 1000; }}
-  map $args $is_watch {{ ~allowWatchBookmarks|limit=250 yes; }}
-  map $is_watch $narrowed {{ yes "labelSelector=owner.windlass.dev%2Ffleet-$member&"; }}
-  server {{
-    listen 127.0.0.1:{port} ssl backlog=4096; http2 on; http2_max_concurrent_streams 100;
-    ssl_certificate {folder}/certs/apiserver.crt; ssl_certificate_key {folder}/certs/apiserver.key;
-    location ~ ^/(?<member>[^/]+)(?<rest>/.*)$ {{
-      proxy_pass https://api$rest?$narrowed$args;
-      proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
-    }}
-  }}
-}}
-"""
-
-
-def _start_front(plane: ControlPlane) -> int:
-    port, path = free_port(), plane.folder / "nginx.conf"
-    path.write_text(NGINX.format(folder=plane.folder, upstream=plane.port, port=port))
-    daemon = plane.spawn("nginx", tools.install("bench") / "nginx", "-e", "stderr", "-c", path)
-
-    def listens() -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    daemon.wait_until(listens)
-    return port
+NAMES = [f"member{index}" for index in range(MEMBERS)]
 
 
 def _chart(plane: ControlPlane, rig: Rig) -> bytes:
@@ -80,64 +49,135 @@ def _chart(plane: ControlPlane, rig: Rig) -> bytes:
     return packed.getvalue()
 
 
-def _fleet(address: str, names: list[str], tag: int) -> Object:
-    values = {"name": "${cluster.name}", "tag": tag}
+def _fleet(address: str, values: Object, overrides: list[Object]) -> Object:
     chart = {"repository": address, "plainHTTP": True, "chart": "small", "version": "1.0.0"}
-
-    def own_namespace(name: str) -> Object:
-        rename = {"op": "replace", "path": "/metadata/name", "value": f"{name}-home"}
-        patch = {"target": {"kind": "Namespace", "name": "home"}, "patch": [rename]}
-        return {"cluster": name, "patches": [patch]}
-
     canary = {"name": "canary", "selector": {"matchLabels": {"tier": "canary"}}, "maxConcurrent": 1}
     spec = {
         "template": {"namespace": "home", "sources": [{"helm": {**chart, "values": values}}]},
         "placement": {"selector": {}},
-        "overrides": [own_namespace(name) for name in names],
+        "overrides": overrides,
         "rollout": {"maxConcurrent": MAX_CONCURRENT, "waves": [canary]},
     }
     return inputs.resource("FleetInstallation", "fleet", spec)
 
 
-def _members(plane: ControlPlane, port: int, names: list[str]) -> list[Object]:
-    kubeconfig = plane.kubeconfig(windlass.USER).read_text()
-    fronted = (kubeconfig.replace(f":{plane.port}", f":{port}/{name}") for name in names)
-    members = [item for pair in zip(names, fronted) for item in inputs.member(*pair)]
+def _own_namespace(name: str) -> Object:
+    rename = {"op": "replace", "path": "/metadata/name", "value": f"{name}-home"}
+    patch = {"target": {"kind": "Namespace", "name": "home"}, "patch": [rename]}
+    return {"cluster": name, "patches": [patch]}
+
+
+def join(hub: Subject, front: Front, names: list[str]) -> None:
+    members = [item for name in names for item in inputs.member(name, front.kubeconfig(name))]
     members[1]["metadata"]["labels"] = {"tier": "canary"}
-    return members
+    timed_apply(hub.plane, inputs.as_list(members), f"{API}/memberclusters", len(names), is_ready)
+
+
+def cost_at_rest(hub: Subject, front: Front, members: int) -> Figures:
+    time.sleep(SETTLE_SECONDS / 2)
+    cpu = procfs.cpu_seconds(hub.pid)
+    time.sleep(SETTLE_SECONDS)
+    return {
+        "mib": procfs.resident_mib(hub.pid),
+        "connections_each": procfs.connections(hub.pid, front.port) / members,
+        "cores": (procfs.cpu_seconds(hub.pid) - cpu) / SETTLE_SECONDS,
+    }
+
+
+def _roll_out(hub: Subject, fleet: Object, names: list[str]) -> Figures:
+    """Until the installations on these members are Ready with the fleet's tag."""
+    tag, awaited = fleet["spec"]["template"]["sources"][0]["helm"]["values"]["tag"], set(names)
+
+    def is_done(installation: Object) -> bool:
+        spec = installation["spec"]
+        has_tag = spec["sources"][0]["helm"]["values"]["tag"] == tag
+        return bool(has_tag and spec["cluster"] in awaited and is_ready(installation))
+
+    return timed_apply(hub.plane, inputs.as_list([fleet]), INSTALLATIONS, len(names), is_done)
+
+
+def _named(stage: str, figures: Figures) -> Figures:
+    return {f"{stage}_{name}": value for name, value in figures.items()}
 
 
 def fleet(rig: Rig) -> Figures:
-    names = [f"member{index}" for index in range(MEMBERS)]
     with ControlPlane() as member, rig.windlass() as hub:
-        port, alone = _start_front(member), procfs.resident_mib(hub.pid)
+        front, alone = Front.of_real(member), procfs.resident_mib(hub.pid)
 
         def cost(stage: str) -> Figures:
-            cpu = procfs.cpu_seconds(hub.pid)
-            time.sleep(SETTLE_SECONDS)
-            mib = procfs.resident_mib(hub.pid)
-            return {
-                f"{stage}_mib": mib,
-                f"{stage}_kib_each": 1024 * (mib - alone) / MEMBERS,
-                f"{stage}_connections_each": procfs.connections(hub.pid, port) / MEMBERS,
-                f"{stage}_cores": (procfs.cpu_seconds(hub.pid) - cpu) / SETTLE_SECONDS,
-            }
+            figures = cost_at_rest(hub, front, MEMBERS)
+            return _named(stage, {**figures, "kib_each": 1024 * (figures["mib"] - alone) / MEMBERS})
 
-        members = inputs.as_list(_members(member, port, names))
-        timed_apply(hub.plane, members, f"{API}/memberclusters", MEMBERS, is_ready)
-        figures = cost("bare")
+        join(hub, front, NAMES)
+        figures, overrides = cost("bare"), [_own_namespace(name) for name in NAMES]
         files = repository.of_charts({("small", "1.0.0"): _chart(member, rig)})
         with repository.served(files) as address:
-
-            def roll_out(tag: int) -> float:
-                def is_done(installation: Object) -> bool:
-                    values = installation["spec"]["sources"][0]["helm"]["values"]
-                    return values["tag"] == tag and is_ready(installation)
-
-                manifest = inputs.as_list([_fleet(address, names, tag)])
-                path = f"{API}/controllerinstallations"
-                return timed_apply(hub.plane, manifest, path, MEMBERS, is_done)["seconds"]
-
-            figures["install_seconds"] = roll_out(1)
+            first, second = (
+                _fleet(address, {"name": "${cluster.name}", "tag": tag}, overrides)
+                for tag in (1, 2)
+            )
+            figures.update(_named("install", _roll_out(hub, first, NAMES)))
             figures.update(cost("installed"))
-            return {**figures, "upgrade_seconds": roll_out(2)}
+            return {**figures, **_named("upgrade", _roll_out(hub, second, NAMES))}
+
+
+def bare_fleet(rig: Rig) -> Figures:
+    """A client that makes the same writes to the members, as many at a time, and no others."""
+    with bare_plane() as plane:
+        operator = inputs.operators(1, 1)[0]
+        operator["spec"]["rbac"] = {"set": inputs.operator_name(0)}
+        client, text = plane.client(), json.dumps(rendered(rig, plane, [operator]))
+
+        def roll_out(member: str, tag: int) -> None:
+            name = inputs.operator_name(0)
+            own = text.replace(f"{name}:1", f"operator:{tag}").replace(name, member)
+            for item in json.loads(own.replace(name.capitalize(), member.capitalize())):
+                if tag == 1 or item["kind"] == "Deployment":
+                    _apply(client, item)
+
+        def is_done(deployment: Object, tag: int) -> bool:
+            is_seen = deployment.get("status", {}).get("observedGeneration") == tag
+            return is_seen and has_condition(deployment, "Available")
+
+        figures: Figures = {}
+        for tag, stage in [(1, "install"), (2, "upgrade")]:
+            with Watch(client, CRDS) as crds, Watch(client, DEPLOYMENTS) as deployments:
+                pool = ThreadPoolExecutor(MAX_CONCURRENT)
+                with pool, profiled(plane) as profile:
+                    list(pool.map(roll_out, NAMES, [tag] * MEMBERS))
+                    crds.until_all(MEMBERS, lambda crd: has_condition(crd, "Established"))
+                    deployments.until_all(MEMBERS, partial(is_done, tag=tag))
+            figures.update(_named(stage, profile))
+        return figures
+
+
+def _apply(client: Client, item: Object) -> None:
+    api, metadata = item["apiVersion"], item["metadata"]
+    scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+    root = f"/apis/{api}" if "/" in api else f"/api/{api}"
+    client.force(f"{root}{scope}/{item['kind'].lower()}s/{metadata['name']}", item)
+
+
+def tenth_silent(rig: Rig) -> Figures:
+    """Simulated members. Each tenth stops answering just before an upgrade."""
+    silent = NAMES[5::10]
+    others = [name for name in NAMES if name not in silent]
+    with rig.windlass() as hub:
+        front = Front.of_simulated(hub.plane)
+        join(hub, front, NAMES)
+        files = repository.of_charts({("small", "1.0.0"): _chart(hub.plane, rig)})
+        with repository.served(files) as address:
+
+            def roll_out(tag: int, awaited: list[str]) -> Figures:
+                return _roll_out(hub, _fleet(address, {"name": "small", "tag": tag}, []), awaited)
+
+            figures = _named("install", roll_out(1, NAMES))
+            figures.update(_named("upgrade", roll_out(2, NAMES)))
+            for name in silent:
+                front.silence(name)
+            figures.update(_named("silent", roll_out(3, others)))
+            return {
+                **figures,
+                "upgrade_ms_each": 1000 * figures["upgrade_seconds"] / MEMBERS,
+                "silent_ms_each": 1000 * figures["silent_seconds"] / len(others),
+            }

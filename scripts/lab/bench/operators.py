@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import math
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Callable
 
 from lab.api import CRDS, DEPLOYMENTS, JSON_PATCH, Client, Object, has_condition
 from lab.bench import inputs, procfs
-from lab.bench.rig import Figures, Rig, apply, bare_plane, profiled
+from lab.bench.rig import Figures, Rig, apply, bare_plane, profiled, rendered
 from lab.control_plane import ControlPlane
-from lab.watch import Watch, key_of
+from lab.watch import Watch
 
 COUNT = 100
 SHARED_CRDS = 10
@@ -31,7 +32,7 @@ def windlass_install(rig: Rig) -> Figures:
 
 def kubectl_install(rig: Rig) -> Figures:
     with bare_plane() as plane:
-        manifest = inputs.as_list(_rendered(rig, plane, COUNT))
+        manifest = inputs.as_list(rendered(rig, plane, inputs.operators(COUNT, COUNT)))
         client = plane.client()
         with Watch(client, CRDS) as crds, Watch(client, DEPLOYMENTS) as deployments:
             with profiled(plane) as profile:
@@ -74,19 +75,16 @@ def repair(rig: Rig) -> Figures:
     with rig.windlass() as subject:
         subject.install(inputs.operators(COUNT, COUNT))
         subject.rest()
-        client = subject.plane.client()
-        client.create(
-            "/apis/apps/v1/namespaces/default/deployments", inputs.idle_deployment("bare")
-        )
-        writes = [_bare_write(client, f"example.com/bare:{index}") for index in range(COUNT)]
+        client, repairs, applies = subject.plane.client(), [], []
         with Watch(client, DEPLOYMENTS) as watch:
             # Each Deployment is edited once: repeated edits would look like a contest.
-            names = map(inputs.operator_name, range(COUNT))
-            repairs = sorted(_repair(client, watch, name) for name in names)
+            for name in map(inputs.operator_name, range(COUNT)):
+                repairs.append(_repair(client, watch, name, name, lambda: None))
+                applies.append(_bare_repair(client, watch, name))
         return {
-            "write_ms": 1000 * statistics.median(writes),
+            "apply_ms": 1000 * statistics.median(applies),
             "median_ms": 1000 * statistics.median(repairs),
-            "p99_ms": 1000 * repairs[math.ceil(0.99 * len(repairs)) - 1],
+            "p99_ms": 1000 * sorted(repairs)[math.ceil(0.99 * len(repairs)) - 1],
         }
 
 
@@ -110,17 +108,30 @@ def _set_image(client: Client, namespace: str, name: str, image: str) -> Object:
     return client.patch(path, [edit], JSON_PATCH)
 
 
-def _bare_write(client: Client, image: str) -> float:
-    start = time.monotonic()
-    _set_image(client, "default", "bare", image)
-    return time.monotonic() - start
+def _bare_repair(client: Client, watch: Watch, name: str) -> float:
+    """The same for a copy of the Deployment, which an apply restores right after the edit."""
+    live, key = watch.objects[f"{name}/{name}"], f"{name}/bare"
+    body = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "bare"},
+        "spec": live["spec"],
+    }
+    restore = partial(client.force, f"/apis/apps/v1/namespaces/{name}/deployments/bare", body)
+    restore()
+    watch.until(
+        f"the rollout of {key}", lambda: has_condition(watch.objects.get(key, {}), "Available")
+    )
+    return _repair(client, watch, name, "bare", restore)
 
 
-def _repair(client: Client, watch: Watch, name: str) -> float:
+def _repair(
+    client: Client, watch: Watch, namespace: str, name: str, act: Callable[[], object]
+) -> float:
     """Seconds from the answer to an edit until a watch shows it undone."""
-    key = f"{name}/{name}"
+    key = f"{namespace}/{name}"
     declared = watch.objects[key]["spec"]["template"]
-    edited = _set_image(client, name, name, "example.com/edited:1")["metadata"]["generation"]
+    edited = _set_image(client, namespace, name, "example.com/edited:1")["metadata"]["generation"]
     start = time.monotonic()
 
     def restored() -> bool:
@@ -133,22 +144,8 @@ def _repair(client: Client, watch: Watch, name: str) -> float:
         live = watch.objects[key]
         return bool(live["status"]["observedGeneration"] == live["metadata"]["generation"])
 
+    act()
     watch.until(f"the repair of {key}", restored)
     seconds = time.monotonic() - start
     watch.until(f"the rollout of {key}", rolled_out)
     return seconds
-
-
-def _rendered(rig: Rig, plane: ControlPlane, count: int) -> list[Object]:
-    """What Windlass would apply: each object once, and namespaces first."""
-    installations = inputs.as_list(inputs.operators(count, count))
-    rendered = plane.run(rig.program, "render", "-f", "-", stdin=installations)
-    # Python has no YAML reader of its own, so an empty offline patch turns it into JSON.
-    convert = ["kubectl", "patch", "--local", "-f-", "--type=merge", "--patch={}", "-o=json"]
-    text = plane.run(*convert, stdin=rendered).strip()
-    objects: dict[tuple[str, str], Object] = {}
-    while text:
-        item, end = json.JSONDecoder().raw_decode(text)
-        objects[item["kind"], key_of(item)] = item
-        text = text[end:].lstrip()
-    return sorted(objects.values(), key=lambda item: item["kind"] != "Namespace")

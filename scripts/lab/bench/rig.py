@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import subprocess
 import tempfile
 import time
@@ -17,7 +18,7 @@ from lab.audit import AuditLog, Request
 from lab.bench import inputs, procfs
 from lab.control_plane import ControlPlane
 from lab.waiting import poll
-from lab.watch import Watch
+from lab.watch import Watch, key_of
 
 Figures = dict[str, float]
 
@@ -141,3 +142,17 @@ class Rig:
 
 
 Trial = Callable[[Rig], Figures]
+
+
+def rendered(rig: Rig, plane: ControlPlane, installations: list[Object]) -> list[Object]:
+    """What Windlass would apply: each object once, and namespaces first."""
+    stream = plane.run(rig.program, "render", "-f", "-", stdin=inputs.as_list(installations))
+    # Python has no YAML reader of its own, so an empty offline patch turns it into JSON.
+    convert = ["kubectl", "patch", "--local", "-f-", "--type=merge", "--patch={}", "-o=json"]
+    text = plane.run(*convert, stdin=stream).strip()
+    objects: dict[tuple[str, str], Object] = {}
+    while text:
+        item, end = json.JSONDecoder().raw_decode(text)
+        objects[item["kind"], key_of(item)] = item
+        text = text[end:].lstrip()
+    return sorted(objects.values(), key=lambda item: item["kind"] != "Namespace")

@@ -8,6 +8,7 @@ from lab.bench import (
     catalog,
     catalog_image,
     charts,
+    estate,
     fleet,
     migration,
     operators,
@@ -35,6 +36,10 @@ _copy = partial(Figure, snapshots.file_and_back)
 _checked = partial(Figure, snapshots.checked_upgrades)
 _survey = partial(Figure, survey.hundred_releases)
 _fleet = partial(Figure, fleet.fleet)
+_bare_fleet = partial(Figure, fleet.bare_fleet)
+_silent = partial(Figure, fleet.tenth_silent)
+_twenty = partial(Figure, estate.twenty_members)
+_two_hundred = partial(Figure, estate.two_hundred_members)
 _charts = partial(Figure, charts.windlass_charts)
 _helm_charts = partial(Figure, charts.helm_charts)
 _catalog = partial(Figure, catalog.catalog)
@@ -80,8 +85,8 @@ SCENARIOS = {
             "From an edit's answer to its repair, median of 100",
             _repair("median_ms"),
             "ms",
-            baseline=_repair("write_ms"),
-            baseline_label="a bare write",
+            baseline=_repair("apply_ms"),
+            baseline_label="a bare server-side apply",
         ),
         Row("The same, 99th percentile", _repair("p99_ms"), "ms"),
     ],
@@ -196,8 +201,48 @@ SCENARIOS = {
         Row("Memory for each such member", _fleet("installed_kib_each"), "KiB"),
         Row("Connections to each such member", _fleet("installed_connections_each")),
         Row("Cores that the hub uses meanwhile", _fleet("installed_cores")),
-        Row("A first rollout over the 500, 20 at a time", _fleet("install_seconds"), "s"),
-        Row("An upgrade of the 500, 20 at a time", _fleet("upgrade_seconds"), "s"),
+        *(
+            Row(
+                f"{label} the 500, 20 at a time",
+                _fleet(name),
+                "s",
+                _bare_fleet(name),
+                "a bare client",
+            )
+            for name, label in {
+                "install_seconds": "A first rollout over",
+                "upgrade_seconds": "An upgrade of",
+            }.items()
+        ),
+    ],
+    "silent": [
+        Row(
+            "A first rollout over 500 simulated members, 20 at a time",
+            _silent("install_seconds"),
+            "s",
+        ),
+        Row(
+            "An upgrade while a tenth are silent, for each of the others",
+            _silent("silent_ms_each"),
+            "ms",
+            baseline=_silent("upgrade_ms_each"),
+            baseline_label="with none silent",
+        ),
+    ],
+    "estate": [
+        Row(label, _two_hundred(name), unit, _twenty(name), "20 members")
+        for name, (label, unit) in {
+            "mib": ("200 simulated members with 25 real charts each: the hub at rest", "MiB"),
+            "kib_each": ("Its memory for each installation", "KiB"),
+            "peak_mib": ("Its peak memory, without Helm's", "MiB"),
+            "connections_each": ("Connections to each member", ""),
+            "cores": ("Cores that it uses at rest", ""),
+            "stored_kib_each": ("What it stores for each installation", "KiB"),
+            "shared_mib": ("What it stores for the fleets", "MiB"),
+            "seconds": ("Rolling them out, one fleet after the other", "s"),
+            "cpu_ms_each": ("Its CPU time for each installation, without Helm's", "ms"),
+            "api_ms_each": ("That of its API server", "ms"),
+        }.items()
     ],
     "catalog": [
         Row("500 packages and 10,000 bundles, from apply to Ready", _catalog("load_seconds"), "s"),
