@@ -18,7 +18,7 @@ use std::{
 /// So many installations within a second make the lists worth their while.
 const CROWD: usize = 6;
 /// How long the first of them waits for others to share the lists with.
-const GATHERING: Duration = Duration::from_millis(300);
+const GATHERING: Duration = Duration::from_millis(500);
 const GROUP: &str = "admissionregistration.k8s.io";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const KINDS: [(&str, &str, &str); 3] = [

@@ -74,6 +74,14 @@ pub(super) fn is_routine(object: &Declared, name: &str, spec: &InstallationSpec)
         }
         Class::Role if id.namespace.is_empty() => is_own && !has_own_rules || object.body() == shared_role(spec.set()),
         Class::Role | Class::Binding => is_own,
+        Class::Workload => {
+            let is_plain = |one: &Controller| one.name == id.name && one.env.is_empty() && one.resources.is_none();
+            spec.sources.is_empty()
+                && spec.pods.is_none()
+                && spec.images.is_empty()
+                && spec.image_pull_secrets.is_empty()
+                && spec.controllers.iter().any(is_plain)
+        }
         _ => matches!(object.injection, Some(Injection::PullSecrets(_))),
     };
     is_generated && !spec.controllers.is_empty() && spec.patches.is_empty()

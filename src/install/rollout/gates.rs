@@ -21,6 +21,9 @@ use std::{
 /// How long a silent watch is taken to mean that a CRD has not changed, rather than that the watch is failing.
 const WATCH_TRUST: Duration = Duration::from_secs(5);
 
+/// A new CRD that takes longer than this is read, to learn why.
+const USUALLY_ESTABLISHED: Duration = Duration::from_millis(500);
+
 /// What the gates have learned, so that waiting costs few requests.
 #[derive(Default)]
 pub struct Gates {
@@ -187,10 +190,15 @@ async fn lack_of(
     {
         return Ok(Some(known.clone()));
     }
-    if let Some(resource) = known.and_then(|known| known.resource.as_ref()).filter(|_| watched.is_some())
-        && is_discovered(installation, resource).await?
+    if let Some((known, resource)) =
+        known.filter(|_| watched.is_some()).and_then(|known| known.resource.as_ref().map(|at| (known, at)))
     {
-        return Ok(None);
+        if is_discovered(installation, resource).await? {
+            return Ok(None);
+        }
+        if known.at.elapsed() < USUALLY_ESTABLISHED {
+            return Ok(Some(known.clone()));
+        }
     }
     let Some(live) = installation.engine.read(Purpose::Observe, entry).await? else {
         return Ok(Some(Unestablished::new(None, "it does not exist yet")));
