@@ -10,7 +10,7 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Starts the key of a dependency's version among those that were taken for ranges.
 pub(super) const DEPENDENCY: &str = "dependency ";
@@ -173,7 +173,11 @@ pub fn idle_rules(spec: &FleetSpec, placed: &[FleetMember]) -> Vec<String> {
         return vec!["its placement matches no member".into()];
     }
     let overrides = spec.overrides.iter().enumerate();
-    let idle = overrides.filter(|(_, entry)| !placed.iter().any(|member| member.is_meant_by(entry) == Ok(true)));
+    let names = BTreeSet::from_iter(placed.iter().map(|member| &member.name));
+    let idle = overrides.filter(|(_, entry)| match &entry.cluster {
+        Some(cluster) => !names.contains(cluster),
+        None => !placed.iter().any(|member| member.is_meant_by(entry) == Ok(true)),
+    });
     let overrides = idle.map(|(index, entry)| match &entry.cluster {
         Some(cluster) => format!("overrides[{index}] names {cluster}, which is not placed"),
         None => format!("overrides[{index}] matches no placed cluster"),

@@ -25,6 +25,7 @@ use crate::{
     resources::{self, Cached, Finalizer, Meta},
     runtime::{
         backoff::Backoff,
+        concurrently,
         shard::Shard,
         subscriptions::{Topic, Trigger},
         workers::{Next, Worker, timer_towards},
@@ -43,7 +44,9 @@ use std::{
 };
 
 /// Status lists every cluster, so a large fleet's is written less often while its phase stays the same.
-const PAUSE_FOR_EACH_CLUSTER: Duration = Duration::from_millis(4);
+const PAUSE_FOR_EACH_CLUSTER: Duration = Duration::from_millis(10);
+/// A pass looks at every cluster, and each cluster's changes ask for several. So a large fleet lets them gather.
+const GATHERING_FOR_EACH_CLUSTER: Duration = Duration::from_micros(200);
 
 /// Looks after one FleetInstallation.
 pub struct FleetReconciler {
@@ -64,7 +67,11 @@ pub struct FleetReconciler {
 impl Worker for FleetReconciler {
     fn pass(&mut self) -> BoxFuture<'_, Next> {
         async {
-            let name = self.store.fleet.clone();
+            let (name, gathering) =
+                (self.store.fleet.clone(), GATHERING_FOR_EACH_CLUSTER * self.digests[1].len() as u32);
+            if gathering > Duration::from_millis(5) {
+                tokio::time::sleep(gathering).await;
+            }
             let listed = self.registers.fleets.get(&name).filter(|listed| self.shard.has(&listed.meta.labels));
             let Some(Cached { meta, object: Ok(fleet) }) = listed.as_deref() else { return Next::Stop };
             let topics = [Topic::Members, Topic::Fleet(name.clone()), Topic::Secret(FleetRecord::name(&name))];
@@ -182,11 +189,10 @@ impl FleetReconciler {
     async fn perform(&mut self, decision: &mut FleetDecision<'_>) -> Result<()> {
         let FleetDecision { parent, record, moves, transfers, .. } = decision;
         self.store.commit(record.clone()).await?;
-        let mut outcome = Ok(());
-        for (cluster, step) in moves {
-            let planned = parent.write_for(*step, &self.registers.member(cluster));
-            outcome = outcome.and(async { write(parent.context, planned?).await }.await);
-        }
+        let planned = moves.iter().map(|(cluster, step)| async {
+            write(parent.context, parent.write_for(*step, &self.registers.member(cluster))?).await
+        });
+        let mut outcome = concurrently(planned.collect()).await.into_iter().collect::<Result<()>>();
         for transfer in transfers.drain(..) {
             outcome = outcome.and(write(parent.context, transfer).await);
         }
