@@ -149,10 +149,14 @@ async fn beginning(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Stri
     Ok(String::from_utf8_lossy(&kept).into_owned())
 }
 
-/// The two variables keep Go's runtime within the limits.
+/// The variables keep Go's runtime within the limits. Far below those, it need not collect garbage often.
 fn bare(program: &Path, folder: &Path) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("GOMEMLIMIT", (MAX_MEMORY * 5 / 8).to_string()).env("GOMAXPROCS", THREADS.to_string());
+    command
+        .env_clear()
+        .env("GOMEMLIMIT", (MAX_MEMORY / 2).to_string())
+        .env("GOGC", "400")
+        .env("GOMAXPROCS", THREADS.to_string());
     command.current_dir(folder).kill_on_drop(true);
     command
 }

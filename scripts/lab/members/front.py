@@ -17,7 +17,7 @@ http {{
   access_log off; client_max_body_size 0; client_body_buffer_size 4m; keepalive_requests 1000000;
   client_body_temp_path {folder}/bodies;
   upstream api {{ server 127.0.0.1:{upstream}; keepalive 1000; }}
-  map $args $is_watch {{ ~allowWatchBookmarks|limit=250 yes; }}
+  map $request_uri $is_watch {{ ~validatingadmissionpolic no; ~allowWatchBookmarks|limit=250 yes; }}
   map $is_watch $narrowed {{ yes "labelSelector=owner.windlass.dev%2Ffleet-$member&"; }}
   server {{
     listen 127.0.0.1:{port} ssl backlog=4096; http2 on; http2_max_concurrent_streams 100;
@@ -46,7 +46,7 @@ class Front:
 
     @classmethod
     def of_real(cls, plane: ControlPlane) -> Front:
-        """The plane plays all members. Each one's watches are narrowed to its own objects."""
+        """The plane plays all members. They share the guard, and otherwise watch only their own."""
         return cls(plane, plane.port, "https://api$rest?$narrowed$args")
 
     @classmethod
