@@ -161,7 +161,7 @@ impl<'c> Changes<'c> {
     pub async fn next(&mut self) -> Result<(Raw, bool), Error> {
         loop {
             let Some(line) = self.term.next_line().await.map_err(|why| self.client.unreachable(why))? else {
-                self.term = Term::open(self.client, self.scope, &self.version, TERM).await?;
+                self.term = Box::pin(Term::open(self.client, self.scope, &self.version, TERM)).await?;
                 continue;
             };
             let (object, exists): (Raw, _) = match decode(self.client, line.as_bytes())? {

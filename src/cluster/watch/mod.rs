@@ -136,7 +136,8 @@ impl<T> Reflector<T> {
     async fn run(self: Arc<Self>) {
         let (mut backoff, mut pause, mut patience) = (Backoff::default(), Duration::ZERO, FIRST_PATIENCE);
         loop {
-            let changes = self.within(patience, self.connect(pause, &mut backoff)).await;
+            // Boxed, since a hub has thousands of watches, and each would keep the room for it.
+            let changes = Box::pin(self.within(patience, self.connect(pause, &mut backoff))).await;
             self.monitor.advance(Transition::Opened);
             let opened = Instant::now();
             let error = self.follow(changes).await;

@@ -85,6 +85,7 @@ impl Gates {
             }
             self.unestablished.insert(entry.id, lack);
         }
+        self.unestablished.shrink_to_fit();
         Ok(Progress::after(waits))
     }
 
