@@ -4,7 +4,7 @@ use super::fields::field::Field;
 use crate::{
     api::StepAction,
     cluster::{Path, Purpose},
-    manifest::{Class, ContentDigest, Digest, Injection, ObjectId, Resource, Seal, Teardown, data},
+    manifest::{Class, ContentDigest, Digest, Injection, Name, ObjectId, Resource, Seal, Teardown, data},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,8 +15,8 @@ use std::{collections::BTreeMap, ops::Not};
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub id: ObjectId,
-    pub version: String,
-    pub plural: String,
+    pub version: Name,
+    pub plural: Name,
     pub standing: Standing,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub injection: Option<Injection>,
@@ -54,7 +54,7 @@ pub struct Entry {
     pub leftovers: Option<Box<Leftovers>>,
     /// The kind that a CRD defines, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub defines: Option<Box<str>>,
+    pub defines: Option<Name>,
 }
 
 /// What the current revision has to do with an object. Each digest is that of the content which it declares.
@@ -145,8 +145,8 @@ impl Entry {
     pub fn new(id: ObjectId, resource: &Resource) -> Self {
         Self {
             id,
-            version: resource.version.clone(),
-            plural: resource.plural.clone(),
+            version: resource.version.as_str().into(),
+            plural: resource.plural.as_str().into(),
             standing: Standing::Dropped(Fate::Unplanned),
             injection: None,
             seal: None,

@@ -90,7 +90,7 @@ impl Engine {
             let Some(version) = served.map_err(|error| Problem::from(error).about(&entry.id))? else {
                 return Ok((entry, None));
             };
-            entry.version = version;
+            entry.version = version.into();
             answer = client.read(&entry.path(), Detail::Full).await;
         }
         match answer {

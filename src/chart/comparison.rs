@@ -45,7 +45,7 @@ fn each_field(bytes: &[u8], mut visit: impl FnMut(Field)) {
                 body.put(&["data", key], STANDARD.encode(value.text()));
             }
         }
-        let count = counts.entry(object.kind.clone()).or_default();
+        let count = counts.entry(object.kind.to_string()).or_default();
         *count += 1;
         leaves::each(&body, &mut |leaf| {
             let (pointer, path, value) = (leaf.pointer.into(), leaf.path.into(), leaf.value.clone());

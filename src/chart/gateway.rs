@@ -252,7 +252,7 @@ impl GatewayState {
             self.release.put_on(&mut object);
         }
         let Some(kind) = keyed else { return Some(object) };
-        let id = ObjectId { group: String::new(), kind: kind.into(), ..ObjectId::of(&object) };
+        let id = ObjectId { group: Default::default(), kind: kind.into(), ..ObjectId::of(&object) };
         match &self.lens {
             Lens::Blind(hidden) if hidden.contains(&id) => return None,
             Lens::Masked(mask) if kind == "Secret" => mask.secret(&mut object),

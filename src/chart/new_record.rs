@@ -82,7 +82,7 @@ impl NewRecord<'_> {
         let is_unmarked = revision.chart_release().is_some_and(|release| release.number == 0);
         let is_template = |object: &&Declared| match object.id.class() {
             _ if !is_unmarked => object.marks.is_some(),
-            Class::Crd => chart.is_some_and(|chart| !chart.crds.contains(&object.id.name)),
+            Class::Crd => chart.is_some_and(|chart| !chart.crds.contains(&object.id.name.to_string())),
             class => class != Class::Namespace,
         };
         let manifest = revision.objects.iter().filter(is_template).map(|object| {

@@ -30,7 +30,7 @@ pub use watch::{
 use crate::{
     api::names,
     health,
-    manifest::{Class, Json, ObjectId, Resource},
+    manifest::{Class, Json, Name, ObjectId, Resource},
     runtime::{
         WeakMap,
         subscriptions::{Subscriptions, Topic},
@@ -150,7 +150,7 @@ impl Cluster {
     }
 
     /// By installation, when the first of its CRDs was lost that have not been restored.
-    pub fn losses(&self) -> HashMap<Box<str>, Timestamp> {
+    pub fn losses(&self) -> HashMap<Name, Timestamp> {
         let mut losses = HashMap::new();
         for (_, seen) in self.crds.select(|seen| seen.data_lost.is_some()) {
             for (owner, time) in seen.owners.iter().filter_map(|owner| Some((owner, **seen.data_lost.as_ref()?))) {
@@ -188,7 +188,7 @@ pub fn detail_for(id: &ObjectId) -> Detail {
 }
 
 pub fn key_of(id: &ObjectId) -> String {
-    if id.namespace.is_empty() { id.name.clone() } else { format!("{}/{}", id.namespace, id.name) }
+    if id.namespace.is_empty() { id.name.to_string() } else { format!("{}/{}", id.namespace, id.name) }
 }
 
 fn wake_owners(subscriptions: &Subscriptions, old: Option<&Seen>, new: Option<&Seen>) {

@@ -61,7 +61,7 @@ async fn expire_snapshots(context: &Context) -> Option<Duration> {
         }
         for stored in by_installation.values().flatten() {
             let name = &stored.header.installation;
-            let expiry = stored.expiry(&by_installation[name], losses.get(&**name).copied());
+            let expiry = stored.expiry(&by_installation[name], losses.get(&name.as_str().into()).copied());
             if expiry > Timestamp::now() {
                 timers.push(timer_towards(expiry, Timestamp::now()));
             } else if let Err(error) = Shelf::of(&cluster, &context.settings.namespace).delete(stored).await {

@@ -25,7 +25,7 @@ struct Right {
 
 impl Right {
     fn on(verb: &'static str, resource: Resource, id: &ObjectId) -> Self {
-        Self { resource, namespace: id.namespace.clone(), name: id.name.clone(), verb }
+        Self { resource, namespace: id.namespace.to_string(), name: id.name.to_string(), verb }
     }
 
     /// A generated name is not known yet.

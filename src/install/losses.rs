@@ -59,7 +59,7 @@ pub async fn review(installation: &Installation, inventory: &Inventory) -> Optio
 /// False also while the new CRD is not served yet.
 async fn may_have_had_objects(installation: &Installation, entry: &Entry) -> Result<bool> {
     let (engine, name) = (&installation.engine, &entry.id.name);
-    let Some(version) = engine.cluster.crd_deletions.lock().get(name).copied() else { return Ok(true) };
+    let Some(version) = engine.cluster.crd_deletions.lock().get(name.as_str()).copied() else { return Ok(true) };
     let live = engine.read(Purpose::Observe, entry).await?.unwrap_or_default();
     let Some(served) = Crd(&live).readable().filter(|_| Crd(&live).has_storage()) else { return Ok(false) };
     let path = Path::all(&Crd(&live).resource(served)).with("limit", "1");
@@ -71,6 +71,6 @@ async fn may_have_had_objects(installation: &Installation, entry: &Entry) -> Res
     if was_empty {
         engine.annotate_crd(&entry.id, names::DATA_LOST, Value::Null).await?;
     }
-    engine.cluster.crd_deletions.lock().remove(name);
+    engine.cluster.crd_deletions.lock().remove(name.as_str());
     Ok(!was_empty)
 }

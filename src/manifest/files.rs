@@ -57,7 +57,7 @@ pub fn check_identity(object: &Value) -> Result<()> {
     }
     let id = ObjectId::of(object);
     // Escaping keeps any other name inside its path segment.
-    if [&id.name, &id.namespace].iter().any(|name| name.contains(['/', '%']) || *name == "." || *name == "..") {
+    if [&id.name, &id.namespace].iter().any(|name| name.contains(['/', '%']) || **name == "." || **name == "..") {
         return Err(Problem::invalid(format!("{id}: a name cannot be . or .., or contain / or %")));
     }
     let namespace = &object["metadata"]["namespace"];

@@ -103,7 +103,7 @@ impl Hook {
     /// Helm runs hooks by weight, then name, then kind.
     pub fn order(&self) -> impl Ord + use<> {
         let (id, body) = (&self.object.id, self.object.body());
-        let name = if self.generated { String::new() } else { id.name.clone() };
+        let name = if self.generated { String::new() } else { id.name.to_string() };
         (
             weight(&body),
             name,

@@ -1,6 +1,7 @@
 //! What names an object, and the kinds that get special treatment.
 
 use super::Json;
+use super::Name;
 use crate::api::{PlanStep, StepAction, StepState, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,12 +10,12 @@ use std::fmt;
 /// An object's identity, which its API version is no part of. A cluster-scoped object's namespace is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectId {
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub group: String,
-    pub kind: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    pub group: Name,
+    pub kind: Name,
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    pub namespace: Name,
+    pub name: Name,
 }
 
 /// Kinds by the part they play.
@@ -139,7 +140,15 @@ impl ObjectId {
     /// A step of a plan, on this object.
     pub fn step(&self, action: StepAction, state: StepState, note: Option<String>) -> PlanStep {
         let Self { group, kind, namespace, name } = self.clone();
-        PlanStep { action, group, kind, namespace, name, state, note }
+        PlanStep {
+            action,
+            group: group.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            state,
+            note,
+        }
     }
 
     /// As `matches`, but in a name, `*` stands for any text.
@@ -157,7 +166,7 @@ impl ObjectId {
     }
 
     pub fn matches(&self, target: &Target) -> bool {
-        let fits = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
+        let fits = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         target.kind == self.kind
             && fits(&target.name, &self.name)
             && fits(&target.group, &self.group)

@@ -4,7 +4,7 @@ use super::read::Reader;
 use crate::{
     api::{Hooks, InstallationSpec},
     manifest::{
-        Class, Json, ObjectId,
+        Class, Json, Name, ObjectId,
         draft::{Drafts, PackedDraft},
         files::{self, File},
         hook,
@@ -21,7 +21,7 @@ pub struct Gathered<'m> {
     pub drafts: Drafts<'m>,
     pub hooks: Drafts<'m>,
     /// The kinds and names of what Helm would hold in the chart's release: no hooks, and nothing of `crds` folders.
-    pub of_chart: BTreeSet<(String, String)>,
+    pub of_chart: BTreeSet<(Name, Name)>,
 }
 
 /// Refuses a source without objects: an upgrade to it would prune whatever the source held before.

@@ -3,7 +3,7 @@
 use super::variables;
 use crate::{
     manifest::{
-        Class, Json, ObjectId,
+        Class, Json, Name, ObjectId,
         draft::{Draft, PackedDraft},
         pod,
     },
@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashMap};
 type LostNames = BTreeMap<String, Value>;
 
 /// The pods of a revision that lose names, each with its namespace and labels.
-pub struct Repeats(Vec<(String, Value, LostNames)>);
+pub struct Repeats(Vec<(Name, Value, LostNames)>);
 
 impl Repeats {
     pub fn find<'p>(objects: impl Iterator<Item = &'p PackedDraft>) -> Result<Self> {

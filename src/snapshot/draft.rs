@@ -80,7 +80,7 @@ impl Draft {
         let windlass = holdings.identity.client(Purpose::Observe).await.map_err(Failure::Lasting)?;
         let reader = Reader { draft: &self, holdings, account: account.noting(Default::default()), windlass };
         let crds = holdings.entries.iter().filter(|entry| entry.id.class() == Class::Crd);
-        let missing = crds.filter(|entry| !self.state.lock().whole.contains(&entry.id.name));
+        let missing = crds.filter(|entry| !self.state.lock().whole.contains(entry.id.name.as_str()));
         let lists = Vec::from_iter(missing.map(|entry| reader.instances(entry)));
         stream::iter(lists).buffer_unordered(LISTS).try_collect::<()>().await?;
         // After their owners, so that none of those lacks a Secret that it had when it was read.

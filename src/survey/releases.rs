@@ -69,9 +69,11 @@ fn described(record: &HelmRecord) -> Result<(Operator, Vec<String>)> {
     // An anchor that a later field refers to may have gone with the rest.
     for object in record::objects_in(&without_bulk(record.manifest())).or_else(|_| record.objects())? {
         let id = ObjectId::of(&object);
-        traits.apis.insert((id.kind.clone(), object["apiVersion"].text().into()));
+        traits.apis.insert((id.kind.to_string(), object["apiVersion"].text().into()));
         match id.class() {
-            Class::Crd => drop(traits.crds.insert(id.name, (!data::helm_uninstall_keeps(&object)).then_some(BY_HELM))),
+            Class::Crd => {
+                _ = traits.crds.insert(id.name.into(), (!data::helm_uninstall_keeps(&object)).then_some(BY_HELM))
+            }
             // What is aggregated into a built-in role is for users.
             Class::Role
                 if !object["metadata"]["labels"]

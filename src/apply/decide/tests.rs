@@ -255,7 +255,7 @@ fn an_adoption_drops_former_owners_and_copied_labels() {
     let update = update_of(decision(&desired(&declared, Intent::Rollout), &live, &alone(&me)).unwrap());
     let adopted = with(with(live, update.takeover.unwrap()), update.body);
     assert_eq!(adopted["metadata"].get("ownerReferences"), None);
-    assert_eq!(Live::of(&declared.id, adopted).seen.owners, ["me".into()]);
+    assert_eq!(*Live::of(&declared.id, adopted).seen.owners, ["me"]);
 }
 
 #[test]

@@ -285,8 +285,8 @@ mod tests {
             (&["one", "two"], Sparing::Nothing, "of-both data", ""),
         ] {
             let found = collateral(&census, roots, sparing);
-            let named =
-                [found.taken, found.spared].map(|ids| Vec::from_iter(ids.into_iter().map(|id| id.name)).join(" "));
+            let named = [found.taken, found.spared]
+                .map(|ids| Vec::from_iter(ids.into_iter().map(|id| id.name.to_string())).join(" "));
             assert_eq!(named, [taken, spared], "{roots:?}");
         }
     }

@@ -30,7 +30,6 @@ use crate::{
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Instant};
 
-#[expect(clippy::large_enum_variant, reason = "it is only returned, and the large variant is the usual one")]
 pub enum Executed {
     Applied(Applied),
     Waiting(Problem),
@@ -123,7 +122,7 @@ impl Write<'_> {
     fn count_repair(&self, what: &str, restored: Option<&Value>) {
         if self.is_repair() {
             let Self { engine, entry: Entry { id, .. }, object, .. } = self;
-            METRICS.drift_repairs.with_label_values(&[&id.kind]).inc();
+            METRICS.drift_repairs.with_label_values(&[id.kind.as_str()]).inc();
             let displaced = engine.memory.displaced.lock().remove(id);
             let details = restored.map(|restored| diff::undone(id, object, restored, displaced)).unwrap_or_default();
             engine.notes.tell("DriftRepaired", format!("{id} {what}, and was restored{details}"));

@@ -126,7 +126,7 @@ async fn open(args: &RestoreArgs, installation: &Installation) -> Result<(String
     let found = match &args.snapshot {
         Some(id) => shelf::whole(&all).into_iter().find(|stored| stored.id() == *id),
         // A rollback is the first step to undo an upgrade, and its snapshot lacks what that upgrade erased.
-        None => match installation.engine.cluster.losses().get(name) {
+        None => match installation.engine.cluster.losses().get(&name.into()) {
             Some(loss) => shelf::newest_before(&own, Some(*loss)),
             None => own.iter().copied().find(|stored| stored.header.cause != Cause::Rollback),
         }

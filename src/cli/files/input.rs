@@ -86,11 +86,11 @@ impl Declarations {
                 ("", "ConfigMap" | "Secret") => found.objects.push(object),
                 ("windlass.dev", "ControllerInstallation") => {
                     let spec = strictly::<ControllerInstallation>(object)?.spec;
-                    found.installations.push(Declaration { name: id.name, spec, written, retry, labels });
+                    found.installations.push(Declaration { name: id.name.into(), spec, written, retry, labels });
                 }
                 ("windlass.dev", "FleetInstallation") => {
                     let spec = strictly::<FleetInstallation>(object)?.spec;
-                    found.fleets.push(Declaration { name: id.name, spec, written, retry, labels });
+                    found.fleets.push(Declaration { name: id.name.into(), spec, written, retry, labels });
                 }
                 ("windlass.dev", "MemberCluster") => {
                     found.members.push(FleetMember::of(&object));

@@ -49,7 +49,7 @@ pub async fn spec(
             Ok(revision) => {
                 held.extend(held_by(&revision));
                 let names = revision.hooks.iter().filter(|_| skips_hooks).map(|hook| hook.object.id.name.clone());
-                helm.skip_hooks = BTreeSet::from_iter(names).into_iter().collect();
+                helm.skip_hooks = BTreeSet::from_iter(names).into_iter().map(String::from).collect();
             }
             Err(problem) if skips_hooks => {
                 return Err(problem.about("cannot list the hooks that disableHooks leaves out"));
@@ -63,7 +63,7 @@ pub async fn spec(
     if chart.skips_crds {
         chart.archive(fetcher).await?.each_crd(&mut |object| {
             let ObjectId { kind, name, .. } = ObjectId::of(&object);
-            exclude.push(Target { kind, name: Some(name), group: None, namespace: None });
+            exclude.push(Target { kind: kind.into(), name: Some(name.into()), group: None, namespace: None });
         });
     }
     held.extend(chart.secret_values());

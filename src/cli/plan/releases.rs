@@ -78,7 +78,7 @@ pub async fn plan_all(
         releases.push((place.name.clone(), args.release(place, client, inputs.fetcher).await));
     }
     for object in inputs.objects.iter().filter(|object| installer::is_release(object)) {
-        releases.push((ObjectId::of(object).name, installer::read(inputs, object).await));
+        releases.push((ObjectId::of(object).name.into(), installer::read(inputs, object).await));
     }
     let mut outcomes = Vec::new();
     for (name, release) in releases {

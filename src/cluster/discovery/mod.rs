@@ -31,7 +31,7 @@ impl Discovery {
         if id.built_in_cluster_scoped().is_none() {
             return Ok(pick(&kinds(client, &id.group, version).await?));
         }
-        let key = (id.group.clone(), version.to_owned());
+        let key = (id.group.to_string(), version.to_owned());
         let mut known = self.built_in.lock().await;
         if let Some(served) = known.get(&key).and_then(|kinds| pick(kinds)) {
             return Ok(Some(served));

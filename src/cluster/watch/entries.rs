@@ -2,10 +2,11 @@
 //!
 //! resourceVersions are only compared since the last list began, because they go back when etcd is restored.
 
+use crate::manifest::Name;
 use std::{collections::HashMap, sync::Arc};
 
 pub(super) struct Entries<T> {
-    entries: HashMap<Box<str>, CacheEntry<T>>,
+    entries: HashMap<Name, CacheEntry<T>>,
     /// The newest version that the list or the watch has delivered.
     newest: u64,
     /// How many lists have begun.
@@ -28,7 +29,7 @@ enum EntryOrigin {
 }
 
 pub(super) struct Difference<T> {
-    pub key: Box<str>,
+    pub key: Name,
     pub old: Option<Arc<T>>,
     pub new: Option<Arc<T>>,
 }
@@ -45,7 +46,7 @@ impl<T> Entries<T> {
     }
 
     pub fn get(&self, key: &str) -> Option<Arc<T>> {
-        self.entries.get(key)?.item.clone()
+        self.entries.get(&key.into())?.item.clone()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
@@ -53,7 +54,7 @@ impl<T> Entries<T> {
     }
 
     pub fn put(&mut self, key: &str, version: u64, item: T) {
-        let origin = match self.entries.get(key) {
+        let origin = match self.entries.get(&key.into()) {
             Some(known) if version < known.version => return,
             Some(known) if version == known.version => known.origin,
             // The watch is past this version and lacks the object, so it was deleted since.
@@ -64,14 +65,15 @@ impl<T> Entries<T> {
     }
 
     pub fn amend(&mut self, key: &str, version: u64, item: T) {
-        if let Some(known) = self.entries.get_mut(key).filter(|known| known.version == version && known.item.is_some())
+        if let Some(known) =
+            self.entries.get_mut(&key.into()).filter(|known| known.version == version && known.item.is_some())
         {
             known.item = Some(Arc::new(item));
         }
     }
 
     pub fn forget(&mut self, key: &str, version: u64) {
-        if let Some(known) = self.entries.get_mut(key).filter(|known| known.version <= version) {
+        if let Some(known) = self.entries.get_mut(&key.into()).filter(|known| known.version <= version) {
             known.item = None;
         }
     }
@@ -81,7 +83,7 @@ impl<T> Entries<T> {
     }
 
     /// The list replaces all but the answers that came since it began and are newer.
-    pub fn end_list(&mut self, mut listed: HashMap<Box<str>, CacheEntry<T>>, version: u64) -> Vec<Difference<T>> {
+    pub fn end_list(&mut self, mut listed: HashMap<Name, CacheEntry<T>>, version: u64) -> Vec<Difference<T>> {
         let (mut known, mut differences) = (std::mem::take(&mut self.entries), Vec::new());
         let answered = EntryOrigin::Answer(self.lists);
         known.retain(|_, entry| entry.item.is_some());
@@ -108,7 +110,7 @@ impl<T> Entries<T> {
     }
 
     /// Takes in a watch event, unless an answer has told as much already.
-    pub fn record(&mut self, key: Box<str>, entry: CacheEntry<T>) -> Option<Difference<T>> {
+    pub fn record(&mut self, key: Name, entry: CacheEntry<T>) -> Option<Difference<T>> {
         self.newest = self.newest.max(entry.version);
         // An aggregated API's versions need not be numbers.
         if let Some(known) = self.entries.get_mut(&key).filter(|_| entry.version > 0) {

@@ -6,7 +6,7 @@
 
 use crate::{
     cluster::{Client, Detail, Error, Path},
-    manifest::Resource,
+    manifest::{Name, Resource},
     problem::with_causes,
 };
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream::BoxStream};
@@ -52,7 +52,7 @@ impl Scope {
     }
 
     /// The object's name, or `namespace/name` where the scope spans namespaces.
-    pub(super) fn key(&self, Raw { coordinates: at, .. }: &Raw) -> Box<str> {
+    pub(super) fn key(&self, Raw { coordinates: at, .. }: &Raw) -> Name {
         let spans = self.namespace.is_empty() && !at.namespace.is_empty();
         if spans { format!("{}/{}", at.namespace, at.name).into() } else { at.name.as_str().into() }
     }

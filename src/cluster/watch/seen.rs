@@ -3,7 +3,7 @@
 use crate::{
     api::names,
     health::{self, Health},
-    manifest::{Class, ContentDigest, Digest, Json, ObjectId, managed_fields, tracking, version_of},
+    manifest::{Class, ContentDigest, Digest, Json, Name, ObjectId, managed_fields, tracking, version_of},
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -16,7 +16,7 @@ pub struct Seen {
     pub generation: Option<i64>,
     pub managed: bool,
     /// Sorted.
-    pub owners: Vec<Box<str>>,
+    pub owners: Box<[Name]>,
     /// The digest that the object was last applied from.
     pub digest: Option<ContentDigest>,
     /// Changes when the annotation changes, when Windlass loses a field, when kubectl gains one, and when a GitOps tool
@@ -25,7 +25,7 @@ pub struct Seen {
     /// Windlass wrote this very object. Labels and annotations that were copied from another do not count.
     pub authentic: bool,
     /// The signature of the installation that last applied it. `None` if the object lacks the `applied-by` annotation.
-    pub signature: Option<Box<str>>,
+    pub signature: Option<Name>,
     pub deleting: bool,
     /// Windlass has confirmed its deletion to the guard.
     pub unguarded: bool,
@@ -65,7 +65,7 @@ impl Seen {
             digest: annotation.split('.').next().and_then(|digest| digest.parse().ok()),
             fields,
             authentic: is_authentic(id, metadata),
-            signature: signature(id, metadata).map(Box::from),
+            signature: signature(id, metadata).map(Name::from),
             unguarded: id.class() == Class::Crd && managed_fields::has_own_annotation(metadata, names::CONFIRM_DELETE),
             data_lost: metadata["annotations"][names::DATA_LOST]
                 .as_str()

@@ -43,7 +43,7 @@ pub async fn add_to(review: &mut Review, preflight: &Preflight<'_>, operation: O
                 })
             };
             let is_early_crd = entry.id.class() == Class::Crd
-                && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name) || is_hook());
+                && chart.is_none_or(|chart| chart.crds.contains(&entry.id.name.to_string()) || is_hook());
             let is_pull_secret = entry.injection == Some(Injection::CopiedSecret);
             if entry.id.class() == Class::Namespace || is_early_crd || is_pull_secret {
                 entry.plan(StepAction::Create, Timing::BeforeHooks);

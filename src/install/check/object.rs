@@ -66,7 +66,7 @@ impl ObjectCheck<'_, '_> {
 
     async fn observe(&self) -> Result<Option<Live>> {
         let (entry, engine) = (&self.entry, &self.preflight.installation.engine);
-        let namespace = || self.preflight.namespaces.get(&entry.id.name).cloned().flatten();
+        let namespace = || self.preflight.namespaces.get(entry.id.name.as_str()).cloned().flatten();
         let is_plan = self.preflight.setting.detail == Detail::Full;
         match entry.id.class() {
             Class::Namespace => Ok(namespace().map(|object| Live::of(&entry.id, object))),

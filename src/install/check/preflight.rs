@@ -191,10 +191,10 @@ impl<'p> Preflight<'p> {
         let hooks = self.revision.hooks.iter().filter(|hook| hook.phases.iter().any(|phase| phase.is_of_rollout()));
         let objects = changed.iter().map(|(declared, _)| *declared).chain(hooks.map(|hook| &hook.object));
         let ids = objects.map(|declared| &declared.id);
-        let names: BTreeSet<&String> =
-            ids.map(|id| if id.class() == Class::Namespace { &id.name } else { &id.namespace }).collect();
+        let names: BTreeSet<String> =
+            ids.map(|id| if id.class() == Class::Namespace { &id.name } else { &id.namespace }.to_string()).collect();
         let (client, mut namespaces) = (self.installation.observer().await?, BTreeMap::new());
-        for name in names.into_iter().filter(|name| !name.is_empty()) {
+        for name in names.iter().filter(|name| !name.is_empty()) {
             let id = ObjectId::new("", "Namespace", "", name);
             let entry = Entry::new(id.clone(), &Resource::core("namespaces"));
             let is_missing = self.is_cleared(&id) && self.installation.engine.seen(&entry).await?.is_none();
@@ -222,7 +222,7 @@ impl<'p> Preflight<'p> {
     async fn check_objects(&self, objects: Changed<'p>, review: &mut Review) -> Vec<&'p Declared> {
         let own = review.steps.iter().filter(|step| step.id.class() == Class::Crd && step.action != StepAction::Keep);
         let assumed = self.installation.assumed.crds().map(|(action, crd)| (crd.name().to_owned(), action));
-        let crd_steps = BTreeMap::from_iter(assumed.chain(own.map(|step| (step.id.name.clone(), step.action))));
+        let crd_steps = BTreeMap::from_iter(assumed.chain(own.map(|step| (step.id.name.to_string(), step.action))));
         let check = |(declared, entry): (&'p Declared, Entry)| {
             let crd_step = crd_steps.get(&entry.resource().to_string()).filter(|_| entry.id.class() == Class::Custom);
             ObjectCheck { preflight: self, declared, entry, crd_step: crd_step.copied(), memory: Default::default() }
@@ -256,13 +256,13 @@ impl<'p> Preflight<'p> {
     }
 
     async fn check_against_own_crds(&self, objects: Vec<&Declared>, own_crds: &OwnCrds) -> Result<Vec<Problem>> {
-        let mut by_version: BTreeMap<(&String, &String, &String), Vec<&Declared>> = BTreeMap::new();
+        let mut by_version: BTreeMap<(&str, &str, &str), Vec<&Declared>> = BTreeMap::new();
         for object in objects {
             by_version.entry((&object.id.group, &object.id.kind, &object.version)).or_default().push(object);
         }
         let (installation, mut problems) = (self.installation, Vec::new());
         for ((group, kind, version), objects) in by_version {
-            if let Some(crd) = own_crds.get(&(group.clone(), kind.clone())) {
+            if let Some(crd) = own_crds.get(&(group.into(), kind.into())) {
                 let (identity, maker) = (&installation.engine.identity, installation.scratch_maker());
                 problems.extend(data_check::validate_declared(identity, maker, Crd(crd), version, &objects).await?);
             }

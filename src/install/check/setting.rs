@@ -63,6 +63,6 @@ impl Preflight<'_> {
     }
 
     pub fn lacks_namespace(&self, id: &ObjectId) -> bool {
-        self.namespaces.get(&id.namespace).is_some_and(Option::is_none)
+        self.namespaces.get(id.namespace.as_str()).is_some_and(Option::is_none)
     }
 }

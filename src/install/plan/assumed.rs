@@ -29,7 +29,7 @@ impl Assumed {
                 assumed.created.insert(step.id.clone(), (name.into(), declared.digest));
             }
             if step.id.class() == Class::Crd {
-                assumed.crds.entry(step.id.name.clone()).or_insert((name.into(), step.action, declared.body()));
+                assumed.crds.entry(step.id.name.to_string()).or_insert((name.into(), step.action, declared.body()));
             }
         }
         assumed

@@ -54,7 +54,7 @@ impl CrdRemoval<'_> {
     }
 
     fn is_disposable(&self) -> bool {
-        self.installation.spec().disposable_crds.contains(&self.entry.id.name)
+        self.installation.spec().disposable_crds.contains(&self.entry.id.name.to_string())
     }
 
     /// `Delete` once the CRD has no objects, having deleted them if they may go. Only a prune gives up, with `Keep`.

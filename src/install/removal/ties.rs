@@ -85,7 +85,7 @@ impl<'t> Ties<'t> {
         for namespace in of_used {
             for (used, labels) in ties.staying_in(&namespace, leaving).await? {
                 ties.used.extend(used);
-                ties.pods.extend(is_uninstall.then(|| (namespace.clone(), labels)));
+                ties.pods.extend(is_uninstall.then(|| (namespace.to_string(), labels)));
             }
         }
         if let Leaving::Before(revision) = leaving {

@@ -23,7 +23,7 @@ fn is_disposable(installation: &Installation, crd: &str, object: &Value) -> bool
     let is_own_pod = |owner: &Value| {
         let starts_it = |Entry { id, .. }: &Entry| {
             (id.class(), id.namespace.as_str()) == (Class::Workload, namespace)
-                && owner["name"].text().strip_prefix(&id.name).is_some_and(|rest| rest.starts_with('-'))
+                && owner["name"].text().strip_prefix(id.name.as_str()).is_some_and(|rest| rest.starts_with('-'))
         };
         let inventory = || installation.view.store().inventory(&installation.name).unwrap_or_default();
         owner["apiVersion"] == "v1" && owner["kind"] == "Pod" && inventory().entries.iter().any(starts_it)

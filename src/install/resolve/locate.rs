@@ -3,7 +3,7 @@
 use crate::{
     api::Reason,
     install::installation::Installation,
-    manifest::{Class, Declared, Json, Resource, Revision, crd::Crd},
+    manifest::{Class, Declared, Json, Name, Resource, Revision, crd::Crd},
     problem::{Problem, Result},
     runtime::subscriptions::Topic,
 };
@@ -23,7 +23,7 @@ pub struct Located {
 /// Finds each object's collection, and drops the namespace of those that turn out to be cluster-scoped.
 pub async fn locate(installation: &Installation, revision: &mut Revision) -> Result<Located> {
     let own_crds = own_crds(installation, revision);
-    let mut known: HashMap<(String, String, String), (Resource, bool)> = HashMap::new();
+    let mut known: HashMap<(Name, Name, String), (Resource, bool)> = HashMap::new();
     let mut resources = Vec::new();
     let all: Vec<&mut Declared> =
         revision.objects.iter_mut().chain(revision.hooks.iter_mut().map(|hook| &mut hook.object)).collect();
@@ -50,7 +50,7 @@ pub async fn locate(installation: &Installation, revision: &mut Revision) -> Res
 
 async fn collection_of(installation: &Installation, object: &Declared, own_crds: &OwnCrds) -> Result<(Resource, bool)> {
     let (id, version) = (&object.id, &object.version);
-    if let Some(crd) = own_crds.get(&(id.group.clone(), id.kind.clone())).map(Crd) {
+    if let Some(crd) = own_crds.get(&(id.group.to_string(), id.kind.to_string())).map(Crd) {
         let unserved = || Problem::invalid(format!("{id}: the revision's own CRD does not serve {version}"));
         return crd.serves(version).then(|| (crd.resource(version), crd.is_namespaced())).ok_or_else(unserved);
     }

@@ -22,7 +22,7 @@ pub async fn add_to(
     let mut added = Vec::new();
     for id in BTreeSet::from_iter(revision.used().chain(renewed)).into_iter().filter(|id| revision.get(id).is_none()) {
         let is_run = |hook: &&Hook| {
-            let is_skipped = installation.spec().skipped_hooks().contains(&id.name);
+            let is_skipped = installation.spec().skipped_hooks().contains(&id.name.to_string());
             hook.object.id == id && hook.phases.iter().any(|phase| phase.is_of_rollout()) && !is_skipped
         };
         let listed = inventory.entry(&id).filter(|old| old.injection.is_none() || old.is_only_used());

@@ -233,7 +233,7 @@ mod tests {
         });
         let entry = |(plural, kind): &(&str, Option<&str>)| Entry {
             standing: crate::apply::Standing::Settled(Default::default()),
-            defines: kind.map(Box::from),
+            defines: kind.map(Into::into),
             ..Entry::new(ObjectId::crd(&format!("{plural}.a.test")), &Resource::crds())
         };
         let (current, entries) = (serde_json::from_value(current).unwrap(), crds.iter().map(entry).collect());

@@ -74,7 +74,7 @@ pub fn start(inventory: &Inventory, moment: Moment, now: Timestamp) -> Inventory
         for (hook, token) in run.hooks.iter_mut().zip(tokens) {
             if let Some(prefix) = hook.prefix.as_ref().filter(|_| hook.state == HookState::Pending) {
                 hook.entry.id.name =
-                    format!("{}{}", &prefix[..prefix.floor_char_boundary(MAX_PREFIX)], &token[..SUFFIX]);
+                    format!("{}{}", &prefix[..prefix.floor_char_boundary(MAX_PREFIX)], &token[..SUFFIX]).into();
             }
         }
     });
@@ -170,11 +170,12 @@ pub fn run_of(
     // `skipHooks` may have changed by the time of an uninstall, so the delete hooks are all listed.
     let is_skipped = |name: &String| phase.is_of_rollout() && spec.skipped_hooks().contains(name);
     let hooks = revision.hooks.iter().zip(resources).enumerate();
-    let hooks = hooks.filter(|(_, (hook, _))| hook.phases.contains(&phase) && !is_skipped(&hook.object.id.name));
+    let hooks =
+        hooks.filter(|(_, (hook, _))| hook.phases.contains(&phase) && !is_skipped(&hook.object.id.name.to_string()));
     let hooks = hooks.map(|(index, (hook, resource))| PlannedHook {
         index,
         entry: Entry::new(hook.object.id.clone(), resource),
-        prefix: hook.generated.then(|| hook.object.id.name.clone()),
+        prefix: hook.generated.then(|| hook.object.id.name.to_string()),
         deletion: hook.deletion,
         state: HookState::Pending,
         check: hook.check.clone().filter(|_| phase == HookPhase::Test),

@@ -34,7 +34,7 @@ pub fn due(installation: &Installation, inventory: &Inventory, plan: &UninstallP
     let going =
         Vec::from_iter(due.entries.iter().filter(|entry| is_cascade && may_go(entry)).map(|entry| entry.id.clone()));
     due.erases = !going.is_empty();
-    due.emptied = going.into_iter().filter(|id| id.class() == Class::Crd).map(|id| id.name).collect();
+    due.emptied = going.into_iter().filter(|id| id.class() == Class::Crd).map(|id| id.name.into()).collect();
     // Until something is deleted, as while a failed hook waits, users go on writing.
     let has_begun = inventory.is_dismantled()
         || inventory.hook_run(Moment::BeforeUninstall).is_some_and(|run| run.started.is_some());

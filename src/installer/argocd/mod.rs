@@ -108,14 +108,14 @@ pub async fn read(inputs: &Inputs<'_>, application: &Value) -> Result<Release> {
     let prunes = automated["prune"] == true && automated["enabled"] != false;
     Ok(Release {
         installer: Installer::ArgoCd,
-        name: id.name,
+        name: id.name.into(),
         namespace: given(&spec["destination"]["namespace"]).unwrap_or("default").into(),
         charts,
         manifests,
         post_render: Default::default(),
         account: None,
         settings: ToolSettings::ArgoCd(SyncSettings {
-            namespace: id.namespace,
+            namespace: id.namespace.into(),
             options,
             prunes,
             ignored: ignored.into(),

@@ -44,7 +44,7 @@ pub fn is_release(object: &Value) -> bool {
 pub fn place(object: &Value) -> Place {
     let (spec, own) = (&object["spec"], ObjectId::of(object));
     let target = given(&spec["targetNamespace"]);
-    let by_default = || target.map_or_else(|| own.name.clone(), |target| format!("{target}-{}", own.name));
+    let by_default = || target.map_or_else(|| own.name.to_string(), |target| format!("{target}-{}", own.name));
     let mut name = given(&spec["releaseName"]).map_or_else(by_default, String::from);
     if name.len() > 53 {
         name = format!("{}-{}", &name[..name.floor_char_boundary(40)], hex::encode(&Sha256::digest(&name)[..6]));
@@ -101,10 +101,11 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
         .extend((spec["suspend"] == true).then(|| "it is suspended, so nothing happens until it is resumed".into()));
     let origin = json!({format!("{GROUP}/name"): id.name, format!("{GROUP}/namespace"): id.namespace});
     let common_metadata = spec["commonMetadata"].clone();
-    let account = given(&spec["serviceAccountName"]).map(|name| Account { namespace: id.namespace, name: name.into() });
+    let account =
+        given(&spec["serviceAccountName"]).map(|name| Account { namespace: id.namespace.into(), name: name.into() });
     Ok(Release {
         installer: Installer::Flux,
-        name: id.name,
+        name: id.name.into(),
         namespace: place.namespace.clone(),
         charts: vec![chart],
         manifests: Vec::new(),

@@ -66,11 +66,11 @@ impl Setting<'_> {
 
     async fn owns_data(&self, id: &ObjectId, live: &Value) -> Result<bool> {
         let mut taken = self.censuses.lock().await;
-        if !taken.contains_key(&id.namespace) {
+        if !taken.contains_key(id.namespace.as_str()) {
             let census = self.cluster.census(&self.own.client(Purpose::Observe).await?, &id.namespace).await?;
-            taken.insert(id.namespace.clone(), census);
+            taken.insert(id.namespace.to_string(), census);
         }
-        Ok(apply::owns_data(&taken[&id.namespace], live["metadata"]["uid"].text()))
+        Ok(apply::owns_data(&taken[id.namespace.as_str()], live["metadata"]["uid"].text()))
     }
 
     fn add(&self, findings: Result<Vec<Finding>>, crd: &str, review: &mut Review) {

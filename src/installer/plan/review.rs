@@ -43,7 +43,7 @@ impl Setting<'_> {
         let mut parts = concurrently(crds.iter().map(|crd| self.plan(crd, &facts)).collect()).await;
         for (crd, part) in crds.iter().zip(&parts) {
             let is_changed = part.as_ref().is_ok_and(|part| part.review.may_change_something());
-            facts.changed_crds.extend(is_changed.then(|| (crd.id.name.clone(), crd.body.clone())));
+            facts.changed_crds.extend(is_changed.then(|| (crd.id.name.to_string(), crd.body.clone())));
         }
         let is_early =
             |name: &str| !start.is_helms || crds.iter().any(|crd| crd.id.name == name && crd.is_in_crds_folder);

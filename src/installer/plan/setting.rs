@@ -51,7 +51,7 @@ impl Setting<'_> {
         let (mut known, mut located) = (BTreeMap::new(), Vec::new());
         for mut body in bodies {
             let (id, version) = (ObjectId::of(&body), version_of(&body).to_owned());
-            let key = ((id.group.clone(), id.kind.clone()), version);
+            let key = ((id.group.to_string(), id.kind.to_string()), version);
             if !known.contains_key(&key) {
                 let found = self.cluster.discovery.find(&client, &id, &key.1).await;
                 known.insert(key.clone(), found.map_err(|error| error.about(&id))?);

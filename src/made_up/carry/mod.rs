@@ -223,7 +223,7 @@ impl<'c> Carrier<'c> {
 
     /// The digest of the text in `regenerate` for a Secret.
     fn request(&self, id: &ObjectId) -> Option<String> {
-        self.present.regenerate.get(&id.name).map(|text| Digest::of(text).short())
+        self.present.regenerate.get(id.name.as_str()).map(|text| Digest::of(text).short())
     }
 
     fn is_regenerated(&self, id: &ObjectId) -> bool {

@@ -116,7 +116,7 @@ pub fn read_manifests(
             if id.class() != Class::Custom || is_csv(&object) {
                 return Ok(());
             }
-            if own_groups.contains(&id.group) || KNOWN_KINDS.iter().any(|(kind, _)| *kind == id.kind) {
+            if own_groups.contains(id.group.as_str()) || KNOWN_KINDS.iter().any(|(kind, _)| *kind == id.kind) {
                 warnings.push(format!("{id} in {} is left out: it is a sample", id.group));
                 return Ok(());
             }

@@ -74,7 +74,7 @@ impl Spool {
             };
             let (id, metadata) = (ObjectId::of(&object), &object["metadata"]);
             let version = object["apiVersion"].text().rsplit('/').next().unwrap_or_default().to_owned();
-            if [&version, &id.kind, &id.name].iter().any(|part| part.is_empty()) {
+            if [&*version, &id.kind, &id.name].iter().any(|part| part.is_empty()) {
                 return Err(Problem::invalid("an object needs apiVersion, kind and metadata.name"));
             }
             if by_key.insert(key(&id), items.len()).is_some() {
@@ -82,7 +82,8 @@ impl Spool {
             }
             let owners = metadata["ownerReferences"].items().iter();
             references.extend(owners.map(|reference| (items.len(), owner_keys(reference, &id.namespace))));
-            let (text, kind) = (object.to_string(), Kind { group: id.group.clone(), version, kind: id.kind.clone() });
+            let (text, kind) =
+                (object.to_string(), Kind { group: id.group.to_string(), version, kind: id.kind.to_string() });
             let known = kinds.iter().position(|known| *known == kind);
             items.push(Item {
                 kind: known.unwrap_or(kinds.len()),
@@ -94,7 +95,7 @@ impl Spool {
                 length: text.len(),
             });
             kinds.extend(known.is_none().then_some(kind));
-            namespaces.extend(Some(id.namespace).filter(|namespace| !namespace.is_empty()));
+            namespaces.extend(Some(id.namespace.to_string()).filter(|namespace| !namespace.is_empty()));
             out.write_all(text.as_bytes()).map_err(failed)
         })?;
         let found =

@@ -53,7 +53,7 @@ impl Outlook {
 
     fn add(&mut self, index: usize, id: ObjectId, verdict: Verdict, notes: Vec<String>) {
         self.verdicts[index] = Some(verdict);
-        let Group { count, named } = self.groups.entry((verdict, id.kind.clone())).or_default();
+        let Group { count, named } = self.groups.entry((verdict, id.kind.to_string())).or_default();
         *count += 1;
         named.extend((*count <= NAMED).then(|| (id, notes.join("; "))));
     }

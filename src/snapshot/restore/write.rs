@@ -113,7 +113,8 @@ impl Restore<'_> {
         let tries = missing.map(async |index| {
             let (id, Ok(Fitted { target, object, .. })) = self.load(index)? else { return Ok(None) };
             let mut body = merge::fresh(&object);
-            let namespace = if outlook.namespaces.contains(&id.namespace) { "default" } else { &id.namespace };
+            let namespace =
+                if outlook.namespaces.contains(&id.namespace.to_string()) { "default" } else { &id.namespace };
             body.remove_at("/metadata", "namespace");
             let tried = self.writer().dry_run().create(&Path::within(&target.resource, namespace), body).await;
             Result::<_>::Ok(
