@@ -27,6 +27,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that has gone silent is closed before its watches are given up, so that they are opened on a new one.
 const PING: Duration = Duration::from_secs(15);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// An idle connection keeps its buffer at the largest size that it has had.
+const MAX_BUFFER_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
@@ -54,6 +56,7 @@ pub fn open(config: &kube::Config, protocol: Protocol) -> Result<kube::Client, B
     let client = legacy::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(MAX_BUFFER_BYTES)
         .http2_keep_alive_interval(PING)
         .http2_keep_alive_timeout(PING_TIMEOUT)
         .build::<_, Body>(connector);
