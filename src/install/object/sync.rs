@@ -29,7 +29,7 @@ pub enum Synced {
 /// A CRD that has just been created.
 pub struct NewCrd {
     pub version: u64,
-    /// Where its objects will be.
+    /// Where its objects will be. `None` if it may wait for a `caBundle`, which only its status tells.
     pub resource: Option<Resource>,
 }
 
@@ -97,7 +97,10 @@ pub async fn sync(object: Object<'_>, (entry, mut live): Found, activity: &Activ
                         let body = desired.body();
                         NewCrd {
                             version: seen.version,
-                            resource: Crd(&body).readable().map(|version| Crd(&body).resource(version)),
+                            resource: Crd(&body)
+                                .readable()
+                                .filter(|_| !Crd(&body).converts_by_webhook())
+                                .map(|version| Crd(&body).resource(version)),
                         }
                     });
                 if applied.trust == apply::Trust::None

@@ -22,7 +22,7 @@ use std::{
 const WATCH_TRUST: Duration = Duration::from_secs(5);
 
 /// A new CRD that takes longer than this is read, to learn why.
-const USUALLY_ESTABLISHED: Duration = Duration::from_millis(500);
+const USUALLY_ESTABLISHED: Duration = Duration::from_secs(3);
 
 /// What the gates have learned, so that waiting costs few requests.
 #[derive(Default)]
