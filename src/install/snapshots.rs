@@ -9,7 +9,7 @@ use crate::{
     api::{PlanSnapshot, Reason, StepAction},
     apply::Entry,
     crd::{data_check::has_errors, scratch::PLAN_ACTOR},
-    manifest::{Class, Digest, RevisionId},
+    manifest::{Class, Digest, ObjectId, RevisionId},
     problem::{Problem, Result},
     runtime::jobs::Activity,
     snapshot::{
@@ -67,8 +67,18 @@ impl Due {
         review: &Review,
     ) -> Option<Self> {
         let erases = has_errors(&review.findings);
-        let alters =
-            |class| review.steps.iter().any(|step| step.id.class() == class && step.action != StepAction::Create);
+        // Others run this very content, so the installation only adds its label.
+        let only_joins = |id: &ObjectId| {
+            let declared = review.entries.iter().find(|entry| entry.id == *id).and_then(Entry::digest);
+            let live = installation.engine.cluster.crds.get(&id.name).filter(|_| id.class() == Class::Crd);
+            inventory.entry(id).is_none() && live.is_some_and(|live| !live.owners.is_empty() && live.digest == declared)
+        };
+        let alters = |class| {
+            review
+                .steps
+                .iter()
+                .any(|step| step.id.class() == class && step.action != StepAction::Create && !only_joins(&step.id))
+        };
         if !(erases || alters(Class::Crd) || alters(Class::Workload) && !installation.spec().claims.is_empty()) {
             return None;
         }
