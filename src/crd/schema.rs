@@ -154,6 +154,20 @@ pub fn essence(schema: &Value) -> Value {
     .collect()
 }
 
+/// The field of a batch that has its objects.
+pub const BATCH: &str = "objects";
+
+/// The schema of a list of objects without their `IDENTITY`, if an item of that fares as the object would. Rules in CEL do
+/// not, since their budget is for the whole.
+pub fn of_batch(schema: &Value) -> Option<Value> {
+    let mut item = essence(schema);
+    let identity = IDENTITY.map(|field| item.remove_at("/properties", field).unwrap_or_default());
+    let is_plain = identity.iter().flat_map(Json::fields).all(|(key, _)| key == "type")
+        && item.fields().all(|(key, _)| ["type", "properties", "required", PRESERVE].contains(&key.as_str()))
+        && flatten(&item).values().all(|rules| rules.get("x-kubernetes-validations").is_none());
+    is_plain.then(|| json!({"type": "object", "properties": {BATCH: {"type": "array", "items": item}}}))
+}
+
 /// Each field's path, with the rules that apply to the field itself.
 pub fn flatten(schema: &Value) -> BTreeMap<String, Value> {
     fn walk(mut schema: Value, path: String, fields: &mut BTreeMap<String, Value>) {

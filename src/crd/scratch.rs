@@ -43,6 +43,8 @@ pub enum SchemaRules {
     All,
     /// Only which fields are kept.
     Shape,
+    /// All, for each object in a list. Only for a schema that `schema::of_batch` takes.
+    Batch,
 }
 
 /// Who makes copies.
@@ -104,6 +106,9 @@ impl<'s> Scratch<'s> {
 
     fn schema(&self) -> Value {
         let schema = self.crd.schema(self.version);
+        if let SchemaRules::Batch = self.rules {
+            return schema::of_batch(schema).unwrap_or_default();
+        }
         if let SchemaRules::All = self.rules {
             let mut whole = schema::essence(schema);
             // Some schemas admit only their own group here, and the copy has another.

@@ -164,3 +164,21 @@ fn a_policy_that_demands_a_label_on_crds_lets_the_data_check_run() {
     lab.install("$", release(50));
     lab.await_no_scratch();
 }
+
+#[test]
+fn many_objects_are_judged_in_one_request_and_the_one_that_is_harmed_is_still_named() {
+    let lab = Lab::new("batches");
+    lab.install("$", widgets("w:1"));
+    (0..60).for_each(|size| drop(lab.apply(widget(&format!("w{size}"), json!({"size": size})))));
+    lab.apply(widget("odd", json!({"size": 70, "colour": "red"})));
+    let mark = lab.plane.audit_end();
+    lab.install("$", release(at_most(70), "w:2"));
+    let tries = lab.requests(mark).iter().filter(|request| *request == "try copies").count();
+    assert!((1..20).contains(&tries), "{tries}");
+    for (schema, field) in [(at_most(69), "spec.size"), (json!({"properties": {"colour": null}}), "spec.colour")] {
+        lab.declare("$", release(schema, "w:3"));
+        let findings = refused(&lab, "$", "Failed UnsafeCRDChange", &["odd", field])["plan"]["findings"].clone();
+        assert_eq!((items(&findings).len(), &findings[0]["field"]), (1, &json!(field)), "{findings}");
+    }
+    lab.await_no_scratch();
+}
