@@ -1,4 +1,4 @@
-//! Whether anything could refuse the namespace and the cluster-wide roles that Windlass generates for an installation.
+//! Whether anything could refuse the namespace, the cluster-wide roles and the Deployment that Windlass generates for an installation.
 //!
 //! Dry runs tell that for one installation. When many come at once, a few lists tell it for all of them.
 
@@ -37,6 +37,10 @@ pub struct Admission {
 pub struct Clearance(Option<HashSet<ObjectId>>);
 
 impl Clearance {
+    pub fn is_given(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Whether a valid object can be created, given that no managed one has its name.
     pub fn covers(&self, id: &ObjectId) -> bool {
         let is_listed = KINDS.iter().any(|(group, kind, _)| (*group, *kind) == (&id.group, &id.kind));
@@ -91,14 +95,16 @@ async fn look(client: &Client) -> Result<Clearance, Error> {
     Ok(Clearance(Some(taken)))
 }
 
-/// Whether a webhook configuration or a policy may be asked about the creation of one of these kinds.
+/// Whether a webhook configuration or a policy may be asked about the creation of one of these kinds, or of a Deployment.
 fn has_a_say(object: &Value) -> bool {
     let of_webhooks = object["webhooks"].items().iter().flat_map(|webhook| webhook["rules"].items());
-    let is_meant = |plural: &str| plural.starts_with('*') || KINDS.iter().any(|(.., own)| *own == plural);
+    let is_meant = |plural: &str| {
+        plural.starts_with('*') || plural == "deployments" || KINDS.iter().any(|(.., own)| *own == plural)
+    };
     of_webhooks.chain(object["spec"]["matchConstraints"]["resourceRules"].items()).any(|rule| {
         rule["operations"].strings().any(|operation| operation != "DELETE")
             && rule["resources"].strings().any(is_meant)
-            && rule["apiGroups"].strings().any(|group| ["", "*", RBAC].contains(&group))
+            && rule["apiGroups"].strings().any(|group| ["", "*", "apps", RBAC].contains(&group))
     })
 }
 
@@ -113,6 +119,7 @@ mod tests {
             ("CREATE", "", "namespaces", true),
             ("*", "*", "*/*", true),
             ("UPDATE", RBAC, "clusterroles", true),
+            ("CREATE", "apps", "deployments", true),
             ("DELETE", "", "namespaces", false),
             ("CREATE", "", "pods", false),
             ("CREATE", "cert-manager.io", "*", false),

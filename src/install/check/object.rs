@@ -219,7 +219,10 @@ impl ObjectCheck<'_, '_> {
     /// In a stand-in for a namespace that does not exist yet, only the object's shape and an escalation can be judged.
     async fn try_elsewhere(&self, mut desired: Desired<'_>, mut decision: Decision) -> Result<(), Failure> {
         let setting = self.preflight.setting;
-        if self.declared.routine && !setting.installation.engine.owner.scoped {
+        // Many webhooks look at Deployments, and one that is down would refuse it in any namespace.
+        let is_unopposed = self.entry.id.class() != Class::Workload
+            || self.preflight.clearance.as_ref().is_some_and(|given| given.is_given());
+        if self.declared.routine && is_unopposed && !setting.installation.engine.owner.scoped {
             return Ok(());
         }
         desired.entry.id.namespace = STAND_IN_NAMESPACE.into();
