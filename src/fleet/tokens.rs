@@ -6,7 +6,7 @@
 
 use crate::{
     api::names,
-    cluster::{Client, Detail, Error, Path, with_uid},
+    cluster::{Client, Detail, Error, Path},
     manifest::{Json, Resource, version_of},
 };
 use base64::{
@@ -99,21 +99,38 @@ impl Issued {
             });
             client.create(&secrets(), json!({"metadata": metadata, "type": ANCHOR_TYPE})).await
         };
-        let bound_to = async |anchor: Value| {
+        let bound_to = async |anchor: &Value| {
             let metadata = &anchor["metadata"];
             let bound = json!({"apiVersion": "v1", "kind": "Secret", "name": metadata["name"], "uid": metadata["uid"]});
             let request = json!({"spec": {"expirationSeconds": lifetime.as_secs(), "boundObjectRef": bound}});
             Ok::<_, Error>(client.create(&path.then("token"), request).await?["status"]["token"].text().to_owned())
+        };
+        let anchored = async || {
+            let anchor = new_anchor().await?;
+            let token = bound_to(&anchor).await;
+            if token.is_err() {
+                drop(delete(client, anchor["metadata"]["name"].text()).await);
+            }
+            token
         };
         let known = match spare_anchor {
             Some(name) => client.get(&secrets().then(name), Detail::Metadata).await?,
             None => None,
         };
         let spare = match known {
-            Some(anchor) => bound_to(anchor).await?,
-            None => bound_to(new_anchor().await?).await?,
+            Some(anchor) => bound_to(&anchor).await?,
+            None => anchored().await?,
         };
-        Ok(Self { spare, token: bound_to(new_anchor().await?).await? })
+        Ok(Self { spare, token: anchored().await? })
+    }
+
+    /// For one that the hub has refused to store. A spare's anchor stays if it is `kept`.
+    pub async fn discard(&self, client: &Client, kept: Option<&str>) {
+        for anchor in [&self.token, &self.spare].map(|token| Claims::of(token).anchor).iter().flatten() {
+            if Some(&**anchor) != kept {
+                drop(delete(client, anchor).await);
+            }
+        }
     }
 
     /// The part of the hub's Secret that changes with each token. `kubeconfig` has this one.
@@ -134,11 +151,14 @@ pub async fn revoke_older(client: &Client, member: &str, token: &Claims, spare: 
     let Some(own) = all.iter().find(|secret| is_anchor_of(secret, token)) else { return Ok(()) };
     for secret in all.iter().filter(|secret| !is_anchor_of(secret, spare)) {
         if secret["type"] == LASTING_TYPE || secret["type"] == ANCHOR_TYPE && version_of(secret) < version_of(own) {
-            let metadata = &secret["metadata"];
-            client.delete(&secrets().then(metadata["name"].text()), with_uid(metadata["uid"].text())).await?;
+            delete(client, secret["metadata"]["name"].text()).await?;
         }
     }
     Ok(())
+}
+
+async fn delete(client: &Client, secret: &str) -> Result<(), Error> {
+    client.delete(&secrets().then(secret), Default::default()).await.map(drop)
 }
 
 fn secrets() -> Path {

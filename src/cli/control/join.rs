@@ -42,7 +42,7 @@ pub struct Join {
     /// The member's address as the hub reaches it, if that differs from the kubeconfig's
     #[arg(long, value_name = "URL")]
     server: Option<String>,
-    /// How long each token lasts, and so how long the member may be out of reach; 14days unless it has joined with another
+    /// How long each token lasts; the member may be out of reach for a day less. It is 14days unless it has joined with another
     #[arg(long, value_name = "DURATION", value_parser = tokens::parse_lifetime)]
     token_lifetime: Option<Duration>,
     /// A label for the MemberCluster; may be repeated

@@ -2,7 +2,7 @@
 
 use crate::{
     api::{MemberSpec, Reason, names},
-    cluster::{Client, Detail, Path},
+    cluster::{Client, Detail, ErrorKind, Path},
     context::Context,
     fleet::tokens::{self, Claims, Issued},
     manifest::{Digest, Json, Resource},
@@ -75,16 +75,26 @@ impl<'c> Credentials<'c> {
             (issued.stored(self.spec.kubeconfig_secret.key(), &kubeconfig), &self.secret["metadata"]);
         patch.put(&["metadata", "resourceVersion"], metadata["resourceVersion"].clone());
         let path = Path::named(&Resource::core("secrets"), metadata["namespace"].text(), metadata["name"].text());
-        self.context.client.merge(&path, patch, Detail::Metadata).await?;
+        if let Err(error) = self.context.client.merge(&path, patch, Detail::Metadata).await {
+            // Otherwise it may have been stored after all.
+            if !error.is_transient() {
+                issued.discard(client, anchor.as_deref()).await;
+            }
+            return Err(error.into());
+        }
         tracing::info!(member = self.member, "renewed its token");
         Ok(())
     }
 
-    /// For a token that the member refuses: renews it with the spare.
-    pub async fn recover(&self) -> Result<()> {
+    /// For a token that the member refuses: renews it with the spare. Returns whether the member has taken that.
+    pub async fn recover(&self) -> Result<bool> {
         let mut config = self.config.clone();
         config.auth_info.token = Some(self.text(tokens::SPARE_KEY).into());
-        self.renew(&Client::new(config, self.context.fence.clone(), None)?).await
+        let client = Client::new(config, self.context.fence.clone(), None)?;
+        match client.probe().await {
+            Err(error) if error.kind() == ErrorKind::Unauthorized => Ok(false),
+            _ => self.renew(&client).await.map(|()| true),
+        }
     }
 
     /// Why the member refuses the token, and the way out.

@@ -172,7 +172,15 @@ impl Connector {
             Ok(link) => Ok(link),
             Err(Break::Other(problem)) => Err(problem),
             Err(Break::Unauthorized) if has_spare && self.recovered.is_none_or(|last| last.elapsed() > TOKEN_PAUSE) => {
-                credentials.recover().await.map_err(|_| credentials.refusal())?;
+                let failed = |problem| {
+                    Problem::new(
+                        Reason::ClusterUnreachable,
+                        format!("its token is refused, and cannot be renewed: {problem}"),
+                    )
+                };
+                if !credentials.recover().await.map_err(failed)? {
+                    return Err(credentials.refusal());
+                }
                 tracing::warn!(member = name, "its token had been revoked, so the spare was used");
                 self.recovered = Some(Instant::now());
                 Err(Problem::new(Reason::ClusterUnreachable, "its token had been revoked; connecting with a new one"))
@@ -189,12 +197,14 @@ impl Connector {
         {
             return Some(pause);
         }
-        let work = async {
-            if claims.anchor.is_some() && self.revoked_before != claims.anchor {
-                let revoked = tokens::revoke_older(client, &self.name, claims, spare).await;
-                revoked.map_err(|error| Problem::from(error).about("its former token cannot be revoked"))?;
-                self.revoked_before.clone_from(&claims.anchor);
-            }
+        // A token that cannot be revoked must not keep the next from being issued.
+        let mut revoked = Ok(());
+        if claims.anchor.is_some() && self.revoked_before != claims.anchor {
+            let outcome = tokens::revoke_older(client, &self.name, claims, spare).await;
+            revoked = outcome.map_err(|error| Problem::from(error).about("its former token cannot be revoked"));
+            self.revoked_before = claims.anchor.clone().filter(|_| revoked.is_ok());
+        }
+        let renewed = async {
             if renew_at > now {
                 return Ok(());
             }
@@ -205,7 +215,7 @@ impl Connector {
             }
             Ok::<_, Problem>(())
         };
-        let failure = work.await.err().inspect(|problem| tracing::warn!(member = self.name, %problem));
+        let failure = renewed.await.and(revoked).err().inspect(|problem| tracing::warn!(member = self.name, %problem));
         self.token_trouble = failure.map(|problem| (problem, Instant::now()));
         Some(if renew_at > now && self.token_trouble.is_none() { timer_towards(renew_at, now) } else { TOKEN_PAUSE })
     }

@@ -22,6 +22,16 @@ fn joined(id: &str) -> (Lab, Api, RwLockReadGuard<'static, [Arc<Plane>; 2]>) {
     (lab, member, planes)
 }
 
+/// The hub is its own member, so one proxy can see the writes to both.
+fn own_member(id: &str) -> (Lab, Proxy, Api) {
+    let lab = Lab::stopped(Plane::start(), id);
+    let (proxy, member) = (Proxy::start(&lab), Api { plane: lab.plane.clone(), id: id.into() });
+    let mut admin: Value = serde_json::from_slice(&std::fs::read(lab.folder.path().join("proxied")).unwrap()).unwrap();
+    admin["users"] = lab.plane.kubeconfig["users"].clone();
+    lab.cli(&format!("join $-a --member-kubeconfig {} --label lab=$", lab.write("admin", admin.to_string())), "").ok();
+    (lab, proxy, member)
+}
+
 fn token_in(secret: &Value) -> String {
     let kubeconfig: Value = serde_json::from_slice(&unbase64(&secret["data"]["value"])).unwrap();
     text(&kubeconfig["users"][0]["user"]["token"]).into()
@@ -140,12 +150,7 @@ fn a_hub_that_is_restored_with_a_revoked_token_gets_back_in_and_an_expired_one_s
 
 #[test]
 fn a_kill_after_any_write_of_a_renewal_locks_nobody_out() {
-    // The hub is its own member, so one proxy sees the writes to both.
-    let mut lab = Lab::stopped(Plane::start(), "tokenkills");
-    let (proxy, member) = (Proxy::start(&lab), Api { plane: lab.plane.clone(), id: "tokenkills".into() });
-    let mut admin: Value = serde_json::from_slice(&std::fs::read(lab.folder.path().join("proxied")).unwrap()).unwrap();
-    admin["users"] = lab.plane.kubeconfig["users"].clone();
-    lab.cli(&format!("join $-a --member-kubeconfig {} --label lab=$", lab.write("admin", admin.to_string())), "").ok();
+    let (mut lab, proxy, member) = own_member("tokenkills");
     proxy.mischief.lock().uncounted = Some(|path| !path.contains("/secrets") && !path.ends_with("/token"));
     // The spare, the anchor, the token, the hub's Secret and the revocation.
     for writes in 1..=5 {
@@ -161,4 +166,22 @@ fn a_kill_after_any_write_of_a_renewal_locks_nobody_out() {
         assert!(works(&member, &await_renewal(&lab, &member, &old)), "after {writes} writes");
         lab.process = None;
     }
+}
+
+#[test]
+fn a_renewal_that_is_refused_is_told_and_leaves_nothing_and_one_goes_on_though_revoking_is_refused() {
+    let (mut lab, proxy, member) = own_member("refusing");
+    let no_deletion = proxy.traps.refuse("/secrets/windlass-member-");
+    lab.start();
+    for _ in 0..2 {
+        let old = token(&lab);
+        let_a_week_pass(&lab);
+        until("it is renewed", || token(&lab) != old);
+        lab.reaches(MEMBER, "Connected", &["its former token cannot be revoked"]);
+    }
+    drop(no_deletion);
+    lab.merge(STORED, json!({"immutable": true}));
+    let_a_week_pass(&lab);
+    lab.reaches(MEMBER, "Connected", &["its token cannot be renewed", "immutable"]);
+    await_renewal(&lab, &member, "");
 }
