@@ -74,7 +74,7 @@ impl RolloutState {
         let unfinished =
             self.described(|one| one.spec_error.is_none() && !one.is_unplaced() && !self.failed.contains(&one.cluster));
         let failures = self.described(|one| self.failed.contains(&one.cluster));
-        if let Some(failures) = failures.filter(|_| self.is_halted || unfinished.is_none()) {
+        if let Some(failures) = failures.clone().filter(|_| self.is_halted || unfinished.is_none()) {
             let phase = if self.is_halted && in_phase(Phase::Failed) { Phase::Failed } else { Phase::Degraded };
             let reason = if self.is_halted { Reason::RolloutHalted } else { Reason::ClustersFailed };
             let back =
@@ -86,9 +86,10 @@ impl RolloutState {
             };
             return of(phase, reason, failures, step.map(|step| step + &back));
         }
+        let so_far = failures.map(|failures| format!("; it has failed on {failures}")).unwrap_or_default();
         let gate = self.waves.iter().zip(&self.states).find_map(|(wave, state)| match state {
-            WaveState::AwaitingApproval => Some((*state, format!("wave {} waits for approval", wave.name))),
-            WaveState::Soaking(end) => Some((*state, format!("wave {} soaks until {end:.0}", wave.name))),
+            WaveState::AwaitingApproval => Some((*state, format!("wave {} waits for approval{so_far}", wave.name))),
+            WaveState::Soaking(end) => Some((*state, format!("wave {} soaks until {end:.0}{so_far}", wave.name))),
             _ => None,
         });
         let has_only_errors =

@@ -127,8 +127,7 @@ impl RolloutState {
     fn takes_a_place(&self, one: &ClusterState) -> bool {
         one.current().is_some_and(|child| {
             let is_cut_off = child.installed && self.waves.len() > 1 && self.mode == RolloutMode::Staged;
-            let is_absent =
-                if child.untouched { child.unreachable || child.silent } else { child.unreachable && !is_cut_off };
+            let is_absent = child.unreachable && (child.untouched || !is_cut_off) || child.silent && !child.installed;
             (child.installed || self.mode == RolloutMode::Staged)
                 && !is_absent
                 && !self.failed.contains(&one.cluster)
@@ -155,7 +154,7 @@ impl RolloutState {
             _ if self.mode == RolloutMode::Pinned || self.failed.contains(&one.cluster) => Some(Move::Upgrade),
             _ if is_new && starts_at_once => Some(Move::Upgrade),
             // An unreachable one waits its turn when it returns, so that a halt holds for it too.
-            _ if places[one.wave] > 0 && child.is_none_or(|child| !child.unreachable) => {
+            _ if places[one.wave] > 0 && child.is_none_or(|child| !child.unreachable && !child.silent) => {
                 places[one.wave] -= 1;
                 Some(Move::Upgrade)
             }
@@ -166,6 +165,11 @@ impl RolloutState {
 
     /// One that has a halted or superseded release would go on when its window opens, its approval comes or its stop ends.
     fn recall(&self, one: &ClusterState, child: &Child) -> Option<Move> {
+        // Many may lose touch together, and must not all begin when they return.
+        let is_out_of_touch = (child.silent || child.unreachable) && child.installed && child.is_current();
+        if is_out_of_touch && child.untouched && self.can_revert && !self.failed.contains(&one.cluster) {
+            return Some(Move::Revert);
+        }
         let waits = matches!(child.phase, Some(Phase::Pending | Phase::AwaitingApproval | Phase::Suspended));
         let is_doubted = match child.spec {
             ChildSpec::Current => self.is_halted && !self.failed.contains(&one.cluster),

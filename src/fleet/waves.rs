@@ -114,16 +114,17 @@ pub fn index_of(spec: &FleetSpec, member: &FleetMember) -> usize {
 }
 
 /// Whether more clusters have failed than may. Of several waves, the first that has clusters allows none, and no wave
-/// allows all of its clusters.
+/// allows all of its clusters that can take part.
 pub fn is_halted(waves: &[WaveRules], clusters: &[ClusterState], failed: &BTreeSet<String>) -> bool {
     let placed = || clusters.iter().filter(|one| one.placed);
     let size = |wave: usize| placed().filter(|one| one.wave == wave).count();
+    let is_hope = |one: &ClusterState| !failed.contains(&one.cluster) && !one.is_away() && one.spec_error.is_none();
     let first = placed().map(|one| one.wave).min().filter(|_| waves.len() > 1);
     let mut failures = BTreeMap::new();
     placed().filter(|one| failed.contains(&one.cluster)).for_each(|one| *failures.entry(one.wave).or_insert(0) += 1);
     let mut shared = 0;
     failures.into_iter().any(|(index, count)| match waves.get(index).map(|wave| &wave.max_failures) {
-        _ if first == Some(index) || count == size(index) => true,
+        _ if first == Some(index) || !placed().any(|one| one.wave == index && is_hope(one)) => true,
         Some(FailureLimit::Own(limit)) => count > share_of(limit, size(index)),
         Some(FailureLimit::Shared(limit)) => {
             shared += count;
