@@ -158,6 +158,15 @@ impl Parent<'_> {
         let given = self.child(member).and_then(|child| child.meta.template);
         let Some(target) = &self.releases.target else { return Ok(ChildSpec::Other) };
         let Given { digest, uncopied } = self.given(target, member, known)?;
+        // Only the installation reads them, so only it can tell that a key is missing.
+        let is_lacking = |child: &&Summary| {
+            child.phase().is_some() && child.reason() == Some(&Reason::SourceUnavailable.to_string())
+        };
+        if let Some(child) =
+            self.child(member).filter(is_lacking).filter(|_| given == Some(digest) && !uncopied.is_empty())
+        {
+            return Err(Problem::invalid(child.status.advice.as_ref().map_or("", |advice| &advice.cause)));
+        }
         // One that returns to a stored revision reads no values.
         for Place { kind, name, .. } in
             uncopied.into_iter().filter(|_| self.way_back(target, self.child(member)).is_none())

@@ -37,6 +37,14 @@ impl Release {
         self.template.version.clone().or(taken)
     }
 
+    /// Whether the two are the same, but for copies that only one of them has.
+    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+        let outline = |release: &Self| Digest::of(&(&release.template, &release.overrides, &release.versions));
+        let differs =
+            |mine: &CopyRef| other.copies.iter().any(|copy| copy.key == mine.key && copy.content != mine.content);
+        outline(self) == outline(other) && !self.copies.iter().any(differs)
+    }
+
     /// `release_name` is the one that a chart runs under there already, which it keeps unless the template names one.
     pub fn spec_for(&self, fleet: &str, member: &FleetMember, release_name: Option<&str>) -> Result<InstallationSpec> {
         let mut spec = template_for(&self.template, &self.overrides, member)?;

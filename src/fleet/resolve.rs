@@ -16,7 +16,7 @@ use crate::{
     problem::Result,
     render,
     source::{
-        Fetcher, Origin,
+        self, Fetcher, Origin,
         copies::{self, Copy},
     },
     store::{Copied, Resolution},
@@ -45,6 +45,8 @@ struct CopyRequest {
     /// The resourceVersion of a ConfigMap or a Secret.
     version: Option<u64>,
     stamp: Digest,
+    /// Without it, only the clusters that read it are left out.
+    is_optional: bool,
 }
 
 enum CopyOrigin {
@@ -86,9 +88,9 @@ impl ReleaseRequest {
         let named = shared_values::named(spec).map(|place| (place, true));
         let by_label = shared_values::by_label(spec, placed).into_iter().map(|place| (place, false));
         for (place, is_required) in Vec::from_iter(named.chain(by_label)) {
-            let one = CopyRequest::of_value(view, place).await?;
+            let one = CopyRequest { is_optional: !is_required, ..CopyRequest::of_value(view, place).await? };
             if is_required || one.version.is_some() || one.is_local(&store.fetcher()) {
-                wanted.insert(one.key(), one);
+                wanted.entry(one.key()).or_insert(one);
             }
         }
         for mut variant in variants(spec)? {
@@ -137,6 +139,7 @@ impl ReleaseRequest {
             let is_current = |known: &&Copied| known.stamp == wanted.stamp && !wanted.is_local(&fetcher);
             copied.push(match known.filter(is_current).filter(|known| store.has(&known.copy.content)) {
                 Some(known) => known.clone(),
+                None if wanted.is_optional && !wanted.exists(&fetcher).await? => continue,
                 None => wanted.copy(known, &fetcher, store).await?,
             });
         }
@@ -153,23 +156,21 @@ impl ReleaseRequest {
         if newest == Some(id_with(&unnamed)) && !resolved.versions.iter().any(has_risen) {
             versions = unnamed;
         }
-        let (mut id, outline) = (id_with(&versions), Some(Digest::of(&(&template, &overrides, &versions))));
+        let (id, copies) = (id_with(&versions), copied.iter().map(|one| one.copy.clone()).collect());
+        let mut release = Release { id, template, overrides, versions, copies };
         // Clusters come and go, and with them the values that their labels lead to. That makes no new release.
-        let differs = |old: &Copied| {
-            copied.iter().any(|new| new.copy.key == old.copy.key && new.copy.content != old.copy.content)
-        };
-        if let Some(newest) = newest.filter(|_| resolved.outline == outline && !resolved.copies.iter().any(differs)) {
-            let is_unused = |old: &Copied| !self.wanted.contains_key(&old.copy.key) && store.has(&old.copy.content);
-            copied.extend(resolved.copies.into_iter().filter(is_unused));
-            id = newest;
+        for past in Vec::from_iter(store.record.history.first().into_iter().chain(store.record.good()).cloned()) {
+            if let Some(known) = store.release(&past).await.ok().filter(|known| release.agrees_with(known)) {
+                let is_unused =
+                    |old: &&CopyRef| release.copies.iter().all(|new| new.key != old.key) && store.has(&old.content);
+                let unused = Vec::from_iter(known.copies.iter().filter(is_unused).cloned());
+                release.copies.extend(unused);
+                release.id = known.id;
+                break;
+            }
         }
-        let copies = copied.iter().map(|one| one.copy.clone()).collect();
-        let release = Release { id, template, overrides, versions, copies };
         let landmarks = landmarks(&store.fleet, &release, &store.fetcher()).await?;
-        Ok((
-            release,
-            Resolution { inputs, versions: choices.into_values().collect(), copies: copied, landmarks, outline },
-        ))
+        Ok((release, Resolution { inputs, versions: choices.into_values().collect(), copies: copied, landmarks }))
     }
 }
 
@@ -227,7 +228,7 @@ async fn sources_of(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyRequ
             None => None,
         };
         let stamp = Digest::of(&(version, key, source.url.as_ref().map(|_| &spec.rerender)));
-        all.push(CopyRequest { place: CopyOrigin::Source(origin.into()), version, stamp });
+        all.push(CopyRequest { place: CopyOrigin::Source(origin.into()), version, stamp, is_optional: false });
     }
     Ok(all)
 }
@@ -235,7 +236,7 @@ async fn sources_of(view: &View, spec: &InstallationSpec) -> Result<Vec<CopyRequ
 impl CopyRequest {
     async fn of_value(view: &View, place: Place) -> Result<Self> {
         let version = view.version(place.kind, &place.name).await?;
-        Ok(Self { place: CopyOrigin::Value(place), version, stamp: Digest::of(&version) })
+        Ok(Self { place: CopyOrigin::Value(place), version, stamp: Digest::of(&version), is_optional: false })
     }
 
     fn key(&self) -> String {
@@ -243,6 +244,11 @@ impl CopyRequest {
             CopyOrigin::Source(origin) => copies::key_of(origin),
             CopyOrigin::Value(place) => place.copy_key(),
         }
+    }
+
+    async fn exists(&self, fetcher: &Fetcher) -> Result<bool> {
+        let CopyOrigin::Value(Place { kind, name, key }) = &self.place else { return Ok(true) };
+        Ok(source::value_in(&fetcher.read(kind, name).await?, key).is_some())
     }
 
     /// Whether a command has it in its files.

@@ -108,7 +108,7 @@ impl Fetcher {
         Ok(Some(secret.await?.clone()))
     }
 
-    pub(super) async fn read(&self, kind: &str, name: &str) -> Result<Value> {
+    pub async fn read(&self, kind: &str, name: &str) -> Result<Value> {
         if let Some(local) = self.local(kind, name) {
             return Ok(local.clone());
         }

@@ -40,9 +40,6 @@ pub struct Resolution {
     pub copies: Vec<Copied>,
     /// Some objects by which another fleet can tell that it runs the same operator.
     pub landmarks: Vec<ObjectId>,
-    /// A digest of the release without its copies.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub outline: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

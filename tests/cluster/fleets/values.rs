@@ -39,6 +39,8 @@ fn a_clusters_own_secret_reaches_it_alone_and_lies_in_no_other_record() {
         (estate.images(), &seen(m)["extra"], &seen(z)["extra"]),
         ("a:1 a:1 -".into(), &json!("yes please"), &Value::Null)
     );
+    lab.apply(secret("$-sys/db-$-a", json!({"misspelt": "x"})));
+    lab.reaches(FLEET, "Failed InvalidManifest", &["$-a: Secret db-$-a has no key \"password\""]);
     set("$-a", "of-a-first");
     let release = lab.ready(FLEET)["release"].clone();
     assert_eq!(
@@ -86,11 +88,20 @@ fn values_that_a_label_chooses_go_through_the_waves_and_a_new_label_makes_no_rel
     estate.label("$-a", json!({"tier": "edge"}));
     estate.await_images("c:1 p:1 e:1");
     assert_eq!(lab.reaches(FLEET, "Ready Installed", &["3 clusters"])["release"], release);
+    set("prod", "p:0");
+    lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &[]);
+    set("prod", "p:1");
+    assert_eq!(lab.reaches(FLEET, "Ready Installed", &["3 clusters"])["release"], release);
     set("prod", "p:2");
     assert_ne!(lab.reaches(FLEET, "AwaitingApproval ApprovalRequired", &[])["release"], release);
     assert_eq!(estate.images(), "c:1 p:1 e:1");
     lab.cli("approve $", "").ok();
     estate.await_images("c:1 p:2 e:1");
+    lab.apply(config_map("$-sys/tier-keyless", json!({})));
+    estate.label("$-a", json!({"tier": "keyless"}));
+    lab.reaches(FLEET, "Failed InvalidManifest", &["$-a: ConfigMap tier-keyless has no key"]);
+    set("canary", "c:2");
+    estate.await_images("c:2 p:2 e:1");
     estate.label("$-a", json!({"tier": "No_Name"}));
-    lab.reaches(FLEET, "Failed InvalidManifest", &["\"tier-No_Name\""]);
+    until("the name is refused", || lab.get(FLEET)["status"]["clusters"].to_string().contains("tier-No_Name"));
 }
