@@ -10,10 +10,13 @@ use crate::{
     runtime::{concurrently, jobs::Activity},
 };
 use serde_json::{Value, json};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// For a moment after the storage version changes, a rewrite succeeds and still stores the old one.
 const SETTLE: Duration = Duration::from_secs(1);
+
+/// The writes of so long, and of at least a page, are each proved by a second one.
+const EARLY: Duration = Duration::from_secs(2);
 
 /// How often all objects are rewritten before the migration gives up for now.
 const MAX_PASSES: usize = 3;
@@ -29,20 +32,32 @@ pub struct Migration<'m> {
     pub activity: &'m Activity,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Rewrite<'r> {
-    /// All but the objects that are still at one of these resourceVersions, which are sorted.
-    AllBut(&'r [u64]),
+    All,
+    /// All but the objects that are still as one of this pass's later writes has left them.
+    After(&'r Pass),
     /// The objects are stored at the right version, so only those whose managedFields name another are touched.
     StaleManagers,
 }
 
-/// The resourceVersions that a pass has given to objects.
 #[derive(Default)]
-struct Written {
-    /// In the first page that had any.
-    first: Vec<u64>,
+struct Pass {
+    /// The resourceVersions that it has given to objects, sorted.
+    early: Vec<u64>,
     later: Vec<u64>,
+    /// It has met an object as an early write of the pass before had left it.
+    has_met_early: bool,
+}
+
+impl Rewrite<'_> {
+    fn is_due(self, object: &Value) -> bool {
+        match self {
+            Self::All => true,
+            Self::After(before) => before.later.binary_search(&version_of(object)).is_err(),
+            Self::StaleManagers => false,
+        }
+    }
 }
 
 impl Migration<'_> {
@@ -69,13 +84,8 @@ impl Migration<'_> {
         let is_other = |stored: &&str| crd.converts_by_webhook() && crd.serves(stored) && *stored != resource.version;
         let others = Vec::from_iter(crd.stored().filter(is_other).map(|stored| crd.resource(stored)));
         tokio::time::sleep(SETTLE).await;
-        // Only a second rewrite that changes nothing proves the first. But an API server that has turned to the new version
-        // stays there, so the earliest writes vouch for the later ones.
         let mut passes = 1;
-        while let Written { first, later } = self.pass(&resource, &others, Rewrite::AllBut(&[])).await?
-            && !first.is_empty()
-            && !self.pass(&resource, &others, Rewrite::AllBut(&later)).await?.first.is_empty()
-        {
+        while !self.move_all(&resource, &others).await? {
             passes += 1;
             if passes > MAX_PASSES {
                 let message =
@@ -95,24 +105,38 @@ impl Migration<'_> {
         Ok(trimmed)
     }
 
-    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite<'_>) -> Result<Written> {
+    /// Returns whether all objects are proved to be at the storage version. Only a second rewrite that changes nothing
+    /// proves a first. But an API server that has turned to the new version stays there, so early writes vouch for later ones.
+    async fn move_all(&self, resource: &Resource, others: &[Resource]) -> Result<bool> {
+        let first = self.pass(resource, others, Rewrite::All).await?;
+        if first.early.is_empty() {
+            return Ok(true);
+        }
+        let second = self.pass(resource, others, Rewrite::After(&first)).await?;
+        Ok(second.early.is_empty() && (second.has_met_early || first.later.is_empty()))
+    }
+
+    async fn pass(&self, resource: &Resource, others: &[Resource], which: Rewrite<'_>) -> Result<Pass> {
         let instances = Instances::open(self.identity, self.counting, resource.clone()).await?;
-        let (mut pages, mut all, mut seen) = (instances.pages(Detail::Metadata), Written::default(), 0);
+        let (mut pages, mut pass, mut seen, started) =
+            (instances.pages(Detail::Metadata), Pass::default(), 0, Instant::now());
         while let Some(page) = pages.next().await.map_err(|error| self.failed(error))? {
             seen += page.len();
+            if let Rewrite::After(before) = which {
+                pass.has_met_early |= page.iter().any(|object| before.early.binary_search(&version_of(object)).is_ok());
+            }
+            let is_early = pass.early.is_empty() || started.elapsed() < EARLY;
             let rewrites =
                 page.into_iter().map(|object| rewrite(&instances, others, self.desired, object, which)).collect();
-            let written = concurrently(rewrites).await.into_iter().filter_map(Result::transpose);
-            let written = written.collect::<Result<Vec<u64>, _>>().map_err(|error| self.failed(error))?;
-            if all.first.is_empty() {
-                all.first = written
-            } else {
-                all.later.extend(written)
+            for outcome in concurrently(rewrites).await {
+                let version = outcome.map_err(|error| self.failed(error))?;
+                if is_early { pass.early.extend(version) } else { pass.later.extend(version) }
             }
-            self.report(&format!("{} {seen}", if all.first.is_empty() { "verified" } else { "moved" }));
+            self.report(&format!("{} {seen}", if pass.early.is_empty() { "verified" } else { "moved" }));
         }
-        all.later.sort_unstable();
-        Ok(all)
+        pass.early.sort_unstable();
+        pass.later.sort_unstable();
+        Ok(pass)
     }
 
     fn id(&self) -> ObjectId {
@@ -147,8 +171,7 @@ async fn rewrite(
         let mut patch = json!({"metadata": {"resourceVersion": version_text(&object)}});
         match repaired_managers(&object, desired, resource) {
             Some(managers) => patch["metadata"]["managedFields"] = managers,
-            None if matches!(which, Rewrite::AllBut(proven) if proven.binary_search(&version_of(&object)).is_err()) => {
-            }
+            None if which.is_due(&object) => {}
             None => return Ok(None),
         }
         attempts += 1;

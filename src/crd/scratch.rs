@@ -99,8 +99,9 @@ impl<'s> Scratch<'s> {
 
     /// Without a copy, only the fields that an object would lose can be told.
     fn pruned(&self, object: &Value) -> Value {
-        let mut pruned = object.clone();
-        schema::remove_unknown(&mut pruned, self.crd.schema(self.version), "", &mut Vec::new());
+        let (mut pruned, of_batch) = (object.clone(), matches!(self.rules, SchemaRules::Batch).then(|| self.schema()));
+        let schema = of_batch.as_ref().unwrap_or(self.crd.schema(self.version));
+        schema::remove_unknown(&mut pruned, schema, "", &mut Vec::new());
         pruned
     }
 
