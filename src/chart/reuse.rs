@@ -15,8 +15,8 @@ use tokio::time::Instant;
 /// A render that nobody has used for so long is dropped, so none takes memory at rest.
 const KEPT_FOR: Duration = Duration::from_secs(30);
 const MOST_KEPT: usize = 64;
-/// Clusters must not share what a chart makes up. One that has such a function is only trusted not to use it once so
-/// many renders have come out the same.
+/// Clusters must not share what a chart makes up. One that has such a function is only trusted not to use it once its
+/// first renders, so many of them, have come out the same.
 const PROOFS: usize = 3;
 
 /// The one that was used last is at the end.
@@ -51,8 +51,8 @@ struct KeptRender {
     inputs: Digest,
     transcript: Arc<Transcript>,
     outcome: Digest,
-    /// How many renders have had this outcome.
-    times: usize,
+    /// How many renders there were. `None` once two have differed.
+    times: Option<usize>,
     /// `None` until it may be used.
     rendered: Option<Arc<Reserved<Rendered>>>,
     used: Instant,
@@ -98,9 +98,10 @@ impl<'s> Search<'s> {
 
     pub fn offer(&self, transcript: Transcript, rendered: &Rendered, may_make_up: bool) {
         let outcome = rendered.digest();
-        let times =
-            take(self.inputs, &transcript).filter(|kept| kept.outcome == outcome).map_or(1, |kept| kept.times + 1);
-        let rendered = (!may_make_up || times >= PROOFS).then(|| reserve(rendered)).flatten();
+        let again = |kept: KeptRender| kept.times.filter(|_| kept.outcome == outcome).map(|times| times + 1);
+        let times = take(self.inputs, &transcript).map_or(Some(1), again);
+        let is_steady = times >= Some(if may_make_up { PROOFS } else { 1 });
+        let rendered = is_steady.then(|| reserve(rendered)).flatten();
         let (inputs, transcript) = (self.inputs, transcript.into());
         keep(KeptRender { inputs, transcript, outcome, times, rendered, used: Instant::now() });
     }

@@ -19,6 +19,8 @@ use tower::ServiceExt;
 /// A request may be slow by itself. After this long without any answer, the member is asked for its version, and after
 /// as long again it is silent.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// An answer that comes late rather than never shows a slow link, which gets twice the time, up to this.
+const MOST_PATIENCE: Duration = Duration::from_secs(16);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 /// What is known of whether one member answers.
@@ -26,6 +28,8 @@ pub struct Hearing {
     transport: Arc<Transport>,
     pub on_trouble: OnTrouble,
     state: Mutex<State>,
+    /// For the answer to that question.
+    patience: Mutex<Duration>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +41,12 @@ enum State {
 
 impl Hearing {
     pub fn new(transport: Arc<Transport>, on_trouble: OnTrouble) -> Arc<Self> {
-        Arc::new(Self { transport, on_trouble, state: Mutex::new(State::Heard(Instant::now())) })
+        Arc::new(Self {
+            transport,
+            on_trouble,
+            state: Mutex::new(State::Heard(Instant::now())),
+            patience: PATIENCE.into(),
+        })
     }
 
     pub fn is_silent(&self) -> bool {
@@ -63,10 +72,13 @@ impl Hearing {
 
     async fn ask(self: Arc<Self>) {
         let mut answer = Box::pin(self.transport.clone().ask_version());
-        if tokio::time::timeout(PATIENCE, &mut answer).await.is_err() && matches!(*self.state.lock(), State::Asked) {
+        let patience = *self.patience.lock();
+        if tokio::time::timeout(patience, &mut answer).await.is_err() && matches!(*self.state.lock(), State::Asked) {
             *self.state.lock() = State::Silent;
             (self.on_trouble)();
-            drop(answer.await);
+            if answer.await.is_ok() {
+                *self.patience.lock() = MOST_PATIENCE.min(2 * patience);
+            }
         }
         self.hear();
     }
