@@ -48,9 +48,11 @@ pub fn parts(stem: &str) -> Parts {
 pub fn split(revision: &Revision) -> (Revision, Vec<Pack<'_>>) {
     let fields = revision.chart.as_ref().map(|chart| &chart.secret_fields);
     let is_secret = |object: &Declared| {
-        let is_touched =
-            |fields: &SecretFields| fields.all || fields.paths.contains_key(&SecretFields::key(&object.id));
-        object.id.class() == Class::Secret || object.id.class() != Class::Crd && fields.is_some_and(is_touched)
+        // Where it is unknown what a Secret has touched, CRDs are too large to suspect.
+        let is_touched = |fields: &SecretFields| {
+            fields.all && object.id.class() != Class::Crd || fields.paths.contains_key(&SecretFields::key(&object.id))
+        };
+        object.id.class() == Class::Secret || fields.is_some_and(is_touched)
     };
     let (mut own, open): (Vec<&Declared>, Vec<_>) = revision.objects.iter().partition(|object| is_secret(object));
     let (crds, rest): (Vec<&Declared>, Vec<_>) = open.into_iter().partition(|object| object.id.class() == Class::Crd);

@@ -3,6 +3,7 @@
 mod decision;
 mod handover;
 mod migrate;
+mod packs;
 mod registers;
 mod releaser;
 mod status;
@@ -55,6 +56,7 @@ pub struct FleetReconciler {
     shard: Shard,
     store: FleetStore,
     releaser: Releaser,
+    packs: packs::PackSweeper,
     digests: Digests,
     unmatched: Unmatched,
     watched_since: Timestamp,
@@ -99,6 +101,7 @@ impl FleetReconciler {
             shard,
             store: FleetStore::new(&context, &name),
             releaser: Releaser::default(),
+            packs: Default::default(),
             digests: Default::default(),
             unmatched: Unmatched::default(),
             watched_since: Timestamp::now(),
@@ -118,7 +121,7 @@ impl FleetReconciler {
         if let Some(finalizer) = finalizer_change(meta, has_ended) {
             if is_empty {
                 self.store.clear().await?;
-                self.sweep_packs().await?;
+                packs::sweep(context, &self.registers, name).await?;
             }
             resources::set_finalizer::<FleetInstallation>(&context.client, name, meta, finalizer).await?;
         }
@@ -153,7 +156,8 @@ impl FleetReconciler {
         }
         decision.failure = outcome.clone().err().or(decision.failure);
         let timer = self.report(decision, &fleet.status.clone().unwrap_or_default()).await?;
-        outcome.and(loaded).map(|_| timer)
+        let sweep = self.packs.follow(context, &self.registers, name, &parent.children).await?;
+        outcome.and(loaded).map(|_| timer.into_iter().chain(sweep).min())
     }
 
     /// Brings the record's newest release up to date with the spec, or returns why it is not yet.
@@ -175,14 +179,7 @@ impl FleetReconciler {
             Ok(Some(record)) => self.store.commit(record).await?,
             waiting => return Ok(waiting.err()),
         }
-        self.store.prune().await?;
-        self.sweep_packs().await.map(|()| None)
-    }
-
-    /// An installation that was handed over may have kept packs of a fleet that is gone.
-    async fn sweep_packs(&self) -> Result<()> {
-        let is_mine = |fleet: &str| fleet == self.store.fleet || self.registers.fleets.get(fleet).is_none();
-        self.store.context.store.sweep_packs(is_mine).await
+        self.store.prune().await.map(|()| None)
     }
 
     /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.

@@ -29,9 +29,10 @@ fn clusters_share_their_revisions_through_rollbacks_and_losses_and_nothing_is_le
     lab.cli("unpin $", "").ok();
     members.iter().for_each(|member| member.await_image("$/app", "a:2"));
 
-    // The history has five revisions. What the last release has pushed out of it goes with the next one.
+    // The history has five revisions.
     (3..=8).for_each(|number| roll_out(&lab, number));
-    assert_eq!((packs(&lab).len(), lab.list("secret $-sys/", "windlass.dev/revision").len()), (6, 10));
+    assert_eq!(lab.list("secret $-sys/", "windlass.dev/revision").len(), 10);
+    until("only their packs are left", || packs(&lab).len() == 5);
     packs(&lab).iter().for_each(|pack| lab.delete(&format!("secret $-sys/{}", text(&pack["metadata"]["name"]))));
     members[0].delete("cm $/large");
     until("a revision that has lost its pack is rendered again", || members[0].exists("cm $/large"));
