@@ -67,6 +67,8 @@ fn writes_a_managed_object(stored: &Stored, entry: &Value) -> bool {
         || target["apiGroup"] == "windlass.dev" && target["name"] == lab.fill(MEMBER_INSTALLATION)
         || target["apiGroup"] == "admissionregistration.k8s.io" && target["name"] == "windlass-guard"
         || target["resource"] == "secrets" && target["namespace"] == lab.fill("$-sys")
+        // A member's token that never ends is replaced.
+        || target["namespace"] == "windlass-system" && (target["resource"] == "secrets" || target["subresource"] == "token")
         || text(&target["name"]).ends_with(".scratch.windlass.dev");
     !only_reads && !is_windlasss_own
 }
