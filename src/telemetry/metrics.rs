@@ -1,5 +1,6 @@
 //! Prometheus metrics, in the default registry beside the process collector's.
 
+use super::series::Gauge;
 use prometheus::{
     Histogram, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder, register_histogram, register_int_counter,
     register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
@@ -7,19 +8,19 @@ use prometheus::{
 use std::sync::LazyLock;
 
 pub struct Metrics {
-    pub phase: IntGaugeVec,
-    pub degraded: IntGaugeVec,
-    pub info: IntGaugeVec,
-    pub pinned: IntGaugeVec,
-    pub suspended: IntGaugeVec,
-    pub outside_window: IntGaugeVec,
-    pub available: IntGaugeVec,
-    pub fleet_phase: IntGaugeVec,
-    pub fleet_reason: IntGaugeVec,
-    pub fleet_clusters: IntGaugeVec,
-    pub fleet_pinned: IntGaugeVec,
-    pub member_ready: IntGaugeVec,
-    pub member_token_expiry: IntGaugeVec,
+    pub phase: Gauge,
+    pub degraded: Gauge,
+    pub info: Gauge,
+    pub pinned: Gauge,
+    pub suspended: Gauge,
+    pub outside_window: Gauge,
+    pub available: Gauge,
+    pub fleet_phase: Gauge,
+    pub fleet_reason: Gauge,
+    pub fleet_clusters: Gauge,
+    pub fleet_pinned: Gauge,
+    pub member_ready: Gauge,
+    pub member_token_expiry: Gauge,
     pub misplaced: IntGaugeVec,
     pub reconciles: IntCounterVec,
     pub reconcile_duration: Histogram,
@@ -33,9 +34,12 @@ pub struct Metrics {
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("valid metric definitions"));
 
 fn register() -> prometheus::Result<Metrics> {
-    let gauges = |name: &str, help: &str, labels: &[&str]| register_int_gauge_vec!(name, help, labels);
+    let gauges = |name: &str, help: &str, labels: &[&str]| {
+        let gauge = Gauge::new(name, help, labels)?;
+        prometheus::register(Box::new(gauge.clone())).map(|()| gauge)
+    };
     let counters = |name: &str, help: &str, labels: &[&str]| register_int_counter_vec!(name, help, labels);
-    let build = gauges("windlass_build_info", "The running version.", &["version"])?;
+    let build = register_int_gauge_vec!("windlass_build_info", "The running version.", &["version"])?;
     build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
     let reconciles = counters("windlass_reconciles_total", "Passes over an installation.", &["result"])?;
     for result in ["success", "waiting", "error"] {
@@ -87,10 +91,10 @@ fn register() -> prometheus::Result<Metrics> {
             "When the token for a member cluster ends, in seconds since 1970.",
             &["name"],
         )?,
-        misplaced: gauges(
+        misplaced: register_int_gauge_vec!(
             "windlass_resources_without_one_shard",
             "How many of Windlass's resources are taken by none of the running shards, and how many by several.",
-            &["shards"],
+            &["shards"]
         )?,
         reconciles,
         reconcile_duration: register_histogram!(
