@@ -49,11 +49,13 @@ pub fn warning(id: &ObjectId, removed: Vec<String>) -> Option<String> {
 /// Each as a JSON pointer to its map, and its key. The search ends at a value of the wrong type, which the API server names.
 fn unknown_to<K: DeserializeOwned>(object: &Value) -> Vec<(String, String)> {
     let mut unknown = Vec::new();
-    let _ = serde_ignored::deserialize::<_, _, K>(object, |path| {
+    // As a closure of its own type, it would have the decoders of every nested type compiled again for each kind.
+    let note: &mut dyn FnMut(Path) = &mut |path| {
         if let Path::Map { parent, key } = path {
             unknown.push((pointer(parent), key));
         }
-    });
+    };
+    let _ = serde_ignored::deserialize::<_, _, K>(object, note);
     unknown
 }
 
