@@ -41,8 +41,11 @@ use discovery::Discovery;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::sync::{OnceCell, Semaphore};
+
+/// Under load, installations that poll the same document ask ten times a second between them.
+const READ_PAUSE: Duration = Duration::from_millis(100);
 
 /// The managed objects of one kind.
 pub type Watch = Arc<WatchCache<Seen>>;
@@ -97,7 +100,7 @@ impl Cluster {
             admission: admission::Admission::new(),
             uid: OnceCell::new(),
             data_checks: Semaphore::new(4),
-            reads: Coalescer::new(),
+            reads: Coalescer::with_pause(READ_PAUSE),
             writes: Coalescer::new(),
             censuses: Coalescer::new(),
             crds,

@@ -13,6 +13,8 @@ use tokio::sync::OnceCell;
 /// Callers who come while a request is under way share the next one, so no answer is older than its question.
 pub struct Coalescer<T> {
     queues: WeakMap<String, Queue<T>>,
+    /// How long those who have had to wait for a request wait on, for more callers.
+    pause: Duration,
 }
 
 /// The requests for one key: at most one under way, and one that callers are joining.
@@ -36,7 +38,11 @@ impl<T> Batch<T> {
 
 impl<T> Coalescer<T> {
     pub fn new() -> Self {
-        Self { queues: WeakMap::default() }
+        Self::with_pause(Duration::ZERO)
+    }
+
+    pub fn with_pause(pause: Duration) -> Self {
+        Self { queues: WeakMap::default(), pause }
     }
 
     /// `send` gets the `patch`es of all callers in the batch, merged. A read has none, and passes null.
@@ -66,7 +72,10 @@ impl<T> Coalescer<T> {
             filling.clone()
         };
         let dispatch = || async {
-            let _turn = queue.under_way.lock().await;
+            let (_turn, wait) = match queue.under_way.try_lock() {
+                Ok(turn) => (turn, wait),
+                Err(_) => (queue.under_way.lock().await, wait.max(self.pause)),
+            };
             if !wait.is_zero() {
                 tokio::time::sleep(wait).await;
             }
@@ -87,9 +96,12 @@ impl<T> Coalescer<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use futures::FutureExt;
+    use futures::{FutureExt, future::join_all};
     use serde_json::json;
-    use tokio::sync::Semaphore;
+    use tokio::{
+        sync::Semaphore,
+        time::{Instant, sleep},
+    };
 
     #[test]
     fn callers_who_come_during_a_request_share_the_next() {
@@ -103,5 +115,16 @@ mod tests {
         server.add_permits(2);
         let answers = calls.map(|call| Value::clone(&call.now_or_never().unwrap().unwrap()));
         assert_eq!(answers, [json!({"a": 1}), json!({"b": 1, "c": 1}), json!({"b": 1, "c": 1})]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_crowd_pauses_for_more_callers() {
+        let (coalescer, start) = (Coalescer::with_pause(Duration::from_secs(10)), Instant::now());
+        let call = async |at| {
+            sleep(Duration::from_secs(at)).await;
+            let send = |_| sleep(Duration::from_secs(2)).map(|()| Ok(start.elapsed().as_secs()));
+            *coalescer.share("role".into(), Value::Null, send).await.unwrap()
+        };
+        assert_eq!(join_all([0, 1, 9, 20].map(call)).await, [2, 14, 14, 22]);
     }
 }

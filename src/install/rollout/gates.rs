@@ -14,21 +14,25 @@ use crate::{
     store::Inventory,
 };
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     time::{Duration, Instant},
 };
+use tokio_util::task::AbortOnDropHandle;
 
 /// How long a silent watch is taken to mean that a CRD has not changed, rather than that the watch is failing.
 const WATCH_TRUST: Duration = Duration::from_secs(5);
 
 /// A new CRD that takes longer than this is read, to learn why.
 const USUALLY_ESTABLISHED: Duration = Duration::from_secs(3);
+/// Discovery follows a CRD by a moment, and cannot be watched.
+const DISCOVERY_PAUSE: Duration = Duration::from_millis(100);
 
 /// What the gates have learned, so that waiting costs few requests.
 #[derive(Default)]
 pub struct Gates {
     pub answers: Answers,
     unestablished: HashMap<ObjectId, Unestablished>,
+    reminder: Option<AbortOnDropHandle<()>>,
     /// The shared role is known to hold the current revision's rules.
     aggregated: bool,
     /// `None` while all workloads are ready.
@@ -42,13 +46,18 @@ struct Unestablished {
     at: Instant,
     why: String,
     awaits_ca_bundle: bool,
-    /// Where the objects of a new one will be. Only an established CRD enters discovery, so it need not be read then.
+    /// Where its objects will be. Only an established CRD enters discovery, so it need not be read then.
     resource: Option<Resource>,
 }
 
 impl Unestablished {
     fn new(version: Option<u64>, why: impl Into<String>) -> Self {
         Self { version, at: Instant::now(), why: why.into(), awaits_ca_bundle: false, resource: None }
+    }
+
+    /// What discovery is worth asking for.
+    fn expected(&self) -> Option<&Resource> {
+        self.resource.as_ref().filter(|_| self.version.is_none())
     }
 }
 
@@ -74,12 +83,20 @@ impl Gates {
             pending.iter().map(|entry| lack_of(ledger.installation, entry, known.get(&entry.id))).collect(),
         )
         .await;
+        let lacks = lacks.into_iter().collect::<Result<Vec<_>>>()?;
+        let expected = lacks.iter().flatten().filter_map(Unestablished::expected);
+        let discovered = discovered_beside(ledger.installation, expected).await?;
         let mut waits = Vec::new();
+        self.reminder = None;
         for (entry, lack) in pending.into_iter().zip(lacks) {
-            let Some(lack) = lack? else {
+            let is_missing = |lack: &Unestablished| lack.expected().is_none_or(|at| !discovered.contains(at));
+            let Some(lack) = lack.filter(is_missing) else {
                 ledger.update(Entry { done: true, ..entry });
                 continue;
             };
+            if lack.expected().is_some() && lack.at.elapsed() < USUALLY_ESTABLISHED {
+                self.reminder.get_or_insert_with(|| ledger.installation.view.trigger.wake_after(DISCOVERY_PAUSE));
+            }
             if gate == Gate::CrdsEstablished || !lack.awaits_ca_bundle {
                 waits.push(Problem::progressing(format!("{}: {}", entry.id, lack.why)));
             }
@@ -179,7 +196,7 @@ impl Gates {
     }
 }
 
-/// What keeps a CRD from being used, if anything.
+/// What keeps a CRD from being used, if anything. Discovery is not asked.
 async fn lack_of(
     installation: &Installation,
     entry: &Entry,
@@ -191,15 +208,9 @@ async fn lack_of(
     {
         return Ok(Some(known.clone()));
     }
-    if let Some((known, resource)) =
-        known.filter(|_| watched.is_some()).and_then(|known| known.resource.as_ref().map(|at| (known, at)))
-    {
-        if is_discovered(installation, resource).await? {
-            return Ok(None);
-        }
-        if known.at.elapsed() < USUALLY_ESTABLISHED {
-            return Ok(Some(known.clone()));
-        }
+    let is_young = |known: &&Unestablished| known.resource.is_some() && known.at.elapsed() < USUALLY_ESTABLISHED;
+    if let Some(known) = known.filter(is_young).filter(|_| watched.is_some()) {
+        return Ok(Some(Unestablished { version: None, ..known.clone() }));
     }
     let Some(live) = installation.engine.read(Purpose::Observe, entry).await? else {
         return Ok(Some(Unestablished::new(None, "it does not exist yet")));
@@ -209,15 +220,22 @@ async fn lack_of(
         return Ok(Some(Unestablished { awaits_ca_bundle, ..Unestablished::new(Some(version_of(&live)), why) }));
     }
     let Some(resource) = Crd(&live).readable().map(|version| Crd(&live).resource(version)) else { return Ok(None) };
-    drop(live);
-    // kubectl finds kinds through discovery, which follows Established by a moment.
-    Ok((!is_discovered(installation, &resource).await?).then(|| Unestablished::new(None, "not in discovery yet")))
+    // kubectl finds kinds through discovery.
+    let at = known.filter(|known| known.expected().is_some()).map_or_else(Instant::now, |known| known.at);
+    Ok(Some(Unestablished { resource: Some(resource), at, ..Unestablished::new(None, "not in discovery yet") }))
 }
 
-async fn is_discovered(installation: &Installation, resource: &Resource) -> Result<bool> {
-    let path = Path::api(&resource.group, &resource.version);
-    let document = installation.engine.cluster.shared_get(&installation.observer().await?, &path).await?;
-    Ok(discovery::kinds_in(&document, &resource.group, &resource.version)
-        .iter()
-        .any(|served| served.resource == *resource))
+/// All that discovery lists in the groups and versions of these resources.
+async fn discovered_beside(
+    installation: &Installation,
+    resources: impl Iterator<Item = &Resource>,
+) -> Result<Vec<Resource>> {
+    let apis = BTreeSet::from_iter(resources.map(|resource| (&*resource.group, &*resource.version)));
+    let mut discovered = Vec::new();
+    for (group, version) in apis {
+        let path = Path::api(group, version);
+        let document = installation.engine.cluster.shared_get(&installation.observer().await?, &path).await?;
+        discovered.extend(discovery::kinds_in(&document, group, version).into_iter().map(|served| served.resource));
+    }
+    Ok(discovered)
 }
