@@ -166,6 +166,11 @@ impl Client {
         self.hearing.as_ref().is_some_and(|hearing| hearing.is_silent())
     }
 
+    /// Fails every request to the member, so that none keeps status from saying that it is unreachable.
+    pub fn give_up(&self) {
+        self.hearing.iter().for_each(|hearing| hearing.give_up());
+    }
+
     /// Such as `v1.34.3`. The request passes no layer, so it tells whether the server answers and nothing else.
     pub async fn probe(&self) -> Result<String, Error> {
         let body = successful(self.transport.clone().ask_version().await?)?.into_body().collect_bytes().await?;

@@ -1,7 +1,8 @@
 //! Noticing that a member has stopped answering, long before its connection times out.
 //!
 //! A request that waits holds whatever its task holds: memory, or a turn at `helm`. So the requests to a silent member
-//! fail while another task waits for any of that. If none does they go on, since the link may only be slow.
+//! fail while another task waits for any of that. If none does they go on, since the link may only be slow, until the
+//! connection is given up.
 
 use super::{
     OnTrouble,
@@ -37,6 +38,8 @@ enum State {
     Heard(Instant),
     Asked,
     Silent,
+    /// For good: a member that returns gets a new client.
+    GivenUp,
 }
 
 impl Hearing {
@@ -53,14 +56,25 @@ impl Hearing {
         matches!(*self.state.lock(), State::Silent)
     }
 
+    pub fn give_up(&self) {
+        *self.state.lock() = State::GivenUp;
+    }
+
+    fn is_given_up(&self) -> bool {
+        matches!(*self.state.lock(), State::GivenUp)
+    }
+
     fn hear(&self) {
-        *self.state.lock() = State::Heard(Instant::now());
+        let mut state = self.state.lock();
+        if !matches!(*state, State::GivenUp) {
+            *state = State::Heard(Instant::now());
+        }
     }
 
     /// Returns once a request that begins now must give way.
     async fn outstayed(self: &Arc<Self>) {
         let started = Instant::now();
-        while !(self.is_silent() && memory::is_wanted()) {
+        while !(self.is_given_up() || self.is_silent() && memory::is_wanted()) {
             sleep(LOOK_AGAIN).await;
             let mut state = self.state.lock();
             if matches!(*state, State::Heard(last) if last.max(started).elapsed() >= PATIENCE) {

@@ -67,11 +67,18 @@ impl Link {
 
     /// After trouble, the same address may lead to a cluster that has been built anew.
     pub(super) async fn probe_again(self) -> Result<Self, Break> {
-        let version = probe(&self.client).await?;
-        match self.cluster.is_unchanged().await.map_err(Break::unreachable)? {
-            true => Ok(Self { version, ..self }),
-            false => Err(Break::unreachable("its address now leads to another cluster; connecting anew")),
+        let probed = async {
+            let version = probe(&self.client).await?;
+            match self.cluster.is_unchanged().await.map_err(Break::unreachable)? {
+                true => Ok(version),
+                false => Err(Break::unreachable("its address now leads to another cluster; connecting anew")),
+            }
+        };
+        let probed = probed.await;
+        if matches!(probed, Err(Break::Other(_))) {
+            self.client.give_up();
         }
+        Ok(Self { version: probed?, ..self })
     }
 }
 

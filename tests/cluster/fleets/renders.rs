@@ -65,6 +65,19 @@ fn members_that_go_silent_before_or_during_a_render_hold_up_no_other_chart() {
 }
 
 #[test]
+fn an_installation_whose_member_leaves_a_request_unanswered_says_so() {
+    let (planes, lab) = (MEMBERS.read(), Lab::on(Plane::noisy(), "unanswered"));
+    let (link, member) =
+        (Link::to(&planes[0], "/deployments/app"), Api { plane: planes[0].clone(), id: lab.id.clone() });
+    link.register(&lab, "$", &planes[0]);
+    lab.install("$", with(app("a:1"), json!({"cluster": "$"})));
+    link.is_armed.store(true, Ordering::SeqCst);
+    member.delete("deploy $/app");
+    lab.reaches("member $", "ClusterUnreachable", &[]);
+    lab.reaches("$", "Pending ClusterUnreachable", &[]);
+}
+
+#[test]
 fn clusters_share_a_render_unless_they_answer_otherwise_or_the_chart_makes_something_up() {
     // Other tests' CRDs would change what a shared member serves.
     let (planes, mut lab) = ([Plane::bare(), Plane::bare()], Lab::stopped(Plane::noisy(), "once"));
