@@ -3965,6 +3965,8 @@ spec:
               rule: "!has(self.template.cluster)"
             - message: the fleet makes its own releases; leave template.release out
               rule: "!has(self.template.release)"
+            - message: the first wave tries a release out, and allows no failure; remove its maxFailures
+              rule: "!has(self.rollout) || !has(self.rollout.waves) || size(self.rollout.waves) == 0 || !has(self.rollout.waves[0].maxFailures) || string(self.rollout.waves[0].maxFailures) in ['0', '0%']"
           status:
             default:
               observedGeneration: -1

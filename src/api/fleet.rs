@@ -34,6 +34,8 @@ use std::collections::BTreeMap;
 )]
 #[x_kube(validation = Rule::new("!has(self.template.cluster)").message("placement chooses the clusters; leave template.cluster out"))]
 #[x_kube(validation = Rule::new("!has(self.template.release)").message("the fleet makes its own releases; leave template.release out"))]
+#[x_kube(validation = Rule::new("!has(self.rollout) || !has(self.rollout.waves) || size(self.rollout.waves) == 0 || !has(self.rollout.waves[0].maxFailures) || string(self.rollout.waves[0].maxFailures) in ['0', '0%']")
+    .message("the first wave tries a release out, and allows no failure; remove its maxFailures"))]
 #[serde(rename_all = "camelCase")]
 pub struct FleetSpec {
     /// The spec of each cluster's ControllerInstallation.

@@ -80,11 +80,6 @@ pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
         if !names.insert(&wave.name) {
             return Err(invalid(format!("another wave is named {}", wave.name)));
         }
-        if index == 0 && wave.max_failures.as_ref().is_some_and(|share| share_of(share, 100) > 0) {
-            return Err(invalid(
-                "the first wave tries a release out, and allows no failure; remove its maxFailures".into(),
-            ));
-        }
         let soak = wave.soak.as_deref().map(humantime::parse_duration).transpose();
         waves.push(WaveRules {
             name: wave.name.clone(),

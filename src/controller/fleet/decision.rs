@@ -63,7 +63,9 @@ impl<'d> FleetDecision<'d> {
             record.named.extend(spec.placement.clusters.iter().cloned());
         }
         let migrations = migrate::moves(parent, &placed, &mut record);
-        let mode = RolloutMode::of(spec, &record, is_due && invalid.is_none() && migrations.is_empty());
+        // A pin goes through no wave, so a mistake in those bars no rollback.
+        let is_sound = invalid.is_none() || may_act && !spec.pin_release.is_empty();
+        let mode = RolloutMode::of(spec, &record, is_due && is_sound && migrations.is_empty());
         let can_revert = releases.good.is_some();
         let mut rollout = RolloutState { clusters, waves, mode, can_revert, ..RolloutState::default() };
         rollout.advance(&mut record, clock);

@@ -162,6 +162,23 @@ fn a_rollout_passes_a_cluster_that_fails_if_it_may_and_status_still_names_that()
     lab.cli("rollback $", "").ok();
     estate.await_images("a:1 a:1 a:1");
 
-    estate.declare(app("a:3"), json!({"rollout": {"waves": [wave("canary", json!({"maxFailures": 1}))]}}));
-    lab.reaches(FLEET, "Failed InvalidManifest", &["allows no failure"]);
+    for (limit, is_refused) in [(json!(1), true), (json!("5%"), true), (json!(0), false), (json!("0%"), false)] {
+        let rollout = json!({"rollout": {"waves": [wave("canary", json!({"maxFailures": limit}))]}});
+        let applied = lab.try_apply(&estate.manifest(app("a:3"), rollout));
+        assert_eq!(applied.is_err_and(|error| error.contains("allows no failure")), is_refused, "{limit}");
+    }
+}
+
+#[test]
+fn a_mistake_in_the_waves_bars_no_rollback() {
+    let estate = Estate::open("badwaves", ["canary", "prod", "prod"]);
+    let lab = &estate.lab;
+    estate.declare(app("a:1"), json!({}));
+    let first = lab.ready(FLEET)["release"].clone();
+    estate.declare(app("a:2"), json!({}));
+    lab.ready(FLEET);
+    estate.declare(app("a:2"), json!({"rollout": {"waves": [wave("canary", json!({})), wave("canary", json!({}))]}}));
+    lab.reaches(FLEET, "Failed InvalidManifest", &["another wave is named canary"]);
+    lab.cli(&format!("rollback $ --to {}", text(&first)), "").ok();
+    estate.await_images("a:1 a:1 a:1");
 }
