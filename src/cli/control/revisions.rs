@@ -171,8 +171,11 @@ fn previous<'h>(subject: &Subject, name: &str, history: &'h [PastRevision]) -> R
     }
     let is_applied = |past: &&PastRevision| past.outcome == Outcome::Applied;
     if subject.is_fleet() {
-        subject.current_status(name)?;
-        let is_refused = subject.has_reason(&[SourceUnavailable, InvalidManifest, VerificationFailed, Unresolvable]);
+        let status = subject.current_status(name)?;
+        // A cluster that lacks a label or a Secret fails the fleet too, though the release has reached the others.
+        let cause = crate::cli::status::ready(status)["message"].text().split(": ").next().unwrap_or_default();
+        let is_refused = subject.has_reason(&[SourceUnavailable, InvalidManifest, VerificationFailed, Unresolvable])
+            && !status["clusters"].items().iter().any(|one| one["name"] == cause && one["reason"] == "InvalidManifest");
         if is_refused && history.first().filter(is_applied).is_some() {
             let unseen = format!("the latest change to {name} has reached no cluster; to go back further, {choose}");
             return Err(Problem::invalid(unseen));

@@ -64,6 +64,14 @@ fn a_clusters_own_secret_reaches_it_alone_and_lies_in_no_other_record() {
         format!("{manifest}\n---\n{}", config_map("extra", json!({"values.yaml": ""}))),
     )
     .ok();
+
+    publish(lab, &repository, "2.0.0", "a:2");
+    lab.plane.kubectl(&["apply", "-f", "-"], &manifest.replace("1.0.0", "2.0.0")).ok();
+    lab.ready(FLEET);
+    lab.delete("secret $-sys/db-$-a");
+    lab.reaches(FLEET, "Failed InvalidManifest", &["$-a: "]);
+    lab.cli("rollback $", "").ok();
+    estate.await_images("a:1 a:1 a:1");
 }
 
 #[test]
