@@ -180,7 +180,8 @@ impl Cluster {
     }
 }
 
-async fn read_uid(client: &Client) -> Result<String, Error> {
+/// That of `kube-system`.
+pub async fn read_uid(client: &Client) -> Result<String, Error> {
     let path = Path::named(&Resource::core("namespaces"), "", "kube-system");
     Ok(client.read(&path, Detail::Metadata).await?["metadata"]["uid"].text().into())
 }

@@ -32,7 +32,7 @@ pub fn account_name(member: &str) -> String {
 /// Within what an API server takes.
 pub fn parse_lifetime(text: &str) -> Result<Duration, String> {
     let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let is_taken = (Duration::from_mins(10)..=Duration::from_hours(3650 * 24)).contains(&lifetime);
+    let is_taken = (Duration::from_mins(10)..=Duration::from_hours(3653 * 24)).contains(&lifetime);
     if is_taken { Ok(lifetime) } else { Err("use between ten minutes and ten years".into()) }
 }
 

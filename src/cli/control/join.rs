@@ -6,7 +6,7 @@ use crate::{
         names::{self, JOINED},
     },
     cli::shell::{Access, access, output},
-    cluster::{Client, kubeconfig},
+    cluster::{Client, kubeconfig, read_uid},
     fleet::tokens::{self, Claims, Issued, account_name},
     manifest::Json,
     problem::{Problem, Result, some_of},
@@ -27,6 +27,8 @@ use serde_json::{Value, json};
 use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// For the cluster that has the name so far, which may well be gone.
+const FORMER_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Join {
@@ -45,6 +47,9 @@ pub struct Join {
     /// How long each token lasts; the member may be out of reach for a day less. It is 14days unless it has joined with another
     #[arg(long, value_name = "DURATION", value_parser = tokens::parse_lifetime)]
     token_lifetime: Option<Duration>,
+    /// Give the name to this cluster, though the one that has it still answers. Its installations start afresh here
+    #[arg(long)]
+    replace: bool,
     /// A label for the MemberCluster; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
@@ -102,6 +107,14 @@ pub async fn join(args: Join) -> Result<()> {
     let (member, lifetime) =
         (access::connect(config.clone())?, args.token_lifetime.unwrap_or_else(|| tokens::lifetime(&json!(known))));
     let there = |problem: Problem| problem.about("in the member");
+    let uid = read_uid(&member).await.map_err(|error| there(error.into()))?;
+    let former = other_holder(&args.access, &hub, name, &uid).await;
+    if former.is_some() && !args.replace {
+        return Err(Problem::invalid(format!(
+            "{name} is another cluster than {}, and still answers; check the kubeconfig, or add --replace to move its installations",
+            config.cluster_url
+        )));
+    }
     make_account(&member, name).await.map_err(there)?;
     let issued = Issued::by(&member, name, lifetime, None).await.map_err(|error| there(error.into()))?;
     let mut secret =
@@ -115,6 +128,9 @@ pub async fn join(args: Join) -> Result<()> {
     apply(&members, registration, false).await?;
     let (token, spare) = (Claims::of(&issued.token), Claims::of(&issued.spare));
     tokens::revoke_older(&member, name, &token, &spare).await.map_err(|error| there(error.into()))?;
+    if let Some(former) = former.filter(|_| known.is_some()) {
+        remove_account(&former, name).await.map_err(|problem| problem.about("in the cluster that had the name"))?;
+    }
     // An API server may be set to grant no more than a day or two.
     if let Some(end) = token.expires.filter(|end| *end < jiff::Timestamp::now() + lifetime * 9 / 10) {
         output::warn(&format!(
@@ -122,6 +138,18 @@ pub async fn join(args: Join) -> Result<()> {
         ));
     }
     output::print(&format!("{name} joined\n"))
+}
+
+/// The cluster that has joined under this name, if it answers and has another UID. One that was built anew refuses the token.
+async fn other_holder(access: &Access, hub: &Client, name: &str, uid: &str) -> Option<Client> {
+    let holder = access.member(hub, &access::get(hub, name).await.ok()?).await.ok()?;
+    let held = tokio::time::timeout(FORMER_PATIENCE, read_uid(&holder)).await.ok()?.ok()?;
+    (held != uid).then_some(holder)
+}
+
+async fn remove_account(member: &Client, name: &str) -> Result<()> {
+    let bindings: MetaApi<ClusterRoleBinding> = member.api();
+    Ok(bindings.delete_opt(&account_name(name), &DeleteParams::default()).await.map(drop)?)
 }
 
 async fn make_account(member: &Client, name: &str) -> Result<()> {
@@ -174,8 +202,7 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     let joined =
         secret.is_some_and(|secret| secret.labels().get(JOINED) == Some(name) && reference.namespace.is_none());
     if joined && !args.keep_account {
-        let bindings: MetaApi<ClusterRoleBinding> = args.access.member(&hub, &member).await?.api();
-        if let Err(error) = bindings.delete_opt(&account_name(name), options).await.map_err(Problem::from) {
+        if let Err(error) = remove_account(&args.access.member(&hub, &member).await?, name).await {
             let why = format!("cannot remove the account from {name}: {error}; use --keep-account to go on without");
             return Err(Problem::invalid(why));
         }

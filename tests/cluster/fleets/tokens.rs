@@ -149,6 +149,19 @@ fn a_hub_that_is_restored_with_a_revoked_token_gets_back_in_and_an_expired_one_s
 }
 
 #[test]
+fn another_cluster_gets_a_members_name_only_when_asked_and_the_former_loses_the_account() {
+    let (lab, former, planes) = joined("wrongcluster");
+    let (other, stored) = (Api { plane: planes[1].clone(), id: lab.id.clone() }, token(&lab));
+    let line = format!("join $-a --member-kubeconfig {}/kubeconfig", other.plane.folder.display());
+    lab.cli(&line, "").fails("add --replace");
+    let account = "sa windlass-system/windlass-member-$-a";
+    assert_eq!((token(&lab), former.exists(account), other.exists(account)), (stored, true, false));
+    join(&lab, &other, " --replace");
+    assert!(works(&other, &token(&lab)));
+    until("the former cluster's account is gone", || !former.exists(account));
+}
+
+#[test]
 fn a_kill_after_any_write_of_a_renewal_locks_nobody_out() {
     let (mut lab, proxy, member) = own_member("tokenkills");
     proxy.mischief.lock().uncounted = Some(|path| !path.contains("/secrets") && !path.ends_with("/token"));
