@@ -81,14 +81,19 @@ def _declaration(release: charts.Release, address: str) -> list[Object]:
 
 def _stored(client: Client, count: int) -> Figures:
     """A Secret counts with its data decoded, and all else as JSON."""
-    own, shared = sum(map(_size, _paged(client, INSTALLATIONS))), 0
+    own, revisions, shared = sum(map(_size, _paged(client, INSTALLATIONS))), 0, 0
     for secret in _paged(client, SECRETS):
         size = _size(secret) - sum(len(text) // 4 for text in secret["data"].values())
         if "windlass.dev/installation" in secret["metadata"].get("labels", {}):
             own += size
+            revisions += size if secret["type"] == "windlass.dev/revision" else 0
         elif secret["type"].startswith("windlass.dev/"):
             shared += size
-    return {"stored_kib_each": own / count / 1024, "shared_mib": shared / 1024**2}
+    return {
+        "stored_kib_each": own / count / 1024,
+        "revision_kib_each": revisions / count / 1024,
+        "shared_mib": shared / 1024**2,
+    }
 
 
 def _size(item: Object) -> int:

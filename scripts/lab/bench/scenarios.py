@@ -238,6 +238,7 @@ SCENARIOS = {
             "connections_each": ("Connections to each member", ""),
             "cores": ("Cores that it uses at rest", ""),
             "stored_kib_each": ("What it stores for each installation", "KiB"),
+            "revision_kib_each": ("Of which its revision", "KiB"),
             "shared_mib": ("What it stores for the fleets", "MiB"),
             "seconds": ("Rolling them out, one fleet after the other", "s"),
             "cpu_ms_each": ("Its CPU time for each installation, without Helm's", "ms"),
