@@ -29,7 +29,7 @@ fn at_rest_only_the_lease_is_touched_and_a_restart_writes_nothing() {
 #[test]
 fn the_requests_of_an_install_a_no_op_and_an_upgrade_are_pinned() {
     let lab = Lab::new("counts");
-    // Status, Events and the reads that wait for readiness depend on timing. The rest does not.
+    // Status, Events and the reads that wait for readiness depend on timing, and the guard comes with a cluster's first CRD.
     let fixed = |mark: u64| {
         let requests = lab.requests(mark);
         let timed = [
@@ -40,6 +40,8 @@ fn the_requests_of_an_install_a_no_op_and_an_upgrade_are_pinned() {
             "get customresourcedefinitions",
             "get clusterroles",
             "get deployments",
+            "patch validatingadmissionpolicies",
+            "patch validatingadmissionpolicybindings",
         ];
         let counted = requests
             .iter()
