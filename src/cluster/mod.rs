@@ -125,6 +125,10 @@ impl Cluster {
         self.client.is_silent()
     }
 
+    pub fn sound(&self) {
+        self.client.sound();
+    }
+
     /// Whether the address still leads to the same cluster.
     pub async fn is_unchanged(&self) -> Result<bool, Error> {
         Ok(self.uid().await? == read_uid(&self.client).await?)

@@ -219,7 +219,7 @@ impl Parent<'_> {
             resuming: summary.phase().is_none() && status.phase == Some(Phase::Suspended),
             held_back: has_own_pin || is_outrun && summary.phase().is_some(),
             unreachable: summary.phase().is_some() && summary.reason() == Some(&Reason::ClusterUnreachable.to_string()),
-            silent: self.is_silent(summary),
+            silent: self.is_silent(summary, spec),
             awaits_window: summary.awaits_window(),
             installed: status.revision.is_some(),
             untouched: begun.is_none_or(|begun| Some(&begun) == good_revision),
@@ -229,12 +229,13 @@ impl Parent<'_> {
         }
     }
 
-    /// Only one that is at work can take a place that it has no use for.
-    fn is_silent(&self, child: &Summary) -> bool {
-        let Some(member) = child.spec.cluster.as_ref().filter(|_| child.phase() != Some(Phase::Ready)) else {
-            return false;
-        };
-        self.context.subscriptions.subscribe(Topic::Trouble(member.clone()), self.trigger);
+    /// One that is Ready on the release takes no place, so its silence does not matter.
+    fn is_silent(&self, child: &Summary, spec: ChildSpec) -> bool {
+        let is_done = spec == ChildSpec::Current && child.phase() == Some(Phase::Ready);
+        let Some(member) = child.spec.cluster.as_ref().filter(|_| !is_done) else { return false };
+        for topic in [Topic::Trouble(member.clone()), Topic::Member(member.clone())] {
+            self.context.subscriptions.subscribe(topic, self.trigger);
+        }
         let is_connecting = self.context.is_connecting(Some(member));
         self.context.cluster(Some(member)).map_or(!is_connecting, |cluster| cluster.is_silent())
     }

@@ -166,6 +166,11 @@ impl Client {
         self.hearing.as_ref().is_some_and(|hearing| hearing.is_silent())
     }
 
+    /// Finds out in the background whether the member is silent.
+    pub fn sound(&self) {
+        self.hearing.iter().for_each(|hearing| hearing.ask_if(|_| true));
+    }
+
     /// Fails every request to the member, so that none keeps status from saying that it is unreachable.
     pub fn give_up(&self) {
         self.hearing.iter().for_each(|hearing| hearing.give_up());

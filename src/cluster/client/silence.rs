@@ -76,11 +76,16 @@ impl Hearing {
         let started = Instant::now();
         while !(self.is_given_up() || self.is_silent() && memory::is_wanted()) {
             sleep(LOOK_AGAIN).await;
-            let mut state = self.state.lock();
-            if matches!(*state, State::Heard(last) if last.max(started).elapsed() >= PATIENCE) {
-                *state = State::Asked;
-                tokio::spawn(self.clone().ask());
-            }
+            self.ask_if(|heard| heard.max(started).elapsed() >= PATIENCE);
+        }
+    }
+
+    /// `is_due` is told when the member was last heard.
+    pub fn ask_if(self: &Arc<Self>, is_due: impl Fn(Instant) -> bool) {
+        let mut state = self.state.lock();
+        if matches!(*state, State::Heard(heard) if is_due(heard)) {
+            *state = State::Asked;
+            tokio::spawn(self.clone().ask());
         }
     }
 
@@ -93,8 +98,12 @@ impl Hearing {
             if answer.await.is_ok() {
                 *self.patience.lock() = MOST_PATIENCE.min(2 * patience);
             }
+            self.hear();
+            // Those who have passed it over must look again.
+            (self.on_trouble)();
+        } else {
+            self.hear();
         }
-        self.hear();
     }
 }
 

@@ -22,6 +22,7 @@ use crate::{
         unmatched::Unmatched,
         waves::Clock,
     },
+    manifest::Digest,
     problem::{Problem, Result},
     resources::{self, Cached, Finalizer, Meta},
     runtime::{
@@ -60,6 +61,8 @@ pub struct FleetReconciler {
     digests: Digests,
     unmatched: Unmatched,
     watched_since: Timestamp,
+    /// The release for which the clusters were last sounded.
+    sounded: Option<Digest>,
     retried: Option<String>,
     reported: Option<Instant>,
     backoff: Backoff,
@@ -105,6 +108,7 @@ impl FleetReconciler {
             digests: Default::default(),
             unmatched: Unmatched::default(),
             watched_since: Timestamp::now(),
+            sounded: None,
             retried: None,
             reported: None,
             backoff: Backoff::default(),
@@ -150,6 +154,7 @@ impl FleetReconciler {
         let mut decision =
             FleetDecision::make(&parent, &handover, (&mut self.digests, &mut self.unmatched), clock).await?;
 
+        self.sound_clusters(&decision);
         let outcome = self.perform(&mut decision).await;
         if outcome.is_ok() && decision.outdates_itself() {
             return loaded.map(|_| Some(Duration::ZERO));
@@ -180,6 +185,18 @@ impl FleetReconciler {
             waiting => return Ok(waiting.err()),
         }
         self.store.prune().await.map(|()| None)
+    }
+
+    /// Asks all that lack a new release at once, so that the silent ones are not found out one by one, each in a place of
+    /// `maxConcurrent`.
+    fn sound_clusters(&mut self, FleetDecision { parent, rollout, .. }: &FleetDecision) {
+        let release = parent.releases.target.as_ref().map(|release| release.id);
+        if std::mem::replace(&mut self.sounded, release) != release {
+            let waiting = rollout.clusters.iter().filter(|one| one.placed && one.current().is_none());
+            waiting
+                .filter_map(|one| parent.context.cluster(Some(&one.cluster)).ok())
+                .for_each(|cluster| cluster.sound());
+        }
     }
 
     /// The record goes first, so that nothing can hide a failure. After that, one refused write stops no other.

@@ -78,6 +78,23 @@ fn an_installation_whose_member_leaves_a_request_unanswered_says_so() {
 }
 
 #[test]
+fn a_cluster_that_is_silent_at_the_start_of_a_release_is_found_before_its_turn() {
+    let (planes, lab) = (MEMBERS.read(), Lab::on(Plane::noisy(), "sounded"));
+    let links = [0, 1].map(|index| Link::to(&planes[index], "/version"));
+    for (index, name) in ["$-a", "$-b"].into_iter().enumerate() {
+        links[index].register(&lab, name, &planes[index]);
+    }
+    declare(&lab, app("a:1"), json!({}));
+    lab.ready(FLEET);
+    links[1].is_armed.store(true, Ordering::SeqCst);
+    // The first cluster keeps the only place, so nothing is sent to the second for the release's sake.
+    declare(&lab, with(app("a:2"), json!({"approval": "Manual"})), json!({}));
+    lab.reaches("$-$-a", "AwaitingApproval ApprovalRequired", &[]);
+    until("it is asked", || links[1].unanswered.load(Ordering::SeqCst) > 0);
+    lab.reaches("$-$-b", "Pending ClusterUnreachable", &[]);
+}
+
+#[test]
 fn clusters_share_a_render_unless_they_answer_otherwise_or_the_chart_makes_something_up() {
     // Other tests' CRDs would change what a shared member serves.
     let (planes, mut lab) = ([Plane::bare(), Plane::bare()], Lab::stopped(Plane::noisy(), "once"));
