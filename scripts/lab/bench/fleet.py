@@ -108,6 +108,11 @@ def fleet(rig: Rig) -> Figures:
             figures = cost_at_rest(hub, front, MEMBERS)
             return _named(stage, {**figures, "kib_each": 1024 * (figures["mib"] - alone) / MEMBERS})
 
+        def roll_out(stage: str, fleet: Object) -> Figures:
+            with profiled(member) as there:
+                figures = _roll_out(hub, fleet, NAMES)
+            return _named(stage, {**figures, **_named("member", there)})
+
         join(hub, front, NAMES)
         figures, overrides = cost("bare"), [_own_namespace(name) for name in NAMES]
         files = repository.of_charts({("small", "1.0.0"): _chart(member, rig)})
@@ -116,9 +121,9 @@ def fleet(rig: Rig) -> Figures:
                 _fleet(address, {"name": "${cluster.name}", "tag": tag}, overrides)
                 for tag in (1, 2)
             )
-            figures.update(_named("install", _roll_out(hub, first, NAMES)))
+            figures.update(roll_out("install", first))
             figures.update(cost("installed"))
-            return {**figures, **_named("upgrade", _roll_out(hub, second, NAMES))}
+            return {**figures, **roll_out("upgrade", second)}
 
 
 def bare_fleet(rig: Rig) -> Figures:
