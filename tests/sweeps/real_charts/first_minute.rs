@@ -184,7 +184,10 @@ fn a_real_cluster_is_surveyed_truly_and_moves_over_and_back_without_a_restart() 
     assert!(stale.iter().all(|(operator, crd)| !site.is_as_in_chart(operator, crd)));
     let of_charts = operators.iter().filter(|one| one["chart"].is_string());
     let reasons = BTreeSet::from_iter(of_charts.flat_map(|one| items(&one["findings"])).map(|it| text(&it["reason"])));
-    assert_eq!(reasons, ["ConversionDown", "OrphanedCRD", "StaleCRD", "UninstallErasesData"].into());
+    // No pod serves a conversion webhook here, and only some charts' values turn one on.
+    let converts = site.lab.list("crd", "").iter().any(|crd| crd["spec"]["conversion"]["strategy"] == "Webhook");
+    let expected = ["OrphanedCRD", "StaleCRD", "UninstallErasesData"].into_iter();
+    assert_eq!(reasons, expected.chain(converts.then_some("ConversionDown")).collect());
 
     let (before, folder) = (site.pods(), site.lab.folder.path().join("operators"));
     let import = format!("import --all -d {} --repository {}", folder.display(), site.repository.address());
