@@ -201,11 +201,12 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     let (secret, options) = (secrets.get_opt(&reference.name).await?, &DeleteParams::default());
     let joined =
         secret.is_some_and(|secret| secret.labels().get(JOINED) == Some(name) && reference.namespace.is_none());
-    if joined && !args.keep_account {
-        if let Err(error) = remove_account(&args.access.member(&hub, &member).await?, name).await {
-            let why = format!("cannot remove the account from {name}: {error}; use --keep-account to go on without");
-            return Err(Problem::invalid(why));
-        }
+    if joined
+        && !args.keep_account
+        && let Err(error) = remove_account(&args.access.member(&hub, &member).await?, name).await
+    {
+        let why = format!("cannot remove the account from {name}: {error}; use --keep-account to go on without");
+        return Err(Problem::invalid(why));
     }
     members.delete_opt(name, options).await?;
     if joined {
