@@ -150,7 +150,7 @@ fn a_hub_that_is_restored_with_a_revoked_token_gets_back_in_and_an_expired_one_s
 
 #[test]
 fn another_cluster_gets_a_members_name_only_when_asked_and_the_former_loses_the_account() {
-    let (lab, former, planes) = joined("wrongcluster");
+    let (lab, former, planes) = joined("usurper");
     let (other, stored) = (Api { plane: planes[1].clone(), id: lab.id.clone() }, token(&lab));
     let line = format!("join $-a --member-kubeconfig {}/kubeconfig", other.plane.folder.display());
     lab.cli(&line, "").fails("add --replace");

@@ -212,8 +212,11 @@ fn a_rollback_does_not_bring_the_password_of_a_former_cluster_to_a_rebuilt_membe
     let (lab, repository) = (Lab::on(Plane::noisy(), "rebuiltword"), Repository::start());
     let join = || {
         let member = Api { plane: Plane::bare(), id: lab.id.clone() };
-        lab.cli(&format!("join $ --member-kubeconfig {}/kubeconfig --label lab=$", member.plane.folder.display()), "")
-            .ok();
+        lab.cli(
+            &format!("join $ --replace --member-kubeconfig {}/kubeconfig --label lab=$", member.plane.folder.display()),
+            "",
+        )
+        .ok();
         member
     };
     let (former, password) = (join(), |member: &Api| member.get("secret $/db")["data"]["password"].take());
