@@ -29,7 +29,7 @@ fn at_rest_only_the_lease_is_touched_and_a_restart_writes_nothing() {
 #[test]
 fn the_requests_of_an_install_a_no_op_and_an_upgrade_are_pinned() {
     let lab = Lab::new("counts");
-    // Status, Events and the reads that wait for readiness depend on timing, and the guard comes with a cluster's first CRD.
+    // Status, Events and the reads that wait for readiness depend on timing. The rest does not.
     let fixed = |mark: u64| {
         let requests = lab.requests(mark);
         let timed = [
@@ -40,8 +40,6 @@ fn the_requests_of_an_install_a_no_op_and_an_upgrade_are_pinned() {
             "get customresourcedefinitions",
             "get clusterroles",
             "get deployments",
-            "patch validatingadmissionpolicies",
-            "patch validatingadmissionpolicybindings",
         ];
         let counted = requests
             .iter()
@@ -67,7 +65,9 @@ fn the_requests_of_an_install_a_no_op_and_an_upgrade_are_pinned() {
     // In a namespace that does not exist yet, a dry run could tell nothing about these three.
     let untried = json!({"try serviceaccounts": null, "try roles": null, "try rolebindings": null});
     let expected = with(tally(expected.iter().map(String::as_str)), untried);
-    assert_eq!(fixed(mark), with(expected, json!({"get namespaces": 1, "patch secrets": 3})));
+    // The guard comes with a cluster's first CRD, which may be this one.
+    let guard = json!({"patch validatingadmissionpolicies": null, "patch validatingadmissionpolicybindings": null});
+    assert_eq!(with(fixed(mark), guard), with(expected, json!({"get namespaces": 1, "patch secrets": 3})));
 
     lab.await_event("$", "Ready", "");
     let mark = lab.plane.audit_end();
