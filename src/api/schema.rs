@@ -9,7 +9,7 @@ pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const DNS_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 /// A name in which a fleet may have placeholders to fill.
 pub const FILLED_NAME: &str = r"^([a-z0-9]|\$\{cluster\.[^}]+\})([-.]*([a-z0-9]|\$\{cluster\.[^}]+\}))*$";
-pub const REVISION: &str = "^([0-9a-f]{32})?$";
+pub const REVISION: &str = "^([0-9a-f]{10,32})?$";
 pub const DURATION: &str = "^([0-9]{1,6}(ms|s|m|h))+$";
 /// A CRD's group has a dot.
 pub const GROUP: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$";

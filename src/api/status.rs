@@ -54,7 +54,7 @@ pub struct InstallationStatus {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "camelCase")]
-#[display("{revision}{}", if *holds_back_change { ", which holds back a changed spec" } else { "" })]
+#[display("{revision:.10}{}", if *holds_back_change { ", which holds back a changed spec" } else { "" })]
 pub struct PinStatus {
     /// The revision that runs in place of the spec's.
     pub revision: String,

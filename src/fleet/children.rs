@@ -87,8 +87,8 @@ impl Parent<'_> {
 
     /// Under the fleet's pin, a cluster returns to the very revision that it ran, so that nothing is rendered or waited for.
     fn way_back<'s>(&self, release: &Release, child: Option<&'s Summary>) -> Option<&'s String> {
-        let child = child.filter(|_| self.spec.pin_release == release.id.to_string())?;
-        let revision = child.meta.ran.get(&self.spec.pin_release)?;
+        let child = child.filter(|_| release.id.is_named_by(&self.spec.pin_release))?;
+        let revision = child.meta.ran.get(&release.id.to_string())?;
         child.status.history.iter().any(|past| past.revision == *revision).then_some(revision)
     }
 

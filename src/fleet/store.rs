@@ -5,7 +5,7 @@ use crate::{
     api::{Reason, names},
     cluster::{Detail, Error, Path},
     context::Context,
-    manifest::{Digest, Json, Resource, version_of},
+    manifest::{Digest, Json, Prefix, Resource, version_of},
     problem::{Problem, Result},
     source::{
         Fetcher,
@@ -66,7 +66,8 @@ impl FleetStore {
             return Ok(release.clone());
         }
         let bytes = self.fetcher().copied_bytes(&self.fleet, &past.stored.to_string()).await?;
-        let corrupt = |error| Problem::unavailable(format!("the stored release {} is corrupt: {error}", past.id));
+        let corrupt =
+            |error| Problem::unavailable(format!("the stored release {} is corrupt: {error}", past.id.short()));
         let release = Arc::new(serde_json::from_slice(&bytes).map_err(corrupt)?);
         // The newest, the last good one and a pinned one.
         if self.loaded.len() >= 3 {
@@ -169,7 +170,7 @@ pub struct Releases {
 
 impl Releases {
     /// `failure` says why the newest release is not the spec's.
-    pub async fn read(store: &mut FleetStore, pin: Option<Digest>, failure: Option<Problem>) -> Result<Self> {
+    pub async fn read(store: &mut FleetStore, pin: Option<Prefix>, failure: Option<Problem>) -> Result<Self> {
         let record = store.record.clone();
         let Some(target) = record.target(pin) else {
             let unknown =

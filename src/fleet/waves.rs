@@ -3,6 +3,7 @@
 use super::{FleetMember, clusters::ClusterState};
 use crate::{
     api::{Approval, FleetSpec, Wave, selects, share_of},
+    manifest::Digest,
     problem::{Problem, Result},
     store::WaveProgress,
 };
@@ -63,11 +64,11 @@ impl WaveState {
 }
 
 /// The declared waves and then the rest, with the approvals that `release` has.
-pub fn of(spec: &FleetSpec, release: &str) -> Result<Vec<WaveRules>> {
+pub fn of(spec: &FleetSpec, release: Option<Digest>) -> Result<Vec<WaveRules>> {
     let size =
         |own: Option<i32>| own.or(spec.rollout.as_ref()?.max_concurrent).map(|size| size.unsigned_abs() as usize);
     let last_approved = match spec.approved_wave.as_str() {
-        _ if spec.approved_release != release => None,
+        _ if release.is_none_or(|release| !release.is_named_by(&spec.approved_release)) => None,
         "" => Some(usize::MAX),
         name => spec.waves().iter().position(|wave| wave.name == name),
     };

@@ -41,9 +41,58 @@ impl<const KIND: u8> Tagged<KIND> {
         std::array::from_fn(|index| self.0[index])
     }
 
-    /// Ten characters, for names.
+    /// Its first ten digits, for names and for people.
     pub fn short(&self) -> String {
         hex::encode(self.head())
+    }
+
+    /// Whether `typed` is the whole of it, or a prefix that is long enough.
+    pub fn is_named_by(&self, typed: &str) -> bool {
+        typed.parse().is_ok_and(|prefix: Prefix| prefix.names(*self))
+    }
+}
+
+/// A digest as a spec names it: by ten or more of its first digits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display)]
+#[serde(into = "String", try_from = "String")]
+#[display("{}", &padded.to_string()[..usize::from(*digits)])]
+pub struct Prefix {
+    padded: Digest,
+    digits: u8,
+}
+
+impl Prefix {
+    pub fn names<const KIND: u8>(self, digest: Tagged<KIND>) -> bool {
+        digest.to_string().starts_with(&self.to_string())
+    }
+
+    /// The one of `known` that it names. A whole digest need not be known.
+    pub fn among<const KIND: u8>(self, known: impl IntoIterator<Item = Tagged<KIND>>) -> Option<Tagged<KIND>> {
+        known.into_iter().find(|digest| self.names(*digest)).or_else(|| self.to_string().parse().ok())
+    }
+}
+
+impl FromStr for Prefix {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let digits = u8::try_from(text.len()).ok().filter(|_| text.len() >= 10);
+        let digits = digits.ok_or(hex::FromHexError::InvalidStringLength)?;
+        Ok(Self { padded: format!("{text:0<32}").parse()?, digits })
+    }
+}
+
+impl TryFrom<String> for Prefix {
+    type Error = hex::FromHexError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Prefix> for String {
+    fn from(prefix: Prefix) -> Self {
+        prefix.to_string()
     }
 }
 
@@ -98,5 +147,23 @@ mod tests {
         let value = serde_json::json!({"b": 1, "a": [true]});
         assert_eq!(Digest::of(&value), Digest::of_bytes(br#"{"a":[true],"b":1}"#));
         assert_eq!(Digest::of_bytes(b"abc").to_string(), "ba7816bf8f01cfea414140de5dae2223");
+    }
+
+    #[test]
+    fn ten_digits_or_more_name_a_digest() {
+        let digest = Digest::of_bytes(b"abc");
+        for (typed, expected) in [
+            ("", false),
+            ("ba7816bf8", false),
+            ("ba7816bf8f", true),
+            ("ba7816bf8f0", true),
+            ("ba7816bf8f00", false),
+            ("ba7816bf8f01cfea414140de5dae2223", true),
+            ("ba7816bf8f01cfea414140de5dae22230", false),
+        ] {
+            assert_eq!(digest.is_named_by(typed), expected, "{typed}");
+        }
+        let among_none = |typed: &str| typed.parse::<Prefix>().unwrap().among::<0>([]);
+        assert_eq!((among_none(&digest.short()), among_none(&digest.to_string())), (None, Some(digest)));
     }
 }

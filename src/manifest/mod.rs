@@ -32,7 +32,7 @@ pub mod yaml;
 mod yaml_text;
 
 pub use declared::{Declared, Injection};
-pub use digest::{ContentDigest, Digest, RevisionId, Seal};
+pub use digest::{ContentDigest, Digest, Prefix, RevisionId, Seal};
 pub use helm_marks::HelmMarks;
 pub use hook::{Deletion, Hook, HookPhase, Moment};
 pub use id::{Class, ObjectId};

@@ -3,7 +3,7 @@
 use super::{history, record};
 use crate::{
     api::{CopyRef, Outcome, names},
-    manifest::{Digest, Json, ObjectId, version_of},
+    manifest::{Digest, Json, ObjectId, Prefix, version_of},
     problem::{Problem, Result},
 };
 use jiff::Timestamp;
@@ -108,8 +108,8 @@ impl FleetRecord {
     }
 
     /// The release to give out: the pinned one, which must have passed every wave, or else the newest.
-    pub fn target(&self, pin: Option<Digest>) -> Option<&PastRelease> {
-        self.history.iter().find(|past| pin.is_none_or(|pin| pin == past.id && past.outcome == Outcome::Applied))
+    pub fn target(&self, pin: Option<Prefix>) -> Option<&PastRelease> {
+        self.history.iter().find(|past| pin.is_none_or(|pin| pin.names(past.id) && past.outcome == Outcome::Applied))
     }
 
     /// Makes a release the newest. One that has come back goes through the waves again, unless it is the last good one.
@@ -125,9 +125,9 @@ impl FleetRecord {
     }
 
     /// Notes that the newest release has been left for the pinned one, or is to be rolled out anew now that there is no pin.
-    pub fn follow_pin(&mut self, pin: Option<Digest>) {
+    pub fn follow_pin(&mut self, pin: Option<Prefix>) {
         let Some(newest) = self.history.first_mut() else { return };
-        if pin.is_some_and(|pin| pin != newest.id) && newest.outcome != Outcome::RolledBack {
+        if pin.is_some_and(|pin| !pin.names(newest.id)) && newest.outcome != Outcome::RolledBack {
             (newest.outcome, self.progress) = (Outcome::RolledBack, WaveProgress::default());
         } else if pin.is_none() && newest.outcome == Outcome::RolledBack {
             (newest.outcome, self.progress) = (Outcome::Started, WaveProgress::default());
@@ -148,10 +148,10 @@ mod tests {
     fn a_pin_resets_the_rollout_once() {
         let mut record = FleetRecord::default();
         (0..2).for_each(|number| record.begin(release(number)));
-        record.follow_pin(Some(release(0).id));
+        record.follow_pin(release(0).id.short().parse().ok());
         record.progress.failed.insert("a".into());
         let settled = record.clone();
-        record.follow_pin(Some(release(0).id));
+        record.follow_pin(release(0).id.short().parse().ok());
         assert_eq!(record, settled);
         record.follow_pin(None);
         assert_eq!((record.history[0].outcome, record.progress), (Outcome::Started, WaveProgress::default()));

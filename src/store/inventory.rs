@@ -4,8 +4,11 @@ use super::{CheckRun, CheckStage, HookFailure, HookRun, ReadySet};
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Reason, Requirement},
     apply::{Direction, Entry},
-    manifest::{ChartRelease, Class, ContentDigest, Digest, HookPhase, Moment, Need, ObjectId, Package, RevisionId},
+    manifest::{
+        ChartRelease, Class, ContentDigest, Digest, HookPhase, Moment, Need, ObjectId, Package, Prefix, RevisionId,
+    },
     olm::format,
+    problem::{Problem, Result},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -94,7 +97,7 @@ pub enum Continuity {
     /// It is from another cluster, from before an uninstall or from status, and no revision has been applied since.
     StartsOver,
     /// It is from a backup, and the cluster has moved past it. An approval from that backup is void.
-    Outrun { void_approval: Option<RevisionId> },
+    Outrun { void_approval: Option<Prefix> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -477,6 +480,15 @@ impl Inventory {
     /// Whether a revision before the current one has been applied in full.
     pub fn follows_applied(&self) -> bool {
         self.history.iter().skip(1).any(|past| past.was_applied)
+    }
+
+    /// The revision that `pinRevision` names, if it is set.
+    pub fn pinned(&self, typed: &str) -> Option<Result<RevisionId>> {
+        let found = typed.parse::<Prefix>().ok()?.among(self.history.iter().map(|past| past.revision));
+        Some(
+            found
+                .ok_or_else(|| Problem::unavailable(format!("revision {typed} is not stored; see `windlass history`"))),
+        )
     }
 
     /// The last revision that was applied in full.

@@ -73,7 +73,7 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let mut store = FleetStore::new(context, name);
     let mut placed = placed(context, &spec, found).await?;
     let release = release(&mut store, &spec, &placed, &mut found.objects).await?;
-    let (waves, children) = (waves::of(&spec, &release.id.to_string())?, children::of(context, name));
+    let (waves, children) = (waves::of(&spec, Some(release.id))?, children::of(context, name));
     placed.sort_by_key(|member| waves::index_of(&spec, member));
 
     let (mut clusters, mut unplanned) = (Vec::new(), Vec::new());

@@ -40,8 +40,7 @@ impl<'d> FleetDecision<'d> {
     ) -> Result<Self> {
         let Parent { meta, spec, releases, .. } = parent;
         let placed = if meta.deleting { Ok(Vec::new()) } else { fleet::placed(spec, handover.registers.all_members()) };
-        let waves =
-            waves::of(spec, &releases.target.as_ref().map(|release| release.id.to_string()).unwrap_or_default());
+        let waves = waves::of(spec, releases.target.as_ref().map(|release| release.id));
         let invalid = placed.as_ref().err().or(waves.as_ref().err().filter(|_| !meta.deleting)).cloned();
         let (may_act, placed, waves) = (placed.is_ok(), placed.unwrap_or_default(), waves.unwrap_or_default());
         let (mut clusters, is_suspended) = (parent.clusters(&placed, known).await, spec.suspend && !meta.deleting);

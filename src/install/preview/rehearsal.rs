@@ -128,8 +128,8 @@ impl<'r> Rehearsal<'r> {
     }
 
     async fn request(&self) -> Result<Request> {
-        if let Ok(id) = self.spec.pin_revision.parse() {
-            return Ok(Request::stored(id, Route::Pinned));
+        if let Some(id) = self.inventory.pinned(&self.spec.pin_revision) {
+            return Ok(Request::stored(id?, Route::Pinned));
         }
         ranges::await_versions(self.installation, &self.inventory).await?;
         Request::unpinned(self.installation, &self.inventory).await

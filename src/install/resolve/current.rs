@@ -52,13 +52,15 @@ impl CurrentRevision {
             Ok(None) => Problem::new(
                 Reason::RepairFailed,
                 format!(
-                    "the stored revision {id} is gone, and the spec no longer renders to it; change spec.rerender to make a new one"
+                    "the stored revision {} is gone, and the spec no longer renders to it; change spec.rerender to make a new one",
+                    id.short()
                 ),
             ),
             Err(problem) if problem.reason == Reason::RepairFailed => problem,
             Err(problem) => return Err(problem),
         };
-        let doing = Problem::progressing(format!("rendering revision {id} again, since its stored copy is lost"));
+        let doing =
+            Problem::progressing(format!("rendering revision {} again, since its stored copy is lost", id.short()));
         let (job, inventory) = (installation.for_job(), inventory.clone());
         let work = |_| async move { render_again(&job, &inventory).await?.then_some(()).ok_or(cause) };
         self.renders.start(id, &installation.view.trigger, doing, work).map(Progress::Waiting)

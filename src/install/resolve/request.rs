@@ -51,12 +51,12 @@ pub struct Built {
 
 impl Request {
     pub async fn of(installation: &Installation, inventory: &Inventory) -> Result<Self> {
-        match installation.spec().pin_revision.parse() {
-            Ok(pin) => {
+        match inventory.pinned(&installation.spec().pin_revision) {
+            Some(pin) => {
                 ranges::unfollow(installation);
-                Ok(Self::stored(pin, Route::Pinned))
+                Ok(Self::stored(pin?, Route::Pinned))
             }
-            Err(_) => Self::unpinned(installation, inventory).await,
+            None => Self::unpinned(installation, inventory).await,
         }
     }
 
@@ -273,7 +273,11 @@ fn pins(entries: Vec<Digest>, origins: &[Origin], digests: &[String], copies: &[
 
 pub async fn load(installation: &Installation, id: RevisionId) -> Result<Reserved<Revision>> {
     let name = &installation.name;
-    let unknown =
-        || Problem::unavailable(format!("revision {id} is not stored; `windlass history {name}` lists those that are"));
+    let unknown = || {
+        Problem::unavailable(format!(
+            "revision {} is not stored; `windlass history {name}` lists those that are",
+            id.short()
+        ))
+    };
     installation.stored_revision(id).await?.ok_or_else(unknown)
 }

@@ -9,7 +9,7 @@ use crate::{
 use std::collections::BTreeSet;
 
 pub fn is_forced(spec: &InstallationSpec, revision: RevisionId) -> bool {
-    spec.force_revision.parse() == Ok(revision)
+    revision.is_named_by(&spec.force_revision)
 }
 
 /// What tells the errors among findings apart. A message may quote a value that changes.
@@ -81,7 +81,7 @@ pub fn refusal(
     let mend = if reason == Reason::DataAtRisk { "Change the spec" } else { "Mend or delete these objects" };
     let accept = match is_forced(spec, revision) {
         true => "since forceRevision has not accepted this, remove it and set it again".into(),
-        false => format!("accept the harm with forceRevision: \"{revision}\""),
+        false => format!("accept the harm with forceRevision: \"{}\"", revision.short()),
     };
     (!open.is_empty()).then(|| Problem::new(reason, format!("{open}. {mend}, or {accept}")))
 }

@@ -116,7 +116,7 @@ pub fn fail(
         }
         let mut message = format!("{} failed: {}", run.describe(hook), clip(why.trim_end(), 1200));
         if let Some(failed) = inventory.abandoned.as_ref().filter(|_| run.phase.is_of_rollout()) {
-            message += &format!("; this stops the rollback from revision {}", failed.revision);
+            message += &format!("; this stops the rollback from revision {}", failed.revision.short());
         }
         run.failure = Some(HookFailure { message, retry_key: retry_key(spec) });
     })

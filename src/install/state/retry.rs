@@ -12,7 +12,7 @@ use jiff::Timestamp;
 /// `post_hooks` are those of a complete revision, if they are to run again.
 pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<HookRun>, now: Timestamp) -> Inventory {
     let stands =
-        |failed: &Abandoned| way_back_has_failed(inventory) && spec.pin_revision.parse() != Ok(failed.revision);
+        |failed: &Abandoned| way_back_has_failed(inventory) && !failed.revision.is_named_by(&spec.pin_revision);
     let abandoned = inventory.abandoned.clone().filter(stands);
     let mut next = Inventory { abandoned, ..hooks::restart_failed(inventory, |_| true) };
     let mut reopens = post_hooks.is_some();
@@ -37,7 +37,8 @@ pub fn retry(inventory: &Inventory, spec: &InstallationSpec, post_hooks: Option<
 }
 
 fn asks_for_failed_revision(inventory: &Inventory, spec: &InstallationSpec) -> bool {
-    let asked = spec.pin_revision.parse().ok().or(inventory.resolved.as_ref().map(|resolved| resolved.revision));
+    let pinned = inventory.pinned(&spec.pin_revision).and_then(Result::ok);
+    let asked = pinned.or(inventory.resolved.as_ref().map(|resolved| resolved.revision));
     inventory.abandoned.as_ref().is_some_and(|failed| asked.is_none_or(|asked| asked == failed.revision))
 }
 

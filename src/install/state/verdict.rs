@@ -5,6 +5,7 @@ use crate::{
     api::{Approval, InstallationSpec, Reason, StepAction},
     apply::{Entry, Fate, Standing},
     install::plan::Review,
+    manifest::RevisionId,
     problem::{Problem, some_of},
     store::{ApprovedPath, Continuity, Inventory},
 };
@@ -46,13 +47,14 @@ pub fn verdict(
     // With its inventory lost, an installation that would change nothing needs no second approval.
     let restored = inventory.current.is_none() && review.steps.is_empty() && problem.is_none();
     let approver = review.approver.as_ref().filter(|_| is_upgrade(inventory, route, review));
+    let is_named = review.revision.is_named_by(&spec.approved_revision);
     let approved = spec.approval == Approval::Automatic && approver.is_none()
         || route == Route::Fallback
         || restored
         || is_on_approved_path(review)
-        || spec.approved_revision.parse() == Ok(review.revision);
+        || is_named;
     if let Continuity::Outrun { void_approval } = inventory.continuity
-        && (spec.approved_revision.parse() != Ok(review.revision) || void_approval == Some(review.revision))
+        && (!is_named || void_approval.is_some_and(|void| void.names(review.revision)))
         && review
             .steps
             .iter()
@@ -60,7 +62,7 @@ pub fn verdict(
     {
         let message = format!(
             "the cluster has moved past the restored inventory, so revision {} waits for approval{}; it may be a downgrade",
-            review.revision,
+            review.revision.short(),
             with_version(review)
         );
         return Verdict::Unapproved(problem.cloned().unwrap_or(Problem::new(Reason::ApprovalRequired, message)));
@@ -80,7 +82,8 @@ pub fn verdict(
             } else {
                 approver.map(|name| format!(", since {name} needs it and has approval: Manual")).unwrap_or_default()
             };
-            let message = format!("revision {} waits for approval{}{brings}", review.revision, with_version(review));
+            let message =
+                format!("revision {} waits for approval{}{brings}", review.revision.short(), with_version(review));
             Verdict::Unapproved(Problem::new(Reason::ApprovalRequired, message))
         }
     }
@@ -100,9 +103,9 @@ fn is_on_approved_path(review: &Review) -> bool {
 
 /// The path that `approvedRevision` covers. It is fixed when that is first seen, so that a later target needs its own.
 fn approved_path(spec: &InstallationSpec, inventory: &Inventory, review: &Review) -> Option<Box<ApprovedPath>> {
-    let approval = spec.approved_revision.parse().ok()?;
-    let known = inventory.approved_path.clone().filter(|known| known.approval == approval);
-    known.or_else(|| shown_path(inventory, review).filter(|path| path.approval == approval))
+    let is_approved = |approval: RevisionId| approval.is_named_by(&spec.approved_revision);
+    let known = inventory.approved_path.clone().filter(|known| is_approved(known.approval));
+    known.or_else(|| shown_path(inventory, review).filter(|path| is_approved(path.approval)))
 }
 
 /// The path that was first shown with a revision. The approver may not have seen the versions that a range has brought since.
@@ -135,7 +138,7 @@ fn within_windows(spec: &InstallationSpec, review: &Review, now: Timestamp) -> V
                 true => format!("a freeze{whose} to end, and can begin"),
                 false => format!("the window{whose} that opens"),
             };
-            let message = format!("revision {} waits for {awaited} on {when}{version}", review.revision);
+            let message = format!("revision {} waits for {awaited} on {when}{version}", review.revision.short());
             Verdict::Postpone(Problem::new(Reason::OutsideWindow, message), opening.timestamp())
         }
         Err(problem) if dependents.is_empty() => Verdict::Refuse(problem),
@@ -153,7 +156,7 @@ pub fn destroys(entry: &Entry) -> bool {
 pub fn bind_to_approval(spec: &InstallationSpec, inventory: &Inventory, review: &mut Review) {
     review.approved_path = approved_path(spec, inventory, review);
     let manual = spec.approval == Approval::Manual || review.approver.is_some();
-    let approved = spec.approved_revision.parse() == Ok(review.revision);
+    let approved = review.revision.is_named_by(&spec.approved_revision);
     let Some(shown) = inventory.waiting.shown.as_ref().filter(|shown| manual && shown.revision == review.revision)
     else {
         return;

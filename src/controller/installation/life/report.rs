@@ -61,7 +61,7 @@ pub(super) fn build(
     }
     let besides = |first: Problem| match (&trouble, inventory.revision()) {
         (Some(trouble), Some(current)) => {
-            Problem::new(first.reason, format!("{first}; meanwhile, revision {current}: {trouble}"))
+            Problem::new(first.reason, format!("{first}; meanwhile, revision {}: {trouble}", current.short()))
         }
         _ => first,
     };
@@ -99,14 +99,14 @@ fn trouble(spec: &InstallationSpec, inventory: &Inventory, facts: &Facts, barred
     if let (Some(Abandoned { revision, cause, .. }), Some(Hold { problem, .. })) = (&inventory.abandoned, barred) {
         return Some(Problem::new(
             problem.reason,
-            format!("revision {revision} cannot be rolled back: {problem}; meanwhile it fails with: {cause}"),
+            format!("revision {} cannot be rolled back: {problem}; meanwhile it fails with: {cause}", revision.short()),
         ));
     }
     match inventory.abandoned.as_ref().filter(is_current) {
         Some(failed) if failed.is_stopped() => Some(Problem::new(Reason::HookFailed, &failed.cause)),
         // Whoever waits for the outcome must not take the failure for the last word.
         Some(failed) => {
-            Some(Problem::progressing(format!("rolling back revision {}: {}", failed.revision, failed.cause)))
+            Some(Problem::progressing(format!("rolling back revision {}: {}", failed.revision.short(), failed.cause)))
         }
         None => {
             let problem = facts.steps.problem().or(facts.repair.problem())?.clone();
@@ -127,7 +127,7 @@ fn activity(installation: &Installation, doing: Option<Problem>, since: Instant)
 
 /// After its inventory was lost or restored, an installation repairs nothing until some revision begins.
 fn lapse_of_repair(inventory: &Inventory) -> Option<Problem> {
-    let last = inventory.history.first().filter(|_| inventory.current.is_none())?.revision;
+    let last = inventory.history.first().filter(|_| inventory.current.is_none())?.revision.short();
     let message =
         format!("revision {last} is not repaired, since its inventory is lost, out of date or for another cluster");
     Some(Problem::new(Reason::RepairFailed, message))
@@ -144,7 +144,8 @@ fn overdue(last: Problem, timeout: Duration, is_overdue: bool) -> Problem {
 }
 
 fn rolled_back(inventory: &Inventory, failed: &Abandoned) -> Problem {
-    let (Abandoned { revision, cause, .. }, current) = (failed, inventory.revision().unwrap_or_default());
+    let (revision, cause) = (failed.revision.short(), &failed.cause);
+    let current = inventory.revision().unwrap_or_default().short();
     let kept = remarks_on_kept(inventory);
     match failed.is_stopped() {
         true => Problem::new(

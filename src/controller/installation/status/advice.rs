@@ -84,7 +84,10 @@ impl Case<'_> {
             Contested => format!("end the contest, then run {retry}; to work by hand, run `windlass suspend {name}`"),
             RepairFailed => match inventory.applied().filter(|_| inventory.current.is_none()) {
                 Some(last) => {
-                    format!("let the new revision begin, or run `windlass rollback {name} --to {}`", last.revision)
+                    format!(
+                        "let the new revision begin, or run `windlass rollback {name} --to {}`",
+                        last.revision.short()
+                    )
                 }
                 None => format!("remove the cause; to try at once, run {retry}"),
             },
