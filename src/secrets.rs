@@ -18,6 +18,18 @@ const STAND_IN: &str = "(hidden ";
 /// Hiding anything shorter, such as `1` or `no`, would make every message unreadable.
 pub const SHORTEST: usize = 4;
 
+/// Puts a stand-in in place of all but the maps. `Secrets::unmark` makes those presentable.
+pub fn conceal(value: &mut Value) {
+    match value {
+        Value::Object(map) => map.values_mut().for_each(conceal),
+        _ => *value = stand_in(value).into(),
+    }
+}
+
+fn stand_in(value: &Value) -> String {
+    format!("{STAND_IN}{})", Digest::of(value))
+}
+
 /// What one installation has used.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<Mutex<Known>>);
@@ -64,7 +76,7 @@ impl Secrets {
             leaves::each(object, &mut |leaf| {
                 if fields.all && !leaf.path.ends_with("].name") || paths.is_some_and(|paths| paths.contains(leaf.path))
                 {
-                    leaves::set(marked.to_mut(), leaf.pointer, &format!("{STAND_IN}{})", Digest::of(leaf.value)));
+                    leaves::set(marked.to_mut(), leaf.pointer, &stand_in(leaf.value));
                 }
             });
         }

@@ -386,6 +386,15 @@ pub struct PastRevision {
     /// Its latest rollout has not applied it in full, but an earlier one has.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub applied_before: bool,
+    /// The revision that it took the place of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
+    /// The field manager whose change brought it about, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_by: Option<String>,
+    /// What the change came through, unless it was an edit of the spec: a ConfigMap, a Secret, a fleet, a new version, a rollback or onFailure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display)]

@@ -25,6 +25,17 @@ pub struct FieldChange {
     pub new: Option<String>,
 }
 
+impl FieldChange {
+    /// Hides the stand-ins and the secret texts in it.
+    pub fn unmark(&mut self, secrets: &Secrets) {
+        let names = self.path.0.iter_mut().filter_map(|segment| match segment {
+            Segment::Key(text) | Segment::Named(text) | Segment::Version(text) | Segment::RulesOf(text) => Some(text),
+            _ => None,
+        });
+        names.chain(&mut self.old).chain(&mut self.new).for_each(|text| *text = secrets.unmark(text));
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldPath(pub Vec<Segment>);
 
@@ -96,17 +107,7 @@ pub fn between(id: &ObjectId, old: &Value, new: &Value, secrets: &Secrets) -> Ve
         }
         _ => {}
     }
-    for change in &mut changes {
-        for segment in &mut change.path.0 {
-            if let Segment::Key(text) | Segment::Named(text) | Segment::Version(text) | Segment::RulesOf(text) = segment
-            {
-                *text = secrets.unmark(text);
-            }
-        }
-        for value in [&mut change.old, &mut change.new].into_iter().flatten() {
-            *value = secrets.unmark(value);
-        }
-    }
+    changes.iter_mut().for_each(|change| change.unmark(secrets));
     changes
 }
 

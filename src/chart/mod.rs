@@ -23,6 +23,7 @@ mod sight;
 mod template;
 mod twins;
 mod unknown_values;
+pub mod value_changes;
 pub mod values;
 
 pub use sight::Sight;

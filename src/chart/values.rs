@@ -10,7 +10,7 @@ use crate::{
         yaml,
     },
     problem::{Problem, Result},
-    secrets::SHORTEST,
+    secrets::{SHORTEST, conceal},
     source::Fetcher,
 };
 use serde_json::{Value, json};
@@ -30,6 +30,8 @@ pub struct Given {
 pub struct Values {
     pub given: Given,
     pub digest: Digest,
+    /// For a later plan or history to compare.
+    pub shown: Value,
     /// Each text and number that came from a Secret.
     pub secrets: Vec<String>,
     /// With all that came from Secrets masked, in the order of `Mask::BOTH`. Empty if nothing did.
@@ -84,11 +86,11 @@ impl Values {
             }
             parsed.push((part, value));
         }
-        let merge_all = |mask: Option<Mask>| {
+        let merge_all = |disguise: &dyn Fn(&mut Value)| {
             let mut values = json!({});
             for (ValuesPart { source, name, .. }, value) in &parsed {
                 let mut value = value.clone();
-                mask.filter(|_| source.secret.is_some()).inspect(|mask| mask.leaves(&mut value));
+                source.secret.iter().for_each(|_| disguise(&mut value));
                 match &source.path {
                     Some(path) => {
                         ValuePath::parse(path).map_err(|problem| problem.about(name))?.set(&mut values, value)
@@ -103,10 +105,10 @@ impl Values {
             let flag = |path: &ValuePath| Some(format!("--set={path}={}", path.get(values)?.as_i64()?));
             Given { file: as_file(values), flags: integers.iter().filter_map(flag).collect() }
         };
-        let values = merge_all(None)?;
+        let values = merge_all(&|_| {})?;
         Size::of(&values).check_document().map_err(|excess| Problem::from(excess).about("the values"))?;
         let masks = Mask::BOTH.into_iter().filter(|_| !secrets.is_empty());
-        let masked = masks.map(|mask| Ok(give(&merge_all(Some(mask))?))).collect::<Result<_>>()?;
+        let masked = masks.map(|mask| Ok(give(&merge_all(&|value| mask.leaves(value))?))).collect::<Result<_>>()?;
         let secrets = Vec::from_iter(secrets.into_iter().filter(|text| text.len() >= SHORTEST));
         within(secrets.iter().map(String::len).sum(), MAX_SECRET_BYTES, "the values from Secrets")?;
         collect_leaves(&values, &mut texts);
@@ -115,7 +117,21 @@ impl Values {
             let is_password = ["pass", "secret", "token"].iter().any(|word| leaf.path.to_lowercase().contains(word));
             passwords.extend(leaf.value.as_str().filter(|_| is_password).map(String::from));
         });
-        Ok(Self { given: give(&values), digest: Digest::of(&values), secrets, masked, texts, passwords })
+        let mut shown = merge_all(&conceal)?;
+        abridge(&mut shown);
+        Ok(Self { given: give(&values), digest: Digest::of(&values), shown, secrets, masked, texts, passwords })
+    }
+}
+
+/// A long text, such as a dashboard, shows in the objects that it goes into, and would only be stored twice.
+fn abridge(value: &mut Value) {
+    match value {
+        Value::String(text) if text.len() > 1024 => {
+            *text = format!("({} bytes with the digest {})", text.len(), Digest::of(text).short())
+        }
+        Value::Object(map) => map.values_mut().for_each(abridge),
+        Value::Array(items) => items.iter_mut().for_each(abridge),
+        _ => {}
     }
 }
 

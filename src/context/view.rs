@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::{HelmSource, Verify, names},
     cluster::{Cluster, Detail, Path, Seen},
-    manifest::Resource,
+    manifest::{Resource, managed_fields},
     olm::solver::Catalogs,
     problem::{Problem, Result},
     runtime::subscriptions::{Topic, Trigger},
@@ -110,6 +110,13 @@ impl View {
     /// The resourceVersion of a ConfigMap or a Secret in Windlass's namespace.
     pub async fn version(&self, kind: &str, name: &str) -> Result<Option<u64>> {
         if kind == "Secret" { Ok(self.secret_version(name)) } else { self.config_map_version(name).await }
+    }
+
+    /// The field manager that has last written such a ConfigMap or Secret. This takes a request.
+    pub async fn last_writer(&self, kind: &str, name: &str) -> Option<String> {
+        let path = Path::named(&Resource::core(&format!("{}s", kind.to_lowercase())), &self.settings().namespace, name);
+        let object = self.context.client.get(&path, Detail::Metadata).await.ok()??;
+        managed_fields::newest(managed_fields::entries(&object["metadata"])).map(|(manager, _)| manager.into())
     }
 
     /// What following a chart's repository takes.

@@ -5,6 +5,7 @@
 
 mod access;
 
+pub mod author;
 pub mod check;
 mod checks;
 pub mod claims;

@@ -1,7 +1,6 @@
 //! What names an object, and the kinds that get special treatment.
 
-use super::Json;
-use super::Name;
+use super::{Json, Name};
 use crate::api::{PlanStep, StepAction, StepState, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -97,6 +97,13 @@ pub fn last_editor(metadata: &Value) -> Option<&Value> {
         .max_by_key(|entry| (entry["time"].text(), is_kubectl(entry)))
 }
 
+/// The manager of the newest of some entries, and its time. Kubernetes keeps only seconds, and lists an apply before an
+/// update, which wins a tie.
+pub fn newest<'e>(entries: impl Iterator<Item = &'e Value>) -> Option<(Box<str>, jiff::Timestamp)> {
+    let entry = entries.max_by_key(|entry| entry["time"].text())?;
+    Some((entry["manager"].text().into(), entry["time"].text().parse().ok()?))
+}
+
 /// The key fields of a `k:{...}` member.
 pub fn list_key(member: &str) -> Option<Value> {
     serde_json::from_str(member.strip_prefix("k:")?).ok()

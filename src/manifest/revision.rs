@@ -79,6 +79,9 @@ pub struct Chart {
     /// Some revision had been applied when it was rendered.
     pub follows_applied: bool,
     pub notes: String,
+    /// Its values for people to compare, with stand-ins for those from Secrets. `None` if an earlier release rendered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<serde_json::Value>,
     /// The names of the CRDs in its `crds` folders.
     pub crds: Vec<String>,
     /// The values that came from Secrets, and the texts that the chart derived from those.

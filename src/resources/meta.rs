@@ -2,9 +2,10 @@
 
 use crate::{
     api::names,
-    manifest::{Digest, Json, version_of},
+    manifest::{Digest, Json, managed_fields, version_of},
     problem::clip,
 };
+use jiff::Timestamp;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -26,10 +27,35 @@ pub struct Meta {
     /// `windlass uninstall` has deleted it.
     pub uninstalls_now: bool,
     /// When a snapshot was last written to a file.
-    pub snapshot_saved: Option<jiff::Timestamp>,
+    pub snapshot_saved: Option<Timestamp>,
     /// The latest request to try again.
     pub retry: Option<String>,
+    /// Who has last written what shapes the objects, and when.
+    pub editor: Option<(Box<str>, Timestamp)>,
+    /// Who has set `pinRevision`.
+    pub pinner: Option<Box<str>>,
 }
+
+/// The fields of an installation's or a fleet's spec that shape objects.
+const CONTENT: [&str; 17] = [
+    "checks",
+    "controllers",
+    "crds",
+    "exclude",
+    "hooks",
+    "imagePullSecrets",
+    "images",
+    "overrides",
+    "patches",
+    "pods",
+    "rbac",
+    "regenerate",
+    "release",
+    "rerender",
+    "sources",
+    "template",
+    "watchNamespaces",
+];
 
 impl Meta {
     pub fn of(object: &Value) -> Self {
@@ -37,7 +63,15 @@ impl Meta {
         let sets_policy = |entry: &Value| {
             entry["manager"] != names::FIELD_MANAGER && entry["fieldsV1"]["f:spec"].get("f:deletionPolicy").is_some()
         };
+        let last_writer = |fields: &[&str]| {
+            let holds = |entry: &&Value| {
+                entry["fieldsV1"]["f:spec"].fields().any(|(key, _)| fields.contains(&key.trim_start_matches("f:")))
+            };
+            managed_fields::newest(managed_fields::entries(metadata).filter(holds))
+        };
         Self {
+            editor: last_writer(&CONTENT),
+            pinner: last_writer(&["pinRevision"]).map(|(manager, _)| manager),
             uid: metadata["uid"].text().into(),
             version: version_of(object),
             generation: metadata["generation"].as_i64().unwrap_or(0),

@@ -1,6 +1,9 @@
 //! What Windlass remembers of a fleet. This is a stored format: add fields, and never change their meaning.
 
-use super::{history, record};
+use super::{
+    history::{self, Authorship},
+    record,
+};
 use crate::{
     api::{CopyRef, Outcome, names},
     manifest::{Digest, Json, ObjectId, Prefix, version_of},
@@ -64,9 +67,20 @@ pub struct PastRelease {
     pub started: Timestamp,
     /// `Applied` once it has passed every wave.
     pub outcome: Outcome,
+    /// The release that it took the place of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Box<Authorship>>,
 }
 
 impl PastRelease {
+    /// One that begins now. `stored` is the copy that holds it.
+    pub fn new(id: Digest, stored: Digest) -> Self {
+        let (copies, version, follows, author) = Default::default();
+        Self { id, stored, copies, version, started: Timestamp::now(), outcome: Outcome::Started, follows, author }
+    }
+
     /// All its copies.
     pub fn contents(&self) -> impl Iterator<Item = String> {
         self.copies.iter().cloned().chain([self.stored.into()])
@@ -119,6 +133,7 @@ impl FleetRecord {
             release = PastRelease { stored: release.stored, copies: release.copies, ..self.history[0].clone() };
         } else {
             self.progress = WaveProgress::default();
+            release.follows = self.history.first().map(|past| past.id);
             release.outcome = if good == Some(release.id) { Outcome::Applied } else { Outcome::Started };
         }
         history::push(&mut self.history, release, |past| past.id, good);
@@ -140,8 +155,7 @@ mod tests {
     use super::*;
 
     fn release(number: u8) -> PastRelease {
-        let (id, version, started) = (Digest::of(&number), Some(number.to_string()), Timestamp::UNIX_EPOCH);
-        PastRelease { id, stored: id, copies: Vec::new(), version, started, outcome: Outcome::Started }
+        PastRelease { version: Some(number.to_string()), ..PastRelease::new(Digest::of(&number), Digest::of(&number)) }
     }
 
     #[test]

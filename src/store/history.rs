@@ -1,6 +1,33 @@
 //! The history of an installation's revisions, or of a fleet's releases: newest first, and short.
 
+use crate::manifest::Digest;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
 pub const KEPT: usize = 5;
+
+/// Who brought a revision or a release about. This is a stored format.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Authorship {
+    /// The field manager, if the edit has left a trace of one.
+    pub manager: Option<String>,
+    /// What it came through, unless that was an edit of the spec.
+    pub via: Option<String>,
+    pub baseline: Baseline,
+}
+
+/// The inputs as they were at the last change, to tell which of them the next one comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    /// A digest of the spec's content.
+    pub content: Digest,
+    /// The highest resourceVersion among the ConfigMaps and Secrets that the spec names.
+    pub newest: u64,
+    pub time: Timestamp,
+}
 
 /// Puts `newest` at the head, in place of any entry with its id. `fallback` is the way back, so it never falls off the end.
 pub fn push<T, K: PartialEq>(history: &mut Vec<T>, newest: T, id: impl Fn(&T) -> K, fallback: Option<K>) {

@@ -1,6 +1,6 @@
 //! What Windlass remembers of an installation. This is a stored format: add fields, or add a migration.
 
-use super::{CheckRun, CheckStage, HookFailure, HookRun, ReadySet};
+use super::{CheckRun, CheckStage, HookFailure, HookRun, ReadySet, history::Authorship};
 use crate::{
     api::{DeletionPolicy, Outcome, Permissions, Reason, Requirement},
     apply::{Direction, Entry},
@@ -179,6 +179,11 @@ pub struct Past {
     /// The chart that it was rendered from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive: Option<Box<Pin>>,
+    /// The revision that it took the place of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<RevisionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Box<Authorship>>,
 }
 
 /// What the sources last resolved to, so that a restart fetches nothing.

@@ -7,7 +7,7 @@ use super::{
     text::{self, Notice},
 };
 use crate::{
-    api::{FleetInstallation, FleetSpec, MemberCluster, Outcome, Unmatched, names},
+    api::{FleetInstallation, FleetSpec, MemberCluster, Unmatched, names},
     cli::{
         files::input::{self, Declaration, Declarations},
         shell::{
@@ -93,16 +93,8 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     let current = live["status"]["release"].as_str().map(String::from);
     let leaving = children.keys().filter(|cluster| placed.iter().all(|member| member.name != **cluster));
     let (dismissed, unplaced): (Vec<_>, Vec<_>) = leaving.partition(|cluster| store.record.named.contains(*cluster));
-    let (started, outcome) = (jiff::Timestamp::now(), Outcome::Started);
     let mut record = store.record.clone();
-    record.begin(PastRelease {
-        id: release.id,
-        stored: release.id,
-        copies: Vec::new(),
-        version: None,
-        started,
-        outcome,
-    });
+    record.begin(PastRelease::new(release.id, release.id));
     record.follow_pin(spec.pin_release.parse().ok());
     if record.good().is_some_and(|good| good.id == release.id) {
         record.progress.passed.extend(waves.iter().map(|wave| wave.name.clone()));

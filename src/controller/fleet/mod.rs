@@ -180,7 +180,7 @@ impl FleetReconciler {
         }
         let is_placed = |member: &FleetMember| spec.placement.has(&member.name, member.labels.as_ref()) == Ok(true);
         let placed = self.registers.all_members().filter(is_placed);
-        match self.releaser.poll(&self.view, spec, placed, &self.store).await {
+        match self.releaser.poll(&self.view, (meta, spec), placed, &self.store).await {
             Ok(Some(record)) => self.store.commit(record).await?,
             waiting => return Ok(waiting.err()),
         }

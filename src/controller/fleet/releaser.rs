@@ -1,20 +1,20 @@
 //! Making the release that the spec asks for, whenever that is not the newest in the record. A job does the fetching.
 
 use crate::{
-    api::{FleetSpec, Outcome},
+    api::FleetSpec,
     context::{Follower, View},
     fleet::{
         FleetMember, FleetStore,
         resolve::{self, ReleaseRequest},
     },
-    install::ranges,
+    install::{author, ranges},
     manifest::Digest,
     problem::{Problem, Result},
+    resources::Meta,
     runtime::{backoff::Backoff, jobs::Job},
     source::copies::Copy,
     store::{FleetRecord, PastRelease, Resolution},
 };
-use jiff::Timestamp;
 use serde_json::json;
 use std::{
     sync::Arc,
@@ -43,7 +43,7 @@ impl Releaser {
     pub async fn poll(
         &mut self,
         view: &View,
-        spec: &FleetSpec,
+        (meta, spec): (&Meta, &FleetSpec),
         placed: impl Iterator<Item = FleetMember>,
         store: &FleetStore,
     ) -> Result<Option<FleetRecord>> {
@@ -62,7 +62,10 @@ impl Releaser {
         match attempt.job.as_mut().map(Job::take) {
             Some(Some(Ok((release, resolved)))) => {
                 let mut next = FleetRecord { resolved: Some(resolved), ..record.clone() };
-                next.begin(release);
+                let last = record.history.first().and_then(|past| past.author.as_deref());
+                let content = Digest::of(&(&spec.template, &spec.overrides));
+                let author = author::of_change(view, meta, content, &spec.template, last).await;
+                next.begin(PastRelease { author: Some(Box::new(author)), ..release });
                 return Ok(Some(next));
             }
             Some(Some(Err(problem))) => {
@@ -105,12 +108,9 @@ async fn make_release(request: ReleaseRequest, mut store: FleetStore) -> Result<
     let stored = Copy::of_bytes(json!(release).to_string().into_bytes());
     store.put(&stored).await?;
     let past = PastRelease {
-        id: release.id,
-        stored: stored.content,
         copies: release.copies.iter().map(|copy| copy.content.clone()).collect(),
         version: release.version(),
-        started: Timestamp::now(),
-        outcome: Outcome::Started,
+        ..PastRelease::new(release.id, stored.content)
     };
     Ok((past, resolved))
 }

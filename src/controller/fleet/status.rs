@@ -36,6 +36,9 @@ impl FleetDecision<'_> {
             started_at: Time(Timestamp::from_second(past.started.as_second()).unwrap_or_default()),
             outcome: past.outcome,
             applied_before: false,
+            follows: past.follows.map(String::from),
+            changed_by: past.author.as_ref().and_then(|author| author.manager.clone()),
+            via: past.author.as_ref().and_then(|author| author.via.clone()),
         });
         let mut conditions =
             resources::conditions(resources::KStatus::of(phase), &state, meta.generation, &old.conditions);

@@ -7,7 +7,7 @@ use crate::{
     manifest::{Class, Declared, Digest, Json, Moment, ObjectId, Package, Revision, RevisionId, Stage},
     problem::Problem,
     snapshot::Snapshot,
-    store::{ApprovedPath, CheckRun, HookRun, HookState},
+    store::{ApprovedPath, CheckRun, HookRun, HookState, history::Authorship},
 };
 use jiff::Timestamp;
 
@@ -19,6 +19,9 @@ pub struct Review {
     /// Only if its chart has `steps` or `through`.
     pub path: Option<UpgradePath>,
     pub approved_path: Option<Box<ApprovedPath>>,
+    pub author: Option<Box<Authorship>>,
+    /// The chart's values that differ from those that run. Only filled in for a command.
+    pub values: Vec<FieldChange>,
     pub steps: Vec<PlannedStep>,
     pub permissions: permissions::PermissionChanges,
     pub findings: Vec<Finding>,

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     api::{InstallationSpec, Reason, StepAction},
     apply::{Direction, diff},
+    chart::value_changes,
     cluster::Detail,
     install::{
         check::{self, Setting},
@@ -251,7 +252,7 @@ impl<'r> Rehearsal<'r> {
         Ok(self.show(review, &revision).await)
     }
 
-    /// Adds what only a command shows: repairs, the fields of new objects, and the other installations of its input.
+    /// Adds what only a command shows: repairs, the fields of new objects, changed values, and the other installations of its input.
     async fn show(&self, mut review: Review, revision: &Revision) -> Preview {
         let Installation { name, engine, assumed, .. } = self.installation;
         for step in review.steps.iter_mut().filter(|step| !matches!(step.action, StepAction::Adopt | StepAction::Hook))
@@ -262,6 +263,11 @@ impl<'r> Rehearsal<'r> {
         for step in review.steps.iter_mut().filter(|step| step.action == StepAction::Create) {
             let Some(declared) = revision.get(&step.id) else { continue };
             step.changes = diff::created(&step.id, &declared.body(), &engine.notes.secrets);
+        }
+        if let Some(current) = self.inventory.revision().filter(|current| *current != revision.id) {
+            let compare = |running: &Revision| value_changes::of_revisions(running, revision, &engine.notes.secrets);
+            let compared = self.installation.view.store().inspect(name, current, compare).await;
+            review.values = compared.unwrap_or_default().unwrap_or_default();
         }
         assumed.confront(revision, &mut review);
         let brings = if review.problems.is_empty() { Assumed::of(name, revision, &review) } else { Assumed::default() };

@@ -102,6 +102,7 @@ pub async fn render(
         let is_same = former.inventory.is_complete() && former.inventory.revision() == Some(revision.id);
         chart.predecessor = Some(if is_same { Predecessor::Same } else { Predecessor::Other });
     }
+    chart.values = Some(inputs.values.shown.clone());
     revision.chart = Some(Chart { cluster_uid: engine.cluster.uid().await?.into(), follows_applied: has_run, ..chart });
     Ok(revision)
 }

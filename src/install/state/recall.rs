@@ -5,7 +5,7 @@ use crate::{
     api::{InstallationSpec, InstallationStatus, OnFailure, Outcome, PastRevision, Reason, ready_condition},
     apply::{Entry, Fate, Standing},
     manifest::{Class, ContentDigest},
-    store::{Abandoned, Continuity, FailureKind, Inventory, Past},
+    store::{Abandoned, Continuity, FailureKind, Inventory, Past, history::Authorship},
 };
 
 /// Gives an inventory that is not stored the history in status, so that a revision which failed is not tried again.
@@ -20,7 +20,10 @@ fn with_history_of(spec: &InstallationSpec, status: &InstallationStatus, invento
     let read = |past: &PastRevision| {
         let (version, started, outcome) = (past.version.clone(), past.started_at.0, past.outcome);
         let was_applied = outcome == Outcome::Applied || past.applied_before;
-        Some(Past { revision: past.revision.parse().ok()?, version, started, outcome, was_applied, archive: None })
+        let (revision, follows) = (past.revision.parse().ok()?, past.follows.as_ref().and_then(|id| id.parse().ok()));
+        let author = Authorship { manager: past.changed_by.clone(), via: past.via.clone(), ..Authorship::default() };
+        let author = Some(Box::new(author));
+        Some(Past { revision, version, started, outcome, was_applied, archive: None, follows, author })
     };
     let history: Vec<Past> = status.history.iter().filter_map(read).collect();
     let reason = ready_condition(&status.conditions).map(|ready| &ready.reason);

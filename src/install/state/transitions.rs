@@ -215,6 +215,9 @@ pub fn begin(
         true => earlier.and_then(|past| past.archive.clone()),
         false => candidate.resolved.as_ref().and_then(Resolved::archive),
     };
+    // A revision begins once more after its inventory was lost, which is nobody's change.
+    let newest = inventory.history.first();
+    let again = newest.filter(|past| past.revision == revision.id);
     let past = Past {
         revision: revision.id,
         version: review.version.clone(),
@@ -222,6 +225,8 @@ pub fn begin(
         outcome: Outcome::Started,
         was_applied: earlier.is_some_and(|past| past.was_applied),
         archive,
+        follows: again.map_or(newest.map(|past| past.revision), |past| past.follows),
+        author: again.map_or(&review.author, |past| &past.author).clone(),
     };
     history::push(&mut next.history, past, |past| past.revision, inventory.last_applied);
     next

@@ -44,6 +44,7 @@ impl ArgoCd {
         };
         let listed = live["status"]["resources"].items().iter().filter(|listed| listed["hook"] != true);
         let start = Start {
+            values: None,
             version: argocd::synced_version(&live).map(String::from),
             objects: listed.map(stub).collect(),
             namespace: release.namespace.clone(),

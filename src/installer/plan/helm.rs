@@ -66,6 +66,7 @@ impl Helm {
         });
         let start = Start {
             version: running.map(|running| running.chart.metadata.version.clone()),
+            values: running.map(HelmRecord::values).transpose()?,
             objects: running.map(HelmRecord::objects).transpose()?.unwrap_or_default(),
             namespace: place.namespace.clone(),
             number: last.map_or(1 + u32::from(is_upgrade), |last| last.number.saturating_add(1)),
@@ -196,6 +197,7 @@ mod tests {
     fn flux(crds: CrdPolicy, is_server_side: bool) -> Helm {
         let start = Start {
             version: None,
+            values: None,
             objects: Vec::new(),
             namespace: "ns".into(),
             number: 2,

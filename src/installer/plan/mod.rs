@@ -74,6 +74,7 @@ async fn make(
     let mut rendered = render::render(release, tool.start(), &reader, fetcher, notes).await?;
     let (charts, writer) = (rendered.charts.clone(), identity(account));
     let unknown_values = std::mem::take(&mut rendered.warnings);
+    let values = rendered.value_changes(release, tool.start(), &notes.secrets);
     let setting = setting::Setting {
         release,
         tool: &*tool,
@@ -84,7 +85,7 @@ async fn make(
         notes,
         censuses: Default::default(),
     };
-    let mut review = setting.review(rendered).await?;
+    let mut review = Review { values, ..setting.review(rendered).await? };
     review.findings.sort();
     let harmed = Vec::from_iter(review.findings.iter().filter(|finding| finding.severity == Severity::Error));
     if !harmed.is_empty() {

@@ -3,14 +3,15 @@
 use super::tool::Start;
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesKey, ValuesSource},
-    chart::{self, History, RenderTarget, Sight, secret_values, values},
+    apply::diff::FieldChange,
+    chart::{self, History, RenderTarget, Sight, secret_values, value_changes, values},
     cluster::Client,
     installer::{Installer, Release, WantedChart},
     manifest::{Json, ObjectId, files::File, made_up::Place},
     notes::Notes,
     problem::Result,
     render::read,
-    secrets::Secrets,
+    secrets::{SHORTEST, Secrets},
     source::Fetcher,
     unchecked::Question,
 };
@@ -30,6 +31,22 @@ pub struct Rendered {
     /// Where the charts put values that differ from one render to the next.
     pub made_up: Vec<Place>,
     pub warnings: Vec<String>,
+}
+
+impl Rendered {
+    /// Helm's record does not tell which of its values came from Secrets. So one that is gone is shown only if an object
+    /// that is no Secret has it too.
+    pub fn value_changes(&self, release: &Release, start: &Start, secrets: &Secrets) -> Vec<FieldChange> {
+        let (Some(old), [chart]) = (&start.values, &release.charts[..]) else { return Vec::new() };
+        let new = chart.source.values.clone().unwrap_or(json!({}));
+        let [mut gone, mut open] = [BTreeSet::new(), BTreeSet::new()];
+        values::collect_leaves(old, &mut gone);
+        let plain = start.objects.iter().filter(|object| object["kind"] != "Secret");
+        plain.chain([&new]).for_each(|object| values::collect_leaves(object, &mut open));
+        gone.retain(|text| text.len() >= SHORTEST && !open.iter().any(|whole| whole.contains(text)));
+        let held = self.objects.iter().chain(&start.objects).flat_map(secret_values::held_by);
+        value_changes::between(old, &new, &Vec::from_iter(held.chain(gone).chain(chart.secret_values())), secrets)
+    }
 }
 
 pub async fn render(

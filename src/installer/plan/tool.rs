@@ -20,6 +20,8 @@ pub trait Tool {
 /// What runs, and how the tool sets out from there.
 pub struct Start {
     pub version: Option<String>,
+    /// Those that Helm has recorded.
+    pub values: Option<Value>,
     /// The objects of the running release, as the tool remembers them. Argo CD remembers only their names.
     pub objects: Vec<Value>,
     /// Where those are that name no namespace.

@@ -5,7 +5,7 @@ use crate::{
     api::{Reason, Severity},
     cluster::{Detail, Tripwires},
     install::{
-        Installation, Ledger,
+        Installation, Ledger, author,
         check::{self, Setting},
         plan::Review,
         resolve::{
@@ -200,7 +200,7 @@ impl Attempt {
     pub async fn begin(&mut self, ledger: &mut Ledger<'_>, candidacy: Candidacy) -> Result<Reserved<Revision>> {
         let installation = ledger.installation;
         let revision = self.work.take().and_then(|work| work.revision);
-        let (Candidacy::Checked(candidate, review), Some(revision)) = (candidacy, revision) else {
+        let (Candidacy::Checked(candidate, mut review), Some(revision)) = (candidacy, revision) else {
             return Err(Problem::progressing("checking the new revision"));
         };
         ledger.add_finalizer().await?;
@@ -212,6 +212,7 @@ impl Attempt {
                 .save_revision(&installation.name, &revision, installation.summary.fleet())
                 .await?;
         }
+        review.author = Some(Box::new(author::of_revision(installation, ledger, candidate.route).await));
         ledger.commit_and_prune(state::begin(ledger, &candidate, &revision, &review, Timestamp::now())).await?;
         let (notes, reason) =
             (&installation.engine.notes, if revision.package.is_some() { "BundleWarning" } else { "HookSkipped" });

@@ -113,6 +113,9 @@ pub fn build(
         started_at: Time(jiff::Timestamp::from_second(past.started.as_second()).unwrap_or_default()),
         outcome: past.outcome,
         applied_before: past.was_applied && past.outcome != Outcome::Applied,
+        follows: past.follows.map(String::from),
+        changed_by: past.author.as_ref().and_then(|author| author.manager.clone()),
+        via: past.author.as_ref().and_then(|author| author.via.clone()),
     });
     let (generation, old) = (summary.meta.generation, &summary.status);
     let mut conditions = resources::conditions(KStatus::of(phase), &state, generation, &old.conditions);
