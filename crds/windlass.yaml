@@ -63,8 +63,8 @@ spec:
                 - Manual
                 type: string
               approvedRevision:
-                description: The revision that may be installed under Manual approval.
-                pattern: ^([0-9a-f]{32})?$
+                description: The revision that may be installed under Manual approval. Its first ten digits are enough.
+                pattern: ^([0-9a-f]{10,32})?$
                 type: string
               checks:
                 description: What a new revision must pass before it is Ready, and before anything is pruned or migrated.
@@ -408,8 +408,8 @@ spec:
                 maxItems: 256
                 type: array
               forceRevision:
-                description: Accepts, once, the findings that were reported for this revision. This can lose data.
-                pattern: ^([0-9a-f]{32})?$
+                description: Accepts, once, the findings that were reported for this revision. This can lose data. Its first ten digits are enough.
+                pattern: ^([0-9a-f]{10,32})?$
                 type: string
               freezes:
                 description: Times in which no upgrade starts, whatever the windows say.
@@ -659,8 +659,8 @@ spec:
                   type: object
                 type: array
               pinRevision:
-                description: A stored revision to run instead of what the spec renders.
-                pattern: ^([0-9a-f]{32})?$
+                description: A stored revision to run instead of what the spec renders. Its first ten digits are enough.
+                pattern: ^([0-9a-f]{10,32})?$
                 type: string
               pods:
                 description: What is added to every pod template, hooks included. The release's own entries stay.
@@ -888,7 +888,7 @@ spec:
                       properties:
                         content:
                           description: A digest of the content, which names the Secrets that hold it.
-                          pattern: ^([0-9a-f]{32})?$
+                          pattern: ^([0-9a-f]{10,32})?$
                           type: string
                         key:
                           description: A digest of the place that it was read from.
@@ -942,7 +942,7 @@ spec:
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
                     version:
-                      description: For an installation, a version range such as `>=1.14`. For a CRD, a version that it must serve.
+                      description: For an installation, a version range such as `>=1.14 <2`, `^1.4`, `1.x` or `>1 !=1.2.3`. For a CRD, a version that it must serve.
                       nullable: true
                       type: string
                   type: object
@@ -1489,6 +1489,14 @@ spec:
                     appliedBefore:
                       description: Its latest rollout has not applied it in full, but an earlier one has.
                       type: boolean
+                    changedBy:
+                      description: The field manager whose change brought it about, if that is known.
+                      nullable: true
+                      type: string
+                    follows:
+                      description: The revision that it took the place of.
+                      nullable: true
+                      type: string
                     outcome:
                       description: Started, Applied or RolledBack.
                       type: string
@@ -1501,6 +1509,10 @@ spec:
                       type: string
                     version:
                       description: The operator's version in it.
+                      nullable: true
+                      type: string
+                    via:
+                      description: "What the change came through, unless it was an edit of the spec: a ConfigMap, a Secret, a fleet, a new version, a rollback or a failure."
                       nullable: true
                       type: string
                   required:
@@ -2212,8 +2224,8 @@ spec:
             description: What to install, and where.
             properties:
               approvedRelease:
-                description: The release that may enter the waves which need approval.
-                pattern: ^([0-9a-f]{32})?$
+                description: The release that may enter the waves which need approval. Its first ten digits are enough.
+                pattern: ^([0-9a-f]{10,32})?$
                 type: string
               approvedWave:
                 description: The last wave that it may enter; by default, all.
@@ -2439,8 +2451,8 @@ spec:
                   type: object
                 type: array
               pinRelease:
-                description: A stored release that every cluster returns to at once, instead of what the template gives.
-                pattern: ^([0-9a-f]{32})?$
+                description: A stored release that every cluster returns to at once, instead of what the template gives. Its first ten digits are enough.
+                pattern: ^([0-9a-f]{10,32})?$
                 type: string
               placement:
                 description: "The clusters: the union of the named and the selected."
@@ -2598,8 +2610,8 @@ spec:
                     - Manual
                     type: string
                   approvedRevision:
-                    description: The revision that may be installed under Manual approval.
-                    pattern: ^([0-9a-f]{32})?$
+                    description: The revision that may be installed under Manual approval. Its first ten digits are enough.
+                    pattern: ^([0-9a-f]{10,32})?$
                     type: string
                   checks:
                     description: What a new revision must pass before it is Ready, and before anything is pruned or migrated.
@@ -2943,8 +2955,8 @@ spec:
                     maxItems: 256
                     type: array
                   forceRevision:
-                    description: Accepts, once, the findings that were reported for this revision. This can lose data.
-                    pattern: ^([0-9a-f]{32})?$
+                    description: Accepts, once, the findings that were reported for this revision. This can lose data. Its first ten digits are enough.
+                    pattern: ^([0-9a-f]{10,32})?$
                     type: string
                   freezes:
                     description: Times in which no upgrade starts, whatever the windows say.
@@ -3194,8 +3206,8 @@ spec:
                       type: object
                     type: array
                   pinRevision:
-                    description: A stored revision to run instead of what the spec renders.
-                    pattern: ^([0-9a-f]{32})?$
+                    description: A stored revision to run instead of what the spec renders. Its first ten digits are enough.
+                    pattern: ^([0-9a-f]{10,32})?$
                     type: string
                   pods:
                     description: What is added to every pod template, hooks included. The release's own entries stay.
@@ -3423,7 +3435,7 @@ spec:
                           properties:
                             content:
                               description: A digest of the content, which names the Secrets that hold it.
-                              pattern: ^([0-9a-f]{32})?$
+                              pattern: ^([0-9a-f]{10,32})?$
                               type: string
                             key:
                               description: A digest of the place that it was read from.
@@ -3477,7 +3489,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         version:
-                          description: For an installation, a version range such as `>=1.14`. For a CRD, a version that it must serve.
+                          description: For an installation, a version range such as `>=1.14 <2`, `^1.4`, `1.x` or `>1 !=1.2.3`. For a CRD, a version that it must serve.
                           nullable: true
                           type: string
                       type: object
@@ -4082,6 +4094,14 @@ spec:
                     appliedBefore:
                       description: Its latest rollout has not applied it in full, but an earlier one has.
                       type: boolean
+                    changedBy:
+                      description: The field manager whose change brought it about, if that is known.
+                      nullable: true
+                      type: string
+                    follows:
+                      description: The revision that it took the place of.
+                      nullable: true
+                      type: string
                     outcome:
                       description: Started, Applied or RolledBack.
                       type: string
@@ -4094,6 +4114,10 @@ spec:
                       type: string
                     version:
                       description: The operator's version in it.
+                      nullable: true
+                      type: string
+                    via:
+                      description: "What the change came through, unless it was an edit of the spec: a ConfigMap, a Secret, a fleet, a new version, a rollback or a failure."
                       nullable: true
                       type: string
                   required:
@@ -4129,6 +4153,10 @@ spec:
                 required:
                 - revision
                 type: object
+              refused:
+                description: True while the spec's latest change gives no release, and so has reached no cluster.
+                nullable: true
+                type: boolean
               release:
                 description: The release that is being rolled out, or that runs.
                 nullable: true

@@ -1,7 +1,7 @@
 //! Windlass installs, upgrades, repairs and removes Kubernetes operators.
 //!
 //! The interfaces that Windlass keeps stable are its resources, command line and metrics. This library is the
-//! `windlass` binary's body, and offers nothing but its entry point.
+//! `windlass` binary's body, and offers nothing but its entry point and its grammar.
 
 mod api;
 mod apply;
@@ -38,4 +38,4 @@ mod tls;
 mod unchecked;
 mod version;
 
-pub use cli::main;
+pub use cli::{grammar, main};

@@ -1,6 +1,6 @@
 //! What the admin should hear of. Passes and jobs collect notes, and the controller turns them into Events.
 
-use crate::{cluster::Warnings, problem::some_of, secrets::Secrets, unchecked::Unchecked};
+use crate::{api::EventReason, cluster::Warnings, problem::some_of, secrets::Secrets, unchecked::Unchecked};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -31,22 +31,22 @@ impl Notes {
         Self { unchecked, ..Self::default() }
     }
 
-    pub fn add(&self, level: Level, reason: &str, message: String) {
-        self.notes.lock().push(Note { level, reason: reason.into(), message: self.secrets.hide(&message) });
+    pub fn add(&self, level: Level, reason: EventReason, message: String) {
+        self.notes.lock().push(Note { level, reason: reason.to_string(), message: self.secrets.hide(&message) });
     }
 
-    pub fn tell(&self, reason: &str, message: String) {
+    pub fn tell(&self, reason: EventReason, message: String) {
         self.add(Level::Normal, reason, message);
     }
 
-    pub fn warn(&self, reason: &str, message: String) {
+    pub fn warn(&self, reason: EventReason, message: String) {
         self.add(Level::Warning, reason, message);
     }
 
     pub fn take(&self) -> Vec<Note> {
         let warnings = std::mem::take(&mut *self.api_warnings.lock());
         if !warnings.is_empty() {
-            self.warn("AppliedWithWarnings", some_of(warnings, 8, "; "));
+            self.warn(EventReason::AppliedWithWarnings, some_of(warnings, 8, "; "));
         }
         std::mem::take(&mut self.notes.lock())
     }

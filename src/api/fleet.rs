@@ -51,7 +51,7 @@ pub struct FleetSpec {
     /// Suspend each of the fleet's installations, and create, change or delete none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
-    /// The release that may enter the waves which need approval.
+    /// The release that may enter the waves which need approval. Its first ten digits are enough.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub approved_release: String,
@@ -59,7 +59,7 @@ pub struct FleetSpec {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63))]
     pub approved_wave: String,
-    /// A stored release that every cluster returns to at once, instead of what the template gives.
+    /// A stored release that every cluster returns to at once, instead of what the template gives. Its first ten digits are enough.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub pin_release: String,
@@ -199,6 +199,8 @@ pub struct FleetStatus {
     pub version: Option<String>,
     /// A newer version of the chart, which the template's range does not take.
     pub available: Option<String>,
+    /// True while the spec's latest change gives no release, and so has reached no cluster.
+    pub refused: Option<bool>,
     /// Set while `pinRelease` is.
     pub pin: Option<PinStatus>,
     /// The waves in their order, if the rollout has any.

@@ -125,7 +125,7 @@ pub struct InstallationSpec {
     /// Automatic (the default), or Manual: a revision waits until `approvedRevision` names it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Approval,
-    /// The revision that may be installed under Manual approval.
+    /// The revision that may be installed under Manual approval. Its first ten digits are enough.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub approved_revision: String,
@@ -139,11 +139,11 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub freezes: Vec<Freeze>,
-    /// Accepts, once, the findings that were reported for this revision. This can lose data.
+    /// Accepts, once, the findings that were reported for this revision. This can lose data. Its first ten digits are enough.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub force_revision: String,
-    /// A stored revision to run instead of what the spec renders.
+    /// A stored revision to run instead of what the spec renders. Its first ten digits are enough.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(regex(pattern = schema::REVISION))]
     pub pin_revision: String,
@@ -322,7 +322,7 @@ pub struct Requirement {
     /// A CRD that must be established.
     #[schemars(length(max = 253), regex(pattern = schema::DNS_NAME))]
     pub crd: Option<String>,
-    /// For an installation, a version range such as `>=1.14`. For a CRD, a version that it must serve.
+    /// For an installation, a version range such as `>=1.14 <2`, `^1.4`, `1.x` or `>1 !=1.2.3`. For a CRD, a version that it must serve.
     pub version: Option<String>,
 }
 

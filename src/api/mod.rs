@@ -2,6 +2,7 @@
 
 mod catalog;
 mod checks;
+mod events;
 mod fleet;
 mod health;
 mod installation;
@@ -14,6 +15,7 @@ mod status;
 
 pub use catalog::*;
 pub use checks::*;
+pub use events::EventReason;
 pub use fleet::*;
 pub use health::*;
 pub use installation::*;

@@ -3,19 +3,28 @@
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 
+/// On every object that Windlass manages.
 pub const MANAGED: &str = "windlass.dev/managed";
+/// Followed by an installation's name, on each of its objects.
 pub const OWNER_PREFIX: &str = "owner.windlass.dev/";
 /// On the shared role and account of a set; the value is the set's name.
 pub const SET: &str = "windlass.dev/set";
 /// On a member's role; the shared role aggregates by it.
 pub const MEMBER_OF: &str = "windlass.dev/member-of";
+/// On a fleet's installations, its record and its copies; the value is the fleet's name.
 pub const FLEET: &str = "windlass.dev/fleet";
+/// On an installation that was made for a dependency. Remove it to keep the installation.
 pub const AUTO_INSTALLED: &str = "windlass.dev/auto-installed";
 /// On stored records and imported ConfigMaps; the value is the installation's name.
 pub const INSTALLATION: &str = "windlass.dev/installation";
+/// On a stored revision.
 pub const REVISION: &str = "windlass.dev/revision";
 /// On what `windlass join` makes, so that nothing else is renewed or removed. The value is the member's name.
 pub const JOINED: &str = "windlass.dev/joined";
+/// On the Secrets of a snapshot; the value is the installation's name.
+pub const SNAPSHOT_OF: &str = "windlass.dev/snapshot-of";
+/// On what the revisions of a fleet have in common, and on those revisions; the value is the fleet's name.
+pub const SHARED: &str = "windlass.dev/shared";
 /// On a leader's Lease, with the value `true`. An annotation of the same name has its `--selector`, or is empty.
 pub const SELECTOR: &str = "windlass.dev/selector";
 /// On a scratch CRD; the value says which process made it.
@@ -31,20 +40,21 @@ pub const WANTS_PREFIX: &str = "wants.windlass.dev/";
 pub const HOOK_RUN: &str = "windlass.dev/hook-run";
 /// Followed by an installation's name, on a namespace that it runs in and does not manage.
 pub const GUARDED_PREFIX: &str = "guarded.windlass.dev/";
-/// With the value `true`, the guard lets the object be deleted.
+/// Yours to set, on a CRD or a namespace: with the value `true`, the guard lets the object be deleted.
 pub const CONFIRM_DELETE: &str = "windlass.dev/confirm-delete";
-/// On a CRD that someone deleted and Windlass created again, until a restore. The value is the time.
+/// On a CRD that someone deleted and Windlass created again, until a restore. Remove it to dismiss the message.
 pub const DATA_LOST: &str = "windlass.dev/data-lost";
 /// On an installation: when a snapshot of it was last written to a file.
 pub const SNAPSHOT_SAVED: &str = "windlass.dev/snapshot-saved";
 /// On the record that `windlass eject` writes for Helm; the value is the revision.
 pub const EJECTED: &str = "windlass.dev/ejected";
+/// Yours to set: any value but `false` makes an object data, which no upgrade deletes.
 pub const KEEP: &str = "windlass.dev/keep";
 /// On a Secret: the keys whose values the chart made up, with commas between them.
 pub const MADE_UP: &str = "windlass.dev/made-up";
-/// On such a Secret: a digest of each text in `regenerate` that has been acted on.
+/// On a Secret with made-up values: a digest of each text in `regenerate` that has been acted on.
 pub const REGENERATED: &str = "windlass.dev/regenerated";
-/// On such a Secret: the made-up authority of its certificate, in base64, if no Secret has that.
+/// On a Secret: the made-up authority of its certificate, in base64, if no Secret has that.
 pub const ISSUER: &str = "windlass.dev/issuer";
 /// On a pod template; it changes when a made-up value that the pods read is renewed, which restarts them.
 pub const RENEWED: &str = "windlass.dev/renewed";
@@ -54,7 +64,7 @@ pub const SHIELD: &str = "windlass.dev/shield";
 pub const ADOPTED: &str = "windlass.dev/adopted";
 /// On an installation that `windlass uninstall` deletes, which then starts without delay. The value is its UID.
 pub const UNINSTALL_NOW: &str = "windlass.dev/uninstall-now";
-/// On an installation. Each new value has it tried again at once.
+/// Yours to set, on an installation. Each new value has it tried again at once.
 pub const RETRY: &str = "windlass.dev/retry";
 /// Ends that value if the post hooks are to run again too.
 pub const RETRY_HOOKS: &str = " hooks";
@@ -68,13 +78,14 @@ pub const RAN: &str = "windlass.dev/ran";
 pub const UNDELETION: &str = "windlass.dev/reprieve";
 /// On a member's kubeconfig: how long each of its tokens is to last.
 pub const TOKEN_LIFETIME: &str = "windlass.dev/token-lifetime";
-/// Likewise, when its token was issued. Without it, the token is renewed at once.
+/// On a member's kubeconfig: when its token was issued. Without it, the token is renewed at once.
 pub const TOKEN_RENEWED: &str = "windlass.dev/token-renewed";
 /// On a pod template; it changes with the serving certificate, which restarts the pods.
 pub const CERTIFICATE: &str = "windlass.dev/certificate";
 
 /// How the API group of a scratch CRD ends.
 pub const SCRATCH_GROUP: &str = ".scratch.windlass.dev";
+/// The finalizer of installations, fleets and members.
 pub const FINALIZER: &str = "windlass.dev/uninstall";
 /// Keeps the garbage collector from the dependents of a deleted object until those that must stay are detached.
 pub const HOLD_FINALIZER: &str = "windlass.dev/spare-dependents";

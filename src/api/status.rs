@@ -124,44 +124,80 @@ pub enum Phase {
 /// The reason on the Ready condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Reason {
+    /// A source, or the pinned revision, cannot be fetched.
     SourceUnavailable,
+    /// A required installation, a kind, a namespace, a pull secret, `helm` or `kustomize` is missing.
     RequirementMissing,
+    /// The member is not registered, or does not answer.
     ClusterUnreachable,
+    /// The revision, or a wave, waits for approval.
     ApprovalRequired,
+    /// Work is under way.
     Progressing,
+    /// Objects are being moved to their CRD's storage version.
     MigratingStorage,
+    /// A write has failed, and is tried again.
     ApplyFailed,
     /// A request failed because a conversion webhook did. Users see `ApplyFailed`.
     #[display("ApplyFailed")]
     ConversionFailed,
+    /// A right is missing, or a quota or an admission policy refuses a write.
     Forbidden,
+    /// Every object is in place and healthy.
     Installed,
+    /// A workload that was ready no longer is.
     WorkloadUnavailable,
+    /// Something keeps changing a declared field, or deleting an object.
     Contested,
+    /// Drift cannot be undone, or a watch is down.
     RepairFailed,
+    /// The content does not render, is past a limit, or is invalid to the API server.
     InvalidManifest,
+    /// An object exists with no owner, or another owner declares it differently.
     Conflict,
+    /// Stored objects would be harmed, or cannot be checked.
     UnsafeCRDChange,
+    /// An address, a claim or a password would be lost.
     DataAtRisk,
+    /// `requires` leads back to this installation.
     RequirementCycle,
+    /// No release fits, a minor on the way is missing, or the version would leave a dependent's range.
     Unresolvable,
+    /// `timeout` has passed, and Windlass goes on trying. Time in which it is suspended or cannot work does not count.
     TimedOut,
+    /// A hook has failed.
     HookFailed,
+    /// A Job, a test or a query in `checks` has failed.
     CheckFailed,
+    /// Custom resources that were Ready have turned unready.
     ResourcesRegressed,
+    /// The revision has failed, and the one before runs again.
     RolledBack,
+    /// `suspend` is set.
     Suspended,
+    /// An uninstall waits for users' objects.
     CustomResourcesRemain,
+    /// A deletion waits for the installations that rely on it.
     DependentsRemain,
+    /// A Catalog is in use.
     Loaded,
+    /// A member's API server answers.
     Connected,
+    /// A member's kubeconfig is refused, or its token has ended.
     InvalidKubeconfig,
+    /// A fleet's release has failed on more clusters than `maxFailures` allows.
     RolloutHalted,
+    /// A fleet's release has failed on some clusters, within `maxFailures`.
     ClustersFailed,
+    /// A rule in `health` no longer holds.
     Unhealthy,
+    /// `windlass undelete` has stopped the uninstall.
     Undeleting,
+    /// An upgrade waits for its window, or for a freeze to end.
     OutsideWindow,
+    /// The content is not signed by the key.
     VerificationFailed,
+    /// Data would be erased, and must be written to a file first.
     SnapshotTooLarge,
 }
 
@@ -392,7 +428,7 @@ pub struct PastRevision {
     /// The field manager whose change brought it about, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_by: Option<String>,
-    /// What the change came through, unless it was an edit of the spec: a ConfigMap, a Secret, a fleet, a new version, a rollback or onFailure.
+    /// What the change came through, unless it was an edit of the spec: a ConfigMap, a Secret, a fleet, a new version, a rollback or a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
 }

@@ -3,7 +3,7 @@
 use super::{secret_values, values};
 use crate::{
     apply::diff::{self, FieldChange},
-    manifest::{Class, Revision},
+    manifest::{Class, Json, Revision},
     secrets::{HIDDEN, Secrets, conceal},
 };
 use serde_json::Value;
@@ -23,13 +23,15 @@ pub fn of_revisions(old: &Revision, new: &Revision, secrets: &Secrets) -> Vec<Fi
 
 /// A value is hidden if it is part of one of the `held` texts, or is named like a password.
 pub fn between(old: &Value, new: &Value, held: &[String], secrets: &Secrets) -> Vec<FieldChange> {
-    let [old, new] = [old, new].map(|values| {
+    let [mut old, mut new] = [old, new].map(|values| {
         let mut values = values.clone();
         let mut secret = Value::from(secret_values::take(&mut values, held));
         conceal(&mut secret);
         values::merge(&mut values, secret);
         values
     });
+    add_maps(&mut old, &new);
+    add_maps(&mut new, &old);
     let mut changes = diff::of_values(&old, &new);
     for change in &mut changes {
         change.unmark(secrets);
@@ -40,6 +42,14 @@ pub fn between(old: &Value, new: &Value, held: &[String], secrets: &Secrets) -> 
         }
     }
     changes
+}
+
+/// Gives `values` an empty map for each that only `other` has, so that what is in that shows value by value.
+fn add_maps(values: &mut Value, other: &Value) {
+    let Some(map) = values.as_object_mut() else { return };
+    for (key, inner) in other.fields().filter(|(_, inner)| inner.fields().next().is_some()) {
+        add_maps(map.entry(key).or_insert(Value::Object(Default::default())), inner);
+    }
 }
 
 #[cfg(test)]

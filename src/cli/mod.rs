@@ -3,6 +3,7 @@
 mod control;
 mod data;
 mod files;
+mod history;
 mod import;
 mod lookup;
 mod observer;
@@ -10,20 +11,26 @@ mod plan;
 mod run;
 mod shell;
 mod status;
+mod subject;
 mod survey;
 
 use crate::{api, manifest::yaml, problem::Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
-use control::{eject, join, revisions, subject, switches, undelete, uninstall};
+use control::{approve, eject, join, rollback, switches, undelete, uninstall};
 use files::{images, render};
 use import::prune;
 use lookup::{owner, search};
-use shell::{completion, output};
-use std::{path::Path, process::ExitCode};
+use shell::{completion, output, progress};
+use std::process::ExitCode;
 
 /// Installs, upgrades, repairs and removes Kubernetes operators.
 #[derive(Parser)]
-#[command(name = "windlass", version)]
+#[command(
+    name = "windlass",
+    version,
+    max_term_width = 100,
+    after_help = "Results go to stdout and messages to stderr. Text fits 100 columns, or as many as COLUMNS says. The exit status is 0 for success, 1 for failure and 2 for wrong usage."
+)]
 enum Command {
     /// Run the controller
     Run(run::RunArgs),
@@ -45,18 +52,22 @@ enum Command {
     Status(status::StatusArgs),
     /// Show what an installation, or an upgrade by Helm, Flux or Argo CD, would change and harm
     #[command(
-        after_help = "Examples:\n  windlass plan -f operators/ --detailed-exitcode\n  windlass plan -f helmrelease.yaml\n  windlass plan --from-helm keda/keda --repository https://kedacore.github.io/charts --version 2.17.2"
+        after_help = "Examples:\n  windlass plan -f operators/ --detailed-exitcode\n  windlass plan -f helmrelease.yaml\n  windlass plan --from-helm keda/keda --version 2.17.2\n  windlass plan -k clusters/prod --prune tier=prod -o markdown"
     )]
     Plan(plan::PlanArgs),
     /// Approve the revision that an installation is waiting with
     #[command(after_help = "Example:\n  windlass approve cert-manager")]
-    Approve(revisions::ApproveArgs),
-    /// List an installation's stored revisions
-    #[command(after_help = "Example:\n  windlass history cert-manager")]
-    History(revisions::HistoryArgs),
-    /// Pin an installation to an earlier revision
-    #[command(after_help = "Example:\n  windlass rollback cert-manager")]
-    Rollback(revisions::RollbackArgs),
+    Approve(approve::ApproveArgs),
+    /// Show who changed what in an installation or a fleet
+    #[command(
+        after_help = "Examples:\n  windlass history cert-manager\n  windlass history cert-manager --diff 3f9a0c11d2"
+    )]
+    History(history::HistoryArgs),
+    /// Pin an installation or a fleet to what it ran before
+    #[command(
+        after_help = "Examples:\n  windlass rollback cert-manager --dry-run\n  windlass rollback cert-manager --to 3f9a0c11d2"
+    )]
+    Rollback(rollback::RollbackArgs),
     /// Have an installation or a fleet follow its spec again after a rollback
     #[command(after_help = "Example:\n  windlass unpin cert-manager")]
     Unpin(subject::NameArgs),
@@ -110,13 +121,16 @@ enum Command {
     Crds,
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(windlass completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
-/// Runs the command in the process's arguments. docs/cli.md lists the exit statuses.
+/// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
     crate::tls::install();
-    completion::answer(Command::command);
+    completion::answer(grammar);
     let command = parse();
     // The API server is the bottleneck, and each further thread holds memory of its own.
     let runtime =
@@ -129,17 +143,17 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(|message| output::error(&message))
 }
 
-/// kubectl finds a plugin by its file name, so a link to this program is one.
+/// The commands and their flags.
+pub fn grammar() -> clap::Command {
+    Command::command()
+}
+
 fn parse() -> Command {
-    let mut grammar = Command::command();
-    if is_called("kubectl-windlass") {
+    let mut grammar = grammar();
+    if completion::is_called("kubectl-windlass") {
         grammar = grammar.bin_name("kubectl windlass");
     }
     Command::from_arg_matches(&grammar.get_matches()).unwrap_or_else(|error| error.exit())
-}
-
-fn is_called(name: &str) -> bool {
-    std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with(name))
 }
 
 async fn execute(command: Command) -> Result<ExitCode> {
@@ -150,29 +164,29 @@ async fn execute(command: Command) -> Result<ExitCode> {
     let done = match command {
         Command::Run(args) => run::run(args).await,
         Command::Survey(args) => survey::run(args).await,
-        Command::Import(args) => import::run(args).await,
-        Command::Render(args) => render::run(args).await,
-        Command::Images(args) => images::run(args).await,
+        Command::Import(args) => progress::during("importing", import::run(args)).await,
+        Command::Render(args) => progress::during("rendering", render::run(args)).await,
+        Command::Images(args) => progress::during("rendering", images::run(args)).await,
         Command::Status(args) => status::run(args).await,
         Command::Plan(args) => return plan::run(args).await,
-        Command::Approve(args) => revisions::approve(args).await,
-        Command::History(args) => revisions::history(args).await,
-        Command::Rollback(args) => revisions::rollback(args).await,
+        Command::Approve(args) => approve::run(args).await,
+        Command::History(args) => history::run(args).await,
+        Command::Rollback(args) => rollback::run(args).await,
         Command::Unpin(args) => switches::unpin(args).await,
         Command::Suspend(args) => switches::suspend(args).await,
         Command::Resume(args) => switches::resume(args).await,
         Command::Retry(args) => switches::retry(args).await,
         Command::Uninstall(args) => uninstall::run(args).await,
         Command::Eject(args) => eject::run(args).await,
-        Command::Undelete(args) => undelete::run(args).await,
+        Command::Undelete(args) => progress::during("stopping the uninstall", undelete::run(args)).await,
         Command::Snapshot(args) => data::snapshot::run(args).await,
-        Command::Snapshots(args) => data::list::run(args).await,
+        Command::Snapshots(args) => progress::during("listing snapshots", data::list::run(args)).await,
         Command::Restore(args) => data::restore::run(args).await,
         Command::Owner(args) => owner::run(args).await,
         Command::Prune(args) => prune::run(args).await,
-        Command::Search(args) => search::run(args).await,
-        Command::Join(args) => join::join(args).await,
-        Command::Unjoin(args) => join::unjoin(args).await,
+        Command::Search(args) => progress::during("loading the catalogs", search::run(args)).await,
+        Command::Join(args) => progress::during("joining", join::join(args)).await,
+        Command::Unjoin(args) => progress::during("removing the member", join::unjoin(args)).await,
         Command::Crds => output::print(&api::crds().iter().map(yaml::write).collect::<Result<String>>()?),
         Command::Completions { shell } => completion::print_script(shell),
     };

@@ -2,7 +2,7 @@
 
 use super::Instances;
 use crate::{
-    api::Reason,
+    api::{EventReason, Reason},
     cluster::{Detail, Error, ErrorKind, Identity, Path, Purpose},
     manifest::{Json, ObjectId, Resource, crd::Crd, version_of, version_text},
     notes::Notes,
@@ -101,7 +101,8 @@ impl Migration<'_> {
             json!({"metadata": {"resourceVersion": version_text(&now)}, "status": {"storedVersions": [crd.storage()]}});
         let trimmed =
             client.merge(&path.then("status"), trim, Detail::Full).await.map_err(|error| self.failed(error))?;
-        self.notes.tell("StorageMigrated", format!("the objects of {id} are now stored at {}", crd.storage()));
+        self.notes
+            .tell(EventReason::StorageMigrated, format!("the objects of {id} are now stored at {}", crd.storage()));
         Ok(trimmed)
     }
 

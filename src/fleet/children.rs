@@ -80,33 +80,42 @@ pub struct Parent<'f> {
     pub children: Children,
 }
 
+/// Under the fleet's pin, a cluster returns to the very revision that it ran, so that nothing is rendered or waited for.
+fn way_back<'s>(fleet: &FleetSpec, release: &Release, child: Option<&'s Summary>) -> Option<&'s String> {
+    let child = child.filter(|_| release.id.is_named_by(&fleet.pin_release))?;
+    let revision = child.meta.ran.get(&release.id.to_string())?;
+    child.status.history.iter().any(|past| past.revision == *revision).then_some(revision)
+}
+
+/// The spec that a fleet gives a member's installation for a release. `child` is the one that is there.
+pub fn spec_for(
+    (name, fleet): (&str, &FleetSpec),
+    release: &Release,
+    member: &FleetMember,
+    child: Option<&Summary>,
+) -> Result<InstallationSpec> {
+    let mut spec = release.spec_for(name, member, child.and_then(release_name))?;
+    if let Some(revision) = way_back(fleet, release, child) {
+        spec.pin_revision.clone_from(revision);
+        if spec.approval == Approval::Manual {
+            spec.approved_revision.clone_from(revision);
+        }
+    }
+    Ok(spec)
+}
+
 impl Parent<'_> {
     fn child(&self, member: &FleetMember) -> Option<&Summary> {
         self.children.get(&member.name).map(|(_, summary)| &**summary)
     }
 
-    /// Under the fleet's pin, a cluster returns to the very revision that it ran, so that nothing is rendered or waited for.
-    fn way_back<'s>(&self, release: &Release, child: Option<&'s Summary>) -> Option<&'s String> {
-        let child = child.filter(|_| release.id.is_named_by(&self.spec.pin_release))?;
-        let revision = child.meta.ran.get(&release.id.to_string())?;
-        child.status.history.iter().any(|past| past.revision == *revision).then_some(revision)
-    }
-
     fn spec_for(&self, release: &Release, member: &FleetMember) -> Result<InstallationSpec> {
-        let child = self.child(member);
-        let mut spec = release.spec_for(self.name, member, child.and_then(release_name))?;
-        if let Some(revision) = self.way_back(release, child) {
-            spec.pin_revision.clone_from(revision);
-            if spec.approval == Approval::Manual {
-                spec.approved_revision.clone_from(revision);
-            }
-        }
-        Ok(spec)
+        spec_for((self.name, self.spec), release, member, self.child(member))
     }
 
     fn given(&self, release: &Release, member: &FleetMember, known: &mut Digests) -> Result<Given> {
         let child = self.child(member);
-        let own = (child.and_then(release_name), self.way_back(release, child));
+        let own = (child.and_then(release_name), way_back(self.spec, release, child));
         let key = Digest::of(&(release.id, &release.copies, member, &self.meta.labels, own));
         let make = || {
             let spec = self.spec_for(release, member)?;
@@ -169,7 +178,7 @@ impl Parent<'_> {
         }
         // One that returns to a stored revision reads no values.
         for Place { kind, name, .. } in
-            uncopied.into_iter().filter(|_| self.way_back(target, self.child(member)).is_none())
+            uncopied.into_iter().filter(|_| way_back(self.spec, target, self.child(member)).is_none())
         {
             if View::new(self.context.clone(), self.trigger.clone()).version(kind, &name).await?.is_none() {
                 let namespace = &self.context.settings.namespace;
@@ -196,7 +205,7 @@ impl Parent<'_> {
         let (status, ready) = (&summary.status, ready_condition(&summary.status.conditions));
         let (target, good) = (self.releases.target.as_deref(), self.releases.good.as_deref());
         let given_pin =
-            target.map(|target| self.way_back(target, Some(summary)).unwrap_or(&target.template.pin_revision));
+            target.map(|target| way_back(self.spec, target, Some(summary)).unwrap_or(&target.template.pin_revision));
         let has_own_pin = !summary.spec.pin_revision.is_empty() && Some(&summary.spec.pin_revision) != given_pin;
         let is_outrun =
             self.spec.pin_release.is_empty() && status.pin.as_ref().is_some_and(|pin| pin.holds_back_change);

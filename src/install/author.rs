@@ -14,6 +14,9 @@ use crate::{
 };
 use jiff::Timestamp;
 
+const ROLLBACK: &str = "rollback";
+const AFTER_FAILURE: &str = "after a failure";
+
 pub async fn of_revision(installation: &Installation, inventory: &Inventory, route: Route) -> Authorship {
     let Installation { summary, view, .. } = installation;
     let last = inventory.history.first().and_then(|past| past.author.as_deref());
@@ -23,8 +26,8 @@ pub async fn of_revision(installation: &Installation, inventory: &Inventory, rou
         baseline: last.map(|last| last.baseline).unwrap_or_default(),
     };
     match route {
-        Route::Fallback => back(Some(FIELD_MANAGER), "onFailure"),
-        Route::Pinned => back(summary.meta.pinner.as_deref(), "rollback"),
+        Route::Fallback => back(Some(FIELD_MANAGER), AFTER_FAILURE),
+        Route::Pinned => back(summary.meta.pinner.as_deref(), ROLLBACK),
         Route::Forward => {
             let content = Digest::of(&(summary.shape, &summary.spec.sources, summary.release()));
             let author = of_change(view, &summary.meta, content, &summary.spec, last).await;
@@ -48,7 +51,7 @@ pub async fn of_change(
         meta.editor.as_ref().filter(|(_, time)| time.as_second() >= since.as_second()).map(|(name, _)| name.to_string())
     };
     let is_chosen = spec.package().is_some() || spec.helm().is_some_and(|helm| !version::is_exact(&helm.version));
-    let was_left = last.is_some_and(|last| matches!(last.via.as_deref(), Some("rollback" | "onFailure")));
+    let was_left = last.is_some_and(|last| matches!(last.via.as_deref(), Some(ROLLBACK | AFTER_FAILURE)));
     let (manager, via) = match newest.filter(|(version, ..)| *version > before.newest) {
         // Whoever only removes a field leaves no trace, and an older one is somebody else's.
         _ if content != before.content => (editor(before.time), None),

@@ -8,7 +8,7 @@ use super::{
     },
 };
 use crate::{
-    api::Reason,
+    api::{EventReason, Reason},
     apply::Entry,
     problem::{Problem, Result},
     store::{Inventory, migrate},
@@ -67,7 +67,7 @@ impl<'l> Ledger<'l> {
         if std::mem::take(&mut self.moved) {
             let message =
                 "this is another cluster than the one that it was installed in; its objects there are left as they are";
-            self.installation.engine.notes.warn("ClusterChanged", message.into());
+            self.installation.engine.notes.warn(EventReason::ClusterChanged, message.into());
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::installation::Installation;
 use crate::{
-    api::{DATA_LOST, names},
+    api::{DATA_LOST, EventReason, names},
     apply::Entry,
     cluster::{Detail, Error, Path, Purpose},
     manifest::{Class, Json, crd::Crd},
@@ -50,7 +50,7 @@ pub async fn review(installation: &Installation, inventory: &Inventory) -> Optio
         names::DATA_LOST,
     );
     if is_news {
-        engine.notes.warn(DATA_LOST, message.clone());
+        engine.notes.warn(EventReason::DataLost, message.clone());
     }
     Some(message)
 }

@@ -5,7 +5,7 @@ use super::{
     state::{RecordState, recall},
 };
 use crate::{
-    api::{Reason, names},
+    api::{EventReason, Reason, names},
     apply::{Entry, Fate, Standing},
     cluster::{Seen, survey},
     manifest::{Class, ObjectId, Resource, Revision, managed_fields},
@@ -18,7 +18,10 @@ use serde_json::Value;
 pub async fn rebuild(installation: &Installation, inventory: &mut Inventory) -> Result<()> {
     let found = find(installation).await?;
     if !found.is_empty() {
-        installation.engine.notes.tell("InventoryRebuilt", format!("found {} objects by their labels", found.len()));
+        installation
+            .engine
+            .notes
+            .tell(EventReason::InventoryRebuilt, format!("found {} objects by their labels", found.len()));
     }
     inventory.entries.clear();
     for (entry, is_hooks) in found {
@@ -39,7 +42,7 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
     let found = match find(installation).await {
         // Another operator's broken API must not stop repair.
         Err(problem) if problem.reason != Reason::ClusterUnreachable => {
-            notes.warn("InventoryIncomplete", problem.message);
+            notes.warn(EventReason::InventoryIncomplete, problem.message);
             Vec::new()
         }
         found => found?,
@@ -56,7 +59,7 @@ pub async fn recover(installation: &Installation, inventory: &Inventory) -> Resu
     if next.current.is_none() {
         let added = next.entries.len() - inventory.entries.len();
         notes.warn(
-            "InventoryRebuilt",
+            EventReason::InventoryRebuilt,
             format!("the inventory was out of date, so the spec is checked anew; found {added} more objects"),
         );
     }
@@ -145,14 +148,14 @@ async fn find(installation: &Installation) -> Result<Vec<(Entry, bool)>> {
     if !found.silent.is_empty() {
         let apis = found.silent.join(", ");
         notes.warn(
-            "InventoryIncomplete",
+            EventReason::InventoryIncomplete,
             format!("these APIs did not answer, so the rebuilt inventory has none of their objects: {apis}"),
         );
     }
     if !unproven.is_empty() {
         let ids = some_of(unproven.iter().map(|(entry, _)| &entry.id), 8, ", ");
         notes.warn(
-            "InventoryIncomplete",
+            EventReason::InventoryIncomplete,
             format!("these carry the owner label but may be copies, so they are never deleted: {ids}"),
         );
     }

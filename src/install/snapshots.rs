@@ -6,7 +6,7 @@ use super::{
     plan::{PlannedSnapshot, Review},
 };
 use crate::{
-    api::{PlanSnapshot, Reason, StepAction},
+    api::{EventReason, PlanSnapshot, Reason, StepAction},
     apply::Entry,
     crd::{data_check::has_errors, scratch::PLAN_ACTOR},
     manifest::{Class, Digest, ObjectId, RevisionId},
@@ -179,14 +179,19 @@ pub async fn store(installation: &Installation, planned: Option<&PlannedSnapshot
         match shelf(installation).store(snapshot).await {
             Ok(stored) => {
                 let gaps: String = gaps.iter().map(|gap| format!(", and lacks {gap}")).collect();
-                notes
-                    .tell("SnapshotTaken", format!("snapshot {} ({cause}) holds {objects} objects{gaps}", stored.id()));
+                let noun = if *objects == 1 { "object" } else { "objects" };
+                notes.tell(
+                    EventReason::SnapshotTaken,
+                    format!("snapshot {} ({cause}) holds {objects} {noun}{gaps}", stored.id()),
+                );
                 installation.view.learn_snapshot(&installation.engine.cluster, stored);
             }
             Err(failure) => skipped = Some(do_without(installation, failure, *is_needed)?),
         }
     }
-    skipped.into_iter().for_each(|why| notes.warn("SnapshotSkipped", format!("no snapshot is taken, because {why}")));
+    skipped
+        .into_iter()
+        .for_each(|why| notes.warn(EventReason::SnapshotSkipped, format!("no snapshot is taken, because {why}")));
     Ok(())
 }
 

@@ -19,7 +19,7 @@ const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const UNFINISHED_LIFE: SignedDuration = SignedDuration::from_hours(1);
 const PREFIX: &str = "windlass.snapshot.";
 /// A label with the installation's name.
-const OF: &str = "windlass.dev/snapshot-of";
+const OF: &str = crate::api::names::SNAPSHOT_OF;
 /// An annotation with the header, as JSON.
 const HEADER: &str = "windlass.dev/snapshot";
 

@@ -21,6 +21,7 @@ pub use files::{
 };
 pub use helm::listing::{Listing, Repository};
 pub use kustomize::{NAMES as KUSTOMIZATIONS, build_folder, build_objects};
+pub use net::url::shown_address;
 pub use net::{
     login::{narrowed, secret_value},
     mirror::{Mirror, Mirrors},

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 /// On a pack, and on a revision that has packs, with the fleet's name. On the latter, an annotation of this name has the
 /// packs' stems, with commas between them.
-pub const LABEL: &str = "windlass.dev/shared";
+pub const LABEL: &str = crate::api::names::SHARED;
 /// That of a revision's own record, if it has packs.
 pub const FORMAT: u32 = 2;
 /// Compressed, less than this is smaller than the Secret around it.

@@ -147,7 +147,8 @@ fn lack_of_owner(
         || ["addonmanager.kubernetes.io/mode", "olm.operatorframework.io/owner-name"]
             .iter()
             .any(|key| metadata["labels"].get(key).is_some());
-    if has_other_owner || controller.is_some_and(installs_it) {
+    // Each upgrade of Windlass applies its own.
+    if has_other_owner || crd.group() == "windlass.dev" || controller.is_some_and(installs_it) {
         return Ok(None);
     }
     let is_unreadable = |operator: &Operator| operator.place().is_some() && operator.traits.kubernetes.is_none();

@@ -28,6 +28,8 @@ pub struct Metrics {
     pub api_warnings: IntCounter,
     pub api_requests: IntCounterVec,
     pub leader: IntGauge,
+    #[cfg_attr(not(test), expect(dead_code, reason = "it never changes"))]
+    build: IntGaugeVec,
 }
 
 #[expect(clippy::expect_used, reason = "the names are constants, registered once")]
@@ -41,7 +43,11 @@ fn register() -> prometheus::Result<Metrics> {
     let counters = |name: &str, help: &str, labels: &[&str]| register_int_counter_vec!(name, help, labels);
     let build = register_int_gauge_vec!("windlass_build_info", "The running version.", &["version"])?;
     build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
-    let reconciles = counters("windlass_reconciles_total", "Passes over an installation.", &["result"])?;
+    let reconciles = counters(
+        "windlass_reconciles_total",
+        "Passes over an installation, by their result: success, waiting or error.",
+        &["result"],
+    )?;
     for result in ["success", "waiting", "error"] {
         start_at_zero(&reconciles, result);
     }
@@ -96,6 +102,7 @@ fn register() -> prometheus::Result<Metrics> {
             "How many of Windlass's resources are taken by none of the running shards, and how many by several.",
             &["shards"]
         )?,
+        build,
         reconciles,
         reconcile_duration: register_histogram!(
             "windlass_reconcile_duration_seconds",
@@ -115,6 +122,23 @@ fn register() -> prometheus::Result<Metrics> {
 /// Prometheus sees no increase in a series that is born with the value 1.
 pub fn start_at_zero(counters: &IntCounterVec, label: &str) {
     counters.with_label_values(&[label]);
+}
+
+/// Every metric, also those that have no series yet.
+#[cfg(test)]
+pub fn all() -> [&'static dyn prometheus::core::Collector; 21] {
+    #[rustfmt::skip]
+    let Metrics {
+        phase, degraded, info, pinned, suspended, outside_window, available, fleet_phase, fleet_reason, fleet_clusters,
+        fleet_pinned, member_ready, member_token_expiry, misplaced, reconciles, reconcile_duration, drift_repairs,
+        api_warnings, api_requests, leader, build,
+    } = &*METRICS;
+    #[rustfmt::skip]
+    return [
+        phase, degraded, info, pinned, suspended, outside_window, available, fleet_phase, fleet_reason, fleet_clusters,
+        fleet_pinned, member_ready, member_token_expiry, misplaced, reconciles, reconcile_duration, drift_repairs,
+        api_warnings, api_requests, leader, build,
+    ];
 }
 
 pub fn text() -> String {

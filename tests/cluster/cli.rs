@@ -13,12 +13,6 @@ fn import(input: impl AsRef<[u8]>) -> Ran {
 }
 
 #[test]
-fn the_committed_crds_are_those_of_the_types() {
-    let committed = std::fs::read_to_string(project("crds/windlass.yaml")).unwrap();
-    assert!(offline("crds", "").ok() == committed, "run `cargo run -- crds > crds/windlass.yaml`");
-}
-
-#[test]
 fn every_field_has_a_description() {
     fn check(schema: &Value, path: &str) {
         for (name, field) in

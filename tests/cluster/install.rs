@@ -85,7 +85,7 @@ fn status_metrics_and_the_table_tell_the_same_story() {
         ["True", "False", "False"]
     );
     assert_has(&lab.kubectl("get cinst $", "").ok(), &["VERSION", "1.4.0", "Ready", "Installed", "AGE"]);
-    assert_has(&lab.cli("status $ --wait", "").ok(), &["Ready", "Deployment", text(&status["revision"])]);
+    assert_has(&lab.cli("status $ --wait --verbose", "").ok(), &["Ready", "Deployment", short(&status["revision"])]);
     assert_eq!(
         serde_json::from_str::<Value>(&lab.cli("status $ -o json", "").ok()).unwrap()["inventory"]
             .as_array()

@@ -11,7 +11,7 @@ fn waiting_for_a_rollout_that_fails_ends_with_its_rollback() {
     lab.declare("$", rolling_back([deployment("app", "broken:2")], "5s"));
     let waited = lab.cli("status $ --wait", "");
     assert!(
-        waited.code == 1 && waited.stderr.contains("(RolledBack)") && !waited.stderr.contains("TimedOut"),
+        waited.code == 1 && waited.stdout.contains("(RolledBack)") && !waited.stderr.contains("TimedOut"),
         "{}",
         waited.stderr
     );
@@ -91,7 +91,7 @@ fn an_inventory_that_is_restored_under_a_running_installation_takes_nothing_back
     let restored = lab.merge(INVENTORY, json!({"data": backup}))["data"].take();
     lab.await_event("$", "InventoryRebuilt", "found 1 more");
     until("the revision has begun anew", || {
-        lab.get(INVENTORY)["data"] != restored && lab.cli("status $", "").ok().matches("Ready\n").count() == 5
+        lab.get(INVENTORY)["data"] != restored && lab.cli("status $ --verbose", "").ok().matches("Ready\n").count() == 5
     });
     assert_eq!((versions(), &lab.ready("$")["revision"], lab.exists("cm $/old")), (before, &status["revision"], false));
     lab.uninstall("$");
@@ -106,7 +106,7 @@ fn status_says_that_nothing_is_repaired_while_a_lost_inventory_waits_for_a_revis
     lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
     lab.delete(INVENTORY);
     let live = lab.await_field("cinst $", "/status/conditions/3/reason", json!("RepairFailed"));
-    let command = lab.fill(&format!("rollback $ --to {}", text(&running)));
+    let command = lab.fill(&format!("rollback $ --to {:.10}`", text(&running)));
     assert_has(text(&live["status"]["conditions"][3]["message"]), &["is not repaired", &command]);
     assert_eq!(live["status"]["objects"]["ready"], 0);
     lab.delete("deploy $/app");

@@ -175,7 +175,7 @@ fn plan_shows_steps_fields_rights_and_findings_and_changes_nothing() {
     let running = with(widgets("w:1"), inline([config_map("old", json!({})), secret("hunter2")]));
     lab.install("$", running.clone());
     lab.apply(widget("one", json!({"colour": "red"})));
-    assert_has(&lab.cli("plan -f -", &lab.manifest("$", running).to_string()).ok(), &["No changes."]);
+    assert_has(&lab.cli("plan -f -", &lab.manifest("$", running).to_string()).ok(), &["= plan   No changes\n"]);
     let changed = crd_of(
         "Widget",
         [version("v1", true, with(sized(), json!({"properties": {"colour": null, "weight": {"type": "integer"}}})))],
@@ -228,7 +228,7 @@ fn a_failed_upgrade_rolls_back_and_is_not_tried_again() {
     lab.start();
     lab.await_passes("deploy $/app");
     assert_eq!(lab.image("$/app"), "w:1");
-    assert_has(&lab.cli("history $", "").ok(), &["RolledBack", "Applied", "current"]);
+    assert_has(&lab.cli("history $", "").ok(), &["Rolled back", "Running", "windlass (after a failure)"]);
     lab.edit("$", json!({"timeout": null}));
     lab.install("$", widgets("w:3"));
 }

@@ -62,6 +62,8 @@ pub fn windlass() -> Command {
 
 pub fn windlass_at(program: &Path) -> Command {
     let mut command = Command::new(program);
+    // Tests look for whole sentences. Those of the layout take this away.
+    command.env("COLUMNS", "100000");
     command.env_remove("WINDLASS_NAMESPACE").env("KUBECONFIG", "/dev/null").env("PATH", &*TOOLS);
     command
 }
@@ -142,6 +144,11 @@ pub fn items(list: &Value) -> &[Value] {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// A digest as text shows it.
+pub fn short(digest: &Value) -> &str {
+    &text(digest)[..10]
 }
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {

@@ -3,6 +3,7 @@
 //! On a large cluster a census takes long. It runs in a task of its own, and a pass only waits for it briefly.
 
 use crate::{
+    api::EventReason,
     apply::{Engine, Pace},
     cluster::{Census, Purpose},
     problem::{Problem, Result},
@@ -117,7 +118,7 @@ fn take(engine: &Engine, namespace: &str) -> Taken {
         if let Some(census) = taken.as_ref().ok().filter(|census| !census.silent.is_empty()) {
             let apis = census.silent.join(", ");
             let message = format!("these APIs did not answer, so none of their objects is spared: {apis}");
-            notes.warn("DependentsUnknown", message);
+            notes.warn(EventReason::DependentsUnknown, message);
         }
         sender.send_replace(Some(taken));
         if started.elapsed() >= PATIENCE {

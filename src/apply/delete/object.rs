@@ -6,7 +6,7 @@
 
 use super::dependents::{Fallout, Rule, Sparing, fallout};
 use crate::{
-    api::names,
+    api::{EventReason, names},
     apply::{Engine, Entry, Failure},
     cluster::{Census, Client, Detail, Error, Path, Purpose, unless_missing, with_uid},
     manifest::{Class, Json, ObjectId, Resource, version_text},
@@ -199,7 +199,9 @@ async fn detach(engine: &Engine, root: &ObjectId, fallout: &Fallout<'_>, sparing
         // A scoped account's author may not learn the names of objects elsewhere.
         let named = !engine.owner.scoped || !root.namespace.is_empty();
         let which = if named { some_of(&detached, 5, ", ") } else { format!("{} objects", detached.len()) };
-        engine.notes.tell("DependentKept", format!("{root} goes, but not what it owns that may hold data: {which}"));
+        engine
+            .notes
+            .tell(EventReason::DependentKept, format!("{root} goes, but not what it owns that may hold data: {which}"));
     }
     Ok(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?)
 }

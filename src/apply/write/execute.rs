@@ -5,7 +5,7 @@ use super::{
     trial::{Fixed, Trial, Way},
 };
 use crate::{
-    api::{StepAction, names},
+    api::{EventReason, StepAction, names},
     apply::{
         Change, Claim, Decision, Desired, Doomed, Engine, Entry, Failure, Intent, Live, MadeUpKeys, Sparing, Standing,
         Trust, Variant,
@@ -69,7 +69,7 @@ pub async fn execute(
     }
     if !overruled.is_empty() && entry.seal.is_none() {
         let message = format!("{} keeps {}, though the revision declares otherwise", entry.id, overruled.join(", "));
-        engine.notes.warn("NamespaceLabelKept", message);
+        engine.notes.warn(EventReason::NamespaceLabelKept, message);
     }
     let client = engine.identity.client(entry.purpose()).await?;
     let object = live.and_then(|live| live.object.as_ref()).unwrap_or(&Value::Null);
@@ -125,7 +125,7 @@ impl Write<'_> {
             METRICS.drift_repairs.with_label_values(&[id.kind.as_str()]).inc();
             let displaced = engine.memory.displaced.lock().remove(id);
             let details = restored.map(|restored| diff::undone(id, object, restored, displaced)).unwrap_or_default();
-            engine.notes.tell("DriftRepaired", format!("{id} {what}, and was restored{details}"));
+            engine.notes.tell(EventReason::DriftRepaired, format!("{id} {what}, and was restored{details}"));
         }
     }
 
@@ -150,7 +150,7 @@ impl Write<'_> {
         self.count_round(rival);
         if self.entry.action() == Some(StepAction::Replace) && self.entry.seal.is_none() {
             let message = format!("{} was replaced, because an immutable field changed", self.entry.id);
-            self.engine.notes.tell("Replaced", message);
+            self.engine.notes.tell(EventReason::Replaced, message);
         }
         self.count_repair("was deleted", None);
         self.entry.done = false;

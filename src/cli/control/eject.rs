@@ -2,14 +2,14 @@
 //!
 //! The record comes first, so that the objects always have an installer, and the command can be repeated.
 
-use super::{subject::NameArgs, uninstall};
+use super::uninstall;
 use crate::{
     api::{DeletionPolicy, InstallationSpec},
     chart::{
         new_record::{self, InUse, NewRecord},
         record::Place,
     },
-    cli::{files::mirrors::MirrorArgs, observer, shell::output},
+    cli::{files::mirrors::MirrorArgs, observer, shell::output, subject::NameArgs},
     cluster::Identity,
     context::Summary,
     install::resolve::running_chart::RunningChart,

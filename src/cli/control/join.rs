@@ -137,7 +137,7 @@ pub async fn join(args: Join) -> Result<()> {
             "{name} grants shorter tokens: this one ends at {end}. It must not be out of the hub's reach for longer"
         ));
     }
-    output::print(&format!("{name} joined\n"))
+    output::show(&format!("{name} joined\n"))
 }
 
 /// The cluster that has joined under this name, if it answers and has another UID. One that was built anew refuses the token.
@@ -218,5 +218,5 @@ pub async fn unjoin(args: Unjoin) -> Result<()> {
     let waited =
         waited.map_err(|_| Problem::invalid("the MemberCluster is still there; is the controller running?"))?;
     waited.map_err(|error| Problem::unavailable(error.to_string()))?;
-    output::print(&format!("{name} unjoined\n"))
+    output::show(&format!("{name} unjoined\n"))
 }

@@ -1,9 +1,11 @@
 //! `windlass suspend`, `resume`, `unpin` and `retry`. Each changes one field or annotation, which the controller acts on.
 
-use super::subject::{NameArgs, Subject};
 use crate::{
     api::names,
-    cli::shell::output,
+    cli::{
+        shell::output,
+        subject::{NameArgs, Subject},
+    },
     manifest::Json,
     problem::{Problem, Result, some_of},
 };
@@ -26,7 +28,7 @@ pub async fn suspend(named: NameArgs) -> Result<()> {
     if subject.is_deleted() {
         output::warn(&format!("it is being uninstalled, which this does not stop; `windlass undelete {name}` does"));
     }
-    output::print(&format!("{name}: suspended; nothing is upgraded or repaired until `windlass resume {name}`\n"))
+    output::show(&format!("{name}: suspended; nothing is upgraded or repaired until `windlass resume {name}`\n"))
 }
 
 pub async fn resume(named: NameArgs) -> Result<()> {
@@ -39,10 +41,10 @@ pub async fn resume(named: NameArgs) -> Result<()> {
     if spec["template"]["suspend"] == true {
         patch["template"] = json!({"suspend": null});
     } else if spec["suspend"] != true {
-        return output::print(&format!("{name}: not suspended\n"));
+        return output::show(&format!("{name}: not suspended\n"));
     }
     subject.edit(patch).await?;
-    output::print(&format!("{name}: resumed\n"))
+    output::show(&format!("{name}: resumed\n"))
 }
 
 pub async fn unpin(named: NameArgs) -> Result<()> {
@@ -62,9 +64,9 @@ pub async fn unpin(named: NameArgs) -> Result<()> {
         unpinned.push(installation.name);
     }
     if unpinned.is_empty() {
-        return output::print(&format!("{name}: not pinned\n"));
+        return output::show(&format!("{name}: not pinned\n"));
     }
-    unpinned.iter().try_for_each(|name| output::print(&format!("{name}: unpinned; it follows its spec again\n")))
+    unpinned.iter().try_for_each(|name| output::show(&format!("{name}: unpinned; it follows its spec again\n")))
 }
 
 pub async fn retry(Retry { named, hooks }: Retry) -> Result<()> {
@@ -95,10 +97,10 @@ pub async fn retry(Retry { named, hooks }: Retry) -> Result<()> {
     for installation in &due {
         installation.patch(request.clone()).await?;
         let name = &installation.name;
-        output::print(&format!("{name}: trying again; follow it with `windlass status {name} --wait`\n"))?;
+        output::show(&format!("{name}: trying again; follow it with `windlass status {name} --wait`\n"))?;
     }
     if due.is_empty() {
-        output::print(&format!("{name}: no cluster has anything to try again; the fleet looks at its sources now\n"))?;
+        output::show(&format!("{name}: no cluster has anything to try again; the fleet looks at its sources now\n"))?;
     }
     Ok(())
 }

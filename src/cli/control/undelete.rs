@@ -3,10 +3,12 @@
 //! A mark on the inventory comes first. An uninstall stores the inventory before it deletes anything, so either it
 //! has begun and the command refuses, or it cannot begin.
 
-use super::subject::{NameArgs, Subject};
 use crate::{
     api::{ControllerInstallation, FleetInstallation, MemberCluster, Reason, names},
-    cli::shell::output,
+    cli::{
+        shell::output,
+        subject::{NameArgs, Subject},
+    },
     cluster::{Detail, ErrorKind, Path, unless_missing},
     manifest::{Json, Moment},
     problem::{Problem, Result, some_of},
@@ -52,7 +54,7 @@ pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
     }
     if subject.is_fleet() && subject.is_deleted() {
         recreate(&subject).await?;
-        output::print(&format!("{name}: brought back\n"))?;
+        output::show(&format!("{name}: brought back\n"))?;
         remind(&subject);
     }
     for installation in undeleting {
@@ -64,7 +66,7 @@ pub async fn run(NameArgs { name, access }: NameArgs) -> Result<()> {
         recreate(&installation).await?;
         await_controller(&installation, |status| status.get("phase").is_some()).await;
         store::set_undeletion(&client, &access.namespace, &installation.name, None).await?;
-        output::print(&format!("{}: brought back, with its objects as they were\n", installation.name))?;
+        output::show(&format!("{}: brought back, with its objects as they were\n", installation.name))?;
         remind(&installation);
     }
     if refusals.is_empty() { Ok(()) } else { Err(Problem::invalid(refusals.join("\n"))) }

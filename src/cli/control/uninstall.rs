@@ -1,6 +1,5 @@
 //! `windlass uninstall`: showing what a deletion would take, asking, and following it.
 
-use super::subject::{NameArgs, Subject};
 use crate::{
     api::{DeletionPolicy, FleetInstallation, FleetSpec, MemberCluster, Reason, StepState, names},
     cli::{
@@ -9,8 +8,10 @@ use crate::{
         shell::{
             access,
             output::{self, BOLD, Format, remark},
+            progress,
         },
         status,
+        subject::{NameArgs, Subject},
     },
     cluster::{Detail, Path, with_uid},
     context::{Context, Summary},
@@ -49,6 +50,8 @@ pub struct UninstallArgs {
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
     timeout: Duration,
     /// The form of the output
+    ///
+    /// The JSON is {installations: [{name, policy, steps, snapshot, waits, warnings}]}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }
@@ -82,7 +85,8 @@ pub async fn run(args: UninstallArgs) -> Result<()> {
     }
     for installation in &installations {
         let inherited = of_fleet.filter(|_| !Meta::of(&installation.object).has_own_policy);
-        let mut one = foresee(context, installation, args.policy.or(inherited)).await?;
+        let looking = foresee(context, installation, args.policy.or(inherited));
+        let mut one = progress::during(format!("looking at what {} has", installation.name), looking).await?;
         one.forecast.warnings.extend(neighbours.iter().filter_map(|fleet| takeover(fleet, &members, installation)));
         foreseen.push(one);
     }
@@ -212,6 +216,8 @@ fn as_json(Foreseen { name, forecast, secrets }: &Foreseen) -> Value {
 
 fn text(Foreseen { name, forecast, secrets }: &Foreseen, listed: usize) -> String {
     let mut text = format!("{BOLD}{name}{BOLD:#}: uninstall with deletionPolicy {:?}\n\n", forecast.policy);
+    let waits = forecast.waits.iter().map(|wait| format!("It waits first: {wait}"));
+    text.extend(waits.chain(forecast.warnings.iter().cloned()).map(|line| remark(&secrets.hide(&line)) + "\n"));
     let is_alike =
         |a: &PlannedStep, b: &PlannedStep| (a.action, &a.id.kind, &a.note) == (b.action, &b.id.kind, &b.note);
     for alike in forecast.steps.chunk_by(is_alike) {
@@ -220,10 +226,7 @@ fn text(Foreseen { name, forecast, secrets }: &Foreseen, listed: usize) -> Strin
             text += &format!("            ... and {} more of kind {}\n", alike.len() - listed, alike[0].id.kind);
         }
     }
-    let waits = forecast.waits.iter().map(|wait| format!("It waits first: {wait}"));
-    let remarks = waits.chain(forecast.warnings.iter().cloned());
-    text.extend(remarks.map(|line| format!("\n{}", remark(&secrets.hide(&line)))));
     let tally = steps::tally(&forecast.steps).unwrap_or("no object is touched".into());
-    let snapshot = steps::snapshot(forecast.snapshot.as_ref(), secrets);
+    let snapshot = steps::snapshot(forecast.snapshot.as_ref().map(|planned| &planned.shown), secrets);
     format!("{text}\n{snapshot}{BOLD}Plan:{BOLD:#} {tally}.\n")
 }

@@ -3,8 +3,8 @@
 use crate::{
     api::{self, MemberCluster},
     cli::{
-        control::subject::Subject,
-        shell::{Access, Format, access, completion, output},
+        shell::{Access, Format, access, completion, layout, output},
+        subject::Subject,
     },
     cluster::Client,
     manifest::Json,
@@ -25,6 +25,8 @@ pub struct ListArgs {
     #[command(flatten)]
     access: Access,
     /// The form of the output
+    ///
+    /// The JSON is {snapshots: [{id, installation, time, cause, version, objects}]}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }
@@ -95,5 +97,5 @@ fn show(all: &[&Stored], format: Format) -> Result<()> {
             header.objects.to_string(),
         ]
     });
-    output::show(&output::table(["ID", "INSTALLATION", "TIME", "CAUSE", "VERSION", "OBJECTS"], rows))
+    output::show(&layout::table(["ID", "INSTALLATION", "TIME", "CAUSE", "VERSION", "OBJECTS"], rows))
 }

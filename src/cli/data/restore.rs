@@ -1,15 +1,15 @@
 //! `windlass restore`: showing what a snapshot would bring back, asking, and writing it.
 
-use super::objects;
 use crate::{
     api::names,
     cli::{
-        control::subject::{NameArgs, Subject},
         observer,
         shell::{
-            output::{self, BOLD, GREEN, RED, YELLOW, printable},
+            layout::printable,
+            output::{self, BOLD, GREEN, RED, YELLOW, objects},
             progress,
         },
+        subject::{NameArgs, Subject},
     },
     context::Summary,
     install::{Installation, claims, snapshots},

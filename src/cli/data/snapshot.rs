@@ -1,12 +1,14 @@
 //! `windlass snapshot`: taking a snapshot now.
 
-use super::objects;
 use crate::{
     api::names,
     cli::{
-        control::subject::{NameArgs, Subject},
         observer,
-        shell::{output, progress},
+        shell::{
+            output::{self, objects},
+            progress,
+        },
+        subject::{NameArgs, Subject},
     },
     context::{Context, Summary},
     install::snapshots::{self, Due},
@@ -77,15 +79,15 @@ async fn take(context: &Arc<Context>, subject: &Subject, file: Option<&Path>) ->
     let Some(file) = file else {
         // After a loss, empty ones would push out the one that is needed.
         if snapshot.header.objects == 0 {
-            return output::print(&format!("{name} has no data, so no snapshot is taken\n"));
+            return output::show(&format!("{name} has no data, so no snapshot is taken\n"));
         }
         let stored = snapshots::shelf(&installation).store(&snapshot).await?;
-        return output::print(&format!("snapshot {} holds {held}\n", stored.id()));
+        return output::show(&format!("snapshot {} holds {held}\n", stored.id()));
     };
     snapshot.save_as(file).map_err(|error| Problem::invalid(format!("cannot write {}: {error}", file.display())))?;
     let saved = json!({"metadata": {"annotations": {names::SNAPSHOT_SAVED: snapshot.header.time}}});
     if let Err(problem) = subject.patch(saved).await {
         output::warn(&format!("the controller cannot be told of the file: {problem}"));
     }
-    output::print(&format!("{} holds {held}\n", file.display()))
+    output::show(&format!("{} holds {held}\n", file.display()))
 }

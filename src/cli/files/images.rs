@@ -27,6 +27,8 @@ pub struct ImagesArgs {
     #[command(flatten)]
     mirrors: MirrorArgs,
     /// The form of the output
+    ///
+    /// The JSON is {images: [{image, mirror}]}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }

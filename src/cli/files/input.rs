@@ -2,7 +2,7 @@
 
 use crate::{
     api::{ControllerInstallation, FleetInstallation, FleetSpec, InstallationSpec, MemberCluster},
-    cli::shell::{access, output},
+    cli::shell::{access, layout, output},
     fleet::FleetMember,
     installer::{self, argocd},
     manifest::{
@@ -55,12 +55,16 @@ impl Input {
     }
 
     pub fn objects(&self) -> Result<Vec<Value>> {
+        Some(self.any_objects()?).filter(|objects| !objects.is_empty()).ok_or_else(no_object)
+    }
+
+    pub fn any_objects(&self) -> Result<Vec<Value>> {
         let mut budget = Budget::INSTALLATION;
         let sources = self.paths.iter().map(|path| read_all(path, &mut budget)).collect::<Result<Vec<_>>>()?;
         sources.iter().flatten().try_for_each(refuse_chart)?;
         let (objects, warnings) = read::objects(&sources)?;
         warnings.iter().for_each(|warning| output::warn(warning));
-        if objects.is_empty() { Err(Problem::invalid("the input holds no Kubernetes object")) } else { Ok(objects) }
+        Ok(objects)
     }
 
     /// The folders that may be the top of the input's Git checkout: the nearest that has a `.git`, or else the present one.
@@ -78,6 +82,16 @@ impl Input {
 
 impl Declarations {
     pub fn of(objects: Vec<Value>) -> Result<Self> {
+        Self::among(objects)?.or_refusal()
+    }
+
+    /// Fails if there is no installation or fleet.
+    pub fn or_refusal(self) -> Result<Self> {
+        let why = "the input holds no ControllerInstallation; `windlass import` makes one from release files";
+        if self.specs().next().is_none() { Err(Problem::invalid(why)) } else { Ok(self) }
+    }
+
+    pub fn among(objects: Vec<Value>) -> Result<Self> {
         let mut found = Declarations::default();
         for object in objects {
             let (id, retry, written) = (ObjectId::of(&object), retry_of(&object), object["spec"].clone());
@@ -112,10 +126,6 @@ impl Declarations {
                 return Err(Problem::invalid(why));
             }
         }
-        if names.is_empty() {
-            let why = "the input holds no ControllerInstallation; `windlass import` makes one from release files";
-            return Err(Problem::invalid(why));
-        }
         Ok(found)
     }
 
@@ -131,6 +141,10 @@ impl Declarations {
     }
 }
 
+pub fn no_object() -> Problem {
+    Problem::invalid("the input holds no Kubernetes object")
+}
+
 pub fn is_declaration(object: &Value) -> bool {
     object["kind"] == "ControllerInstallation" || object["kind"] == "FleetInstallation"
 }
@@ -139,7 +153,7 @@ pub fn is_declaration(object: &Value) -> bool {
 pub fn warn_of_others(objects: &[Value], done: &str) {
     let others = some_of(objects.iter().filter(|object| !installer::is_read(object)).map(ObjectId::of), 5, ", ");
     if !others.is_empty() {
-        output::warn(&output::printable(&format!("only charts are {done}, and not {others}")));
+        output::warn(&layout::printable(&format!("only charts are {done}, and not {others}")));
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     api::{ControllerInstallation, InstallationSpec, names},
     chart::record::{HelmRecord, Place},
     cli::{
-        shell::output::{self, printable},
+        shell::{layout::printable, output},
         survey,
     },
     cluster::Client,

@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     api::{ControllerInstallation, Hooks, InstallationSpec, Named, Source, names},
+    cli::shell::layout,
     cluster::Client,
     installer::{self, Inputs},
     manifest::{Class, Json, ObjectId, selector, yaml},
@@ -37,6 +38,7 @@ use std::{path::PathBuf, time::Duration};
 #[derive(clap::Args)]
 #[command(
     disable_version_flag = true,
+    override_usage = "windlass import [OPTIONS] [NAME] <-f|-k|--chart|--from-helm|--update|--all>",
     mut_arg("paths", |paths| paths.required(false)),
     group(ArgGroup::new("origin").args(["paths", "chart", "from_helm"])),
     group(ArgGroup::new("work").required(true).multiple(true).args(["paths", "kustomize", "chart", "from_helm", "update", "all"]))
@@ -184,7 +186,7 @@ async fn import_release(
         .await
         .map_err(|problem| problem.about(ObjectId::of(object)))?;
     let doubts = release.doubts.iter().map(|doubt| format!("it is not known {doubt}"));
-    release.warnings.into_iter().chain(doubts).for_each(|warning| output::warn(&output::printable(&warning)));
+    release.warnings.into_iter().chain(doubts).for_each(|warning| output::warn(&layout::printable(&warning)));
     Ok(spec)
 }
 

@@ -67,12 +67,12 @@ pub async fn run(args: PruneArgs) -> Result<()> {
     if args.dry_run {
         return Ok(());
     }
-    output::confirm(&format!("Delete these {} objects?", due.len()), "deleted", args.yes)?;
+    output::confirm(&format!("Delete {}?", output::objects(due.len())), "deleted", args.yes)?;
     for holder in &due {
         let uid = holder["metadata"]["uid"].text();
         client.delete(&collection(holder["kind"].text(), namespace).then(name_of(holder)), with_uid(uid)).await?;
     }
-    output::tell(&format!("Deleted {} objects.", due.len()));
+    output::tell(&format!("Deleted {}.", output::objects(due.len())));
     Ok(())
 }
 

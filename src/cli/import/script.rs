@@ -3,7 +3,7 @@
 use super::ImportArgs;
 use crate::{
     chart::record::{HelmRecord, Place},
-    cli::shell::output::printable,
+    cli::shell::layout::printable,
     installer::{argocd, flux},
     manifest::{HelmMarks, Json, ObjectId, tracking},
     problem::{Problem, Result},

@@ -2,7 +2,7 @@
 
 use crate::{
     api::ControllerInstallation,
-    cli::shell::{Connection, Format, output},
+    cli::shell::{Connection, Format, layout, output},
     cluster::{
         Client, Detail, Path, Seen,
         discovery::{self, Served},
@@ -26,6 +26,8 @@ pub struct OwnerArgs {
     #[command(flatten)]
     connection: Connection,
     /// The form of the output
+    ///
+    /// The JSON is {owners: [{installation, phase, object, through}]}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }
@@ -68,7 +70,7 @@ pub async fn run(args: OwnerArgs) -> Result<()> {
         let through = through.map(|id| id.to_string()).unwrap_or_default();
         [owner, phase.as_str().unwrap_or("Unknown").into(), id.to_string(), through]
     });
-    output::show(&output::table(["INSTALLATION", "PHASE", "OBJECT", "THROUGH"], rows))
+    output::show(&layout::table(["INSTALLATION", "PHASE", "OBJECT", "THROUGH"], rows))
 }
 
 fn id_of(served: &Served, object: &Value) -> ObjectId {

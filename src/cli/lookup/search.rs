@@ -2,7 +2,7 @@
 
 use crate::{
     api::Catalog,
-    cli::shell::{Access, Format, access, output},
+    cli::shell::{Access, Format, access, layout, output},
     cluster::Client,
     controller::catalog,
     olm::solver::Catalogs,
@@ -22,6 +22,8 @@ pub struct SearchArgs {
     #[command(flatten)]
     mirrors: crate::cli::files::mirrors::MirrorArgs,
     /// The form of the output
+    ///
+    /// The JSON is {channels: [{package, catalog, channel, default, versions}]}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }
@@ -71,5 +73,5 @@ pub async fn run(args: SearchArgs) -> Result<()> {
         let channel = if default { format!("{channel} (default)") } else { channel.clone() };
         [package.clone(), channel, catalog.clone(), some_of(versions, 5, ", ")]
     });
-    output::show(&output::table(["PACKAGE", "CHANNEL", "CATALOG", "VERSIONS"], lines))
+    output::show(&layout::table(["PACKAGE", "CHANNEL", "CATALOG", "VERSIONS"], lines))
 }

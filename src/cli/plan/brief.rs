@@ -1,6 +1,6 @@
 //! Saying the same in fewer lines, for a short plan. What takes something away is always spelled out.
 
-use super::changes::WIDTH;
+use super::changes::{WIDTH, paired};
 use crate::{
     api::StepAction,
     apply::diff::{self, FieldChange, FieldPath, Segment},
@@ -80,18 +80,6 @@ fn count_schema_changes(step: &mut PlannedStep) {
         format!("{} has {}", said[0].0, Vec::from_iter(said.iter().map(|(_, words)| words.as_str())).join(", "))
     });
     step.note = step.note.take().into_iter().chain(versions).reduce(|note, more| format!("{note}; {more}"));
-}
-
-/// A list that loses one item and gains one has that item changed.
-fn paired(changes: &[FieldChange]) -> Vec<FieldChange> {
-    let of_path = changes.chunk_by(|a, b| a.path == b.path && a.path.0.last() == Some(&Segment::Item));
-    let pair = |alike: &[FieldChange]| match alike {
-        [gone @ FieldChange { new: None, .. }, FieldChange { old: None, new, .. }] => {
-            vec![FieldChange { new: new.clone(), ..gone.clone() }]
-        }
-        _ => alike.to_vec(),
-    };
-    of_path.flat_map(pair).collect()
 }
 
 /// Joins the rights that have the same holder and verbs, and then the holders that have the same rights.

@@ -1,8 +1,11 @@
 //! One changed field as lines of text. However long the values are, what differs between them is shown.
 
 use crate::{
-    apply::diff::FieldChange,
-    cli::shell::output::{GREEN, RED, YELLOW, printable},
+    apply::diff::{FieldChange, Segment},
+    cli::shell::{
+        layout::{self, printable},
+        output::{GREEN, RED, YELLOW},
+    },
     problem::clip,
 };
 use similar::{ChangeTag, TextDiff};
@@ -22,13 +25,36 @@ pub enum Length {
     Whole,
 }
 
+impl Length {
+    pub fn of(is_verbose: bool) -> Self {
+        if is_verbose { Self::Whole } else { Self::Short }
+    }
+}
+
+/// The text of each changed value of a chart.
+pub fn of_values(changes: &[FieldChange], length: Length) -> Vec<String> {
+    paired(changes).iter().map(|change| lines(change, "  ", length)).collect()
+}
+
+/// A list that loses one item and gains one has that item changed.
+pub fn paired(changes: &[FieldChange]) -> Vec<FieldChange> {
+    let of_path = changes.chunk_by(|a, b| a.path == b.path && a.path.0.last() == Some(&Segment::Item));
+    let pair = |alike: &[FieldChange]| match alike {
+        [gone @ FieldChange { new: None, .. }, FieldChange { old: None, new, .. }] => {
+            vec![FieldChange { new: new.clone(), ..gone.clone() }]
+        }
+        _ => alike.to_vec(),
+    };
+    of_path.flat_map(pair).collect()
+}
+
 pub fn lines(FieldChange { path, old, new }: &FieldChange, indent: &str, length: Length) -> String {
     let (style, sign) = match (old, new) {
         (None, Some(_)) => (GREEN, '+'),
         (Some(_), None) => (RED, '-'),
         _ => (YELLOW, '~'),
     };
-    let head = format!("{indent}{style}{sign}{style:#} {}:", printable(&path.to_string()));
+    let (lead, name) = (format!("{indent}{style}{sign}{style:#} "), printable(&format!("{path}:")));
     let as_text = |value: &Option<String>| match value {
         Some(json) => serde_json::from_str::<String>(json).ok(),
         None => Some(String::new()),
@@ -37,7 +63,7 @@ pub fn lines(FieldChange { path, old, new }: &FieldChange, indent: &str, length:
         && [&old, &new].iter().any(|text| text.trim_end().contains('\n'))
     {
         let lines = by_line(&old, &new, length).into_iter().map(|line| format!("{indent}    {line}\n"));
-        return format!("{head}\n{}", String::from_iter(lines));
+        return format!("{lead}{name}\n{}", String::from_iter(lines));
     }
     let values = match (old, new) {
         (Some(old), Some(new)) => contrast(old, new, length).join(" -> "),
@@ -45,7 +71,9 @@ pub fn lines(FieldChange { path, old, new }: &FieldChange, indent: &str, length:
         (Some(value), None) | (None, Some(value)) => value.clone(),
         (None, None) => "see the rights below".into(),
     };
-    format!("{head} {}\n", printable(&values))
+    let (values, below) = (printable(&values), format!("{indent}    "));
+    let beside = layout::hang(&lead, &format!("{name} {values}"));
+    if beside.lines().count() == 1 { beside } else { layout::hang(&lead, &name) + &layout::hang(&below, &values) }
 }
 
 /// Both values, without most of what they have in common if they are long.
@@ -142,6 +170,7 @@ mod tests {
         #[test]
         fn a_difference_shows_wherever_it_is(before in "[é \n]{0,300}|é{0,300}", after in "[é \n]{0,300}|é{0,300}") {
             let shown = shown(&format!("{before}OLD{after}"), &format!("{before}NEW{after}"));
+            let shown = shown.replace("\n    ", "");
             prop_assert!(shown.contains("OLD") && shown.contains("NEW") && shown.len() < 1500, "{shown}");
         }
     }

@@ -4,6 +4,7 @@ use super::{
     applied,
     changes::Length,
     planner::{Planned, Unplanned},
+    summary::{self, Effect, Section},
     text::{self, Notice},
 };
 use crate::{
@@ -12,13 +13,15 @@ use crate::{
         files::input::{self, Declaration, Declarations},
         shell::{
             access,
-            output::{BOLD, grouped, printable, remark},
+            layout::printable,
+            output::{BOLD, grouped, remark},
+            progress,
         },
     },
     cluster::{Detail, Path},
     context::{Context, View},
     fleet::{
-        self, FleetMember, FleetStore, Release, children,
+        self, FleetMember, FleetStore, Release, Releases, children,
         clusters::ClusterState,
         resolve::{self, ReleaseRequest},
         waves::{self, WaveRules},
@@ -34,8 +37,12 @@ use std::{collections::BTreeSet, sync::Arc};
 pub struct FleetPlan {
     name: String,
     release: Release,
+    /// The release that it has, and the version in that.
     current: Option<String>,
+    running: Option<String>,
     pub edits_spec: bool,
+    /// The input pins another release, and with it each cluster.
+    pub goes_back: bool,
     notices: Vec<Notice>,
     /// In the order of the rollout.
     clusters: Vec<PlannedCluster>,
@@ -54,7 +61,7 @@ struct PlannedCluster {
 pub async fn expand(context: &Arc<Context>, found: &mut Declarations) -> (Vec<FleetPlan>, Vec<Unplanned>) {
     let (mut plans, mut unplanned) = (Vec::new(), Vec::new());
     for Declaration { name, written, .. } in std::mem::take(&mut found.fleets) {
-        match plan(context, &name, &written, found).await {
+        match progress::during(format!("making the release of {name}"), plan(context, &name, &written, found)).await {
             Ok(plan) => plans.push(plan),
             Err(problem) => unplanned.push(Unplanned::new(&name, &problem, &Secrets::default())),
         }
@@ -72,7 +79,11 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     refusal.filter(|error| !error.is_about_rights()).map_or(Ok(()), Err)?;
     let mut store = FleetStore::new(context, name);
     let mut placed = placed(context, &spec, found).await?;
-    let release = release(&mut store, &spec, &placed, &mut found.objects).await?;
+    let goes_back = !spec.pin_release.is_empty() && live["spec"]["pinRelease"] != spec.pin_release;
+    let release = match goes_back {
+        true => pinned(&mut store, &spec).await?,
+        false => release(&mut store, &spec, &placed, &mut found.objects).await?,
+    };
     let (waves, children) = (waves::of(&spec, Some(release.id))?, children::of(context, name));
     placed.sort_by_key(|member| waves::index_of(&spec, member));
 
@@ -81,7 +92,7 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
         let child = children.get(&member.name);
         let installation = children::name_for(context, name, &member.name, &children);
         let wave = spec.waves().first().map(|_| waves[waves::index_of(&spec, member)].name.clone());
-        match release.spec_for(name, member, child.and_then(|(_, child)| children::release_name(child))) {
+        match children::spec_for((name, &spec), &release, member, child.map(|(_, child)| &**child)) {
             Ok(spec) => {
                 let (labels, name) = ([(names::FLEET.into(), name.into())].into(), installation.clone());
                 found.installations.push(Declaration { name, written: json!(spec), spec, retry: None, labels });
@@ -100,10 +111,18 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
         record.progress.passed.extend(waves.iter().map(|wave| wave.name.clone()));
     }
     let leaving = [dismissed, unplaced].map(|clusters| some_of(clusters, 20, ", "));
-    let notices = notices(name, &spec, &waves, &placed, record.progress, leaving);
+    let notices = match goes_back && !spec.suspend {
+        true => {
+            let message =
+                format!("All clusters return to this release at once, and stay until `windlass unpin {name}`.");
+            vec![Notice { reason: "Pinned".into(), message }]
+        }
+        false => notices(name, &spec, &waves, &placed, record.progress, leaving),
+    };
+    let running = live["status"]["version"].as_str().map(String::from);
     let edits_spec =
         current != Some(release.id.into()) || serde_json::from_value(live["spec"].clone()).ok() != Some(spec);
-    Ok(FleetPlan { name: name.into(), release, current, edits_spec, notices, clusters, unplanned })
+    Ok(FleetPlan { name: name.into(), release, current, running, edits_spec, goes_back, notices, clusters, unplanned })
 }
 
 /// `progress` is how far the release has come, `leaving` names the clusters that are taken out by name, and
@@ -160,6 +179,12 @@ fn notices(
         .collect()
 }
 
+async fn pinned(store: &mut FleetStore, spec: &FleetSpec) -> Result<Release> {
+    store.open().await?;
+    let Releases { target, failure, .. } = Releases::read(store, spec.pin_release.parse().ok(), None).await?;
+    failure.map_or(Ok(target.as_deref().cloned().unwrap_or_default()), Err)
+}
+
 async fn release(
     store: &mut FleetStore,
     spec: &FleetSpec,
@@ -208,12 +233,41 @@ impl FleetPlan {
         grouped(shown).into_iter().map(group).collect()
     }
 
-    pub fn text(&self, planned: &[&Planned], length: Length) -> String {
+    pub fn section(&self, planned: &[&Planned], length: Length) -> Section {
+        let own = Vec::from_iter(planned.iter().filter(|one| self.has(&one.name)));
+        let total = self.clusters.len();
+        let refused = total - own.iter().filter(|one| one.refusal().is_none()).count();
+        let changed = own.iter().filter(|one| one.preview.review.may_change_something()).count();
+        let (effect, outcome) = match (refused, changed) {
+            (0, 0) if !self.edits_spec => (Effect::Nothing, "No changes".into()),
+            (0, _) if self.current.is_none() => (Effect::Install, format!("Installs on {total} of {total} clusters")),
+            (0, _) => (Effect::Change, format!("Changes objects on {changed} of {total} clusters")),
+            _ => (Effect::Refused, format!("Refused on {refused} of {total} clusters")),
+        };
+        let remark = |notice: &Notice| match &*notice.reason {
+            "Pinned" => "; pinned",
+            "Suspended" => "; suspended",
+            "RolloutHalted" => "; halted",
+            "ApprovalRequired" => "; waits for approval",
+            "Leaving" => "; uninstalls from some",
+            _ => "",
+        };
+        let reasons = String::from_iter(self.notices.iter().map(remark));
+        Section {
+            effect,
+            name: format!("fleet/{}", self.name),
+            versions: summary::versions(self.running.as_deref(), self.release.version().as_deref()),
+            outcome: outcome + &reasons,
+            text: self.text(planned, length),
+        }
+    }
+
+    fn text(&self, planned: &[&Planned], length: Length) -> String {
         let id = self.release.id.to_string();
-        let from = self.current.as_ref().filter(|current| **current != id).map(|current| format!("{current} -> "));
+        let from = self.current.as_ref().filter(|current| **current != id).map(|current| format!("{current:.10} -> "));
         let version = self.release.version().map(|version| format!(" ({})", printable(&version))).unwrap_or_default();
         let mut text =
-            format!("{BOLD}Fleet {}{BOLD:#}: release {}{id}{version}\n", self.name, from.unwrap_or_default());
+            format!("{BOLD}Fleet {}{BOLD:#}: release {}{id:.10}{version}\n", self.name, from.unwrap_or_default());
         text.extend(self.notices.iter().map(|notice| remark(&notice.message)));
         for (plan, places) in self.groups(planned, length) {
             let names = places.iter().map(|place| match &place.wave {

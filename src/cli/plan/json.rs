@@ -24,6 +24,7 @@ pub fn review(review: &Review, secrets: &Secrets) -> Value {
     for (step, planned) in plan.items_mut("/steps").iter_mut().zip(&review.steps) {
         step["changes"] = json!(planned.changes);
     }
+    plan["values"] = json!(review.values);
     plan["version"] = json!(review.version);
     plan["unchecked"] = review.unchecked.iter().map(|line| secrets.hide(line)).collect();
     plan["dependencies"] = json!(review.solution);

@@ -2,15 +2,18 @@
 
 mod applied;
 mod brief;
-mod changes;
+pub mod changes;
 mod fleets;
 mod fold;
-mod json;
+pub mod json;
+mod markdown;
 mod planner;
+mod pruned;
 mod releases;
 mod report;
 pub mod steps;
-mod text;
+mod summary;
+pub mod text;
 
 pub use changes::Length;
 
@@ -18,18 +21,21 @@ use super::{
     files::input::{self, Declarations, Input},
     lookup::search,
     observer,
-    shell::{Access, Format, output},
+    shell::{Access, output},
 };
 use crate::{
+    cli::shell::{layout, progress},
     cluster::Cluster,
+    context::Context,
     crd::scratch,
+    install::Restraint,
     installer::{self, Inputs},
     manifest::ObjectId,
     problem::{Problem, Result},
     source::Fetcher,
 };
 use clap::ArgGroup;
-use report::Report;
+use report::{Form, Report};
 use serde_json::Value;
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
@@ -37,6 +43,7 @@ use tokio::signal::unix::{SignalKind, signal};
 #[derive(clap::Args)]
 #[command(
     disable_version_flag = true,
+    override_usage = "windlass plan [OPTIONS] <-f PATH|-k FOLDER|--from-helm NAMESPACE/RELEASE>",
     mut_arg("paths", |paths| paths.required(false)),
     group(ArgGroup::new("work").required(true).multiple(true).args(["paths", "kustomize", "from_helm"])),
     mut_arg("values", |values| values.requires("from_helm")),
@@ -48,6 +55,9 @@ pub struct PlanArgs {
     /// A folder with a kustomization, to build with kustomize
     #[arg(short = 'k', long, value_name = "FOLDER")]
     kustomize: Option<PathBuf>,
+    /// Also plan the uninstall of the installations and fleets that have these labels and that the input lacks; '' selects all
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "from_helm")]
+    prune: Option<String>,
     /// Show every change of every object, and cut no value short
     #[arg(long, short)]
     verbose: bool,
@@ -59,45 +69,77 @@ pub struct PlanArgs {
     #[command(flatten)]
     mirrors: crate::cli::files::mirrors::MirrorArgs,
     /// The form of the output
+    ///
+    /// The JSON is {installations, fleets: [{name, release, version, notices, clusters, groups}], warnings, errors: [{name, reason, message}]}. Each installation is a whole status.plan with name, version, changed, spec, values, notices, dependencies, refusals, unchecked and any heldBack, and each step has its changes. A change is {path, old, new}, and a notice or a refusal {reason, message}. Another tool's release also has installer, chart and running.
     #[arg(long, short, value_enum, default_value = "text")]
-    output: Format,
+    output: Form,
     #[command(flatten)]
     helm: releases::HelmArgs,
 }
 
 pub async fn run(args: PlanArgs) -> Result<ExitCode> {
-    let mut objects = if args.input.is_given() { args.input.objects()? } else { Vec::new() };
+    let mut objects = args.input.any_objects()?;
     if let Some(folder) = &args.kustomize {
-        objects.extend(input::build(folder).await?);
+        objects.extend(progress::during("building the kustomization", input::build(folder)).await?);
+    }
+    if objects.is_empty() && args.input.is_given() && args.prune.is_none() {
+        return Err(input::no_object());
     }
     let mut report = Report::default();
-    let has_releases = objects.is_empty() || objects.iter().any(installer::is_release);
+    let has_releases = args.helm.is_given() || objects.iter().any(installer::is_release);
     if has_releases {
         plan_releases(&args, &objects, &mut report).await?;
     }
-    if !has_releases || objects.iter().any(input::is_declaration) {
+    if !has_releases || args.prune.is_some() || objects.iter().any(input::is_declaration) {
         // A folder of installations may have a HelmRelease of any sort.
-        report.unplanned.drain(..).for_each(|unplanned| output::warn(&output::printable(&unplanned.to_string())));
+        if objects.iter().any(input::is_declaration) {
+            report.unplanned.drain(..).for_each(|unplanned| output::warn(&layout::printable(&unplanned.to_string())));
+        }
         objects.retain(|object| !has_releases || !installer::is_read(object) || ObjectId::of(object).has_keys());
-        plan_installations(&args, Declarations::of(objects)?, &mut report).await?;
+        let found = Declarations::among(objects)?;
+        let found = if args.prune.is_some() { found } else { found.or_refusal()? };
+        let context = &observer::start(&args.access, args.mirrors.options()).await?;
+        let pruned = match &args.prune {
+            Some(selector) => pruned::find(&context.client, selector, &found).await?,
+            None => Vec::new(),
+        };
+        plan_installations(context, found, pruned, &mut report).await?;
     } else {
         input::warn_of_others(&objects, "planned");
     }
-    report.print(args.output, if args.verbose { Length::Whole } else { Length::Short })?;
+    report.print(args.output, Length::of(args.verbose))?;
     report.verdict(args.detailed_exitcode)
 }
 
-async fn plan_installations(args: &PlanArgs, mut found: Declarations, report: &mut Report) -> Result<()> {
-    let context = &observer::start(&args.access, args.mirrors.options()).await?;
+/// Shows the plan of one installation or fleet, for another command's `--dry-run`.
+pub async fn show(access: &Access, object: Value, length: Length) -> Result<()> {
+    let (context, mut report) = (&observer::start(access, Default::default()).await?, Report::default());
+    plan_installations(context, Declarations::among(vec![object])?, Vec::new(), &mut report).await?;
+    report.print(Form::Text, length)?;
+    report.verdict(false).map(drop)
+}
+
+async fn plan_installations(
+    context: &Arc<Context>,
+    mut found: Declarations,
+    pruned: Vec<Value>,
+    report: &mut Report,
+) -> Result<()> {
     if found.specs().any(|(_, spec)| spec.package().is_some()) {
         *context.catalogs.lock() = search::load_catalogs(&context.client, &context.fetcher).await?;
     }
     let (fleets, unplanned) = fleets::expand(context, &mut found).await;
-    let planning = planner::plan_all(context, &found);
+    let planning = planner::plan_all(context, &found, pruned);
     let outcomes = tidily(planning, || context.clusters(), &context.settings.actor).await?;
     report.unplanned.extend(unplanned);
     report.installations = report.sift(outcomes);
     report.unplanned.extend(fleets.iter().flat_map(|fleet| fleet.unplanned.clone()));
+    // It is the fleet that is to be unpinned, and its own notice says so.
+    for one in
+        report.installations.iter_mut().filter(|one| fleets.iter().any(|fleet| fleet.goes_back && fleet.has(&one.name)))
+    {
+        one.preview.restraints.retain(|restraint| *restraint != Restraint::Pin);
+    }
     report.fleets = fleets;
     Ok(())
 }

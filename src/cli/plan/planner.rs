@@ -7,6 +7,7 @@ use crate::{
     cli::{
         files::input::{self, Declaration, Declarations},
         observer,
+        shell::progress,
     },
     cluster::{Detail, Path},
     context::{Context, Summary},
@@ -32,6 +33,8 @@ pub struct Planned {
     pub behaviour: Vec<FieldChange>,
     /// The apply changes the installation itself, whatever that does to its objects.
     pub edits_spec: bool,
+    /// The input lacks it, and `--prune` selects it.
+    pub is_pruned: bool,
     pub preview: Preview,
     pub secrets: Secrets,
 }
@@ -74,10 +77,10 @@ impl Planned {
 #[derive(Clone, Serialize, Display)]
 #[display("{name} {verdict} ({reason}): {message}")]
 pub struct Unplanned {
-    name: String,
+    pub name: String,
     #[serde(skip)]
     verdict: &'static str,
-    reason: String,
+    pub reason: String,
     message: String,
 }
 
@@ -104,21 +107,23 @@ struct AppliedSpec {
     name: String,
     spec: InstallationSpec,
     live: Option<InstallationSpec>,
+    is_pruned: bool,
     summary: Summary,
     /// As it is stored. A plan puts the next one in its place, for the others to see.
     inventory: Arc<Inventory>,
     unchecked: Unchecked,
 }
 
-/// An outcome for each installation, in their order.
+/// An outcome for each installation, in their order, and then for each of the `pruned` ones, which are taken to be deleted.
 ///
 /// One is planned again after each piece of news if it is refused, or if it deletes an object, which another may take over.
-pub async fn plan_all(context: &Arc<Context>, input: &Declarations) -> Vec<PlanOutcome> {
+pub async fn plan_all(context: &Arc<Context>, input: &Declarations, pruned: Vec<Value>) -> Vec<PlanOutcome> {
     let mut applied = Vec::new();
     for declaration in &input.installations {
         let outcome = apply(context, declaration).await;
         applied.push(outcome.map_err(|problem| Unplanned::new(&declaration.name, &problem, &Secrets::default())));
     }
+    applied.extend(pruned.into_iter().map(|object| Ok(delete(context, object))));
     let mut planner = Planner { context, objects: &input.objects, assumed: BTreeMap::new() };
     applied.iter().flatten().for_each(|one| planner.assume(one, None));
     let (mut outcomes, mut news) = (BTreeMap::<usize, (usize, PlanOutcome)>::new(), 0);
@@ -131,7 +136,13 @@ pub async fn plan_all(context: &Arc<Context>, input: &Declarations) -> Vec<PlanO
             let last = outcomes.get(&index);
             if last.is_none_or(|(heard, outcome)| *heard < news && is_open(outcome)) {
                 let is_first = last.is_none();
-                let outcome = async { planner.plan(one.as_ref().map_err(Clone::clone)?).await }.await;
+                let outcome = match one {
+                    Ok(one) => {
+                        let doing = format!("planning {}, {} of {}", one.name, index + 1, applied.len());
+                        progress::during(doing, planner.plan(one)).await
+                    }
+                    Err(unplanned) => Err(unplanned.clone()),
+                };
                 // A refusal is news once: it tells the others what this installation wants.
                 let passes_at_last = passes(&outcome) && passed.insert(index);
                 news += usize::from(is_first || passes_at_last);
@@ -172,7 +183,24 @@ async fn apply(
     }
     labels.iter().for_each(|(key, value)| object.put(&["metadata", "labels", key], value.as_str()));
     let inventory = context.store.inventory(name).unwrap_or_default();
-    Ok(AppliedSpec { name: name.clone(), spec, live, summary: Summary::of(object), inventory, unchecked })
+    Ok(AppliedSpec {
+        name: name.clone(),
+        spec,
+        live,
+        is_pruned: false,
+        summary: Summary::of(object),
+        inventory,
+        unchecked,
+    })
+}
+
+fn delete(context: &Context, object: Value) -> AppliedSpec {
+    let (name, mut summary) = (object["metadata"]["name"].text().to_owned(), Summary::of(object));
+    let inventory = context.store.inventory(&name).unwrap_or_default();
+    (summary.meta.deleting, summary.spec.deletion_policy) =
+        (true, inventory.deletion_policy(summary.spec.deletion_policy));
+    let (spec, unchecked) = (summary.spec.clone(), Unchecked::of_plan());
+    AppliedSpec { name, live: Some(spec.clone()), spec, is_pruned: true, summary, inventory, unchecked }
 }
 
 struct Planner<'p> {
@@ -184,7 +212,7 @@ struct Planner<'p> {
 
 impl Planner<'_> {
     async fn plan(&mut self, applied: &AppliedSpec) -> PlanOutcome {
-        let AppliedSpec { name, spec, live, summary, inventory, unchecked } = applied;
+        let AppliedSpec { name, spec, live, is_pruned, summary, inventory, unchecked } = applied;
         let notes = Notes::of_plan(unchecked.clone());
         self.context.store.stash(name, inventory);
         let secrets = notes.secrets.clone();
@@ -204,8 +232,9 @@ impl Planner<'_> {
         if preview.review.problems.is_empty() && preview.restraints.iter().all(can_be_ready) {
             self.assume(applied, Some(&preview));
         }
-        let (behaviour, edits_spec) = (applied::behaviour(live.as_ref(), spec), live.as_ref() != Some(spec));
-        Ok(Planned { name: name.clone(), behaviour, edits_spec, preview, secrets })
+        let (behaviour, edits_spec) =
+            (applied::behaviour(live.as_ref(), spec), *is_pruned || live.as_ref() != Some(spec));
+        Ok(Planned { name: name.clone(), behaviour, edits_spec, is_pruned: *is_pruned, preview, secrets })
     }
 
     /// Shows the others this installation's new spec, and that it is Ready if it has a plan that passes.

@@ -7,7 +7,9 @@ use crate::{
         files::values::ValuesArgs,
         shell::{
             access::{dns_label, release_name},
-            output::{BOLD, printable},
+            layout::printable,
+            output::BOLD,
+            progress,
         },
     },
     cluster::{Client, Cluster},
@@ -48,6 +50,10 @@ fn place(text: &str) -> Result<Place, String> {
 }
 
 impl HelmArgs {
+    pub fn is_given(&self) -> bool {
+        self.from_helm.is_some()
+    }
+
     async fn release(&self, place: &Place, client: &Client, fetcher: &Fetcher) -> Result<Release> {
         let (last, deployed) = HelmRecord::before_upgrade(client, place).await?.ok_or_else(|| place.missing())?;
         let (running, hints) = (deployed.unwrap_or(last), Vec::from_iter(self.repository.clone()));
@@ -82,7 +88,8 @@ pub async fn plan_all(
     }
     let mut outcomes = Vec::new();
     for (name, release) in releases {
-        let planned = async { plan::plan(&release?, cluster, inputs.fetcher, actor).await }.await;
+        let planning = async { plan::plan(&release?, cluster, inputs.fetcher, actor).await };
+        let planned = progress::during(format!("planning {name}"), planning).await;
         outcomes.push(planned.map_err(|problem| Unplanned::of_release(&name, &problem)));
     }
     outcomes
@@ -98,6 +105,7 @@ pub fn text(ReleasePlan { name, installer, charts, running, review, secrets }: &
     let shown = charts.iter().map(|(chart, version)| format!("{chart} {}{version}", from.take().unwrap_or_default()));
     let charts = printable(&Vec::from_iter(shown).join(", "));
     let mut parts = vec![format!("{BOLD}{}{BOLD:#}: with {installer}, chart {charts}\n", printable(name))];
+    parts.extend(text::concerns(review, secrets));
     parts.extend(text::body(review, secrets, length));
     parts.push(text::conclusion(review, false));
     parts.retain(|part| !part.is_empty());

@@ -3,19 +3,27 @@
 use super::{
     changes::Length,
     fleets::FleetPlan,
-    json,
+    json, markdown,
     planner::{Planned, Unplanned},
-    releases, text,
+    releases,
+    summary::{self, Section},
 };
 use crate::{
-    cli::shell::{Format, output},
+    cli::shell::{layout, output},
     installer::plan::ReleasePlan,
     problem::{Problem, Result},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{collections::BTreeSet, process::ExitCode};
 
 const WOULD_CHANGE: u8 = 3;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Form {
+    Text,
+    Json,
+    Markdown,
+}
 
 #[derive(Default)]
 pub struct Report {
@@ -35,25 +43,40 @@ impl Report {
             .collect()
     }
 
-    pub fn print(&self, format: Format, length: Length) -> Result<()> {
-        let Self { fleets, releases, unplanned, .. } = self;
-        let (planned, mut told) = (Vec::from_iter(&self.installations), BTreeSet::new());
-        let of_releases = releases.iter().flat_map(|one| {
-            one.review
-                .warnings
-                .iter()
-                .map(|warning| output::printable(&one.secrets.hide(&format!("{}: {warning}", one.name))))
+    pub fn print(&self, form: Form, length: Length) -> Result<()> {
+        let warnings = self.warnings();
+        let printed = match form {
+            Form::Text => output::show(&summary::text(&self.sections(length))),
+            Form::Markdown => output::print(&markdown::of(&self.sections(length), &self.refusals(), &warnings)),
+            Form::Json => output::json(&self.json(&warnings)),
+        };
+        warnings.iter().for_each(|warning| output::warn(&layout::printable(warning)));
+        printed
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let of_releases = self.releases.iter().flat_map(|one| {
+            one.review.warnings.iter().map(|warning| one.secrets.hide(&format!("{}: {warning}", one.name)))
         });
-        let mut warnings = Vec::from_iter(planned.iter().flat_map(|one| one.warnings()).chain(of_releases));
-        warnings.retain(|warning| told.insert(warning.clone()));
-        warnings.iter().for_each(|warning| output::warn(warning));
-        if format == Format::Text {
-            let single = planned.iter().filter(|one| !fleets.iter().any(|fleet| fleet.has(&one.name)));
-            let mut texts = Vec::from_iter(single.map(|one| text::plan(one, length)));
-            texts.extend(fleets.iter().map(|fleet| fleet.text(&planned, length)));
-            texts.extend(releases.iter().map(|one| releases::text(one, length)));
-            return output::show(&texts.join("\n"));
-        }
+        let (all, mut told) =
+            (self.installations.iter().flat_map(Planned::warnings).chain(of_releases), BTreeSet::new());
+        all.filter(|warning| told.insert(warning.clone())).collect()
+    }
+
+    /// The gravest first, and otherwise in the order of the input.
+    fn sections(&self, length: Length) -> Vec<Section> {
+        let planned = Vec::from_iter(&self.installations);
+        let single = planned.iter().filter(|one| !self.fleets.iter().any(|fleet| fleet.has(&one.name)));
+        let mut sections = Vec::from_iter(self.unplanned.iter().map(Section::of_unplanned));
+        sections.extend(single.map(|one| Section::of_installation(one, length)));
+        sections.extend(self.fleets.iter().map(|fleet| fleet.section(&planned, length)));
+        sections.extend(self.releases.iter().map(|one| Section::of_release(one, length)));
+        sections.sort_by_key(|section| section.effect);
+        sections
+    }
+
+    fn json(&self, warnings: &[String]) -> Value {
+        let (Self { fleets, releases, unplanned, .. }, planned) = (self, Vec::from_iter(&self.installations));
         let plans = planned.iter().map(|one| json::plan(one)).chain(releases.iter().map(releases::json));
         let mut all = json!({"installations": Vec::from_iter(plans)});
         if !fleets.is_empty() {
@@ -65,13 +88,18 @@ impl Report {
         if !unplanned.is_empty() {
             all["errors"] = json!(unplanned);
         }
-        output::json(&all)
+        all
     }
 
-    pub fn verdict(&self, tells_of_changes: bool) -> Result<ExitCode> {
+    fn refusals(&self) -> Vec<String> {
         let mut refusals = Vec::from_iter(self.installations.iter().filter_map(Planned::refusal));
         refusals.extend(self.releases.iter().filter_map(releases::refusal));
         refusals.extend(self.unplanned.iter().map(Unplanned::to_string));
+        refusals
+    }
+
+    pub fn verdict(&self, tells_of_changes: bool) -> Result<ExitCode> {
+        let refusals = self.refusals();
         if !refusals.is_empty() {
             return Err(Problem::invalid(refusals.join("\n")));
         }

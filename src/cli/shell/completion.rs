@@ -16,10 +16,15 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Answers and exits if a shell is asking.
 pub fn answer(command: fn() -> clap::Command) {
-    if crate::cli::is_called("kubectl_complete-windlass") {
+    if is_called("kubectl_complete-windlass") {
         answer_kubectl(command());
     }
     CompleteEnv::with_factory(command).var(VARIABLE).complete();
+}
+
+/// kubectl finds a plugin by its file name, so a link to this program is one.
+pub fn is_called(name: &str) -> bool {
+    std::env::args_os().next().is_some_and(|program| std::path::Path::new(&program).ends_with(name))
 }
 
 /// kubectl passes the words so far. It wants a candidate on each line, and then 4, which tells it to offer no files.

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod completion;
+pub mod layout;
 pub mod output;
 pub mod progress;
 

@@ -1,13 +1,17 @@
 //! Showing how far long work has come.
 
-use super::output;
-use crate::runtime::{self, jobs::Activity};
+use super::{layout, output};
+use crate::{
+    problem::Problem,
+    runtime::{self, jobs::Activity},
+};
 use parking_lot::Mutex;
-use std::{io::IsTerminal, sync::Arc, time::Duration};
+use std::{
+    io::IsTerminal,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio_util::task::AbortOnDropHandle;
-
-/// Goes to the start of the line, and empties it.
-const ERASE: &str = "\r\x1b[K";
 
 /// Progress is shown until this is dropped.
 pub struct Following {
@@ -22,15 +26,18 @@ fn redraws() -> bool {
 /// Shows what `activity` says: on a terminal in one line that changes, and elsewhere in a line every two seconds.
 pub fn follow(activity: &Activity) -> Following {
     let (activity, mut last, has_ended) = (activity.clone(), activity.get(), Arc::new(Mutex::new(false)));
-    let ended = has_ended.clone();
+    let (ended, start) = (has_ended.clone(), Instant::now());
     let task = runtime::spawn(async move {
         loop {
-            tokio::time::sleep(Duration::from_millis(if redraws() { 100 } else { 2000 })).await;
+            tokio::time::sleep(Duration::from_millis(if redraws() { 250 } else { 2000 })).await;
             let (doing, ended) = (activity.get(), ended.lock());
-            match doing.as_ref().filter(|_| doing != last && !*ended).map(|doing| output::printable(&doing.message)) {
-                Some(line) if redraws() => eprint!("{ERASE}{}", output::shortened(&line, output::width() - 1)),
-                Some(line) => output::tell(&line),
-                None => {}
+            match doing.as_ref().filter(|_| !*ended).map(|doing| layout::printable(&doing.message)) {
+                Some(line) if redraws() => {
+                    let line = layout::shortened(&line, layout::width() - 10);
+                    output::redraw(&format!("{line} ({}s)", start.elapsed().as_secs()))
+                }
+                Some(line) if doing != last => output::tell(&line),
+                _ => {}
             }
             last = doing;
         }
@@ -38,11 +45,17 @@ pub fn follow(activity: &Activity) -> Following {
     Following { has_ended, _task: task }
 }
 
+/// Says on a terminal what is being done, and for how long already. A log gets nothing.
+pub async fn during<T>(doing: impl Into<String>, work: impl Future<Output = T>) -> T {
+    let activity = Activity::default();
+    activity.set(Problem::progressing(doing));
+    let _following = follow(&activity);
+    work.await
+}
+
 impl Drop for Following {
     fn drop(&mut self) {
         *self.has_ended.lock() = true;
-        if redraws() {
-            eprint!("{ERASE}");
-        }
+        output::redraw("");
     }
 }

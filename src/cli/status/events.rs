@@ -1,6 +1,6 @@
 //! An installation's latest Events.
 
-use crate::{cli::control::subject::Subject, cluster::field_is, problem::Result};
+use crate::{cli::subject::Subject, cluster::field_is, problem::Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{ResourceExt, api::ListParams};

@@ -5,7 +5,8 @@ use crate::{
     api::{FleetInstallation, MemberCluster},
     cli::shell::{
         Format, access,
-        output::{self, GAP},
+        layout::{self, GAP},
+        output,
     },
     cluster::Client,
     manifest::Json,
@@ -35,7 +36,7 @@ pub(super) async fn show(client: &Client, format: Format) -> Result<()> {
     for fleet in fleets.iter().filter(|fleet| phase(fleet) == "Unknown") {
         output::warn(&format!("the controller has not acted on the latest change of fleet {}", fleet["name"].text()));
     }
-    output::show(&text(&fleets, &grid, output::width()))
+    output::show(&text(&fleets, &grid, layout::width()))
 }
 
 fn of<'g>(fleets: &'g [Value], members: impl Iterator<Item = &'g str>) -> Grid<'g> {
@@ -50,7 +51,7 @@ fn of<'g>(fleets: &'g [Value], members: impl Iterator<Item = &'g str>) -> Grid<'
 
 /// The version that runs, and what is the matter unless that is Ready on the fleet's release.
 fn cell(entry: &Value) -> String {
-    let running = entry["version"].as_str().or(entry["revision"].text().get(..7)).unwrap_or("none");
+    let running = entry["version"].as_str().or(entry["revision"].text().get(..10)).unwrap_or("none");
     match (entry["phase"].text(), entry["reason"].text()) {
         _ if entry["message"].is_null() => running.into(),
         (_, "Unplaced") => format!("{running} (Unplaced)"),
@@ -75,10 +76,8 @@ fn text(fleets: &[Value], grid: &Grid, width: usize) -> String {
         }
     }
     let rows = |table: &Vec<Vec<String>>| {
-        output::lay_out(
-            usize::MAX,
-            (0..names.len()).map(|row| table.iter().map(|column| column[row].clone()).collect()),
-        )
+        let rows = (0..names.len()).map(|row| table.iter().map(|column| column[row].clone()).collect());
+        layout::columns(width, rows).concat()
     };
     Vec::from_iter(tables.iter().map(rows)).join("\n")
 }

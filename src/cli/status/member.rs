@@ -1,7 +1,7 @@
 //! `windlass status --cluster`: all that one member runs.
 
 use super::{
-    text,
+    overview, parts,
     view::{ready, view},
 };
 use crate::{
@@ -32,19 +32,25 @@ pub(super) async fn show(client: &Client, name: &str, format: Format) -> Result<
     if format == Format::Json {
         return output::json(&json!({"member": member, "installations": installations, "fleets": fleets}));
     }
-    let mut shown = text::facts(&[
-        ("Cluster", name),
-        ("Reason", ready(&member)["reason"].text()),
-        ("Message", ready(&member)["message"].text()),
-        ("Version", member["kubernetesVersion"].text()),
-        ("Token to", member["tokenExpiresAt"].text()),
-    ]);
-    shown += "\n";
-    shown += &if installations.is_empty() {
-        "It has no installations.\n".into()
-    } else {
-        text::overview(&installations, &[])
-    };
-    let behind = Vec::from_iter(fleets.into_iter().filter(|entry| !entry["message"].is_null()));
-    output::show(&(shown + &text::section("FLEET", &behind.into(), ["name", "wave", "message"])))
+    let mut shown = vec![
+        parts::facts(&[
+            ("Cluster", name),
+            ("Reason", ready(&member)["reason"].text()),
+            ("Message", ready(&member)["message"].text()),
+            ("Kubernetes", member["kubernetesVersion"].text()),
+            // The member may have revoked a token that it refuses.
+            (
+                "Token ends",
+                if ready(&member)["reason"] == "InvalidKubeconfig" { "" } else { member["tokenExpiresAt"].text() },
+            ),
+        ]),
+        if installations.is_empty() {
+            "It has no installations.\n".into()
+        } else {
+            overview::text(&installations, &[])
+        },
+        parts::section("FLEET", fleets.iter().filter(|entry| !entry["message"].is_null()), ["name", "wave", "message"]),
+    ];
+    shown.retain(|part| !part.is_empty());
+    output::show(&shown.join("\n"))
 }

@@ -1,12 +1,14 @@
 //! `windlass status`: a table of everything, or one installation's objects and health.
 
+mod detail;
 mod events;
 mod grid;
 mod leader;
 mod member;
 mod notes;
 mod objects;
-mod text;
+mod overview;
+mod parts;
 mod view;
 mod wait;
 
@@ -14,11 +16,12 @@ pub use view::ready;
 pub use wait::{await_end, await_verdict};
 
 use super::{
-    control::subject::Subject,
-    shell::{Access, Format, access, completion, output},
+    shell::{Access, Format, access, completion, output, progress},
+    subject::Subject,
 };
 use crate::{
     api::{ControllerInstallation, FleetInstallation},
+    cli::plan::Length,
     cluster::{Client, Detail},
     manifest::Json,
     problem::{Problem, Result},
@@ -27,7 +30,7 @@ use objects::objects;
 use serde_json::{Value, json};
 use std::time::Duration;
 use view::view;
-use wait::wait;
+use wait::{End, wait};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
@@ -40,6 +43,9 @@ pub struct StatusArgs {
     /// Give up waiting after this long
     #[arg(long, value_name = "DURATION", default_value = "15m", requires = "wait", value_parser = humantime::parse_duration)]
     timeout: Duration,
+    /// List every object, cluster and step, and not only those that need attention
+    #[arg(long, short, requires = "name")]
+    verbose: bool,
     /// Print what the installation's chart tells its users instead
     #[arg(long, requires = "name", conflicts_with_all = ["wait", "output"])]
     notes: bool,
@@ -52,6 +58,8 @@ pub struct StatusArgs {
     #[command(flatten)]
     access: Access,
     /// The form of the output
+    ///
+    /// The JSON is {installations, fleets}, each with its status and its name, generation, cluster, fleet, chart and repository. With NAME it is one of those, with inventory: [{group, kind, namespace, name, health, yielded}] and events: [{time, type, reason, message}]. With --grid it is {fleets: [{name, version, phase}], clusters: [{name, fleets}]}, and with --cluster {member, installations, fleets}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Format,
 }
@@ -67,7 +75,8 @@ pub async fn run(args: StatusArgs) -> Result<()> {
     }
     leader::absence(client, namespace).await.inspect(|warning| output::warn(warning));
     leader::misplaced(client, namespace).await.iter().flatten().for_each(|warning| output::warn(warning));
-    let mut waited = if args.wait { wait(client, subject.as_ref(), args.timeout).await } else { Ok(true) };
+    let mut waited =
+        if args.wait { wait(client, subject.as_ref(), args.timeout, End::ShownLater).await } else { Ok(true) };
     // Only a controller would have said that something is no longer Ready.
     if args.wait && waited == Ok(true) {
         waited = leader::absence(client, namespace).await.map(Problem::invalid).map_or(waited, Err);
@@ -91,7 +100,7 @@ async fn detail(args: &StatusArgs, mut subject: Subject) -> Result<()> {
     }
     let mut shown = view(subject.object.clone());
     if !subject.is_fleet() {
-        match objects(&args.access, &subject).await {
+        match progress::during("reading its objects", objects(&args.access, &subject)).await {
             Ok(objects) => shown["inventory"] = objects.into(),
             Err(problem) => output::warn(&format!("its objects cannot be shown: {problem}")),
         }
@@ -100,7 +109,11 @@ async fn detail(args: &StatusArgs, mut subject: Subject) -> Result<()> {
             Err(problem) => output::warn(&format!("its Events cannot be shown: {problem}")),
         }
     }
-    if args.output == Format::Json { output::json(&shown) } else { output::show(&text::detail(&shown)) }
+    if args.output == Format::Json {
+        output::json(&shown)
+    } else {
+        output::show(&detail::text(&shown, Length::of(args.verbose)))
+    }
 }
 
 async fn overview(client: &Client, namespace: &str, format: Format) -> Result<()> {
@@ -116,8 +129,8 @@ async fn overview(client: &Client, namespace: &str, format: Format) -> Result<()
         return output::json(&json!({"installations": installations, "fleets": fleets}));
     }
     if installations.is_empty() && fleets.is_empty() {
-        output::tell("No installations found.");
+        output::tell("No installations found. To see what the cluster runs without Windlass, run `windlass survey`.");
         return Ok(());
     }
-    output::show(&text::overview(&installations, &fleets))
+    output::show(&overview::text(&installations, &fleets))
 }

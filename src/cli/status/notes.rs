@@ -1,7 +1,7 @@
 //! The notes of an installation's chart. They can hold generated passwords, so they are kept in its stored revision.
 
 use crate::{
-    cli::{control::subject::Subject, shell::output},
+    cli::{shell::output, subject::Subject},
     manifest::Json,
     problem::{Problem, Result},
     secrets::Secrets,

@@ -4,8 +4,8 @@ use crate::{
     api::HealthRule,
     apply::Entry,
     cli::{
-        control::subject::Subject,
         shell::{Access, access},
+        subject::Subject,
     },
     cluster::{Client, Detail, ErrorKind},
     health::{self, Health, Rules},

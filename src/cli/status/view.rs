@@ -1,6 +1,6 @@
-//! What is shown of an installation or a fleet: its status, with its name and generation.
+//! What is shown of an installation or a fleet: its status, with its name, its generation and its chart.
 
-use crate::{manifest::Json, resources};
+use crate::{api::names, manifest::Json, resources, source};
 use serde_json::Value;
 
 pub(super) fn view(mut object: Value) -> Value {
@@ -9,6 +9,14 @@ pub(super) fn view(mut object: Value) -> Value {
     view.put(&["generation"], object["metadata"]["generation"].clone());
     if let Some(cluster) = object["spec"].get("cluster") {
         view.put(&["cluster"], cluster.clone());
+    }
+    if let Some(fleet) = object["metadata"]["labels"].get(names::FLEET).filter(|_| view.get("cluster").is_some()) {
+        view.put(&["fleet"], fleet.clone());
+    }
+    let sources = object["spec"].get("template").unwrap_or(&object["spec"])["sources"].items();
+    if let Some(helm) = sources.iter().find_map(|source| source.get("helm")) {
+        view.put(&["chart"], helm["chart"].clone());
+        view.put(&["repository"], source::shown_address(helm["repository"].text()).trim_end_matches('/'));
     }
     if let Some(since) = object["metadata"].get("deletionTimestamp") {
         view.put(&["deletionTimestamp"], since.clone());

@@ -3,7 +3,10 @@
 use super::view::{phase, ready, view};
 use crate::{
     api::{ControllerInstallation, FleetInstallation},
-    cli::{control::subject::Subject, shell::output},
+    cli::{
+        shell::{layout, output, progress},
+        subject::Subject,
+    },
     cluster::{Client, Detail, Scope, WatchCache, field_is},
     manifest::{Json, Resource},
     problem::{Problem, Result},
@@ -12,8 +15,15 @@ use serde_json::Value;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::sync::Notify;
 
+/// What becomes of the last status of a wait.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    Told,
+    ShownLater,
+}
+
 /// Follows one installation or fleet, or all. Returns whether anything is left to show.
-pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Duration) -> Result<bool> {
+pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Duration, end: End) -> Result<bool> {
     let both = || vec![Resource::of::<ControllerInstallation>(), Resource::of::<FleetInstallation>()];
     let resources = subject.map_or_else(both, |subject| vec![subject.resource()]);
     let changed = Arc::new(Notify::new());
@@ -33,14 +43,16 @@ pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Du
         }
         loop {
             let views: Vec<_> = caches.iter().flat_map(|cache| cache.select(|_| true)).collect();
-            let seen = views.iter().filter(|(_, view)| phase(view) != "Unknown");
+            let has_ended = views.iter().all(|(_, view)| is_settled(view));
+            let seen =
+                views.iter().filter(|(_, view)| phase(view) != "Unknown" && !(has_ended && end == End::ShownLater));
             let lines = Vec::from_iter(seen.map(|(name, view)| {
                 let [reason, message] = ["reason", "message"].map(|field| ready(view)[field].text());
                 format!("{name}: {} ({reason}): {message}", phase(view))
             }));
-            lines.iter().filter(|line| !told.contains(*line)).for_each(|line| output::tell(&output::printable(line)));
+            lines.iter().filter(|line| !told.contains(*line)).for_each(|line| output::tell(&layout::printable(line)));
             told = lines.into_iter().collect();
-            if views.iter().all(|(_, view)| is_settled(view)) {
+            if has_ended {
                 return views.iter().find_map(|(name, view)| complaint(name, view)).map_or(Ok(!views.is_empty()), Err);
             }
             changed.notified().await;
@@ -51,17 +63,18 @@ pub(super) async fn wait(client: &Client, subject: Option<&Subject>, timeout: Du
         let hint = if caches.iter().any(is_unseen) { "; is the controller running?" } else { "" };
         Problem::invalid(format!("not settled after {}{hint}", humantime::format_duration(timeout)))
     };
-    tokio::time::timeout(timeout, settle).await.map_err(|_| late())?
+    let doing = subject.map_or("waiting".into(), |subject| format!("waiting for {}", subject.name));
+    tokio::time::timeout(timeout, progress::during(doing, settle)).await.map_err(|_| late())?
 }
 
 /// Waits until status describes the spec, and says that it goes no further by itself, for whatever reason.
 pub async fn await_verdict(subject: &Subject, timeout: Duration) {
-    drop(wait(&subject.client, Some(subject), timeout).await);
+    drop(wait(&subject.client, Some(subject), timeout, End::Told).await);
 }
 
 /// Follows an uninstall to its end.
 pub async fn await_end(subject: &Subject, timeout: Duration) -> Result<()> {
-    match wait(&subject.client, Some(subject), timeout).await {
+    match wait(&subject.client, Some(subject), timeout, End::Told).await {
         Ok(false) => Ok(()),
         Ok(true) => Err(Problem::invalid(format!("{} has been created again", subject.name))),
         Err(problem) => Err(problem.about("the uninstall has not ended")),

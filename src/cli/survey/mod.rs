@@ -39,6 +39,8 @@ pub struct SurveyArgs {
     #[command(flatten)]
     mirrors: MirrorArgs,
     /// The form of the output
+    ///
+    /// The JSON is {kubernetes, operators: [{name, namespace, installer, chart, version, latest, crds: [{name, objects}], findings: [{reason, message}], unknown}], unread}.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Form,
 }
@@ -61,7 +63,7 @@ pub async fn run(args: SurveyArgs) -> Result<()> {
         Fetcher::new(client.clone(), args.access.namespace, Options { timeout: PATIENCE, ..args.mirrors.options() });
     let survey = take(&client, &fetcher, &args.repositories, args.plain_http, args.kubernetes).await?;
     match args.output {
-        Form::Text => output::show(&text::of(&survey, output::width())),
+        Form::Text => output::show(&text::of(&survey)),
         Form::Json => output::json(&json!(survey)),
         Form::Html => output::print(&page::of(&survey, jiff::Timestamp::now())),
     }

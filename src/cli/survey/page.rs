@@ -2,7 +2,7 @@
 
 use super::summary;
 use crate::{
-    cli::shell::output::printable,
+    cli::shell::layout::printable,
     survey::{Operator, Survey},
 };
 use jiff::Timestamp;

@@ -48,6 +48,7 @@ impl FleetDecision<'_> {
             phase: Some(phase),
             release: releases.target.as_ref().map(|release| release.id.into()),
             version: releases.target.as_ref().and_then(|release| release.version()),
+            refused: self.failure.as_ref().is_some_and(is_refusal).then_some(true),
             pin,
             waves: (0..waves.len()).filter(|_| waves.len() > 1).map(wave).collect(),
             history: history.collect(),
@@ -118,6 +119,11 @@ impl FleetDecision<'_> {
             message: self.rollout.trouble(one).map(|trouble| clip(&trouble, 200)),
         }
     }
+}
+
+fn is_refusal(failure: &Problem) -> bool {
+    use Reason::*;
+    matches!(failure.reason, SourceUnavailable | InvalidManifest | VerificationFailed | Unresolvable)
 }
 
 fn count<'s>(clusters: impl Iterator<Item = &'s ClusterState> + Clone) -> Counts {

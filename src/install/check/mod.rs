@@ -17,5 +17,5 @@ mod setting;
 mod stake;
 mod user_roles;
 
-pub use revision::{review, version};
+pub use revision::{review, secrets_of, version};
 pub use setting::Setting;

@@ -106,7 +106,7 @@ async fn check_against(setting: Setting<'_>, revision: &mut Revision, inventory:
 }
 
 /// The texts that a revision has from Secrets, has made up, or puts into Secrets.
-fn secrets_of(revision: &Revision, carried: Option<&Carried>) -> Vec<String> {
+pub fn secrets_of(revision: &Revision, carried: Option<&Carried>) -> Vec<String> {
     let bodies = revision.objects_and_hooks().filter(|object| object.id.class() == Class::Secret).map(Declared::body);
     let mut values = Vec::new();
     for body in bodies {

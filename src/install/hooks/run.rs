@@ -5,7 +5,7 @@
 
 use super::namesake::{self, Treatment};
 use crate::{
-    api::{DeletionPolicy, Reason, names},
+    api::{DeletionPolicy, EventReason, Reason, names},
     apply::{self, Doomed, Entry, Failure},
     cluster::{Detail, Purpose, unless_missing},
     health::{self, Completion},
@@ -93,7 +93,7 @@ impl HookRunner<'_> {
                 if id.class() == Class::Workload {
                     // What it has made may depend on an object that is deleted next.
                     self.installation.memory.engine.censuses.clear();
-                    engine.notes.tell("HookSucceeded", format!("{} has run", run.describe(hook)));
+                    engine.notes.tell(EventReason::HookSucceeded, format!("{} has run", run.describe(hook)));
                 }
                 return settled(HookState::Succeeded);
             }

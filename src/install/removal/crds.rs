@@ -6,7 +6,7 @@ use super::{
     users,
 };
 use crate::{
-    api::{DeletionPolicy, Reason, names},
+    api::{DeletionPolicy, EventReason, Reason, names},
     apply::{self, Doomed, Entry, Failure, removal::Removal},
     cluster::{Detail, Path, Purpose, Seen},
     crd::{migration::Migration, population::Population},
@@ -225,6 +225,6 @@ async fn serve_storage_version_alone(
     });
     identity.client(managing).await?.merge(&entry.path(), patch, Detail::Metadata).await?;
     let message = format!("{} stays but {service} goes, so it now serves {} alone", entry.id, Crd(&crd).storage());
-    notes.warn("ConversionRemoved", message);
+    notes.warn(EventReason::ConversionRemoved, message);
     Ok(())
 }

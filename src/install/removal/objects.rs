@@ -7,7 +7,7 @@ use super::{
     ties::{Leaving, Ties},
 };
 use crate::{
-    api::DeletionPolicy,
+    api::{DeletionPolicy, EventReason},
     apply::{
         self, Doomed, Entry, Failure, Fate, Owner, Standing,
         removal::{self, Removal},
@@ -116,7 +116,7 @@ impl Remover<'_> {
             Removal::Delete => self.delete(&entry, &live).await,
             Removal::Keep => {
                 let message = format!("{} is no longer declared but still has objects, so it stays", entry.id);
-                engine.notes.warn("CRDKept", message);
+                engine.notes.warn(EventReason::CRDKept, message);
                 Ok(Progress::Done(Removed::Kept))
             }
             Removal::Forget if !apply::has_finalizer(&live) => Ok(Progress::Done(Removed::Gone)),
@@ -168,10 +168,10 @@ impl Remover<'_> {
         }
         match (removal, heir) {
             (_, Some(heir)) => {
-                engine.notes.tell("HandedOver", format!("{} passes to installation {}", entry.id, heir.name))
+                engine.notes.tell(EventReason::HandedOver, format!("{} passes to installation {}", entry.id, heir.name))
             }
             (Removal::Release(why), _) if policy != DeletionPolicy::Orphan && entry.id.class() != Class::Namespace => {
-                engine.notes.tell("Released", format!("{} stays, because {why}", entry.id))
+                engine.notes.tell(EventReason::Released, format!("{} stays, because {why}", entry.id))
             }
             _ => {}
         }

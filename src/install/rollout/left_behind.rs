@@ -3,7 +3,7 @@
 //! The webhook that such an object needs may have gone with the revision that failed. The controller goes back anyway.
 
 use crate::{
-    api::Reason,
+    api::{EventReason, Reason},
     apply::{Direction, Entry, Fate, Standing, Timing, Variant},
     cluster::{Detail, ErrorKind, Path, Purpose},
     install::{installation::Installation, ledger::Ledger, state::deferral},
@@ -55,7 +55,10 @@ impl LeftBehind {
             entry.id.class() == Class::Crd && variant == Variant::Interim && !entry.is_due(Timing::AfterWorkloads);
         ledger.commit(deferral::go_on_without(ledger, &entry.id, defers)).await?;
         if !defers {
-            installation.engine.notes.warn("LeftBehind", format!("{} cannot go back, and stays: {problem}", entry.id));
+            installation
+                .engine
+                .notes
+                .warn(EventReason::LeftBehind, format!("{} cannot go back, and stays: {problem}", entry.id));
         }
         installation.view.trigger.wake();
         Ok(true)

@@ -1,7 +1,7 @@
 //! Acting on `windlass retry`, once for each value of its annotation.
 
 use crate::{
-    api::{DeletionPolicy, names},
+    api::{DeletionPolicy, EventReason, names},
     apply::{
         self, Direction, Doomed, Entry,
         removal::{self, Removal, Tie},
@@ -42,7 +42,7 @@ pub async fn carry_out(ledger: &mut Ledger<'_>) -> Result<Progress> {
                     return Ok(progress);
                 }
             }
-            Err(problem) => notes.warn("RetryIncomplete", problem.message),
+            Err(problem) => notes.warn(EventReason::RetryIncomplete, problem.message),
         }
     }
     ledger.commit(retried(installation, ledger).await).await.map(Progress::Done)
@@ -56,9 +56,11 @@ pub async fn retried(installation: &Installation, inventory: &Inventory) -> Inve
         && !meta.deleting
     {
         match post_hooks_of(installation, inventory).await {
-            Ok(None) => notes.warn("RetryIncomplete", "the revision has no post hooks to run again".into()),
+            Ok(None) => notes.warn(EventReason::RetryIncomplete, "the revision has no post hooks to run again".into()),
             Ok(run) => post_hooks = run,
-            Err(problem) => notes.warn("RetryIncomplete", format!("the post hooks cannot run again: {problem}")),
+            Err(problem) => {
+                notes.warn(EventReason::RetryIncomplete, format!("the post hooks cannot run again: {problem}"))
+            }
         }
     }
     Inventory {

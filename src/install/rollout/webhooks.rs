@@ -1,6 +1,7 @@
 //! Keeping an operator's own webhook from blocking its install, its fix or its removal.
 
 use crate::{
+    api::EventReason,
     apply::{Entry, Failure},
     cluster::{Error, Purpose},
     install::{installation::Installation, ledger::Ledger},
@@ -50,7 +51,7 @@ impl Opened {
         let message = format!(
             "webhook {name} is down and blocks {blocked}, so, if declared, it fails open until the workloads are up"
         );
-        installation.engine.notes.warn("WebhookOpened", message);
+        installation.engine.notes.warn(EventReason::WebhookOpened, message);
         installation.view.trigger.wake();
         true
     }

@@ -1,7 +1,7 @@
 //! Looking after the installations of a bundle's dependencies.
 
 use crate::{
-    api::{ControllerInstallation, InstallationSpec, PackageSource, Source, names},
+    api::{ControllerInstallation, EventReason, InstallationSpec, PackageSource, Source, names},
     cluster::ErrorKind,
     install::installation::Installation,
     manifest::{Digest, Package},
@@ -32,7 +32,7 @@ pub async fn install_dependencies(installation: &Installation, solution: &[Packa
         match installation.view.installations().create(child).await {
             Ok(()) => {
                 let message = format!("created installation {name} for package {} {}", package.name, package.version);
-                installation.engine.notes.tell("DependencyInstalled", message);
+                installation.engine.notes.tell(EventReason::DependencyInstalled, message);
             }
             Err(error) if error.kind() == ErrorKind::Conflict => {}
             Err(error) => return Err(Problem::from(error).about(format_args!("cannot create installation {name}"))),

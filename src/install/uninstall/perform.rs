@@ -5,7 +5,7 @@ use super::{
     survey::{Depth, assess},
 };
 use crate::{
-    api::{DeletionPolicy, Reason, StepAction},
+    api::{DeletionPolicy, EventReason, Reason, StepAction},
     install::{
         guard,
         ledger::Ledger,
@@ -43,7 +43,7 @@ pub async fn perform(ledger: &mut Ledger<'_>, runner: &mut Runner, departure: De
     if plan.policy == DeletionPolicy::Orphan {
         packages::retain_dependencies(installation, ledger).await?;
     }
-    plan.warnings.into_iter().for_each(|warning| installation.engine.notes.warn("HookSkipped", warning));
+    plan.warnings.into_iter().for_each(|warning| installation.engine.notes.warn(EventReason::HookSkipped, warning));
     ledger.commit(hooks::for_uninstall(ledger, installation.spec(), plan.runs_hooks)).await?;
     if ledger.hook_run(Moment::BeforeUninstall).is_some_and(|run| run.ended.is_none()) {
         let crds =

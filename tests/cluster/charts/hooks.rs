@@ -72,7 +72,7 @@ fn a_failed_pre_upgrade_hook_stops_the_upgrade_and_leaves_the_old_revision_under
     lab.reaches("$", "Failed HookFailed", &causes);
     assert_eq!((lab.image("$/app").as_str(), runs(&lab, "check"), runs(&lab, "undo")), ("a:1", 1, 0));
     let running = lab.get("cinst $")["status"]["revision"].clone();
-    assert_has(&lab.cli("rollback $", "").ok(), &[text(&running)]);
+    assert_has(&lab.cli("rollback $", "").ok(), &[short(&running)]);
     lab.edit("$", json!({"pinRevision": null}));
     lab.install("$", helm_with(&next, json!({"skipHooks": ["check"]})));
     assert_eq!((lab.image("$/app").as_str(), runs(&lab, "check")), ("a:2", 1));

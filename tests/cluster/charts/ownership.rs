@@ -105,7 +105,7 @@ fn the_release_number_counts_on_from_helms_and_is_outside_the_digest() {
 
     let next = valued(&spec, json!({"a": 1}));
     let planned = lab.cli("plan -f -", &lab.manifest("$", next.clone()).to_string()).ok();
-    assert_has(&planned, &["migrate-3", text(&lab.install("$", next)["revision"])]);
+    assert_has(&planned, &["migrate-3", short(&lab.install("$", next)["revision"])]);
     assert_eq!((&lab.get("cm $/seen")["data"]["kind"], lab.exists("job $/migrate-2")), (&helms["kind"], false));
 
     // A number is never used again for another revision.

@@ -148,6 +148,6 @@ fn a_null_removes_a_default_whichever_way_it_is_applied() {
         let planned = lab.cli("plan -f -", &manifest.to_string()).ok();
         lab.kubectl("apply -f -", &manifest.to_string()).ok();
         lab.await_field("cm $/seen", "/data", helms["data"].clone());
-        assert_has(&planned, &[text(&lab.ready("$")["revision"]), "ConfigMap nulls/seen"]);
+        assert_has(&planned, &[short(&lab.ready("$")["revision"]), "ConfigMap nulls/seen"]);
     }
 }

@@ -1,7 +1,9 @@
 //! The commands of the daily loop and of an incident.
 
+mod history;
 mod owner;
 mod plan;
+mod plan_prune;
 mod prune;
 mod status;
 mod switches;

@@ -26,10 +26,13 @@ fn the_version_that_waits_or_fails_stands_beside_the_one_that_runs() {
     lab.install("$", release("1.0.0", "a"));
     lab.declare("$", release("2.0.0", "Not_A_Name"));
     lab.reaches("$", "Failed InvalidManifest", &[]);
-    assert_has(&lab.cli("status $", "").ok(), &["Version   1.0.0 (2.0.0 fails)\n", "Next step: change what is named"]);
+    assert_has(
+        &lab.cli("status $", "").ok(),
+        &["Running     1.0.0 (", "Failing     2.0.0 (", "Next: change what is named"],
+    );
     lab.declare("$", with(release("3.0.0", "b"), json!({"approval": "Manual"})));
     lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
     assert_has(&lab.cli("status", "").ok(), &["1.0.0 (3.0.0 waits)"]);
     lab.cli("approve $", "").ok();
-    assert_has(&lab.cli("status $ --wait", "").ok(), &["Version   3.0.0\n"]);
+    assert_has(&lab.cli("status $ --wait", "").ok(), &["Running     3.0.0 ("]);
 }

@@ -19,7 +19,7 @@ fn a_pin_shows_everywhere_and_fails_a_wait_once_it_holds_a_release_back() {
     lab.cli("rollback $", "").ok();
     assert_has(
         &lab.cli("status $ --wait", "").ok(),
-        &[&format!("Pinned    {first}"), "Next step: once the spec names a release that works"],
+        &[&format!("Pinned to   {first:.10}\n"), "Next: once the spec names a release that works"],
     );
     lab.cli("rollback $", "").fails("already pinned");
     assert_has(&lab.kubectl("get cinst $", "").ok(), &["PINNED", &first]);

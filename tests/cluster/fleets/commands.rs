@@ -123,7 +123,7 @@ fn status_shows_the_fleets_by_clusters_and_all_that_one_member_runs() {
     assert_eq!(CLUSTERS.map(version), [json!("2.0.0"), json!("1.0.0"), Value::Null]);
     assert_has(&lab.cli("status --grid", "").ok(), &["CLUSTER", "grid-m", "1.0.0 (Behind)"]);
     let shown = lab.cli("status --cluster $-m", "").ok();
-    assert_has(&shown, &["Connected", "Token to", "grid-grid-m", "grid-alone", "its wave waits for approval"]);
+    assert_has(&shown, &["Connected", "Token ends", "grid-grid-m", "grid-alone", "its wave waits for approval"]);
     assert!(!shown.contains("grid-z"), "{shown}");
     lab.cli("status --cluster $-nowhere", "").fails("there is no MemberCluster");
 }

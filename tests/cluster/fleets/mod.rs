@@ -146,7 +146,7 @@ fn a_fleet_follows_its_placement_and_leaves_namespaces_behind() {
     b.await_image("$/app", "w:1");
     lab.reaches(FLEET, "Ready Installed", &["2 clusters"]);
     assert_has(&lab.cli("status $", "").ok(), &["CLUSTER", &lab.fill("$-a"), &lab.fill("$-b")]);
-    assert_has(&lab.cli("status $-$-b", "").ok(), &["Deployment"]);
+    assert_has(&lab.cli("status $-$-b --verbose", "").ok(), &["Deployment"]);
     let untouched = a.version("deploy $/app");
     lab.merge("member $-b", json!({"metadata": {"labels": {"$": null}}}));
     let status = lab.reaches(FLEET, "Ready Installed", &["1 cluster is", "`windlass uninstall $-$-b`"]);

@@ -58,7 +58,7 @@ fn a_clusters_own_secret_reaches_it_alone_and_lies_in_no_other_record() {
     let holders = records_with(lab, "of-m-");
     assert!(!holders.is_empty() && holders.iter().all(|name| name.contains(&lab.fill(".$-$-m"))), "{holders:?}");
     let plan = run(lab.client_command().args(["plan", "-f", "-"]), &manifest).ok();
-    assert!(plan.contains(text(&release)) && !plan.contains("-first") && !plan.contains("-second"), "{plan}");
+    assert!(plan.contains(short(&release)) && !plan.contains("-first") && !plan.contains("-second"), "{plan}");
     run(
         lab.client_command().args(["images", "-f", "-"]),
         format!("{manifest}\n---\n{}", config_map("extra", json!({"values.yaml": ""}))),

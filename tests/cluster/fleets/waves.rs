@@ -37,7 +37,7 @@ fn waves_keep_their_order_soak_and_approval() {
     let rows = Vec::from_iter(status.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
     assert_has(
         &rows.join("\n"),
-        &["canary Soaking 1/1\nprod Waiting 0/1\n(rest) Waiting 0/1", "prod waiting for its wave"],
+        &["canary Soaking 1/1\nprod Waiting 0/1\n(rest) Waiting 0/1", "prod Ready waiting for its wave"],
     );
 
     estate.lab.edit("$-$-z", json!({"health": [{"target": {"kind": "Deployment"}, "condition": "Never"}]}));
@@ -147,7 +147,7 @@ fn clusters_have_their_own_values_and_versions_and_return_to_them() {
     estate.await_images("a:2 a:2 a:1");
     lab.ready("$-$-m");
     repository.files.lock().clear();
-    assert_has(&lab.cli("rollback $", "").ok(), &[text(&status["release"])]);
+    assert_has(&lab.cli("rollback $", "").ok(), &[short(&status["release"])]);
     lab.await_field("cinst $-$-a", "/spec/release/id", status["release"].clone());
     lab.cli("resume $-$-a", "").ok();
     lab.reaches(FLEET, "Ready Installed", &["pinned to release"]);

@@ -197,7 +197,8 @@ fn what_cannot_be_read_spoils_only_its_own_line_and_names_stay_text() {
     assert_has(&named(&found, "broken")["unknown"].to_string(), &["not a record of Helm"]);
     assert_has(&named(&found, "app")["unknown"].to_string(), &["the latest version", &gone]);
 
-    let shown = lab.cli(&format!("survey {flags}"), "").ok();
+    let typed = lab.fill(&format!("survey {flags}"));
+    let shown = run(lab.client_command().env_remove("COLUMNS").args(typed.split(' ')), "").ok();
     assert!(shown.lines().all(|line| line.chars().count() <= 100) && !shown.contains('\u{1b}'), "{shown}");
     assert!(shown.lines().nth(2).unwrap().starts_with("sound (Helm"), "{shown}");
     let page = lab.cli(&format!("survey {flags} -o html"), "").ok();

@@ -37,7 +37,7 @@ fn assert_attempts(lab: &Lab, state: &str, attempted: &str) {
     assert_eq!((&status["version"], &status["attemptedVersion"]), (&json!("1.0.0"), &json!(attempted)), "{state}");
     let printed = lab.cli("status $", "").ok();
     // Earlier Events may name any version.
-    assert_has(printed.split("\n\n").next().unwrap(), &["1.0.0", attempted]);
+    assert_has(printed.split("\n\n").nth(1).unwrap(), &["1.0.0", attempted]);
 }
 
 #[test]
@@ -106,5 +106,5 @@ fn the_advice_names_a_pin_that_holds_back_the_cure_and_a_revision_that_has_worke
     lab.edit("$", json!({"pinRevision": null}));
     lab.start();
     let status = lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
-    assert_has(&status["conditions"].to_string(), &[&format!("--to {}", text(&first))]);
+    assert_has(&status["conditions"].to_string(), &[&format!("--to {}`", short(&first))]);
 }

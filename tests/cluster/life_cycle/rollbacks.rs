@@ -94,7 +94,7 @@ fn a_failed_rollback_can_be_tried_again(id: &str, phase: &str) {
     lab.install("$", app("a:2"));
     let mut jobs = Vec::new();
     for _ in 0..2 {
-        assert_has(&lab.cli("rollback $", "").ok(), &[text(&first["revision"])]);
+        assert_has(&lab.cli("rollback $", "").ok(), &[short(&first["revision"])]);
         lab.reaches("$", "Failed HookFailed", &["Job $/undo"]);
         jobs.push(lab.uid("job $/undo"));
         lab.cli("unpin $", "").ok();

@@ -23,7 +23,7 @@ fn a_crd_change_has_the_snapshot_that_its_plan_names_from_the_data_checks_own_li
     assert_eq!(lists(next), without);
     assert_eq!(snapshots(&lab), ["snapshared-1 Upgrade 1"]);
     lab.await_field("cinst $", "/status/snapshot", "$-1".into());
-    assert_has(&lab.cli("status $", "").ok(), &["Snapshot  snapshared-1"]);
+    assert_has(&lab.cli("status $", "").ok(), &["Snapshot    snapshared-1"]);
 
     lab.declare("$", with(widgets("w:5"), json!({"approval": "Manual"})));
     let status = lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);

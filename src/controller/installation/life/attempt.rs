@@ -2,7 +2,7 @@
 
 use super::hold::Hold;
 use crate::{
-    api::{Reason, Severity},
+    api::{EventReason, Reason, Severity},
     cluster::{Detail, Tripwires},
     install::{
         Installation, Ledger, author,
@@ -214,11 +214,15 @@ impl Attempt {
         }
         review.author = Some(Box::new(author::of_revision(installation, ledger, candidate.route).await));
         ledger.commit_and_prune(state::begin(ledger, &candidate, &revision, &review, Timestamp::now())).await?;
-        let (notes, reason) =
-            (&installation.engine.notes, if revision.package.is_some() { "BundleWarning" } else { "HookSkipped" });
+        let (notes, reason) = (
+            &installation.engine.notes,
+            if revision.package.is_some() { EventReason::BundleWarning } else { EventReason::HookSkipped },
+        );
         review.warnings.iter().take(10).for_each(|warning| notes.warn(reason, warning.clone()));
-        review.skipped_checks.iter().take(10).for_each(|why| notes.warn("CheckSkipped", why.clone()));
-        for (severity, reason) in [(Severity::Error, "FindingsAccepted"), (Severity::Warning, "StatusFieldsPruned")] {
+        review.skipped_checks.iter().take(10).for_each(|why| notes.warn(EventReason::CheckSkipped, why.clone()));
+        for (severity, reason) in
+            [(Severity::Error, EventReason::FindingsAccepted), (Severity::Warning, EventReason::StatusFieldsPruned)]
+        {
             let findings = some_of(review.findings.iter().filter(|finding| finding.severity == severity), 5, "; ");
             if !findings.is_empty() {
                 notes.warn(reason, findings);

@@ -6,7 +6,7 @@ mod report;
 
 use super::status::build::Report;
 use crate::{
-    api::{DATA_LOST, UNGUARDED},
+    api::{DATA_LOST, EventReason, UNGUARDED},
     cluster::{Cluster, guard::Lapse},
     install::{
         Installation, Ledger, Memory, guard, losses, ranges, rebuild,
@@ -207,7 +207,7 @@ impl Life {
             self.start_over();
             (self.attempts, self.runner) = Default::default();
             ranges::hurry(installation);
-            installation.engine.notes.tell("Retrying", "asked to try again, with a fresh timeout".into());
+            installation.engine.notes.tell(EventReason::Retrying, "asked to try again, with a fresh timeout".into());
         }
         Ok(None)
     }

@@ -5,7 +5,7 @@ use super::{
     gauges::Gauges,
 };
 use crate::{
-    api::{DEGRADED, InstallationStatus, Phase, Reason, is_degraded},
+    api::{DEGRADED, EventReason, InstallationStatus, Phase, Reason, is_degraded},
     context::{Context, Summary},
     notes::{Level, Notes},
     problem::Problem,
@@ -79,7 +79,7 @@ impl Publisher {
         }
         self.backoff.reset();
         if let Some((level, phase, message)) = event {
-            notes.add(level, &phase.to_string(), message);
+            notes.add(level, EventReason::Entered(phase), message);
         }
         None
     }

@@ -1,8 +1,8 @@
 //! The installation or fleet that a command names.
 
+use super::shell::{Access, access, completion};
 use crate::{
-    api::{ControllerInstallation, FleetInstallation, names},
-    cli::shell::{Access, access, completion},
+    api::{ControllerInstallation, FleetInstallation, PastRevision, names},
     cluster::{Client, Detail, ErrorKind, Path},
     manifest::{Json, Resource},
     problem::{Problem, Result, some_of},
@@ -82,6 +82,35 @@ impl Subject {
 
     pub fn is_fleet(&self) -> bool {
         self.object["kind"] == "FleetInstallation"
+    }
+
+    /// What its history lists, and the field that pins one of those.
+    pub fn terms(&self) -> (&'static str, &'static str) {
+        if self.is_fleet() { ("release", "pinRelease") } else { ("revision", "pinRevision") }
+    }
+
+    pub fn history(&self) -> Result<Vec<PastRevision>> {
+        access::decode(self.object["status"]["history"].items().into())
+    }
+
+    pub fn current_status(&self, name: &str) -> Result<&Value> {
+        if self.object["status"]["observedGeneration"] == self.object["metadata"]["generation"] {
+            return Ok(&self.object["status"]);
+        }
+        let stale = format!("the status of {name} does not describe its latest spec yet");
+        Err(Problem::invalid(format!("{stale}; see `windlass status {name} --wait`")))
+    }
+
+    /// The one entry of its history that starts with `prefix`.
+    pub fn stored<'h>(&self, history: &'h [PastRevision], prefix: &str) -> Result<&'h PastRevision> {
+        match Vec::from_iter(history.iter().filter(|past| past.revision.starts_with(prefix)))[..] {
+            [only] => Ok(only),
+            _ => Err(self.lacks(&format!("single stored {} that starts with {prefix:?}", self.terms().0))),
+        }
+    }
+
+    pub fn lacks(&self, what: &str) -> Problem {
+        Problem::invalid(format!("{0} has no {what}; see `windlass history {0}`", self.name))
     }
 
     pub fn is_deleted(&self) -> bool {
