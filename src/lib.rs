@@ -25,6 +25,8 @@ mod problem;
 mod program;
 mod progress;
 mod proxy;
+#[cfg(test)]
+mod reference;
 mod render;
 mod resources;
 mod runtime;
