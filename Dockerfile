@@ -1,8 +1,8 @@
-# Windlass:                docker build -t windlass:0.2.0 .
+# Windlass:                docker build -t windlass:0.3.0 .
 # The example controller:  docker build -t localhost/greeter:1.0.0 --target greeter .
 # From a binary built elsewhere, laid out as DIR/rootfs/usr/local/bin/windlass along with helm,
 # kustomize, any libraries that they need, and etc/ssl/certs/ca-certificates.crt:
-#                          docker build -t windlass:0.2.0 --build-arg BINARIES=prebuilt -f Dockerfile DIR
+#                          docker build -t windlass:0.3.0 --build-arg BINARIES=prebuilt -f Dockerfile DIR
 
 # Needs Rust 1.95, curl, a C compiler, make, the static libraries of glibc 2.36 or later, and CA roots at Debian's path.
 ARG BUILDER_IMAGE=rust:1.95-bookworm

@@ -13,4 +13,4 @@ labels:
 # Set newName to the image that you have pushed. scripts/release does that for its install.yaml.
 images:
 - name: windlass
-  newTag: 0.2.0
+  newTag: 0.3.0

@@ -1,4 +1,4 @@
-# Publishes a release for a tag such as v0.2.0, which must be the version in Cargo.toml.
+# Publishes a release for a tag such as v0.3.0, which must be the version in Cargo.toml.
 name: release
 on:
   push:
