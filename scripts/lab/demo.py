@@ -47,12 +47,21 @@ def _image(deployment: Object) -> str:
 
 
 def _example_chart(plane: ControlPlane) -> dict[str, bytes]:
-    """Like many real charts, it has its CRD among its templates. Version 2 renames a field."""
+    """Like many real charts, it has its CRD among its templates.
+
+    The image of 1.2.0 does not start, and 2.0.0 renames a field.
+    """
     chart = shutil.copytree(windlass.PROJECT / "examples" / "chart", plane.folder / "chart")
     crd = (chart / "crds" / "gizmos.yaml").rename(chart / "templates" / "gizmos.yaml")
-    archives = {}
-    for version, field in [("1.0.0", "size"), ("2.0.0", "width")]:
+    values, archives = (chart / "values.yaml").read_text(), {}
+    for version, tag, field in [
+        ("1.0.0", "1.0.0", "size"),
+        ("1.1.0", "1.1.0", "size"),
+        ("1.2.0", "broken", "size"),
+        ("2.0.0", "2.0.0", "width"),
+    ]:
         crd.write_text(crd.read_text().replace("size", field))
+        (chart / "values.yaml").write_text(values.replace("controller:1.0.0", f"controller:{tag}"))
         plane.run("helm", "package", chart, "--version", version, "-d", plane.folder)
         archives["gizmos", version] = (plane.folder / f"gizmos-{version}.tgz").read_bytes()
     return repository.of_charts(archives)
@@ -70,7 +79,7 @@ class Tour:
         (links / "windlass").symlink_to(controller.program)
         self._path = f"{links}{os.pathsep}{self._plane.tools}"
 
-    def survey(self, address: str) -> None:
+    def install_by_helm(self, address: str) -> None:
         _say("Windlass is not installed yet. Helm installs an operator, and someone uses it.")
         self._run(
             f"helm install gizmos gizmos --repo {address} --version 1.0.0"
@@ -78,6 +87,8 @@ class Tour:
         )
         self._run("kubectl wait --for=condition=Established crd --all")
         self._run(f"echo '{GIZMO}' | kubectl apply -f -")
+
+    def survey(self, address: str) -> None:
         _say("What is at risk in this cluster?")
         self._run(f"windlass survey --repository {address}")
         _say("A pull request bumps its HelmRelease to 2.0.0. The plan fails, and says why.")
@@ -129,12 +140,13 @@ class Tour:
             watch.until("the Deployment to be recreated", recreated)
         self._run("kubectl -n flux-system get deploy")
 
-    def follow_tutorial(self) -> None:
+    def follow_tutorial(self, address: str) -> None:
         _say("Run the commands of docs/tutorial.md.")
         folder = self._plane.folder / "tutorial"
         folder.mkdir()
         (folder / "tutorial.sh").write_text(tutorial.script())
-        self._run(f"cd {shlex.quote(str(folder))} && bash -o pipefail tutorial.sh 2>&1")
+        script = f"CHARTS={address} bash -o pipefail tutorial.sh 2>&1"
+        self._run(f"cd {shlex.quote(str(folder))} && {script}")
 
     def uninstall(self) -> None:
         _say("Uninstall widgets. The shared role loses only the rules that gadgets does not need.")
@@ -145,12 +157,12 @@ class Tour:
         self._run("kubectl delete cinst gadgets flux gizmos")
         self._run("kubectl get crds,deploy --all-namespaces")
 
-    def hand_over(self) -> None:
-        _say("The cluster is yours. In another terminal:")
+    def hand_over(self, address: str) -> None:
+        _say("The cluster is yours, as for docs/tutorial.md. In another terminal:")
         print(f"export KUBECONFIG={shlex.quote(str(self._plane.kubeconfig()))}")
         print(f"export KUBECACHEDIR={shlex.quote(self._plane.env['KUBECACHEDIR'])}")
         print(f'export PATH={shlex.quote(self._path)}:"$PATH"')
-        print("windlass status")
+        print(f"export CHARTS={address}")
         print(f"\nWindlass's log: {self._plane.folder / 'windlass.log'}")
         print(f"Its metrics: http://127.0.0.1:{self._controller.port}/metrics")
         print("An image with `broken` in its name fails to start.")
@@ -180,9 +192,11 @@ class Tour:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--keep", action="store_true", help="do not uninstall, and keep running until Ctrl-C"
+        "--keep", action="store_true", help="no tour: only set up a cluster, and run until Ctrl-C"
     )
-    parser.add_argument("--tutorial", action="store_true", help="also run the tutorial's commands")
+    parser.add_argument(
+        "--tutorial", action="store_true", help="no tour: run the tutorial's commands instead"
+    )
     arguments = parser.parse_args()
     program = windlass.binary()
     _say("Start etcd, kube-apiserver and kube-controller-manager on loopback.")
@@ -191,17 +205,20 @@ def main() -> None:
     with ControlPlane() as plane, repository.served(_example_chart(plane)) as address:
         controller = windlass.Controller(plane, program)
         tour = Tour(controller)
-        tour.survey(address)
+        has_tour = not (arguments.keep or arguments.tutorial)
+        tour.install_by_helm(address)
+        if has_tour:
+            tour.survey(address)
         _say("Start Windlass.")
         controller.set_up()
-        tour.install()
-        tour.move_chart(address)
-        tour.repair()
-        if arguments.tutorial:
-            tour.follow_tutorial()
-        if arguments.keep:
-            tour.hand_over()
-        else:
+        if has_tour:
+            tour.install()
+            tour.move_chart(address)
+            tour.repair()
             tour.uninstall()
+        if arguments.tutorial:
+            tour.follow_tutorial(address)
+        if arguments.keep:
+            tour.hand_over(address)
         entry.ignore_signals()
     _say("Done. The control plane is stopped and its files are removed.")
