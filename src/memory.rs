@@ -4,7 +4,10 @@
 //! `CONTENT`, `RENDERED`, `STORED`, `BODIES`, and never waits for a pool while it holds a share of that pool or a later one, so
 //! nothing deadlocks. The one exception is `Tier::Large` of `CONTENT`, which a holder of a smaller share may wait for.
 //!
-//! docs/operations.md adds these figures up to the limit in deploy/deployment.yaml.
+//! With every tier at its worst, the pools hold 620 MiB. Snapshots take 32 MiB, reading one installation at the limits from
+//! its watch 100 MiB, and each of two `helm` or `kustomize` processes 384 MiB with its files. The rest of the 1,536 MiB in
+//! deploy/deployment.yaml is for the program, its caches and loaded catalogs. No pool covers one page of installations
+//! while they are listed, or a cluster's ownerReferences during a delete.
 
 use derive_more::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -4,7 +4,7 @@ use super::fields::field::only;
 use crate::{
     api::names,
     crd::schema,
-    manifest::{Class, Json, ObjectId, crd::Crd, managed_fields},
+    manifest::{Class, Json, ObjectId, kinds::crd::Crd, marks::managed_fields},
     problem::some_of,
     secrets::Secrets,
 };

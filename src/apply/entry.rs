@@ -4,7 +4,7 @@ use super::fields::field::Field;
 use crate::{
     api::StepAction,
     cluster::{Path, Purpose},
-    manifest::{Class, ContentDigest, Digest, Injection, Name, ObjectId, Resource, Seal, Teardown, data},
+    manifest::{Class, ContentDigest, Digest, Injection, Name, ObjectId, Resource, Seal, Teardown, marks::data},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

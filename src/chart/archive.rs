@@ -4,10 +4,12 @@ use super::schema;
 use crate::{
     manifest::{
         Class, Digest, Json, ObjectId,
-        crd::Crd,
-        files::{self, File, is_manifest},
-        limits::{Allowance, Meter},
-        yaml,
+        kinds::crd::Crd,
+        text::{
+            files::{self, File, is_manifest},
+            limits::{Allowance, Meter},
+            yaml,
+        },
     },
     problem::{Problem, Result},
     program::no_folder,

@@ -1,13 +1,16 @@
 //! Comparing two renders of a chart, one object at a time.
 
-use super::{mask, output::HelmOutput};
+use super::{output::HelmOutput, values::mask};
 use crate::{
     made_up::trace::Varying,
     manifest::{
-        Class, Digest, Json, ObjectId, SecretFields, files, leaves,
-        limits::{Allowance, Meter},
-        made_up::Place,
-        yaml,
+        Class, Digest, Json, ObjectId, SecretFields, leaves,
+        rendered::made_up::Place,
+        text::{
+            files,
+            limits::{Allowance, Meter},
+            yaml,
+        },
     },
     problem::Result,
     secrets::SHORTEST,

@@ -2,11 +2,15 @@
 //!
 //! Its discovery also has the chart's own CRDs, since a real `helm install` creates those before it renders.
 
-use super::{answers::Answers, archive::OwnCrd, mask::Mask};
+use super::{answers::Answers, archive::OwnCrd, values::mask::Mask};
 use crate::{
     api::Reason,
     cluster::{AGGREGATED_DISCOVERY, Detail, Error, Path},
-    manifest::{HelmMarks, Json, MAX_BYTES, ObjectId, Resource, hook, json_text, made_up::decoded},
+    manifest::{
+        HelmMarks, Json, MAX_BYTES, ObjectId, Resource,
+        rendered::{hook, made_up::decoded},
+        text::json_text,
+    },
     problem::{Problem, Result},
     program::no_folder,
 };

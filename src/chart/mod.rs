@@ -5,25 +5,20 @@
 //! - `twins` renders it again, to learn what it makes up and which fields depend on secrets.
 //! - `answers` has what the cluster told it, and `reuse` hands a render on to the clusters that would tell it the same.
 //! - `unknown_values` finds the values that it would ignore.
-//! - `record` reads what Helm has stored of a release, and `new_record` writes that for one that goes back to Helm.
+//! - `record` reads what Helm has stored of a release, and writes that for one that goes back to Helm.
 
 mod answers;
 pub mod archive;
-pub mod assignment;
 mod comparison;
 mod gateway;
-mod mask;
-pub mod new_record;
 mod output;
 pub mod record;
 mod reuse;
 mod schema;
-pub mod secret_values;
 mod sight;
 mod template;
 mod twins;
 mod unknown_values;
-pub mod value_changes;
 pub mod values;
 
 pub use sight::Sight;
@@ -34,7 +29,7 @@ use crate::{
     blocking::CHARTS,
     cluster::{Client, discovery},
     made_up::trace,
-    manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor, json_text},
+    manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor, text::json_text},
     memory,
     problem::{Problem, Result, clip},
     program::{Folder, Task},

@@ -2,7 +2,7 @@
 
 use super::archive::{NOTES_TEMPLATE, content_digest, is_crd_file};
 use crate::{
-    manifest::{Digest, MAX_BYTES, files::File},
+    manifest::{Digest, MAX_BYTES, text::files::File},
     problem::{Problem, Result, clip},
     program::no_folder,
 };

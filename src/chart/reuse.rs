@@ -3,7 +3,7 @@
 use super::answers::{self, Transcript};
 use crate::{
     cluster::Client,
-    manifest::{Chart, Digest, files::File},
+    manifest::{Chart, Digest, text::files::File},
     memory::{DOWNLOADED, Reserved, Tier},
     problem::Result,
     source::Fetched,

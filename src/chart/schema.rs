@@ -1,7 +1,7 @@
 //! Refusing a `values.schema.json` that would have Helm fetch a URL or read a file.
 
 use crate::{
-    manifest::{Json, json_text},
+    manifest::{Json, text::json_text},
     problem::{Problem, Result, clip},
 };
 use serde_json::Value;

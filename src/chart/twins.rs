@@ -3,9 +3,9 @@
 use super::{
     comparison,
     gateway::{Lens, Sightings},
-    mask::{self, Mask},
     output::HelmOutput,
     template::Template,
+    values::mask::{self, Mask},
 };
 use crate::{
     api::Reason,

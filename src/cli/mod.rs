@@ -14,7 +14,7 @@ mod status;
 mod subject;
 mod survey;
 
-use crate::{api, manifest::yaml, problem::Result};
+use crate::{api, manifest::text::yaml, problem::Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use control::{approve, eject, join, rollback, switches, undelete, uninstall};
 use files::{images, render};

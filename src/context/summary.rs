@@ -2,7 +2,10 @@
 
 use crate::{
     api::{InstallationSpec, InstallationStatus, Phase, Reason, ReleaseRef, is_degraded, names, ready_condition},
-    manifest::{Digest, Json, json_text, limits::Size},
+    manifest::{
+        Digest, Json,
+        text::{json_text, limits::Size},
+    },
     render,
     resources::{self, Meta},
     version,

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::{HelmSource, Verify, names},
     cluster::{Cluster, Detail, Path, Seen},
-    manifest::{Resource, managed_fields},
+    manifest::{Resource, marks::managed_fields},
     olm::solver::Catalogs,
     problem::{Problem, Result},
     runtime::subscriptions::{Topic, Trigger},

@@ -1,4 +1,8 @@
 //! Leader election by Lease.
+//!
+//! Each renewal opens the fence for two thirds of the Lease's duration, and each write checks the fence just before it
+//! is sent. A process that was frozen or cut off therefore stops writing before a standby starts. The last third is for
+//! requests on their way. A leader that loses the Lease exits with status 1.
 
 use crate::{
     api::{Reason, names},

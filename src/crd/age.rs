@@ -2,7 +2,7 @@
 
 use super::transition::first_uncovered;
 use crate::{
-    manifest::{Json, crd::Crd},
+    manifest::{Json, kinds::crd::Crd},
     version,
 };
 use std::cmp::Ordering;

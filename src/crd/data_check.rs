@@ -1,4 +1,8 @@
 //! Judging a CRD change by the stored objects rather than by the schema diff.
+//!
+//! Kubernetes cannot lock a CRD's objects, so the list just before the CRD is written is the last look. A lost null, a
+//! lost value that equals the old default, and a rule that an object already fails are no findings. A conversion
+//! webhook is trusted on the way to a newer version; on the way to an older one, any value that it drops is a finding.
 
 use super::{
     Instances, conversion,
@@ -11,7 +15,12 @@ use super::{
 use crate::{
     api::{Finding, Reason, Severity},
     cluster::{Cause, Detail, Error, ErrorKind, Identity, Path, Purpose, Tripwires, key_of},
-    manifest::{Declared, Digest, ObjectId, crd::Crd, json_text, limits::MAX_STORED_DEPTH, version_of},
+    manifest::{
+        Declared, Digest, ObjectId,
+        kinds::crd::Crd,
+        text::{json_text, limits::MAX_STORED_DEPTH},
+        version_of,
+    },
     problem::{Problem, Result, clip},
     runtime::{
         backoff::{Backoff, doubling},

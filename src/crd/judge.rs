@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cluster::{Cause, Client},
-    manifest::{Json, crd::Crd},
+    manifest::{Json, kinds::crd::Crd},
     problem::Result,
 };
 use futures::future::OptionFuture;

@@ -1,10 +1,15 @@
 //! Moving a CRD's objects to its storage version. Every step can be repeated, so it may be killed anywhere.
+//!
+//! A version that a revision drops stays served until the rollout is over, for the old controller. Then the objects are
+//! checked again and rewritten, their `managedFields` are pointed at a served version, and `status.storedVersions` is
+//! trimmed. If the revision removes the conversion webhook, the objects move before the rollout, while the old
+//! controller still serves it.
 
 use super::Instances;
 use crate::{
     api::{EventReason, Reason},
     cluster::{Detail, Error, ErrorKind, Identity, Path, Purpose},
-    manifest::{Json, ObjectId, Resource, crd::Crd, version_of, version_text},
+    manifest::{Json, ObjectId, Resource, kinds::crd::Crd, version_of, version_text},
     notes::Notes,
     problem::{Problem, Result},
     runtime::{concurrently, jobs::Activity},

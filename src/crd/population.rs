@@ -4,7 +4,7 @@ use super::Instances;
 use crate::{
     api::Reason,
     cluster::{Detail, Identity, Path, Purpose, Tripwires, key_of},
-    manifest::{Digest, ObjectId, Resource, crd::Crd},
+    manifest::{Digest, ObjectId, Resource, kinds::crd::Crd},
     problem::{Problem, Result},
 };
 use serde_json::Value;

@@ -8,7 +8,7 @@ use crate::{
     api::names,
     cluster::{Cause, Client, Cluster, Detail, Error, ErrorKind, Identity, Path},
     health::{self, Health},
-    manifest::{Digest, Json, ObjectId, Resource, crd::Crd, tracking},
+    manifest::{Digest, Json, ObjectId, Resource, kinds::crd::Crd, marks::tracking},
     problem::{Problem, Result},
     runtime::{backoff::doubling, concurrently},
     unchecked::{Question, Unchecked},

@@ -1,7 +1,7 @@
 //! Changing a live CRD: which stored objects to check against what, and the form it has while both controllers run.
 
 use super::{conversion, schema};
-use crate::manifest::{Json, crd::Crd};
+use crate::manifest::{Json, kinds::crd::Crd};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 

@@ -5,15 +5,14 @@
 use super::{
     FleetMember, Release, Releases,
     clusters::{Child, ChildSpec, ClusterState, Suspension},
-    release,
+    releases::{release, shared_values::Place},
     rollout::Move,
-    shared_values::Place,
     waves,
 };
 use crate::{
     api::{Approval, FleetSpec, InstallationSpec, Outcome, PastRevision, Phase, Reason, names, ready_condition},
     context::{Context, Summary, View},
-    install::resolve::path::Upgrade,
+    install::resolve::versions::path::Upgrade,
     manifest::{Digest, Json},
     problem::{Problem, Result, clip},
     resources::Meta,

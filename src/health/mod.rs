@@ -137,7 +137,7 @@ pub fn completion(id: &ObjectId, object: &Value) -> Option<Completion> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::yaml::value;
+    use crate::manifest::text::yaml::value;
     use serde_json::json;
 
     #[test]

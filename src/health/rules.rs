@@ -127,7 +127,7 @@ fn as_text(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::yaml::value;
+    use crate::manifest::text::yaml::value;
     use serde_json::json;
 
     fn judge(kind: &str, rules: &str, object: Value) -> Option<String> {

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Client, Cluster, Identity, Purpose, Slots, Tripwires},
     context::{Follower, Peer, Summary, View},
     crd::{data_check::Passed, scratch::Maker},
-    manifest::{Digest, ObjectId, Revision, RevisionId, tracking},
+    manifest::{Digest, ObjectId, Revision, RevisionId, marks::tracking},
     memory::{RENDERED, Reserved, STORED},
     notes::Notes,
     problem::Result,

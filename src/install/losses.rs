@@ -5,7 +5,7 @@ use crate::{
     api::{DATA_LOST, EventReason, names},
     apply::Entry,
     cluster::{Detail, Error, Path, Purpose},
-    manifest::{Class, Json, crd::Crd},
+    manifest::{Class, Json, kinds::crd::Crd},
     problem::{Result, some_of},
     runtime::backoff::doubling,
     store::Inventory,

@@ -1,13 +1,12 @@
 //! Looking after one installation, for the controller and for the commands that preview it.
 //!
-//! Imports point one way. From the top: `preview`, `check`, `uninstall`, `rollout`, `checks`, `hooks`, `removal`, `object`,
+//! Imports point one way. From the top: `preview`, `check`, `uninstall`, `rollout`, `proof`, `hooks`, `removal`, `object`,
 //! `inject`, `resolve`, `sharing`, the files of this folder, `state` and `plan`. Whatever is slow runs as a job.
 
 mod access;
 
 pub mod author;
 pub mod check;
-mod checks;
 pub mod claims;
 pub mod guard;
 mod hooks;
@@ -18,6 +17,7 @@ pub mod losses;
 mod object;
 pub mod plan;
 mod preview;
+mod proof;
 pub mod rebuild;
 mod removal;
 pub mod resolve;
@@ -34,4 +34,4 @@ pub use plan::{
     permissions::{Grant, PermissionChanges},
 };
 pub use preview::{Preview, Restraint, forecast, preview};
-pub use resolve::{ranges, request::Local};
+pub use resolve::{request::Local, versions::ranges};

@@ -8,7 +8,7 @@ use crate::{
     api::{EventReason, Reason, names},
     apply::{Entry, Fate, Standing},
     cluster::{Seen, survey},
-    manifest::{Class, ObjectId, Resource, Revision, managed_fields},
+    manifest::{Class, ObjectId, Resource, Revision, marks::managed_fields},
     problem::{Problem, Result, some_of},
     store::Inventory,
 };

@@ -4,7 +4,10 @@ use super::fields::cannot_follow;
 use crate::{
     api::HelmSource,
     blocking::CHARTS,
-    chart::{archive::Archive, assignment::ValuePath, values},
+    chart::{
+        archive::Archive,
+        values::{self, assignment::ValuePath},
+    },
     install::ranges,
     manifest::Json,
     problem::{Problem, Result},

@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{Client, Detail, Path, discovery},
-    manifest::{Json, ObjectId, files::File},
+    manifest::{Json, ObjectId, text::files::File},
     problem::{Problem, Result},
     source::{Budget, Fetcher},
 };

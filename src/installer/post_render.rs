@@ -3,7 +3,7 @@
 use super::fields::cannot_follow;
 use crate::{
     api::{Patch, PatchTarget},
-    manifest::{Json, ObjectId, yaml},
+    manifest::{Json, ObjectId, text::yaml},
     problem::Result,
     render::read,
     source,

@@ -2,7 +2,7 @@
 
 use super::{WantedChart, inputs::read_file};
 use crate::{
-    manifest::{Json, yaml},
+    manifest::{Json, text::yaml},
     problem::{Problem, Result, some_of},
     source::{self, Fetcher, Listing, Repository},
     version,

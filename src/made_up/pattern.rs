@@ -1,6 +1,6 @@
 //! How a text is put together from made-up values.
 
-use crate::manifest::made_up::{Encoding, Piece, decoded};
+use crate::manifest::rendered::made_up::{Encoding, Piece, decoded};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha2::{Digest, Sha256};

@@ -1,7 +1,7 @@
 //! Reading made-up values out of a live text, also when the revision changes the text around them.
 
 use super::pattern::{Found, extract, fill};
-use crate::manifest::made_up::{Encoding, Piece, decoded};
+use crate::manifest::rendered::made_up::{Encoding, Piece, decoded};
 use std::collections::BTreeSet;
 
 /// A pattern, with a sample of each value.

@@ -3,7 +3,7 @@
 use super::{trace::*, *};
 use crate::manifest::{
     Chart, Declared, Json, ObjectId, Revision,
-    made_up::{Place, decoded},
+    rendered::made_up::{Place, decoded},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;

@@ -8,7 +8,7 @@ use crate::{
     api::names,
     manifest::{
         Class, Declared, Digest, Json, ObjectId, Revision, leaves,
-        made_up::{Encoding, MadeUp, Piece, Place, decoded},
+        rendered::made_up::{Encoding, MadeUp, Piece, Place, decoded},
     },
 };
 use jiff::Timestamp;

@@ -1,47 +1,27 @@
 //! Kubernetes objects as data. They stay JSON values, because typed structs drop the fields they do not know.
 
-pub mod ca_bundle;
-pub mod crd;
-pub mod data;
-mod declared;
 mod digest;
-mod document;
-pub mod draft;
-pub mod files;
-mod helm_marks;
-pub mod hook;
 pub mod id;
-pub mod image;
 mod json;
-pub mod json_text;
+pub mod kinds;
 pub mod leaves;
-pub mod limits;
-pub mod made_up;
-pub mod managed_fields;
+pub mod marks;
 mod name;
-pub mod need;
-pub mod pod;
-pub mod quantity;
-pub mod rbac;
+pub mod rendered;
 mod resource;
-mod revision;
-pub mod selector;
-mod stage;
-pub mod tracking;
-pub mod yaml;
-mod yaml_text;
+pub mod text;
 
-pub use declared::{Declared, Injection};
 pub use digest::{ContentDigest, Digest, Prefix, RevisionId, Seal};
-pub use helm_marks::HelmMarks;
-pub use hook::{Deletion, Hook, HookPhase, Moment};
 pub use id::{Class, ObjectId};
 pub use json::{Json, version_of, version_text};
+pub use marks::helm_marks::HelmMarks;
 pub use name::Name;
-pub use need::Need;
+pub use rendered::declared::{Declared, Injection};
+pub use rendered::hook::{Deletion, Hook, HookPhase, Moment};
+pub use rendered::need::Need;
+pub use rendered::revision::{Chart, ChartRelease, Package, Predecessor, Revision, SecretFields};
+pub use rendered::stage::{Stage, Teardown};
 pub use resource::Resource;
-pub use revision::{Chart, ChartRelease, Package, Predecessor, Revision, SecretFields};
-pub use stage::{Stage, Teardown};
 
 /// The most that one installation's sources may unpack to.
 pub const MAX_BYTES: usize = 64 << 20;

@@ -5,7 +5,7 @@ mod commands;
 mod metrics;
 mod names;
 
-use crate::manifest::yaml;
+use crate::manifest::text::yaml;
 use std::path::Path;
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Check, InstallationSpec, names},
-    manifest::{Hook, HookPhase, Json, hook},
+    manifest::{Hook, HookPhase, Json, rendered::hook},
 };
 use serde_json::{Value, json};
 

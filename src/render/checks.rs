@@ -4,8 +4,8 @@ use crate::{
     api::InstallationSpec,
     manifest::{
         Class, Declared, Json, ObjectId,
-        draft::{Draft, PackedDraft},
-        limits::Size,
+        rendered::draft::{Draft, PackedDraft},
+        text::limits::Size,
     },
     problem::{Problem, Result, clip},
 };

@@ -4,9 +4,11 @@ use crate::{
     api::{Base, Controller, InstallationSpec, names},
     manifest::{
         Class, Declared, Injection, Json,
-        crd::Crd,
-        draft::Draft,
-        rbac::{RBAC, binding, role, rule},
+        kinds::{
+            crd::Crd,
+            rbac::{RBAC, binding, role, rule},
+        },
+        rendered::draft::Draft,
     },
     problem::{Problem, Result},
 };

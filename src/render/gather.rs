@@ -5,10 +5,14 @@ use crate::{
     api::{Hooks, InstallationSpec},
     manifest::{
         Class, Json, Name, ObjectId,
-        draft::{Drafts, PackedDraft},
-        files::{self, File},
-        hook,
-        limits::Meter,
+        rendered::{
+            draft::{Drafts, PackedDraft},
+            hook,
+        },
+        text::{
+            files::{self, File},
+            limits::Meter,
+        },
     },
     olm::bundle,
     problem::{Problem, Result, clip},

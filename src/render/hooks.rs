@@ -4,9 +4,10 @@ use super::{Repeats, check_jobs, checks};
 use crate::{
     api::InstallationSpec,
     manifest::{
-        Class, Hook, Injection, Moment, ObjectId, ca_bundle,
-        draft::{Draft, PackedDraft},
-        limits::Meter,
+        Class, Hook, Injection, Moment, ObjectId,
+        kinds::ca_bundle,
+        rendered::draft::{Draft, PackedDraft},
+        text::limits::Meter,
     },
     problem::{Problem, Result},
 };

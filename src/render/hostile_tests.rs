@@ -4,7 +4,7 @@ use super::{
     tests::{inline, rendered, spec},
     *,
 };
-use crate::{api::Reason, manifest::files::File};
+use crate::{api::Reason, manifest::text::files::File};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 

@@ -10,7 +10,7 @@ use crate::{
     blocking::Threads,
     manifest::{
         Revision,
-        limits::{Allowance, Meter},
+        text::limits::{Allowance, Meter},
     },
     memory::{RENDERED, Reserved, Tier},
     problem::{Problem, Result, clip},

@@ -1,21 +1,18 @@
 //! From a spec and its sources' content to a revision. Nothing here does I/O.
 //!
-//! Only one object is parsed at a time, so the memory that a render takes follows the limits in `manifest::limits`.
+//! Only one object is parsed at a time, so the memory that a render takes follows the limits in `manifest::text::limits`.
 
 mod check_jobs;
 mod checks;
 mod controllers;
 mod gather;
 mod hooks;
-pub mod images;
 mod job;
-mod merge;
 pub mod normalize;
-mod patch;
 mod placement;
-mod pods;
 pub mod read;
 mod repeats;
+pub mod site;
 mod variables;
 
 pub use controllers::{has_default_user, shared_role};
@@ -25,9 +22,11 @@ use crate::{
     api::InstallationSpec,
     manifest::{
         Digest, HelmMarks, ObjectId, Revision, RevisionId,
-        draft::{Drafts, PackedDraft},
-        files,
-        limits::{Allowance, Meter},
+        rendered::draft::{Drafts, PackedDraft},
+        text::{
+            files,
+            limits::{Allowance, Meter},
+        },
     },
     olm::bundle,
     problem::{Problem, Result},
@@ -37,6 +36,7 @@ use gather::Gathered;
 use placement::settle;
 use repeats::Repeats;
 use serde_json::json;
+use site::{images, patch, pods};
 use std::collections::btree_map::Entry;
 
 /// The digest of the spec fields that shape objects. Unset fields are left out, so new ones change no digest.

@@ -4,7 +4,7 @@ use super::normalize;
 use crate::{
     manifest::{
         Digest, Json, ObjectId,
-        draft::{Drafts, PackedDraft, kind_key},
+        rendered::draft::{Drafts, PackedDraft, kind_key},
     },
     problem::{Problem, Result},
 };

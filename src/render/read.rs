@@ -3,9 +3,11 @@
 use crate::{
     manifest::{
         Json,
-        files::{File, check_count, flatten},
-        limits::{Allowance, Meter, Size},
-        yaml,
+        text::{
+            files::{File, check_count, flatten},
+            limits::{Allowance, Meter, Size},
+            yaml,
+        },
     },
     olm::format::{
         PROPERTIES, bundle_properties, declared_properties,

@@ -4,8 +4,8 @@ use super::variables;
 use crate::{
     manifest::{
         Class, Json, Name, ObjectId,
-        draft::{Draft, PackedDraft},
-        pod,
+        kinds::pod,
+        rendered::draft::{Draft, PackedDraft},
     },
     problem::Result,
 };

@@ -1,5 +1,5 @@
 use super::*;
-use crate::manifest::{Json, yaml::value};
+use crate::manifest::{Json, text::yaml::value};
 use serde_json::Value;
 
 pub(super) fn spec(mut fields: Value) -> InstallationSpec {

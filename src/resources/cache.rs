@@ -4,7 +4,7 @@ use super::{KStatus, Meta, conditions};
 use crate::{
     api::{Phase, Reason},
     cluster::{Client, Detail, Path, Scope, WatchCache},
-    manifest::{Resource, json_text, version_of},
+    manifest::{Resource, text::json_text, version_of},
     problem::{Problem, Result},
     runtime::{shard::Shard, workers::Wakeups},
 };

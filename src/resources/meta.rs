@@ -2,7 +2,7 @@
 
 use crate::{
     api::names,
-    manifest::{Digest, Json, managed_fields, version_of},
+    manifest::{Digest, Json, marks::managed_fields, version_of},
     problem::clip,
 };
 use jiff::Timestamp;

@@ -1,7 +1,7 @@
 //! A null among a chart's values removes one of the chart's own. A client-side `kubectl apply` drops it from the spec, but
 //! keeps it in its annotation.
 
-use crate::manifest::{Json, json_text};
+use crate::manifest::{Json, text::json_text};
 use serde_json::Value;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

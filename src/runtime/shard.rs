@@ -1,6 +1,6 @@
 //! The resources that this process looks after, as `--selector` names them.
 
-use crate::manifest::selector;
+use crate::manifest::kinds::selector;
 use kube::core::{Selector, SelectorExt};
 use std::collections::BTreeMap;
 

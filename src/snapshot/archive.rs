@@ -6,9 +6,12 @@
 use super::{Failure, Header, header::FORMAT, managers, shelf::MAX_BYTES};
 use crate::{
     manifest::{
-        Json, MAX_BYTES as MAX_FILE_BYTES, json_text,
-        limits::{self, Allowance, Meter},
-        yaml,
+        Json, MAX_BYTES as MAX_FILE_BYTES,
+        text::{
+            json_text,
+            limits::{self, Allowance, Meter},
+            yaml,
+        },
     },
     problem::{Problem, Result},
 };

@@ -5,7 +5,7 @@ use crate::{
     apply::Entry,
     cluster::{Client, Detail, Error, ErrorKind, Identity, Pages, Path, Purpose},
     crd::{data_check::Onlooker, schema},
-    manifest::{Class, Json, ObjectId, Resource, crd::Crd, json_text},
+    manifest::{Class, Json, ObjectId, Resource, kinds::crd::Crd, text::json_text},
     problem::Problem,
     runtime::{self, backoff::doubling, concurrently, jobs::Activity},
 };

@@ -1,6 +1,6 @@
 //! What a snapshot says about itself. This is a stored format.
 
-use crate::manifest::{Digest, limits::MAX_STORED_DEPTH};
+use crate::manifest::{Digest, text::limits::MAX_STORED_DEPTH};
 use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 //!
 //! Most objects need no more than one manager's name, under which they are created again in one request.
 
-use crate::manifest::{Json, ObjectId, managed_fields};
+use crate::manifest::{Json, ObjectId, marks::managed_fields};
 use serde_json::Value;
 
 /// Whether it matters who holds which field: several managers have a part, and one of them applies.

@@ -6,7 +6,7 @@
 use super::{Budget, Fetcher, Origin, gunzip};
 use crate::{
     api::{OciSource, Reason, UrlSource, names},
-    manifest::{Digest, files::File},
+    manifest::{Digest, text::files::File},
     problem::{Problem, Result},
     store::parts::Parts,
 };

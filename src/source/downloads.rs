@@ -2,7 +2,7 @@
 
 use super::{Budget, Origin, copies};
 use crate::{
-    manifest::{RevisionId, files::File},
+    manifest::{RevisionId, text::files::File},
     memory::{DOWNLOADED, Reserved, Tier},
     problem::Result,
 };

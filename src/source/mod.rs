@@ -30,7 +30,7 @@ pub use origin::Origin;
 
 use crate::{
     api::{HelmSource, OciSource, Verify},
-    manifest::{Json, files::File},
+    manifest::{Json, text::files::File},
     memory::CONTENT,
     problem::{Problem, Result, some_of},
 };

@@ -1,4 +1,15 @@
 //! Inventories and revisions, kept in Secrets in Windlass's namespace.
+//!
+//! - `windlass.inventory.NAME` is an inventory. It is written only if it has not changed since it was read.
+//! - `windlass.revision.NAME.REVISION.PART` is a revision, split to fit. It is stored before the inventory names it,
+//!   and `sweep` deletes one that a crash has left in between.
+//! - `windlass.shared.FLEET.CONTENT.PART` is a pack of what a fleet's revisions have in common.
+//! - `windlass.fleet.NAME` is a fleet's record.
+//! - `windlass.copy.FLEET.CONTENT.PART` and `windlass.copy.NAME.HASH.ID.PART` are copies of sources, as
+//!   `source::copies` describes them.
+//!
+//! Inventories, and revisions that have packs, have record format 2, and the other records format 1. Within a format,
+//! fields are only added, and a later format is refused rather than misread.
 
 mod checks;
 mod fleet;

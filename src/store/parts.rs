@@ -1,4 +1,8 @@
 //! Bytes that are cut into several Secrets. This is a stored format.
+//!
+//! Part 0 is written last, so what has a part 0 is complete. The annotation `windlass.dev/parts` counts the parts. What
+//! may be stored again under the same name has the annotation `windlass.dev/edition` on part 0, in which the names of
+//! its later parts end.
 
 use crate::{manifest::Json, problem::Result};
 use base64::{Engine, engine::general_purpose::STANDARD};

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     install::ranges,
     installer::{WantedChart, argocd, flux, repositories::Repositories},
-    manifest::{Json, crd::Crd},
+    manifest::{Json, kinds::crd::Crd},
     problem::Result,
 };
 use futures::future::join_all;

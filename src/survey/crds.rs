@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::names,
     cluster::{Detail, Error, ErrorKind, Path},
-    manifest::{Json, ObjectId, Resource, crd::Crd},
+    manifest::{Json, ObjectId, Resource, kinds::crd::Crd},
     problem::{Problem, some_of},
     resources::LAST_APPLIED,
 };

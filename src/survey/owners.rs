@@ -12,7 +12,11 @@ use super::{
 use crate::{
     chart::record::Place,
     installer::{Installer, flux},
-    manifest::{HelmMarks, Json, crd::Crd, data, managed_fields, tracking},
+    manifest::{
+        HelmMarks, Json,
+        kinds::crd::Crd,
+        marks::{data, managed_fields, tracking},
+    },
 };
 use jiff::Timestamp;
 use serde_json::Value;

@@ -8,7 +8,7 @@ use crate::{
     blocking::CHARTS,
     chart::record::{self, HelmRecord, Listed, Place},
     installer::Installer,
-    manifest::{Class, Json, ObjectId, crd::Crd, data},
+    manifest::{Class, Json, ObjectId, kinds::crd::Crd, marks::data},
     problem::Result,
 };
 

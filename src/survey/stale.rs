@@ -7,7 +7,7 @@ use super::{
 use crate::{
     cluster::{Detail, Path},
     crd::{age, schema, transition::first_uncovered},
-    manifest::{Json, Resource, crd::Crd, json_text, managed_fields},
+    manifest::{Json, Resource, kinds::crd::Crd, marks::managed_fields, text::json_text},
 };
 use jiff::Timestamp;
 use std::cmp::Ordering;

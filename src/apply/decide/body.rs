@@ -6,7 +6,9 @@ use crate::{
     apply::{Entry, Live, Owner, Timing, Yielded, fields::drift},
     cluster::{Seen, applied_by},
     manifest::{
-        Class, ContentDigest, Declared, HelmMarks, Injection, Json, ObjectId, ca_bundle, managed_fields, tracking,
+        Class, ContentDigest, Declared, HelmMarks, Injection, Json, ObjectId,
+        kinds::ca_bundle,
+        marks::{managed_fields, tracking},
     },
     problem::{Problem, Result},
 };

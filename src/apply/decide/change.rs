@@ -13,7 +13,11 @@ use crate::{
         write::contest::Rival,
     },
     cluster::Seen,
-    manifest::{Class, HelmMarks, Injection, Json, data, managed_fields, tracking, version_text},
+    manifest::{
+        Class, HelmMarks, Injection, Json,
+        marks::{data, managed_fields, tracking},
+        version_text,
+    },
     olm::format,
 };
 use serde_json::{Value, json};

@@ -11,8 +11,8 @@ use crate::{
     crd::{age, transition},
     manifest::{
         Class,
-        crd::Crd,
-        managed_fields::{self, is_installer, is_kubectl, is_windlass},
+        kinds::crd::Crd,
+        marks::managed_fields::{self, is_installer, is_kubectl, is_windlass},
     },
     problem::Result,
 };

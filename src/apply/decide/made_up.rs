@@ -2,7 +2,7 @@
 
 use crate::{
     apply::Entry,
-    manifest::{Class, Digest, Json, made_up},
+    manifest::{Class, Digest, Json, rendered::made_up},
 };
 use serde_json::Value;
 use std::collections::BTreeMap;

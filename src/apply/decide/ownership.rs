@@ -8,7 +8,7 @@ use crate::{
         age,
         transition::{disagreement, first_uncovered},
     },
-    manifest::{Class, ContentDigest, ObjectId, crd::Crd},
+    manifest::{Class, ContentDigest, ObjectId, kinds::crd::Crd},
     problem::{Problem, Result},
 };
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use crate::{
     api::names,
-    manifest::{Json, crd::Crd, managed_fields},
+    manifest::{Json, kinds::crd::Crd, marks::managed_fields},
 };
 use serde_json::{Value, json};
 

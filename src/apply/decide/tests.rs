@@ -87,7 +87,7 @@ fn created(declared: &Declared, by: &Owner) -> Value {
     };
     let managers = json!([{"manager": "windlass", "operation": "Apply", "fieldsV1": field_set(&body)}]);
     body.put(&["metadata", "managedFields"], managers);
-    let stored = crate::manifest::crd::Crd(&body).storage().to_owned();
+    let stored = crate::manifest::kinds::crd::Crd(&body).storage().to_owned();
     with(body, json!({"status": {"storedVersions": [stored]}}))
 }
 

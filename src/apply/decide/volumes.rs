@@ -2,8 +2,8 @@
 
 use crate::manifest::{
     Json,
-    managed_fields::{self, is_installer, is_kubectl, is_windlass},
-    quantity,
+    kinds::quantity,
+    marks::managed_fields::{self, is_installer, is_kubectl, is_windlass},
 };
 use serde_json::Value;
 

@@ -3,6 +3,8 @@
 //! A running operator puts an ownerReference back as soon as it is removed. So the owner is deleted first, under a
 //! finalizer that keeps the garbage collector waiting, and is let go once a fresh census finds nothing left to detach.
 //! That census also settles two owners that go at the same time: the later one sees that the other is being deleted.
+//!
+//! Kubernetes cannot make a delete depend on other objects, so the census is the last look before it.
 
 use super::dependents::{Fallout, Rule, Sparing, fallout};
 use crate::{

@@ -4,8 +4,9 @@ use super::field::{Field, is_empty};
 use crate::{
     api::names,
     manifest::{
-        Json, ca_bundle,
-        managed_fields::{self, has_key, list_key},
+        Json,
+        kinds::ca_bundle,
+        marks::managed_fields::{self, has_key, list_key},
     },
 };
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! One field of an object, named as `managedFields` names it.
 
-use crate::manifest::{Json, managed_fields::list_key};
+use crate::manifest::{Json, marks::managed_fields::list_key};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::fmt;

@@ -5,7 +5,7 @@ use crate::{
     api::names,
     manifest::{
         Json,
-        managed_fields::{self, has_key, is_installer, is_kubectl, is_ours, is_windlass, list_key},
+        marks::managed_fields::{self, has_key, is_installer, is_kubectl, is_ours, is_windlass, list_key},
     },
 };
 use serde_json::{Map, Value, json};

@@ -3,7 +3,7 @@
 use super::field::{Field, Holder, below, child, is_item, only};
 use crate::manifest::{
     Class, Json, ObjectId,
-    managed_fields::{is_ours, list_key},
+    marks::managed_fields::{is_ours, list_key},
 };
 use serde_json::{Value, json};
 

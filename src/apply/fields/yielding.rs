@@ -1,4 +1,9 @@
 //! The declared fields that are left to the operator or the platform, once one of them has filled them in.
+//!
+//! The body of an apply carries their live values, and the entry records the digest of each declared value, to tell
+//! when a revision changes it. Nothing tells why a controller made a change, so every change of these shapes is
+//! yielded, also a rule in a NetworkPolicy's empty `ingress`. Kubernetes records one manager for a list that is applied
+//! whole, so kubectl's item is yielded too if a controller writes that list before the repair.
 
 use super::{
     field::{Field, Holder, below, is_empty},
@@ -9,8 +14,8 @@ use crate::{
     crd::transition::first_uncovered,
     manifest::{
         Class, Digest, Injection, Json,
-        crd::{Crd, service_of},
-        managed_fields::{self, has_key, is_installer, is_kubectl, is_windlass, list_key},
+        kinds::crd::{Crd, service_of},
+        marks::managed_fields::{self, has_key, is_installer, is_kubectl, is_windlass, list_key},
     },
 };
 use serde_json::Value;

@@ -15,7 +15,7 @@ use crate::{
     },
     cluster::{Client, Detail, Error, ErrorKind, Seen},
     crd::transition,
-    manifest::{Class, Json, crd::Crd},
+    manifest::{Class, Json, kinds::crd::Crd},
     problem::some_of,
     unchecked::Question,
 };

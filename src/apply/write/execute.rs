@@ -1,4 +1,12 @@
 //! Carrying out a `Decision`.
+//!
+//! An apply carries the resourceVersion that was read, and is decided anew if the object has changed since. Two writes
+//! go without:
+//!
+//! - The repair of a workload that has one owner, no `ignore` paths, no autoscaled `replicas` and nothing added by
+//!   kubectl. Its controller writes status right after any edit, so the first try would nearly always fail. If an
+//!   autoscaler first scales it just then, the repair resets `replicas`, and the autoscaler sets them again.
+//! - A new owner's label on a shared object. Owners that arrive together share one patch.
 
 use super::{
     contest::Rival,
@@ -21,7 +29,7 @@ use crate::{
     },
     cluster::{Client, Detail, Error, Seen, detail_for},
     crd::migration::Migration,
-    manifest::{Class, Json, crd::Crd, managed_fields, version_text},
+    manifest::{Class, Json, kinds::crd::Crd, marks::managed_fields, version_text},
     problem::{Problem, Result},
     progress::Progress,
     runtime::jobs::Activity,

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     chart::values,
-    manifest::{
+    manifest::text::{
         files::File,
         limits::{Allowance, Meter},
         yaml,
@@ -116,7 +116,7 @@ fn misspelt(given: &Value, path: &[String]) -> Option<(Value, Vec<String>)> {
     Some((given, [parents, &[wrong]].concat()))
 }
 
-/// docs/development.md describes the folder. With `--nocapture`, this prints the counts.
+/// tests/sweeps/real_charts/mod.rs describes the folder. With `--nocapture`, this prints the counts.
 #[test]
 #[cfg_attr(not(charts), ignore = "needs WINDLASS_CHARTS")]
 fn the_examples_of_real_charts_raise_no_false_alarm_and_a_typo_in_each_is_caught() {

@@ -6,8 +6,11 @@ use crate::{
         values,
     },
     manifest::{
-        Json, json_text,
-        limits::{Allowance, Meter},
+        Json,
+        text::{
+            json_text,
+            limits::{Allowance, Meter},
+        },
     },
 };
 use serde_json::Value;

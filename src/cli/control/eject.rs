@@ -5,15 +5,15 @@
 use super::uninstall;
 use crate::{
     api::{DeletionPolicy, InstallationSpec},
-    chart::{
+    chart::record::{
+        Place,
         new_record::{self, InUse, NewRecord},
-        record::Place,
     },
     cli::{files::mirrors::MirrorArgs, observer, shell::output, subject::NameArgs},
     cluster::Identity,
     context::Summary,
     install::resolve::running_chart::RunningChart,
-    manifest::tracking,
+    manifest::marks::tracking,
     problem::{Problem, Result, some_of},
 };
 use serde_json::Value;

@@ -4,7 +4,7 @@ use crate::{
     api::{DeletionPolicy, FleetInstallation, FleetSpec, MemberCluster, Reason, StepState, names},
     cli::{
         observer,
-        plan::{Length, steps},
+        plan::{Length, show::steps},
         shell::{
             access,
             output::{self, BOLD, Format, remark},

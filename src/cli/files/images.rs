@@ -6,12 +6,12 @@ use super::{
 };
 use crate::{
     api::{InstallationSpec, ValuesSource},
-    chart::assignment::ValuePath,
+    chart::values::assignment::ValuePath,
     cli::shell::{Format, output},
     fleet,
-    manifest::image::Image,
+    manifest::kinds::image::Image,
     problem::Result,
-    render::images::{self, ImageRules},
+    render::site::images::{self, ImageRules},
     source::Fetcher,
 };
 use serde_json::json;

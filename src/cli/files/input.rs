@@ -7,7 +7,7 @@ use crate::{
     installer::{self, argocd},
     manifest::{
         Json, ObjectId,
-        files::{File, is_manifest},
+        text::files::{File, is_manifest},
     },
     olm::format::folder,
     problem::{Problem, Result, some_of},

@@ -10,7 +10,7 @@ use crate::{
     cli::shell::{Connection, access, output},
     fleet::{self, FleetMember},
     install::ranges,
-    manifest::{Injection, Revision, Stage, yaml},
+    manifest::{Injection, Revision, Stage, text::yaml},
     problem::{Problem, Result},
     render,
     source::{Fetcher, Origin},

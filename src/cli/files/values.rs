@@ -2,9 +2,9 @@
 
 use super::input;
 use crate::{
-    chart::{assignment, values},
+    chart::values::{self, assignment},
     installer::WantedChart,
-    manifest::limits::{Allowance, Meter},
+    manifest::text::limits::{Allowance, Meter},
     problem::Result,
     source::Budget,
 };

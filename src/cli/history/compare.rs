@@ -4,9 +4,12 @@ use super::stored;
 use crate::{
     api::{PastRevision, StepAction},
     apply::diff,
-    chart::value_changes,
+    chart::values::value_changes,
     cli::{
-        plan::{Length, json, text},
+        plan::{
+            Length,
+            show::{json, text},
+        },
         shell::{
             Format,
             output::{self, BOLD},

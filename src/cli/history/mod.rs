@@ -4,7 +4,7 @@ mod compare;
 mod stored;
 
 use super::{
-    plan::{Length, changes},
+    plan::{Length, show::changes},
     shell::{Format, layout, output, progress},
     subject::{NameArgs, Subject},
 };

@@ -3,7 +3,7 @@
 use crate::{
     api::PastRevision,
     apply::diff::FieldChange,
-    chart::value_changes,
+    chart::values::value_changes,
     cli::subject::Subject,
     cluster::{Detail, Path},
     fleet::Release,

@@ -16,7 +16,7 @@ use crate::{
     },
     cluster::Client,
     installer::{self, Inputs, Installer, helm},
-    manifest::yaml,
+    manifest::text::yaml,
     problem::{Problem, Result},
     survey::{Operator, Origin},
 };

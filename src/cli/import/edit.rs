@@ -2,7 +2,7 @@
 
 use crate::{
     cli::shell::output,
-    manifest::{Json, yaml},
+    manifest::{Json, text::yaml},
     problem::Result,
 };
 use serde_json::Value;

@@ -2,8 +2,8 @@
 
 use crate::{
     api::{HelmSource, ValuesKey, ValuesSource, names},
-    chart::secret_values,
-    manifest::{Digest, Json, yaml},
+    chart::values::secret_values,
+    manifest::{Digest, Json, text::yaml},
     problem::Result,
 };
 use serde_json::{Value, json};

@@ -23,7 +23,7 @@ use crate::{
     cli::shell::layout,
     cluster::Client,
     installer::{self, Inputs},
-    manifest::{Class, Json, ObjectId, selector, yaml},
+    manifest::{Class, Json, ObjectId, kinds::selector, text::yaml},
     olm::format,
     problem::{Problem, Result},
     render,

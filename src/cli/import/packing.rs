@@ -2,7 +2,7 @@
 
 use crate::{
     cli::shell::output,
-    manifest::{Class, ObjectId, yaml},
+    manifest::{Class, ObjectId, text::yaml},
     problem::{Problem, Result},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};

@@ -3,7 +3,7 @@
 use super::{holders::Holders, running::Running};
 use crate::{
     api::{HelmSource, InstallationSpec, Source, Target},
-    chart::secret_values,
+    chart::values::secret_values,
     cli::files::render,
     installer::{self, Release, WantedChart, cannot_follow},
     manifest::{Class, Json, ObjectId, Revision},

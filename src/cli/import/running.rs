@@ -2,9 +2,8 @@
 
 use crate::{
     chart::{
-        assignment::ValuePath,
         record::{self, HelmRecord},
-        secret_values,
+        values::{assignment::ValuePath, secret_values},
     },
     problem::Result,
 };

@@ -5,7 +5,7 @@ use crate::{
     chart::record::{HelmRecord, Place},
     cli::shell::layout::printable,
     installer::{argocd, flux},
-    manifest::{HelmMarks, Json, ObjectId, tracking},
+    manifest::{HelmMarks, Json, ObjectId, marks::tracking},
     problem::{Problem, Result},
     survey::{Operator, Origin},
 };

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     api::InstallationSpec,
     cli::{files::input, shell::output},
-    manifest::{Json, yaml},
+    manifest::{Json, text::yaml},
     problem::{Problem, Result},
     source::Budget,
 };

@@ -2,10 +2,12 @@
 
 use super::{
     applied,
-    changes::Length,
     planner::{Planned, Unplanned},
-    summary::{self, Effect, Section},
-    text::{self, Notice},
+    show::{
+        changes::Length,
+        summary::{self, Effect, Section},
+        text::{self, Notice},
+    },
 };
 use crate::{
     api::{FleetInstallation, FleetSpec, MemberCluster, Unmatched, names},
@@ -23,7 +25,7 @@ use crate::{
     fleet::{
         self, FleetMember, FleetStore, Release, Releases, children,
         clusters::ClusterState,
-        resolve::{self, ReleaseRequest},
+        releases::resolve::{self, ReleaseRequest},
         waves::{self, WaveRules},
     },
     problem::{Result, some_of},

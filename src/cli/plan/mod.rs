@@ -1,21 +1,14 @@
 //! `windlass plan`: what would happen if installations were applied now, or if another tool upgraded a release.
 
 mod applied;
-mod brief;
-pub mod changes;
 mod fleets;
-mod fold;
-pub mod json;
-mod markdown;
 mod planner;
 mod pruned;
 mod releases;
 mod report;
-pub mod steps;
-mod summary;
-pub mod text;
+pub mod show;
 
-pub use changes::Length;
+pub use show::changes::Length;
 
 use super::{
     files::input::{self, Declarations, Input},

@@ -1,6 +1,9 @@
 //! Planning for another tool: a Helm release, HelmReleases and Applications.
 
-use super::{changes::Length, json, planner::Unplanned, text};
+use super::{
+    planner::Unplanned,
+    show::{changes::Length, json, text},
+};
 use crate::{
     chart::record::{HelmRecord, Place},
     cli::{

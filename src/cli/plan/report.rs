@@ -1,12 +1,14 @@
 //! All plans of one command, as its output and its exit status.
 
 use super::{
-    changes::Length,
     fleets::FleetPlan,
-    json, markdown,
     planner::{Planned, Unplanned},
     releases,
-    summary::{self, Section},
+    show::{
+        changes::Length,
+        json, markdown,
+        summary::{self, Section},
+    },
 };
 use crate::{
     cli::shell::{layout, output},

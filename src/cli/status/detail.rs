@@ -4,7 +4,10 @@ use super::parts::{facts, fraction, section, verdict};
 use crate::{
     api::{DEGRADED, EventReason, Phase, PinStatus, Plan, Severity, StepState},
     cli::{
-        plan::{Length, steps, text},
+        plan::{
+            Length,
+            show::{steps, text},
+        },
         shell::{
             layout,
             output::{BOLD, GREEN, RED, YELLOW},

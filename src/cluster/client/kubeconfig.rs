@@ -3,7 +3,7 @@
 //! kube's own loader is not used, since it has other rules for proxies, and refuses some files that kubectl takes.
 
 use crate::{
-    manifest::{Json, yaml},
+    manifest::{Json, text::yaml},
     proxy,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};

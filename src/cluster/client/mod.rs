@@ -1,6 +1,11 @@
 //! Requests to one API server, through kube's client and the layers that `Client::service` puts on it.
 //!
 //! `Client::api` is for kinds that have a Rust type. The other methods carry users' objects, as JSON values.
+//!
+//! The layers are, from the outside in: impersonation, warnings, silence, retries, the installation's slots, the
+//! cluster's slots and the fence. A cluster has 20 slots, of which an installation's passes may take 8 and its jobs
+//! another 8. A watch cache's requests skip the layers, so that it never queues behind a rollout and learns of each
+//! failure.
 
 pub(super) mod coalescer;
 mod connection;
@@ -22,7 +27,10 @@ pub use retry::retry_after;
 use super::{Error, ErrorKind, Fence, Path};
 use crate::{
     api::{Account, names},
-    manifest::{Json, Resource, json_text, limits::MAX_STORED_DEPTH},
+    manifest::{
+        Json, Resource,
+        text::{json_text, limits::MAX_STORED_DEPTH},
+    },
 };
 use futures::FutureExt;
 use http::{HeaderValue, Method, Request, Response, header::ACCEPT_ENCODING};

@@ -1,7 +1,10 @@
 //! A list, page by page.
 
 use super::{Client, Detail, Error, Path, accept_list, read};
-use crate::manifest::{Json, json_text, limits::Size};
+use crate::manifest::{
+    Json,
+    text::{json_text, limits::Size},
+};
 use http::Request;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::client::Body;

@@ -4,7 +4,7 @@ use super::survey::survey;
 use crate::{
     api::names,
     cluster::{Client, Error, watch::seen},
-    manifest::{Digest, Json, ObjectId, Resource, data},
+    manifest::{Digest, Json, ObjectId, Resource, marks::data},
 };
 use serde_json::Value;
 use std::{

@@ -5,7 +5,7 @@ pub(super) mod census;
 pub(super) mod survey;
 
 use super::{Client, Detail, Error, Path};
-use crate::manifest::{Class, Json, ObjectId, Resource, crd::Crd};
+use crate::manifest::{Class, Json, ObjectId, Resource, kinds::crd::Crd};
 use futures::future::try_join_all;
 use serde_json::Value;
 use std::collections::HashMap;

@@ -8,7 +8,7 @@ pub(super) mod tripwires;
 
 use super::{Client, Error, Monitor};
 use crate::{
-    manifest::{Resource, json_text},
+    manifest::{Resource, text::json_text},
     runtime::{self, backoff::Backoff},
 };
 use entries::{CacheEntry, Difference, Entries};

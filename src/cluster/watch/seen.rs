@@ -3,7 +3,11 @@
 use crate::{
     api::names,
     health::{self, Health},
-    manifest::{Class, ContentDigest, Digest, Json, Name, ObjectId, managed_fields, tracking, version_of},
+    manifest::{
+        Class, ContentDigest, Digest, Json, Name, ObjectId,
+        marks::{managed_fields, tracking},
+        version_of,
+    },
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;

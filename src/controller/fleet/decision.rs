@@ -1,4 +1,6 @@
 //! What one pass over a fleet is to do. Nothing here writes.
+//!
+//! The record is stored before any write, so that no crash can forget a halt.
 
 use super::{handover::Handover, migrate};
 use crate::{

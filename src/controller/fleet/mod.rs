@@ -18,7 +18,7 @@ use crate::{
     fleet::{
         FleetMember, FleetStore, Release, Releases,
         children::{self, ChildRequest, ChildWrite, Digests, Parent},
-        resolve,
+        releases::resolve,
         unmatched::Unmatched,
         waves::Clock,
     },

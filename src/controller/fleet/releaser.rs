@@ -5,7 +5,7 @@ use crate::{
     context::{Follower, View},
     fleet::{
         FleetMember, FleetStore,
-        resolve::{self, ReleaseRequest},
+        releases::resolve::{self, ReleaseRequest},
     },
     install::{author, ranges},
     manifest::Digest,

@@ -1,8 +1,8 @@
 //! Checking one object of a revision: the engine's decision, tried as a dry run.
 
 use super::{
-    crds,
     report::{ObjectReport, ownership_fingerprint},
+    rules::crds,
     setting::{Preflight, STAND_IN_NAMESPACE},
     stake::Stake,
 };
@@ -18,7 +18,7 @@ use crate::{
         rollout::webhooks::is_own_webhook,
         sharing::voters,
     },
-    manifest::{Class, Declared, Injection, Json, crd::Crd},
+    manifest::{Class, Declared, Injection, Json, kinds::crd::Crd},
     memory::{BODIES, Share},
     problem::{Problem, Result},
 };

@@ -1,15 +1,11 @@
 //! Checking a revision's objects against the cluster, and listing those that it drops.
 
 use super::{
-    addresses::Addresses,
-    carried, crds, hooks,
     object::ObjectCheck,
-    proof, quotas,
     report::{ObjectReport, ownership_fingerprint},
-    risks,
+    rules::{addresses::Addresses, carried, crds, hooks, proof, quotas, risks, user_roles},
     setting::{Preflight, Setting},
     stake::Stake,
-    user_roles,
 };
 use crate::{
     api::{Reason, StepAction},
@@ -28,7 +24,7 @@ use crate::{
         state::{self, consent},
     },
     made_up::Carried,
-    manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, crd::Crd},
+    manifest::{Class, ContentDigest, Declared, ObjectId, Resource, Revision, kinds::crd::Crd},
     olm::bundle,
     problem::{Problem, Result},
     render,

@@ -1,6 +1,10 @@
 //! Making the plan for a revision: its requirements, its objects, its hooks and the rights that it changes.
 
-use super::{granted, lockout, preflight::preflight, setting::Setting};
+use super::{
+    preflight::preflight,
+    rules::{granted, lockout},
+    setting::Setting,
+};
 use crate::{
     install::{
         installation::Installation,
@@ -15,7 +19,7 @@ use crate::{
         state,
     },
     made_up::Carried,
-    manifest::{Class, Declared, Json, ObjectId, Revision, made_up::decoded},
+    manifest::{Class, Declared, Json, ObjectId, Revision, rendered::made_up::decoded},
     problem::Result,
     store::Inventory,
 };

@@ -1,6 +1,6 @@
 //! What all the checks of one revision go by.
 
-use super::{addresses::Addresses, stake::Stake};
+use super::{rules::addresses::Addresses, stake::Stake};
 use crate::{
     api::StepAction,
     cluster::{Detail, Tripwires, admission::Clearance},

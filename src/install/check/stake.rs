@@ -1,6 +1,6 @@
 //! What an object is worth to its users as it is now.
 
-use crate::manifest::{Class, Json, ObjectId, pod};
+use crate::manifest::{Class, Json, ObjectId, kinds::pod};
 use serde_json::Value;
 use std::collections::BTreeSet;
 

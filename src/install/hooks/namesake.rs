@@ -5,7 +5,7 @@ use crate::{
     apply::Owner,
     cluster::Seen,
     install::installation::Installation,
-    manifest::{Class, ObjectId, data, hook},
+    manifest::{Class, ObjectId, marks::data, rendered::hook},
     problem::{Problem, Result},
     store::{Inventory, PlannedHook},
 };

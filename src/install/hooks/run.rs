@@ -16,7 +16,7 @@ use crate::{
         resolve::current::CurrentRevision,
         state::hooks::{self, HookStep},
     },
-    manifest::{Class, Json, Moment, data, hook, version_text},
+    manifest::{Class, Json, Moment, marks::data, rendered::hook, version_text},
     memory::BODIES,
     problem::{Problem, Result, clip},
     progress::{Progress, done},

@@ -7,7 +7,7 @@ use crate::{
     apply::{Entry, Injected, Live},
     cluster::Purpose,
     install::{ledger::Ledger, resolve::current::CurrentRevision},
-    manifest::{Injection, ca_bundle},
+    manifest::{Injection, kinds::ca_bundle},
     problem::{Problem, Result},
     progress::{Progress, done},
     store::Inventory,

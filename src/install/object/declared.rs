@@ -3,7 +3,7 @@
 use crate::{
     apply::{self, Decision, Desired, Direction, Entry, Injected, Intent, Live, Variant},
     install::{inject::content, installation::Installation, sharing::voters},
-    manifest::{Class, Declared, Json, ObjectId, crd::service_of},
+    manifest::{Class, Declared, Json, ObjectId, kinds::crd::service_of},
     problem::Result,
     render,
     store::Inventory,

@@ -13,7 +13,7 @@ use crate::{
         snapshots::{Due, is_recent},
         state::consent,
     },
-    manifest::{Class, ObjectId, crd::Crd},
+    manifest::{Class, ObjectId, kinds::crd::Crd},
     problem::{Problem, Result, some_of},
     runtime::jobs::Activity,
     store::Accepted,

@@ -6,7 +6,7 @@ use crate::{
     cluster::Purpose,
     crd::transition,
     install::{inject::ca_bundles, installation::Installation},
-    manifest::{Class, Injection, Resource, crd::Crd},
+    manifest::{Class, Injection, Resource, kinds::crd::Crd},
     problem::{Problem, Result},
     runtime::jobs::Activity,
 };

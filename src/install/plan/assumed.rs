@@ -3,7 +3,7 @@
 use super::review::Review;
 use crate::{
     api::{Reason, StepAction},
-    manifest::{Class, ContentDigest, ObjectId, Revision, crd::Crd},
+    manifest::{Class, ContentDigest, ObjectId, Revision, kinds::crd::Crd},
     problem::Problem,
 };
 use serde_json::Value;

@@ -10,7 +10,7 @@ use crate::{
         state::Departure,
         uninstall::{self, Depth, UninstallPlan},
     },
-    manifest::{Class, Resource, crd::Crd},
+    manifest::{Class, Resource, kinds::crd::Crd},
     problem::Result,
     runtime::jobs::Activity,
     snapshot::{Draft, Room},

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     api::{InstallationSpec, Reason, StepAction},
     apply::{Direction, diff},
-    chart::value_changes,
+    chart::values::value_changes,
     cluster::Detail,
     install::{
         check::{self, Setting},
@@ -18,8 +18,8 @@ use crate::{
         rebuild,
         resolve::{
             basis::Basis,
-            path, ranges,
             request::{Built, Local, Request},
+            versions::{path, ranges},
         },
         rollout::retry,
         state::{self, Action, Candidacy, Candidate, Departure, Facts, RecordState, Route, Track, Try, Verdict, hooks},

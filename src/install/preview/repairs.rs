@@ -15,7 +15,7 @@ use crate::{
             steps::Writes,
         },
     },
-    manifest::{Json, Revision, managed_fields},
+    manifest::{Json, Revision, marks::managed_fields},
     problem::Result,
     runtime::concurrently,
     store::Inventory,

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Detail, Path, Purpose, Seen},
     crd::{migration::Migration, population::Population},
     install::installation::Installation,
-    manifest::{Json, ObjectId, Resource, crd::Crd, version_text},
+    manifest::{Json, ObjectId, Resource, kinds::crd::Crd, version_text},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::{concurrently, jobs::Activity},

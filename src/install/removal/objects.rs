@@ -14,7 +14,7 @@ use crate::{
     },
     cluster::{Detail, Purpose, unless_missing},
     install::{guard, installation::Installation, ledger::Ledger},
-    manifest::{Class, Json, crd::Crd},
+    manifest::{Class, Json, kinds::crd::Crd},
     problem::Result,
     progress::{Progress, done},
     runtime::concurrently,

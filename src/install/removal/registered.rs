@@ -6,7 +6,7 @@ use crate::{
     apply::{self, Doomed, Entry},
     cluster::{Detail, Path},
     install::installation::Installation,
-    manifest::{Class, Json, ObjectId, Resource, crd::service_of, data},
+    manifest::{Class, Json, ObjectId, Resource, kinds::crd::service_of, marks::data},
     problem::Result,
     progress::Progress,
     store::Inventory,

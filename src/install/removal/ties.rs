@@ -9,7 +9,10 @@ use crate::{
     },
     cluster::{Census, Detail, Path},
     install::{claims, installation::Installation},
-    manifest::{Class, Json, ObjectId, Resource, Revision, crd::Crd, pod},
+    manifest::{
+        Class, Json, ObjectId, Resource, Revision,
+        kinds::{crd::Crd, pod},
+    },
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::concurrently,

@@ -5,7 +5,7 @@ use crate::{
     apply::{self, Entry},
     crd::population::Population,
     install::installation::Installation,
-    manifest::{Class, Json, ObjectId, crd::Crd, data},
+    manifest::{Class, Json, ObjectId, kinds::crd::Crd, marks::data},
     problem::{Problem, Result, some_of},
 };
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use crate::{
     api::Reason,
     install::installation::Installation,
-    manifest::{Class, Declared, Json, Name, Resource, Revision, crd::Crd},
+    manifest::{Class, Declared, Json, Name, Resource, Revision, kinds::crd::Crd},
     problem::{Problem, Result},
     runtime::subscriptions::Topic,
 };

@@ -3,17 +3,12 @@
 pub mod amend;
 pub mod basis;
 mod bundle;
-mod carry;
 pub mod charts;
 pub mod current;
-mod exemption;
 pub mod locate;
 mod origins;
-pub mod path;
-pub mod ranges;
 mod read_once;
 pub mod request;
 pub mod running_chart;
-pub mod start;
 pub mod unknown_fields;
-mod used;
+pub mod versions;

@@ -1,6 +1,6 @@
 //! From the entries of `spec.sources` to what is fetched, as far as the installation's account may read it.
 
-use super::ranges;
+use super::versions::ranges;
 use crate::{
     api::{OciSource, Source, Verify},
     install::{access, installation::Installation, plan::UpgradePath},

@@ -4,8 +4,8 @@ use super::{
     basis::Basis,
     bundle, charts,
     origins::{self, Picks},
-    ranges,
     read_once::{self, Kept},
+    versions::ranges,
 };
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesSource},

@@ -2,13 +2,14 @@
 
 use super::{
     basis::Basis,
-    ranges, read_once,
+    read_once,
     request::{Request, load},
+    versions::ranges,
 };
 use crate::{
     chart::{Inputs, archive::Archive},
     install::installation::Installation,
-    manifest::{Revision, json_text},
+    manifest::{Revision, text::json_text},
     memory::Reserved,
     problem::{Problem, Result},
     render,

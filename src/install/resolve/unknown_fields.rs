@@ -7,7 +7,7 @@ use crate::{
     cluster::{Detail, Path},
     crd::schema,
     install::{installation::Installation, sharing::requirements::find_api},
-    manifest::{Declared, ObjectId, Resource, Revision, crd::Crd},
+    manifest::{Declared, ObjectId, Resource, Revision, kinds::crd::Crd},
     olm::format::strays,
     problem::Result,
 };

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Path, Purpose, discovery},
     health::{self, Health, Rules},
     install::{installation::Installation, ledger::Ledger, object::sync::NewCrd, resolve::current::CurrentRevision},
-    manifest::{Class, Json, ObjectId, Resource, crd::Crd, version_of},
+    manifest::{Class, Json, ObjectId, Resource, kinds::crd::Crd, version_of},
     problem::{Problem, Result},
     progress::{Progress, done},
     runtime::concurrently,

@@ -7,7 +7,7 @@ use crate::{
     apply::{Direction, Entry, Fate, Standing, Timing, Variant},
     cluster::{Detail, ErrorKind, Path, Purpose},
     install::{installation::Installation, ledger::Ledger, state::deferral},
-    manifest::{Class, ObjectId, crd::Crd},
+    manifest::{Class, ObjectId, kinds::crd::Crd},
     problem::{Problem, Result},
     progress::Progress,
     store::Inventory,

@@ -12,12 +12,12 @@ use crate::{
     apply::{Entry, Fate, Standing, Variant},
     cluster::Purpose,
     install::{
-        checks::CheckRunner,
         guard,
         hooks::HookRunner,
         inject::{ca_bundles, certificates},
         installation::Installation,
         ledger::Ledger,
+        proof::CheckRunner,
         removal::{
             objects,
             occasion::{CrdJobs, Occasion},

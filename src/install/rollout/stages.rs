@@ -19,7 +19,10 @@ use crate::{
         },
         resolve::current::CurrentRevision,
     },
-    manifest::{Class, Declared, ObjectId, Stage, ca_bundle, crd::service_of},
+    manifest::{
+        Class, Declared, ObjectId, Stage,
+        kinds::{ca_bundle, crd::service_of},
+    },
     memory::BODIES,
     problem::{Problem, Result},
     progress::Progress,

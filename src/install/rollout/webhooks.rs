@@ -5,7 +5,7 @@ use crate::{
     apply::{Entry, Failure},
     cluster::{Error, Purpose},
     install::{installation::Installation, ledger::Ledger},
-    manifest::{Class, Declared, Json, ObjectId, Revision, Stage, crd::service_of},
+    manifest::{Class, Declared, Json, ObjectId, Revision, Stage, kinds::crd::service_of},
     problem::{Problem, Result},
     store::Inventory,
 };

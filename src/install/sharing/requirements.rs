@@ -6,7 +6,7 @@ use crate::{
     context::Peer,
     health::{self, Health},
     install::installation::Installation,
-    manifest::{Class, Json, Need, ObjectId, Resource, Revision, crd::Crd, need::Constraint},
+    manifest::{Class, Json, Need, ObjectId, Resource, Revision, kinds::crd::Crd, rendered::need::Constraint},
     olm::{format, solver},
     problem::{Problem, Result, some_of},
     runtime::subscriptions::Topic,

@@ -1,4 +1,8 @@
 //! The life cycle: an inventory's states, and the changes between them. Nothing here does I/O.
+//!
+//! Two candidates can be on their way at once: the one that the spec asks for, and the last revision that was applied
+//! in full, once another has been abandoned. Each is built, checked and held by itself, so a refused spec does not bar
+//! a rollback.
 
 mod action;
 mod candidate;

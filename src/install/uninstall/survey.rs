@@ -15,7 +15,10 @@ use crate::{
         },
         state::Departure,
     },
-    manifest::{Class, Json, ObjectId, crd::Crd, pod},
+    manifest::{
+        Class, Json, ObjectId,
+        kinds::{crd::Crd, pod},
+    },
     problem::Result,
     runtime::concurrently,
     store::Inventory,

@@ -6,7 +6,10 @@ use crate::{
         fields::{cannot_follow, only_known},
         inputs::read_file,
     },
-    manifest::{Json, files::is_manifest, yaml},
+    manifest::{
+        Json,
+        text::{files::is_manifest, yaml},
+    },
     problem::{Problem, Result},
     render::read,
     source,

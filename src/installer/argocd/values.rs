@@ -1,9 +1,9 @@
 //! An Application's values, from the weakest to the strongest: files, inline values, parameters and files as parameters.
 
 use crate::{
-    chart::{
+    chart::values::{
+        self,
         assignment::{self, ValuePath},
-        values,
     },
     installer::{
         Inputs, WantedChart,
@@ -12,7 +12,7 @@ use crate::{
     },
     manifest::{
         Json,
-        limits::{Allowance, Meter},
+        text::limits::{Allowance, Meter},
     },
     problem::{Problem, Result},
 };

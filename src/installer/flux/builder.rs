@@ -11,7 +11,7 @@ use crate::{
         inputs::{is_of_cluster, namespace_of},
         post_render::kustomized,
     },
-    manifest::{Json, ObjectId, yaml},
+    manifest::{Json, ObjectId, text::yaml},
     problem::Result,
     source::value_in,
 };

@@ -189,7 +189,7 @@ fn post_renderers(spec: &Value) -> Result<Vec<Value>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::yaml;
+    use crate::manifest::text::yaml;
 
     #[test]
     fn a_release_is_named_and_stored_as_helm_controller_has_it() {

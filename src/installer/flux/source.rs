@@ -2,14 +2,14 @@
 
 use super::builder::Builder;
 use crate::{
-    chart::{secret_values, values},
+    chart::values::{self, secret_values},
     installer::{
         WantedChart,
         fields::{cannot_follow, given, only_known, text_of},
     },
     manifest::{
         Json, ObjectId,
-        limits::{Allowance, Meter},
+        text::limits::{Allowance, Meter},
     },
     problem::{Problem, Result},
 };

@@ -2,9 +2,9 @@
 
 use super::builder::Builder;
 use crate::{
-    chart::{
+    chart::values::{
+        self,
         assignment::{self, ValuePath},
-        values,
     },
     installer::{
         WantedChart,
@@ -12,7 +12,7 @@ use crate::{
     },
     manifest::{
         Json, ObjectId,
-        limits::{Allowance, Meter},
+        text::limits::{Allowance, Meter},
     },
     problem::{Problem, Result},
     source::value_in,

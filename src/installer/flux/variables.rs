@@ -2,7 +2,7 @@
 
 use crate::{
     installer::fields::cannot_follow,
-    manifest::{limits::MAX_DEPTH, yaml},
+    manifest::text::{limits::MAX_DEPTH, yaml},
     problem::{Problem, Result, clip},
 };
 use serde_json::Value;

@@ -5,7 +5,7 @@ use crate::{
     chart::Sight,
     cluster::{Client, Detail, Path, discovery},
     installer::{Release, argocd, release::SyncSettings},
-    manifest::{Class, Json, Moment, ObjectId, Resource, hook, tracking},
+    manifest::{Class, Json, Moment, ObjectId, Resource, marks::tracking, rendered::hook},
     problem::{Problem, Result},
     resources::LAST_APPLIED,
 };
@@ -170,7 +170,7 @@ impl Tool for ArgoCd {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::yaml;
+    use crate::manifest::text::yaml;
 
     #[test]
     fn hooks_are_mapped_to_the_phases_of_a_sync() {

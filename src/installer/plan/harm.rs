@@ -10,7 +10,12 @@ use crate::{
     cluster::{Purpose, Tripwires},
     crd::{data_check::DataCheck, population::Population, transition},
     install::Review,
-    manifest::{Class, HelmMarks, Json, ObjectId, crd::Crd, data, hook, made_up::Place},
+    manifest::{
+        Class, HelmMarks, Json, ObjectId,
+        kinds::crd::Crd,
+        marks::data,
+        rendered::{hook, made_up::Place},
+    },
     problem::{Problem, Result, some_of},
     unchecked::Question,
 };

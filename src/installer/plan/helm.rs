@@ -9,7 +9,7 @@ use crate::{
         Installer, Release,
         release::{Action, CrdPolicy, HelmSettings},
     },
-    manifest::{Class, Declared, HelmMarks, Hook, HookPhase, Json, ObjectId, data, hook},
+    manifest::{Class, Declared, HelmMarks, Hook, HookPhase, Json, ObjectId, marks::data, rendered::hook},
     notes::Notes,
     problem::{Problem, Result, some_of},
     source::Fetcher,
@@ -192,7 +192,7 @@ impl Tool for Helm {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::yaml;
+    use crate::manifest::text::yaml;
 
     fn flux(crds: CrdPolicy, is_server_side: bool) -> Helm {
         let start = Start {

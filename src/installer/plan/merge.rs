@@ -2,7 +2,7 @@
 
 use crate::manifest::{
     Json,
-    managed_fields::{self, has_key, list_key},
+    marks::managed_fields::{self, has_key, list_key},
 };
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ impl Merge {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::yaml;
+    use crate::manifest::text::yaml;
 
     #[test]
     fn a_patch_keeps_what_others_have_added_and_removes_what_the_release_drops() {

@@ -19,7 +19,7 @@ use crate::{
     api::{Account, Reason, Severity},
     cluster::{Cluster, Identity, Purpose, Slots},
     crd::scratch::Maker,
-    install::{Review, resolve::path},
+    install::{Review, resolve::versions::path},
     manifest::Resource,
     notes::Notes,
     problem::{Problem, Result, some_of},

@@ -12,7 +12,7 @@ use crate::{
     cluster::{Client, Detail, Error, ErrorKind, Path, Purpose},
     crd::{data_check, schema},
     install::{PlannedStep, Review, plan::permissions},
-    manifest::{Class, Declared, Json, ObjectId, Resource, crd::Crd},
+    manifest::{Class, Declared, Json, ObjectId, Resource, kinds::crd::Crd},
     problem::{Problem, Result},
     runtime::concurrently,
     unchecked::Question,

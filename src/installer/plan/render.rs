@@ -4,10 +4,13 @@ use super::tool::Start;
 use crate::{
     api::{HelmSource, InstallationSpec, Source, ValuesKey, ValuesSource},
     apply::diff::FieldChange,
-    chart::{self, History, RenderTarget, Sight, secret_values, value_changes, values},
+    chart::{
+        self, History, RenderTarget, Sight,
+        values::{self, secret_values, value_changes},
+    },
     cluster::Client,
     installer::{Installer, Release, WantedChart},
-    manifest::{Json, ObjectId, files::File, made_up::Place},
+    manifest::{Json, ObjectId, rendered::made_up::Place, text::files::File},
     notes::Notes,
     problem::Result,
     render::read,

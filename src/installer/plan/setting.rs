@@ -5,7 +5,7 @@ use crate::{
     cluster::{Census, Cluster, Identity, Purpose},
     crd::scratch::Maker,
     installer::Release,
-    manifest::{Class, Json, ObjectId, crd::Crd, made_up::Place},
+    manifest::{Class, Json, ObjectId, kinds::crd::Crd, rendered::made_up::Place},
     notes::Notes,
     problem::Result,
 };

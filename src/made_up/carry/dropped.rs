@@ -6,7 +6,7 @@ use crate::{
     made_up::pattern::numbers,
     manifest::{
         Class, Digest, Json, ObjectId, Revision,
-        made_up::{self, Place},
+        rendered::made_up::{self, Place},
     },
 };
 use serde_json::Value;

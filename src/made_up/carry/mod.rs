@@ -13,7 +13,7 @@ use crate::{
     api::{Finding, names},
     manifest::{
         Class, Declared, Digest, Json, ObjectId, Revision, leaves,
-        made_up::{self, MadeUp, Piece, Place},
+        rendered::made_up::{self, MadeUp, Piece, Place},
     },
     problem::{Problem, Result},
 };

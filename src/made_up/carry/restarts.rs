@@ -3,7 +3,7 @@
 use super::{Carrier, edit, text_in};
 use crate::{
     api::names,
-    manifest::{Class, Digest, Json, Revision, leaves, pod},
+    manifest::{Class, Digest, Json, Revision, kinds::pod, leaves},
 };
 use std::collections::BTreeSet;
 

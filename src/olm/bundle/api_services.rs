@@ -6,7 +6,7 @@ use super::{
     serving::Servers,
 };
 use crate::{
-    manifest::{Injection, Json, draft::Draft, rbac::binding},
+    manifest::{Injection, Json, kinds::rbac::binding, rendered::draft::Draft},
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};

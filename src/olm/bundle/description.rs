@@ -1,7 +1,7 @@
 //! What a bundle is, offers and needs.
 
 use crate::{
-    manifest::{Json, Need, Package, Revision, need::api_need},
+    manifest::{Json, Need, Package, Revision, rendered::need::api_need},
     olm::format::{self, api_property, needs_of, package_property},
     problem::{Problem, Result, clip},
     version,

@@ -17,8 +17,8 @@ use crate::{
     api::InstallationSpec,
     manifest::{
         Json, ObjectId, Revision,
-        draft::{Draft, Drafts, PackedDraft},
-        limits::Size,
+        rendered::draft::{Draft, Drafts, PackedDraft},
+        text::limits::Size,
     },
     problem::{Problem, Result},
 };

@@ -4,9 +4,9 @@ use super::{BundleContents, Watched};
 use crate::{
     manifest::{
         Class, Json, ObjectId,
-        draft::{Drafts, PackedDraft},
-        limits::Size,
-        rbac::{binding, role, rule},
+        kinds::rbac::{binding, role, rule},
+        rendered::draft::{Drafts, PackedDraft},
+        text::limits::Size,
     },
     olm::format::strays,
     problem::Result,

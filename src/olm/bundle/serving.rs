@@ -1,7 +1,7 @@
 //! The Service and the certificate of each Deployment that serves a webhook or an APIService.
 
 use crate::{
-    manifest::{Injection, Json, draft::Draft},
+    manifest::{Injection, Json, rendered::draft::Draft},
     problem::{Problem, Result},
 };
 use serde_json::{Value, json};

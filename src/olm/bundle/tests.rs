@@ -1,6 +1,6 @@
 use super::crd_of_user_role;
 use crate::{
-    manifest::{Json, Revision, files::File},
+    manifest::{Json, Revision, text::files::File},
     problem::Result,
     render::render,
     source::Content,

@@ -2,7 +2,7 @@
 
 use crate::manifest::{
     Class, ContentDigest, Declared, Json,
-    rbac::{role, rule},
+    kinds::rbac::{role, rule},
 };
 use serde_json::{Value, json};
 use std::collections::BTreeSet;

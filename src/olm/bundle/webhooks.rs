@@ -4,8 +4,8 @@ use super::{BundleContents, serving::Servers};
 use crate::{
     manifest::{
         Injection, Json,
-        draft::{Draft, Drafts, PackedDraft},
-        limits::Size,
+        rendered::draft::{Draft, Drafts, PackedDraft},
+        text::limits::Size,
     },
     problem::{Problem, Result},
 };

@@ -1,7 +1,7 @@
 //! The files of a catalog that its `.indexignore` files leave out.
 
 use crate::{
-    manifest::files::File,
+    manifest::text::files::File,
     olm::format::catalog::IGNORE_FILE,
     problem::{Problem, Result},
 };

@@ -3,7 +3,11 @@
 use super::ignored::without_ignored;
 use crate::{
     api::{BundleAccess, OciSource},
-    manifest::{Json, Need, Package, files::File, limits::Meter, need::api_need, yaml},
+    manifest::{
+        Json, Need, Package,
+        rendered::need::api_need,
+        text::{files::File, limits::Meter, yaml},
+    },
     olm::format::{self, catalog::UNREADABLE, needs_of},
     problem::{Problem, Result, clip},
     version,

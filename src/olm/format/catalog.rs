@@ -4,8 +4,10 @@ use super::is_bulky;
 use crate::{
     manifest::{
         Json,
-        limits::{Excess, MAX_DOCUMENT_BYTES, Meter},
-        yaml::{self, Cause, Stop},
+        text::{
+            limits::{Excess, MAX_DOCUMENT_BYTES, Meter},
+            yaml::{self, Cause, Stop},
+        },
     },
     problem::{Problem, Result, clip},
 };
@@ -79,7 +81,7 @@ fn reduced(mut blob: Value) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::limits::Allowance;
+    use crate::manifest::text::limits::Allowance;
 
     fn lines(name: &str, text: &str) -> Vec<Value> {
         let mut lines = Vec::new();

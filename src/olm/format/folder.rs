@@ -4,10 +4,12 @@ use super::{is_csv, strays};
 use crate::{
     manifest::{
         Class, Json, ObjectId,
-        files::{self, File},
         id::RBAC,
-        limits::Meter,
-        yaml::{self, Cause, Stop},
+        text::{
+            files::{self, File},
+            limits::Meter,
+            yaml::{self, Cause, Stop},
+        },
     },
     problem::{Problem, Result, clip, some_of},
 };

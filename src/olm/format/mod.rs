@@ -6,8 +6,9 @@ pub mod strays;
 
 use crate::{
     manifest::{
-        Json, Need, Package, json_text,
-        need::{Constraint, api_need, rule},
+        Json, Need, Package,
+        rendered::need::{Constraint, api_need, rule},
+        text::json_text,
     },
     problem::{Problem, Result},
 };

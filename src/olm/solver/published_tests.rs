@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    manifest::{
+    manifest::text::{
         files::{File, is_manifest},
         limits::{Allowance, Meter},
     },

@@ -1,8 +1,10 @@
 use super::*;
 use crate::manifest::{
     Json,
-    files::File,
-    limits::{Allowance, Meter},
+    text::{
+        files::File,
+        limits::{Allowance, Meter},
+    },
 };
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use super::spool::Kind;
 use crate::{
     crd::schema,
-    manifest::{Json, Resource, crd::Crd},
+    manifest::{Json, Resource, kinds::crd::Crd},
     problem::some_of,
 };
 use serde_json::Value;

@@ -3,7 +3,11 @@
 use crate::{
     api::names,
     crd::schema::{self, IDENTITY},
-    manifest::{Class, Json, ObjectId, data, made_up, managed_fields},
+    manifest::{
+        Class, Json, ObjectId,
+        marks::{data, managed_fields},
+        rendered::made_up,
+    },
 };
 use serde_json::{Value, json};
 

@@ -17,7 +17,7 @@ pub use write::Outcome;
 
 use crate::{
     cluster::{Client, Detail, Path},
-    manifest::{Json, ObjectId, Resource, crd::Crd},
+    manifest::{Json, ObjectId, Resource, kinds::crd::Crd},
     problem::{Problem, Result},
     runtime::jobs::Activity,
 };

@@ -2,7 +2,7 @@
 //! into memory, and the archive may change meanwhile.
 
 use crate::{
-    manifest::{Digest, Json, ObjectId, json_text},
+    manifest::{Digest, Json, ObjectId, text::json_text},
     problem::{Problem, Result},
     snapshot::{
         Header,

@@ -5,7 +5,7 @@ use crate::{
     api::names,
     cluster::{Client, Detail, Error, ErrorKind, Path},
     crd::schema,
-    manifest::{Json, ObjectId, Resource, managed_fields, version_text},
+    manifest::{Json, ObjectId, Resource, marks::managed_fields, version_text},
     problem::{Result, clip, some_of},
     runtime::backoff::Backoff,
     snapshot::managers,

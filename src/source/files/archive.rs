@@ -1,7 +1,7 @@
 //! Unpacking into memory, within a budget.
 
 use crate::{
-    manifest::{
+    manifest::text::{
         files::{File, is_manifest},
         limits::{Allowance, Meter},
     },

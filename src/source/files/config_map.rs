@@ -1,7 +1,10 @@
 //! A ConfigMap's or a Secret's keys as files.
 
 use crate::{
-    manifest::{Json, encoded_bytes, files::File, limits::Size},
+    manifest::{
+        Json, encoded_bytes,
+        text::{files::File, limits::Size},
+    },
     problem::{Problem, Result},
     source::{Budget, gunzip, net::http::Hash},
 };

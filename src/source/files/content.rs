@@ -5,8 +5,10 @@ use crate::{
     blocking::Threads,
     manifest::{
         Digest, Json,
-        files::File,
-        limits::{Allowance, Meter},
+        text::{
+            files::File,
+            limits::{Allowance, Meter},
+        },
     },
     memory::{CONTENT, Share, Tier},
     problem::{Problem, Result},

@@ -2,7 +2,7 @@
 
 use super::archive::{Keep, Tree, is_read};
 use crate::{
-    manifest::files::File,
+    manifest::text::files::File,
     olm::format::{catalog::IGNORE_FILE, folder},
     problem::{Problem, Result, some_of},
     source::kustomize::{self, Project},

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::{HelmSource, OciSource},
-    manifest::{Json, json_text},
+    manifest::{Json, text::json_text},
     problem::{Problem, Result, clip},
     source::{
         Budget, Fetcher,

@@ -280,7 +280,7 @@ mod tests {
         let release = |version: &str| json!({"version": version, "digest": version, "annotations": {"a": "1e999"}});
         let entries = json!({"empty": null, "other": [release("9.0.0")], "widgets": [release("v2.0.0"), null, release("v1.0.0"), release("1.0.0")]});
         let index = json!({"apiVersion": "v1", "entries": entries});
-        let yaml = crate::manifest::yaml::write(&index).unwrap();
+        let yaml = crate::manifest::text::yaml::write(&index).unwrap();
         for text in [index.to_string(), format!("\u{feff}{}", yaml.replace('\n', "\r\n")), yaml] {
             assert_eq!(digest(&text, "widgets", "1.0.0").unwrap(), "1.0.0");
             assert_eq!(digest(&text, "widgets", "2.0").unwrap(), "v2.0.0");

@@ -7,7 +7,10 @@ pub use references::{NAMES, Project, gather, join};
 use super::Budget;
 use crate::{
     blocking::Threads,
-    manifest::{Json, files::File, yaml},
+    manifest::{
+        Json,
+        text::{files::File, yaml},
+    },
     memory,
     problem::{Problem, Result, clip},
     program::{self, Folder, KUSTOMIZE, Run, Task, no_folder},

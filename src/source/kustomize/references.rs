@@ -3,8 +3,10 @@
 use crate::{
     manifest::{
         Json,
-        limits::{Allowance, Meter},
-        yaml,
+        text::{
+            limits::{Allowance, Meter},
+            yaml,
+        },
     },
     problem::{Problem, Result, clip},
 };

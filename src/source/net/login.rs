@@ -1,7 +1,7 @@
 //! Credentials in Secrets.
 
 use crate::{
-    manifest::{self, Json, json_text},
+    manifest::{self, Json, text::json_text},
     problem::{Problem, Result},
     tls::Identity,
 };

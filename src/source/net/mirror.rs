@@ -3,7 +3,7 @@
 use super::http::host_of;
 use crate::{
     api::{HelmSource, OciSource, UrlSource},
-    manifest::image::{self, Image, Prefixes},
+    manifest::kinds::image::{self, Image, Prefixes},
     problem::{Problem, Result},
     source::Origin,
 };

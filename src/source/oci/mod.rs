@@ -9,7 +9,7 @@ use super::{
     files::archive::{Keep, Packing, Tree},
 };
 use crate::{
-    manifest::files::is_manifest,
+    manifest::text::files::is_manifest,
     problem::{Problem, Result, clip},
 };
 use oci_client::{

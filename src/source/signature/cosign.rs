@@ -1,7 +1,7 @@
 //! cosign's signatures by a key pair, in its old format and as Sigstore bundles.
 
 use crate::{
-    manifest::{Json, json_text},
+    manifest::{Json, text::json_text},
     problem::Result,
     source::{
         Budget,
