@@ -106,7 +106,7 @@ fn status_says_that_nothing_is_repaired_while_a_lost_inventory_waits_for_a_revis
     lab.reaches("$", "AwaitingApproval ApprovalRequired", &[]);
     lab.delete(INVENTORY);
     let live = lab.await_field("cinst $", "/status/conditions/3/reason", json!("RepairFailed"));
-    let command = lab.fill(&format!("rollback $ --to {:.10}`", text(&running)));
+    let command = lab.fill(&format!("rollback $ --to {:.10}", text(&running)));
     assert_has(text(&live["status"]["conditions"][3]["message"]), &["is not repaired", &command]);
     assert_eq!(live["status"]["objects"]["ready"], 0);
     lab.delete("deploy $/app");

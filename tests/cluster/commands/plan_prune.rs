@@ -6,7 +6,9 @@ use crate::support::*;
 fn what_the_input_lacks_is_planned_as_its_uninstall_and_a_rename_deletes_nothing() {
     let lab = Lab::new("lacking");
     let spec = |name: &str| inline([config_map(name, json!({}))]);
-    ["old", "kept", "gone"].map(|name| lab.install(&format!("$-{name}"), spec(name)));
+    for name in ["old", "kept", "gone"] {
+        lab.install(&format!("$-{name}"), spec(name));
+    }
     let input = stream([lab.manifest("$-kept", spec("kept")), lab.manifest("$-new", spec("old"))]);
     let plans = |input: &str| {
         let ran = lab.cli("plan -f - --prune lab=$ -o json --detailed-exitcode", input);
