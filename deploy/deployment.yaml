@@ -54,7 +54,7 @@ spec:
           periodSeconds: 5
           timeoutSeconds: 5
         # The limits on content fit in this memory, however many installations render at once.
-        # docs/operations.md has the sum, and says when to raise it.
+        # src/memory.rs has the sum, and docs/operations.md says when to raise it.
         resources:
           requests:
             cpu: 20m

@@ -10,7 +10,7 @@ image:
 # Of each shard. One leads, and the others stand by.
 replicas: 2
 
-# docs/operations.md says what the memory limit is made of, and when to raise it.
+# docs/operations.md says when to raise the memory limit.
 resources:
   requests:
     cpu: 20m
@@ -30,6 +30,7 @@ monitoring:
 # Certificate authorities in PEM, trusted for sources beside the system's.
 caBundle: ""
 
+# HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
 proxy:
   https: ""
   http: ""
@@ -39,9 +40,11 @@ proxy:
 extraArgs: []
 extraEnv: []
 
+# Added to the pods.
 podLabels: {}
 podAnnotations: {}
 
+# Where the pods run.
 nodeSelector: {}
 affinity: {}
 tolerations: []

@@ -25,6 +25,7 @@ mod installers;
 mod leadership;
 mod life_cycle;
 mod losses;
+mod manual;
 mod migration;
 mod quiet;
 mod recovery;
@@ -37,6 +38,7 @@ mod sources;
 
 #[path = "../support/mod.rs"]
 pub mod support;
+mod text;
 mod uninstall;
 mod upgrades;
 mod yielding;

@@ -105,8 +105,7 @@ fn write_as_operator(lab: &Lab) {
     let _ = lab.send("PATCH", WIDGET, "?fieldManager=operator", "merge-patch+json", &patch);
 }
 
-/// The requests of a minute in each state, while an operator writes its object every second. docs/operations.md has
-/// the same bounds.
+/// The requests of a minute in each state, while an operator writes its object every second.
 #[test]
 fn no_state_has_unbounded_traffic() {
     let states = [

@@ -1,4 +1,9 @@
-"""Real charts, one at a time, under Windlass and under Helm."""
+"""Real charts, one at a time, under Windlass and under Helm.
+
+Both install a chart's last version but one from a repository on loopback, and then upgrade it.
+The times include fetching and rendering. Helm runs with --wait, and before its upgrade kubectl
+applies the chart's crds folder. harbor is left out, since Helm would wait for its claims.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A fleet of each real chart on every one of many simulated members."""
+"""A fleet of each real chart on every one of many simulated members.
+
+The members validate nothing. Stored sizes are those of the installations as JSON and of their
+Secrets, after the first rollout.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Trials that check and migrate many custom resources."""
+"""Trials that check and migrate many custom resources.
+
+The bare client sends each object an empty patch, eight at a time, as Windlass does.
+"""
 
 from __future__ import annotations
 

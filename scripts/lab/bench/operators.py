@@ -1,4 +1,8 @@
-"""Trials with many small operators."""
+"""Trials with many small operators.
+
+kubectl applies what Windlass renders, an object at a time, while Windlass works on all at once.
+Both are timed until every CRD is established and every Deployment available.
+"""
 
 from __future__ import annotations
 

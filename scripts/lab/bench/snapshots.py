@@ -1,4 +1,7 @@
-"""Trials that save many custom resources, and bring them back."""
+"""Trials that save many custom resources, and bring them back.
+
+The bare client lists in pages of 500, and creates eight objects at a time, as Windlass does.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""A survey of many Helm releases, beside the least that it has to read."""
+"""A survey of many Helm releases, beside the least that it has to read.
+
+That is `helm list -A`, and a list of each CRD's metadata that is not parsed.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """Runs Gatekeeper, KEDA and Kueue as pods under Windlass, and checks its alerts in Prometheus.
 
-For each operator, FOLDER/NAME holds two charts as NAME-X.Y.Z.tgz, and their images as *.tar.
+FOLDER holds the folders gatekeeper, keda and kueue. Each has an older and a newer chart as
+NAME-X.Y.Z.tgz, and as *.tar every image that the two name, as `docker save` writes it, since the
+node can pull none. Kueue must be 0.15 or later.
+
 It needs root, cgroup v1 and `scripts/node-cluster install`. WINDLASS_BIN names a binary to use
 instead of building one.
 """

@@ -2,6 +2,10 @@
 //!
 //! There are no pods, so nothing serves their webhooks and APIServices. Patches make webhooks fail open and
 //! APIServices local. All else is installed as upstream ships it.
+//!
+//! The folder holds `OPERATOR/VERSION.yaml`, custom resources for the oldest version in `OPERATOR/samples.yaml`, and
+//! bundles in `olm/PACKAGE/VERSION/`. Its `FACTS.tsv` has a header and then a row for each release, oldest first, with
+//! the path in column 1 and the namespaces that it expects in column 7.
 
 mod restores;
 
@@ -283,7 +287,7 @@ fn with_kubectl(plane: Arc<Plane>, chain: &[Release]) -> Vec<String> {
     chain[1..].iter().map(upgrade).collect()
 }
 
-/// Chains that WINDLASS_CHAINS names run with kubectl too. With `all`, this prints the table in docs/upgrades.md.
+/// Chains that WINDLASS_CHAINS names run with kubectl too. With `all`, this prints what docs/benchmarks.md sums up.
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs WINDLASS_CORPUS")]
 fn upgrade_chains_keep_their_samples_or_are_refused_for_a_true_finding() {

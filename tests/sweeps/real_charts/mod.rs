@@ -1,7 +1,12 @@
-//! Real charts, from the folder that WINDLASS_CHARTS names. docs/development.md describes its layout.
+//! Real charts, from the folder that WINDLASS_CHARTS names.
 //!
 //! Each chart goes through its versions under Helm on one control plane and under Windlass on another, and the live
 //! objects are compared. No pod runs, so the planes call no admission webhook, and a patch makes APIServices local.
+//!
+//! `tests/charts.json` lists them, unless the folder has a `cases.json` of the same form. It holds `NAME/VERSION.tgz`,
+//! and the values that a chart cannot do without in `NAME/values.yaml` or `NAME/VERSION.values.yaml`. A chart's own
+//! example values go in `NAME/VERSION.examples/`, and the paths among them that no template reads in
+//! `NAME/dead-values.txt`.
 
 mod checked_upgrades;
 mod first_minute;
