@@ -152,7 +152,7 @@ fn clusters_have_their_own_values_and_versions_and_return_to_them() {
     lab.cli("resume $-$-a", "").ok();
     lab.reaches(FLEET, "Ready Installed", &["pinned to release"]);
     assert_eq!((estate.images(), data(), a.version("deploy $/app")), ("a:1 a:0 a:1".into(), before, untouched));
-    assert_has(&lab.cli("history $", "").ok(), &["RELEASE", "Rolled back", "current, pinned"]);
+    assert_has(&lab.cli("history $", "").ok(), &["RELEASE", "Rolled back", "Running, pinned"]);
     assert_eq!(lab.metric("windlass_fleet_pinned"), 1.0);
     lab.cli("rollback $", "").fails("already pinned");
     lab.cli("unpin $", "").ok();
