@@ -16,18 +16,20 @@ pub mod record;
 mod reuse;
 mod schema;
 mod sight;
+mod target;
 mod template;
 mod twins;
 mod unknown_values;
 pub mod values;
 
 pub use sight::Sight;
+pub use target::{History, RenderTarget};
 pub use values::Values;
 
 use crate::{
     api::{HelmSource, InstallationSpec},
     blocking::CHARTS,
-    cluster::{Client, discovery},
+    cluster::discovery,
     made_up::trace,
     manifest::{Chart, ChartRelease, Digest, HelmMarks, Predecessor, text::json_text},
     memory,
@@ -38,7 +40,7 @@ use crate::{
 };
 use answers::Answers;
 use gateway::Lens;
-use record::{HelmRecord, Reach};
+use record::HelmRecord;
 use reuse::{Rendered, Search};
 use std::{sync::Arc, time::Duration};
 use template::{ARCHIVE, Template};
@@ -57,28 +59,6 @@ pub struct Inputs {
     pub build: Option<String>,
     /// The spec has patches that must not be applied to an object twice.
     patches_once: bool,
-}
-
-/// The cluster that a chart is rendered for.
-#[derive(Clone)]
-pub struct RenderTarget {
-    /// Acts as the installation's account.
-    pub client: Client,
-    /// The label that the installation's own objects have.
-    pub owner_label: String,
-    pub history: History,
-    /// `.Release.Revision`, unless Helm's record of the release has a higher one.
-    pub number: u32,
-    pub sight: Sight,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum History {
-    /// No revision has been applied.
-    None,
-    /// Nor has one here, but Helm may have installed the release.
-    Adopted(Reach),
-    Applied,
 }
 
 /// A render that is still in its folder.
@@ -199,7 +179,9 @@ impl Inputs {
         let build = self.build.clone();
         let contents = CHARTS.run(move |_| archive::repack(&bytes, &path, checks_schema, number, build)).await??;
         let mut template = Template {
-            inputs: self,
+            release: &self.release,
+            all_values: &self.values,
+            timeout: self.timeout,
             folder: folder.path(),
             target,
             answers,

@@ -1,26 +1,30 @@
 //! One run of `helm template`.
 
 use super::{
-    Inputs, RenderTarget, Sight,
+    RenderTarget, Sight,
     answers::Answers,
     archive::OwnCrd,
     gateway::{Gateway, Lens, Sightings},
     output::HelmOutput,
-    values::Given,
+    values::{Given, Values},
 };
 use crate::{
     blocking::CHARTS,
+    manifest::HelmMarks,
     problem::{Problem, Result},
     program::{HELM, Run, no_folder},
 };
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 /// In the folder that `helm` runs in.
 pub const ARCHIVE: &str = "chart.tgz";
 
 #[derive(Clone)]
 pub struct Template<'t> {
-    pub inputs: &'t Inputs,
+    pub release: &'t HelmMarks,
+    /// `values` is one form of these.
+    pub all_values: &'t Values,
+    pub timeout: Duration,
     pub folder: &'t Path,
     /// Without one, `lookup` finds nothing.
     pub target: Option<&'t RenderTarget>,
@@ -42,7 +46,7 @@ impl Template<'_> {
                 Gateway::open(
                     answers,
                     target.owner_label.clone(),
-                    self.inputs.release.clone(),
+                    self.release.clone(),
                     if target.sight == Sight::WithOwnCrds { self.own_crds.to_vec() } else { Vec::new() },
                     self.lens.clone(),
                     &kubeconfig,
@@ -61,13 +65,13 @@ impl Template<'_> {
     }
 
     async fn through(&self, gateway: Option<&Gateway>, name: &str) -> Result<HelmOutput> {
-        let Self { inputs, folder, is_upgrade, values, checks_schema, .. } = *self;
+        let Self { release, timeout, folder, is_upgrade, values, checks_schema, .. } = *self;
         let output = folder.join(name);
         if output.exists() {
             std::fs::remove_dir_all(&output).map_err(no_folder)?;
         }
         std::fs::create_dir(&output).map_err(no_folder)?;
-        let mut flags = vec![format!("--namespace={}", inputs.release.namespace), format!("--is-upgrade={is_upgrade}")];
+        let mut flags = vec![format!("--namespace={}", release.namespace), format!("--is-upgrade={is_upgrade}")];
         flags.push(format!("--skip-schema-validation={}", !checks_schema));
         let api_flag = |api: String| format!("--api-versions={api}");
         match self.target.map(|target| &target.sight) {
@@ -79,13 +83,9 @@ impl Template<'_> {
         }
         // With an output folder, Helm also skips its checks of the objects against the cluster, which are the plan's job.
         let mut arguments = vec!["template", "--include-crds", "--values=-", "--output-dir", name];
-        arguments.extend(flags.iter().chain(&values.flags).map(String::as_str).chain([
-            "--",
-            &inputs.release.name,
-            ARCHIVE,
-        ]));
+        arguments.extend(flags.iter().chain(&values.flags).map(String::as_str).chain(["--", &release.name, ARCHIVE]));
         // It reads the cluster through the gateway.
-        let run = Run { folder, arguments: &arguments, input: &values.file, offline: false, timeout: inputs.timeout };
+        let run = Run { folder, arguments: &arguments, input: &values.file, offline: false, timeout };
         // A `lookup` that is refused or gets no answer is not the chart's fault.
         let blame = |problem: Problem| {
             Problem::new(gateway.and_then(Gateway::trouble).unwrap_or(problem.reason), problem.message)

@@ -32,7 +32,7 @@ pub struct Learned {
 
 impl Twins<'_> {
     pub async fn learn(&self, output: &HelmOutput, may_make_up: bool) -> Result<Learned> {
-        let (kept, namespace) = (output.clone(), self.template.inputs.release.namespace.clone());
+        let (kept, namespace) = (output.clone(), self.template.release.namespace.clone());
         let own = match may_make_up {
             true => CHARTS.run(move |_| comparison::own_objects(&kept, &namespace)).await??,
             false => BTreeSet::new(),
@@ -47,7 +47,7 @@ impl Twins<'_> {
         // A render without the release's own Secrets also shows where those flow.
         let is_unmasked = |id: &ObjectId| id.class() == Class::Secret && (blind.is_none() || !own.contains(id));
         let takes_secrets =
-            !self.template.inputs.values.masked.is_empty() || self.sightings.objects.iter().any(is_unmasked);
+            !self.template.all_values.masked.is_empty() || self.sightings.objects.iter().any(is_unmasked);
         let twin = if takes_secrets { self.masked().await? } else { blind };
         let kept = output.clone();
         let (secret_fields, secret_texts) = match twin {
@@ -77,7 +77,7 @@ impl Twins<'_> {
     }
 
     fn with_mask(&self, index: usize) -> Template<'_> {
-        let values = self.template.inputs.values.masked.get(index).unwrap_or(self.template.values);
+        let values = self.template.all_values.masked.get(index).unwrap_or(self.template.values);
         Template { values, lens: Lens::Masked(Mask::BOTH[index]), ..self.template.clone() }
     }
 
@@ -100,7 +100,7 @@ impl Twins<'_> {
 
     /// Why the run has failed, without what depends on a secret.
     pub async fn complaint(&self, problem: Problem) -> Problem {
-        let secrets = [&self.template.inputs.values.secrets[..], &self.sightings.secrets].concat();
+        let secrets = [&self.template.all_values.secrets[..], &self.sightings.secrets].concat();
         if secrets.is_empty() || problem.reason != Reason::InvalidManifest || problem.message.contains("the limit") {
             return problem;
         }

@@ -3,7 +3,7 @@
 //! `objects/COLLECTION/N.yaml` has the objects, and `schemas/CRD.json` the schema that they were stored under. `snapshot.yaml`
 //! has the header and comes last, so that an archive which is cut off lacks it. Whoever repacks one may change the order.
 
-use super::{Failure, Header, header::FORMAT, managers, shelf::MAX_BYTES};
+use super::{Failure, Header, failure::MAX_BYTES, header::FORMAT, managers};
 use crate::{
     manifest::{
         Json, MAX_BYTES as MAX_FILE_BYTES,

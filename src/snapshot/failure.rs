@@ -1,12 +1,14 @@
 //! Why a snapshot cannot be taken.
 
-use super::shelf::MAX_BYTES;
 use crate::{
     api::Reason,
     cluster::{Error, ErrorKind},
     problem::Problem,
 };
 use std::fmt::Display;
+
+/// Of a snapshot in the cluster, compressed.
+pub(super) const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {

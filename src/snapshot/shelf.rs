@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use std::borrow::Borrow;
 
 pub const SNAPSHOT_TYPE: &str = "windlass.dev/snapshot";
-pub(super) const MAX_BYTES: u64 = 16 << 20;
 /// How many an installation keeps, and for how long.
 const KEPT: usize = 3;
 const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);

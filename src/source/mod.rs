@@ -1,6 +1,7 @@
 //! Fetching what specs name: release files, charts, values, catalogs and members' kubeconfigs.
 
 mod budget;
+mod copied;
 pub mod copies;
 mod downloads;
 mod fetcher;
@@ -21,7 +22,7 @@ pub use files::{
 };
 pub use helm::listing::{Listing, Repository};
 pub use kustomize::{NAMES as KUSTOMIZATIONS, build_folder, build_objects};
-pub use net::url::shown_address;
+pub use net::http::shown_address;
 pub use net::{
     login::{narrowed, secret_value},
     mirror::{Mirror, Mirrors},

@@ -1,6 +1,6 @@
 //! One source, as far as fetching it goes.
 
-use super::net::url;
+use super::net::http;
 use crate::api::{HelmSource, OciSource, Source, UrlSource};
 use derive_more::Display;
 
@@ -12,7 +12,7 @@ pub enum Origin {
     ConfigMap(String),
     #[display("secret {_0}")]
     Secret(String),
-    #[display("{}", url::shown_address(&_0.address))]
+    #[display("{}", http::shown_address(&_0.address))]
     Url(UrlSource),
     #[display("{}", source.reference)]
     Oci {
@@ -20,7 +20,7 @@ pub enum Origin {
         /// The digest that its tag was resolved to before.
         pinned: Option<String>,
     },
-    #[display("chart {} {} from {}", source.chart, source.version, url::shown_address(&source.repository))]
+    #[display("chart {} {} from {}", source.chart, source.version, http::shown_address(&source.repository))]
     Chart {
         source: HelmSource,
         /// The same, for a chart in a registry.

@@ -42,7 +42,7 @@ use kube::{
 };
 use layers::{Reply, Streamed, from_fn};
 use serde_json::{Value, json};
-use silence::Hearing;
+use silence::{Hearing, OnTrouble};
 use std::sync::{Arc, OnceLock};
 use tokio::sync::Semaphore;
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxService};
@@ -82,7 +82,6 @@ pub struct Client {
 }
 
 type JsonReply = Result<Value, Error>;
-type OnTrouble = Arc<dyn Fn() + Send + Sync>;
 
 impl Client {
     /// Only a member has `on_trouble`. It is called when a request gets no answer or its credentials are refused.

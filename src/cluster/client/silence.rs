@@ -5,7 +5,6 @@
 //! connection is given up.
 
 use super::{
-    OnTrouble,
     layers::{Inner, Reply},
     transport::Transport,
 };
@@ -16,6 +15,8 @@ use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use tower::ServiceExt;
+
+pub type OnTrouble = Arc<dyn Fn() + Send + Sync>;
 
 /// A request may be slow by itself. After this long without any answer, the member is asked for its version, and after
 /// as long again it is silent.

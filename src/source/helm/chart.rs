@@ -11,9 +11,9 @@ use crate::{
     source::{
         Budget, Fetcher,
         net::{
+            http::shown_address,
             http::{self, Download, Hash, Server},
             login,
-            url::shown_address,
         },
         oci::{self, registry::Registry},
         signature::{self, Keys},

@@ -7,9 +7,9 @@ use crate::{
     source::{
         Budget,
         net::{
+            http::shown_address,
             http::{self, Server},
             login::Authorization,
-            url::shown_address,
         },
         oci::registry::Registry,
     },

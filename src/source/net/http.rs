@@ -254,3 +254,11 @@ pub fn check_digest(sent: &str, expected: &str) -> Result<()> {
     }
     Ok(())
 }
+
+/// An address without the password or signed query that it may hold.
+pub fn shown_address(address: &str) -> String {
+    let Ok(mut url) = reqwest::Url::parse(address) else { return "the url".into() };
+    url.set_query(None);
+    let _ = (url.set_username(""), url.set_password(None));
+    url.into()
+}

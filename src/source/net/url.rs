@@ -54,11 +54,3 @@ impl Fetcher {
         Ok((response.status(), http::page(response, budget).await?))
     }
 }
-
-/// An address without the password or signed query that it may hold.
-pub fn shown_address(address: &str) -> String {
-    let Ok(mut url) = reqwest::Url::parse(address) else { return "the url".into() };
-    url.set_query(None);
-    let _ = (url.set_username(""), url.set_password(None));
-    url.into()
-}

@@ -61,6 +61,9 @@ fn writes_a_managed_object(stored: &Stored, entry: &Value) -> bool {
     let only_reads = ["get", "list", "watch"].contains(&text(&entry["verb"]))
         || text(&entry["requestURI"]).contains("dryRun")
         || target["apiGroup"] == "authorization.k8s.io";
+    // A Secret that is created under a generated name has none in the log.
+    let is_of_account = text(&target["name"]).starts_with("windlass-member-") || entry["verb"] == "create";
+    let is_of_token = is_of_account && (target["resource"] == "secrets" || target["subresource"] == "token");
     let is_windlasss_own = target["resource"] == "events"
         || target["apiGroup"] == "windlass.dev" && target["subresource"] == "status"
         // A fleet of 0.1.0 adds its release to this one's spec.
@@ -68,7 +71,7 @@ fn writes_a_managed_object(stored: &Stored, entry: &Value) -> bool {
         || target["apiGroup"] == "admissionregistration.k8s.io" && target["name"] == "windlass-guard"
         || target["resource"] == "secrets" && target["namespace"] == lab.fill("$-sys")
         // A member's token that never ends is replaced.
-        || target["namespace"] == "windlass-system" && (target["resource"] == "secrets" || target["subresource"] == "token")
+        || target["namespace"] == "windlass-system" && is_of_token
         || text(&target["name"]).ends_with(".scratch.windlass.dev");
     !only_reads && !is_windlasss_own
 }
