@@ -31,6 +31,8 @@ pub struct WantedChart {
     pub secret_texts: BTreeSet<String>,
     /// What Flux's variables have brought from Secrets, into any field. A value that contains one of these is secret too.
     pub secret_variables: BTreeSet<String>,
+    /// The values that the release that runs has from Secrets.
+    pub former_secrets: Vec<String>,
     /// The version is a registry's tag, and no range whatever it looks like.
     pub is_tag: bool,
     /// The manifest in a registry, which counts before the tag.

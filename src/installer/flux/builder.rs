@@ -5,6 +5,7 @@ use super::{
     variables::{self, Variables},
 };
 use crate::{
+    chart::values::collect_leaves,
     installer::{
         Inputs,
         fields::{cannot_follow, given},
@@ -144,7 +145,11 @@ impl<'b> Builder<'b> {
         let (mark, text) = (format!("{GROUP}/substitute"), object.to_string());
         // What is in the cluster does not show which variables it has had.
         let is_used = |name: &&String| is_of_cluster(&object) || text.contains(&format!("${{{name}"));
-        self.secret_variables.extend(self.of_secrets.iter().filter(is_used).map(|name| self.variables[name].clone()));
+        for text in self.of_secrets.iter().filter(is_used).map(|name| &self.variables[name]) {
+            self.secret_variables.insert(text.clone());
+            // Once filled in, it is read as YAML, and may lose its quotes or fall into parts.
+            variables::reread(text).iter().for_each(|value| collect_leaves(value, &mut self.secret_variables));
+        }
         let is_exempt = ["labels", "annotations"].iter().any(|map| object["metadata"][map][&mark] == "disabled");
         if is_exempt || is_of_cluster(&object) || self.variables.is_empty() && !self.is_unknown {
             return Ok(object);

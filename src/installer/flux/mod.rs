@@ -97,6 +97,9 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
     values::add(&mut builder, &object, &mut chart).await?;
     let Builder { secret_variables, mut warnings, doubts, .. } = builder;
     chart.secret_variables = secret_variables;
+    if let Some(live) = &live {
+        chart.former_secrets = secret_values_of(inputs, live).await;
+    }
     warnings
         .extend((spec["suspend"] == true).then(|| "it is suspended, so nothing happens until it is resumed".into()));
     let origin = json!({format!("{GROUP}/name"): id.name, format!("{GROUP}/namespace"): id.namespace});
@@ -121,6 +124,17 @@ pub async fn read(inputs: &Inputs<'_>, written: &Value) -> Result<Release> {
         warnings,
         doubts,
     })
+}
+
+/// What the cluster's copy takes from Secrets, as far as they can be read.
+async fn secret_values_of(inputs: &Inputs<'_>, live: &Value) -> Vec<String> {
+    let inputs = &Inputs { objects: &[], ..*inputs };
+    let mut builder = Builder::of(inputs, live, Some(live), None).await.unwrap_or_else(|_| Builder::none(inputs));
+    let mut chart = WantedChart::default();
+    drop(builder.build(live.clone()).await);
+    drop(values::add(&mut builder, live, &mut chart).await);
+    chart.secret_variables = builder.secret_variables;
+    chart.secret_values().into_iter().chain(chart.secret_texts).collect()
 }
 
 /// A HelmRelease's namespace, and its copy in the cluster.

@@ -39,7 +39,7 @@ fn is_unquoted(text: &str) -> bool {
         && !text.ends_with([':', ' '])
 }
 
-fn reread(text: &str) -> Option<Value> {
+pub fn reread(text: &str) -> Option<Value> {
     let mut found = None;
     let read = yaml::each("", format!("value: {text}").as_bytes(), |mut document| {
         found = document.value.get_mut("value").map(Value::take);

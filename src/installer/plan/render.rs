@@ -48,7 +48,8 @@ impl Rendered {
         plain.chain([&new]).for_each(|object| values::collect_leaves(object, &mut open));
         gone.retain(|text| text.len() >= SHORTEST && !open.iter().any(|whole| whole.contains(text)));
         let held = self.objects.iter().chain(&start.objects).flat_map(secret_values::held_by);
-        value_changes::between(old, &new, &Vec::from_iter(held.chain(gone).chain(chart.secret_values())), secrets)
+        let known = chart.secret_values().into_iter().chain(chart.former_secrets.clone());
+        value_changes::between(old, &new, &Vec::from_iter(held.chain(gone).chain(known)), secrets)
     }
 }
 

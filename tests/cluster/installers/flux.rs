@@ -143,6 +143,28 @@ fn a_variable_from_a_secret_goes_to_no_new_server_and_into_no_output_but_plain_w
 }
 
 #[test]
+fn a_value_from_a_secret_stays_hidden_when_it_is_dropped_or_loses_its_quotes() {
+    let (lab, repository) = (lab("fluxdrops"), Repository::start());
+    repository.publish_objects(&lab, "1.0.0", [config_map("open", json!({"word": "{{ .Values.word }}"}))]);
+    lab.apply(secret("$/private", json!({"values.yaml": "{word: was-private, pin: 12}", "quoted": "'in-quotes'"})));
+    helm(&lab, "install app 1.0.0.tgz --set word=was-private,pin=12,size=1").ok();
+    let from = json!([{"kind": "Secret", "name": "private"}]);
+    lab.apply(helm_release("1.0.0", json!({"valuesFrom": from, "values": {"size": 1}})));
+    let values = |objects: Vec<Value>| first_plan(&plan(&lab, &repository, objects).ok())["values"].take();
+    let gone = |path: &str| json!({"path": path, "old": "(hidden)"});
+    let dropped = values(vec![helm_release("1.0.0", json!({"values": {"size": 2}}))]);
+    assert_eq!(dropped, json!([gone("pin"), {"path": "size", "old": "1", "new": "2"}, gone("word")]));
+
+    lab.apply(secret("$/settings", json!({"quoted": "'in-quotes'"})));
+    let post_build = json!({"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "settings"}]}});
+    lab.apply(of_kind("Kustomization", "$/app", post_build));
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "app", "kustomize.toolkit.fluxcd.io/namespace": "$"});
+    lab.apply(with(helm_release("1.0.0", json!({"valuesFrom": from})), json!({"metadata": {"labels": labels}})));
+    let filled = values(vec![helm_release("1.0.0", json!({"values": {"more": "%{quoted}"}}))]);
+    assert_eq!(filled[0], json!({"path": "more", "new": "(hidden)"}));
+}
+
+#[test]
 fn a_crds_folder_is_written_as_the_policy_and_the_apply_method_say() {
     let (lab, repository) = (lab("fluxcrds"), Repository::start());
     for (version, crd) in [("1.0.0", crd("Widget")), ("2.0.0", colourless())] {
