@@ -15,11 +15,14 @@ pub fn of_revisions(old: &Revision, new: &Revision, secrets: &Secrets) -> Vec<Fi
     let [old_values, new_values] = Vec::from_iter(charts.iter().filter_map(|chart| chart.values.as_ref()))[..] else {
         return Vec::new();
     };
-    let objects = old.objects_and_hooks().chain(new.objects_and_hooks());
-    let held = objects.filter(|object| object.id.class() == Class::Secret);
-    let held = held.flat_map(|secret| secret_values::held_by(&secret.body()));
-    let held = Vec::from_iter(held.chain(charts.iter().flat_map(|chart| chart.secrets.clone())));
-    between(old_values, new_values, &held, secrets)
+    between(old_values, new_values, &[held_by(old), held_by(new)].concat(), secrets)
+}
+
+/// What its Secrets hold, and the values that its chart had from Secrets.
+pub fn held_by(revision: &Revision) -> Vec<String> {
+    let secrets = revision.objects_and_hooks().filter(|object| object.id.class() == Class::Secret);
+    let held = secrets.flat_map(|secret| secret_values::held_by(&secret.body()));
+    held.chain(revision.chart.iter().flat_map(|chart| chart.secrets.clone())).collect()
 }
 
 /// A value is hidden if it is part of one of the `held` texts, or is named like a password.

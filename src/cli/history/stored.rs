@@ -1,21 +1,21 @@
 //! Reading what a history names: an installation's revisions, or a fleet's releases.
 
 use crate::{
-    api::PastRevision,
+    api::{ControllerInstallation, PastRevision, names},
     apply::diff::FieldChange,
     chart::values::value_changes,
     cli::subject::Subject,
     cluster::{Detail, Path},
     fleet::Release,
     install::check::secrets_of,
-    manifest::{Resource, Revision},
+    manifest::{Digest, Json, Resource, Revision},
     problem::{Problem, Result},
     secrets::Secrets,
     source::Fetcher,
     store::{self, FleetRecord},
 };
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Those of `ids` that are still stored, and the secret values of all.
 pub async fn revisions<'i>(
@@ -42,11 +42,33 @@ pub async fn value_changes(
     history: &[PastRevision],
 ) -> Result<Vec<Vec<FieldChange>>> {
     if subject.is_fleet() {
-        let compare = |old: &Value, new: &Value| value_changes::between(old, new, &[], &Secrets::default());
+        let held = held_by_children(subject, namespace).await?;
+        let compare = |old: &Value, new: &Value| value_changes::between(old, new, &held, &Secrets::default());
         return Ok(pairwise(history, &values_of_releases(subject, namespace).await?, compare));
     }
     let (revisions, secrets) = revisions(subject, namespace, history.iter().map(|past| &*past.revision)).await?;
     Ok(pairwise(history, &revisions, |old, new| value_changes::of_revisions(old, new, &secrets)))
+}
+
+/// A release is not rendered, so only its installations show which values end up in a Secret. One stands for all that have
+/// its values.
+async fn held_by_children(fleet: &Subject, namespace: &str) -> Result<Vec<String>> {
+    let path = Path::all(&Resource::of::<ControllerInstallation>());
+    let children =
+        fleet.client.list(path.with("labelSelector", &format!("{}={}", names::FLEET, fleet.name)), Detail::Full);
+    let (mut held, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    for object in children.await? {
+        let history = &object["status"]["history"];
+        if !seen.insert(Digest::of(&(&object["spec"]["sources"], history.items().len()))) {
+            continue;
+        }
+        for id in history.items().iter().filter_map(|past| past["revision"].text().parse().ok()) {
+            let revision =
+                store::fetch_revision(&fleet.client, namespace, object["metadata"]["name"].text(), id).await?;
+            held.extend(revision.iter().flat_map(value_changes::held_by));
+        }
+    }
+    Ok(Vec::from_iter(held))
 }
 
 fn pairwise<K: Ord + std::borrow::Borrow<str>, T>(
