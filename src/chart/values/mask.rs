@@ -93,7 +93,16 @@ pub fn hide_in_complaint(complaint: &str, twin: Option<&str>, secrets: &[String]
                 looks_encoded || word.len() >= SHORTEST && secrets.iter().any(|secret| secret.contains(word))
             }
         };
-        shown += &if is_secret && !word.is_empty() { spelt.replacen(word, HIDDEN, 1) } else { spelt.into() };
+        if !is_secret || word.is_empty() {
+            shown += spelt;
+            continue;
+        }
+        // What stands between two hidden words may be part of the secret.
+        let before = shown.trim_end_matches(|letter: char| !letter.is_alphanumeric());
+        if let Some(start) = before.strip_suffix(HIDDEN.trim_end_matches(')')) {
+            shown.truncate(start.len());
+        }
+        shown += &spelt.replacen(word, HIDDEN, 1);
     }
     shown
 }
@@ -101,6 +110,14 @@ pub fn hide_in_complaint(complaint: &str, twin: Option<&str>, secrets: &[String]
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secrets_punctuation_is_hidden_with_its_words() {
+        assert_eq!(
+            hide_in_complaint("bad ab/Cd e\"9x, sorry", Some("bad bc/De f\"0y, sorry"), &[]),
+            "bad (hidden), sorry"
+        );
+    }
 
     #[test]
     fn what_differs_from_the_twin_is_found_in_whole_words() {
