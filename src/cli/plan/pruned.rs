@@ -4,7 +4,7 @@ use crate::{
     api::{ControllerInstallation, FleetInstallation, names},
     cli::{files::input::Declarations, shell::access},
     cluster::{Client, Detail, Path},
-    manifest::{Json, Resource},
+    manifest::{Json, Resource, marks::tracking},
     problem::{Problem, Result},
 };
 use serde_json::Value;
@@ -14,7 +14,8 @@ pub async fn find(client: &Client, selector: &str, input: &Declarations) -> Resu
     let matching = async |resource: Resource| {
         let listed = client.list(Path::all(&resource).with("labelSelector", selector), Detail::Metadata).await;
         let listed = listed.map_err(|error| Problem::from(error).about("--prune"))?;
-        Result::<_>::Ok(Vec::from_iter(listed.iter().map(|object| object["metadata"]["name"].text().to_owned())))
+        let pruned = listed.iter().filter(|object| !tracking::is_never_pruned(&object["metadata"]));
+        Result::<_>::Ok(Vec::from_iter(pruned.map(|object| object["metadata"]["name"].text().to_owned())))
     };
     let mut single = matching(Resource::of::<ControllerInstallation>()).await?;
     single.retain(|name| input.installations.iter().all(|declared| declared.name != *name));

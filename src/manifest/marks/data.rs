@@ -18,7 +18,7 @@ const MARKS: [(&str, &str); 4] = [
     ("cli-utils.sigs.k8s.io/on-remove", "keep"),
     ("client.lifecycle.config.k8s.io/deletion", "detach"),
 ];
-const ARGO_OPTIONS: [&str; 4] = ["Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm"];
+const ARGO_OPTIONS: [&str; 3] = ["Prune=confirm", "Delete=false", "Delete=confirm"];
 
 /// Why an object is data, if it is.
 pub fn why(id: &ObjectId, live: &Value) -> Option<&'static str> {
@@ -50,12 +50,11 @@ pub fn is_marked(object: &Value) -> bool {
     let has = |(key, value): &(&str, &str)| {
         [labels, annotations].iter().any(|map| map[key].text().trim().eq_ignore_ascii_case(value))
     };
-    let options = |key| tracking::options_of_others(&object["metadata"], key);
-    let mut of_flux = options(tracking::FLUX_PRUNE).chain([labels[tracking::FLUX_PRUNE].text()]);
     annotations.get(names::KEEP).is_some_and(|value| value != "false")
         || MARKS.iter().any(has)
-        || of_flux.any(|option| option.eq_ignore_ascii_case("disabled"))
-        || options(tracking::ARGO_SYNC_OPTIONS).any(|option| ARGO_OPTIONS.contains(&option))
+        || tracking::is_never_pruned(&object["metadata"])
+        || tracking::options_of_others(&object["metadata"], tracking::ARGO_SYNC_OPTIONS)
+            .any(|option| ARGO_OPTIONS.contains(&option))
 }
 
 /// The keys of a Secret or a ConfigMap that someone else has written, each with its map.

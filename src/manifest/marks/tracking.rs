@@ -76,6 +76,13 @@ pub fn options_of_others<'m>(metadata: &'m Value, key: &str) -> impl Iterator<It
     options(metadata, key).filter(|option| !is_added(metadata, option))
 }
 
+/// Whether Flux or Argo CD is told to leave an object that is no longer in Git.
+pub fn is_never_pruned(metadata: &Value) -> bool {
+    let mut of_flux = options_of_others(metadata, FLUX_PRUNE).chain([metadata["labels"][FLUX_PRUNE].text()]);
+    of_flux.any(|option| option.eq_ignore_ascii_case("disabled"))
+        || options_of_others(metadata, ARGO_SYNC_OPTIONS).any(|option| option == "Prune=false")
+}
+
 /// The words of an annotation that has a list of them.
 pub fn options<'m>(metadata: &'m Value, key: &str) -> impl Iterator<Item = &'m str> + use<'m> {
     metadata["annotations"][key].text().split(',').map(str::trim).filter(|option| !option.is_empty())

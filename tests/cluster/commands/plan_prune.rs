@@ -26,6 +26,9 @@ fn what_the_input_lacks_is_planned_as_its_uninstall_and_a_rename_deletes_nothing
     assert_eq!(plans(&input), lab.filled(&expected));
     assert_eq!(plans("")["lacking-old"], json!(["Pruned", ["Delete ConfigMap old"]]));
     assert!(!lab.cli("plan -f - --prune lab=nobody", &input).ok().contains("lacking-gone"));
+    let spared = json!({"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/prune": "disabled"}}});
+    lab.merge_as("admin", "cinst $-gone", spared);
+    assert_eq!(plans(&input).get("lacking-gone"), None);
     lab.cli("plan -f - --prune lab=(", &input).fails("--prune");
     lab.cli("plan -f -", "").fails("no Kubernetes object");
 }
