@@ -378,7 +378,7 @@ spec:
                 - Orphan
                 type: string
               disposableCRDs:
-                description: Names of CRDs whose objects only the operator makes. They never hold up an uninstall.
+                description: Names of CRDs whose objects only the operator makes. They never hold up an uninstall or a prune, and are deleted with their CRD.
                 items:
                   type: string
                 type: array
@@ -1495,6 +1495,10 @@ spec:
                       type: string
                     follows:
                       description: The revision that it took the place of.
+                      nullable: true
+                      type: string
+                    forcedBy:
+                      description: The field manager whose `forceRevision` accepted harm to data.
                       nullable: true
                       type: string
                     outcome:
@@ -2925,7 +2929,7 @@ spec:
                     - Orphan
                     type: string
                   disposableCRDs:
-                    description: Names of CRDs whose objects only the operator makes. They never hold up an uninstall.
+                    description: Names of CRDs whose objects only the operator makes. They never hold up an uninstall or a prune, and are deleted with their CRD.
                     items:
                       type: string
                     type: array
@@ -4100,6 +4104,10 @@ spec:
                       type: string
                     follows:
                       description: The revision that it took the place of.
+                      nullable: true
+                      type: string
+                    forcedBy:
+                      description: The field manager whose `forceRevision` accepted harm to data.
                       nullable: true
                       type: string
                     outcome:

@@ -163,7 +163,7 @@ pub struct InstallationSpec {
     pub deletion_policy: DeletionPolicy,
     /// Whether a snapshot of the data is taken before a CRD changes and before an uninstall deletes data. True by default.
     pub snapshots: Option<bool>,
-    /// Names of CRDs whose objects only the operator makes. They never hold up an uninstall.
+    /// Names of CRDs whose objects only the operator makes. They never hold up an uninstall or a prune, and are deleted with their CRD.
     #[serde(default, rename = "disposableCRDs", skip_serializing_if = "Vec::is_empty")]
     pub disposable_crds: Vec<String>,
     /// API groups whose CRDs the operator installs itself. Windlass protects these and their objects, and never writes or deletes them.

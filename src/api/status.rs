@@ -428,6 +428,9 @@ pub struct PastRevision {
     /// The field manager whose change brought it about, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_by: Option<String>,
+    /// The field manager whose `forceRevision` accepted harm to data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forced_by: Option<String>,
     /// What the change came through, unless it was an edit of the spec: a ConfigMap, a Secret, a fleet, a new version, a rollback or a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,

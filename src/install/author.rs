@@ -1,8 +1,8 @@
 //! Finding out whose change a new revision or release comes from, for the history.
 
-use super::{installation::Installation, state::Route};
+use super::{Review, installation::Installation, state::Route};
 use crate::{
-    api::{InstallationSpec, Source, ValuesSource, names::FIELD_MANAGER},
+    api::{InstallationSpec, Severity, Source, ValuesSource, names::FIELD_MANAGER},
     context::View,
     manifest::Digest,
     resources::Meta,
@@ -17,24 +17,34 @@ use jiff::Timestamp;
 const ROLLBACK: &str = "rollback";
 const AFTER_FAILURE: &str = "after a failure";
 
-pub async fn of_revision(installation: &Installation, inventory: &Inventory, route: Route) -> Authorship {
+pub async fn of_revision(
+    installation: &Installation,
+    inventory: &Inventory,
+    route: Route,
+    review: &Review,
+) -> Authorship {
     let Installation { summary, view, .. } = installation;
-    let last = inventory.history.first().and_then(|past| past.author.as_deref());
+    let last = inventory.history.first().map(|past| Authorship::of(past.author.as_deref(), past.started));
+    let last = last.as_ref();
     let back = |manager: Option<&str>, via: &str| Authorship {
         manager: manager.map(String::from),
         via: Some(via.into()),
         baseline: last.map(|last| last.baseline).unwrap_or_default(),
+        forced_by: None,
     };
-    match route {
+    let author = match route {
         Route::Fallback => back(Some(FIELD_MANAGER), AFTER_FAILURE),
         Route::Pinned => back(summary.meta.pinner.as_deref(), ROLLBACK),
         Route::Forward => {
             let content = Digest::of(&(summary.shape, &summary.spec.sources, summary.release()));
-            let author = of_change(view, &summary.meta, content, &summary.spec, last).await;
+            let is_newer = inventory.history.first().is_some_and(|past| past.version != review.version);
+            let author = of_change(view, &summary.meta, content, &summary.spec, last, is_newer).await;
             let fleet = summary.fleet().filter(|_| author.manager.as_deref() == Some(FIELD_MANAGER));
             Authorship { via: author.via.clone().or(fleet.map(|fleet| format!("fleet {fleet}"))), ..author }
         }
-    }
+    };
+    let is_forced = review.findings.iter().any(|finding| finding.severity == Severity::Error);
+    Authorship { forced_by: summary.meta.forcer.as_deref().filter(|_| is_forced).map(String::from), ..author }
 }
 
 /// `content` is a digest of all in the spec that shapes objects, and `last` the authorship of the change before.
@@ -44,6 +54,7 @@ pub async fn of_change(
     content: Digest,
     spec: &InstallationSpec,
     last: Option<&Authorship>,
+    has_other_version: bool,
 ) -> Authorship {
     let (before, newest) = (last.map(|last| last.baseline).unwrap_or_default(), newest_input(view, spec).await);
     let baseline = Baseline { content, newest: newest.map_or(0, |(version, ..)| version), time: Timestamp::now() };
@@ -52,15 +63,18 @@ pub async fn of_change(
     };
     let is_chosen = spec.package().is_some() || spec.helm().is_some_and(|helm| !version::is_exact(&helm.version));
     let was_left = last.is_some_and(|last| matches!(last.via.as_deref(), Some(ROLLBACK | AFTER_FAILURE)));
-    let (manager, via) = match newest.filter(|(version, ..)| *version > before.newest) {
+    let written = newest.filter(|(version, ..)| *version > before.newest);
+    let (manager, via) = match written {
         // Whoever only removes a field leaves no trace, and an older one is somebody else's.
         _ if content != before.content => (editor(before.time), None),
+        _ if is_chosen && !was_left && (has_other_version || written.is_none()) => {
+            (Some(FIELD_MANAGER.into()), Some("new version".into()))
+        }
         Some((_, kind, name)) => (view.last_writer(kind, name).await, Some(format!("{kind} {name}"))),
-        None if is_chosen && !was_left => (Some(FIELD_MANAGER.into()), Some("new version".into())),
         // It is a further stop of one upgrade, or a second try.
         None => (editor(Timestamp::MIN), None),
     };
-    Authorship { manager, via, baseline }
+    Authorship { manager, via, baseline, forced_by: None }
 }
 
 /// Of the ConfigMaps and Secrets that a spec names, the one that was written last, with its resourceVersion.

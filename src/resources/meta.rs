@@ -32,8 +32,9 @@ pub struct Meta {
     pub retry: Option<String>,
     /// Who has last written what shapes the objects, and when.
     pub editor: Option<(Box<str>, Timestamp)>,
-    /// Who has set `pinRevision`.
+    /// Who has set `pinRevision` or `pinRelease`, and who `forceRevision`.
     pub pinner: Option<Box<str>>,
+    pub forcer: Option<Box<str>>,
 }
 
 /// The fields of an installation's or a fleet's spec that shape objects.
@@ -71,7 +72,8 @@ impl Meta {
         };
         Self {
             editor: last_writer(&CONTENT),
-            pinner: last_writer(&["pinRevision"]).map(|(manager, _)| manager),
+            pinner: last_writer(&["pinRevision", "pinRelease"]).map(|(manager, _)| manager),
+            forcer: last_writer(&["forceRevision"]).map(|(manager, _)| manager),
             uid: metadata["uid"].text().into(),
             version: version_of(object),
             generation: metadata["generation"].as_i64().unwrap_or(0),
@@ -97,4 +99,19 @@ impl Meta {
 /// Anyone who may edit an installation can set the annotation, so only so much of it is kept.
 pub fn retry_of(object: &Value) -> Option<String> {
     object["metadata"]["annotations"][names::RETRY].as_str().map(|request| clip(request, 100))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_that_counts_as_an_edit_is_in_a_spec() {
+        let crds = crate::api::crds();
+        let specs =
+            crds.iter().map(|crd| &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+        for field in CONTENT {
+            assert!(specs.clone().any(|spec| spec["properties"].get(field).is_some()), "{field}");
+        }
+    }
 }

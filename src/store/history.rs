@@ -16,7 +16,20 @@ pub struct Authorship {
     pub manager: Option<String>,
     /// What it came through, unless that was an edit of the spec.
     pub via: Option<String>,
+    /// Who has set the `forceRevision` that accepted harm to data.
+    pub forced_by: Option<String>,
     pub baseline: Baseline,
+}
+
+impl Authorship {
+    /// That of an entry which began at `started`. If it has no baseline, only a later edit can be behind the next one.
+    pub fn of(recorded: Option<&Self>, started: Timestamp) -> Self {
+        let mut author = recorded.cloned().unwrap_or_default();
+        if author.baseline == Baseline::default() {
+            author.baseline.time = started.checked_add(jiff::SignedDuration::from_secs(1)).unwrap_or(started);
+        }
+        author
+    }
 }
 
 /// The inputs as they were at the last change, to tell which of them the next one comes from.

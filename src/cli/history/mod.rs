@@ -13,6 +13,7 @@ use crate::{
     apply::diff::FieldChange,
     manifest::Json,
     problem::Result,
+    resources::Meta,
 };
 use serde_json::json;
 
@@ -23,10 +24,10 @@ const VALUES: usize = 8;
 pub struct HistoryArgs {
     #[command(flatten)]
     named: NameArgs,
-    /// Show what has changed from this stored revision, or the one that starts so, to the one that runs
+    /// Show what has changed from this stored revision, or the one that starts so, to the one that runs; not for a fleet
     #[arg(long, value_name = "REVISION")]
     diff: Option<String>,
-    /// Show every change, and cut no value short
+    /// Show every change, and values of up to 1 KiB in full
     #[arg(long, short)]
     verbose: bool,
     /// The form of the output
@@ -70,7 +71,7 @@ fn text(subject: &Subject, history: &[PastRevision], values: &[Vec<FieldChange>]
             version,
             past.started_at.0.to_string(),
             state(subject, past),
-            author(past),
+            author(subject, past),
         ]
     });
     let mut lines = layout::columns(layout::width(), [head.into()].into_iter().chain(rows));
@@ -96,7 +97,7 @@ fn not_begun(subject: &Subject) -> Option<String> {
 }
 
 fn state(subject: &Subject, past: &PastRevision) -> String {
-    let (status, (noun, field)) = (&subject.object["status"], subject.terms());
+    let (status, (noun, _)) = (&subject.object["status"], subject.terms());
     let is_current = if subject.is_fleet() { &status[noun] } else { &status["history"][0][noun] } == &past.revision;
     let state = match past.outcome {
         Outcome::RolledBack => "Rolled back",
@@ -106,11 +107,19 @@ fn state(subject: &Subject, past: &PastRevision) -> String {
         Outcome::Started if status["phase"] == "Failed" => "Failing",
         Outcome::Started => "Rolling out",
     };
-    let is_pinned = subject.spec()[field].as_str().is_some_and(|pin| !pin.is_empty() && past.revision.starts_with(pin));
-    if is_pinned { format!("{state}, pinned") } else { state.into() }
+    if is_pinned(subject, past) { format!("{state}, pinned") } else { state.into() }
 }
 
-fn author(PastRevision { changed_by, via, .. }: &PastRevision) -> String {
-    let manager = changed_by.as_deref().unwrap_or("unknown");
-    via.as_ref().map_or(manager.into(), |via| format!("{manager} ({via})"))
+fn is_pinned(subject: &Subject, past: &PastRevision) -> bool {
+    subject.spec()[subject.terms().1].as_str().is_some_and(|pin| !pin.is_empty() && past.revision.starts_with(pin))
+}
+
+fn author(subject: &Subject, past: &PastRevision) -> String {
+    let mut text = past.changed_by.clone().unwrap_or("unknown".into());
+    text.extend(past.via.as_ref().map(|via| format!(" ({via})")));
+    text.extend(past.forced_by.as_ref().map(|manager| format!(", forced by {manager}")));
+    // A fleet's rollback makes no entry of its own.
+    let pinner = Meta::of(&subject.object).pinner.filter(|_| subject.is_fleet() && is_pinned(subject, past));
+    text.extend(pinner.map(|manager| format!(", pinned by {manager}")));
+    text
 }

@@ -13,7 +13,7 @@ use crate::{
     resources::Meta,
     runtime::{backoff::Backoff, jobs::Job},
     source::copies::Copy,
-    store::{FleetRecord, PastRelease, Resolution},
+    store::{FleetRecord, PastRelease, Resolution, history::Authorship},
 };
 use serde_json::json;
 use std::{
@@ -62,9 +62,10 @@ impl Releaser {
         match attempt.job.as_mut().map(Job::take) {
             Some(Some(Ok((release, resolved)))) => {
                 let mut next = FleetRecord { resolved: Some(resolved), ..record.clone() };
-                let last = record.history.first().and_then(|past| past.author.as_deref());
+                let last = record.history.first().map(|past| Authorship::of(past.author.as_deref(), past.started));
+                let is_newer = record.history.first().is_some_and(|past| past.version != release.version);
                 let content = Digest::of(&(&spec.template, &spec.overrides));
-                let author = author::of_change(view, meta, content, &spec.template, last).await;
+                let author = author::of_change(view, meta, content, &spec.template, last.as_ref(), is_newer).await;
                 next.begin(PastRelease { author: Some(Box::new(author)), ..release });
                 return Ok(Some(next));
             }

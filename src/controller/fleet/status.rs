@@ -38,6 +38,7 @@ impl FleetDecision<'_> {
             applied_before: false,
             follows: past.follows.map(String::from),
             changed_by: past.author.as_ref().and_then(|author| author.manager.clone()),
+            forced_by: None,
             via: past.author.as_ref().and_then(|author| author.via.clone()),
         });
         let mut conditions =

@@ -21,7 +21,8 @@ fn with_history_of(spec: &InstallationSpec, status: &InstallationStatus, invento
         let (version, started, outcome) = (past.version.clone(), past.started_at.0, past.outcome);
         let was_applied = outcome == Outcome::Applied || past.applied_before;
         let (revision, follows) = (past.revision.parse().ok()?, past.follows.as_ref().and_then(|id| id.parse().ok()));
-        let author = Authorship { manager: past.changed_by.clone(), via: past.via.clone(), ..Authorship::default() };
+        let (manager, via, forced_by) = (past.changed_by.clone(), past.via.clone(), past.forced_by.clone());
+        let author = Authorship { manager, via, forced_by, ..Authorship::default() };
         let author = Some(Box::new(author));
         Some(Past { revision, version, started, outcome, was_applied, archive: None, follows, author })
     };

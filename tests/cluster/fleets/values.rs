@@ -113,3 +113,20 @@ fn values_that_a_label_chooses_go_through_the_waves_and_a_new_label_makes_no_rel
     estate.label("$-a", json!({"tier": "No_Name"}));
     until("the name is refused", || lab.get(FLEET)["status"]["clusters"].to_string().contains("tier-No_Name"));
 }
+
+#[test]
+fn a_fleets_history_hides_a_value_that_its_chart_puts_into_a_secret() {
+    let (estate, repository) = (Estate::open("fleethush", ["canary", "prod", "prod"]), Repository::start());
+    let lab = &estate.lab;
+    let objects = [deployment("app", "{{ .Values.image }}"), secret("login", json!({"word": "{{ .Values.word }}"}))];
+    let chart = repository.publish_objects(lab, "1.0.0", objects);
+    for number in [1, 2] {
+        let values = json!({"image": format!("a:{number}"), "word": format!("in-secret-{number}")});
+        lab.apply(estate.manifest(valued(&chart, values), json!({})));
+        estate.await_images(&format!("a:{number} a:{number} a:{number}"));
+        lab.ready(FLEET);
+    }
+    lab.cli("rollback $", "").ok();
+    let shown = lab.cli("history $", "").ok();
+    assert_has(&shown, &["~ word: (hidden) -> (hidden)", "~ image: \"a:1\" -> \"a:2\"", ", pinned by windlass"]);
+}

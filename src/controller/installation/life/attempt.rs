@@ -212,7 +212,7 @@ impl Attempt {
                 .save_revision(&installation.name, &revision, installation.summary.fleet())
                 .await?;
         }
-        review.author = Some(Box::new(author::of_revision(installation, ledger, candidate.route).await));
+        review.author = Some(Box::new(author::of_revision(installation, ledger, candidate.route, &review).await));
         ledger.commit_and_prune(state::begin(ledger, &candidate, &revision, &review, Timestamp::now())).await?;
         let (notes, reason) = (
             &installation.engine.notes,

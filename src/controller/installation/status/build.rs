@@ -115,6 +115,7 @@ pub fn build(
         applied_before: past.was_applied && past.outcome != Outcome::Applied,
         follows: past.follows.map(String::from),
         changed_by: past.author.as_ref().and_then(|author| author.manager.clone()),
+        forced_by: past.author.as_ref().and_then(|author| author.forced_by.clone()),
         via: past.author.as_ref().and_then(|author| author.via.clone()),
     });
     let (generation, old) = (summary.meta.generation, &summary.status);
