@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// What these fields change shows in the steps.
-const CONTENT: [&str; 11] = [
+const SHOWN_AS_STEPS: [&str; 11] = [
     "namespace",
     "cluster",
     "crds",
@@ -84,7 +84,7 @@ pub fn behaviour(old: Option<&InstallationSpec>, new: &InstallationSpec) -> Vec<
     let view = |spec: &InstallationSpec| {
         let mut view = if old.is_some() { defaults.clone() } else { json!({}) };
         let (mut set, skipped) = (json!(spec), spec.skipped_hooks());
-        CONTENT.iter().for_each(|field| drop(set.remove_at("", field)));
+        SHOWN_AS_STEPS.iter().for_each(|field| drop(set.remove_at("", field)));
         set.put(&["skipHooks"], json!(Some(skipped).filter(|names| !names.is_empty())));
         if let Some(helm) = spec.helm() {
             set.put(&["steps"], json!(helm.steps));

@@ -28,6 +28,7 @@ use crate::{
         releases::resolve::{self, ReleaseRequest},
         waves::{self, WaveRules},
     },
+    manifest::Json,
     problem::{Result, some_of},
     secrets::Secrets,
     store::{PastRelease, WaveProgress},
@@ -37,7 +38,7 @@ use serde_json::{Value, json};
 use std::{collections::BTreeSet, sync::Arc};
 
 pub struct FleetPlan {
-    name: String,
+    pub name: String,
     release: Release,
     /// The release that it has, and the version in that.
     current: Option<String>,
@@ -81,7 +82,8 @@ async fn plan(context: &Arc<Context>, name: &str, written: &Value, found: &mut D
     refusal.filter(|error| !error.is_about_rights()).map_or(Ok(()), Err)?;
     let mut store = FleetStore::new(context, name);
     let mut placed = placed(context, &spec, found).await?;
-    let goes_back = !spec.pin_release.is_empty() && live["spec"]["pinRelease"] != spec.pin_release;
+    let goes_back =
+        !spec.pin_release.is_empty() && live["spec"]["pinRelease"].text().get(..10) != spec.pin_release.get(..10);
     let release = match goes_back {
         true => pinned(&mut store, &spec).await?,
         false => release(&mut store, &spec, &placed, &mut found.objects).await?,
@@ -226,11 +228,13 @@ impl FleetPlan {
             let one = planned.iter().find(|one| one.name == place.installation)?;
             let refusal = one.refusal().map(|refusal| format!("{}\n", printable(&refusal))).unwrap_or_default();
             let text = text::plan(one, length) + &refusal;
-            Some((text.replace(&place.installation, &format!("{}-CLUSTER", self.name)), (text, place)))
+            let common = text.replace(&place.installation, &format!("{}-CLUSTER", self.name));
+            // A longer name wraps its lines elsewhere.
+            Some((String::from_iter(common.split_whitespace()), (text, common, place)))
         });
-        let group = |(common, alike): (String, Vec<_>)| {
-            let (mut own, places): (Vec<String>, Vec<_>) = alike.into_iter().unzip();
-            (if own.len() == 1 { own.remove(0) } else { common }, places)
+        let group = |(_, mut alike): (String, Vec<(String, String, _)>)| {
+            let (own, common) = (std::mem::take(&mut alike[0].0), std::mem::take(&mut alike[0].1));
+            (if alike.len() == 1 { own } else { common }, Vec::from_iter(alike.into_iter().map(|(.., place)| place)))
         };
         grouped(shown).into_iter().map(group).collect()
     }
@@ -240,7 +244,9 @@ impl FleetPlan {
         let total = self.clusters.len();
         let refused = total - own.iter().filter(|one| one.refusal().is_none()).count();
         let changed = own.iter().filter(|one| one.preview.review.may_change_something()).count();
+        let forced = own.iter().filter(|one| summary::is_forced(&one.preview.review)).count();
         let (effect, outcome) = match (refused, changed) {
+            (0, _) if forced > 0 => (Effect::Harm, format!("Harms data by force on {forced} of {total} clusters")),
             (0, 0) if !self.edits_spec => (Effect::Nothing, "No changes".into()),
             (0, _) if self.current.is_none() => (Effect::Install, format!("Installs on {total} of {total} clusters")),
             (0, _) => (Effect::Change, format!("Changes objects on {changed} of {total} clusters")),

@@ -51,7 +51,7 @@ pub struct PlanArgs {
     /// Also plan the uninstall of the installations and fleets that have these labels and that the input lacks; '' selects all
     #[arg(long, value_name = "SELECTOR", conflicts_with = "from_helm")]
     prune: Option<String>,
-    /// Show every change of every object, and cut no value short
+    /// Show every change of every object, and values of up to 1 KiB in full
     #[arg(long, short)]
     verbose: bool,
     /// Exit with 3 if something would change

@@ -60,8 +60,14 @@ impl Report {
         let of_releases = self.releases.iter().flat_map(|one| {
             one.review.warnings.iter().map(|warning| one.secrets.hide(&format!("{}: {warning}", one.name)))
         });
-        let (all, mut told) =
-            (self.installations.iter().flat_map(Planned::warnings).chain(of_releases), BTreeSet::new());
+        let of_installations = self.installations.iter().flat_map(|one| {
+            let fleet = self.fleets.iter().find(|fleet| fleet.has(&one.name));
+            let name = fleet.map_or(&one.name, |fleet| &fleet.name);
+            let lead =
+                if self.installations.len() + self.releases.len() > 1 { format!("{name}: ") } else { String::new() };
+            one.warnings().into_iter().map(move |warning| lead.clone() + &warning)
+        });
+        let (all, mut told) = (of_installations.chain(of_releases), BTreeSet::new());
         all.filter(|warning| told.insert(warning.clone())).collect()
     }
 

@@ -39,7 +39,13 @@ impl PermissionChanges {
 }
 
 pub fn between(old: &Grants, new: &Grants) -> PermissionChanges {
-    PermissionChanges { added: beyond(new, old), removed: beyond(old, new) }
+    let mut removed = beyond(old, new);
+    for grant in removed.iter_mut().filter(|grant| grant.verbs.iter().any(|verb| verb == "*")) {
+        if let Some(kept) = new.get(&(grant.holder.clone(), grant.thing.clone())).filter(|kept| !kept.is_empty()) {
+            grant.verbs = vec![format!("* (but keeps {})", Vec::from_iter(kept.iter().cloned()).join(", "))];
+        }
+    }
+    PermissionChanges { added: beyond(new, old), removed }
 }
 
 fn beyond(these: &Grants, those: &Grants) -> Vec<Grant> {
@@ -132,5 +138,19 @@ fn add(grants: &mut Grants, holder: &str, role: &Value, place: &str) {
             let verbs = grants.entry((holder.to_owned(), thing + place)).or_default();
             verbs.extend(rule["verbs"].strings().map(String::from));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_that_narrows_names_what_stays() {
+        let of = |verbs: &[&str]| {
+            [(("a".into(), "pods".into()), verbs.iter().map(|verb| verb.to_string()).collect())].into()
+        };
+        let changes = between(&of(&["*"]), &of(&["get", "list"])).lines();
+        assert_eq!((changes.added, changes.removed), (vec![], vec!["a: * (but keeps get, list) pods".into()]));
     }
 }

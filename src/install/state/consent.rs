@@ -80,7 +80,7 @@ pub fn refusal(
     let open = some_of(errors(findings).filter(|finding| !accepted.contains(&digest(finding))), 5, "; ");
     let mend = if reason == Reason::DataAtRisk { "Change the spec" } else { "Mend or delete these objects" };
     let accept = match is_forced(spec, revision) {
-        true => "since forceRevision has not accepted this, remove it and set it again".into(),
+        true => "since forceRevision accepts only what status has already reported, remove it and set it again once status names this".into(),
         false => format!("accept the harm with forceRevision: \"{}\"", revision.short()),
     };
     (!open.is_empty()).then(|| Problem::new(reason, format!("{open}. {mend}, or {accept}")))

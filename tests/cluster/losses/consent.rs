@@ -90,6 +90,9 @@ fn force_accepts_the_findings_that_were_reported_once() {
     paint("one");
     lab.declare("$", narrow.clone());
     let refusal = refused(&lab, "$", "Failed UnsafeCRDChange", &["$/one"]);
+    let forced = lab.manifest("$", with(narrow.clone(), json!({"forceRevision": refusal["plan"]["revision"]})));
+    let planned = lab.cli("plan -f -", &forced.to_string()).ok();
+    assert!(planned.starts_with("! onceonly   Harms data by force: 1 to update"), "{planned}");
     lab.edit("$", json!({"suspend": true}));
     lab.reaches("$", "Suspended Suspended", &[]);
     paint("two");
@@ -101,6 +104,7 @@ fn force_accepts_the_findings_that_were_reported_once() {
         lab.ready("$");
     };
     force_anew("$/two");
+    assert_has(&lab.cli("history $", "").ok(), &[", forced by "]);
     lab.install("$", wide);
     until("the field is stored again", || paint("one")["spec"]["colour"] == "red");
     lab.declare("$", narrow);

@@ -39,11 +39,14 @@ fn span(text: &str) -> String {
 
 /// Whole lines of at most `most` bytes, with each sign moved to the front, where it colours its line.
 fn block(text: &str, most: usize) -> String {
-    let text = anstream::adapter::strip_str(&layout::fit(text)).to_string();
+    let text = layout::fit(text);
     let (mut kept, mut lines) = (String::new(), text.lines().peekable());
     while let Some(line) = lines.next_if(|line| kept.len() + line.len() < most) {
+        // Only Windlass's own signs have a style. A dash without one is part of a value.
+        let (is_styled, line) =
+            (line.trim_start().starts_with('\u{1b}'), anstream::adapter::strip_str(line).to_string());
         let (indent, rest) = line.split_at(line.len() - line.trim_start_matches(' ').len());
-        kept += &match rest.split_once(' ') {
+        kept += &match rest.split_once(' ').filter(|_| is_styled) {
             Some((sign @ ("+" | "-" | "!" | "~"), rest)) => format!("{}{indent} {rest}\n", sign.replace('~', "!")),
             _ => format!("{line}\n"),
         };
@@ -72,9 +75,10 @@ mod tests {
 
     #[test]
     fn users_text_stays_text() {
-        let page = of(&[section("<b>", "  + a: ````\n```\n</details>\n".into())], &[], &[]);
+        let page =
+            of(&[section("<b>", "  \u{1b}[32m+\u{1b}[0m a: ````\n    - item\n```\n</details>\n".into())], &[], &[]);
         assert!(page.contains("| `<b>` | `??@a` |") && page.contains("<code>&lt;b&gt;</code>"), "{page}");
-        assert!(page.contains("\n`````diff\n+   a: ````\n```\n</details>\n`````\n"), "{page}");
+        assert!(page.contains("\n`````diff\n+   a: ````\n    - item\n```\n</details>\n`````\n"), "{page}");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use super::{changes::Length, steps, text};
 use crate::{
+    api::Severity,
     cli::{
         plan::{
             planner::{Planned, Unplanned},
@@ -21,6 +22,7 @@ use anstyle::Style;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     Refused,
+    Harm,
     Uninstall,
     Change,
     Install,
@@ -30,7 +32,7 @@ pub enum Effect {
 impl Effect {
     pub fn sign(self) -> (Style, char) {
         match self {
-            Self::Refused => (RED, '!'),
+            Self::Refused | Self::Harm => (RED, '!'),
             Self::Uninstall => (RED, '-'),
             Self::Change => (YELLOW, '~'),
             Self::Install => (GREEN, '+'),
@@ -57,6 +59,7 @@ impl Section {
         let effect = match () {
             () if !review.problems.is_empty() => Effect::Refused,
             () if restraints.iter().any(|restraint| matches!(restraint, Restraint::Deletion(_))) => Effect::Uninstall,
+            () if is_forced(review) => Effect::Harm,
             () if !planned.changes_something() => Effect::Nothing,
             () if current.is_none() => Effect::Install,
             () => Effect::Change,
@@ -95,6 +98,11 @@ impl Section {
     }
 }
 
+/// A finding that is an error refuses the plan, unless `forceRevision` has accepted it.
+pub fn is_forced(review: &Review) -> bool {
+    review.problems.is_empty() && review.findings.iter().any(|finding| finding.severity == Severity::Error)
+}
+
 fn has_lines(review: &Review) -> bool {
     !(review.steps.is_empty() && review.values.is_empty() && review.findings.is_empty() && review.unchecked.is_empty())
 }
@@ -113,6 +121,7 @@ fn outcome(review: &Review, refused: &str, effect: Effect) -> String {
     let tally = steps::tally(&review.steps);
     let said = match effect {
         Effect::Uninstall => format!("Uninstall: {}", tally.unwrap_or("no object is touched".into())),
+        Effect::Harm => format!("Harms data by force: {}", tally.unwrap_or_default()),
         Effect::Nothing => tally.unwrap_or("No changes".into()),
         _ => tally.unwrap_or(if review.is_partial { "It may change" } else { "No object changes" }.into()),
     };
