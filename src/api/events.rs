@@ -26,7 +26,7 @@ pub enum EventReason {
     DependencyInstalled,
     /// Dependents that may hold data are detached from a deleted object.
     DependentKept,
-    /// Some APIs did not answer when dependents were looked for.
+    /// An API did not answer when Windlass looked for what depends on an object that it deletes. Mend its APIService.
     DependentsUnknown,
     /// An object is restored. The message names the fields, and who changed them.
     DriftRepaired,

@@ -40,7 +40,7 @@ pub const WANTS_PREFIX: &str = "wants.windlass.dev/";
 pub const HOOK_RUN: &str = "windlass.dev/hook-run";
 /// Followed by an installation's name, on a namespace that it runs in and does not manage.
 pub const GUARDED_PREFIX: &str = "guarded.windlass.dev/";
-/// Yours to set, on a CRD or a namespace: with the value `true`, the guard lets the object be deleted.
+/// Yours to set, on a CRD or a namespace: with the value `true`, the guard lets the object be deleted, until you remove this.
 pub const CONFIRM_DELETE: &str = "windlass.dev/confirm-delete";
 /// On a CRD that someone deleted and Windlass created again, until a restore. Remove it to dismiss the message.
 pub const DATA_LOST: &str = "windlass.dev/data-lost";

@@ -117,7 +117,9 @@ fn take(engine: &Engine, namespace: &str) -> Taken {
         let taken = taken.await.map_err(|problem: Problem| problem.about("cannot look for dependents"));
         if let Some(census) = taken.as_ref().ok().filter(|census| !census.silent.is_empty()) {
             let apis = census.silent.join(", ");
-            let message = format!("these APIs did not answer, so none of their objects is spared: {apis}");
+            let message = format!(
+                "{apis} did not answer, so a deletion went on without looking there for objects that depend on the deleted one"
+            );
             notes.warn(EventReason::DependentsUnknown, message);
         }
         sender.send_replace(Some(taken));

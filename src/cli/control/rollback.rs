@@ -39,6 +39,11 @@ pub async fn run(args: RollbackArgs) -> Result<()> {
         Some(prefix) => subject.stored(&history, prefix)?,
         None => previous(&subject, name, &history)?,
     };
+    if args.to.is_none() && is_refused(&subject.object["status"]) {
+        output::warn(
+            "the latest change has not begun, so this leaves the revision that ran before it; to undo only that change, restore the spec",
+        );
+    }
     let mut patch = json!({field: revision});
     if subject.is_fleet() && *outcome != Outcome::Applied {
         return Err(Problem::invalid(format!(
@@ -67,6 +72,15 @@ pub async fn run(args: RollbackArgs) -> Result<()> {
     let to = version.as_deref().map(|version| format!(" to {}", layout::printable(version))).unwrap_or_default();
     output::tell(&format!("Rolling back{to}. No other release is installed until `windlass unpin {name}`."));
     output::show(&format!("{name}: pinned to {noun} {revision:.10}\n"))
+}
+
+/// Whether an installation has failed before the first write of its latest change.
+fn is_refused(status: &Value) -> bool {
+    let (last, planned) = (&status["history"][0], &status["plan"]["revision"]);
+    let is_unread = status::ready(status)["reason"] == Reason::InvalidManifest.to_string();
+    status["phase"] == "Failed"
+        && last["outcome"] == "Applied"
+        && (is_unread || planned.is_string() && *planned != last["revision"])
 }
 
 /// Where a rollback without `--to` goes.

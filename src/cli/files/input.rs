@@ -227,8 +227,8 @@ fn strictly<K: DeserializeOwned>(mut object: Value) -> Result<K> {
         drop_nulls(spec);
     }
     let mut unknown = Vec::new();
-    let note: &mut dyn FnMut(serde_ignored::Path) = &mut |path| unknown.push(path.to_string().replace(".?", ""));
-    let decoded = serde_ignored::deserialize(object, note);
+    let note = &mut |path: serde_ignored::Path| unknown.push(path.to_string().replace(".?", ""));
+    let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, note));
     match unknown.iter().find(|path| path.starts_with("spec")) {
         Some(path) => Err(Problem::invalid(format!("{id}: unknown field {path}"))),
         None => decoded.map_err(|error| Problem::invalid(format!("{id}: {error}"))),

@@ -73,13 +73,21 @@ fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
     Box::new(words.into_iter())
 }
 
+/// Cut in the middle, since long names often differ only at their ends.
 pub fn shortened(text: &str, width: usize) -> String {
-    let mut kept = text.to_owned();
-    if display_width(text) > width {
-        while display_width(&kept) + 2 > width && kept.pop().is_some() {}
-        kept += "..";
+    if display_width(text) <= width {
+        return text.into();
     }
-    kept
+    let within = |room: usize, letters: &mut dyn Iterator<Item = char>| {
+        let mut used = 0;
+        Vec::from_iter(letters.take_while(|letter| {
+            used += display_width(letter.encode_utf8(&mut [0; 4]));
+            used <= room
+        }))
+    };
+    let room = width.saturating_sub(2);
+    let (head, tail) = (within(room - room / 2, &mut text.chars()), within(room / 2, &mut text.chars().rev()));
+    head.iter().chain(&['.', '.']).chain(tail.iter().rev()).collect()
 }
 
 /// Columns as kubectl lays them out, without those that are empty.
@@ -123,6 +131,11 @@ mod tests {
             wrapped,
             "Next: remove the cause and run\n      `windlass retry a`, or don`t do a\n      thing at all\n"
         );
+    }
+
+    #[test]
+    fn a_long_name_keeps_both_its_ends() {
+        assert_eq!(shortened("platform-team-eu-west-001", 12), "platf..t-001");
     }
 
     proptest! {

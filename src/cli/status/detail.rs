@@ -19,6 +19,7 @@ use crate::{
 };
 use serde::Deserialize;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 /// A short page has so many clusters and Events. A message names as many findings.
 const CLUSTERS: usize = 20;
@@ -36,6 +37,11 @@ pub(super) fn text(view: &Value, length: Length) -> String {
         section("KIND", objects, ["kind", "namespace", "name", "health"]),
     ];
     parts.extend(of_plan(&plan, is_whole || view["phase"] == "AwaitingApproval"));
+    if view["phase"] == "AwaitingApproval" {
+        let kind = if view["release"].is_null() { "cinst" } else { "fleetinstallation" };
+        let command = format!("kubectl get {kind} {} -o yaml | windlass plan -f -", view["name"].text());
+        parts.push(format!("To see each changed value and field, run `{command}`.\n"));
+    }
     parts.extend(of_fleet(view, if is_whole { usize::MAX } else { CLUSTERS }));
     parts.push(section("YIELDED FIELD", &yielded(view), ["field", "kind", "name", "manager"]));
     // The lines above say what these do.
@@ -45,7 +51,10 @@ pub(super) fn text(view: &Value, length: Length) -> String {
             || [EventReason::HookSucceeded, EventReason::SnapshotTaken].iter().any(|own| *reason == own.to_string())
     };
     let is_news = |event: &&Value| is_whole || !is_routine(&event["reason"]);
-    let events = Vec::from_iter(view["events"].items().iter().filter(is_news));
+    let mut events = Vec::from_iter(view["events"].items().iter().filter(is_news).rev());
+    let mut told = BTreeSet::new();
+    events.retain(|event| is_whole || told.insert(event["message"].text()));
+    events.reverse();
     let recent = &events[if is_whole { 0 } else { events.len().saturating_sub(FEW) }..];
     parts.push(section("EVENT AT", recent.iter().copied(), ["time", "reason", "message"]));
     parts.retain(|part| !part.is_empty());

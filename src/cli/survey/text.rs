@@ -15,7 +15,7 @@ const ALIKE: usize = 3;
 
 pub fn of(survey: &Survey) -> String {
     let mut parts = vec![format!("{BOLD}{}{BOLD:#}\n", summary::headline(survey))];
-    parts.extend(survey.operators.iter().filter(|one| !one.findings.is_empty()).map(|one| findings(one)));
+    parts.extend(survey.operators.iter().filter(|one| !one.findings.is_empty()).map(findings));
     if !survey.operators.is_empty() {
         parts.push(layout::table(summary::COLUMNS, survey.operators.iter().map(summary::row)));
     }

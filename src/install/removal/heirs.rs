@@ -52,7 +52,7 @@ pub fn wait(installation: &Installation, elapsed: Duration) -> Progress {
     if elapsed < delay {
         installation.memory.wake_after(&installation.view.trigger, delay - elapsed);
         let delay = humantime::format_duration(delay);
-        return Progress::waiting(format!("waiting {delay} for an installation that takes the objects over"));
+        return Progress::waiting(format!("waiting {delay}, in case another installation takes the objects over"));
     }
     let mut neighbours = Heirs::of(installation).0;
     neighbours.retain(|peer| peer.summary.spec.namespace == spec.namespace);

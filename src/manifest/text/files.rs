@@ -42,7 +42,7 @@ pub fn check_identity(object: &Value) -> Result<()> {
         if object.pointer(field).is_none_or(|value| value.text().is_empty()) {
             let field = field[1..].replace('/', ".");
             let hint = match object["kind"].text() {
-                "Kustomization" => {
+                kind if kind == "Kustomization" || kind.is_empty() && object["resources"].is_array() => {
                     "; to build it, use -k with `windlass import` or `windlass plan`, or name its folder in the source's `path`"
                 }
                 _ if has_no_break_space(object) => "; it has a no-break space, as text copied from a web page can",

@@ -36,6 +36,8 @@ fn each_revision_names_the_manager_and_the_way_of_its_change() {
         json!({"spec": with(valued(&spec, json!({"image": "a:4"})), json!({"approval": "Manual"}))}),
     );
     let waiting = lab.reaches("$", "AwaitingApproval ApprovalRequired", &[])["plan"]["revision"].take();
+    let live = lab.get("cinst $").to_string();
+    assert_has(&run(lab.client_command().args(["plan", "-f", "-"]), live).ok(), &["~ image: \"a:3\" -> \"a:4\""]);
     lab.merge_as("approver", "cinst $", json!({"spec": {"approvedRevision": text(&waiting)[..10]}}));
     assert_eq!(newest(4), "author ");
 
@@ -81,4 +83,7 @@ fn no_plan_history_or_comparison_shows_a_secret_value() {
         assert!(["-secret-", "named-", ": 77"].iter().all(|secret| !text.contains(secret)), "{text}");
     }
     assert_eq!(lab.get("cinst $")["spec"].get("pinRevision"), None, "a dry run pins nothing");
+    lab.declare("$", valued(&release(2), json!({"image": "\"'{["})));
+    lab.reaches("$", "Failed InvalidManifest", &[]);
+    assert_has(&lab.cli("rollback $ --dry-run", "").stderr, &["the latest change has not begun"]);
 }
