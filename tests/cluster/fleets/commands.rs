@@ -57,7 +57,7 @@ fn a_name_that_an_installation_and_a_fleet_share_needs_its_kind() {
     lab.cli("suspend catalog/$", "").fails("use NAME, installation/NAME or fleet/NAME");
     assert_eq!(specs(), before);
 
-    assert_has(&lab.cli("status fleet/$ --wait", "").ok(), &["Release"]);
+    assert_has(&lab.cli("status fleet/$ --wait", "").ok(), &["Target      release "]);
     lab.cli("status fleet/$ --notes", "").fails("is a fleet");
     assert_has(&lab.cli("suspend fleet/$", "").ok(), &["`windlass resume fleet/namesakes`"]);
     lab.cli("rollback installation/$", "").ok();
