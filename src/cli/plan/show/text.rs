@@ -182,11 +182,15 @@ pub fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
     };
     let mut listed: String = steps.iter().map(|step| steps::lines(step, secrets, length)).collect();
     for repeat in repeats {
+        let (note, shown) = match &repeat.changes[..] {
+            [FieldChange { path, old: None, new: None }] => (format!("  # {path}: see the rights below"), &[][..]),
+            all => (String::new(), all),
+        };
         listed += &layout::hang(
             &format!("{YELLOW}  ~ On each{YELLOW:#} "),
-            &printable(&secrets.hide(&format!("of {}", repeat.subject))),
+            &printable(&secrets.hide(&format!("of {}{note}", repeat.subject))),
         );
-        listed.extend(repeat.changes.iter().map(|change| changes::lines(change, "        ", length)));
+        listed.extend(shown.iter().map(|change| changes::lines(change, "        ", length)));
     }
     let packages =
         Vec::from_iter(review.solution.iter().map(|package| format!("{} {}", package.name, package.version)));
@@ -195,7 +199,7 @@ pub fn body(review: &Review, secrets: &Secrets, length: Length) -> Vec<String> {
         listed,
         list("Checks", (BOLD, '>'), &Vec::from_iter(review.checks.iter().flat_map(|run| run.lines())), secrets),
         list("Packages it needs", (GREEN, '+'), &packages, secrets),
-        list("Rights gained", (GREEN, '+'), &rights(added), secrets),
-        list("Rights lost", (RED, '-'), &rights(removed), secrets),
+        list("Rights gained", (GREEN, '+'), &rights(added), secrets)
+            + &list("Rights lost", (RED, '-'), &rights(removed), secrets),
     ]
 }
