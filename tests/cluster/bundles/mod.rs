@@ -61,7 +61,7 @@ fn the_api_server_trusts_the_issued_certificate_before_and_after_each_renewal() 
 
 #[test]
 fn what_a_bundle_cannot_mean_is_refused_by_name() {
-    let lab = Lab::new("lacking");
+    let lab = Lab::new("nolabels");
     let constraint = json!([{"type": "olm.constraint", "value": {}}]).to_string();
     for (patch, name) in [
         (json!({"spec": {"apiservicedefinitions": {"owned": [{"name": "a"}]}}}), "apiservicedefinitions.owned"),

@@ -15,7 +15,7 @@ fn await_revisions(lab: &Lab, count: usize) -> Value {
 
 #[test]
 fn each_revision_names_the_manager_and_the_way_of_its_change() {
-    let (lab, repository) = (Lab::new("authors"), Repository::start());
+    let (lab, repository) = (Lab::new("whodidit"), Repository::start());
     lab.apply(config_map("$-sys/common", json!({"values.yaml": "image: a:2"})));
     let from = json!({"version": "^1", "valuesFrom": [{"configMap": {"name": "common"}}]});
     let spec = helm_with(&chart(&lab, &repository, "1.0.0"), from);

@@ -164,7 +164,7 @@ fn a_delete_hook_does_not_run_once_a_changed_policy_leaves_data() {
 
 #[test]
 fn neither_an_uninstall_nor_another_hook_passes_a_job_that_is_at_work() {
-    let lab = Lab::new("atwork");
+    let lab = Lab::new("stillbusy");
     let spec = |image: &str, timeout: &str| {
         let hooks =
             [hook(held(job("migrate", image)), "pre-upgrade", None), hook(job("undo", image), "pre-rollback", None)];

@@ -79,7 +79,7 @@ fn a_chart_that_runs_is_never_rendered_as_an_install() {
 
 #[test]
 fn a_backup_from_the_middle_of_a_rollout_takes_nothing_back() {
-    let mut lab = Lab::new("midway");
+    let mut lab = Lab::new("halfback");
     let release = |image| inline([deployment("app", image)]);
     lab.install("$", release("a:1"));
     lab.declare("$", release("broken:2"));

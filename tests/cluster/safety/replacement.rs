@@ -120,7 +120,7 @@ fn an_invalid_value_that_reads_like_an_immutable_field_deletes_nothing() {
 
 #[test]
 fn an_object_that_was_planned_as_an_update_is_not_replaced() {
-    let (lab, proxy) = proxied("unplanned");
+    let (lab, proxy) = proxied("frozenlate");
     lab.install("$", inline([setting("settings", "one")]));
     let before = lab.uid("cm $/settings");
     upgrade_with_meddling(&lab, &proxy, &[setting("settings", "two")], || {

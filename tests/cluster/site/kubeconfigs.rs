@@ -37,7 +37,7 @@ fn a_file_in_kubeconfig_that_does_not_exist_is_passed_over() {
 
 #[test]
 fn a_credential_plugin_runs_once() {
-    let lab = Lab::stopped(Plane::main(), "plugin");
+    let lab = Lab::stopped(Plane::main(), "execlogin");
     let (version, log) = ("client.authentication.k8s.io/v1", lab.write("runs", ""));
     let status_of = json!({"token": lab.plane.kubeconfig["users"][0]["user"]["token"], "expirationTimestamp": "2999-01-01T00:00:00Z"});
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": status_of});
