@@ -159,6 +159,12 @@ impl Subject {
         Ok(inventory)
     }
 
+    /// The revision that status has a plan for, if its rollout has not begun.
+    pub fn unbegun_revision(&self) -> Option<&str> {
+        let status = &self.object["status"];
+        status["plan"]["revision"].as_str().filter(|planned| status["history"][0]["revision"] != *planned)
+    }
+
     pub async fn patch(&self, mut patch: Value) -> Result<()> {
         patch.put(&["metadata", "uid"], self.uid());
         Ok(self.client.merge(&self.path(), patch, Detail::Full).await.map(drop)?)

@@ -2,8 +2,9 @@
 
 use super::{Review, installation::Installation, state::Route};
 use crate::{
-    api::{InstallationSpec, Severity, Source, ValuesSource, names::FIELD_MANAGER},
+    api::{InstallationSpec, Source, ValuesSource, names::FIELD_MANAGER},
     context::View,
+    crd::data_check::has_errors,
     manifest::Digest,
     resources::Meta,
     store::{
@@ -37,13 +38,13 @@ pub async fn of_revision(
         Route::Pinned => back(summary.meta.pinner.as_deref(), ROLLBACK),
         Route::Forward => {
             let content = Digest::of(&(summary.shape, &summary.spec.sources, summary.release()));
-            let is_newer = inventory.history.first().is_some_and(|past| past.version != review.version);
-            let author = of_change(view, &summary.meta, content, &summary.spec, last, is_newer).await;
+            let has_other_version = inventory.history.first().is_some_and(|past| past.version != review.version);
+            let author = of_change(view, &summary.meta, content, &summary.spec, last, has_other_version).await;
             let fleet = summary.fleet().filter(|_| author.manager.as_deref() == Some(FIELD_MANAGER));
             Authorship { via: author.via.clone().or(fleet.map(|fleet| format!("fleet {fleet}"))), ..author }
         }
     };
-    let is_forced = review.findings.iter().any(|finding| finding.severity == Severity::Error);
+    let is_forced = has_errors(&review.findings);
     Authorship { forced_by: summary.meta.forcer.as_deref().filter(|_| is_forced).map(String::from), ..author }
 }
 

@@ -39,7 +39,7 @@ pub async fn run(args: RollbackArgs) -> Result<()> {
         Some(prefix) => subject.stored(&history, prefix)?,
         None => previous(&subject, name, &history)?,
     };
-    if args.to.is_none() && is_refused(&subject.object["status"]) {
+    if args.to.is_none() && is_refused(&subject) {
         output::warn(
             "the latest change has not begun, so this leaves the revision that ran before it; to undo only that change, restore the spec",
         );
@@ -75,12 +75,12 @@ pub async fn run(args: RollbackArgs) -> Result<()> {
 }
 
 /// Whether an installation has failed before the first write of its latest change.
-fn is_refused(status: &Value) -> bool {
-    let (last, planned) = (&status["history"][0], &status["plan"]["revision"]);
+fn is_refused(subject: &Subject) -> bool {
+    let status = &subject.object["status"];
     let is_unread = status::ready(status)["reason"] == Reason::InvalidManifest.to_string();
     status["phase"] == "Failed"
-        && last["outcome"] == "Applied"
-        && (is_unread || planned.is_string() && *planned != last["revision"])
+        && status["history"][0]["outcome"] == "Applied"
+        && (is_unread || subject.unbegun_revision().is_some())
 }
 
 /// Where a rollback without `--to` goes.

@@ -89,8 +89,7 @@ fn text(subject: &Subject, history: &[PastRevision], values: &[Vec<FieldChange>]
 /// The history has only what has begun, and the reader may be looking for the latest change.
 fn not_begun(subject: &Subject) -> Option<String> {
     let (status, name) = (&subject.object["status"], &subject.name);
-    let revision =
-        status["plan"]["revision"].as_str().filter(|planned| status["history"][0]["revision"] != *planned)?;
+    let revision = subject.unbegun_revision()?;
     let version = status["attemptedVersion"].as_str().map(|version| format!(" ({version})")).unwrap_or_default();
     let line = format!("Revision {revision:.10}{version} has not begun; `windlass status {name}` says why.");
     Some(layout::printable(&line) + "\n\n")

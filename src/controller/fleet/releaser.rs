@@ -63,9 +63,10 @@ impl Releaser {
             Some(Some(Ok((release, resolved)))) => {
                 let mut next = FleetRecord { resolved: Some(resolved), ..record.clone() };
                 let last = record.history.first().map(|past| Authorship::of(past.author.as_deref(), past.started));
-                let is_newer = record.history.first().is_some_and(|past| past.version != release.version);
+                let has_other_version = record.history.first().is_some_and(|past| past.version != release.version);
                 let content = Digest::of(&(&spec.template, &spec.overrides));
-                let author = author::of_change(view, meta, content, &spec.template, last.as_ref(), is_newer).await;
+                let author =
+                    author::of_change(view, meta, content, &spec.template, last.as_ref(), has_other_version).await;
                 next.begin(PastRelease { author: Some(Box::new(author)), ..release });
                 return Ok(Some(next));
             }

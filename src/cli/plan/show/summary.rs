@@ -2,7 +2,6 @@
 
 use super::{changes::Length, steps, text};
 use crate::{
-    api::Severity,
     cli::{
         plan::{
             planner::{Planned, Unplanned},
@@ -13,6 +12,7 @@ use crate::{
             output::{GREEN, RED, YELLOW},
         },
     },
+    crd::data_check::has_errors,
     install::{Restraint, Review},
     installer::plan::ReleasePlan,
 };
@@ -100,7 +100,7 @@ impl Section {
 
 /// A finding that is an error refuses the plan, unless `forceRevision` has accepted it.
 pub fn is_forced(review: &Review) -> bool {
-    review.problems.is_empty() && review.findings.iter().any(|finding| finding.severity == Severity::Error)
+    review.problems.is_empty() && has_errors(&review.findings)
 }
 
 fn has_lines(review: &Review) -> bool {
